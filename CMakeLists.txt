@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(falconet VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A fast runtime for TFLite and ONNX models")
+
+option(FALCONET_CLI "Build the falconet command" ON)
+option(FALCONET_TESTS "Build the tests" OFF)
+option(FALCONET_PYTHON "Build the Python module" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Most of the code runs once for each model or shape, and builds twice as fast at -O1. Kernels and
+# other hot loops ask for more in src/CMakeLists.txt.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+# Contraction would make 8-bit results differ between instruction sets.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+add_subdirectory(src)
+if(FALCONET_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(FALCONET_PYTHON)
+  add_subdirectory(python)
+endif()
+if(FALCONET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/install.cmake OPTIONAL)

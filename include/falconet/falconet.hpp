@@ -1,0 +1,15 @@
+#pragma once
+
+// Falconet's whole C++ API.
+
+#include "falconet/error.hpp"
+#include "falconet/model.hpp"
+#include "falconet/session.hpp"
+#include "falconet/tensor.hpp"
+
+namespace falconet {
+
+/// The library's version, such as "0.1.0".
+FALCONET_API std::string_view version();
+
+}  // namespace falconet

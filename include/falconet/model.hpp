@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "falconet/tensor.hpp"
+
+namespace falconet {
+
+struct ModelOptions {
+  /// Which signature of a TFLite model to run. Empty chooses the first subgraph.
+  std::string signature;
+};
+
+/// The size and make-up of a model.
+struct ModelSummary {
+  /// "tflite", "onnx" or "builder".
+  std::string format;
+  /// How often each operator occurs, under its name in the file.
+  std::map<std::string, std::int64_t> operators;
+  std::int64_t parameters = 0;
+  /// Those of convolutions and matrix products in one run. Empty where they depend on the data.
+  std::optional<std::int64_t> multiply_adds;
+};
+
+/// A network and its weights. It never changes, and copies of it are cheap and share everything,
+/// so any number of threads and sessions may use one.
+class FALCONET_API Model {
+ public:
+  /// Reads a .tflite or .onnx file, told apart by content. The file isn't needed afterwards.
+  explicit Model(const std::filesystem::path& path, const ModelOptions& options = {});
+
+  /// Reads a model from the bytes of such a file, which aren't needed afterwards.
+  static Model from_bytes(std::span<const std::byte> bytes, const ModelOptions& options = {});
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// The position of an input or output. A TFLite tensor answers both to its name in the signature
+  /// and to its own. Throws an Error that lists the names there are.
+  std::size_t input_index(std::string_view name) const;
+  std::size_t output_index(std::string_view name) const;
+
+  /// The signatures that a TFLite file offers.
+  const std::vector<std::string>& signatures() const;
+
+  /// `shapes` has one shape for each input; without them, multiply-adds are counted for the
+  /// declared shapes with 1 for each open dimension.
+  ModelSummary summary(std::span<const Shape> shapes = {}) const;
+
+  /// Internal to Falconet.
+  struct Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  const std::shared_ptr<Impl>& impl() const { return impl_; }
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace falconet

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "falconet/model.hpp"
+
+namespace falconet {
+
+struct SessionOptions {
+  /// Backends in order of preference, separated by commas: "cpu" or "reference".
+  std::string backend = "cpu";
+  /// Whether "cpu" and then "reference" take what those backends can't run.
+  bool fallback = true;
+  /// The most threads that a run may use. 0 means the cores that this process may use.
+  int threads = 0;
+  /// Turns inputs into state: each key names an input, which is fed from the named output of the
+  /// run before, starts as zeros, and leaves `Session::inputs()`.
+  std::map<std::string, std::string> state;
+  /// Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
+  std::function<void(std::string_view message)> log;
+};
+
+/// Runs a model, and holds the working memory and state for that. Calls from several threads take
+/// turns; to run in parallel, give each thread a Session of the same Model.
+class FALCONET_API Session {
+ public:
+  explicit Session(Model model, SessionOptions options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const Model& model() const;
+
+  /// What `run` takes and gives, in order.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// The most threads that a run uses.
+  int threads() const;
+
+  /// Runs the model, and returns new tensors.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+
+  /// Runs the model into `outputs`. One that has the result's type and shape is written in place.
+  /// Any other is replaced by a new tensor, unless it is a view, which is an error. Once the
+  /// session has met these shapes, a run that replaces no output allocates nothing.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  /// Does all set-up for these input shapes without advancing the state, and returns tensors that
+  /// suit `run`'s outputs. After it, a run on one thread makes no allocation or system call.
+  std::vector<Tensor> prepare(const std::vector<Shape>& shapes);
+
+  /// The same, for a model in which the value of an input (a sample rate, say) chooses a branch or
+  /// a shape: it prepares for the values in `inputs`, where `prepare` assumes zeros.
+  std::vector<Tensor> prepare_for(const std::vector<Tensor>& inputs);
+
+  /// Puts the state (recurrent cells, variables, tied inputs) back to how it started.
+  void reset();
+
+  /// Internal to Falconet.
+  struct Impl;
+  Impl& impl() const { return *impl_; }
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace falconet

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "falconet/export.h"
+
+namespace falconet {
+
+/// The type of a tensor's elements. A `boolean` is one byte, 0 or 1.
+enum class DType : std::uint8_t {
+  float32,
+  float16,
+  bfloat16,
+  float64,
+  boolean,
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  complex64,
+};
+
+/// NumPy's name for the type, such as "float32" or "bool".
+FALCONET_API std::string_view name_of(DType dtype);
+
+/// The bytes that one element takes.
+FALCONET_API std::size_t size_of(DType dtype);
+
+/// The DType whose elements are the C++ type `T`.
+template <class T>
+constexpr DType dtype_of() {
+  using U = std::remove_cv_t<T>;
+  static_assert(std::is_arithmetic_v<U> && sizeof(U) <= 8, "No DType has elements of this type");
+  if (std::is_same_v<U, bool>) return DType::boolean;
+  if (std::is_floating_point_v<U>) return sizeof(U) == 4 ? DType::float32 : DType::float64;
+  constexpr bool is_signed = std::is_signed_v<U>;
+  if (sizeof(U) == 1) return is_signed ? DType::int8 : DType::uint8;
+  if (sizeof(U) == 2) return is_signed ? DType::int16 : DType::uint16;
+  if (sizeof(U) == 4) return is_signed ? DType::int32 : DType::uint32;
+  return is_signed ? DType::int64 : DType::uint64;
+}
+
+/// Extents, outermost first.
+using Shape = std::vector<std::int64_t>;
+
+/// How integers stand for real numbers: real = (integer - zero point) * scale.
+/// There is one scale and zero point for the tensor, or one for each index along `axis`.
+struct Quantisation {
+  std::vector<float> scales;
+  std::vector<std::int32_t> zero_points;
+  int axis = 0;
+
+  bool operator==(const Quantisation&) const = default;
+};
+
+/// What a model declares of one of its inputs or outputs.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::float32;
+  /// -1 marks an open dimension. Empty where even the rank is open.
+  std::optional<Shape> shape;
+  std::optional<Quantisation> quantisation;
+};
+
+/// A dense row-major array. Copies of a Tensor share its elements; `clone` makes new ones.
+class FALCONET_API Tensor {
+ public:
+  /// A tensor without storage, which converts to false.
+  Tensor() = default;
+
+  /// Allocates a tensor of zeros.
+  Tensor(DType dtype, Shape shape);
+
+  /// Wraps the caller's memory, which must outlive every use of the result. It needs no alignment,
+  /// and nothing beyond the tensor's own bytes is touched. Falconet writes only to output tensors.
+  static Tensor view(const void* data, DType dtype, Shape shape);
+
+  /// The same, with the type taken from the pointer.
+  template <class T>
+  static Tensor view(const T* data, Shape shape) {
+    return view(data, dtype_of<T>(), std::move(shape));
+  }
+
+  Tensor clone() const;
+
+  explicit operator bool() const { return data_ != nullptr; }
+  bool is_view() const { return data_ != nullptr && owner_ == nullptr; }
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  std::size_t size() const { return size_; }
+  std::size_t byte_size() const { return size_ * size_of(dtype_); }
+  void* data() { return data_; }
+  const void* data() const { return data_; }
+
+  /// The elements. Throws Error unless they are of type `T`.
+  template <class T>
+  std::span<T> values() {
+    expect(dtype_of<T>());
+    return {static_cast<T*>(data_), size_};
+  }
+  template <class T>
+  std::span<const T> values() const {
+    expect(dtype_of<T>());
+    return {static_cast<const T*>(data_), size_};
+  }
+
+ private:
+  void expect(DType dtype) const;
+
+  DType dtype_ = DType::float32;
+  Shape shape_;
+  std::size_t size_ = 0;
+  void* data_ = nullptr;
+  std::shared_ptr<void> owner_;
+};
+
+}  // namespace falconet

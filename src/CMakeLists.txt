@@ -1,0 +1,41 @@
+# The library's dependencies are all used as headers, so it links only the C++ runtime.
+find_package(Threads REQUIRED)
+foreach(header fmt/core.h flatbuffers/flatbuffers.h protozero/pbf_reader.hpp hwy/highway.h)
+  string(REGEX REPLACE "/.*" "" package ${header})
+  find_path(FALCONET_${package}_INCLUDE ${header})
+  if(NOT FALCONET_${package}_INCLUDE)
+    message(FATAL_ERROR "<${header}> is missing. On Debian or Ubuntu, `make deps` installs it.")
+  endif()
+  list(APPEND dependency_includes ${FALCONET_${package}_INCLUDE})
+endforeach()
+
+add_library(falconet_internal INTERFACE)
+target_include_directories(falconet_internal INTERFACE . ../include)
+target_include_directories(falconet_internal SYSTEM INTERFACE ${dependency_includes})
+target_link_libraries(falconet_internal INTERFACE Threads::Threads)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/backends/cpu/simd/")
+add_library(falconet_objects OBJECT ${sources})
+target_link_libraries(falconet_objects PUBLIC falconet_internal)
+set_source_files_properties(runtime/version.cpp PROPERTIES
+                            COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
+
+set(optimised $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set(hot_sources ${sources})
+list(FILTER hot_sources INCLUDE REGEX "/src/(base|backends)/|/ops/scalar_")
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS ${optimised})
+
+set(objects $<TARGET_OBJECTS:falconet_objects>)
+include(backends/cpu/simd/targets.cmake OPTIONAL)
+
+add_library(falconet SHARED ${objects})
+add_library(falconet::falconet ALIAS falconet)
+target_include_directories(falconet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(falconet PUBLIC cxx_std_20)
+target_link_libraries(falconet PRIVATE Threads::Threads)
+set_target_properties(falconet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# The same code with its internals in reach, for tests and benchmarks.
+add_library(falconet_static STATIC EXCLUDE_FROM_ALL ${objects})
+target_link_libraries(falconet_static PUBLIC falconet_internal)

@@ -1,0 +1,83 @@
+#pragma once
+
+// All that the runtime knows of backends.
+
+#include <optional>
+#include <span>
+
+#include "backends/weight_cache.hpp"
+#include "ir/uses.hpp"
+
+namespace falconet {
+
+/// The memory of one step in one run. Tensors are dense and aligned to their elements, and nothing
+/// outside them may be read or written. No output overlaps an input.
+struct Buffers {
+  /// One for each of the step's inputs (null if absent) and outputs.
+  const std::byte* const* inputs;
+  std::byte* const* outputs;
+  /// This thread's own Step::scratch_size bytes, aligned to a cache line and holding anything.
+  std::byte* scratch;
+
+  template <class T>
+  const T* input(size_t index) const {
+    return reinterpret_cast<const T*>(inputs[index]);
+  }
+  template <class T>
+  T* output(size_t index = 0) const {
+    return reinterpret_cast<T*>(outputs[index]);
+  }
+};
+
+/// The work of one or more nodes, for fixed shapes. It refers to no graph once it is made.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Does one of the step's tasks. Tasks run in any order, on any threads. It allocates nothing,
+  /// starts no thread, and throws only if it is the step's one task.
+  virtual void run(const Buffers& buffers, int64_t task) const = 0;
+};
+
+struct Step {
+  /// Names the kernel, such as "depthwise f32 avx2".
+  std::string name;
+  Origins origins;
+  /// The runtime supplies constants too, so leave out those that the kernel has packed.
+  Values inputs;
+  Values outputs;
+  std::unique_ptr<const Kernel> kernel;
+  int64_t tasks = 1;
+  size_t scratch_size = 0;
+};
+
+struct CompileContext {
+  Graph& graph;
+  const Uses& uses;
+  WeightCache& weights;
+  int threads = 1;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+
+  /// Why this backend can't run the node, or nothing if it can.
+  virtual std::optional<std::string> refusal(const Node& node) const = 0;
+
+  /// Turns a partition (consecutive nodes that this backend accepts) into steps. Views are left out
+  /// of partitions, since the runtime gives them their input's memory. A value that only the
+  /// partition reads need not be the output of any step.
+  virtual std::vector<Step> compile(std::span<const Node* const> partition,
+                                    const CompileContext& context) const = 0;
+};
+
+/// The backend of that name. Throws an Error that lists the names, or says why it is unavailable.
+std::unique_ptr<Backend> make_backend(std::string_view name);
+
+/// Computes a primitive with `reference`'s kernels, which is how graphs fold constants.
+void evaluate(const Node& node, const std::byte* const* inputs, std::byte* const* outputs);
+
+}  // namespace falconet

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+namespace falconet {
+
+/// A run of bytes that keeps its storage alive. Copies and slices share the storage.
+class Bytes {
+ public:
+  Bytes() = default;
+
+  /// Uninitialised, never null, and aligned to a cache line. Throws Error if memory runs out.
+  static Bytes allocate(size_t size);
+  static Bytes zeros(size_t size);
+  static Bytes copy_of(const void* data, size_t size);
+
+  /// Reads rather than maps, so that overwriting the file later harms nothing.
+  static Bytes read_file(const std::filesystem::path& path);
+
+  /// Throws Error unless the range lies within these bytes.
+  Bytes slice(size_t offset, size_t size) const;
+
+  std::byte* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+  std::span<const std::byte> span() const { return {data(), size_}; }
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data());
+  }
+
+ private:
+  Bytes(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
+
+  std::shared_ptr<std::byte> data_;
+  size_t size_ = 0;
+};
+
+}  // namespace falconet

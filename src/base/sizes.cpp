@@ -1,0 +1,51 @@
+#include "base/sizes.hpp"
+
+#include "base/error.hpp"
+
+namespace falconet {
+
+int64_t checked_add(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  require(!__builtin_add_overflow(a, b, &sum), "the size {} + {} is too large", a, b);
+  return sum;
+}
+
+int64_t checked_mul(int64_t a, int64_t b) {
+  int64_t product = 0;
+  require(!__builtin_mul_overflow(a, b, &product), "the size {} * {} is too large", a, b);
+  return product;
+}
+
+int64_t element_count(std::span<const int64_t> shape) {
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t extent : shape) {
+    if (extent < 0) {
+      fail(Error::Kind::invalid_model, "the shape {} has a negative extent",
+           Shape(shape.begin(), shape.end()));
+    }
+    if (extent == 0) {
+      empty = true;
+    } else if (__builtin_mul_overflow(count, extent, &count) || count > max_elements) {
+      fail(Error::Kind::limit, "the shape {} is too large: a tensor holds at most 2^40 elements",
+           Shape(shape.begin(), shape.end()));
+    }
+  }
+  return empty ? 0 : count;
+}
+
+int64_t element_count(const Shape& shape, int begin, int end) {
+  return element_count(std::span(shape).subspan(begin, end - begin));
+}
+
+Shape dense_strides(const Shape& shape) {
+  Shape strides(shape.size());
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace falconet

@@ -1,0 +1,16 @@
+#define FMT_HEADER_ONLY
+#include "base/text.hpp"
+
+namespace falconet {
+
+std::string format_text(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string to_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+std::string to_text(const std::vector<int>& list) {
+  return to_text(Shape(list.begin(), list.end()));
+}
+
+}  // namespace falconet

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace falconet {
+
+/// The cores that this process may use, by its affinity mask and its cgroup's quota.
+int usable_cores();
+
+/// The calling thread and the workers that it borrows from the process's one pool.
+///
+/// A team borrows only cores that no other team is using, so sessions that run side by side don't
+/// oversubscribe the machine. Workers spin briefly between jobs and then sleep. A team works in a
+/// forked child. One thread at a time may use it.
+class Team {
+ public:
+  explicit Team(int threads);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  /// Spans one run: counts the caller's core as busy, and flushes denormals to zero on it, as on
+  /// the workers. The caller's floating-point mode is restored at the end.
+  class Shift {
+   public:
+    explicit Shift(Team& team);
+    Shift(const Shift&) = delete;
+    Shift& operator=(const Shift&) = delete;
+    ~Shift();
+
+   private:
+    Team& team_;
+    std::uint64_t callers_mode_;
+  };
+
+  /// Within a Shift, calls `job(task, thread)` for each task in [0, tasks), with `thread` below
+  /// the team's size. Each thread starts on its own share, the same from job to job, and then
+  /// helps the others. A job of one task runs on the caller, and only such a job may throw.
+  /// A team of one thread makes no system call, and no team allocates once its workers exist.
+  template <class Job>
+  void for_each(std::int64_t tasks, const Job& job) {
+    if (tasks == 1) return job(0, 0);
+    share(tasks, &job, [](const void* erased, std::int64_t task, int thread) {
+      (*static_cast<const Job*>(erased))(task, thread);
+    });
+  }
+
+  struct State;
+
+ private:
+  using Invoke = void (*)(const void* job, std::int64_t task, int thread);
+  void share(std::int64_t tasks, const void* job, Invoke invoke);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace falconet

@@ -1,0 +1,26 @@
+#include "ir/constant.hpp"
+
+namespace falconet {
+
+SharedConstant Constant::stored(Bytes bytes, size_t alignment) {
+  auto constant = std::make_shared<Constant>();
+  constant->size_ = bytes.size();
+  constant->digest_ = bytes.size() <= small_size ? Digest().mix(bytes.span()) : Digest::unique();
+  const bool usable =
+      bytes.data() != nullptr && reinterpret_cast<uintptr_t>(bytes.data()) % alignment == 0;
+  constant->bytes_ = usable ? std::move(bytes) : Bytes::copy_of(bytes.data(), bytes.size());
+  return constant;
+}
+
+SharedConstant Constant::deferred(size_t size, std::function<Bytes()> compute, Digest digest,
+                                  int depth) {
+  if (size <= small_size) return stored(compute());
+  auto constant = std::make_shared<Constant>();
+  constant->compute_ = std::move(compute);
+  constant->size_ = size;
+  constant->digest_ = digest;
+  constant->depth_ = depth;
+  return constant;
+}
+
+}  // namespace falconet

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/bytes.hpp"
+#include "base/digest.hpp"
+
+namespace falconet {
+
+class Constant;
+using SharedConstant = std::shared_ptr<const Constant>;
+
+/// The bytes of a value that is known before a run, or a recipe for them.
+///
+/// Large results of constant folding stay recipes. A weight that is widened, transposed and scaled
+/// is then computed once, while it is packed, and only the packed form is kept. Equal recipes have
+/// equal digests, which is how a plan for a new shape finds the weights that are packed already.
+class Constant {
+ public:
+  /// Constants up to this size are always stored, and their digests follow from their bytes.
+  static constexpr size_t small_size = 512;
+
+  /// Copies the bytes only if they aren't aligned to `alignment`, the size of an element.
+  static SharedConstant stored(Bytes bytes, size_t alignment = 1);
+
+  /// `compute` must give `size` bytes, the same at each call, and may be called from any thread.
+  /// `depth` counts the recipes that it may evaluate one inside another.
+  static SharedConstant deferred(size_t size, std::function<Bytes()> compute,
+                                 Digest digest = Digest::unique(), int depth = 1);
+
+  /// Computes a recipe anew at each call, so hold the result while it is needed. Never write to it.
+  Bytes bytes() const { return compute_ ? compute_() : bytes_; }
+
+  size_t size() const { return size_; }
+  const Digest& digest() const { return digest_; }
+  /// 0 for stored bytes.
+  int depth() const { return depth_; }
+
+ private:
+  Bytes bytes_;
+  std::function<Bytes()> compute_;
+  size_t size_ = 0;
+  Digest digest_;
+  int depth_ = 0;
+};
+
+}  // namespace falconet

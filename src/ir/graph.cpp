@@ -1,0 +1,103 @@
+#include "ir/graph.hpp"
+
+#include <algorithm>
+
+namespace falconet {
+
+ValueData& Graph::new_value(Type type) {
+  type.verify();
+  ValueData& value = values_.emplace_back();
+  value.graph = this;
+  value.id = value_count() - 1;
+  value.type = std::move(type);
+  return value;
+}
+
+Value Graph::temporary(Type type) { return Value(&new_value(std::move(type))); }
+
+Value Graph::input(Type type) { return inputs_.emplace_back(temporary(std::move(type))); }
+
+Value Graph::constant(Type type, SharedConstant contents) {
+  require(contents->size() == type.byte_size(), "a constant of {} needs {} bytes, but has {}", type,
+          type.byte_size(), contents->size());
+  ValueData& value = new_value(std::move(type));
+  value.constant = std::move(contents);
+  return Value(&value);
+}
+
+namespace {
+
+/// Its digest follows from its contents at any size, since each plan makes such constants anew.
+template <class Number, class Store>
+SharedConstant convert(const std::vector<Number>& numbers, DType dtype, Store store) {
+  Bytes bytes = Bytes::allocate(numbers.size() * size_of(dtype));
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) store(bytes.data(), dtype, i, numbers[i]);
+  if (bytes.size() <= Constant::small_size) return Constant::stored(std::move(bytes));
+  return Constant::deferred(bytes.size(), [bytes] { return bytes; }, Digest().mix(bytes.span()), 0);
+}
+
+}  // namespace
+
+Value Graph::integers(const std::vector<int64_t>& numbers, Type type) {
+  auto contents = convert(numbers, type.dtype, store_integer);
+  return constant(std::move(type), std::move(contents));
+}
+
+Value Graph::reals(const std::vector<double>& numbers, Type type) {
+  auto contents = convert(numbers, type.dtype, store_real);
+  return constant(std::move(type), std::move(contents));
+}
+
+Value Graph::sequence(Values items) {
+  for (const Value& item : items) item.type();  // Throws unless the item is a tensor.
+  ValueData& value = new_value({});
+  value.is_sequence = true;
+  value.items = std::move(items);
+  return Value(&value);
+}
+
+Values Graph::add(SharedOp op, Values inputs) {
+  std::vector<Type> types = op->result_types(inputs);
+  for (const Type& type : types) type.verify();
+  Values results;
+  if (std::ranges::all_of(types, [](const Type& type) { return type.size() == 0; })) {
+    for (Type& type : types) results.push_back(constant(std::move(type), Constant::stored({})));
+    return results;
+  }
+  const auto is_known = [](const Value& input) { return !input || input.is_constant(); };
+  if (op->is_pure() && std::ranges::all_of(inputs, is_known)) {
+    return op->is_composite() ? op->decompose(inputs) : fold(op, inputs, std::move(types));
+  }
+  Node& node = nodes_.emplace_back(Node{std::move(op), std::move(inputs), {}, origins});
+  for (Type& type : types) {
+    ValueData& value = new_value(std::move(type));
+    value.producer = &node;
+    node.outputs.emplace_back(&value);
+  }
+  return node.outputs;
+}
+
+std::string to_text(const Graph& graph) {
+  const auto list = [](const Values& values, bool with_types) {
+    std::string line;
+    for (const Value& value : values) {
+      if (!line.empty()) line += ", ";
+      if (!value) {
+        line += "none";
+      } else if (value.is_constant()) {
+        line += text("constant {}", value.type());
+      } else {
+        line += with_types ? text("%{}: {}", value.id(), value.type()) : text("%{}", value.id());
+      }
+    }
+    return line;
+  };
+  std::string lines = text("inputs {}\n", list(graph.inputs(), true));
+  for (const Node& node : graph.nodes()) {
+    lines += text("{} = {}({}) {}\n", list(node.outputs, true), node.op->name(),
+                  list(node.inputs, false), node.op->attributes());
+  }
+  return lines + text("outputs {}\n", list(graph.outputs, false));
+}
+
+}  // namespace falconet

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+#include "ir/constant.hpp"
+#include "ir/type.hpp"
+
+namespace falconet {
+
+class Graph;
+struct Node;
+struct ValueData;
+
+/// A handle to a single-assignment value in a Graph. A default one is absent, like an optional
+/// input that was left out: it converts to false, and any other use throws Error.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(ValueData* data) : data_(data) {}
+
+  explicit operator bool() const { return data_ != nullptr; }
+  bool operator==(const Value&) const = default;
+
+  Graph& graph() const;
+  /// Counts from 0 within the graph, so that a vector can serve as a map.
+  int id() const;
+  /// Null for graph inputs and constants.
+  const Node* producer() const;
+
+  /// These throw for a sequence. The references last as long as the graph.
+  const Type& type() const;
+  const Shape& shape() const { return type().shape; }
+  DType dtype() const { return type().dtype; }
+  int rank() const { return type().rank(); }
+  int64_t size() const { return type().size(); }
+  /// The extent of an axis in [-rank, rank), or throws.
+  int64_t dim(int64_t axis) const { return shape()[normalise_axis(axis, rank())]; }
+
+  /// Null unless the value is known before a run.
+  const SharedConstant& constant() const;
+  bool is_constant() const { return constant() != nullptr; }
+
+  /// The raw elements, for a value that decides a shape or a branch. One that isn't constant cuts
+  /// the plan here (see Graph::resolve), so read only what has to be a number while specialising.
+  Bytes bytes() const;
+  std::vector<int64_t> integers() const;
+  std::vector<double> reals() const;
+  /// These also require that there is exactly one element.
+  int64_t integer() const;
+  double real() const;
+
+  /// A sequence is a list of tensors that exists only while specialising. No node takes one.
+  bool is_sequence() const;
+  const std::vector<Value>& items() const;
+
+ private:
+  const ValueData& data() const;
+
+  ValueData* data_ = nullptr;
+};
+
+using Values = std::vector<Value>;
+
+/// What a node does: its attributes, its shape rule and, for a composite, its decomposition.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string_view name() const = 0;
+
+  /// Every attribute as text. Ops of one name and equal text must compute the same thing.
+  virtual std::string attributes() const = 0;
+
+  /// Checks the inputs and attributes so fully that a kernel can trust them, or throws Error.
+  virtual std::vector<Type> result_types(const Values& inputs) const = 0;
+
+  /// A backend takes a composite whole or receives its pieces. `reference` runs every other op.
+  virtual bool is_composite() const { return false; }
+  virtual Values decompose(const Values& /*inputs*/) const { return {}; }
+
+  /// Whether the one output is the first input's bytes as they are.
+  virtual bool is_view() const { return false; }
+
+  /// False for an op whose results differ from run to run, which is never folded or merged.
+  virtual bool is_pure() const { return true; }
+};
+
+using SharedOp = std::shared_ptr<const Op>;
+
+/// The names, in the user's file, of the layers that a node came from. The Model owns them.
+using Origins = std::vector<std::string_view>;
+
+struct Node {
+  SharedOp op;
+  /// An optional input that is left out is an absent Value.
+  Values inputs;
+  Values outputs;
+  Origins origins;
+
+  /// The op if it is a `T`, or null.
+  template <class T>
+  const T* as() const {
+    const Op& actual = *op;
+    return typeid(actual) == typeid(T) ? static_cast<const T*>(&actual) : nullptr;
+  }
+};
+
+struct ValueData {
+  Graph* graph = nullptr;
+  int id = 0;
+  Type type;
+  SharedConstant constant;
+  const Node* producer = nullptr;
+  bool is_sequence = false;
+  Values items;
+};
+
+/// Computes a primitive on dense arrays, one for each input (null if absent) and output.
+using Evaluator = void (*)(const Node& node, const std::byte* const* inputs,
+                           std::byte* const* outputs);
+
+/// Primitives and composites on values of known shape, in an order in which they can run.
+///
+/// Adding a node checks it and folds it if it can, so a graph is valid by construction, and holds
+/// no node whose inputs are all constant or whose outputs are all empty. Nodes never change: a pass
+/// builds a new graph.
+class Graph {
+ public:
+  explicit Graph(Evaluator evaluator) : evaluator_(evaluator) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// Appends to `inputs()`.
+  Value input(Type type);
+  Value constant(Type type, SharedConstant contents);
+  /// Constants converted from numbers, of which there is one for each element.
+  Value integers(const std::vector<int64_t>& numbers, Type type);
+  Value reals(const std::vector<double>& numbers, Type type);
+  /// A constant of rank 0.
+  Value scalar(double number, DType dtype) { return reals({number}, {dtype, {}}); }
+  Value sequence(Values items);
+  /// Working memory that one of a backend's steps writes and another reads.
+  Value temporary(Type type);
+
+  Values add(SharedOp op, Values inputs);
+
+  /// The same, for an op with one output.
+  template <class T>
+  Value apply(T op, Values inputs) {
+    return add(std::make_shared<const T>(std::move(op)), std::move(inputs)).front();
+  }
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const Values& inputs() const { return inputs_; }
+  int value_count() const { return static_cast<int>(values_.size()); }
+  Evaluator evaluator() const { return evaluator_; }
+
+  /// May hold inputs, constants and the same value twice.
+  Values outputs;
+  /// Given to each node that is added.
+  Origins origins;
+  /// Supplies the contents of a value that isn't constant, or throws to cut the plan there.
+  std::function<Bytes(Value)> resolve;
+
+ private:
+  ValueData& new_value(Type type);
+  Values fold(const SharedOp& op, const Values& inputs, std::vector<Type> types);
+
+  Evaluator evaluator_;
+  std::deque<ValueData> values_;
+  std::deque<Node> nodes_;
+  Values inputs_;
+};
+
+/// A line for each node.
+std::string to_text(const Graph& graph);
+
+[[noreturn]] void fail_absent_value();
+[[noreturn]] void fail_sequence_value();
+
+inline const ValueData& Value::data() const {
+  if (data_ == nullptr) fail_absent_value();
+  return *data_;
+}
+inline const Type& Value::type() const {
+  if (data().is_sequence) fail_sequence_value();
+  return data_->type;
+}
+inline Graph& Value::graph() const { return *data().graph; }
+inline int Value::id() const { return data().id; }
+inline const Node* Value::producer() const { return data().producer; }
+inline const SharedConstant& Value::constant() const { return data().constant; }
+inline bool Value::is_sequence() const { return data().is_sequence; }
+
+}  // namespace falconet

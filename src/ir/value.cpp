@@ -1,0 +1,49 @@
+#include "ir/graph.hpp"
+
+namespace falconet {
+
+void fail_absent_value() { fail(Error::Kind::invalid_model, "an input that is needed is missing"); }
+
+void fail_sequence_value() {
+  fail(Error::Kind::invalid_model, "a sequence is given where a tensor is needed");
+}
+
+Bytes Value::bytes() const {
+  if (is_constant()) return constant()->bytes();
+  if (size() == 0) return Bytes::allocate(0);
+  if (!graph().resolve) unsupported("a tensor of {} has to be constant here", type());
+  return graph().resolve(*this);
+}
+
+std::vector<int64_t> Value::integers() const {
+  const Bytes contents = bytes();
+  std::vector<int64_t> numbers(size());
+  for (int64_t i = 0; i < std::ssize(numbers); ++i)
+    numbers[i] = load_integer(contents.data(), dtype(), i);
+  return numbers;
+}
+
+std::vector<double> Value::reals() const {
+  const Bytes contents = bytes();
+  std::vector<double> numbers(size());
+  for (int64_t i = 0; i < std::ssize(numbers); ++i)
+    numbers[i] = load_real(contents.data(), dtype(), i);
+  return numbers;
+}
+
+int64_t Value::integer() const {
+  require(size() == 1, "one number is needed, but {} is given", type());
+  return integers().front();
+}
+
+double Value::real() const {
+  require(size() == 1, "one number is needed, but {} is given", type());
+  return reals().front();
+}
+
+const Values& Value::items() const {
+  require(is_sequence(), "a tensor is given where a sequence is needed");
+  return data_->items;
+}
+
+}  // namespace falconet

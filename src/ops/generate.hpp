@@ -1,0 +1,37 @@
+#pragma once
+
+// Ops that make a tensor out of nothing.
+
+#include <optional>
+
+#include "ir/graph.hpp"
+
+namespace falconet::ops {
+
+/// 0, 1, ... count - 1.
+struct Iota final : Op {
+  int64_t count = 0;
+  DType dtype = DType::int64;
+
+  std::string_view name() const override { return "Iota"; }
+  std::string attributes() const override;
+  std::vector<Type> result_types(const Values& inputs) const override;
+};
+
+/// The positions along one axis of a tensor of rank `rank`, shaped to broadcast against it.
+Value iota(Graph& graph, int64_t count, DType dtype, int axis = 0, int rank = 1);
+
+/// float32 numbers, uniform in [0, 1) or standard normal, that differ from run to run. With a seed,
+/// each plan gives the same series.
+struct Random final : Op {
+  Shape shape;
+  bool normal = false;
+  std::optional<std::uint64_t> seed;
+
+  std::string_view name() const override { return "Random"; }
+  std::string attributes() const override;
+  std::vector<Type> result_types(const Values& inputs) const override;
+  bool is_pure() const override { return false; }
+};
+
+}  // namespace falconet::ops

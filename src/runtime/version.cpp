@@ -1,0 +1,7 @@
+#include "falconet/falconet.hpp"
+
+namespace falconet {
+
+std::string_view version() { return FALCONET_VERSION; }
+
+}  // namespace falconet
