@@ -1,0 +1,51 @@
+#include "formats/onnx/operators.hpp"
+
+#include <algorithm>
+
+namespace falconet::onnx {
+namespace {
+
+struct Family {
+  std::string_view domain;
+  Rules (*rules)();
+};
+
+const std::vector<Family> families = {
+    // clang-format off
+    // The default domain, then "com.microsoft".
+    // clang-format on
+};
+
+/// These shape the model itself, so the importer handles them without a rule.
+constexpr std::string_view structural[] = {"Constant", "If", "Loop", "Scan", "SequenceMap"};
+
+using Index = std::map<std::pair<std::string_view, std::string_view>, Rule>;
+
+const Index& all_rules() {
+  static const Index index = [] {
+    Index rules;
+    for (const Family& family : families) {
+      for (const Rule& rule : family.rules()) rules.insert({{family.domain, rule.name}, rule});
+    }
+    return rules;
+  }();
+  return index;
+}
+
+}  // namespace
+
+const Rule* find_rule(std::string_view domain, std::string_view name) {
+  const auto found = all_rules().find({domain, name});
+  return found == all_rules().end() ? nullptr : &found->second;
+}
+
+std::map<std::string, std::vector<std::string>> supported_operators() {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& [key, rule] : all_rules())
+    names[std::string(key.first)].emplace_back(key.second);
+  names[""].insert(names[""].end(), std::begin(structural), std::end(structural));
+  std::ranges::sort(names[""]);
+  return names;
+}
+
+}  // namespace falconet::onnx

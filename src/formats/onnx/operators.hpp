@@ -1,0 +1,87 @@
+#pragma once
+
+// How ONNX operators are translated. A family of them is a file that defines one table:
+//
+//   Rules activation_rules() {
+//     return {{"Elu", [](const Site& n) { return ops::elu(n[0], n.real("alpha", 1)); }}};
+//   }
+//
+// The table's function is declared below, and listed with its domain in operators.cpp.
+
+#include <map>
+
+#include "formats/onnx/attributes.hpp"
+#include "ir/graph.hpp"
+
+namespace falconet::onnx {
+
+/// What the file says of a node, whatever the shapes.
+struct NodeFacts {
+  std::vector<Attribute> attributes;
+  int opset = 0;
+  /// For each output, whether it has a name.
+  std::vector<bool> wanted;
+  /// For each input, the `narrow_bits` of a constant, and else 0.
+  std::vector<int> narrow_bits;
+};
+
+/// A node as its translation sees it: its attributes, and its inputs with their shapes.
+class Site : public Attributes {
+ public:
+  Site(const NodeFacts& facts, Graph& into, const Values& operands)
+      : Attributes(facts.attributes),
+        graph(into),
+        inputs(operands),
+        opset(facts.opset),
+        facts_(facts) {}
+
+  Graph& graph;
+  const Values& inputs;
+  /// The version of the node's domain that the model imports.
+  const int opset;
+
+  /// An input, which is absent if it is left out or lies past the end.
+  Value operator[](size_t input) const { return input < inputs.size() ? inputs[input] : Value(); }
+
+  /// 4 or 2 for a constant input that the file holds in so few bits, and else 0.
+  int narrow_bits(size_t input) const {
+    return input < inputs.size() ? facts_.narrow_bits[input] : 0;
+  }
+
+  int64_t output_count() const { return std::ssize(facts_.wanted); }
+  /// A translation may leave out, or leave absent, an output that isn't wanted.
+  bool wants(size_t output) const { return output < facts_.wanted.size() && facts_.wanted[output]; }
+
+  /// A list that older opsets give as an attribute, and newer ones as an input. Empty if neither.
+  std::vector<int64_t> list(size_t input, std::string_view attribute) const {
+    return (*this)[input] ? inputs[input].integers() : integers(attribute);
+  }
+
+ private:
+  const NodeFacts& facts_;
+};
+
+/// One operator, in all its versions. Its translation gives one Value, or Values, of which any
+/// beyond the node's outputs are dropped.
+struct Rule {
+  Rule(std::string_view type, Value (*translation)(const Site&)) : name(type), one(translation) {}
+  Rule(std::string_view type, Values (*translation)(const Site&)) : name(type), many(translation) {}
+
+  Values operator()(const Site& site) const { return one ? Values{one(site)} : many(site); }
+
+  std::string_view name;
+  Value (*one)(const Site&) = nullptr;
+  Values (*many)(const Site&) = nullptr;
+};
+
+using Rules = std::vector<Rule>;
+
+// The families.
+
+/// Null if there is none. The default domain is "".
+const Rule* find_rule(std::string_view domain, std::string_view name);
+
+/// The names of all operators that can be imported, in order, under their domains.
+std::map<std::string, std::vector<std::string>> supported_operators();
+
+}  // namespace falconet::onnx
