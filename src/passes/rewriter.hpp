@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/uses.hpp"
+
+namespace falconet::passes {
+
+/// Builds a new graph with the inputs and outputs of an old one, and keeps track of which new value
+/// stands for each old one. A pass visits the old nodes in order, and copies or replaces each.
+class Rewriter {
+ public:
+  explicit Rewriter(const Graph& old);
+
+  Graph& graph() { return *graph_; }
+
+  /// What stands for an old value. Constants are brought over on first use, and share their bytes.
+  Value operator[](Value old);
+  Values operator[](const Values& old);
+
+  void set(Value old, Value replacement) { replacements_[old.id()] = replacement; }
+  void set(const Values& old, const Values& replacements);
+
+  /// Adds the node as it is, on what stands for its inputs.
+  void copy(const Node& node);
+
+  std::unique_ptr<Graph> finish();
+
+ private:
+  const Graph& old_;
+  std::unique_ptr<Graph> graph_;
+  Values replacements_;
+};
+
+/// Adds the names that `origins` lacks, up to a bound that keeps repeated merging cheap.
+void merge_origins(Origins& origins, const Origins& more);
+
+}  // namespace falconet::passes
