@@ -1,0 +1,22 @@
+# The target falconet_python leaves an importable package in <build folder>/python.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/falconet)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(falconet_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet ${sources})
+target_link_libraries(falconet_core PRIVATE falconet Python::NumPy)
+set_target_properties(falconet_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/falconet
+     falconet/*.py falconet/*.pyi falconet/py.typed)
+foreach(file ${files})
+  add_custom_command(OUTPUT ${package}/${file} DEPENDS falconet/${file}
+                     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/falconet/${file}
+                             ${package}/${file})
+  list(APPEND copies ${package}/${file})
+endforeach()
+add_custom_target(falconet_python ALL DEPENDS falconet_core ${copies})

@@ -1,0 +1,23 @@
+"""Runs .tflite and .onnx models.
+
+session = falconet.Session("model.onnx")
+outputs = session.run({"input": x})
+"""
+
+import logging as _logging
+
+from falconet import _core
+from falconet._error import Error
+from falconet._model import Model
+from falconet._session import Session
+from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
+
+__all__ = ["Error", "Model", "Quantisation", "Session", "TensorInfo", "dequantise", "quantise"]
+__version__: str = _core.version
+
+# Notices reach the application's handlers, and are never printed for want of one.
+_logging.getLogger("falconet").addHandler(_logging.NullHandler())
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,120 @@
+"""Running a model."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from falconet import _core
+from falconet._error import Error
+from falconet._model import Model, ModelSource
+from falconet._ports import Inputs, Outputs
+from falconet._tensor import Array, TensorInfo
+
+# By name, or in the model's order.
+Tensors = Mapping[str, Any] | Sequence[Any]
+
+
+class Session:
+    """Runs a model, and holds the working memory and state for that.
+
+    Calls from several threads take turns. To run in parallel, give each thread a Session of the
+    same Model. A pickled session keeps its model and options, and starts from fresh state.
+    """
+
+    def __init__(
+        self,
+        model: Model | ModelSource,
+        *,
+        backend: str = "cpu",
+        threads: int = 0,
+        fallback: bool = True,
+        state: Mapping[str, str] | None = None,
+        signature: str | None = None,
+    ) -> None:
+        """
+        Args:
+            model: A Model, or the path or bytes of a .tflite or .onnx file.
+            backend: Backends in order of preference, separated by commas: "cpu" or "reference".
+            threads: The most threads that a run may use. 0 means the cores of this process.
+            fallback: Whether "cpu" and then "reference" take what those backends can't run.
+            state: Each key names an input that is fed from the named output of the run before.
+                It starts as zeros, and leaves `inputs`.
+            signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
+        """
+        if not isinstance(model, Model):
+            model = Model(model, signature=signature)
+        elif signature is not None:
+            raise Error("a Model has its signature already: pass `signature` to falconet.Model")
+        state = dict(state or {})
+        self._model = model
+        self._remake = partial(
+            Session, model, backend=backend, threads=threads, fallback=fallback, state=state
+        )
+        core, inputs, outputs = model._core, model.inputs, model.outputs
+        tied = {core.input_index(name) for name in state}
+        self._inputs = Inputs(
+            [info for i, info in enumerate(inputs) if i not in tied],
+            lambda name: inputs[core.input_index(name)].name,
+        )
+        self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
+        self._core = _core.Session(
+            core, backend, fallback, threads, state, self._inputs, self._outputs
+        )
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """What `run` takes, in order."""
+        return list(self._inputs.infos)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """What `run` gives, in order."""
+        return list(self._outputs.infos)
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a run uses."""
+        return self._core.threads()
+
+    def run(self, inputs: Tensors, *, out: Tensors | None = None) -> dict[str, Array]:
+        """Runs the model, and returns its outputs by name, in the model's order.
+
+        Args:
+            inputs: NumPy arrays, DLPack objects or Python numbers, by name or in order.
+            out: Arrays to write outputs into. Those left out, or None, are allocated.
+        """
+        return self._core.run(inputs, out)
+
+    def prepare(self, shapes: Tensors | None = None) -> dict[str, Array]:
+        """Does all set-up without advancing the state, and returns arrays that suit `out`.
+
+        Args:
+            shapes: A shape for each input, by name or in order; by default, the declared ones. In
+                place of a shape, give an array for an input whose value chooses a branch.
+        """
+        infos = self._inputs.infos
+        given = [info.shape for info in infos] if shapes is None else self._inputs.arrange(shapes)
+        for info, shape in zip(infos, given, strict=True):
+            if shape is None or (isinstance(shape, Sequence) and min(shape, default=0) < 0):
+                raise Error(f"input {info.name!r} has the open shape {shape}: give every dimension")
+        if all(isinstance(shape, Sequence) for shape in given):
+            return self._core.prepare(given)
+        return self._core.prepare_for(
+            [
+                np.zeros(shape, info.dtype) if isinstance(shape, Sequence) else shape
+                for info, shape in zip(infos, given, strict=True)
+            ]
+        )
+
+    def reset(self) -> None:
+        """Puts the state (recurrent cells, variables, tied inputs) back to how it started."""
+        self._core.reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._remake, ()

@@ -1,0 +1,76 @@
+"""Descriptions of tensors, and conversion to and from their quantised integers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from falconet._error import Error
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """How integers stand for real numbers: real = (integer - zero point) * scale.
+
+    There is one scale and zero point for the tensor, or one for each index along `axis`.
+    """
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """What a model declares of an input or output.
+
+    In `shape`, -1 marks an open dimension. It is None where even the rank is open.
+    """
+
+    name: str
+    shape: tuple[int, ...] | None
+    dtype: np.dtype[Any]
+    quantisation: Quantisation | None = None
+
+
+def _broadcast(quantisation: Quantisation, x: Array) -> tuple[Array, Array]:
+    """The scales and zero points, shaped to broadcast against `x`."""
+    count, axis = len(quantisation.scales), quantisation.axis
+    shape = [1] * x.ndim
+    if count > 1:
+        if not -x.ndim <= axis < x.ndim or x.shape[axis] != count:
+            raise Error(f"{count} scales along axis {axis} don't suit an array of shape {x.shape}")
+        shape[axis] = count
+    return (
+        np.array(quantisation.scales, np.float32).reshape(shape),
+        np.array(quantisation.zero_points, np.int64).reshape(shape),
+    )
+
+
+def quantise(x: ArrayLike, info: TensorInfo) -> Array:
+    """Real numbers as the tensor that `info` describes holds them.
+
+    Ties round to even, results saturate, and NaN counts as 0. For a tensor that isn't quantised,
+    this only converts to its dtype, so one program serves float and quantised models.
+    """
+    if info.quantisation is None:
+        return np.asarray(x, info.dtype)
+    reals = np.asarray(x, np.float32)
+    scales, zero_points = _broadcast(info.quantisation, reals)
+    with np.errstate(over="ignore"):
+        steps = np.nan_to_num(np.rint(reals / scales))
+    limits = np.iinfo(info.dtype)
+    integers = np.clip(steps.astype(np.float64) + zero_points, limits.min, limits.max)
+    return np.asarray(integers, info.dtype)
+
+
+def dequantise(x: ArrayLike, info: TensorInfo) -> Array:
+    """The float32 numbers that a tensor's integers stand for, or `x` if it isn't quantised."""
+    integers = np.asarray(x)
+    if info.quantisation is None:
+        return integers
+    scales, zero_points = _broadcast(info.quantisation, integers)
+    return np.asarray((integers - zero_points).astype(np.float32) * scales)

@@ -1,0 +1,32 @@
+#pragma once
+
+// Between NumPy arrays and Tensors. Only arrays.cpp sees NumPy's C API.
+
+#include <nanobind/nanobind.h>
+
+#include "falconet/tensor.hpp"
+
+namespace falconet::python {
+
+namespace nb = nanobind;
+
+/// Call once, before anything else here.
+void import_numpy();
+
+/// The numpy.dtype.
+nb::handle to_numpy(DType dtype);
+
+/// The DType of a numpy.dtype. Throws Error if there is none.
+DType from_numpy(nb::handle dtype);
+
+/// Whether `object` is a row-major array of this type, which `view_of` can therefore take.
+bool is_dense(nb::handle object, DType dtype, bool writable = false);
+Tensor view_of(nb::handle array, DType dtype);
+
+/// An array that shares the tensor's elements and keeps them alive.
+nb::object to_array(Tensor tensor);
+
+/// An array over a DLPack object's memory. Unlike numpy.from_dlpack, it takes bfloat16.
+nb::object from_dlpack(nb::handle object);
+
+}  // namespace falconet::python

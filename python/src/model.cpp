@@ -1,0 +1,57 @@
+#include "falconet/model.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.hpp"
+#include "bindings.hpp"
+
+namespace falconet::python {
+namespace {
+
+/// The fields of each TensorInfo, from which the package makes its own.
+nb::list describe(const std::vector<TensorInfo>& infos) {
+  nb::list result;
+  for (const TensorInfo& info : infos) {
+    const Quantisation quantisation = info.quantisation.value_or(Quantisation{});
+    result.append(nb::make_tuple(to_str(info.name), info.shape, to_numpy(info.dtype),
+                                 quantisation.scales, quantisation.zero_points, quantisation.axis));
+  }
+  return result;
+}
+
+Model from_path(const nb::bytes& path, const std::string& signature) {
+  const std::string name(path.c_str(), path.size());
+  const LibraryCall call;
+  return Model(name, {.signature = signature});
+}
+
+Model from_bytes(const nb::bytes& bytes, const std::string& signature) {
+  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  const LibraryCall call;
+  return Model::from_bytes(contents, {.signature = signature});
+}
+
+nb::list signatures(const Model& model) {
+  nb::list names;
+  for (const std::string& name : model.signatures()) names.append(to_str(name));
+  return names;
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("from_path", from_path)
+      .def_static("from_bytes", from_bytes)
+      .def("inputs", [](const Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("input_index",
+           [](const Model& model, const std::string& name) { return model.input_index(name); })
+      .def("output_index",
+           [](const Model& model, const std::string& name) { return model.output_index(name); })
+      .def("signatures", signatures);
+}
+
+}  // namespace falconet::python

@@ -1,0 +1,41 @@
+#include <array>
+
+#include "arrays.hpp"
+#include "bindings.hpp"
+#include "falconet/falconet.hpp"
+
+namespace falconet::python {
+namespace {
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  // In the order of Error::Kind.
+  constexpr std::array kinds{"invalid_argument", "invalid_model", "unsupported", "io", "limit"};
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("falconet._error").attr("Error");
+    const char* kind = kinds.at(static_cast<size_t>(error.kind()));
+    PyErr_SetObject(type.ptr(), type(to_str(error.what()), kind).ptr());
+  }
+}
+
+}  // namespace
+
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+NB_MODULE(_core, module) {
+  // A daemon thread may rightly hold a session at exit, and Falconet never prints.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  import_numpy();
+  LibraryCall::watch_forks();
+  module.attr("version") = to_str(version());
+  module.def("from_dlpack", from_dlpack);
+  bind_model(module);
+  bind_session(module);
+}
+
+}  // namespace falconet::python

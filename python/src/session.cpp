@@ -1,0 +1,168 @@
+#include "falconet/session.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "arrays.hpp"
+#include "bindings.hpp"
+
+namespace falconet::python {
+namespace {
+
+using Objects = std::vector<nb::object>;
+
+/// A session's inputs or outputs. The usual arguments are taken here, where it is quick. All others
+/// go to the package's class of the same name, which converts them or says what is wrong.
+class Ports {
+ public:
+  Ports(const std::vector<TensorInfo>& infos, nb::object slow_path)
+      : slow_path_(std::move(slow_path)) {
+    for (const TensorInfo& info : infos) {
+      names_.push_back(to_str(info.name));
+      dtypes_.push_back(info.dtype);
+    }
+  }
+
+  size_t size() const { return names_.size(); }
+
+  /// What a list or dict holds for each port.
+  Objects arrange(nb::handle given) const {
+    Objects objects;
+    objects.reserve(size());
+    if (PyDict_CheckExact(given.ptr()) && nb::len(given) == size()) {
+      for (const nb::str& name : names_) {
+        PyObject* found = PyDict_GetItem(given.ptr(), name.ptr());
+        if (found != nullptr) objects.push_back(nb::borrow(found));
+      }
+    } else if (PyList_CheckExact(given.ptr())) {
+      for (const nb::handle item : nb::borrow<nb::list>(given)) objects.push_back(nb::borrow(item));
+    } else {
+      return arrange(slow_path_.attr("arrange")(given));
+    }
+    return objects.size() == size() ? objects : arrange(slow_path_.attr("arrange")(given));
+  }
+
+  /// Views of the objects, each of which is first replaced by a dense array unless it is one. An
+  /// output that is None gives an empty tensor.
+  std::vector<Tensor> views(Objects& objects, bool are_outputs) const {
+    std::vector<Tensor> tensors(size());
+    for (size_t i = 0; i < size(); ++i) {
+      if (are_outputs && objects[i].is_none()) continue;
+      if (!is_dense(objects[i], dtypes_[i], are_outputs)) {
+        objects[i] = slow_path_.attr("densify")(objects[i], i);
+      }
+      tensors[i] = view_of(objects[i], dtypes_[i]);
+    }
+    return tensors;
+  }
+
+  /// The results by name. One for which the caller has `given` an object is that object, to which
+  /// it is copied if it was written to a `dense` stand-in.
+  nb::dict results(std::vector<Tensor> tensors, const Objects& given = {},
+                   const Objects& dense = {}) const {
+    nb::dict named;
+    for (size_t i = 0; i < size(); ++i) {
+      if (!tensors[i].is_view()) {
+        named[names_[i]] = to_array(std::move(tensors[i]));
+      } else if (given[i].is(dense[i])) {
+        named[names_[i]] = given[i];
+      } else {
+        named[names_[i]] = slow_path_.attr("write_back")(given[i], dense[i]);
+      }
+    }
+    return named;
+  }
+
+ private:
+  std::vector<nb::str> names_;
+  std::vector<DType> dtypes_;
+  nb::object slow_path_;
+};
+
+struct BoundSession {
+  Session session;
+  Ports inputs;
+  Ports outputs;
+};
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto a_begin = reinterpret_cast<std::uintptr_t>(a.data());
+  const auto b_begin = reinterpret_cast<std::uintptr_t>(b.data());
+  return a_begin < b_begin + b.byte_size() && b_begin < a_begin + a.byte_size();
+}
+
+nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
+  Objects arrays = self.inputs.arrange(inputs);
+  std::vector<Tensor> sources = self.inputs.views(arrays, false);
+  Objects given;
+  Objects dense;
+  std::vector<Tensor> targets(self.outputs.size());
+  if (!out.is_none()) {
+    dense = given = self.outputs.arrange(out);
+    targets = self.outputs.views(dense, true);
+    for (Tensor& source : sources) {
+      const auto overwrites = [&](const Tensor& target) { return overlap(source, target); };
+      if (std::ranges::any_of(targets, overwrites)) source = source.clone();
+    }
+  }
+  {
+    const LibraryCall call;
+    self.session.run(sources, targets);
+  }
+  return self.outputs.results(std::move(targets), given, dense);
+}
+
+template <class Work>
+auto in_library(const Work& work) {
+  const LibraryCall call;
+  return work();
+}
+
+nb::dict prepare(BoundSession& self, const std::vector<Shape>& shapes) {
+  return self.outputs.results(in_library([&] { return self.session.prepare(shapes); }));
+}
+
+nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
+  Objects arrays = self.inputs.arrange(inputs);
+  const std::vector<Tensor> sources = self.inputs.views(arrays, false);
+  return self.outputs.results(in_library([&] { return self.session.prepare_for(sources); }));
+}
+
+void log(std::string_view message) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    nb::module_::import_("logging").attr("getLogger")("falconet").attr("warning")(to_str(message));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("Falconet's log");
+  }
+}
+
+void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
+            int threads, const std::map<std::string, std::string>& state, nb::object inputs,
+            nb::object outputs) {
+  Session session = in_library([&] {
+    return Session(
+        model,
+        {.backend = backend, .fallback = fallback, .threads = threads, .state = state, .log = log});
+  });
+  Ports input_ports(session.inputs(), std::move(inputs));
+  Ports output_ports(session.outputs(), std::move(outputs));
+  new (self) BoundSession{std::move(session), std::move(input_ports), std::move(output_ports)};
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<BoundSession>(module, "Session")
+      .def("__init__", create)
+      .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
+      .def("prepare", prepare)
+      .def("prepare_for", prepare_for)
+      .def("reset", [](BoundSession& self) { in_library([&] { self.session.reset(); }); })
+      .def("threads", [](const BoundSession& self) { return self.session.threads(); });
+}
+
+}  // namespace falconet::python
