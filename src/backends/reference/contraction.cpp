@@ -1,0 +1,234 @@
+// Conv, ConvTranspose and MatMul. Both operands are first widened into scratch memory, less their
+// zero points, so that every type shares one loop of dot products.
+
+#include "ops/contraction.hpp"
+
+#include "backends/reference/numbers.hpp"
+#include "backends/reference/routines.hpp"
+#include "backends/taps.hpp"
+#include "ops/quantise.hpp"
+
+namespace falconet::reference {
+namespace {
+
+template <class T>
+T dot(const T* a, const T* b, int64_t count) {
+  // Several sums, because one would wait on each addition.
+  std::array<T, 8> sums{};
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  }
+  T total = 0;
+  for (; i < count; ++i) total += a[i] * b[i];
+  if (count >= 8) {
+    for (const T sum : sums) total += sum;
+  }
+  return total;
+}
+
+/// What the three ops share: how operands are read, and how a sum becomes a result.
+class Arithmetic {
+ public:
+  Arithmetic(const Node& node, bool is_integer_kind)
+      : x(node.inputs[0].type()),
+        weights(node.inputs[1].type()),
+        result(node.outputs[0].type()),
+        is_integer_kind_(is_integer_kind),
+        has_zero_point_(node.inputs.size() > 3 && node.inputs[3]) {
+    if (node.inputs.size() > 2 && node.inputs[2]) bias_ = node.inputs[2].dtype();
+    if (!is_integer_kind || !result.is_quantised()) return;
+    for (int64_t channel = 0; channel < result.shape.back(); ++channel) {
+      multipliers_.push_back(ops::channel_multiplier(x, weights, result, channel));
+    }
+  }
+
+  /// Sums of 8-bit products are exact in double too, which is the faster type. Others use uint64,
+  /// which wraps.
+  bool sums_in_double() const {
+    return is_float(x.dtype) || (is_integer_kind_ && is_8_bit(x.dtype) && is_8_bit(weights.dtype));
+  }
+
+  size_t scratch_size() const { return (x.size() + weights.size()) * sizeof(double); }
+
+  int64_t x_zero_point(const Buffers& buffers) const {
+    return has_zero_point_ ? load_integer(buffers.inputs[3], x.dtype, 0) : x.zero_point();
+  }
+
+  template <class T>
+  void finish(const Buffers& buffers, T sum, int64_t channel, int64_t index) const {
+    if (is_float(result.dtype)) {
+      const double bias = bias_ ? load<double>(buffers.inputs[2], *bias_, channel) : 0;
+      return store(buffers.outputs[0], result.dtype, index, static_cast<double>(sum) + bias);
+    }
+    const int64_t bias = bias_ ? load_integer(buffers.inputs[2], *bias_, channel) : 0;
+    int64_t total = combine(ops::Reduction::sum, static_cast<int64_t>(sum), bias);
+    if (!multipliers_.empty()) total = ops::requantise_sum(total, multipliers_[channel], result);
+    store(buffers.outputs[0], result.dtype, index, total);
+  }
+
+  Type x;
+  Type weights;
+  Type result;
+
+ private:
+  bool is_integer_kind_;
+  bool has_zero_point_;
+  std::optional<DType> bias_;
+  std::vector<float> multipliers_;
+};
+
+/// Writes `count` elements, taken `step` apart from `first` on.
+template <class T>
+void widen(const std::byte* data, DType dtype, int64_t first, int64_t step, int64_t count,
+           int64_t zero_point, T* wide) {
+  for (int64_t i = 0; i < count; ++i) {
+    wide[i] = load<T>(data, dtype, first + i * step) - static_cast<T>(zero_point);
+  }
+}
+
+struct Convolution : Arithmetic {
+  WindowTaps taps;
+  int64_t groups;
+
+  template <class T>
+  void run(const Buffers& buffers) const {
+    const int64_t channels = result.shape.back();
+    const int64_t filter_size = weights.size() / channels;
+    T* images = reinterpret_cast<T*>(buffers.scratch);
+    T* filters = images + x.size();
+    widen(buffers.inputs[0], x.dtype, 0, 1, x.size(), x_zero_point(buffers), images);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      widen(buffers.inputs[1], weights.dtype, channel * filter_size, 1, filter_size,
+            weights.zero_point(channel), filters + channel * filter_size);
+    }
+    const int64_t image_size = x.size() / x.shape[0];
+    int64_t row = 0;
+    for (int64_t image = 0; image < x.shape[0]; ++image) {
+      for (int64_t z = 0; z < taps[0].output_extent(); ++z) {
+        for (int64_t y = 0; y < taps[1].output_extent(); ++y) {
+          run_row(buffers, images + image * image_size, filters, z, y, row++);
+        }
+      }
+    }
+  }
+
+  template <class T>
+  void run_row(const Buffers& buffers, const T* image, const T* filters, int64_t z, int64_t y,
+               int64_t row) const {
+    const int64_t channels = result.shape.back();
+    const int64_t filter_size = weights.size() / channels;
+    const int64_t pixel_size = x.shape.back();
+    const int64_t depth = weights.shape.back();
+    const int64_t width = taps[2].output_extent();
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const T* group = image + channel / (channels / groups) * depth;
+      const T* filter = filters + channel * filter_size;
+      for (int64_t column = 0; column < width; ++column) {
+        T sum = 0;
+        for_each_tap(taps, z, y, column, [&](int64_t tap, int64_t pixel) {
+          sum += dot(group + pixel * pixel_size, filter + tap * depth, depth);
+        });
+        finish(buffers, sum, channel, (row * width + column) * channels + channel);
+      }
+    }
+  }
+};
+
+struct Product : Arithmetic {
+  bool transpose_a;
+  bool transpose_b;
+  /// For each axis of the batch, how many matrices apart each operand's lie.
+  Shape a_strides;
+  Shape b_strides;
+
+  /// Lays each matrix out as `rows` rows of `depth` elements, from that order or its transpose.
+  template <class T, class ZeroPoint>
+  static void widen_rows(const std::byte* data, const Type& type, bool transposed, int64_t rows,
+                         int64_t depth, const ZeroPoint& zero_point, T* wide) {
+    for (int64_t start = 0, size = type.size(); start < size; start += rows * depth) {
+      for (int64_t row = 0; row < rows; ++row) {
+        widen(data, type.dtype, start + (transposed ? row : row * depth), transposed ? rows : 1,
+              depth, zero_point(row), wide + start + row * depth);
+      }
+    }
+  }
+
+  int64_t matrix_of(int64_t batch, const Shape& strides) const {
+    int64_t matrix = 0;
+    for (size_t axis = strides.size(); axis-- > 0; batch /= result.shape[axis]) {
+      matrix += batch % result.shape[axis] * strides[axis];
+    }
+    return matrix;
+  }
+
+  template <class T>
+  void run(const Buffers& buffers) const {
+    const int64_t rows = result.shape[result.rank() - 2];
+    const int64_t columns = result.shape.back();
+    const int64_t depth = x.shape[x.rank() - (transpose_a ? 2 : 1)];
+    T* as = reinterpret_cast<T*>(buffers.scratch);
+    T* bs = as + x.size();
+    widen_rows(
+        buffers.inputs[0], x, transpose_a, rows, depth,
+        [&](int64_t /*row*/) { return x_zero_point(buffers); }, as);
+    widen_rows(
+        buffers.inputs[1], weights, !transpose_b, columns, depth,
+        [&](int64_t column) { return weights.zero_point(column); }, bs);
+    const int64_t batches = result.size() / (rows * columns);
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      const T* a = as + matrix_of(batch, a_strides) * rows * depth;
+      const T* b = bs + matrix_of(batch, b_strides) * columns * depth;
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+          finish(buffers, dot(a + row * depth, b + column * depth, depth), column,
+                 (batch * rows + row) * columns + column);
+        }
+      }
+    }
+  }
+};
+
+template <class Contraction>
+Routine routine_of(Contraction contraction) {
+  const size_t scratch_size = contraction.scratch_size();
+  return {[contraction = std::move(contraction)](const Buffers& buffers) {
+            if (contraction.sums_in_double()) return contraction.template run<double>(buffers);
+            contraction.template run<uint64_t>(buffers);
+          },
+          scratch_size};
+}
+
+Shape batch_of(const Value& matrices) {
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+}  // namespace
+
+Routine conv(const Node& node) {
+  const auto& op = *node.as<ops::Conv>();
+  return routine_of(
+      Convolution{{node, op.output.has_value()},
+                  window_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
+                  op.groups});
+}
+
+Routine conv_transpose(const Node& node) {
+  const auto& op = *node.as<ops::ConvTranspose>();
+  return routine_of(
+      Convolution{{node, op.output.has_value()},
+                  transposed_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
+                  op.groups});
+}
+
+Routine matmul(const Node& node) {
+  const auto& op = *node.as<ops::MatMul>();
+  const Shape batch = batch_of(node.outputs[0]);
+  return routine_of(Product{{node, op.output.has_value()},
+                            op.transpose_a,
+                            op.transpose_b,
+                            broadcast_strides(batch_of(node.inputs[0]), batch),
+                            broadcast_strides(batch_of(node.inputs[1]), batch)});
+}
+
+}  // namespace falconet::reference

@@ -1,0 +1,96 @@
+#include "ops/copy.hpp"
+
+#include <algorithm>
+
+#include "backends/reference/routines.hpp"
+
+namespace falconet::reference {
+namespace {
+
+/// Gives the region at least two axes, the last two being those along which the source and the
+/// target are contiguous, where there are such.
+ops::CopyRegion as_planes(ops::CopyRegion region) {
+  const auto lists = {&region.extents, &region.source_strides, &region.target_strides};
+  if (region.extents.size() == 1) {
+    for (Shape* list : lists) list->insert(list->begin(), 1);
+    return region;
+  }
+  const auto beside_last = std::ssize(region.extents) - 2;
+  for (int64_t axis = 0; axis < beside_last; ++axis) {
+    if (region.source_strides[axis] != 1 && region.target_strides[axis] != 1) continue;
+    for (Shape* list : lists) std::swap((*list)[axis], (*list)[beside_last]);
+    break;
+  }
+  return region;
+}
+
+template <class T>
+void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* __restrict target) {
+  const int64_t rows = region.extents[axis];
+  const int64_t columns = region.extents[axis + 1];
+  const int64_t source_row = region.source_strides[axis];
+  const int64_t target_row = region.target_strides[axis];
+  const int64_t source_step = region.source_strides[axis + 1];
+  const int64_t target_step = region.target_strides[axis + 1];
+  if (source_step == 1 && target_step == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(source + row * source_row, columns, target + row * target_row);
+    }
+    return;
+  }
+  // In tiles, a transposition uses all of each cache line before it loses it.
+  constexpr int64_t tile = 32;
+  for (int64_t top = 0; top < rows; top += tile) {
+    for (int64_t left = 0; left < columns; left += tile) {
+      const int64_t right = std::min(columns, left + tile);
+      for (int64_t row = top; row < std::min(rows, top + tile); ++row) {
+        for (int64_t column = left; column < right; ++column) {
+          target[row * target_row + column * target_step] =
+              source[row * source_row + column * source_step];
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void copy_from_axis(const ops::CopyRegion& region, size_t axis, const T* source, T* target) {
+  if (axis + 2 == region.extents.size()) return copy_plane(region, axis, source, target);
+  for (int64_t i = 0; i < region.extents[axis]; ++i) {
+    copy_from_axis(region, axis + 1, source + i * region.source_strides[axis],
+                   target + i * region.target_strides[axis]);
+  }
+}
+
+template <class T>
+Routine copy_as(std::vector<ops::CopyRegion> regions) {
+  return {[regions = std::move(regions)](const Buffers& buffers) {
+    for (const ops::CopyRegion& region : regions) {
+      copy_from_axis(region, 0, buffers.input<T>(region.input) + region.source_offset,
+                     buffers.output<T>() + region.target_offset);
+    }
+  }};
+}
+
+}  // namespace
+
+Routine copy(const Node& node) {
+  std::vector<ops::CopyRegion> regions;
+  for (const ops::CopyRegion& region : node.as<ops::Copy>()->regions) {
+    if (element_count(region.extents) > 0) regions.push_back(as_planes(region.simplified()));
+  }
+  switch (size_of(node.outputs[0].dtype())) {
+    case 1: return copy_as<uint8_t>(std::move(regions));
+    case 2: return copy_as<uint16_t>(std::move(regions));
+    case 4: return copy_as<uint32_t>(std::move(regions));
+    default: return copy_as<uint64_t>(std::move(regions));
+  }
+}
+
+Routine reshape(const Node& node) {
+  return {[size = node.outputs[0].type().byte_size()](const Buffers& buffers) {
+    std::copy_n(buffers.inputs[0], size, buffers.outputs[0]);
+  }};
+}
+
+}  // namespace falconet::reference

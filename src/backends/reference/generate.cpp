@@ -1,0 +1,54 @@
+#include "ops/generate.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <numbers>
+
+#include "backends/reference/routines.hpp"
+
+namespace falconet::reference {
+namespace {
+
+constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+
+/// SplitMix64's finaliser. Applied to a counter, it lets a run reserve its numbers in one step.
+uint64_t scramble(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+float uniform(uint64_t bits) { return static_cast<float>(bits >> 40) * 0x1p-24F; }
+
+/// The Box-Muller transform of the two halves of `bits`.
+float normal(uint64_t bits) {
+  const double radius = std::sqrt(-2 * std::log(static_cast<double>((bits >> 32) + 1) * 0x1p-32));
+  const double turn = static_cast<uint32_t>(bits) * 0x1p-32;
+  return static_cast<float>(radius * std::cos(2 * std::numbers::pi * turn));
+}
+
+}  // namespace
+
+Routine iota(const Node& node) {
+  return {[op = *node.as<ops::Iota>()](const Buffers& buffers) {
+    for (int64_t i = 0; i < op.count; ++i) store_integer(buffers.outputs[0], op.dtype, i, i);
+  }};
+}
+
+Routine random(const Node& node) {
+  const auto& op = *node.as<ops::Random>();
+  const uint64_t seed =
+      op.seed.value_or(std::chrono::system_clock::now().time_since_epoch().count());
+  // Sessions on several threads may share the plan.
+  const auto counter = std::make_shared<std::atomic<uint64_t>>(scramble(seed));
+  return {[counter, draw = op.normal ? normal : uniform,
+           size = node.outputs[0].size()](const Buffers& buffers) {
+    const uint64_t start = counter->fetch_add(size * golden_ratio);
+    for (int64_t i = 0; i < size; ++i) {
+      buffers.output<float>()[i] = draw(scramble(start + (i + 1) * golden_ratio));
+    }
+  }};
+}
+
+}  // namespace falconet::reference

@@ -1,0 +1,125 @@
+#include "ops/selection.hpp"
+
+#include <algorithm>
+
+#include "backends/reference/numbers.hpp"
+#include "backends/reference/routines.hpp"
+
+namespace falconet::reference {
+namespace {
+
+template <class T>
+struct Entry {
+  T value;
+  int64_t position;
+};
+
+template <class T>
+Routine top_k_as(const Node& node) {
+  const Type& x = node.inputs[0].type();
+  const int64_t extent = x.shape.back();
+  const auto run = [op = *node.as<ops::TopK>(), dtype = x.dtype, rows = x.size() / extent,
+                    extent](const Buffers& buffers) {
+    const auto precedes = [&](const Entry<T>& a, const Entry<T>& b) {
+      if (beats(a.value, b.value, true)) return op.largest;
+      if (beats(b.value, a.value, true)) return !op.largest;
+      return a.position < b.position;
+    };
+    auto* entries = reinterpret_cast<Entry<T>*>(buffers.scratch);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < extent; ++i) {
+        entries[i] = {load<T>(buffers.inputs[0], dtype, row * extent + i), i};
+      }
+      std::partial_sort(entries, entries + op.k, entries + extent, precedes);
+      for (int64_t i = 0; i < op.k; ++i) {
+        store(buffers.outputs[0], dtype, row * op.k + i, entries[i].value);
+        buffers.output<int64_t>(1)[row * op.k + i] = entries[i].position;
+      }
+    }
+  };
+  return {run, extent * sizeof(Entry<T>)};
+}
+
+struct Box {
+  explicit Box(const float* corners)
+      : top(std::min(corners[0], corners[2])),
+        left(std::min(corners[1], corners[3])),
+        bottom(std::max(corners[0], corners[2])),
+        right(std::max(corners[1], corners[3])) {}
+
+  float area() const { return (bottom - top) * (right - left); }
+
+  float top;
+  float left;
+  float bottom;
+  float right;
+};
+
+float intersection_over_union(const Box& a, const Box& b) {
+  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  if (height <= 0 || width <= 0) return 0;
+  return height * width / (a.area() + b.area() - height * width);
+}
+
+/// Chooses from one class's candidates, which it uses up, and returns how many it chose.
+int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes,
+                 std::span<Entry<float>> candidates, int64_t* positions, float* scores) {
+  int64_t chosen = 0;
+  for (; chosen < op.limit && !candidates.empty(); ++chosen) {
+    const Entry<float> best = *std::ranges::max_element(candidates, {}, &Entry<float>::value);
+    positions[chosen] = best.position;
+    scores[chosen] = best.value;
+    const Box box(boxes + 4 * best.position);
+    size_t left = 0;
+    for (Entry<float> other : candidates) {
+      const float overlap = intersection_over_union(box, Box(boxes + 4 * other.position));
+      if (other.position == best.position || overlap > op.iou_threshold) continue;
+      if (op.sigma > 0) other.value *= std::exp(-0.5F / op.sigma * overlap * overlap);
+      if (other.value > op.score_threshold) candidates[left++] = other;
+    }
+    candidates = candidates.first(left);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+Routine top_k(const Node& node) {
+  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return top_k_as<T>(node); });
+}
+
+Routine non_zero(const Node& node) {
+  return {[size = node.inputs[0].size()](const Buffers& buffers) {
+    auto* positions = buffers.output<int64_t>(0);
+    int64_t count = 0;
+    for (int64_t i = 0; i < size; ++i) {
+      if (buffers.input<uint8_t>(0)[i] != 0) positions[count++] = i;
+    }
+    std::fill(positions + count, positions + size, 0);
+    *buffers.output<int64_t>(1) = count;
+  }};
+}
+
+Routine non_max_suppression(const Node& node) {
+  const Shape& shape = node.inputs[1].shape();
+  const auto run = [op = *node.as<ops::NonMaxSuppression>(), lists = shape[0] * shape[1],
+                    classes = shape[1], boxes = shape[2]](const Buffers& buffers) {
+    std::fill_n(buffers.output<int64_t>(0), lists * op.limit, 0);
+    std::fill_n(buffers.output<float>(1), lists * op.limit, 0.0F);
+    auto* candidates = reinterpret_cast<Entry<float>*>(buffers.scratch);
+    for (int64_t list = 0; list < lists; ++list) {
+      const float* scores = buffers.input<float>(1) + list * boxes;
+      size_t count = 0;
+      for (int64_t i = 0; i < boxes; ++i) {
+        if (scores[i] > op.score_threshold) candidates[count++] = {scores[i], i};
+      }
+      buffers.output<int64_t>(2)[list] = suppress(
+          op, buffers.input<float>(0) + list / classes * boxes * 4, {candidates, count},
+          buffers.output<int64_t>(0) + list * op.limit, buffers.output<float>(1) + list * op.limit);
+    }
+  };
+  return {run, shape[2] * sizeof(Entry<float>)};
+}
+
+}  // namespace falconet::reference

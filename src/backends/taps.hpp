@@ -1,0 +1,65 @@
+#pragma once
+
+// Which taps of a sliding window lie inside its input, worked out once so that no loop checks
+// bounds.
+
+#include <array>
+
+#include "ops/reduction.hpp"
+
+namespace falconet {
+
+/// For i in [0, count), tap `tap + i * tap_step` reads position `input + i * input_step`.
+struct TapRun {
+  int64_t tap = 0;
+  int64_t input = 0;
+  int64_t count = 0;
+};
+
+struct AxisTaps {
+  int64_t input_extent = 1;
+  int64_t window_size = 1;
+  int64_t tap_step = 1;
+  int64_t input_step = 1;
+  /// One for each output position.
+  std::vector<TapRun> runs{{0, 0, 1}};
+
+  int64_t output_extent() const { return std::ssize(runs); }
+};
+
+/// Depth, height and width. A window of fewer axes has unit ones in front.
+using WindowTaps = std::array<AxisTaps, 3>;
+
+/// For a Conv or Pool, and for a ConvTranspose. The shapes are [batch, spatial..., channels].
+WindowTaps window_taps(const ops::Window& window, const Shape& input, const Shape& output);
+WindowTaps transposed_taps(const ops::Window& window, const Shape& input, const Shape& output);
+
+/// For each of the same three axes and each output position, the taps by which an average divides.
+/// They are doubles because the product of three can pass what an integer holds.
+using CountedTaps = std::array<std::vector<double>, 3>;
+CountedTaps counted_taps(const ops::Pool& op, const Shape& input, const Shape& output);
+
+/// Calls `visit(tap, pixel)`, with row-major positions in the window and in the input's spatial
+/// axes, for each tap of the output at depth `z`, height `y` and width `x`.
+template <class Visit>
+void for_each_tap(const WindowTaps& taps, int64_t z, int64_t y, int64_t x, const Visit& visit) {
+  const auto& [depth, height, width] = taps;
+  const TapRun& planes = depth.runs[z];
+  const TapRun& rows = height.runs[y];
+  const TapRun& columns = width.runs[x];
+  for (int64_t i = 0; i < planes.count; ++i) {
+    const int64_t tap_plane = (planes.tap + i * depth.tap_step) * height.window_size;
+    const int64_t input_plane = (planes.input + i * depth.input_step) * height.input_extent;
+    for (int64_t j = 0; j < rows.count; ++j) {
+      const int64_t tap_row = (tap_plane + rows.tap + j * height.tap_step) * width.window_size;
+      const int64_t input_row =
+          (input_plane + rows.input + j * height.input_step) * width.input_extent;
+      for (int64_t k = 0; k < columns.count; ++k) {
+        visit(tap_row + columns.tap + k * width.tap_step,
+              input_row + columns.input + k * width.input_step);
+      }
+    }
+  }
+}
+
+}  // namespace falconet
