@@ -1,0 +1,21 @@
+# The falconet command. It links the shared library, so it can reach only the public API.
+foreach(header CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h zip.h)
+  string(REGEX REPLACE "[/.].*" "" package ${header})
+  find_path(FALCONET_${package}_INCLUDE ${header})
+  if(NOT FALCONET_${package}_INCLUDE)
+    message(FATAL_ERROR "<${header}> is missing. On Debian or Ubuntu, `make deps` installs it. "
+                        "-DFALCONET_CLI=OFF builds the library without the command.")
+  endif()
+  list(APPEND cli_includes ${FALCONET_${package}_INCLUDE})
+endforeach()
+find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(falconet_cli ${sources})
+set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
+target_include_directories(falconet_cli PRIVATE .)
+target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})
+target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY})
+
+# CLI11 and nlohmann/json run once, and optimising them would double the time to build.
+set_source_files_properties(main.cpp bench_report.cpp PROPERTIES COMPILE_OPTIONS -O0)

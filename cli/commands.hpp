@@ -1,0 +1,12 @@
+#pragma once
+
+#include "options.hpp"
+
+namespace falconet::cli {
+
+// Each prints its result, or throws an exception whose message is for the user.
+void run(const Options& options);
+void bench(const Options& options);
+void inspect(const Options& options);
+
+}  // namespace falconet::cli

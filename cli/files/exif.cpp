@@ -1,0 +1,68 @@
+#include "files/exif.hpp"
+
+#include <array>
+
+namespace falconet::cli {
+namespace {
+
+/// For the tag's values 1 to 8.
+constexpr std::array<Turn, 8> turns = {{
+    {false, false, false},
+    {true, false, false},
+    {true, true, false},
+    {false, true, false},
+    {false, false, true},
+    {false, true, true},
+    {true, true, true},
+    {true, false, true},
+}};
+
+/// Gives 0 for a number that lies outside `bytes`.
+size_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_endian) {
+  if (offset + size > bytes.size()) return 0;
+  size_t value = 0;
+  for (size_t i = 0; i < size; ++i) {
+    value =
+        value << 8 | static_cast<unsigned char>(bytes[offset + (big_endian ? i : size - 1 - i)]);
+  }
+  return value;
+}
+
+/// The TIFF structure in a JPEG's EXIF segment, or nothing.
+std::string_view exif_segment(std::string_view file) {
+  constexpr std::string_view signature("Exif\0\0", 6);
+  constexpr size_t exif_marker = 0xffe1, scan_marker = 0xffda;
+  if (!file.starts_with("\xff\xd8")) return {};
+  for (size_t offset = 2; offset + 4 <= file.size() && file[offset] == '\xff';) {
+    const size_t marker = number_at(file, offset, 2, true);
+    const size_t length = number_at(file, offset + 2, 2, true);
+    if (marker == scan_marker || length < 2) break;
+    const std::string_view segment = file.substr(offset + 4, length - 2);
+    if (marker == exif_marker && segment.starts_with(signature)) {
+      return segment.substr(signature.size());
+    }
+    offset += 2 + length;
+  }
+  return {};
+}
+
+}  // namespace
+
+Turn exif_turn(std::string_view file) {
+  constexpr size_t orientation_tag = 0x0112, entry_size = 12, value_offset = 8;
+  const std::string_view tiff = exif_segment(file);
+  const auto number = [&](size_t offset, size_t size) {
+    return number_at(tiff, offset, size, tiff.starts_with("MM"));
+  };
+  const size_t directory = number(4, 4);
+  for (size_t i = 0; i < number(directory, 2); ++i) {
+    const size_t entry = directory + 2 + i * entry_size;
+    const size_t value = number(entry + value_offset, 2);
+    if (number(entry, 2) == orientation_tag && value >= 1 && value <= turns.size()) {
+      return turns[value - 1];
+    }
+  }
+  return {};
+}
+
+}  // namespace falconet::cli

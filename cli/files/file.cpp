@@ -1,0 +1,67 @@
+#include "files/file.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+
+#include "message.hpp"
+
+namespace falconet::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+std::error_code write_bytes(const fs::path& path, const char* mode, std::string_view bytes) {
+  std::FILE* file = std::fopen(path.c_str(), mode);
+  if (file == nullptr) return last_error();
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  return std::fclose(file) == 0 && written ? std::error_code() : last_error();
+}
+
+std::error_code replace(const std::string& path, const fs::file_status& old,
+                        std::string_view bytes) {
+  std::error_code error, ignored;
+  // Through a symbolic link, it is the file that is replaced, and not the link.
+  const fs::path target = fs::exists(old) ? fs::canonical(path, error) : fs::path(path);
+  if (error) return error;
+  const fs::path draft = target.parent_path() / concat(".falconet-", getpid(), ".tmp");
+  error = write_bytes(draft, "wbx", bytes);
+  if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
+  if (!error) fs::rename(draft, target, error);
+  if (error) fs::remove(draft, ignored);
+  return error;
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_character_file(path, ignored))
+    fail("can't read ", path, ": it is a device, not a file");
+  std::FILE* file = std::fopen(path.c_str(), "rb");
+  if (file == nullptr) fail("can't read ", path, ": ", last_error().message());
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file)) {
+    bytes.append(block.data(), count);
+  }
+  const std::error_code error = std::ferror(file) ? last_error() : std::error_code();
+  std::fclose(file);
+  if (error) fail("can't read ", path, ": ", error.message());
+  return bytes;
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  // A rename would put a file in the place of a pipe or a device.
+  const bool is_stream = fs::exists(old) && !fs::is_regular_file(old);
+  error = is_stream ? write_bytes(path, "wb", bytes) : replace(path, old, bytes);
+  if (error) fail("can't write ", path, ": ", error.message());
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,101 @@
+#include "files/image.hpp"
+
+#include <stb/stb_image.h>
+#include <stb/stb_image_resize.h>
+
+#include <climits>
+#include <cstring>
+#include <memory>
+
+#include "files/exif.hpp"
+#include "message.hpp"
+
+namespace falconet::cli {
+namespace {
+
+/// More than any camera takes, and few enough for stb, which counts bytes in an int.
+constexpr size_t most_pixels = 500'000'000;
+
+bool is_bmp(std::string_view bytes) { return bytes.starts_with("BM"); }
+
+/// stb would fill in missing rows with black.
+void check_bmp_length(std::string_view bytes, const std::string& source, size_t width,
+                      size_t height) {
+  const auto field = [&](size_t offset, size_t size) {
+    size_t value = 0;
+    if (offset < bytes.size()) bytes.copy(reinterpret_cast<char*>(&value), size, offset);
+    return value;
+  };
+  const bool has_short_header = field(14, 4) == 12;
+  const size_t row_bits = width * field(has_short_header ? 24 : 28, 2);
+  const size_t padded_row = (row_bits + 31) / 32 * 4;
+  if (bytes.size() + padded_row < field(10, 4) + height * padded_row + (row_bits + 7) / 8) {
+    fail(source, " is cut short: it has too few bytes for ", width, " x ", height, " pixels");
+  }
+}
+
+Image upright(const uint8_t* stored, size_t width, size_t height, size_t channels, Turn turn) {
+  Image image{turn.transpose ? height : width, turn.transpose ? width : height, channels,
+              std::vector<uint8_t>(width * height * channels)};
+  for (size_t y = 0; y < height; ++y) {
+    for (size_t x = 0; x < width; ++x) {
+      const size_t column = turn.mirror_columns ? width - 1 - x : x;
+      const size_t row = turn.mirror_rows ? height - 1 - y : y;
+      const size_t place = turn.transpose ? column * height + row : row * width + column;
+      std::memcpy(&image.pixels[place * channels], stored + (y * width + x) * channels, channels);
+    }
+  }
+  return image;
+}
+
+[[noreturn]] void fail_to_decode(const std::string& source) {
+  const char* cause = stbi_failure_reason();
+  fail(source, " is a damaged or unusual image (", cause != nullptr ? cause : "no cause is known",
+       "): save it again as an ordinary JPEG or PNG");
+}
+
+}  // namespace
+
+bool is_image(std::string_view bytes) {
+  return bytes.starts_with("\xff\xd8") || bytes.starts_with("\x89PNG") || is_bmp(bytes);
+}
+
+Image decode_image(std::string_view bytes, const std::string& source, size_t channels) {
+  if (bytes.size() > INT_MAX) fail(source, " is too large: an image file has at most 2 GiB");
+  const auto* data = reinterpret_cast<const stbi_uc*>(bytes.data());
+  const auto size = static_cast<int>(bytes.size());
+  int width = 0, height = 0, stored_channels = 0;
+  if (!stbi_info_from_memory(data, size, &width, &height, &stored_channels)) fail_to_decode(source);
+  // A BMP that is stored from the top down states a negative height.
+  const size_t columns = std::abs(int64_t{width}), rows = std::abs(int64_t{height});
+  if (columns * rows == 0 || columns * rows > most_pixels) {
+    fail(source, " has ", columns, " x ", rows, " pixels, but an image has 1 to ", most_pixels);
+  }
+  if (is_bmp(bytes)) check_bmp_length(bytes, source, columns, rows);
+  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> stored(
+      stbi_load_from_memory(data, size, &width, &height, &stored_channels,
+                            static_cast<int>(channels)),
+      stbi_image_free);
+  if (!stored) fail_to_decode(source);
+  return upright(stored.get(), width, height, channels, exif_turn(bytes));
+}
+
+Image resized(Image image, size_t width, size_t height) {
+  if (image.width == width && image.height == height) return image;
+  if (width * height > most_pixels) {
+    fail("can't resize an image to ", width, " x ", height, ": the limit is ", most_pixels,
+         " pixels");
+  }
+  Image result{width, height, image.channels,
+               std::vector<uint8_t>(width * height * image.channels)};
+  const auto narrow = [](size_t extent) { return static_cast<int>(extent); };
+  if (!stbir_resize_uint8_generic(
+          image.pixels.data(), narrow(image.width), narrow(image.height), 0, result.pixels.data(),
+          narrow(width), narrow(height), 0, narrow(image.channels), STBIR_ALPHA_CHANNEL_NONE, 0,
+          STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM, STBIR_COLORSPACE_LINEAR, nullptr)) {
+    throw std::bad_alloc();
+  }
+  return result;
+}
+
+}  // namespace falconet::cli

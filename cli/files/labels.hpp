@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace falconet::cli {
+
+/// A UTF-8 text file with a class's name on each line, perhaps after its number.
+class Labels {
+ public:
+  explicit Labels(std::string path);
+
+  const std::string& path() const { return path_; }
+  size_t size() const { return filled_.size(); }
+
+  /// A name for each of a model's classes, or nothing if the file isn't for that many. It may have
+  /// a leading "background" that the model lacks, and ImageNet's 1000 names serve 1001 classes.
+  std::optional<std::vector<std::string>> for_classes(size_t count) const;
+
+ private:
+  std::string path_;
+  /// The lines up to the last that isn't blank, and those of them that aren't blank.
+  std::vector<std::string> lines_;
+  std::vector<std::string> filled_;
+};
+
+}  // namespace falconet::cli

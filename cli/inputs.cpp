@@ -1,0 +1,150 @@
+#include "inputs.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "files/file.hpp"
+#include "files/image.hpp"
+#include "files/npy.hpp"
+#include "files/npz.hpp"
+#include "image_input.hpp"
+#include "message.hpp"
+
+namespace falconet::cli {
+namespace {
+
+/// One argument of -i.
+struct Source {
+  std::optional<size_t> port;
+  std::string path;
+  std::string bytes;
+};
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+/// Names and paths may both hold '=', so the cut is one that leaves a file after it.
+Source parse_source(const Ports& ports, const std::string& argument) {
+  std::optional<size_t> likeliest;
+  for (size_t cut = 0; cut < argument.size(); ++cut) {
+    if (argument[cut] != '=') continue;
+    const bool is_name = ports.is_name(argument.substr(0, cut));
+    const bool is_file = exists(argument.substr(cut + 1));
+    if (is_name && is_file) {
+      return {ports.index_of(argument.substr(0, cut)), argument.substr(cut + 1)};
+    }
+    if (is_name || is_file) likeliest = cut;
+  }
+  if (!likeliest || exists(argument)) return {std::nullopt, argument};
+  return {ports.index_of(argument.substr(0, *likeliest)), argument.substr(*likeliest + 1)};
+}
+
+/// The 2 of "arr_2", which is what numpy.savez calls its third unnamed array.
+std::optional<size_t> position_in(std::string_view key) {
+  constexpr std::string_view prefix = "arr_";
+  if (!key.starts_with(prefix)) return std::nullopt;
+  size_t position = 0;
+  const char* end = key.data() + key.size();
+  const auto parsed = std::from_chars(key.data() + prefix.size(), end, position);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  return position;
+}
+
+class Collector {
+ public:
+  Collector(const Ports& ports, const Options& options)
+      : ports_(ports), options_(options), tensors_(ports.size()) {}
+
+  void add(const Source& source) {
+    if (is_npz(source.bytes)) return add_archive(source);
+    if (!is_npy(source.bytes) && !is_image(source.bytes)) {
+      fail(source.path, source.bytes.empty() ? " is empty" : " is of an unknown format",
+           ": an input is a .npy, .npz, JPEG, PNG or BMP file");
+    }
+    const size_t index = source.port ? *source.port : first_free(source.path);
+    if (is_npy(source.bytes)) return set(index, parse_npy(source.bytes, source.path), source.path);
+    set(index, image_input(source.bytes, source.path, ports_[index].info, options_), source.path);
+    has_image_ = true;
+  }
+
+  std::vector<Tensor> finish() {
+    if (!has_image_ && !(options_.mean.empty() && options_.deviation.empty())) {
+      fail("--mean and --std apply to images, but no input is one");
+    }
+    return std::move(tensors_);
+  }
+
+ private:
+  void add_archive(const Source& source) {
+    const std::vector<NamedTensor> arrays = parse_npz(source.bytes, source.path);
+    if (!source.port) {
+      for (const auto& [key, tensor] : arrays) set(port_of(key, source.path), tensor, source.path);
+      return;
+    }
+    const auto wanted = std::ranges::find_if(arrays, [&](const NamedTensor& array) {
+      return arrays.size() == 1 ||
+             (ports_.is_name(array.name) && ports_.index_of(array.name) == *source.port);
+    });
+    if (wanted == arrays.end()) {
+      fail(source.path, " holds ", counted(arrays.size(), "array"), ", and none is called '",
+           ports_[*source.port].info.name, "'");
+    }
+    set(*source.port, wanted->tensor, source.path);
+  }
+
+  size_t port_of(const std::string& key, const std::string& path) const {
+    if (ports_.is_name(key)) return ports_.index_of(key);
+    const std::optional<size_t> position = position_in(key);
+    if (!position || *position >= ports_.size()) {
+      fail(path, " holds '", key, "', but the model takes ", ports_.listing(),
+           ": name each array after its input, or arr_0, arr_1... by position");
+    }
+    return *position;
+  }
+
+  size_t first_free(const std::string& path) const {
+    const auto free = std::ranges::find_if(tensors_, [](const Tensor& tensor) { return !tensor; });
+    if (free == tensors_.end()) {
+      fail(path, " is one file too many: the model takes ", ports_.listing());
+    }
+    return free - tensors_.begin();
+  }
+
+  void set(size_t index, const Tensor& tensor, const std::string& path) {
+    const Port& port = ports_[index];
+    if (tensors_[index]) fail(path, " gives input '", port.info.name, "' a second time");
+    if (port.shape_was_given && port.info.shape != tensor.shape()) {
+      fail(path, " gives ", describe(tensor), " for input '", port.info.name,
+           "', but --shape makes that ", describe(port.info));
+    }
+    tensors_[index] = tensor;
+  }
+
+  const Ports& ports_;
+  const Options& options_;
+  std::vector<Tensor> tensors_;
+  bool has_image_ = false;
+};
+
+}  // namespace
+
+std::vector<Tensor> read_inputs(const Ports& ports, const Options& options) {
+  Collector collector(ports, options);
+  // These take the inputs that are left when every file that names its own has been read.
+  std::vector<Source> nameless;
+  for (const std::string& argument : options.inputs) {
+    Source source = parse_source(ports, argument);
+    source.bytes = read_file(source.path);
+    if (source.port || is_npz(source.bytes)) {
+      collector.add(source);
+    } else {
+      nameless.push_back(std::move(source));
+    }
+  }
+  for (const Source& source : nameless) collector.add(source);
+  return collector.finish();
+}
+
+}  // namespace falconet::cli

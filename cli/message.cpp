@@ -1,0 +1,37 @@
+#include "message.hpp"
+
+#include <iostream>
+
+namespace falconet::cli {
+
+void print(std::string_view line) { std::cout << line << '\n'; }
+
+void notice(std::string_view message) { std::cerr << "falconet: " << message << '\n'; }
+
+std::string describe(const Shape& shape) {
+  std::string list;
+  for (const int64_t extent : shape) {
+    if (!list.empty()) list += ", ";
+    list += extent < 0 ? "?" : std::to_string(extent);
+  }
+  return concat("[", list, "]");
+}
+
+std::string describe(const Tensor& tensor) {
+  return concat(name_of(tensor.dtype()), " ", describe(tensor.shape()));
+}
+
+std::string describe(const TensorInfo& info) {
+  std::string type =
+      concat(name_of(info.dtype), " ", info.shape ? describe(*info.shape) : "of any rank");
+  if (!info.quantisation) return type;
+  const auto& [scales, zero_points, axis] = *info.quantisation;
+  if (scales.size() != 1) return concat(type, ", ", scales.size(), " scales along axis ", axis);
+  return concat(type, ", scale ", scales[0], ", zero point ", zero_points.at(0));
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "falconet/tensor.hpp"
+
+namespace falconet::cli {
+
+/// The parts one after another, as a stream prints them.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+/// Ends the command with exit status 1. Say what was found and what is needed.
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  throw std::runtime_error(concat(parts...));
+}
+
+/// Prints a line of the result, on standard output.
+void print(std::string_view line);
+
+/// Prints a line on standard error, where it doesn't mix with the result.
+void notice(std::string_view message);
+
+/// "[1, 3, ?, ?]"
+std::string describe(const Shape& shape);
+
+/// "float32 [1, 10]"
+std::string describe(const Tensor& tensor);
+
+/// "uint8 [1, 10], scale 0.00390625, zero point 0"
+std::string describe(const TensorInfo& info);
+
+/// "1 input", "2 inputs"
+std::string counted(std::size_t count, std::string_view noun);
+
+}  // namespace falconet::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace falconet::cli {
+
+/// The command line, as typed. docs/cli.md says what each option means.
+struct Options {
+  std::string model;
+  std::string signature;
+  std::vector<std::string> shapes;
+
+  std::string backend = "cpu";
+  bool no_fallback = false;
+  int threads = 0;
+  std::vector<std::string> state;
+
+  std::vector<std::string> inputs;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  std::string output;
+  std::string labels;
+
+  bool json = false;
+  double seconds = 2;
+  int runs = 0;
+};
+
+}  // namespace falconet::cli
