@@ -93,6 +93,10 @@ class FALCONET_API Tensor {
     return view(data, dtype_of<T>(), std::move(shape));
   }
 
+  /// Makes this a view of other memory, with the same type and shape. Unlike `view` it allocates
+  /// nothing, which suits a callback that is handed a different buffer each time.
+  void rebind(const void* data);
+
   Tensor clone() const;
 
   explicit operator bool() const { return data_ != nullptr; }

@@ -32,15 +32,20 @@ Tensor Tensor::view(const void* data, DType dtype, Shape shape) {
   Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.size_ = size_of_shape(shape);
-  if (data == nullptr && tensor.size_ > 0) {
+  tensor.shape_ = std::move(shape);
+  tensor.rebind(data);
+  return tensor;
+}
+
+void Tensor::rebind(const void* data) {
+  if (data == nullptr && size_ > 0) {
     fail(Error::Kind::invalid_argument, "a view of {}{} needs memory, but the pointer is null",
-         dtype, shape);
+         dtype_, shape_);
   }
   // An empty std::vector has a null pointer, yet a view of it is a tensor.
   static std::max_align_t nothing;
-  tensor.data_ = data != nullptr ? const_cast<void*>(data) : &nothing;
-  tensor.shape_ = std::move(shape);
-  return tensor;
+  data_ = data != nullptr ? const_cast<void*>(data) : &nothing;
+  owner_ = nullptr;
 }
 
 Tensor Tensor::clone() const {

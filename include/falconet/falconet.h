@@ -1,0 +1,170 @@
+/* Falconet's C API, for C programs and for bindings to other languages.
+ *
+ * A function that can fail returns a status, and leaves a message for falconet_last_error. Strings
+ * are UTF-8 and end with a zero. No function keeps a pointer that it is given, but for the log's
+ * context. Any number of threads may share a model. Calls on one session take turns. */
+
+#ifndef FALCONET_FALCONET_H
+#define FALCONET_FALCONET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "falconet/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Later releases may add statuses. */
+typedef int32_t falconet_status;
+enum {
+  FALCONET_OK = 0,
+  FALCONET_INVALID_ARGUMENT = 1, /* The caller's tensors, names or options don't suit the model. */
+  FALCONET_INVALID_MODEL = 2,    /* The model is damaged or contradicts itself. */
+  FALCONET_UNSUPPORTED = 3,      /* The model is valid, but needs something that Falconet lacks. */
+  FALCONET_IO = 4,               /* A file can't be read or written. */
+  FALCONET_LIMIT = 5,            /* Memory ran out, or a documented limit was passed. */
+  FALCONET_INTERNAL = 6          /* A fault in Falconet itself. */
+};
+
+/* The type of a tensor's elements. A boolean is one byte, 0 or 1. */
+typedef int32_t falconet_dtype;
+enum {
+  FALCONET_FLOAT32 = 0,
+  FALCONET_FLOAT16 = 1,
+  FALCONET_BFLOAT16 = 2,
+  FALCONET_FLOAT64 = 3,
+  FALCONET_BOOL = 4,
+  FALCONET_INT8 = 5,
+  FALCONET_UINT8 = 6,
+  FALCONET_INT16 = 7,
+  FALCONET_UINT16 = 8,
+  FALCONET_INT32 = 9,
+  FALCONET_UINT32 = 10,
+  FALCONET_INT64 = 11,
+  FALCONET_UINT64 = 12,
+  FALCONET_COMPLEX64 = 13
+};
+
+typedef struct falconet_model falconet_model;
+typedef struct falconet_session falconet_session;
+
+/* A dense row-major array. `data` needs no alignment. Its `byte_size` must cover the shape, and
+ * nothing beyond the tensor's own bytes is touched. Falconet writes only to outputs. */
+typedef struct falconet_tensor {
+  falconet_dtype dtype;
+  int32_t rank;
+  const int64_t* shape;
+  void* data;
+  size_t byte_size;
+} falconet_tensor;
+
+/* What a model declares of an input or output. Later releases may add fields at the end. */
+typedef struct falconet_tensor_info {
+  const char* name;
+  falconet_dtype dtype;
+  int32_t rank;         /* -1 where it is open. */
+  const int64_t* shape; /* -1 marks an open dimension. */
+  /* real = (integer - zero point) * scale. There are no scales for a tensor that isn't quantised,
+   * one for the whole tensor, or one for each index along `quantised_axis`. */
+  int32_t scale_count;
+  int32_t quantised_axis;
+  const float* scales;
+  const int32_t* zero_points;
+} falconet_tensor_info;
+
+/* In the options below, zero is each field's default, and `struct_size` is the struct's `sizeof`.
+ * That lets later releases add fields without breaking programs that are built already:
+ *
+ *     falconet_session_options options = {.struct_size = sizeof options, .threads = 1};
+ */
+
+typedef struct falconet_model_options {
+  size_t struct_size;
+  const char* signature; /* Which signature of a TFLite model to run. */
+} falconet_model_options;
+
+/* An input that is fed from an output of the run before, and starts as zeros. */
+typedef struct falconet_state {
+  const char* input;
+  const char* output;
+} falconet_state;
+
+typedef struct falconet_session_options {
+  size_t struct_size;
+  const char* backend; /* In order of preference, separated by commas: "cpu" or "reference". */
+  int32_t threads;     /* The most that a run may use. 0 means the cores of this process. */
+  int32_t no_fallback; /* Unless set, "cpu" and then "reference" take what `backend` can't run. */
+  const falconet_state* state; /* These leave the session's inputs. */
+  size_t state_count;
+  /* Receives notices, such as a node that fell back to a slower backend. Falconet never prints. */
+  void (*log)(void* context, const char* message);
+  void* log_context;
+} falconet_session_options;
+
+/* The library's version, such as "0.1.0". */
+FALCONET_API const char* falconet_version(void);
+
+/* The cause of this thread's latest failure. It lasts until the thread's next one. */
+FALCONET_API const char* falconet_last_error(void);
+
+/* The bytes that one element takes, or 0 for a number that is no falconet_dtype. */
+FALCONET_API size_t falconet_dtype_size(falconet_dtype dtype);
+
+/* Read a .tflite or .onnx file, which isn't needed afterwards. `options` may be null. */
+FALCONET_API falconet_status falconet_model_open(const char* path,
+                                                 const falconet_model_options* options,
+                                                 falconet_model** model);
+FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
+                                                       const falconet_model_options* options,
+                                                       falconet_model** model);
+
+/* Sessions of the model go on working. Null is ignored. */
+FALCONET_API void falconet_model_free(falconet_model* model);
+
+/* Sessions of one model share its weights. `options` may be null. */
+FALCONET_API falconet_status falconet_session_create(const falconet_model* model,
+                                                     const falconet_session_options* options,
+                                                     falconet_session** session);
+
+/* Null is ignored. */
+FALCONET_API void falconet_session_free(falconet_session* session);
+
+/* What a run takes and gives, in order. A description lasts as long as the session, and is null for
+ * an index that is out of range. */
+FALCONET_API size_t falconet_session_input_count(const falconet_session* session);
+FALCONET_API size_t falconet_session_output_count(const falconet_session* session);
+FALCONET_API const falconet_tensor_info* falconet_session_input(const falconet_session* session,
+                                                                size_t index);
+FALCONET_API const falconet_tensor_info* falconet_session_output(const falconet_session* session,
+                                                                 size_t index);
+
+/* Does all set-up for inputs of these shapes without advancing the state. After it, a run on one
+ * thread makes no allocation or system call, whichever buffers it is given. An input's `data` may
+ * be null, which stands for zeros: it matters only where a value chooses a branch or a shape. */
+FALCONET_API falconet_status falconet_session_prepare(falconet_session* session,
+                                                      const falconet_tensor* inputs,
+                                                      size_t input_count);
+
+/* Runs the model. An output is written to the caller's tensor, which must have the result's type
+ * and shape. Where its `data` is null, or `output_count` is 0, it goes to the session's own memory.
+ */
+FALCONET_API falconet_status falconet_session_run(falconet_session* session,
+                                                  const falconet_tensor* inputs, size_t input_count,
+                                                  const falconet_tensor* outputs,
+                                                  size_t output_count);
+
+/* Describes an output of the latest run, or after `prepare` the one that a run will give. Its
+ * pointers last until the session's next `run` or `prepare`. */
+FALCONET_API falconet_status falconet_session_result(falconet_session* session, size_t index,
+                                                     falconet_tensor* result);
+
+/* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
+FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

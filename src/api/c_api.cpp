@@ -1,0 +1,300 @@
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "falconet/falconet.h"
+#include "falconet/falconet.hpp"
+#include "ir/type.hpp"
+
+struct falconet_model {
+  falconet::Model model;
+};
+
+struct falconet_session {
+  falconet::Session session;
+  std::vector<falconet_tensor_info> input_infos;
+  std::vector<falconet_tensor_info> output_infos;
+
+  std::mutex turn;
+  /// Kept from run to run, because making a Tensor allocates and rebinding one doesn't.
+  std::vector<falconet::Tensor> inputs;
+  /// Of an output and its spare, one is a view and the other is the session's own memory.
+  std::vector<falconet::Tensor> outputs;
+  std::vector<falconet::Tensor> spares;
+  bool has_results = false;
+};
+
+namespace falconet {
+namespace {
+
+static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
+static_assert(FALCONET_LIMIT == 1 + static_cast<int>(Error::Kind::limit));
+
+thread_local std::string last_error;
+
+falconet_status failure(falconet_status status, const char* message) noexcept {
+  try {
+    last_error = message;
+  } catch (const std::bad_alloc&) {
+    last_error.clear();
+  }
+  return status;
+}
+
+/// No exception may reach a C caller.
+template <class Work>
+falconet_status guarded(const Work& work) noexcept {
+  try {
+    work();
+    return FALCONET_OK;
+  } catch (const Error& error) {
+    return failure(1 + static_cast<int>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return failure(FALCONET_LIMIT, "memory ran out");
+  } catch (const std::exception& error) {
+    return failure(FALCONET_INTERNAL, error.what());
+  }
+}
+
+template <class... Args>
+void expect(bool holds, fmt::string_view pattern, const Args&... arguments) {
+  if (!holds) fail(Error::Kind::invalid_argument, pattern, arguments...);
+}
+
+template <class T>
+T* not_null(T* pointer, const char* name) {
+  expect(pointer != nullptr, "`{}` is null", name);
+  return pointer;
+}
+
+/// The options as this release lays them out, from a program that may be built with another.
+template <class Options>
+Options read_options(const Options* given) {
+  Options options{};
+  if (given == nullptr) return options;
+  const size_t size = given->struct_size;
+  expect(size >= sizeof size && size <= 4096 && size % alignof(Options) == 0,
+         "the options' `struct_size` is {}: set it to their `sizeof`", size);
+  const std::span bytes(reinterpret_cast<const char*>(given), size);
+  const size_t known = std::min(size, sizeof options);
+  if (!std::ranges::all_of(bytes.subspan(known), [](char byte) { return byte == 0; })) {
+    unsupported("an option is set that Falconet {} lacks: install a later release", version());
+  }
+  std::memcpy(&options, given, known);
+  return options;
+}
+
+ModelOptions model_options(const falconet_model_options* given) {
+  const falconet_model_options options = read_options(given);
+  return {.signature = options.signature != nullptr ? options.signature : ""};
+}
+
+SessionOptions session_options(const falconet_session_options* given) {
+  const falconet_session_options options = read_options(given);
+  SessionOptions result{.fallback = options.no_fallback == 0, .threads = options.threads};
+  if (options.backend != nullptr) result.backend = options.backend;
+  for (size_t i = 0; i < options.state_count; ++i) {
+    const falconet_state& tie = not_null(options.state, "state")[i];
+    result.state[not_null(tie.input, "state.input")] = not_null(tie.output, "state.output");
+  }
+  if (options.log != nullptr) {
+    result.log = [log = options.log, context = options.log_context](std::string_view message) {
+      log(context, std::string(message).c_str());
+    };
+  }
+  return result;
+}
+
+std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos) {
+  std::vector<falconet_tensor_info> result;
+  for (const TensorInfo& info : infos) {
+    falconet_tensor_info& described = result.emplace_back();
+    described = {.name = info.name.c_str(), .dtype = static_cast<int>(info.dtype), .rank = -1};
+    if (info.shape) {
+      described.rank = static_cast<int>(info.shape->size());
+      described.shape = info.shape->data();
+    }
+    if (info.quantisation) {
+      described.scale_count = static_cast<int>(info.quantisation->scales.size());
+      described.quantised_axis = info.quantisation->axis;
+      described.scales = info.quantisation->scales.data();
+      described.zero_points = info.quantisation->zero_points.data();
+    }
+  }
+  return result;
+}
+
+std::span<const int64_t> checked_shape(const falconet_tensor& tensor, const std::string& name) {
+  expect(falconet_dtype_size(tensor.dtype) != 0, "the dtype of '{}' is {}, which names no type",
+         name, tensor.dtype);
+  expect(tensor.rank >= 0 && tensor.rank <= max_rank, "the rank of '{}' is {}, but must be 0 to {}",
+         name, tensor.rank, max_rank);
+  expect(tensor.rank == 0 || tensor.shape != nullptr, "the shape of '{}' is null", name);
+  return {tensor.shape, static_cast<size_t>(tensor.rank)};
+}
+
+/// Makes `view` one of the caller's tensor. Allocates only if its type or shape is new.
+void bind(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
+  const std::span<const int64_t> shape = checked_shape(tensor, name);
+  const auto dtype = static_cast<DType>(tensor.dtype);
+  if (view && view.dtype() == dtype && std::ranges::equal(view.shape(), shape)) {
+    view.rebind(tensor.data);
+  } else {
+    view = Tensor::view(tensor.data, dtype, Shape(shape.begin(), shape.end()));
+  }
+  expect(view.byte_size() <= tensor.byte_size, "'{}' is {}{} and needs {} bytes, but has {}", name,
+         dtype, view.shape(), view.byte_size(), tensor.byte_size);
+}
+
+void check_count(const falconet_tensor* tensors, size_t given, size_t needed, const char* role) {
+  expect(given == needed, "{} {} were given, but the model has {}", given, role, needed);
+  if (given > 0) not_null(tensors, role);
+}
+
+void prepare(falconet_session& self, const falconet_tensor* inputs, size_t count) {
+  check_count(inputs, count, self.inputs.size(), "inputs");
+  std::vector<Tensor> zeros;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string& name = self.session.inputs()[i].name;
+    falconet_tensor input = inputs[i];
+    if (input.data == nullptr) {
+      const std::span<const int64_t> shape = checked_shape(input, name);
+      zeros.emplace_back(static_cast<DType>(input.dtype), Shape(shape.begin(), shape.end()));
+      input.data = zeros.back().data();
+      input.byte_size = zeros.back().byte_size();
+    }
+    bind(self.inputs[i], input, name);
+  }
+  self.outputs = self.session.prepare_for(self.inputs);
+  for (size_t i = 0; i < self.outputs.size(); ++i) {
+    self.spares[i] = self.outputs[i];
+    if (self.spares[i]) self.spares[i].rebind(self.outputs[i].data());
+  }
+}
+
+void run(falconet_session& self, const falconet_tensor* inputs, size_t input_count,
+         const falconet_tensor* outputs, size_t output_count) {
+  check_count(inputs, input_count, self.inputs.size(), "inputs");
+  if (output_count != 0) check_count(outputs, output_count, self.outputs.size(), "outputs");
+  for (size_t i = 0; i < input_count; ++i) {
+    bind(self.inputs[i], inputs[i], self.session.inputs()[i].name);
+  }
+  for (size_t i = 0; i < self.outputs.size(); ++i) {
+    const bool is_callers = output_count != 0 && outputs[i].data != nullptr;
+    if (is_callers != self.outputs[i].is_view()) std::swap(self.outputs[i], self.spares[i]);
+    if (is_callers) bind(self.outputs[i], outputs[i], self.session.outputs()[i].name);
+    if (!is_callers && self.outputs[i].is_view()) self.outputs[i] = {};
+  }
+  self.session.run(self.inputs, self.outputs);
+}
+
+/// Does work that replaces the session's results, of which there are none if it fails.
+template <class Work>
+falconet_status produce_results(falconet_session* session, const Work& work) {
+  return guarded([&] {
+    const std::lock_guard lock(not_null(session, "session")->turn);
+    session->has_results = false;
+    work();
+    session->has_results = true;
+  });
+}
+
+}  // namespace
+}  // namespace falconet
+
+using namespace falconet;
+
+const char* falconet_version() { return version().data(); }
+
+const char* falconet_last_error() { return last_error.c_str(); }
+
+size_t falconet_dtype_size(falconet_dtype dtype) {
+  return dtype >= 0 && dtype <= FALCONET_COMPLEX64 ? size_of(static_cast<DType>(dtype)) : 0;
+}
+
+falconet_status falconet_model_open(const char* path, const falconet_model_options* options,
+                                    falconet_model** model) {
+  return guarded([&] {
+    *not_null(model, "model") = nullptr;
+    *model = new falconet_model{Model(not_null(path, "path"), model_options(options))};
+  });
+}
+
+falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
+                                          const falconet_model_options* options,
+                                          falconet_model** model) {
+  return guarded([&] {
+    *not_null(model, "model") = nullptr;
+    const std::span contents(static_cast<const std::byte*>(not_null(bytes, "bytes")), size);
+    *model = new falconet_model{Model::from_bytes(contents, model_options(options))};
+  });
+}
+
+void falconet_model_free(falconet_model* model) { delete model; }
+
+falconet_status falconet_session_create(const falconet_model* model,
+                                        const falconet_session_options* options,
+                                        falconet_session** session) {
+  return guarded([&] {
+    *not_null(session, "session") = nullptr;
+    auto made = std::make_unique<falconet_session>(
+        Session(not_null(model, "model")->model, session_options(options)));
+    made->input_infos = describe(made->session.inputs());
+    made->output_infos = describe(made->session.outputs());
+    made->inputs.resize(made->input_infos.size());
+    made->outputs.resize(made->output_infos.size());
+    made->spares.resize(made->output_infos.size());
+    *session = made.release();
+  });
+}
+
+void falconet_session_free(falconet_session* session) { delete session; }
+
+size_t falconet_session_input_count(const falconet_session* session) {
+  return session != nullptr ? session->input_infos.size() : 0;
+}
+
+size_t falconet_session_output_count(const falconet_session* session) {
+  return session != nullptr ? session->output_infos.size() : 0;
+}
+
+const falconet_tensor_info* falconet_session_input(const falconet_session* session, size_t index) {
+  return index < falconet_session_input_count(session) ? &session->input_infos[index] : nullptr;
+}
+
+const falconet_tensor_info* falconet_session_output(const falconet_session* session, size_t index) {
+  return index < falconet_session_output_count(session) ? &session->output_infos[index] : nullptr;
+}
+
+falconet_status falconet_session_prepare(falconet_session* session, const falconet_tensor* inputs,
+                                         size_t input_count) {
+  return produce_results(session, [&] { prepare(*session, inputs, input_count); });
+}
+
+falconet_status falconet_session_run(falconet_session* session, const falconet_tensor* inputs,
+                                     size_t input_count, const falconet_tensor* outputs,
+                                     size_t output_count) {
+  return produce_results(session,
+                         [&] { run(*session, inputs, input_count, outputs, output_count); });
+}
+
+falconet_status falconet_session_result(falconet_session* session, size_t index,
+                                        falconet_tensor* result) {
+  return guarded([&] {
+    const std::lock_guard lock(not_null(session, "session")->turn);
+    expect(index < session->outputs.size(), "there is no output {}: the model has {}", index,
+           session->outputs.size());
+    expect(session->has_results, "there is no result: run or prepare the session first");
+    Tensor& output = session->outputs[index];
+    *not_null(result, "result") = {.dtype = static_cast<int>(output.dtype()),
+                                   .rank = static_cast<int>(output.shape().size()),
+                                   .shape = output.shape().data(),
+                                   .data = output.data(),
+                                   .byte_size = output.byte_size()};
+  });
+}
+
+falconet_status falconet_session_reset(falconet_session* session) {
+  return guarded([&] { not_null(session, "session")->session.reset(); });
+}
