@@ -12,12 +12,21 @@ struct Family {
 
 const std::vector<Family> families = {
     // clang-format off
+    {"", activation_rules},
+    {"", elementwise_rules},
+    {"", indexing_rules},
+    {"", movement_rules},
+    {"", random_rules},
+    {"", reduction_rules},
+    {"", sequence_rules},
+    {"", shape_rules},
     // The default domain, then "com.microsoft".
     // clang-format on
 };
 
 /// These shape the model itself, so the importer handles them without a rule.
-constexpr std::string_view structural[] = {"Constant", "If", "Loop", "Scan", "SequenceMap"};
+constexpr std::string_view structural[] = {"Constant", "Identity", "If",
+                                           "Loop",     "Scan",     "SequenceMap"};
 
 using Index = std::map<std::pair<std::string_view, std::string_view>, Rule>;
 
@@ -37,6 +46,11 @@ const Index& all_rules() {
 const Rule* find_rule(std::string_view domain, std::string_view name) {
   const auto found = all_rules().find({domain, name});
   return found == all_rules().end() ? nullptr : &found->second;
+}
+
+bool is_supported(std::string_view domain, std::string_view name) {
+  return find_rule(domain, name) != nullptr ||
+         (domain.empty() && std::ranges::count(structural, name) > 0);
 }
 
 std::map<std::string, std::vector<std::string>> supported_operators() {

@@ -77,9 +77,20 @@ struct Rule {
 using Rules = std::vector<Rule>;
 
 // The families.
+Rules activation_rules();
+Rules elementwise_rules();
+Rules indexing_rules();
+Rules movement_rules();
+Rules random_rules();
+Rules reduction_rules();
+Rules sequence_rules();
+Rules shape_rules();
 
 /// Null if there is none. The default domain is "".
 const Rule* find_rule(std::string_view domain, std::string_view name);
+
+/// Whether it has a rule, or is one of the few that the importer handles itself.
+bool is_supported(std::string_view domain, std::string_view name);
 
 /// The names of all operators that can be imported, in order, under their domains.
 std::map<std::string, std::vector<std::string>> supported_operators();

@@ -1,0 +1,245 @@
+#include "formats/onnx/scope.hpp"
+
+#include <algorithm>
+
+#include "formats/onnx/control_flow.hpp"
+
+namespace falconet::onnx {
+
+struct Scope::Frame {
+  const BoundNode& call;
+  const FunctionProto& function;
+  const Frame* caller;
+};
+
+namespace {
+
+/// Room for about 400,000 nodes.
+constexpr size_t max_region_bytes = size_t{256} << 20;
+
+/// Operators that meant something else before opset 7. The rest are read in any opset.
+constexpr std::string_view changed_by_opset_7[] = {"Add",   "And",     "BatchNormalization",
+                                                   "Div",   "Dropout", "Equal",
+                                                   "GRU",   "Greater", "LSTM",
+                                                   "Less",  "Mul",     "Or",
+                                                   "PRelu", "Pow",     "RNN",
+                                                   "Sub",   "Tile",    "Upsample",
+                                                   "Xor"};
+
+template <class T>
+Literal literal_of(const std::vector<T>& numbers, bool is_list) {
+  const Type type(dtype_of<T>(), is_list ? Shape{std::ssize(numbers)} : Shape{});
+  return {type, Constant::stored(Bytes::copy_of(numbers.data(), type.byte_size()))};
+}
+
+Literal constant_value(const Attributes& node) {
+  if (node.has("value_int")) return literal_of<int64_t>({node.integer("value_int")}, false);
+  if (node.has("value_ints")) return literal_of(node.integers("value_ints"), true);
+  if (node.has("value_float")) return literal_of<float>({node.real("value_float")}, false);
+  if (node.has("value_floats")) return literal_of(node.reals("value_floats"), true);
+  if (node.has("value_string") || node.has("value_strings")) {
+    unsupported("string tensors aren't supported");
+  }
+  return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
+}
+
+size_t footprint(const Attribute& attribute) {
+  size_t bytes = sizeof(Attribute) + attribute.name.size() +
+                 attribute.integers.size() * sizeof(int64_t) +
+                 attribute.reals.size() * sizeof(float);
+  for (const std::string& string : attribute.strings) bytes += sizeof(std::string) + string.size();
+  return bytes;
+}
+
+}  // namespace
+
+Scope Scope::subgraph(Region& region) const {
+  if (depth_ >= max_nesting) {
+    fail(Error::Kind::limit, "subgraphs and functions are nested more than {} deep", max_nesting);
+  }
+  Scope inner(ledger_, region);
+  inner.opsets_ = opsets_;
+  inner.frame_ = frame_;
+  inner.depth_ = depth_ + 1;
+  return inner;
+}
+
+void Scope::spend(size_t bytes) {
+  ledger_.spent += bytes;
+  if (ledger_.spent > max_region_bytes) {
+    fail(Error::Kind::limit,
+         "the graph is too large: with its functions inlined, its nodes take more than {} MB",
+         max_region_bytes >> 20);
+  }
+}
+
+Slot Scope::find(std::string_view name) const {
+  if (name.empty()) return no_slot;
+  const auto found = slots_.find(name);
+  require(found != slots_.end(),
+          "the value '{}' is used, but no input, initialiser or node gives it", name);
+  return found->second;
+}
+
+Slot Scope::add_slot(SlotInfo info) {
+  spend(sizeof(SlotInfo) + info.name.size());
+  region_.slots.push_back(std::move(info));
+  return static_cast<Slot>(region_.slots.size()) - 1;
+}
+
+Slot Scope::add_constant(std::string_view name, const Literal& literal) {
+  if (literal.narrow_bits != 0) ledger_.narrow_bits[literal.contents.get()] = literal.narrow_bits;
+  return add_slot({std::string(name), literal.contents, literal.type});
+}
+
+Slots Scope::add_inputs(size_t count) {
+  Slots slots(count);
+  for (Slot& slot : slots) slot = region_.inputs.emplace_back(add_slot());
+  return slots;
+}
+
+Slots Scope::arguments_for(const Names& names) const {
+  Slots arguments;
+  for (const std::string_view name : names) {
+    const Slot slot = find(name);
+    if (slot != no_slot && !region_.slots[slot].constant) arguments.push_back(slot);
+  }
+  return arguments;
+}
+
+void Scope::capture(const Scope& outer, const Names& names) {
+  for (const std::string_view name : names) {
+    const Slot slot = outer.find(name);
+    const Slot copy = slot == no_slot ? no_slot : add_slot(outer.region_.slots[slot]);
+    if (copy != no_slot && !region_.slots[copy].constant) region_.inputs.push_back(copy);
+    slots_[name] = copy;
+  }
+}
+
+Slots Scope::add_step(const BoundNode& node, Slots inputs, size_t output_count,
+                      decltype(Operator::action) action) {
+  Slots outputs(output_count);
+  for (Slot& slot : outputs) slot = add_slot();
+  region_.operators.push_back(
+      {node.name, std::string(node.type), std::move(inputs), outputs, std::move(action)});
+  return outputs;
+}
+
+Slots Scope::add_graph(const GraphProto& graph, const Slots& inputs) {
+  require(inputs.size() == graph.inputs.size(), "its body takes {} inputs, but is given {}",
+          graph.inputs.size(), inputs.size());
+  const auto bind = [&](std::string_view name, Slot slot) {
+    spend(sizeof(Slot) + name.size());
+    slots_[name] = slot;
+    if (slot != no_slot && region_.slots[slot].name.empty()) region_.slots[slot].name = name;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) bind(graph.inputs[i].name, inputs[i]);
+  for (const auto& [name, literal] : graph.initialisers) bind(name, add_constant(name, literal));
+  for (const NodeProto& node : graph.nodes) {
+    try {
+      const Slots outputs = add_node(node);
+      require(node.outputs.size() <= outputs.size(), "it lists {} outputs, but gives only {}",
+              node.outputs.size(), outputs.size());
+      for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], outputs[i]);
+    } catch (const Error& error) {
+      fail(error.kind(), "node '{}' ({}): {}", label_of(node), node.type, error.what());
+    }
+  }
+  Slots outputs;
+  for (const ValueInfo& output : graph.outputs) {
+    spend(sizeof(Slot) + output.name.size());
+    require(outputs.emplace_back(find(output.name)) != no_slot, "the output '{}' has no value",
+            output.name);
+  }
+  return outputs;
+}
+
+std::vector<Attribute> Scope::bound_attributes(const NodeProto& node) {
+  std::vector<Attribute> attributes;
+  for (const Attribute& attribute : node.attributes) {
+    spend(footprint(attribute));
+    if (attribute.reference.empty()) {
+      attributes.push_back(attribute);
+      continue;
+    }
+    require(frame_ != nullptr, "the attribute '{}' refers to a function's, outside any function",
+            attribute.name);
+    const Attribute* given = Attributes(frame_->call.attributes).find(attribute.reference);
+    if (given == nullptr) given = Attributes(frame_->function.defaults).find(attribute.reference);
+    if (given == nullptr) continue;
+    if (given->graph && !given->graph->captures.empty()) {
+      unsupported("a graph that reads outer values can't be passed to a function");
+    }
+    spend(footprint(*given));
+    attributes.emplace_back(*given).name = attribute.name;
+  }
+  return attributes;
+}
+
+Slots Scope::add_node(const NodeProto& node) {
+  BoundNode bound{std::string(label_of(node)), node.type, {}, node.outputs, bound_attributes(node)};
+  if (frame_ != nullptr) bound.name = text("{}/{}", frame_->call.name, bound.name);
+  spend(sizeof(Operator) + bound.name.size());
+  for (const std::string_view name : node.inputs) {
+    spend(sizeof(Slot) + name.size());
+    bound.inputs.push_back(find(name));
+  }
+  if (const FunctionProto* function = ledger_.model.callee(node)) return add_call(bound, *function);
+
+  const Opsets& opsets = opsets_->contains(node.domain) ? *opsets_ : ledger_.model.opsets;
+  if (!node.domain.empty()) {
+    bound.opset = opsets.contains(node.domain) ? opsets.at(node.domain) : 1;
+    return add_translation(std::move(bound), *find_rule(node.domain, node.type));
+  }
+  require(opsets.contains(""), "the model doesn't say which opset it uses; it may be cut short");
+  bound.opset = opsets.at("");
+  if (bound.opset < 7 && std::ranges::count(changed_by_opset_7, node.type) > 0) {
+    unsupported("opset {} is too old; convert the model to 7 or later with onnx.version_converter",
+                bound.opset);
+  }
+  if (node.type == "Constant") {
+    return {add_constant({}, constant_value(Attributes(bound.attributes)))};
+  }
+  if (node.type == "Identity") return bound.inputs;
+  if (const Lowering lower = find_lowering(node.type)) return lower(*this, bound);
+  return add_translation(std::move(bound), *find_rule(node.domain, node.type));
+}
+
+Slots Scope::add_call(const BoundNode& node, const FunctionProto& function) {
+  for (const Frame* frame = frame_; frame != nullptr; frame = frame->caller) {
+    require(&frame->function != &function, "the function calls itself, which ONNX doesn't allow");
+  }
+  const Frame frame{node, function, frame_};
+  Scope inner = subgraph(region_);
+  inner.opsets_ = &function.opsets;
+  inner.frame_ = &frame;
+  Slots inputs = node.inputs;
+  inputs.resize(std::max(inputs.size(), function.body.inputs.size()), no_slot);
+  return inner.add_graph(function.body, inputs);
+}
+
+Slots Scope::add_translation(BoundNode node, const Rule& rule) {
+  NodeFacts facts{std::move(node.attributes), node.opset};
+  for (const std::string_view name : node.outputs) facts.wanted.push_back(!name.empty());
+  for (const Slot slot : node.inputs) {
+    const auto found =
+        ledger_.narrow_bits.find(slot == no_slot ? nullptr : region_.slots[slot].constant.get());
+    facts.narrow_bits.push_back(found == ledger_.narrow_bits.end() ? 0 : found->second);
+  }
+  auto translate = [&rule, facts = std::move(facts)](const Operands& operands) {
+    Values results = rule(Site(facts, operands.graph, operands.inputs));
+    results.resize(facts.wanted.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      require(results[i] || !facts.wanted[i], "it can't give an output at position {}", i);
+    }
+    return results;
+  };
+  add_step(node, std::move(node.inputs), node.outputs.size(), Translation(std::move(translate)));
+  Slots& outputs = region_.operators.back().outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (node.outputs[i].empty()) outputs[i] = no_slot;
+  }
+  return outputs;
+}
+
+}  // namespace falconet::onnx
