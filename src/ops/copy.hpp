@@ -41,4 +41,10 @@ struct Copy final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
+/// Adds a Copy of the regions that aren't empty, simplified, or a Reshape if no byte would move.
+Value copy(const Values& inputs, Type type, const std::vector<CopyRegion>& regions);
+
+/// Adds a Reshape, unless x has that type already. A view of a view reads the first one's input.
+Value view(Value x, Type type);
+
 }  // namespace falconet::ops

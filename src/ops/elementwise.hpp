@@ -26,6 +26,9 @@ Value map(Scalar op, const Values& operands);
 /// `x` itself if it has that DType already.
 Value cast(Value x, DType dtype);
 
+/// A half float as float32, in which longer calculations are done. Anything else as it is.
+Value widened(Value x);
+
 /// A constant of rank 0 with `like`'s DType.
 Value scalar_like(Value like, double number);
 

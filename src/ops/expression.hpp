@@ -63,6 +63,10 @@ using Expression = std::vector<Instruction>;
 
 std::string to_text(const Expression& expression);
 
+/// The DType that an operation gives on the instructions that it names. `cast` and `quantise` give
+/// the instruction's own. Throws if the operands don't exist or don't suit it. Not for leaves.
+DType result_dtype(const Instruction& instruction, std::span<const Instruction> earlier);
+
 /// The definition of each scalar operation, as an interpreter that works a block of elements at a
 /// time. It serves `reference`, the tables of 8-bit functions, and types that have no vector
 /// kernel.

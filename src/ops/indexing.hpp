@@ -31,6 +31,7 @@ struct Scatter final : Op {
 };
 
 /// These take indices of any integer type. Constant indices in even steps become a Slice or Copy.
+/// Gathering along a quantised axis gives float32, since the scales then depend on the indices.
 Value gather(Value x, Value indices, int64_t axis, int64_t batch_axes = 0);
 /// The last axis of `indices` holds coordinates in x's leading axes after the batch axes.
 Value gather_nd(Value x, Value indices, int64_t batch_axes = 0);

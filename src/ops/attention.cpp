@@ -1,0 +1,44 @@
+#include "ops/attention.hpp"
+
+#include "ops/contraction.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/shape_rule.hpp"
+
+namespace falconet::ops {
+
+std::string Attention::attributes() const { return text("scale {}", scale); }
+
+std::vector<Type> Attention::result_types(const Values& inputs) const {
+  expect_inputs(*this, inputs, 3, 1);
+  const Type& q = inputs[0].type();
+  const Type& k = inputs[1].type();
+  const Type& v = inputs[2].type();
+  require(is_float(q.dtype) && q.rank() == 4 && k.rank() == 4 && v.rank() == 4 &&
+              k == Type(q.dtype, {q.shape[0], k.shape[1], q.shape[2], q.shape[3]}) &&
+              v == Type(q.dtype, {q.shape[0], k.shape[1], q.shape[2], v.shape[3]}),
+          "the queries {}, keys {} and values {} don't suit one another", q, k, v);
+  const Shape scores{q.shape[0], q.shape[2], q.shape[1], k.shape[1]};
+  element_count(scores);  // Throws if there are too many.
+  if (const Value mask = optional_input(inputs, 3)) {
+    require(mask.dtype() == q.dtype && mask.rank() == 4 &&
+                broadcast_shapes(mask.shape(), scores) == scores,
+            "the mask {} doesn't suit scores of {}{}", mask.type(), q.dtype, scores);
+  }
+  return {Type(q.dtype, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]})};
+}
+
+Values Attention::decompose(const Values& inputs) const {
+  const auto swap_heads = [](Value x) { return transpose(widened(x), {0, 2, 1, 3}); };
+  const Value q = swap_heads(inputs[0]);
+  const Value k = swap_heads(inputs[1]);
+  MatMul by_keys;
+  by_keys.transpose_b = true;
+  Value scores = matmul(q, k, {}, by_keys) * scale;
+  if (const Value mask = optional_input(inputs, 3)) scores = scores + widened(mask);
+  const Value weights = softmax(scores, -1);
+  return {cast(swap_heads(matmul(weights, swap_heads(inputs[2]))), inputs[0].dtype())};
+}
+
+}  // namespace falconet::ops
