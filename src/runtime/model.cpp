@@ -1,0 +1,67 @@
+#include "runtime/model.hpp"
+
+#include "formats/import.hpp"
+#include "runtime/memory_errors.hpp"
+
+namespace falconet {
+namespace {
+
+/// A port's own name wins over another's alias.
+size_t index_of(std::string_view name, const std::vector<Port>& ports, std::string_view role) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].info.name == name) return i;
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (!name.empty() && ports[i].alias == name) return i;
+  }
+  std::string names;
+  for (const Port& port : ports) names += text("{}'{}'", names.empty() ? "" : ", ", port.info.name);
+  fail(Error::Kind::invalid_argument, "the model has no {} named '{}'; its {}s are: {}", role, name,
+       role, names.empty() ? "none" : names);
+}
+
+Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
+  const Bytes file = Bytes::read_file(path);
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  try {
+    return make_model(import_model(file, folder, options));
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+Model make_model(Source source) {
+  require(source.main && source.main->inputs.size() == source.inputs.size() &&
+              source.main->outputs.size() == source.outputs.size(),
+          "the model's inputs and outputs aren't those of its graph");
+  auto impl = std::make_shared<Model::Impl>();
+  for (const Port& port : source.inputs) impl->inputs.push_back(port.info);
+  for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
+  impl->source = std::move(source);
+  return Model(std::move(impl));
+}
+
+Model::Model(const std::filesystem::path& path, const ModelOptions& options)
+    : Model(with_memory_errors([&] { return read_model(path, options); })) {}
+
+Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
+  return with_memory_errors([&] {
+    return make_model(import_model(Bytes::copy_of(bytes.data(), bytes.size()), {}, options));
+  });
+}
+
+const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return impl_->outputs; }
+const std::vector<std::string>& Model::signatures() const { return impl_->source.signatures; }
+
+size_t Model::input_index(std::string_view name) const {
+  return index_of(name, impl_->source.inputs, "input");
+}
+
+size_t Model::output_index(std::string_view name) const {
+  return index_of(name, impl_->source.outputs, "output");
+}
+
+}  // namespace falconet

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/weight_cache.hpp"
+#include "falconet/model.hpp"
+#include "ir/source.hpp"
+
+namespace falconet {
+
+struct Model::Impl {
+  Source source;
+  /// Those of `source`, without their aliases.
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  WeightCache weights;
+};
+
+/// The Model of what an importer or the Builder made.
+Model make_model(Source source);
+
+}  // namespace falconet
