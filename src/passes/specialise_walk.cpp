@@ -1,0 +1,217 @@
+#include "passes/specialise_walk.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "ops/movement.hpp"
+
+namespace falconet {
+namespace {
+
+constexpr int max_nesting = 100;
+
+// Unrolling lets a counter fold and steps fuse, but is paid for again at each new shape.
+constexpr int64_t max_unrolled_iterations = 1024;
+constexpr int64_t max_unrolled_operators = 20'000;
+
+// Functions that each call the next twice make a small file inline to any size.
+constexpr int64_t max_operators = 1'000'000;
+
+/// An Error that names its operator already, so that those around it add nothing.
+struct LocatedError : Error {
+  using Error::Error;
+};
+
+void check_nesting(int depth) {
+  if (depth > max_nesting) {
+    fail(Error::Kind::limit, "branches, loops and calls are nested more than {} deep", max_nesting);
+  }
+}
+
+std::string describe(const Value& value) {
+  if (!value) return "none";
+  return value.is_sequence() ? text("a sequence of {}", value.items().size())
+                             : to_text(value.type());
+}
+
+[[noreturn]] void fail_at(const Operator& op, const Values& inputs, Error::Kind kind,
+                          std::string_view cause) {
+  constexpr size_t most_listed = 8;
+  std::string types;
+  for (size_t i = 0; i < std::min(inputs.size(), most_listed); ++i) {
+    types += (i == 0 ? " on " : ", ") + describe(inputs[i]);
+  }
+  if (inputs.size() > most_listed) types += ", ...";
+  throw LocatedError(kind, text("{}{}: {}", label_of(op), types, cause));
+}
+
+}  // namespace
+
+std::string label_of(const Operator& op) {
+  return op.name.empty() ? op.kind : text("{} '{}'", op.kind, op.name);
+}
+
+Scope::Scope(const Region& region, Graph& graph, bool has_states)
+    : region_(region),
+      graph_(graph),
+      values_(region.slots.size()),
+      needed_(region.operators.size()),
+      read_until_(region.slots.size()) {
+  const auto note_reads = [&](const std::vector<Slot>& slots, size_t until) {
+    for (const Slot slot : slots) {
+      if (slot != no_slot) read_until_.at(slot) = std::max(read_until_.at(slot), until);
+    }
+  };
+  const auto is_read = [&](Slot slot) { return slot != no_slot && read_until_.at(slot) > 0; };
+  note_reads(region.outputs, needed_.size() + 1);
+  for (size_t i = needed_.size(); i-- > 0;) {
+    // Only running a translation shows whether it assigns a state.
+    needed_[i] = has_states || std::ranges::any_of(region.operators[i].outputs, is_read);
+    if (needed_[i]) note_reads(region.operators[i].inputs, i + 1);
+  }
+}
+
+std::vector<Slot> Scope::live_slots(size_t op) const {
+  std::vector<Slot> slots;
+  for (Slot slot = 0; slot < std::ssize(values_); ++slot) {
+    const std::optional<Value>& value = values_[slot];
+    if (!value || read_until_[slot] <= op) continue;
+    const bool is_weight =
+        *value && value->is_constant() && value->constant() == region_.slots[slot].constant;
+    if (!is_weight) slots.push_back(slot);
+  }
+  return slots;
+}
+
+Values Scope::read(const std::vector<Slot>& slots) {
+  Values values(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i] == no_slot) continue;
+    std::optional<Value>& value = values_.at(slots[i]);
+    if (!value) {
+      const SlotInfo& info = region_.slots[slots[i]];
+      require(info.constant != nullptr, "the tensor '{}' is read before anything has written it",
+              info.name);
+      value = graph_.constant(info.type, info.constant);
+    }
+    values[i] = *value;
+  }
+  return values;
+}
+
+void Scope::write(const std::vector<Slot>& slots, const Values& values) {
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i] == no_slot) continue;
+    require(i < values.size(), "{} values are needed, but only {} are given", slots.size(),
+            values.size());
+    values_.at(slots[i]) = values[i];
+  }
+}
+
+void Scope::replace(Value old_value, Value new_value) {
+  for (std::optional<Value>& value : values_) {
+    if (value == old_value) value = new_value;
+  }
+}
+
+Walker::Walker(Graph& graph, int depth) : graph_(graph), depth_(depth) { check_nesting(depth); }
+
+void Walker::apply(const Operator& op, Scope& scope) {
+  Values inputs;
+  try {
+    if (++operators_ > max_operators) {
+      fail(Error::Kind::limit, "the model has more than {} operators once its calls are inlined",
+           max_operators);
+    }
+    inputs = scope.read(op.inputs);
+    graph_.origins.assign(1, op.name.empty() ? op.kind : op.name);
+    scope.write(op.outputs, translate(op, inputs));
+  } catch (const LocatedError&) {
+    throw;
+  } catch (const Error& error) {
+    fail_at(op, inputs, error.kind(), error.what());
+  } catch (const std::out_of_range&) {
+    fail_at(op, inputs, Error::Kind::invalid_model,
+            "an input, an attribute or an element of one is missing");
+  }
+}
+
+Values Walker::translate(const Operator& op, const Values& inputs) {
+  if (const auto* translation = std::get_if<Translation>(&op.action)) {
+    return (*translation)({graph_, inputs, states});
+  }
+  const Region* body = nullptr;
+  try {
+    if (const auto* loop = std::get_if<Loop>(&op.action)) {
+      body = loop->body.get();
+      return unroll(*loop, inputs);
+    }
+    if (const auto* branches = std::get_if<If>(&op.action)) {
+      body = inputs.at(0).real() != 0 ? branches->then_body.get() : branches->else_body.get();
+      return inline_region(*body, {inputs.begin() + 1, inputs.end()});
+    }
+    body = std::get<Call>(op.action).body.get();
+    return inline_region(*body, inputs);
+  } catch (const Cut&) {
+    if (body == nullptr) throw;
+    throw Cut{{}, body};
+  }
+}
+
+Values Walker::inline_region(const Region& region, const Values& arguments) {
+  check_nesting(++depth_);
+  require(arguments.size() == region.inputs.size(), "its body takes {} values, but is given {}",
+          region.inputs.size(), arguments.size());
+  Scope scope(region, graph_, !states.empty());
+  scope.write(region.inputs, arguments);
+  const Origins origins = graph_.origins;
+  for (size_t i = 0; i < region.operators.size(); ++i) {
+    if (scope.needs(i)) apply(region.operators[i], scope);
+  }
+  graph_.origins = origins;
+  --depth_;
+  return scope.read(region.outputs);
+}
+
+Values Walker::unroll(const Loop& loop, const Values& inputs) {
+  const int64_t carried = loop.carried;
+  const int64_t scanned = std::ssize(loop.body->outputs) - 1 - carried;
+  require(carried >= 0 && std::ssize(inputs) >= 2 + carried && scanned >= 0 &&
+              loop.body->inputs.size() == inputs.size(),
+          "a body of {} inputs and {} outputs doesn't suit a loop of {} inputs that carries {}",
+          loop.body->inputs.size(), loop.body->outputs.size(), inputs.size(), carried);
+  const auto known = [](Value value) {
+    require(value.size() == 1, "one number is needed, but {} is given", value.type());
+    if (!value.is_constant()) throw Cut{};
+    return value;
+  };
+  const bool conditional = static_cast<bool>(inputs[1]);
+  const int64_t trips =
+      inputs[0] ? known(inputs[0]).integer() : std::numeric_limits<int64_t>::max();
+  if (!conditional && trips > max_unrolled_iterations) throw Cut{};
+
+  Values arguments = inputs;
+  if (!conditional) arguments[1] = graph_.scalar(1, DType::boolean);
+  std::vector<Values> rows(scanned);
+  const int64_t operators_before = operators_;
+  for (int64_t i = 0; i < trips && known(arguments[1]).real() != 0; ++i) {
+    if (i == max_unrolled_iterations || ++operators_ - operators_before > max_unrolled_operators) {
+      throw Cut{};
+    }
+    arguments[0] = graph_.integers({i}, {DType::int64, {}});
+    const Values results = inline_region(*loop.body, arguments);
+    if (conditional) arguments[1] = results[0];
+    std::copy_n(results.begin() + 1, carried, arguments.begin() + 2);
+    for (int64_t k = 0; k < scanned; ++k) rows[k].push_back(results[1 + carried + k]);
+  }
+
+  Values outputs(arguments.begin() + 2, arguments.begin() + 2 + carried);
+  for (int64_t k = 0; k < scanned; ++k) {
+    outputs.push_back(rows[k].empty()
+                          ? graph_.constant(loop.empty_scans.at(k), Constant::stored({}))
+                          : ops::stack(rows[k], 0));
+  }
+  return outputs;
+}
+
+}  // namespace falconet

@@ -1,0 +1,99 @@
+// Greedy by size: the largest blocks are placed first, each in the tightest gap between the blocks
+// that are in use with it. Successive steps then take turns at the same few addresses, which also
+// keeps them in the cache.
+
+#include "runtime/arena_plan.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "base/sizes.hpp"
+
+namespace falconet {
+namespace {
+
+// Placing a block takes time for each block in use with it. Beyond this many at once, those that
+// last longest, and so would gain least by sharing, get memory of their own.
+constexpr size_t max_sharing = 64;
+
+constexpr size_t unplaced = std::numeric_limits<size_t>::max();
+
+struct Conflicts {
+  /// For each block, the others that are in use with it.
+  std::vector<std::vector<int>> neighbours;
+  std::vector<bool> stands_alone;
+};
+
+Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<int>& by_start) {
+  Conflicts conflicts{std::vector<std::vector<int>>(blocks.size()),
+                      std::vector<bool>(blocks.size())};
+  std::vector<int> in_use;
+  for (const int block : by_start) {
+    std::erase_if(in_use, [&](int other) { return blocks[other].last < blocks[block].first; });
+    conflicts.neighbours[block] = in_use;
+    for (const int other : in_use) conflicts.neighbours[other].push_back(block);
+    in_use.push_back(block);
+    if (in_use.size() > max_sharing) {
+      const auto longest =
+          std::ranges::max_element(in_use, {}, [&](int other) { return blocks[other].last; });
+      conflicts.stands_alone[*longest] = true;
+      in_use.erase(longest);
+    }
+  }
+  return conflicts;
+}
+
+using Range = std::pair<size_t, size_t>;
+
+/// The start of the smallest gap of `size` bytes between the ranges, or else their end.
+size_t best_fit(std::vector<Range>& taken, size_t size) {
+  std::ranges::sort(taken);
+  size_t best = unplaced;
+  size_t best_gap = unplaced;
+  size_t free_from = 0;
+  for (const auto& [begin, end] : taken) {
+    if (begin >= free_from + size && begin - free_from < best_gap) {
+      best = free_from;
+      best_gap = begin - free_from;
+    }
+    free_from = std::max(free_from, end);
+  }
+  return best != unplaced ? best : free_from;
+}
+
+}  // namespace
+
+ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
+  std::vector<int> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int block) { return blocks[block].first; });
+  const Conflicts conflicts = find_conflicts(blocks, order);
+
+  const auto size_of_block = [&](int block) {
+    return round_up(static_cast<int64_t>(blocks[block].size), arena_alignment);
+  };
+  std::ranges::stable_sort(order, std::greater(), size_of_block);
+  ArenaPlan plan{std::vector<size_t>(blocks.size(), unplaced)};
+  const auto place = [&](int block, size_t offset) {
+    plan.offsets[block] = offset;
+    const int64_t end = checked_add(static_cast<int64_t>(offset), size_of_block(block));
+    plan.size = std::max<size_t>(plan.size, end);
+  };
+  std::vector<Range> taken;
+  for (const int block : order) {
+    if (conflicts.stands_alone[block]) continue;
+    taken.clear();
+    for (const int other : conflicts.neighbours[block]) {
+      const size_t offset = plan.offsets[other];
+      if (offset != unplaced) taken.emplace_back(offset, offset + size_of_block(other));
+    }
+    place(block, best_fit(taken, size_of_block(block)));
+  }
+  for (const int block : order) {
+    if (conflicts.stands_alone[block]) place(block, plan.size);
+  }
+  return plan;
+}
+
+}  // namespace falconet

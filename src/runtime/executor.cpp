@@ -1,0 +1,140 @@
+#include "runtime/executor.hpp"
+
+#include "passes/optimise.hpp"
+
+namespace falconet {
+namespace {
+
+/// Moves the values from `first` on to the end of `target`. Each list keeps its own storage.
+void move_tail(Data& source, size_t first, Data& target) {
+  for (size_t i = first; i < source.size(); ++i) target.push_back(std::move(source[i]));
+  source.resize(first);
+}
+
+}  // namespace
+
+Executor::Executor(Model::Impl& model, Placement backends, int threads)
+    : placement(std::move(backends)),
+      workspace(threads),
+      model_(model),
+      counter_form_(std::make_shared<const Form>(Form::tensor({DType::int64, {}}))) {
+  constexpr bool yes = true;
+  always_ = {std::make_shared<const Form>(Form::tensor({DType::boolean, {}})),
+             pool.copy_of(&yes, sizeof(yes))};
+}
+
+void Executor::run(const Region& region, Data& values, Destination* destination) {
+  iterations_ = 0;
+  try {
+    run_region(region, values, 0, destination);
+  } catch (...) {
+    outputs_.clear();
+    results_.clear();
+    for (Frame& frame : frames_) {
+      frame.values.clear();
+      frame.invariants.clear();
+      for (Stack& stack : frame.stacks) stack.buffer = {};
+    }
+    plans.end_run();
+    throw;
+  }
+  plans.end_run();
+}
+
+void Executor::run_region(const Region& region, Data& values, int depth, Destination* destination) {
+  SharedPlan plan = first_plan(region, values, depth);
+  while (plan->ending.kind != Ending::Kind::finished) {
+    execute(*plan, values, nullptr);
+    plan = plan->ending.kind == Ending::Kind::read ? plan_after_read(*plan, values, depth)
+                                                   : plan_after_control(*plan, values, depth);
+  }
+  execute(*plan, values, destination);
+}
+
+SharedPlan Executor::first_plan(const Region& region, const Data& values, int depth) {
+  key_.start(region);
+  for (const Datum& value : values) key_.add(*value.form);
+  if (SharedPlan plan = plans.find(key_)) return plan;
+  return make_plan(Position::start_of(region), values, depth);
+}
+
+SharedPlan Executor::plan_after_read(const Plan& before, Data& values, int depth) {
+  const Datum answer = std::move(values.back());
+  values.pop_back();
+  const size_t size = answer.form->type.byte_size();
+  key_.start(before);
+  key_.add(std::span(answer.buffer.data(), size));
+  if (SharedPlan plan = plans.find(key_)) return plan;
+  Position position = before.ending.next;
+  position.answers.push_back(Bytes::copy_of(answer.buffer.data(), size));
+  return make_plan(position, values, depth);
+}
+
+SharedPlan Executor::plan_after_control(const Plan& before, Data& values, int depth) {
+  const Ending& ending = before.ending;
+  if (std::ssize(frames_) == depth) frames_.emplace_back();
+  Frame& frame = frames_[depth];
+  move_tail(values, ending.kept, frame.values);
+  if (std::holds_alternative<Loop>(ending.control->action)) {
+    run_loop(*ending.control, frame, depth);
+  } else {
+    run_region(*ending.body, frame.values, depth + 1, nullptr);
+  }
+  key_.start(before);
+  for (const Datum& value : frame.values) key_.add(*value.form);
+  move_tail(frame.values, 0, values);
+  if (SharedPlan plan = plans.find(key_)) return plan;
+  return make_plan(ending.next, values, depth);
+}
+
+SharedPlan Executor::make_plan(const Position& position, const Data& values, int depth) {
+  std::vector<Form> arguments;
+  arguments.reserve(values.size());
+  for (const Datum& value : values) arguments.push_back(*value.form);
+  Stage stage = specialise(position, arguments, model_.source.states.size(), depth, evaluate);
+  stage.graph =
+      optimise(*stage.graph, [&](const Node& node) { return placement.keeps_whole(node); });
+
+  std::vector<size_t> sizes;
+  for (const Value& output : stage.graph->outputs) sizes.push_back(output.type().byte_size());
+  auto plan = std::make_shared<Plan>(
+      Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace.threads),
+           std::move(sizes), std::move(stage.ending)});
+  plans.insert(key_, plan);
+  return plan;
+}
+
+void Executor::execute(Plan& plan, Data& values, Destination* destination) {
+  const std::vector<StageResult>& results = plan.ending.results;
+  outputs_.resize(plan.output_sizes.size());
+  if (destination != nullptr) {
+    for (size_t i = 0; i < results.size() - model_.source.states.size(); ++i) {
+      std::byte* const address = destination->place(i, *results[i].form);
+      if (address != nullptr && results[i].output >= 0) {
+        outputs_[results[i].output] = Buffer::borrowed(address);
+      }
+    }
+  }
+  output_addresses_.clear();
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (outputs_[i].data() == nullptr) outputs_[i] = pool.take(plan.output_sizes[i]);
+    output_addresses_.push_back(outputs_[i].data());
+  }
+  input_addresses_.clear();
+  for (const Datum& value : values) {
+    if (value.form->kind == Form::Kind::tensor) input_addresses_.push_back(value.buffer.data());
+  }
+
+  plan.program.run(input_addresses_, output_addresses_, workspace);
+
+  for (const StageResult& result : results) {
+    Datum& value = results_.emplace_back(Datum{result.form, {}});
+    if (result.output >= 0) value.buffer = outputs_[result.output];
+    if (result.argument >= 0) value.buffer = values[result.argument].buffer;
+  }
+  outputs_.clear();
+  values.clear();
+  move_tail(results_, 0, values);
+}
+
+}  // namespace falconet

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "runtime/buffer_pool.hpp"
+#include "runtime/model.hpp"
+#include "runtime/plan_cache.hpp"
+
+namespace falconet {
+
+/// A value in a run. Nothing writes to its buffer once it is filled, so copies may share it.
+struct Datum {
+  std::shared_ptr<const Form> form;
+  /// Empty unless it is a tensor.
+  Buffer buffer;
+};
+
+/// A sequence is followed by its items.
+using Data = std::vector<Datum>;
+
+/// Offers memory for a region's outputs, once their types are known.
+class Destination {
+ public:
+  /// Memory that suits the output and overlaps no other tensor, or null. It may go unused.
+  virtual std::byte* place(size_t output, const Form& form) = 0;
+
+ protected:
+  ~Destination() = default;
+};
+
+/// Runs regions stage by stage, planning each stage when it first meets it. A run that meets only
+/// known stages allocates nothing.
+class Executor {
+ public:
+  /// The loops of one run may iterate this often in all.
+  static constexpr int64_t max_iterations = int64_t{1} << 22;
+
+  Executor(Model::Impl& model, Placement backends, int threads);
+
+  /// Replaces the region's inputs and the states, in `values`, with its outputs and the new states.
+  void run(const Region& region, Data& values, Destination* destination);
+
+  /// Makes the region's first plan for these values, whose buffers aren't needed.
+  void plan(const Region& region, const Data& values) { first_plan(region, values, 0); }
+
+  /// Comes first, since the other members hold its buffers.
+  BufferPool pool;
+  Placement placement;
+  PlanCache plans;
+  Workspace workspace;
+
+ private:
+  /// The rows so far of a value that a loop stacks.
+  struct Stack {
+    std::shared_ptr<Form> form = std::make_shared<Form>();
+    Buffer buffer;
+  };
+
+  /// The lists of the control operator at one depth, kept so that their storage is.
+  struct Frame {
+    Data values;
+    Data invariants;
+    std::vector<Stack> stacks;
+  };
+
+  void run_region(const Region& region, Data& values, int depth, Destination* destination);
+  SharedPlan first_plan(const Region& region, const Data& values, int depth);
+  SharedPlan plan_after_read(const Plan& before, Data& values, int depth);
+  SharedPlan plan_after_control(const Plan& before, Data& values, int depth);
+  /// Adds it to the cache under `key_`.
+  SharedPlan make_plan(const Position& position, const Data& values, int depth);
+  void execute(Plan& plan, Data& values, Destination* destination);
+
+  void run_loop(const Operator& op, Frame& frame, int depth);
+  void add_row(const Operator& op, Stack& stack, const Datum& row, int64_t rows_before);
+
+  Model::Impl& model_;
+  std::uint64_t plans_made_ = 0;
+  int64_t iterations_ = 0;
+  std::shared_ptr<const Form> counter_form_;
+  Datum always_;
+
+  // Working lists, kept so that their storage is.
+  PlanKey key_;
+  std::deque<Frame> frames_;
+  std::vector<std::byte*> input_addresses_;
+  std::vector<std::byte*> output_addresses_;
+  std::vector<Buffer> outputs_;
+  Data results_;
+};
+
+}  // namespace falconet

@@ -1,0 +1,48 @@
+#include "runtime/fork_safe_mutex.hpp"
+
+#include <pthread.h>
+
+#include <set>
+
+namespace falconet {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::set<std::mutex*> members;
+};
+
+Registry& registry();
+
+void lock_all() {
+  registry().mutex.lock();
+  for (std::mutex* member : registry().members) member->lock();
+}
+
+void unlock_all() {
+  for (std::mutex* member : registry().members) member->unlock();
+  registry().mutex.unlock();
+}
+
+Registry& registry() {
+  // Never destroyed, since a static Session may outlive it.
+  static Registry* const instance = [] {
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+    return new Registry;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+ForkSafeMutex::ForkSafeMutex() {
+  const std::scoped_lock lock(registry().mutex);
+  registry().members.insert(this);
+}
+
+ForkSafeMutex::~ForkSafeMutex() {
+  const std::scoped_lock lock(registry().mutex);
+  registry().members.erase(this);
+}
+
+}  // namespace falconet

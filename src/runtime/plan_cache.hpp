@@ -1,0 +1,76 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "passes/specialise.hpp"
+#include "runtime/program.hpp"
+
+namespace falconet {
+
+/// A stage, compiled.
+struct Plan {
+  /// Differs for each plan of a session, and starts the keys of the plans that follow this one.
+  std::uint64_t number = 0;
+  Program program;
+  /// The bytes of each of the program's outputs.
+  std::vector<size_t> output_sizes;
+  Ending ending;
+};
+
+using SharedPlan = std::shared_ptr<Plan>;
+
+/// All that a plan depends on, in full, so that no two plans can be mistaken for each other.
+/// Writing a key allocates only if it is the longest yet.
+class PlanKey {
+ public:
+  void start(const Region& region) { words_.assign({0, reinterpret_cast<uintptr_t>(&region)}); }
+  void start(const Plan& before) { words_.assign({1, before.number}); }
+  void add(const Form& form);
+  void add(std::span<const std::byte> bytes);
+
+  std::string_view view() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(words_[0])};
+  }
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+/// A session's plans, of which the least recently used go first.
+///
+/// Plans own the packed weights, so old ones stay until the run that replaces them is over and has
+/// taken the weights over. Only `max_plans` holds within a run, for loops that keep finding shapes.
+class PlanCache {
+ public:
+  static constexpr size_t max_plans = 4096;
+  /// Between runs, plans beyond `min_plans` and those of the last run stay within this footprint.
+  static constexpr size_t max_footprint = size_t{32} << 20;
+  static constexpr size_t min_plans = 16;
+
+  /// Null if there is none.
+  SharedPlan find(const PlanKey& key);
+  void insert(const PlanKey& key, SharedPlan plan);
+  void end_run();
+
+  size_t size() const { return entries_.size(); }
+
+ private:
+  struct Entry {
+    std::string key;
+    SharedPlan plan;
+    size_t footprint = 0;
+    std::uint64_t last_run = 0;
+  };
+
+  void drop_oldest();
+
+  /// The most recently used is first.
+  std::list<Entry> entries_;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
+  size_t footprint_ = 0;
+  std::uint64_t run_ = 0;
+  bool grown_ = false;
+};
+
+}  // namespace falconet

@@ -1,0 +1,74 @@
+#include "runtime/ports.hpp"
+
+#include <algorithm>
+
+namespace falconet {
+namespace {
+
+bool is_open(int64_t extent) { return extent < 0; }
+
+/// "[?, 224, 224, 3]"
+std::string declared_text(const Shape& shape) {
+  std::string extents;
+  for (const int64_t extent : shape) {
+    extents += (extents.empty() ? "" : ", ") + (is_open(extent) ? "?" : std::to_string(extent));
+  }
+  return text("[{}]", extents);
+}
+
+}  // namespace
+
+bool is_fixed(const TensorInfo& info) {
+  return info.shape && std::ranges::none_of(*info.shape, is_open);
+}
+
+Shape default_shape(const TensorInfo& info) {
+  Shape shape = info.shape.value();
+  std::ranges::replace_if(shape, is_open, 1);
+  return shape;
+}
+
+Type type_of(const TensorInfo& info, Shape shape) {
+  return {Element{info.dtype, info.quantisation ? share(*info.quantisation) : nullptr},
+          std::move(shape)};
+}
+
+void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
+  if (given == inputs.size()) return;
+  std::string names;
+  for (const TensorInfo& info : inputs) {
+    names += text("{}'{}'", names.empty() ? ": " : ", ", info.name);
+  }
+  fail(Error::Kind::invalid_argument, "{} {} given, but the model needs {}{}", given,
+       given == 1 ? "input is" : "inputs are", inputs.size(), names);
+}
+
+void check_input_shape(const TensorInfo& info, const Shape& shape) {
+  if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > max_rank) {
+    fail(Error::Kind::invalid_argument,
+         "input '{}' has the shape {}, but needs at most {} dimensions, none of them negative",
+         info.name, shape, max_rank);
+  }
+  const auto allows = [](int64_t declared, int64_t given) {
+    return is_open(declared) || declared == given;
+  };
+  if (info.shape && !std::ranges::equal(*info.shape, shape, allows)) {
+    fail(Error::Kind::invalid_argument, "input '{}' has the shape {}, but the model needs {}",
+         info.name, shape, declared_text(*info.shape));
+  }
+}
+
+void check_input(const TensorInfo& info, const Tensor& tensor) {
+  if (!tensor) {
+    fail(Error::Kind::invalid_argument, "input '{}' is missing: its Tensor has no storage",
+         info.name);
+  }
+  if (tensor.dtype() != info.dtype) {
+    fail(Error::Kind::invalid_argument, "input '{}' is {}, but the model needs {}: {} it first",
+         info.name, tensor.dtype(), info.dtype,
+         info.quantisation && is_float(tensor.dtype()) ? "quantise" : "convert");
+  }
+  check_input_shape(info, tensor.shape());
+}
+
+}  // namespace falconet

@@ -1,0 +1,22 @@
+#pragma once
+
+// What a model's declarations allow of its inputs.
+
+#include "ir/type.hpp"
+
+namespace falconet {
+
+/// Whether every dimension is declared.
+bool is_fixed(const TensorInfo& info);
+
+/// The declared shape, with 1 for each open dimension. Requires a declared rank.
+Shape default_shape(const TensorInfo& info);
+
+Type type_of(const TensorInfo& info, Shape shape);
+
+/// These throw an Error that names the input, what was found and what is needed.
+void check_input_count(const std::vector<TensorInfo>& inputs, size_t given);
+void check_input_shape(const TensorInfo& info, const Shape& shape);
+void check_input(const TensorInfo& info, const Tensor& tensor);
+
+}  // namespace falconet

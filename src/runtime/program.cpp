@@ -1,0 +1,127 @@
+#include "runtime/program.hpp"
+
+#include "ops/contraction.hpp"
+#include "runtime/arena_plan.hpp"
+
+namespace falconet {
+namespace {
+
+// About what a kernel, its names and its addresses take.
+constexpr size_t step_footprint = 512;
+
+/// A node that writes no step's output was fused into the step of the node that reads it.
+std::vector<int64_t> multiply_adds_by_step(const std::vector<Step>& steps, const Graph& graph,
+                                           const Uses& uses) {
+  std::vector<int64_t> counts(steps.size());
+  std::vector<int> step_of(graph.value_count(), -1);
+  for (int step = 0; step < std::ssize(steps); ++step) {
+    for (const Value& output : steps[step].outputs) step_of[output.id()] = step;
+  }
+  for (auto node = uses.live_nodes().rbegin(); node != uses.live_nodes().rend(); ++node) {
+    int step = -1;
+    for (const Value& output : (*node)->outputs) step = std::max(step, step_of[output.id()]);
+    if (step < 0) continue;
+    counts[step] = checked_add(counts[step], ops::multiply_adds(**node));
+    for (const Value& input : (*node)->inputs) {
+      if (input && step_of[input.id()] < 0) step_of[input.id()] = step;
+    }
+  }
+  return counts;
+}
+
+}  // namespace
+
+Program::Program(Graph& graph, Placement& placement, WeightCache& weights, int threads) {
+  const Uses uses(graph);
+  MemoryPlan plan = plan_memory(graph, placement.compile({graph, uses, weights, threads}));
+  const std::vector<int64_t> work = multiply_adds_by_step(plan.steps, graph, uses);
+  instructions_.reserve(plan.steps.size());
+  steps_.reserve(plan.steps.size());
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    Step& step = plan.steps[i];
+    const auto first = static_cast<uint32_t>(addresses_.size());
+    for (const Value& input : step.inputs) add_operand(input, plan, weights);
+    for (const Value& output : step.outputs) add_operand(output, plan, weights);
+    instructions_.push_back({std::move(step.kernel), step.tasks, first,
+                             static_cast<uint32_t>(first + step.inputs.size())});
+    steps_.push_back(
+        {std::move(step.name), std::move(step.origins), step.outputs.at(0).type(), work[i]});
+    scratch_size_ = std::max(scratch_size_, step.scratch_size);
+  }
+  const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
+  scratch_size_ = scratch;
+  tensors_size_ = plan.arena_size;
+  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
+  footprint_ += step_footprint * (steps_.size() + 1);
+}
+
+void Program::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {
+  std::byte*& address = addresses_.emplace_back();
+  if (!value) return;
+  if (!value.is_constant()) {
+    const Location& location = plan.locations[value.id()];
+    auto& relocations = location.space == Location::Space::arena ? in_arena_ : in_buffers_;
+    relocations.push_back({addresses_.size() - 1, location});
+    return;
+  }
+  std::shared_ptr<const Bytes> bytes = weights.bytes_of(*value.constant());
+  if (value.constant()->depth() > 0 && bytes.use_count() == 1) footprint_ += bytes->size();
+  // A constant may have been stored as narrower elements than those it is read as.
+  if (reinterpret_cast<uintptr_t>(bytes->data()) % size_of(value.dtype()) != 0) {
+    bytes = std::make_shared<const Bytes>(Bytes::copy_of(bytes->data(), bytes->size()));
+  }
+  address = bytes->data();
+  constants_.push_back(std::move(bytes));
+}
+
+void Program::bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+                   Bytes& arena) {
+  if (arena.data() == nullptr || arena.size() < arena_size_) {
+    arena = {};  // Or both would count towards the peak.
+    arena = Bytes::allocate(arena_size_);
+  }
+  if (bound_arena_ != arena.data()) {
+    bound_arena_ = arena.data();
+    for (const auto& [entry, location] : in_arena_) {
+      addresses_[entry] = arena.data() + location.offset;
+    }
+  }
+  for (const auto& [entry, location] : in_buffers_) {
+    const auto& buffers = location.space == Location::Space::input ? inputs : outputs;
+    addresses_[entry] = buffers[location.index] + location.offset;
+  }
+}
+
+void Program::run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  Workspace& workspace) {
+  if (instructions_.empty()) return;
+  bind(inputs, outputs, workspace.arena);
+  std::byte* const* const addresses = addresses_.data();
+  std::byte* const scratch = workspace.arena.data() + tensors_size_;
+  const auto execute = [&](const Instruction& instruction) {
+    Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs, scratch};
+    if (instruction.tasks == 1) return instruction.kernel->run(buffers, 0);
+    workspace.team.for_each(instruction.tasks, [buffers, kernel = instruction.kernel.get(),
+                                                stride = scratch_size_](int64_t task, int thread) {
+      kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
+    });
+  };
+
+  const Team::Shift shift(workspace.team);
+  const size_t count = instructions_.size();
+  size_t next = 0;
+  try {
+    if (!workspace.observer) {
+      for (; next < count; ++next) execute(instructions_[next]);
+    }
+    for (; next < count; ++next) {
+      const auto start = std::chrono::steady_clock::now();
+      execute(instructions_[next]);
+      workspace.observer(steps_[next], std::chrono::steady_clock::now() - start);
+    }
+  } catch (const Error& error) {
+    fail(error.kind(), "layer {}: {}", names_of(steps_[next].origins), error.what());
+  }
+}
+
+}  // namespace falconet

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+
+#include "base/thread_pool.hpp"
+#include "runtime/memory_plan.hpp"
+#include "runtime/placement.hpp"
+
+namespace falconet {
+
+/// What an error message or a profile says of a step.
+struct StepInfo {
+  std::string name;
+  Origins origins;
+  /// That of its first output.
+  Type type;
+  int64_t multiply_adds = 0;
+};
+
+/// What all the programs of a session run on, one at a time.
+struct Workspace {
+  explicit Workspace(int thread_count) : threads(thread_count), team(thread_count) {}
+
+  int threads;
+  Team team;
+  /// As large as the most that any program has needed. It holds nothing between programs.
+  Bytes arena;
+  /// If set, it is told how long each step took.
+  std::function<void(const StepInfo&, std::chrono::nanoseconds)> observer;
+};
+
+/// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
+class Program {
+ public:
+  /// Takes an optimised graph, which isn't needed afterwards.
+  Program(Graph& graph, Placement& placement, WeightCache& weights, int threads);
+
+  /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
+  /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.
+  void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+           Workspace& workspace);
+
+  /// Roughly how many bytes the program kept to itself when it was made, packed weights apart.
+  size_t footprint() const { return footprint_; }
+
+ private:
+  struct Instruction {
+    std::unique_ptr<const Kernel> kernel;
+    int64_t tasks = 1;
+    /// Positions in `addresses_`.
+    std::uint32_t inputs = 0;
+    std::uint32_t outputs = 0;
+  };
+
+  /// An entry of `addresses_` that depends on where the arena or a caller's buffer is.
+  struct Relocation {
+    size_t entry = 0;
+    Location location;
+  };
+
+  void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights);
+  void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, Bytes& arena);
+
+  std::vector<Instruction> instructions_;
+  std::vector<StepInfo> steps_;
+  std::vector<std::byte*> addresses_;
+  std::vector<Relocation> in_arena_;
+  std::vector<Relocation> in_buffers_;
+  std::vector<std::shared_ptr<const Bytes>> constants_;
+  /// The arena holds the tensors, and after them each thread's scratch.
+  size_t tensors_size_ = 0;
+  size_t scratch_size_ = 0;
+  size_t arena_size_ = 0;
+  const std::byte* bound_arena_ = nullptr;
+  size_t footprint_ = 0;
+};
+
+}  // namespace falconet

@@ -1,0 +1,214 @@
+#include "runtime/session.hpp"
+
+#include <algorithm>
+
+#include "runtime/memory_errors.hpp"
+#include "runtime/ports.hpp"
+
+namespace falconet {
+namespace {
+
+constexpr int max_threads = 1024;
+
+int thread_count(int asked) {
+  if (asked < 0 || asked > max_threads) {
+    fail(Error::Kind::invalid_argument,
+         "{} threads are asked for; give 1 to {}, or 0 for all usable cores", asked, max_threads);
+  }
+  return asked == 0 ? usable_cores() : asked;
+}
+
+/// The extent of the first open dimension that leads an input, or 1.
+int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> tensors) {
+  for (size_t i = 0; i < infos.size(); ++i) {
+    const Shape& shape = tensors[i].shape();
+    if (!shape.empty() && (!infos[i].shape || infos[i].shape->front() < 0)) return shape.front();
+  }
+  return 1;
+}
+
+/// Calls `action` in the session's turn. The log is told afterwards, since it may call the session
+/// or wait for a lock, such as Python's, whose holder is forking.
+template <class Action>
+void in_turn(Session::Impl& session, const Action& action) {
+  std::vector<std::string> notices;
+  with_memory_errors([&] {
+    const std::scoped_lock lock(session.mutex);
+    action();
+    notices = session.executor.placement.take_notices();
+  });
+  if (!session.log) return;
+  for (const std::string& notice : notices) session.log(notice);
+}
+
+}  // namespace
+
+Session::Impl::Impl(Model source_model, SessionOptions options)
+    : model(std::move(source_model)),
+      log(std::move(options.log)),
+      executor(*model.impl(), Placement(options), thread_count(options.threads)),
+      state(model, options.state, executor.pool) {
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    const TensorInfo& info = model.inputs()[i];
+    input_forms_.push_back(std::make_shared<Form>(
+        Form::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
+    if (std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0) continue;
+    inputs.push_back(info);
+    positions_.push_back(i);
+  }
+  given_.resize(inputs.size());
+}
+
+void Session::Impl::start() {
+  state.initialise(executor);
+  if (!std::ranges::all_of(model.inputs(), is_fixed)) return;
+  gather_arguments();
+  executor.plan(*model.impl()->source.main, values_);
+  values_.clear();
+}
+
+void Session::Impl::gather_arguments() {
+  values_.clear();
+  for (const auto& form : input_forms_) values_.push_back({form, {}});
+  for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
+  for (size_t tie = 0; tie < state.ties().size(); ++tie) {
+    const size_t input = state.ties()[tie].input;
+    const Datum& value = state.tied_value(tie);
+    const TensorInfo& info = model.inputs()[input];
+    require(value.form->type.dtype == info.dtype,
+            "input '{}' needs {}, but its tied output gave {}", info.name, info.dtype,
+            value.form->type.dtype);
+    input_forms_[input]->type.shape = value.form->type.shape;
+    values_[input].buffer = value.buffer;
+  }
+  for (const Datum& value : state.own_values()) values_.push_back(value);
+}
+
+void Session::Impl::execute(CallerBuffers& buffers) {
+  gather_arguments();
+  try {
+    executor.run(*model.impl()->source.main, values_, &buffers);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::invalid_model) throw;
+    // Where the caller chose the shapes, they are the likelier cause.
+    std::string shapes;
+    for (size_t i = 0; i < input_forms_.size(); ++i) {
+      if (is_fixed(model.inputs()[i])) continue;
+      shapes += text("{}'{}' {}", shapes.empty() ? "" : ", ", model.inputs()[i].name,
+                     input_forms_[i]->type.shape);
+    }
+    if (shapes.empty()) throw;
+    fail(Error::Kind::invalid_argument, "the model can't run on {}: {}", shapes, error.what());
+  }
+}
+
+/// A model doesn't say whether an open dimension of its state is the batch, so only a failure does.
+void Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
+  settled_batch_.reset();
+  state.choose_batch(1);
+  try {
+    execute(buffers);
+  } catch (const Error&) {
+    if (batch == 1) throw;
+    state.choose_batch(batch);
+    execute(buffers);
+  }
+  settled_batch_ = batch;
+}
+
+void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
+                        std::vector<Buffer>* spares) {
+  check_input_count(inputs, tensors.size());
+  if (outputs.size() != model.outputs().size()) {
+    fail(Error::Kind::invalid_argument, "the model has {} outputs, but there is room for {}",
+         model.outputs().size(), outputs.size());
+  }
+  CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    check_input(inputs[i], tensors[i]);
+    input_forms_[positions_[i]]->type.shape = tensors[i].shape();
+    given_[i] = buffers.receive(tensors[i]);
+  }
+  if (state.may_choose_batch() && settled_batch_ != batch_of(inputs, tensors)) {
+    execute_choosing_batch(buffers, batch_of(inputs, tensors));
+  } else {
+    execute(buffers);
+  }
+  buffers.deliver(values_);
+  state.advance(values_);
+  values_.clear();
+  std::ranges::fill(given_, Buffer());
+}
+
+std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
+  const SessionState::Snapshot saved = state.current;
+  const auto restore = [&] {
+    // The run may have chosen other zeros for the tied inputs, which `reset` knows.
+    if (saved.is_initial) return state.reset();
+    state.current = saved;
+  };
+  const auto rehearse = [&] {
+    std::vector<Tensor> outputs(model.outputs().size());
+    std::vector<Buffer> spares;
+    run(tensors, outputs, &spares);
+    return outputs;
+  };
+  try {
+    std::vector<Tensor> outputs = rehearse();
+    // The states' shapes, or the branches that they choose, may take a run or two to settle.
+    constexpr int later_runs = 2;
+    for (int i = 0; i < later_runs && !saved.values.empty(); ++i) rehearse();
+    restore();
+    return outputs;
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+Session::Session(Model model, SessionOptions options)
+    : impl_(with_memory_errors(
+          [&] { return std::make_unique<Impl>(std::move(model), std::move(options)); })) {
+  in_turn(*impl_, [&] { impl_->start(); });
+}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const Model& Session::model() const { return impl_->model; }
+const std::vector<TensorInfo>& Session::inputs() const { return impl_->inputs; }
+const std::vector<TensorInfo>& Session::outputs() const { return impl_->model.outputs(); }
+int Session::threads() const { return impl_->executor.workspace.threads; }
+
+std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> results(outputs().size());
+  run(inputs, results);
+  return results;
+}
+
+void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  in_turn(*impl_, [&] { impl_->run(inputs, outputs); });
+}
+
+std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
+  check_input_count(inputs(), shapes.size());
+  std::vector<Tensor> zeros;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    check_input_shape(inputs()[i], shapes[i]);
+    zeros.emplace_back(inputs()[i].dtype, shapes[i]);
+  }
+  return prepare_for(zeros);
+}
+
+std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> outputs;
+  in_turn(*impl_, [&] { outputs = impl_->prepare(inputs); });
+  return outputs;
+}
+
+void Session::reset() {
+  in_turn(*impl_, [&] { impl_->state.reset(); });
+}
+
+}  // namespace falconet

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "falconet/session.hpp"
+#include "runtime/caller_buffers.hpp"
+#include "runtime/fork_safe_mutex.hpp"
+#include "runtime/session_state.hpp"
+
+namespace falconet {
+
+struct Session::Impl {
+  Impl(Model source_model, SessionOptions options);
+
+  /// Sets the state up and, if every shape is declared, makes the first plan.
+  void start();
+
+  /// See CallerBuffers for `spares`.
+  void run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
+           std::vector<Buffer>* spares = nullptr);
+
+  std::vector<Tensor> prepare(std::span<const Tensor> tensors);
+
+  Model model;
+  std::function<void(std::string_view)> log;
+  /// The model's inputs that aren't tied.
+  std::vector<TensorInfo> inputs;
+  Executor executor;
+  SessionState state;
+  /// Guards the executor, the state and all below.
+  ForkSafeMutex mutex;
+
+ private:
+  /// Fills `values_` with the model's inputs and states.
+  void gather_arguments();
+  void execute(CallerBuffers& buffers);
+  void execute_choosing_batch(CallerBuffers& buffers, int64_t batch);
+
+  /// One for each of the model's inputs. A run changes their shapes, so that it allocates none.
+  std::vector<std::shared_ptr<Form>> input_forms_;
+  /// The position among the model's inputs, and the present buffer, of each of `inputs`.
+  std::vector<size_t> positions_;
+  std::vector<Buffer> given_;
+  Data values_;
+  /// The inputs' batch that the tied inputs' zeros are known to suit.
+  std::optional<int64_t> settled_batch_;
+};
+
+}  // namespace falconet
