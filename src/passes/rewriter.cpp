@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/copy.hpp"
+
 namespace falconet::passes {
 
 Rewriter::Rewriter(const Graph& old)
@@ -31,7 +33,13 @@ void Rewriter::set(const Values& old, const Values& replacements) {
 
 void Rewriter::copy(const Node& node) {
   graph_->origins = node.origins;
-  set(node.outputs, graph_->add(node.op, (*this)[node.inputs]));
+  Values inputs = (*this)[node.inputs];
+  const Node* earlier = node.op->is_view() ? inputs.front().producer() : nullptr;
+  if (earlier && earlier->op->is_view()) {
+    set(node.outputs.front(), ops::view(inputs.front(), node.outputs.front().type()));
+  } else {
+    set(node.outputs, graph_->add(node.op, std::move(inputs)));
+  }
 }
 
 std::unique_ptr<Graph> Rewriter::finish() {

@@ -21,7 +21,7 @@ class Rewriter {
   void set(Value old, Value replacement) { replacements_[old.id()] = replacement; }
   void set(const Values& old, const Values& replacements);
 
-  /// Adds the node as it is, on what stands for its inputs.
+  /// Adds the node as it is, on what stands for its inputs. A view of a view becomes one view.
   void copy(const Node& node);
 
   std::unique_ptr<Graph> finish();

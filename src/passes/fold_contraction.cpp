@@ -1,0 +1,185 @@
+// Rules that hand a neighbour's work to a contraction or a pool, where it costs nothing.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/contraction.hpp"
+#include "ops/copy.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/reduction.hpp"
+#include "passes/match.hpp"
+#include "passes/rules.hpp"
+
+namespace falconet::passes {
+namespace {
+
+using ops::Scalar;
+
+/// The Pad that computes `x`, if it puts real zeros around the spatial axes alone.
+const ops::Pad* zero_padding_of(Value x) {
+  const auto* pad = made_by<ops::Pad>(x);
+  if (!pad || pad->mode != ops::PadMode::constant || x.type().is_per_axis()) return nullptr;
+  const Value fill = input_of(x, 1);
+  if (!fill.is_constant() || fill.real() != x.type().zero_point()) return nullptr;
+  const bool is_spatial = input_of(x).dim(0) == x.dim(0) && input_of(x).dim(-1) == x.dim(-1);
+  return is_spatial && input_of(x).size() > 0 ? pad : nullptr;
+}
+
+/// False if a window can't hold that much padding.
+bool widen(ops::Window& window, const ops::Pad& pad) {
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    window[axis].before += pad.before[axis + 1];
+    window[axis].after += pad.after[axis + 1];
+    if (std::max(window[axis].before, window[axis].after) > INT32_MAX) return false;
+  }
+  return true;
+}
+
+template <class T>
+Match without_pad(const Node& node, T op, const ops::Pad& pad) {
+  if (!widen(op.window, pad)) return {};
+  Values operands = node.inputs;
+  operands.front() = input_of(operands.front());
+  return Replacement{operands, [op](const Values& in) { return in[0].graph().apply(op, in); }};
+}
+
+/// Arithmetic on a varying value and a constant.
+struct AffineStep {
+  Scalar op = Scalar::add;
+  Value x;
+  Operand constant;
+  /// constant - x
+  bool is_reversed = false;
+  /// The constant's place among a Replacement's operands, unless it is a literal.
+  size_t operand = 0;
+
+  bool scales() const { return op == Scalar::mul || op == Scalar::div; }
+};
+
+std::optional<AffineStep> affine_step(Value result) {
+  const Operation operation = operation_of(result);
+  constexpr Scalar affine[] = {Scalar::add, Scalar::sub, Scalar::mul, Scalar::div};
+  if (std::ranges::count(affine, operation.op) == 0) return {};
+  const auto is_known = [](const Operand& it) { return it.is_literal() || it.value.is_constant(); };
+  const bool is_second = is_known(operation.operands[0]);
+  const auto [x, constant] = operation.both_ways()[is_second ? 1 : 0];
+  if (!is_known(constant) || is_known(x) || x.value.size() != result.size()) return {};
+  if (is_second && operation.op == Scalar::div) return {};
+  return AffineStep{operation.op, x.value, constant, is_second && operation.op == Scalar::sub};
+}
+
+/// Whether the step's constant varies along the last axis of `product` alone, and can be folded.
+bool is_per_channel(const AffineStep& step, Value result, Value product) {
+  const Value constant = step.constant.value;
+  if (constant) {
+    const auto shape = regroup(constant.shape(), result.shape(), product.shape());
+    if (!shape || shape->back() != constant.size()) return false;
+  }
+  // Infinite weights would give NaN where the scaled sum is merely infinite.
+  const auto is_tame = [&](double factor) {
+    return std::isfinite(static_cast<float>(step.op == Scalar::div ? 1 / factor : factor));
+  };
+  if (!step.scales()) return true;
+  return constant ? std::ranges::all_of(constant.reals(), is_tame) : is_tame(step.constant.number);
+}
+
+bool has_constant_float_weights(const Node& node) {
+  const Value result = node.outputs.front();
+  const Value bias = input_of(result, 2);
+  return is_contraction(node) && result.dtype() == DType::float32 && node.inputs[1].is_constant() &&
+         (!bias || bias.is_constant());
+}
+
+/// Scales each output channel of the weights.
+Value scaled_weights(const Node& contraction, Value weights, Value scale) {
+  const auto* matmul = contraction.as<ops::MatMul>();
+  Shape shape(matmul ? (matmul->transpose_b ? 2 : 1) : weights.rank(), 1);
+  shape.front() = scale.size();
+  return ops::map(Scalar::mul, {weights, ops::reshape(scale, shape)});
+}
+
+/// `operands` begin with the contraction's x, weights and bias. The steps come in their own order.
+Value contract_with(const Node& contraction, const std::vector<AffineStep>& steps,
+                    const Values& operands) {
+  Graph& graph = operands[0].graph();
+  Value scale;
+  Value bias = operands[2];
+  const auto one = [&] { return graph.scalar(1, DType::float32); };
+  for (const AffineStep& step : steps) {
+    Value constant = step.constant.is_literal() ? graph.scalar(step.constant.number, DType::float32)
+                                                : ops::reshape(operands[step.operand], {-1});
+    if (step.scales()) {
+      scale = ops::map(step.op, {scale ? scale : one(), constant});
+      if (bias) bias = ops::map(step.op, {bias, constant});
+    } else if (step.is_reversed) {
+      scale = ops::map(Scalar::neg, {scale ? scale : one()});
+      bias = bias ? ops::map(Scalar::sub, {constant, bias}) : constant;
+    } else if (bias) {
+      bias = ops::map(step.op, {bias, constant});
+    } else {
+      bias = step.op == Scalar::sub ? ops::map(Scalar::neg, {constant}) : constant;
+    }
+  }
+  const Value weights = scale ? scaled_weights(contraction, operands[1], scale) : operands[1];
+  if (bias) bias = ops::broadcast(bias, {contraction.outputs.front().dim(-1)});
+  return graph.add(contraction.op, {operands[0], weights, bias, {}}).front();
+}
+
+}  // namespace
+
+/// A window pads as it reads. An average then counts that padding; a maximum would ignore it.
+Match fold_padding(const Node& node, const Uses& /*uses*/) {
+  const auto* conv = node.as<ops::Conv>();
+  const auto* pool = node.as<ops::Pool>();
+  const bool has_own_zero_point = conv && input_of(node.outputs.front(), 3);
+  if (!(conv && !has_own_zero_point) && !(pool && pool->kind == ops::Pooling::average)) return {};
+  const ops::Pad* pad = zero_padding_of(node.inputs.front());
+  if (!pad) return {};
+  if (conv) return without_pad(node, *conv, *pad);
+
+  ops::Pool average = *pool;
+  average.counted_padding.resize(average.window.size());
+  for (size_t axis = 0; axis < average.window.size(); ++axis) {
+    average.counted_padding[axis].first += pad->before[axis + 1];
+    average.counted_padding[axis].second += pad->after[axis + 1];
+  }
+  return without_pad(node, average, *pad);
+}
+
+/// Batch norm, a separate bias and other constant arithmetic on each output channel of a float
+/// contraction go into its weights and bias.
+Match fold_scale_and_shift(const Node& node, const Uses& uses) {
+  constexpr size_t max_steps = 8;
+  const Value result = node.outputs.front();
+  if (!node.as<ops::Map>() || result.dtype() != DType::float32) return {};
+  std::vector<AffineStep> steps;
+  Values step_results;
+  Value product = result;
+  while (!is_contraction(*product.producer())) {
+    if (is_plain_view(*product.producer())) {
+      product = input_of(product);
+    } else if (const auto step = affine_step(product); step && steps.size() < max_steps) {
+      steps.insert(steps.begin(), *step);
+      step_results.insert(step_results.begin(), product);
+      product = step->x;
+    } else {
+      return {};
+    }
+    if (!product.producer() || !uses.sole_reader(product)) return {};
+  }
+  const Node* contraction = product.producer();
+  if (!has_constant_float_weights(*contraction)) return {};
+
+  Values operands{input_of(product, 0), input_of(product, 1), input_of(product, 2)};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!is_per_channel(steps[i], step_results[i], product)) return {};
+    steps[i].operand = operands.size();
+    operands.push_back(steps[i].constant.value);
+  }
+  return Replacement{operands, [=](const Values& in) {
+                       return ops::view(contract_with(*contraction, steps, in), result.type());
+                     }};
+}
+
+}  // namespace falconet::passes

@@ -1,0 +1,321 @@
+// A float operator between a dequantisation and a quantisation is that operator on 8-bit values.
+// This is how ONNX's QDQ models spell every quantised operator.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/contraction.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/held_weights.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/quantise.hpp"
+#include "ops/reduction.hpp"
+#include "ops/resize.hpp"
+#include "passes/match.hpp"
+#include "passes/order.hpp"
+#include "passes/rules.hpp"
+
+namespace falconet::passes {
+namespace {
+
+using ops::Scalar;
+
+constexpr size_t max_steps = 8;
+
+/// Whether `value` is `ops::quantise` of its input, to 8 bits with one scale.
+bool is_quantisation(Value value) {
+  const auto* map = made_by<ops::Map>(value);
+  const Type& type = value.type();
+  if (!map || !type.is_quantised() || type.is_per_axis() || !is_8_bit(type.dtype)) return false;
+  const ops::Expression& steps = map->expression;
+  const auto operand = [&](const ops::Instruction& step, int i) { return steps[step.operands[i]]; };
+  const auto is = [](const ops::Instruction& step, double number) {
+    return step.op == Scalar::literal &&
+           (is_float(step.dtype) ? step.real : step.integer) == number;
+  };
+  if (steps.back().op != Scalar::quantise || input_of(value, 1)) return false;
+  const ops::Instruction units = operand(steps.back(), 0);
+  return units.op == Scalar::div && operand(units, 0).op == Scalar::input &&
+         is(operand(units, 1), type.scale()) && is(operand(steps.back(), 1), 1) &&
+         is(operand(steps.back(), 2), type.zero_point()) && input_of(value).shape() == type.shape;
+}
+
+/// The bounds of a Map that only clamps its input.
+std::optional<std::pair<double, double>> bounds_of(Value value) {
+  const auto* map = made_by<ops::Map>(value);
+  if (!map || !input_of(value) || input_of(value).type() != value.type()) return {};
+  std::pair bounds{-HUGE_VAL, HUGE_VAL};
+  const ops::Instruction* step = &map->expression.back();
+  for (const Scalar op : {Scalar::min, Scalar::max}) {
+    if (step->op != op) continue;
+    const ops::Instruction& bound = map->expression[step->operands[1]];
+    if (bound.op != Scalar::literal || std::isnan(bound.real)) return {};
+    (op == Scalar::min ? bounds.second : bounds.first) = bound.real;
+    step = &map->expression[step->operands[0]];
+  }
+  if (step->op != Scalar::input || step->operands[0] != 0) return {};
+  return bounds;
+}
+
+/// Whether each element of `value` is one of its input's or 0, so that it may as well be an
+/// integer.
+bool only_picks(Value value) {
+  const Node* node = value.producer();
+  if (!node) return false;
+  if (const auto* resize = node->as<ops::Resize>()) {
+    return std::ranges::all_of(resize->axes, [](const auto& axis) { return axis.weights.empty(); });
+  }
+  if (const auto* pool = node->as<ops::Pool>()) return pool->kind == ops::Pooling::max;
+  if (node->as<ops::Pad>()) {
+    const Value fill = input_of(value, 1);
+    return !fill || (fill.is_constant() && fill.real() == 0);
+  }
+  return is_plain_view(*node) || node->as<ops::Transpose>() || node->as<ops::Slice>();
+}
+
+/// Does to quantised x what gave each of the float `steps`, which come last first.
+Value repeat(const Values& steps, Value x) {
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    const Node& node = *step->producer();
+    if (node.op->is_view()) {
+      x = ops::reshape(x, step->shape());
+    } else if (const auto bounds = bounds_of(*step)) {
+      x = ops::clamp(x, bounds->first, bounds->second);
+    } else if (const auto* pad = node.as<ops::Pad>()) {
+      x = ops::pad(x, pad->before, pad->after, pad->mode);
+    } else {
+      x = x.graph().add(node.op, {x}).front();
+    }
+  }
+  return x;
+}
+
+/// The 8-bit value of which a float one is the dequantised and rearranged form.
+struct Integers {
+  Value source;
+  Element element;
+  Values steps;
+  /// Where the steps leave the quantised axis, if there is one.
+  int axis = 0;
+
+  Value build(Value stand_in) const {
+    return repeat(steps, ops::marked(stand_in, element.quantisation));
+  }
+
+  /// False if a step mixes the quantised axis with others.
+  bool follow_axis() {
+    axis = element.quantisation->axis;
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      if (const auto* transpose = made_by<ops::Transpose>(*step)) {
+        axis = inverse(transpose->order)[axis];
+        continue;
+      }
+      const Shape& from = input_of(*step).shape();
+      Shape scales(from.size(), 1);
+      scales[axis] = from[axis];
+      if (!step->producer()->op->is_view()) return false;
+      const auto shape = regroup(scales, from, step->shape());
+      if (!shape || std::ranges::count(*shape, from[axis]) == 0) return false;
+      axis = static_cast<int>(std::ranges::find(*shape, from[axis]) - shape->begin());
+    }
+    return true;
+  }
+};
+
+std::optional<Integers> integers_of(Value value) {
+  Integers found;
+  for (; only_picks(value) && found.steps.size() < max_steps; value = input_of(value)) {
+    found.steps.push_back(value);
+  }
+  found.source = input_of(value);
+  if (made_by<ops::HeldWeights>(value)) {
+    found.element = found.source.type();
+    if (found.element.is_per_axis() && !found.follow_axis()) return {};
+    return found;
+  }
+  const Operation operation = operation_of(value);
+  const auto& [x, scale, zero_point] = operation.operands;
+  if (operation.op != Scalar::dequantise || !x.value || !is_8_bit(x.value.dtype()) ||
+      x.value.shape() != value.shape() || x.value.type().is_per_axis() ||
+      !x.value.type().is_quantised() || !scale.is(x.value.type().scale()) ||
+      !zero_point.is(x.value.type().zero_point())) {
+    return {};
+  }
+  found.element = x.value.type();
+  return found;
+}
+
+/// The same, where there is one scale.
+std::optional<Integers> activations_of(Value value) {
+  auto found = integers_of(value);
+  return found && !found->element.is_per_axis() ? found : std::nullopt;
+}
+
+Value converted(Value x, const Element& target) {
+  return x.type().element() == target ? x : ops::quantise(x, target);
+}
+
+/// The sum of some biases in the units of the integer sum, unless that would change the result.
+std::optional<std::vector<int64_t>> integer_bias(const Values& biases, int64_t channels,
+                                                 const Element& x, const Element& weights,
+                                                 const Element& target) {
+  std::vector<double> total(channels);
+  for (const Value& bias : biases) {
+    if (!bias.is_constant()) return {};
+    const std::vector<double> numbers = bias.reals();
+    for (int64_t i = 0; i < channels; ++i) total[i] += numbers[i % bias.size()];
+  }
+  std::vector<int64_t> integers;
+  for (int64_t i = 0; i < channels; ++i) {
+    const double unit = double{x.scale()} * weights.scale(i);
+    const double units = std::nearbyint(total[i] / unit);
+    const bool is_close = std::abs(units * unit - total[i]) < target.scale() / 16;
+    if (!(is_close && std::abs(units) < 0x1p30)) return {};
+    integers.push_back(static_cast<int64_t>(units));
+  }
+  return integers;
+}
+
+template <class T>
+SharedOp with_output(const Node& node, const Element& target) {
+  auto op = std::make_shared<T>(*node.as<T>());
+  op->output = target;
+  return op;
+}
+
+/// `value` is a contraction, or one plus a constant for each channel.
+Match integer_contraction(Value value, const Element& target, const Uses& uses) {
+  Value product = value;
+  Values biases;
+  if (const Operation sum = operation_of(value); sum.op == Scalar::add) {
+    const Value first = sum.operands[0].value;
+    const auto [x, bias] = sum.both_ways()[first && first.is_constant() ? 1 : 0];
+    if (!x.value || !bias.value || x.value.size() != value.size()) return {};
+    product = behind_views(x.value);
+    const auto shape = regroup(bias.value.shape(), value.shape(), product.shape());
+    if (!shape || shape->empty() || shape->back() != bias.value.size()) return {};
+    biases.push_back(bias.value);
+  }
+  if (!product.producer() || !is_contraction(*product.producer()) || !uses.sole_reader(product)) {
+    return {};
+  }
+  const Node& node = *product.producer();
+  if (const Value bias = input_of(product, 2)) biases.push_back(bias);
+  const auto x = activations_of(node.inputs[0]);
+  const auto weights = integers_of(node.inputs[1]);
+  const auto* matmul = node.as<ops::MatMul>();
+  const int channel_axis = matmul ? node.inputs[1].rank() - (matmul->transpose_b ? 2 : 1) : 0;
+  if (!x || !weights || (weights->element.is_per_axis() && weights->axis != channel_axis))
+    return {};
+  const auto bias = integer_bias(biases, product.dim(-1), x->element, weights->element, target);
+  if (!bias) return {};
+
+  const SharedOp op = matmul                 ? with_output<ops::MatMul>(node, target)
+                      : node.as<ops::Conv>() ? with_output<ops::Conv>(node, target)
+                                             : with_output<ops::ConvTranspose>(node, target);
+  return Replacement{{x->source, weights->source}, [=](const Values& in) {
+                       Graph& graph = in[0].graph();
+                       Values inputs{x->build(in[0]), weights->build(in[1]), {}, {}};
+                       if (!biases.empty()) {
+                         inputs[2] = graph.integers(*bias, {DType::int32, {product.dim(-1)}});
+                       }
+                       return ops::reshape(graph.add(op, inputs).front(), value.shape());
+                     }};
+}
+
+Match integer_concat(const Node& node, const Element& target) {
+  std::vector<Integers> parts;
+  Values operands;
+  for (const Value& input : node.inputs) {
+    const auto part = activations_of(input);
+    if (!part) return {};
+    parts.push_back(*part);
+    operands.push_back(part->source);
+  }
+  return Replacement{operands, [=, op = node.op](Values in) {
+                       for (size_t i = 0; i < in.size(); ++i) {
+                         in[i] = converted(parts[i].build(in[i]), target);
+                       }
+                       return in[0].graph().add(op, in).front();
+                     }};
+}
+
+/// What the node does to quantised x and its second input, or null if it has no such form.
+std::function<Value(Value, Value)> integer_form(const Node& node, const Element& x,
+                                                const Element& target) {
+  if (const auto* pool = node.as<ops::Pool>()) {
+    ops::Pool op = *pool;
+    op.output = target;
+    return [op](Value input, Value) { return ops::pool(input, op); };
+  }
+  if (const auto* op = node.as<ops::Reduce>(); op && op->kind != ops::Reduction::product) {
+    return [=](Value input, Value) {
+      return ops::reduce(op->kind, input, {op->axes.begin(), op->axes.end()}, true, target);
+    };
+  }
+  if (const auto* op = node.as<ops::Softmax>()) {
+    return [=](Value input, Value) { return ops::softmax(input, op->axis, op->beta, target); };
+  }
+  if (node.as<ops::Gather>()) {
+    return [target, op = node.op](Value input, Value indices) {
+      return converted(input.graph().add(op, {input, indices}).front(), target);
+    };
+  }
+  if (node.as<ops::Resize>() && x == target) {
+    return [op = node.op](Value input, Value) { return input.graph().add(op, {input}).front(); };
+  }
+  return nullptr;
+}
+
+/// The float `value` as `target`, computed from 8-bit values.
+Match on_integers(Value value, const Element& target, const Uses& uses) {
+  if (const auto x = activations_of(value)) {
+    return Replacement{{x->source},
+                       [=](const Values& in) { return converted(x->build(in[0]), target); }};
+  }
+  if (!value.producer() || !uses.sole_reader(value)) return {};
+  if (Match match = integer_contraction(value, target, uses)) return match;
+  const Node& node = *value.producer();
+  if (node.as<ops::Concat>()) return integer_concat(node, target);
+  const auto x = node.inputs.empty() ? std::nullopt : activations_of(node.inputs.front());
+  const auto form = x ? integer_form(node, x->element, target) : nullptr;
+  if (!form) return {};
+  return Replacement{{x->source, input_of(value, 1)},
+                     [=](const Values& in) { return form(x->build(in[0]), in[1]); }};
+}
+
+}  // namespace
+
+Match fold_quantisation(const Node& node, const Uses& uses) {
+  const Value result = node.outputs.front();
+  if (!is_quantisation(result)) return {};
+  const Element target = result.type();
+  Value value = node.inputs.front();
+  // A bare conversion between two scales is as short as it gets.
+  if (const auto x = activations_of(value); x && x->steps.empty() && x->element != target)
+    return {};
+
+  // Quantising keeps the order of numbers, so it may come before picking and clamping.
+  Values steps;
+  while ((only_picks(value) || bounds_of(value)) && uses.sole_reader(value) &&
+         steps.size() < max_steps) {
+    steps.push_back(value);
+    value = input_of(value);
+  }
+  Match match = on_integers(value, target, uses);
+  if (!match) return {};
+  match->build = [steps, build = std::move(match->build)](const Values& in) {
+    return repeat(steps, build(in));
+  };
+  return match;
+}
+
+/// Weights that no integer operator has taken become a float constant.
+Match release_weights(const Node& node, const Uses& /*uses*/) {
+  if (!node.as<ops::HeldWeights>()) return {};
+  return Replacement{node.inputs, [](const Values& in) { return ops::dequantise(in[0]); }};
+}
+
+}  // namespace falconet::passes

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/uses.hpp"
+
+namespace falconet::passes {
+
+/// Puts off each Transpose until a node needs the elements in that order. Most then meet their
+/// inverse and vanish, such as those around each Conv of a channels-first model. Null if the graph
+/// has no Transpose.
+std::unique_ptr<Graph> choose_layouts(const Graph& graph, const Uses& uses);
+
+}  // namespace falconet::passes

@@ -1,0 +1,77 @@
+#include "passes/match.hpp"
+
+#include "ops/contraction.hpp"
+#include "ops/elementwise.hpp"
+
+namespace falconet::passes {
+
+using ops::Scalar;
+
+Value input_of(Value value, size_t index) {
+  const Node* node = value.producer();
+  return node && index < node->inputs.size() ? node->inputs[index] : Value();
+}
+
+Operation operation_of(Value value) {
+  const auto* map = made_by<ops::Map>(value);
+  if (!map) return {};
+  const ops::Instruction& last = map->expression.back();
+  if (last.op == Scalar::input || last.op == Scalar::literal) return {};
+  Operation operation{last.op, {}};
+  for (int i = 0; i < ops::operand_count(last.op); ++i) {
+    const ops::Instruction& leaf = map->expression[last.operands[i]];
+    if (leaf.op == Scalar::input) {
+      operation.operands[i].value = input_of(value, leaf.operands[0]);
+    } else if (leaf.op == Scalar::literal) {
+      operation.operands[i].number =
+          is_float(leaf.dtype) ? leaf.real : static_cast<double>(leaf.integer);
+    } else {
+      return {};
+    }
+  }
+  return operation;
+}
+
+bool is_contraction(const Node& node) {
+  return node.as<ops::Conv>() || node.as<ops::MatMul>() || node.as<ops::ConvTranspose>();
+}
+
+bool is_plain_view(const Node& node) {
+  return node.op->is_view() && node.inputs.front().dtype() == node.outputs.front().dtype();
+}
+
+Value behind_views(Value value) {
+  while (value && value.producer() && is_plain_view(*value.producer())) value = input_of(value);
+  return value;
+}
+
+std::optional<Shape> regroup(const Shape& operand, const Shape& from, const Shape& to) {
+  if (from == to) return with_rank(operand, to.size());
+  if (element_count(from) == 0) return {};
+  const Shape aligned = with_rank(operand, from.size());
+  Shape result(to.size(), 1);
+  // Each axis of `to` has to lie within a run of axes along which the operand repeats, or doesn't.
+  size_t next = 0;
+  int64_t left = 1;
+  bool repeats = false;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    while (left % to[axis] != 0) {
+      const int64_t extent = from[next];
+      const bool repeats_here = aligned[next++] == 1;
+      if (extent == 1) continue;
+      if (left > 1 && repeats != repeats_here) return {};
+      repeats = repeats_here;
+      left *= extent;
+    }
+    left /= to[axis];
+    if (!repeats) result[axis] = to[axis];
+  }
+  return result;
+}
+
+Shape with_rank(Shape shape, size_t rank) {
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  return shape;
+}
+
+}  // namespace falconet::passes

@@ -1,0 +1,41 @@
+#pragma once
+
+// The arithmetic of axis orders.
+
+#include <vector>
+
+#include "base/sizes.hpp"
+
+namespace falconet::passes {
+
+/// As in Transpose: axis i of the result is axis `order[i]` of the input.
+using Order = std::vector<int>;
+
+Order identity_order(size_t rank);
+bool is_identity(const Order& order);
+Order inverse(const Order& order);
+
+/// The items as a Transpose would arrange them. Of two orders, it is `items` and then `order`.
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
+  std::vector<T> result;
+  result.reserve(order.size());
+  for (const int axis : order) result.push_back(items[axis]);
+  return result;
+}
+
+/// False where the Transpose is a mere Reshape, since it moves only axes of extent 1.
+bool moves_data(const Shape& shape, const Order& order);
+
+/// Transpose by `before`, reshape to `shape`, and transpose by `after`.
+struct ReshapeFirst {
+  Order before;
+  Shape shape;
+  Order after;
+};
+
+/// The same as transposing `stored`, which isn't empty, by `order` and reshaping that to `target`.
+/// `before` moves data only where `target` merges axes that aren't neighbours in `stored`.
+ReshapeFirst reshape_first(const Shape& stored, const Order& order, const Shape& target);
+
+}  // namespace falconet::passes

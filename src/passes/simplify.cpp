@@ -1,0 +1,62 @@
+// Small rules that remove work outright.
+
+#include <algorithm>
+
+#include "ops/copy.hpp"
+#include "ops/elementwise.hpp"
+#include "passes/match.hpp"
+#include "passes/rules.hpp"
+
+namespace falconet::passes {
+namespace {
+
+using ops::Scalar;
+
+struct Identity {
+  Scalar op;
+  double literal;
+  bool commutes;
+};
+
+constexpr Identity identities[] = {
+    {Scalar::mul, 1, true}, {Scalar::div, 1, false}, {Scalar::pow, 1, false},
+    {Scalar::add, 0, true}, {Scalar::sub, 0, false},
+};
+
+/// Adding 0 turns -0 into 0, which a division could tell apart, but a sum of products can't.
+bool ignores_sign_of_zero(Value value, const Uses& uses) {
+  return !is_float(value.dtype()) ||
+         std::ranges::all_of(uses.readers(value),
+                             [&](const Node* reader) { return is_contraction(*reader); });
+}
+
+}  // namespace
+
+/// x * 1, x + 0 and their like, which exporters write for options that were left at the default.
+Match drop_identity(const Node& node, const Uses& uses) {
+  const Value result = node.outputs.front();
+  const Operation operation = operation_of(result);
+  const auto* identity = std::ranges::find(identities, operation.op, &Identity::op);
+  if (identity == std::end(identities)) return {};
+  auto [x, literal] = operation.both_ways()[0];
+  if (identity->commutes && x.is_literal()) std::swap(x, literal);
+  if (!x.value || !literal.is(identity->literal) || x.value.size() != result.size()) return {};
+  if (identity->literal == 0 && !ignores_sign_of_zero(result, uses)) return {};
+  return Replacement{{x.value},
+                     [result](const Values& in) { return ops::view(in[0], result.type()); }};
+}
+
+/// A square or cube by multiplication is many times faster than `pow`.
+Match expand_small_power(const Node& node, const Uses& /*uses*/) {
+  const Value result = node.outputs.front();
+  const Operation power = operation_of(result);
+  if (power.op != Scalar::pow || result.dtype() != DType::float32) return {};
+  const auto [x, exponent] = power.both_ways()[0];
+  if (!x.value || x.value.type() != result.type() || !(exponent.is(2) || exponent.is(3))) return {};
+  return Replacement{{x.value}, [is_cube = exponent.is(3)](const Values& in) {
+                       const Value square = ops::map(Scalar::mul, {in[0], in[0]});
+                       return is_cube ? ops::map(Scalar::mul, {square, in[0]}) : square;
+                     }};
+}
+
+}  // namespace falconet::passes
