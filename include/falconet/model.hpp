@@ -49,6 +49,11 @@ class FALCONET_API Model {
   /// The signatures that a TFLite file offers.
   const std::vector<std::string>& signatures() const;
 
+  /// The contents of the files that the model was read from, for sending it elsewhere: its own
+  /// under the name "", and external data under the relative paths that the model gives. They last
+  /// as long as the model. One from a Builder has none.
+  std::map<std::string, std::span<const std::byte>> files() const;
+
   /// `shapes` has one shape for each input; without them, multiply-adds are counted for the
   /// declared shapes with 1 for each open dimension.
   ModelSummary summary(std::span<const Shape> shapes = {}) const;

@@ -1,10 +1,10 @@
 """A network and its weights."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from falconet import _core
 from falconet._error import Error
@@ -26,7 +26,10 @@ def _infos(described: list[Any]) -> list[TensorInfo]:
 
 
 class Model:
-    """A network and its weights. It never changes, and any number of sessions may share it."""
+    """A network and its weights. It never changes, and any number of sessions may share it.
+
+    A pickled model carries its weights, external data included, and needs none of its files.
+    """
 
     def __init__(self, source: ModelSource, *, signature: str | None = None) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
@@ -34,16 +37,15 @@ class Model:
         `signature` chooses among those of a TFLite file; the default is its first subgraph.
         """
         if isinstance(source, bytes | bytearray | memoryview):
-            self._core = _core.Model.from_bytes(bytes(source), signature or "")
-            self._remake: Callable[[], Model] = partial(Model, bytes(source), signature=signature)
+            self._core = _core.Model.from_bytes(np.frombuffer(source, np.uint8), signature or "")
         elif isinstance(source, str | os.PathLike):
             self._core = _core.Model.from_path(os.fsencode(source), signature or "")
-            self._remake = partial(Model, Path(source).absolute(), signature=signature)
         else:
             raise Error(
                 f"a model is a path or bytes, not {type(source).__name__}; "
                 "for an onnx.ModelProto, pass its SerializeToString()"
             )
+        self._signature = signature
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -60,5 +62,30 @@ class Model:
         """The signatures that a TFLite file offers."""
         return self._core.signatures()
 
+    def _content(self) -> memoryview:
+        """The bytes of the model's own file."""
+        return self._core.files()[b""].data
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._remake, ()
+        files = {os.fsdecode(name): data.tobytes() for name, data in self._core.files().items()}
+        return _from_files, (files.pop(""), files, self._signature)
+
+
+def _from_files(content: bytes, external: dict[str, bytes], signature: str | None) -> Model:
+    """Unpickles a model. External data is found only by path, so it passes through a folder."""
+    if not external:
+        return Model(content, signature=signature)
+    import tempfile  # noqa: PLC0415 - it would lengthen every start-up
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary).resolve()
+        for name, data in external.items():
+            path = (folder / name).resolve()
+            if not path.is_relative_to(folder):
+                raise Error(f"external data that is named {name!r} can't move with its model", "io")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        with tempfile.NamedTemporaryFile(dir=folder) as file:
+            file.write(content)
+            file.flush()
+            return Model(file.name, signature=signature)

@@ -106,6 +106,11 @@ nb::object to_array(Tensor tensor) {
   return wrap(tensor, tensor.data(), tensor.dtype(), tensor.shape(), nullptr, NPY_ARRAY_WRITEABLE);
 }
 
+nb::object to_array(std::span<const std::byte> bytes, nb::object owner) {
+  auto* data = const_cast<std::byte*>(bytes.data());
+  return wrap(std::move(owner), data, DType::uint8, {std::ssize(bytes)}, nullptr, 0);
+}
+
 nb::object from_dlpack(nb::handle object) {
   if (nb::ndarray<nb::device::cpu> writable; nb::try_cast(object, writable, false)) {
     return wrap_dlpack(writable, NPY_ARRAY_WRITEABLE);

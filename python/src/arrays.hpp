@@ -26,6 +26,9 @@ Tensor view_of(nb::handle array, DType dtype);
 /// An array that shares the tensor's elements and keeps them alive.
 nb::object to_array(Tensor tensor);
 
+/// A read-only array of uint8 over memory that `owner` keeps alive.
+nb::object to_array(std::span<const std::byte> bytes, nb::object owner);
+
 /// An array over a DLPack object's memory. Unlike numpy.from_dlpack, it takes bfloat16.
 nb::object from_dlpack(nb::handle object);
 

@@ -16,20 +16,10 @@ void bind_session(nb::module_& module);
 /// Text that came from a model's file, and so may not be UTF-8.
 nb::str to_str(std::string_view text);
 
-/// Spans a call into the library: releases the GIL, and makes `os.fork` wait, so that a child never
-/// inherits a lock or a half-written state from a thread that it doesn't have.
-class LibraryCall {
- public:
-  LibraryCall();
-  LibraryCall(const LibraryCall&) = delete;
-  LibraryCall& operator=(const LibraryCall&) = delete;
-  ~LibraryCall();
-
-  /// Installs the hooks around `os.fork`.
-  static void watch_forks();
-
- private:
-  nb::gil_scoped_release released_;
-};
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
 
 }  // namespace falconet::python

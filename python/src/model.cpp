@@ -23,14 +23,22 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
 
 Model from_path(const nb::bytes& path, const std::string& signature) {
   const std::string name(path.c_str(), path.size());
-  const LibraryCall call;
-  return Model(name, {.signature = signature});
+  return without_gil([&] { return Model(name, {.signature = signature}); });
 }
 
-Model from_bytes(const nb::bytes& bytes, const std::string& signature) {
-  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  const LibraryCall call;
-  return Model::from_bytes(contents, {.signature = signature});
+/// `array` is dense, and holds uint8.
+Model from_bytes(nb::handle array, const std::string& signature) {
+  const Tensor contents = view_of(array, DType::uint8);
+  const std::span bytes = std::as_bytes(contents.values<std::uint8_t>());
+  return without_gil([&] { return Model::from_bytes(bytes, {.signature = signature}); });
+}
+
+nb::dict files(nb::handle model) {
+  nb::dict arrays;
+  for (const auto& [name, bytes] : nb::cast<const Model&>(model).files()) {
+    arrays[nb::bytes(name.data(), name.size())] = to_array(bytes, nb::borrow(model));
+  }
+  return arrays;
 }
 
 nb::list signatures(const Model& model) {
@@ -51,6 +59,7 @@ void bind_model(nb::module_& module) {
            [](const Model& model, const std::string& name) { return model.input_index(name); })
       .def("output_index",
            [](const Model& model, const std::string& name) { return model.output_index(name); })
+      .def("files", files)
       .def("signatures", signatures);
 }
 

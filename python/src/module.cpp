@@ -31,7 +31,6 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   import_numpy();
-  LibraryCall::watch_forks();
   module.attr("version") = to_str(version());
   module.def("from_dlpack", from_dlpack);
   bind_model(module);

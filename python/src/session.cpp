@@ -4,8 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
 #include "arrays.hpp"
 #include "bindings.hpp"
 
@@ -88,12 +86,6 @@ struct BoundSession {
   Ports outputs;
 };
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto a_begin = reinterpret_cast<std::uintptr_t>(a.data());
-  const auto b_begin = reinterpret_cast<std::uintptr_t>(b.data());
-  return a_begin < b_begin + b.byte_size() && b_begin < a_begin + a.byte_size();
-}
-
 nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
   Objects arrays = self.inputs.arrange(inputs);
   std::vector<Tensor> sources = self.inputs.views(arrays, false);
@@ -103,32 +95,19 @@ nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
   if (!out.is_none()) {
     dense = given = self.outputs.arrange(out);
     targets = self.outputs.views(dense, true);
-    for (Tensor& source : sources) {
-      const auto overwrites = [&](const Tensor& target) { return overlap(source, target); };
-      if (std::ranges::any_of(targets, overwrites)) source = source.clone();
-    }
   }
-  {
-    const LibraryCall call;
-    self.session.run(sources, targets);
-  }
+  without_gil([&] { self.session.run(sources, targets); });
   return self.outputs.results(std::move(targets), given, dense);
 }
 
-template <class Work>
-auto in_library(const Work& work) {
-  const LibraryCall call;
-  return work();
-}
-
 nb::dict prepare(BoundSession& self, const std::vector<Shape>& shapes) {
-  return self.outputs.results(in_library([&] { return self.session.prepare(shapes); }));
+  return self.outputs.results(without_gil([&] { return self.session.prepare(shapes); }));
 }
 
 nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   Objects arrays = self.inputs.arrange(inputs);
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
-  return self.outputs.results(in_library([&] { return self.session.prepare_for(sources); }));
+  return self.outputs.results(without_gil([&] { return self.session.prepare_for(sources); }));
 }
 
 void log(std::string_view message) {
@@ -143,7 +122,7 @@ void log(std::string_view message) {
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
             int threads, const std::map<std::string, std::string>& state, nb::object inputs,
             nb::object outputs) {
-  Session session = in_library([&] {
+  Session session = without_gil([&] {
     return Session(
         model,
         {.backend = backend, .fallback = fallback, .threads = threads, .state = state, .log = log});
@@ -161,7 +140,7 @@ void bind_session(nb::module_& module) {
       .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)
-      .def("reset", [](BoundSession& self) { in_library([&] { self.session.reset(); }); })
+      .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
       .def("threads", [](const BoundSession& self) { return self.session.threads(); });
 }
 

@@ -109,6 +109,8 @@ struct Source {
   /// May be null. It has no inputs or outputs, and sets states before the first run.
   SharedRegion initialiser;
   std::vector<std::string> signatures;
+  /// See Model::files. An importer adds only external data.
+  std::map<std::string, Bytes> files;
   /// How often each kind of operator occurs in the file, and the elements in its weights.
   std::map<std::string, int64_t> operator_counts;
   int64_t parameters = 0;

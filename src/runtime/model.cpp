@@ -20,11 +20,18 @@ size_t index_of(std::string_view name, const std::vector<Port>& ports, std::stri
        role, names.empty() ? "none" : names);
 }
 
+Model import_file(const Bytes& file, const std::filesystem::path& folder,
+                  const ModelOptions& options) {
+  Source source = import_model(file, folder, options);
+  source.files[""] = file;
+  return make_model(std::move(source));
+}
+
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
   const Bytes file = Bytes::read_file(path);
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   try {
-    return make_model(import_model(file, folder, options));
+    return import_file(file, folder, options);
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}", path.string(), error.what());
   }
@@ -47,14 +54,19 @@ Model::Model(const std::filesystem::path& path, const ModelOptions& options)
     : Model(with_memory_errors([&] { return read_model(path, options); })) {}
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
-  return with_memory_errors([&] {
-    return make_model(import_model(Bytes::copy_of(bytes.data(), bytes.size()), {}, options));
-  });
+  return with_memory_errors(
+      [&] { return import_file(Bytes::copy_of(bytes.data(), bytes.size()), {}, options); });
 }
 
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return impl_->outputs; }
 const std::vector<std::string>& Model::signatures() const { return impl_->source.signatures; }
+
+std::map<std::string, std::span<const std::byte>> Model::files() const {
+  std::map<std::string, std::span<const std::byte>> contents;
+  for (const auto& [name, bytes] : impl_->source.files) contents[name] = bytes.span();
+  return contents;
+}
 
 size_t Model::input_index(std::string_view name) const {
   return index_of(name, impl_->source.inputs, "input");

@@ -70,6 +70,7 @@ Source import_onnx(const Bytes& file, const std::filesystem::path& folder) {
   source.operator_counts = onnx::survey(model);
   if (model.refusal) throw Error(*model.refusal);
   source.parameters = model.parameters;
+  source.files = model.external_files;
   require(!model.graph.outputs.empty(), "the model has no outputs");
   for (const auto& input : model.graph.inputs) source.inputs.push_back(onnx::port_of(input, true));
   for (const auto& output : model.graph.outputs)

@@ -70,6 +70,7 @@ class Reader {
       if (field.number() == 25) add_function(field.bytes());
     }
     require(has_graph, "the ONNX file holds no graph; it may be cut short");
+    model_.external_files = tensors_.locations();
     return std::move(model_);
   }
 

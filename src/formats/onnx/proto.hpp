@@ -60,6 +60,7 @@ struct ModelProto {
   /// By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, FunctionProto>
       functions;
+  std::map<std::string, Bytes> external_files;
   /// The elements of all tensors in the file.
   int64_t parameters = 0;
   /// Set if a tensor has a type that isn't supported, and was left empty. It is kept for later,

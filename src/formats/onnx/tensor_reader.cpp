@@ -157,7 +157,7 @@ const Bytes& TensorReader::external_file(std::string_view location) {
           "itself beside the model",
           location);
   if (!external_files_.contains(path)) external_files_[path] = Bytes::read_file(path);
-  return external_files_[path];
+  return locations_[portable.c_str()] = external_files_[path];
 }
 
 Bytes TensorReader::external_contents(const Header& header, size_t size) {

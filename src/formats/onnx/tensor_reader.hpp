@@ -22,6 +22,9 @@ class TensorReader {
   NamedLiteral dense(std::string_view message);
   NamedLiteral sparse(std::string_view message);
 
+  /// The external files that were read, under the relative paths that the model gives.
+  const std::map<std::string, Bytes>& locations() const { return locations_; }
+
  private:
   struct Header;
 
@@ -32,6 +35,7 @@ class TensorReader {
   Bytes file_;
   std::filesystem::path folder_;
   std::map<std::filesystem::path, Bytes> external_files_;
+  std::map<std::string, Bytes> locations_;
 };
 
 }  // namespace falconet::onnx
