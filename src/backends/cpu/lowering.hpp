@@ -1,0 +1,66 @@
+#pragma once
+
+// How nodes become steps. Each op has a `refuse_` and a `lower_` function, in the file of its
+// family, and a line in the table in cpu.cpp.
+
+#include <unordered_set>
+
+#include "backends/backend.hpp"
+#include "backends/cpu/target.hpp"
+
+namespace falconet::cpu {
+
+/// Why a node can't run here, or nothing if it can.
+using Refusal = std::optional<std::string>;
+
+/// The state of compiling one partition.
+class Lowering {
+ public:
+  Lowering(std::span<const Node* const> partition, const CompileContext& context, Target target);
+
+  const CompileContext& context;
+  const Target target;
+
+  /// Appends the steps of a node. It may be one that a lowering has just added to the graph.
+  void lower(const Node& node);
+
+  /// Appends a step that reads all of the node's inputs and writes its outputs, for the caller to
+  /// adjust. The target's name is added to `name`.
+  Step& add_step(const Node& node, std::string_view name, std::unique_ptr<const Kernel> kernel,
+                 int64_t tasks = 1, size_t scratch_size = 0);
+
+  /// Into how many tasks to split `units` independent pieces that take `nanoseconds` in all on one
+  /// core. The count follows the work: a small step stays on the calling thread.
+  int64_t task_count(double nanoseconds, int64_t units) const;
+
+  /// The one reader of `value` if it is in this partition and no step has absorbed it, or null.
+  const Node* absorbable_reader(Value value) const;
+
+  /// Notes that the step being made does this later node's work too. The step then runs in that
+  /// node's turn, when its other inputs are ready.
+  void absorb(const Node& node);
+
+  /// Lowers the whole partition.
+  std::vector<Step> run();
+
+ private:
+  std::span<const Node* const> partition_;
+  std::unordered_set<const Node*> pending_;
+  const Node* last_absorbed_ = nullptr;
+  std::vector<Step> steps_;
+};
+
+/// The units [begin, end) that fall to one of `tasks` equal tasks.
+struct Span {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+inline Span share_of(int64_t units, int64_t task, int64_t tasks) {
+  if (tasks == 1) return {0, units};
+  return {units * task / tasks, units * (task + 1) / tasks};
+}
+
+}  // namespace falconet::cpu

@@ -1,0 +1,175 @@
+#include "backends/cpu/map.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace falconet::cpu {
+namespace {
+
+using ops::Scalar;
+
+constexpr int64_t block = VectorProgram::block;
+
+/// Whether to look results up: always where a vector form could round otherwise than `reference`.
+bool suits_table(const ops::Expression& expression, const std::vector<Type>& inputs,
+                 const Shape& shape) {
+  if (inputs.size() != 1 || !is_8_bit(inputs[0].dtype) || size_of(expression.back().dtype) != 1 ||
+      inputs[0].size() != element_count(shape)) {
+    return false;
+  }
+  int work = 0;
+  for (const ops::Instruction& instruction : expression) {
+    if (instruction.op == Scalar::input || instruction.op == Scalar::literal) continue;
+    if (!ops::is_exact(instruction.op)) return true;
+    ++work;
+  }
+  return work > 4;
+}
+
+std::vector<uint8_t> tabulate(const ops::Expression& expression) {
+  std::vector<uint8_t> all(256);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<uint8_t> table(all.size());
+  const ops::ScalarInterpreter interpreter(expression);
+  const Bytes scratch = Bytes::allocate(interpreter.scratch_size());
+  const auto* input = reinterpret_cast<const std::byte*>(all.data());
+  const int64_t step = 1;
+  interpreter.run(&input, &step, reinterpret_cast<std::byte*>(table.data()), 256, scratch.data());
+  return table;
+}
+
+class MapKernel final : public Kernel {
+ public:
+  MapKernel(MapRunner runner, const Type& result, int64_t tasks)
+      : runner_(std::move(runner)),
+        size_(result.size()),
+        element_size_(size_of(result.dtype)),
+        tasks_(tasks) {}
+
+  void run(const Buffers& buffers, int64_t task) const override {
+    // Whole cache lines, so that no two threads write to one.
+    const Span lines = share_of(ceil_div(size_, 64), task, tasks_);
+    const Span range{lines.begin * 64, std::min(lines.end * 64, size_)};
+    runner_.run(buffers.inputs, range, buffers.outputs[0] + range.begin * element_size_,
+                buffers.scratch);
+  }
+
+ private:
+  MapRunner runner_;
+  int64_t size_;
+  size_t element_size_;
+  int64_t tasks_;
+};
+
+}  // namespace
+
+MapRunner::MapRunner(const ops::Expression& expression, const std::vector<Type>& inputs,
+                     const Shape& shape, Isa isa)
+    : kernels_(kernels<MapKernels>(isa)), output_size_(size_of(expression.back().dtype)) {
+  // The scratch memory starts with a pointer and a step for each input.
+  arithmetic_at_ = round_up(std::ssize(inputs) * 16, 64);
+  for (const Type& type : inputs) {
+    Access& access = inputs_.emplace_back(Access{size_of(type.dtype)});
+    const Shape strides = broadcast_strides(type.shape, shape);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (shape[axis] == 1) continue;
+      if (!access.extents.empty() &&
+          strides[axis] == access.strides.back() * access.extents.back()) {
+        access.extents.back() *= shape[axis];
+      } else {
+        access.extents.push_back(shape[axis]);
+        access.strides.push_back(strides[axis]);
+      }
+    }
+    if (access.extents.empty()) access = {access.element_size, {1}, {0}};
+    if (access.extents.size() > 1) {
+      access.buffer_at = arithmetic_at_;
+      arithmetic_at_ += block * access.element_size + 64;
+    }
+  }
+  scratch_size_ = arithmetic_at_;
+  const auto length = static_cast<double>(expression.size());
+  if (suits_table(expression, inputs, shape)) {
+    table_ = tabulate(expression);
+    nanoseconds_ = 0.15;
+  } else if (vector_ = VectorProgram::compile(expression, isa); vector_) {
+    scratch_size_ += vector_->scratch_size();
+    nanoseconds_ = 0.05 + 0.025 * length;
+  } else {
+    scratch_size_ += scalar_.emplace(expression).scratch_size();
+    nanoseconds_ = length;
+  }
+}
+
+const std::byte* MapRunner::gather(const Access& access, const std::byte* input, Span range,
+                                   std::byte* buffer, int64_t& step) const {
+  const int64_t length = access.extents[0];
+  for (int64_t at = range.begin; at < range.end;) {
+    const int64_t column = at % length;
+    int64_t rest = at / length;
+    const int64_t rows_left = access.extents[1] - rest % access.extents[1];
+    int64_t offset = column * access.strides[0];
+    for (size_t axis = 1; rest != 0; rest /= access.extents[axis++]) {
+      offset += rest % access.extents[axis] * access.strides[axis];
+    }
+    const std::byte* source = input + offset * access.element_size;
+    if (at == range.begin && column + range.size() <= length) {
+      step = access.strides[0];
+      return source;
+    }
+    const int64_t taken = std::min(length - column, range.end - at);
+    const int64_t rows = taken < length ? 1 : std::min(rows_left, (range.end - at) / length);
+    kernels_.spread({source, buffer + (at - range.begin) * access.element_size, access.element_size,
+                     rows, taken, access.strides[1], access.strides[0]});
+    at += rows * taken;
+  }
+  step = 1;
+  return buffer;
+}
+
+void MapRunner::run(const std::byte* const* inputs, Span range, std::byte* output,
+                    std::byte* scratch, const std::byte* tile) const {
+  if (!table_.empty()) {
+    const std::byte* from = tile != nullptr ? tile : inputs[0] + range.begin;
+    kernels_.look_up(table_.data(), reinterpret_cast<const uint8_t*>(from),
+                     reinterpret_cast<uint8_t*>(output), range.size());
+    return;
+  }
+  auto* sources = reinterpret_cast<const std::byte**>(scratch);
+  auto* steps = reinterpret_cast<int64_t*>(sources + inputs_.size());
+  for (int64_t at = range.begin; at < range.end; at += block) {
+    const int64_t count = std::min(block, range.end - at);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Access& access = inputs_[i];
+      steps[i] = access.strides[0];
+      if (i == 0 && tile != nullptr) {
+        sources[i] = tile + (at - range.begin) * access.element_size;
+      } else if (access.extents.size() == 1) {
+        sources[i] = inputs[i] + at * steps[i] * access.element_size;
+      } else {
+        sources[i] =
+            gather(access, inputs[i], {at, at + count}, scratch + access.buffer_at, steps[i]);
+      }
+    }
+    std::byte* target = output + (at - range.begin) * output_size_;
+    if (vector_) {
+      vector_->run(sources, steps, target, count, scratch + arithmetic_at_);
+    } else if (scalar_) {
+      scalar_->run(sources, steps, target, count, scratch + arithmetic_at_);
+    }
+  }
+}
+
+void lower_map(const Node& node, Lowering& lowering) {
+  std::vector<Type> inputs;
+  for (const Value& input : node.inputs) inputs.push_back(input.type());
+  const Type& result = node.outputs[0].type();
+  MapRunner runner(node.as<ops::Map>()->expression, inputs, result.shape, lowering.target.isa);
+  const int64_t tasks = lowering.task_count(
+      runner.nanoseconds() * static_cast<double>(result.size()), ceil_div(result.size(), 64));
+  const size_t scratch_size = runner.scratch_size();
+  lowering.add_step(node, "map", std::make_unique<MapKernel>(std::move(runner), result, tasks),
+                    tasks, scratch_size);
+}
+
+}  // namespace falconet::cpu

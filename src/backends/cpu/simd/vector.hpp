@@ -1,0 +1,153 @@
+#pragma once
+
+// What every file in this folder starts from. Each is compiled once for each instruction set:
+//
+//   #include "backends/cpu/family_kernels.hpp"   // and any other plain header, first
+//   #include "backends/cpu/simd/vector.hpp"
+//
+//   HWY_BEFORE_NAMESPACE();
+//   namespace falconet::cpu::FALCONET_SIMD_ISA { namespace { /* kernels */ } }
+//   HWY_AFTER_NAMESPACE();
+//
+//   namespace falconet::cpu {
+//   template <> const Family& kernels_for<Family, this_isa>() { /* a constant table */ }
+//   }
+//
+// The files are built at -O2, so ask for unrolling where registers depend on it.
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+
+#include "backends/cpu/target.hpp"
+
+namespace falconet::cpu {
+constexpr Isa this_isa = Isa::FALCONET_SIMD_ISA;
+}
+
+HWY_BEFORE_NAMESPACE();
+namespace falconet::cpu::FALCONET_SIMD_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> df;
+constexpr hn::ScalableTag<int32_t> di;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+constexpr int lanes = HWY_MAX_BYTES / 4;
+
+/// The first `count` elements, with zeros after them. Touches no memory beyond them.
+template <class D>
+HWY_INLINE hn::Vec<D> load_some(D d, const hn::TFromD<D>* from, int64_t count) {
+  if constexpr (this_isa == Isa::avx512) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    HWY_ALIGN hn::TFromD<D> buffer[hn::MaxLanes(D())] = {};
+    for (int64_t i = 0; i < static_cast<int64_t>(hn::MaxLanes(D())); ++i) {
+      if (i < count) buffer[i] = from[i];
+    }
+    return hn::Load(d, buffer);
+  }
+}
+
+template <class D>
+HWY_INLINE void store_some(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+  if constexpr (this_isa == Isa::avx512) {
+    hn::BlendedStore(v, hn::FirstN(d, count), d, to);
+  } else {
+    HWY_ALIGN hn::TFromD<D> buffer[hn::MaxLanes(D())];
+    hn::Store(v, d, buffer);
+    for (int64_t i = 0; i < static_cast<int64_t>(hn::MaxLanes(D())); ++i) {
+      if (i < count) to[i] = buffer[i];
+    }
+  }
+}
+
+#if HWY_TARGET == HWY_AVX2
+HWY_INLINE Floats load_some(hn::ScalableTag<float> /*d*/, const float* from, int64_t count) {
+  return {_mm256_maskload_ps(from, hn::VecFromMask(di, hn::FirstN(di, count)).raw)};
+}
+HWY_INLINE void store_some(Floats v, hn::ScalableTag<float> /*d*/, float* to, int64_t count) {
+  _mm256_maskstore_ps(to, hn::VecFromMask(di, hn::FirstN(di, count)).raw, v.raw);
+}
+#endif
+
+/// A whole vector if `count` allows, so that one loop body can serve the tail too.
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, int64_t count) {
+  if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::LoadU(d, from);
+  return load_some(d, from, count);
+}
+
+template <class D>
+HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+  if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::StoreU(v, d, to);
+  store_some(v, d, to, count);
+}
+
+/// Up to `lanes` 8- or 16-bit integers, as int32.
+template <class T>
+HWY_INLINE Ints load_widened(const T* from, int64_t count = lanes) {
+  return hn::PromoteTo(di, load(hn::Rebind<T, decltype(di)>(), from, count));
+}
+
+/// The reverse, for values that `T` can hold.
+template <class T>
+HWY_INLINE void store_narrowed(Ints v, T* to, int64_t count = lanes) {
+  const hn::Rebind<T, decltype(di)> narrow;
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(T) == 1) store({_mm512_cvtepi32_epi8(v.raw)}, narrow, to, count);
+  if constexpr (sizeof(T) == 2) store({_mm512_cvtepi32_epi16(v.raw)}, narrow, to, count);
+#else
+  store(hn::DemoteTo(narrow, v), narrow, to, count);
+#endif
+}
+
+/// max(x, bound) and min(x, bound) for a bound that isn't NaN. A NaN in x stays.
+HWY_INLINE Floats at_least(Floats x, Floats bound) {
+#if HWY_ARCH_X86
+  return hn::Max(bound, x);
+#else
+  return Floats(vmaxq_f32(x.raw, bound.raw));
+#endif
+}
+
+HWY_INLINE Floats at_most(Floats x, Floats bound) {
+#if HWY_ARCH_X86
+  return hn::Min(bound, x);
+#else
+  return Floats(vminq_f32(x.raw, bound.raw));
+#endif
+}
+
+HWY_INLINE Floats clamped(Floats x, Floats low, Floats high) {
+  return at_most(at_least(x, low), high);
+}
+
+/// These give NaN if either is.
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
+}
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
+}
+
+/// The nearest integer, ties to even, of a value that int32 can hold. Highway's own conversion
+/// spends three more instructions on values that it can't.
+HWY_INLINE Ints round_to_int(Floats x) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_cvtps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_cvtps_epi32(x.raw)};
+#elif HWY_ARCH_X86
+  return {_mm_cvtps_epi32(x.raw)};
+#else
+  return hn::NearestInt(x);
+#endif
+}
+
+HWY_INLINE float sum_of(Floats v) { return hn::GetLane(hn::SumOfLanes(df, v)); }
+
+}  // namespace falconet::cpu::FALCONET_SIMD_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,254 @@
+#include "base/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace falconet {
+namespace {
+
+// Long enough to bridge the small steps of a run and the gap between runs in a loop, since waking
+// a worker takes about 50 microseconds. Short enough that an idle session uses no CPU to speak of.
+constexpr std::chrono::microseconds spin_time{400};
+
+#if defined(__x86_64__)
+constexpr uint64_t kernel_float_mode = 0x9FC0;  // Masked exceptions, ties to even, FTZ and DAZ.
+uint64_t float_mode() { return _mm_getcsr(); }
+void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
+void relax() { _mm_pause(); }
+#else
+constexpr uint64_t kernel_float_mode = uint64_t{1} << 24;  // FZ, and ties to even.
+uint64_t float_mode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void relax() { asm volatile("yield"); }
+#endif
+
+/// One thread's share of a job. The owner takes tasks from the front, and others from the back.
+class Share {
+ public:
+  void assign(int64_t begin, int64_t end) {
+    range_.store(static_cast<uint64_t>(end << 32 | begin));
+  }
+
+  bool is_empty() const { return is_empty(range_.load()); }
+
+  /// A task, or -1 if none is left.
+  int64_t claim(bool from_front) {
+    uint64_t range = range_.load(std::memory_order_relaxed);
+    while (!is_empty(range)) {
+      const uint64_t rest = from_front ? range + 1 : range - (uint64_t{1} << 32);
+      if (range_.compare_exchange_weak(range, rest, std::memory_order_acquire)) {
+        return static_cast<int64_t>(from_front ? range & UINT32_MAX : rest >> 32);
+      }
+    }
+    return -1;
+  }
+
+ private:
+  static bool is_empty(uint64_t range) { return (range & UINT32_MAX) >= range >> 32; }
+
+  std::atomic<uint64_t> range_{0};
+};
+
+/// What a thread needs for its part in a job, in one cache line.
+///
+/// A job lasts until all its tasks are reported. So a worker may look at it, and at the other
+/// members, only between claiming a task here and reporting. Nobody ever waits for a worker that
+/// has claimed nothing, which is why one that is asleep or descheduled holds nothing up.
+struct alignas(64) Member {
+  Share share;
+  const void* job = nullptr;
+  void (*invoke)(const void*, int64_t, int) = nullptr;
+  Member* const* team = nullptr;
+  std::atomic<int64_t>* unfinished = nullptr;
+  int size = 0;
+  int index = 0;
+  std::atomic<int> asleep{0};
+
+  /// Runs `first`, the rest of this share and then what the others have left, and reports them.
+  void work(int64_t first) {
+    int64_t done = 0;
+    for (int64_t task = first; task >= 0; task = share.claim(true), ++done)
+      invoke(job, task, index);
+    for (int step = 1; step < size; ++step) {
+      Share& other = team[(index + step) % size]->share;
+      for (int64_t task = 0; (task = other.claim(false)) >= 0; ++done) invoke(job, task, index);
+    }
+    unfinished->fetch_sub(done, std::memory_order_release);
+  }
+};
+
+struct Worker {
+  Member member;
+  std::atomic<bool> borrowed{false};
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), "falconet");
+    set_float_mode(kernel_float_mode);
+    for (;;) {
+      wait_for_share();
+      if (const int64_t task = member.share.claim(true); task >= 0) member.work(task);
+    }
+  }
+
+  void wait_for_share() {
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    for (unsigned spins = 1; member.share.is_empty(); ++spins) {
+      relax();
+      if (spins % 256 != 0 || std::chrono::steady_clock::now() < deadline) continue;
+      member.asleep = 1;
+      if (member.share.is_empty()) member.asleep.wait(1);
+      member.asleep = 0;
+      return;
+    }
+  }
+};
+
+/// Never destroyed, since its workers run until the process ends.
+class Pool {
+ public:
+  static Pool& instance() {
+    // Threads don't survive a fork, so the child starts over with a pool that has none.
+    static Pool* pool = [] {
+      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->cores_); });
+      return new Pool(usable_cores());
+    }();
+    return *pool;
+  }
+
+  void start_workers(int wanted) {
+    wanted = std::min(wanted, cores_ - 1);
+    if (started_ >= wanted) return;
+    const std::scoped_lock lock(mutex_);
+    for (; started_ < wanted; ++started_) {
+      std::thread([worker = &workers_[started_]] { worker->serve(); }).detach();
+    }
+  }
+
+  /// Null if no core is free.
+  Worker* borrow() {
+    if (busy.load(std::memory_order_relaxed) >= cores_) return nullptr;
+    for (int i = 0; i < started_; ++i) {
+      if (workers_[i].borrowed.exchange(true)) continue;
+      ++busy;
+      return &workers_[i];
+    }
+    return nullptr;
+  }
+
+  void give_back(Worker& worker) {
+    worker.borrowed = false;
+    --busy;
+  }
+
+  bool is_crowded() const { return busy.load(std::memory_order_relaxed) > cores_; }
+
+  /// The callers that are in a run, and the workers that they have borrowed.
+  std::atomic<int> busy{0};
+
+ private:
+  explicit Pool(int cores) : cores_(cores), workers_(cores) {}
+
+  int cores_;
+  std::vector<Worker> workers_;
+  std::atomic<int> started_{0};
+  std::mutex mutex_;
+};
+
+}  // namespace
+
+struct Team::State {
+  Member caller;
+  alignas(64) std::atomic<int64_t> unfinished{0};
+  alignas(64) size_t threads = 1;
+  Pool* pool = nullptr;
+  std::vector<Worker*> workers;
+  /// The caller, then the workers.
+  std::vector<Member*> members;
+
+  void give_back_one() {
+    pool->give_back(*workers.back());
+    workers.pop_back();
+    members.pop_back();
+  }
+
+  /// Follows the load from job to job, so that a long run yields cores to callers who come later.
+  void adjust() {
+    while (!workers.empty() && pool->is_crowded()) give_back_one();
+    while (members.size() < threads) {
+      Worker* worker = pool->borrow();
+      if (worker == nullptr) break;
+      workers.push_back(worker);
+      members.push_back(&worker->member);
+    }
+  }
+};
+
+Team::Team(int threads) : state_(std::make_unique<State>()) {
+  state_->threads = std::max(threads, 1);
+  state_->workers.reserve(state_->threads);
+  state_->members.reserve(state_->threads);
+  state_->members.push_back(&state_->caller);
+  Pool::instance().start_workers(threads - 1);
+}
+
+Team::~Team() = default;
+
+Team::Shift::Shift(Team& team) : team_(team), callers_mode_(float_mode()) {
+  State& state = *team_.state_;
+  state.pool = &Pool::instance();
+  state.pool->start_workers(static_cast<int>(state.threads) - 1);
+  ++state.pool->busy;
+  set_float_mode(kernel_float_mode);
+}
+
+Team::Shift::~Shift() {
+  State& state = *team_.state_;
+  while (!state.workers.empty()) state.give_back_one();
+  --state.pool->busy;
+  set_float_mode(callers_mode_);
+}
+
+void Team::share(int64_t tasks, const void* job, Invoke invoke) {
+  State& state = *state_;
+  state.adjust();
+  const auto size = static_cast<int>(std::min(std::ssize(state.members), tasks));
+  if (size <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) invoke(job, task, 0);
+    return;
+  }
+  state.unfinished.store(tasks, std::memory_order_relaxed);
+  for (int i = 0; i < size; ++i) {
+    Member& member = *state.members[i];
+    member.job = job;
+    member.invoke = invoke;
+    member.team = state.members.data();
+    member.unfinished = &state.unfinished;
+    member.size = size;
+    member.index = i;
+    // The caller's first task is its own from the start, so that no worker takes it.
+    member.share.assign(i == 0 ? 1 : tasks * i / size, tasks * (i + 1) / size);
+    if (member.asleep != 0 && member.asleep.exchange(0) != 0) member.asleep.notify_one();
+  }
+  state.caller.work(0);
+  for (unsigned spins = 1; state.unfinished.load(std::memory_order_acquire) != 0; ++spins) {
+    // A long wait suggests that the worker needs this core.
+    if (spins % 1024 == 0) std::this_thread::yield();
+    relax();
+  }
+}
+
+}  // namespace falconet
