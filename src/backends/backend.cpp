@@ -1,5 +1,6 @@
 #include "backends/backend.hpp"
 
+#include "backends/cpu/cpu.hpp"
 #include "backends/reference/reference.hpp"
 
 namespace falconet {
@@ -11,6 +12,7 @@ struct Maker {
 };
 
 constexpr Maker makers[] = {
+    {"cpu", [] { return make_cpu_backend(cpu::default_target()); }},
     {"reference", make_reference_backend},
 };
 
