@@ -17,3 +17,7 @@ foreach(folder ${folders})
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main)
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# A profiler for developers, which needs the library's internals as the tests do.
+add_executable(step_times ../bench/step_times.cpp)
+target_link_libraries(step_times PRIVATE falconet_static)
