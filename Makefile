@@ -1,0 +1,132 @@
+# Short ways to install, build, test and measure. Plain CMake builds Falconet too.
+#
+#   make demo        builds the command, and classifies a picture (needs no Python)
+#   make build       builds the library and the command
+#   make deps        installs the Debian packages for those two
+#   make test        builds everything, and runs the C++ and Python tests and the shared cases
+#   make sanitize    runs a sample of the C++ tests under AddressSanitizer and UBSan
+#   make test-full   both of those, with the large packages that a few tests skip without
+#   make lint        checks format, static analysis, types and the direction of includes
+#   make format      formats the C++ and Python
+#   make bench       times Falconet beside its peers; ARGS="--help" lists the options
+#   make bench-scenarios   times many callers, large batches, large images and denormals
+#
+# Each installs what it lacks: Debian packages with apt-get, and Python ones into $(VENV).
+
+BUILD ?= build
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+SHARED ?= ../shared
+MODELS ?= $(wildcard $(SHARED)/models)
+# `make sanitize` runs one of SHARDS parts of the tests, and SEED says which.
+SEED ?= 0
+SHARDS ?= 3
+
+BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
+  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev
+TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv pkg-config git
+LINT_PACKAGES := clang-format-19 clang-tidy-19
+
+BIN := $(abspath $(VENV))/bin
+PYTHON := PATH="$(BIN):$$PATH" PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
+FOLDERS := $(wildcard include src cli python tests bench examples)
+CPP_SOURCES = $(shell find $(FOLDERS) -name '*.cpp' -o -name '*.c')
+CPP_HEADERS = $(shell find $(FOLDERS) -name '*.hpp' -o -name '*.h')
+
+# The tests and benchmarks run ONNX Runtime, which would otherwise send usage reports.
+export ORT_DISABLE_TELEMETRY := 1
+
+# $(call configure,FOLDER). A folder that exists keeps its generator and compiler launcher.
+configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja \
+  $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache))
+
+.PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
+  test-full lint format bench-programs bench bench-scenarios clean
+.NOTPARALLEL:
+
+build: deps
+	$(call configure,$(BUILD))
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli
+
+demo: build
+	$(BUILD)/bin/falconet run examples/fashion/model.onnx -i examples/fashion/boot.png \
+	  --labels examples/fashion/labels.txt
+
+deps:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+test-deps:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+$(VENV)/%.installed: requirements/%.txt | test-deps
+	test -x $(BIN)/pip || python3 -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+configure-all: test-deps $(VENV)/test.installed
+	$(call configure,$(BUILD)) -DFALCONET_TESTS=ON -DFALCONET_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+
+test: test-cpp test-python test-shared
+
+test-cpp: configure-all
+	cmake --build $(BUILD) -j $(JOBS)
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+test-python: configure-all
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs tests
+
+CHECK = $(PYTHON) $(SHARED)/check --command $(BUILD)/bin/falconet --jobs $(JOBS)
+# Models that the cpu backend runs alone, with each instruction set.
+CPU_ONLY := mlperf_(ad|vww|resnet)|mlperf_kws_int8|mobilenet_v[12]_[0-9]|face_detect_short
+CPU_ONLY := $(CPU_ONLY)|hand_landmark|deeplab|micro_speech|mnist_cntk|espcn|yunet|ppocr
+
+test-shared: build $(VENV)/test.installed
+ifeq ($(wildcard $(SHARED)/check),)
+	@echo "Skipped the shared models and cases: $(SHARED) is absent."
+else
+	$(CHECK) $(SHARED)/models $(SHARED)/cases -- --backend cpu
+	$(CHECK) $(SHARED)/models $(SHARED)/cases -- --backend reference
+	for isa in avx512 avx2 portable; do \
+	  FALCONET_ISA=$$isa $(CHECK) $(SHARED)/models --match '$(CPU_ONLY)' \
+	    -- --backend cpu --no-fallback || exit; \
+	done
+endif
+
+sanitize: test-deps
+	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-Og -g1" \
+	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
+	cmake --build $(BUILD)-sanitize -j $(JOBS)
+	GTEST_TOTAL_SHARDS=$(SHARDS) GTEST_SHARD_INDEX=$$(($(SEED) % $(SHARDS))) \
+	  ctest --test-dir $(BUILD)-sanitize -j $(JOBS) --output-on-failure --no-tests=error
+
+test-full: $(VENV)/full.installed test sanitize
+
+lint: configure-all $(VENV)/lint.installed
+	@scripts/install-packages $(LINT_PACKAGES)
+	@echo clang-format-19; clang-format-19 --dry-run --Werror $(CPP_SOURCES) $(CPP_HEADERS)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(PYTHON) scripts/check_includes.py
+	@echo clang-tidy-19; $(PYTHON) scripts/clang_tidy.py --build $(BUILD) --jobs $(JOBS) $(CPP_SOURCES)
+
+format: $(VENV)/lint.installed
+	@scripts/install-packages $(LINT_PACKAGES)
+	@clang-format-19 -i $(CPP_SOURCES) $(CPP_HEADERS)
+	$(BIN)/ruff format
+
+BENCH_OPTIONS = --build $(BUILD) $(if $(MODELS),--folder $(MODELS)) $(ARGS)
+
+bench-programs: configure-all $(VENV)/bench.installed
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python falconet_peak
+
+bench: bench-programs
+	$(PYTHON) -m bench.compare $(BENCH_OPTIONS)
+
+bench-scenarios: bench-programs
+	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize
