@@ -1,0 +1,4 @@
+find_package(Threads REQUIRED)
+add_executable(falconet_peak EXCLUDE_FROM_ALL peak.cpp)
+target_compile_options(falconet_peak PRIVATE -O2 -ffp-contract=fast)
+target_link_libraries(falconet_peak PRIVATE Threads::Threads)

@@ -1,0 +1,84 @@
+"""Times Falconet beside LiteRT, ONNX Runtime and OpenVINO, having checked each one's answer."""
+
+import argparse
+import statistics
+import sys
+from contextlib import ExitStack, closing
+
+from bench.engines import ENGINES, PEERS
+from bench.machine import measure_machine
+from bench.markdown import figure, threads_title
+from bench.options import make_parser, parse
+from bench.oracle import Oracle
+from bench.process import EngineError, EngineProcess, take_turns
+from bench.report import write_report
+from bench.results import Row, Timing
+from bench.suite import Case
+
+
+def check_answer(process: EngineProcess, oracle: Oracle) -> Timing:
+    try:
+        milliseconds, outputs = process.call("first_result")
+    except EngineError as error:
+        return Timing(failure=str(error))
+    distance = oracle.error(outputs)
+    if distance is None:
+        return Timing(failure="wrong answer: outputs are missing, misshapen or not finite")
+    if distance > oracle.limit:
+        return Timing(f"wrong answer: error {distance:.2g}, allowed {oracle.limit}", distance)
+    return Timing(error=distance, first_result_ms=milliseconds)
+
+
+def measure(case: Case, oracle: Oracle, threads: int, options: argparse.Namespace) -> Row:
+    suffix = case.path.suffix.lower()
+    timings: dict[str, Timing] = {}
+    right: dict[str, EngineProcess] = {}
+    with ExitStack() as stack:
+        for name in options.engines:
+            if suffix not in ENGINES[name].suffixes:
+                continue
+            process = EngineProcess(name, case.path, threads, case.inputs)
+            timings[name] = check_answer(stack.enter_context(closing(process)), oracle)
+            if not timings[name].failure:
+                right[name] = process
+        medians = take_turns(list(right.values()), options.rounds, options.seconds)
+        for (name, process), rounds in zip(right.items(), medians, strict=True):
+            timing = timings[name]
+            timing.rounds_ms, timing.median_ms = rounds, statistics.median(rounds)
+            timing.memory_growth_mib, timing.memory_peak_mib = process.call("memory")
+    shapes = [array.shape for array in case.inputs]
+    return Row(case.name, suffix[1:], threads, shapes, oracle.multiply_adds, timings)
+
+
+def show_progress(row: Row) -> None:
+    times = ", ".join(f"{name} {figure(row.time_of(name))}" for name in row.engines)
+    ratio = figure(row.ratio(PEERS), ".2f")
+    print(f"{row.model}, {threads_title(row.threads)}: {times} ms; ratio {ratio}", file=sys.stderr)
+
+
+def main() -> int:
+    parser = make_parser(__doc__, rounds=5)
+    engines = ["falconet", *PEERS]
+    parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="to time")
+    parser.add_argument(
+        "--models", nargs="+", default=["full"], help="names, or 'core', 'full' or 'folder'"
+    )
+    options, library = parse(parser)
+    programs = options.build / "bin"
+    machine = measure_machine(programs, options.threads, options.engines)
+
+    rows = []
+    for case in library.cases(library.expand(options.models)):
+        oracle = Oracle(case, library.cache, programs)
+        for threads in options.threads:
+            rows.append(measure(case, oracle, threads, options))
+            show_progress(rows[-1])
+    if not rows:
+        parser.error("none of the models was found")
+    print(write_report(options.out, machine, rows))
+    print(f"The tables, JSON and chart are in {options.out}", file=sys.stderr)
+    return int(any(row.engines.get("falconet", Timing()).failure for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""What the figures were measured on."""
+
+import os
+import platform
+import re
+import subprocess
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import falconet
+from bench.engines import ENGINES
+
+
+@dataclass
+class Machine:
+    cpu: str
+    cores: int
+    isa: str
+    # By number of threads, in float32.
+    peak_gigaflops: dict[int, float]
+    versions: dict[str, str]
+
+
+def version_of(engine: str) -> str:
+    package = ENGINES[engine].package
+    return falconet.__version__ if package == "falconet" else metadata.version(package)
+
+
+def measure_machine(programs: Path, threads: list[int], engines: list[str]) -> Machine:
+    peaks = {}
+    for count in threads:
+        isa, peak = subprocess.check_output([programs / "falconet_peak", str(count)]).split()
+        peaks[count] = float(peak)
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return Machine(
+        cpu=names[0] if names else platform.machine(),
+        cores=len(os.sched_getaffinity(0)),
+        isa=isa.decode(),
+        peak_gigaflops=peaks,
+        versions={ENGINES[engine].title: version_of(engine) for engine in engines},
+    )

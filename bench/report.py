@@ -1,0 +1,144 @@
+"""A run's results as JSON, Markdown and a chart."""
+
+import json
+import statistics
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from bench.engines import ENGINES, PEERS
+from bench.machine import Machine
+from bench.markdown import figure, table, threads_title
+from bench.results import NATIVE_PEERS, Row, Timing, means
+
+
+def engine_table(
+    rows: list[Row],
+    cell: Callable[[Timing], str],
+    extra: dict[str, Callable[[Row], str]] | None = None,
+) -> str:
+    """A row for each model, and a column for each engine and each of `extra`."""
+    extra = extra or {}
+    engines = [name for name in ENGINES if any(name in row.engines for row in rows)]
+    return table(
+        ["Model", *(ENGINES[name].title for name in engines), *extra],
+        (
+            [
+                row.model,
+                *(cell(row.engines[name]) if name in row.engines else "" for name in engines),
+                *(column(row) for column in extra.values()),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def memory_cell(timing: Timing) -> str:
+    return f"{figure(timing.memory_growth_mib, '.1f')} ({figure(timing.memory_peak_mib, '.0f')})"
+
+
+def thread_sections(rows: list[Row], threads: int, peak: float) -> list[str]:
+    rows = [row for row in rows if row.threads == threads]
+    ratios: dict[str, Callable[[Row], str]] = {
+        "LiteRT or ONNX Runtime / ours": lambda row: figure(row.ratio(NATIVE_PEERS), ".2f"),
+        "Fastest peer / ours": lambda row: figure(row.ratio(PEERS), ".2f"),
+        "Our share of peak": lambda row: figure(row.share_of_peak(peak), ".0%"),
+    }
+    shares = [share for row in rows if (share := row.share_of_peak(peak))]
+    mean_share = statistics.geometric_mean(shares) if shares else None
+    title = threads_title(threads)
+    return [
+        f"## Milliseconds a run, {title}",
+        engine_table(rows, lambda timing: figure(timing.median_ms), ratios),
+        f"The peak is {peak:.0f} GFLOP/s, and the geometric mean of our share of it is "
+        f"{figure(mean_share, '.1%')}.",
+        f"## Milliseconds from opening the file to the first result, {title}",
+        engine_table(rows, lambda timing: figure(timing.first_result_ms)),
+        f"## Peak memory in MiB: growth after the imports (whole process), {title}",
+        engine_table(rows, memory_cell),
+    ]
+
+
+def to_markdown(machine: Machine, rows: list[Row]) -> str:
+    versions = ", ".join(f"{title} {version}" for title, version in machine.versions.items())
+    sections = [
+        f"{machine.cpu}, {machine.cores} cores, {machine.isa}. {versions}.",
+        "## Peer's time over ours",
+        table(
+            ["Against", "Threads", "Models", "Geometric mean", "Least", "On"],
+            (
+                [
+                    m.against,
+                    m.threads,
+                    m.models,
+                    f"{m.geometric_mean:.2f}",
+                    f"{m.least:.2f}",
+                    m.least_model,
+                ]
+                for m in means(rows)
+            ),
+        ),
+    ]
+    for threads, peak in machine.peak_gigaflops.items():
+        sections += thread_sections(rows, threads, peak)
+    first_rows = [row for row in rows if row.threads == rows[0].threads]
+    sections += [
+        "## Error against `reference`, as a share of the output's norm",
+        engine_table(first_rows, lambda timing: figure(timing.error, ".1e")),
+    ]
+    failures = [
+        f"- {ENGINES[name].title} on {row.model}, {threads_title(row.threads)}: {timing.failure}"
+        for row in rows
+        for name, timing in row.engines.items()
+        if timing.failure
+    ]
+    if failures:
+        sections += ["## Not counted", "\n".join(failures)]
+    return "\n\n".join(sections) + "\n"
+
+
+def draw_chart(machine: Machine, rows: list[Row]) -> Figure:
+    models = list(dict.fromkeys(row.model for row in rows))
+    chart = Figure(figsize=(8, 1.4 + 0.36 * len(models)), layout="constrained")
+    axes = chart.subplots()
+    height = 0.8 / len(machine.peak_gigaflops)
+    for i, threads in enumerate(machine.peak_gigaflops):
+        ratios = {
+            models.index(row.model) - 0.4 + (i + 0.5) * height: ratio
+            for row in rows
+            if row.threads == threads and (ratio := row.ratio(PEERS))
+        }
+        bars = axes.barh(list(ratios), list(ratios.values()), height, label=threads_title(threads))
+        axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(models)), models)
+    axes.set_ylim(len(models) - 0.5, -0.5)
+    axes.set_xlabel("Fastest peer's time over Falconet's (above 1, Falconet is faster)")
+    axes.spines[["top", "right"]].set_visible(False)
+    chart.legend(loc="outside upper right", ncols=4, frameon=False)
+    return chart
+
+
+def write_report(folder: Path, machine: Machine, rows: list[Row]) -> str:
+    """Returns the Markdown."""
+    everything = {
+        "machine": asdict(machine),
+        "means": [asdict(mean) for mean in means(rows)],
+        "rows": [
+            asdict(row)
+            | {
+                "fastest_peer_ratio": row.ratio(PEERS),
+                "share_of_peak": row.share_of_peak(machine.peak_gigaflops[row.threads]),
+            }
+            for row in rows
+        ],
+    }
+    (folder / "results.json").write_text(json.dumps(everything, indent=1) + "\n")
+    markdown = to_markdown(machine, rows)
+    (folder / "results.md").write_text(markdown)
+    chart = draw_chart(machine, rows)
+    for name in ("chart.svg", "chart.png"):
+        chart.savefig(folder / name, dpi=150)
+    return markdown

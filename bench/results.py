@@ -1,0 +1,91 @@
+"""What a benchmark run found, and the ratios that follow from it."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from bench.engines import PEERS
+from bench.suite import CORE
+
+
+@dataclass
+class Timing:
+    """One engine on one model. With a `failure`, it has no times and counts in no ratio."""
+
+    failure: str | None = None
+    error: float | None = None
+    first_result_ms: float | None = None
+    median_ms: float | None = None
+    rounds_ms: list[float] = field(default_factory=list)
+    memory_growth_mib: float | None = None
+    memory_peak_mib: float | None = None
+
+
+@dataclass
+class Row:
+    """One model at one number of threads."""
+
+    model: str
+    format: str
+    threads: int
+    shapes: list[tuple[int, ...]]
+    multiply_adds: int | None
+    engines: dict[str, Timing]
+
+    def time_of(self, engine: str) -> float | None:
+        return self.engines.get(engine, Timing()).median_ms
+
+    def ratio(self, peers: Iterable[str]) -> float | None:
+        """The time of the fastest of `peers` over Falconet's."""
+        times = [time for peer in peers if (time := self.time_of(peer))]
+        ours = self.time_of("falconet")
+        return min(times) / ours if times and ours else None
+
+    def share_of_peak(self, peak_gigaflops: float) -> float | None:
+        ours = self.time_of("falconet")
+        if not ours or not self.multiply_adds:
+            return None
+        return 2 * self.multiply_adds / (ours * 1e6) / peak_gigaflops
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    peers: list[str]
+    models: list[str] | None = None
+
+
+NATIVE_PEERS = ["litert", "onnxruntime"]
+COMPARISONS = [
+    Comparison("Fastest peer", PEERS),
+    Comparison("LiteRT, on the .tflite models", ["litert"]),
+    Comparison("LiteRT or ONNX Runtime, on the core suite", NATIVE_PEERS, CORE),
+]
+
+
+@dataclass
+class Mean:
+    against: str
+    threads: int
+    models: int
+    geometric_mean: float
+    least: float
+    least_model: str
+
+
+def means(rows: list[Row]) -> list[Mean]:
+    """Peer's time over Falconet's, for each comparison and number of threads that has models."""
+    found = []
+    for comparison in COMPARISONS:
+        for threads in sorted({row.threads for row in rows}):
+            ratios = [
+                (ratio, row.model)
+                for row in rows
+                if row.threads == threads
+                and (comparison.models is None or row.model in comparison.models)
+                and (ratio := row.ratio(comparison.peers))
+            ]
+            if ratios:
+                mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
+                found.append(Mean(comparison.title, threads, len(ratios), mean, *min(ratios)))
+    return found
