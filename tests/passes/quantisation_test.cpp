@@ -1,0 +1,76 @@
+#include "ops/activation.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/held_weights.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/quantise.hpp"
+#include "ops/reduction.hpp"
+#include "trial.hpp"
+
+namespace falconet::testing {
+namespace {
+
+using namespace ops;
+
+class Qdq : public ::testing::Test, public Trial {
+ protected:
+  const Element narrow{DType::uint8, per_tensor(0.01F, 120)};
+  const Element wide{DType::uint8, per_tensor(0.05F, 30)};
+
+  Value activations(Shape shape) {
+    return dequantise(marked(input(std::move(shape), {DType::uint8}), narrow.quantisation));
+  }
+  /// `axis` has 3 scales.
+  Value weights(Shape shape, int axis) {
+    const Element element{DType::int8, share({{0.01F, 0.02F, 0.005F}, {0, 0, 0}, axis})};
+    return dequantise_holding_weights(constant(std::move(shape), element));
+  }
+  static Value quantised(Value x, const Element& target) { return raw(quantise(x, target)); }
+};
+
+TEST_F(Qdq, ConvWithBiasAndRelu) {
+  const Value y =
+      conv_channels_first(activations({1, 2, 5, 5}), weights({3, 2, 2, 2}, 0), constant({3}));
+  EXPECT_EQ(check({quantised(relu(y), wide)}, 1), "Copy Conv Map Copy");
+  for (const Node& node : optimised().nodes()) EXPECT_EQ(node.outputs[0].dtype(), DType::uint8);
+}
+
+TEST_F(Qdq, MatMulWithASeparateBias) {
+  const Value y =
+      matmul(reshape(activations({4, 2, 3}), {4, 6}), weights({6, 3}, 1)) + constant({3});
+  EXPECT_EQ(check({quantised(y, wide)}, 1), "MatMul");
+}
+
+TEST_F(Qdq, ScalesAlongTheSummedAxisStayInFloat) {
+  EXPECT_EQ(check({quantised(matmul(activations({4, 3}), weights({3, 5}, 0)), wide)}, 1),
+            "Map MatMul Map");
+}
+
+TEST_F(Qdq, ABiasThatOverflowsTheIntegerSumStaysInFloat) {
+  const Value y = matmul(activations({4, 6}), weights({6, 3}, 1), constant({3}) * 1e9);
+  EXPECT_EQ(check({quantised(y, wide)}, 1), "Map MatMul Map");
+}
+
+TEST_F(Qdq, WeightsOfAFloatProductBecomeAConstant) {
+  EXPECT_EQ(check({matmul(input({4, 6}), weights({6, 3}, 1)) * 2}), "MatMul");
+}
+
+TEST_F(Qdq, PoolsReductionsAndSoftmax) {
+  Pool average;
+  average.kind = Pooling::average;
+  average.window = {{2, 2}};
+  const Element shares{DType::uint8, per_tensor(1.0F / 256, 0)};
+  EXPECT_EQ(check({quantised(pool(activations({1, 6, 3}), average), wide),
+                   quantised(reduce(Reduction::mean, activations({4, 5}), {1}, false), wide),
+                   quantised(softmax(activations({4, 5}), 1), shares)},
+                  1),
+            "Pool Reduce Softmax");
+}
+
+TEST_F(Qdq, MovementIsExact) {
+  const Value moved = pad(transpose(activations({2, 3}), {1, 0}), {1, 0}, {0, 0});
+  EXPECT_EQ(check({quantised(concat({moved, activations({4, 2})}, 1), narrow)}), "Copy");
+}
+
+}  // namespace
+}  // namespace falconet::testing
