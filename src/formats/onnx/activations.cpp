@@ -37,7 +37,7 @@ Value swish(Value x, const Site& n) {
 }
 
 Value thresholded_relu(const Site& n) {
-  return ops::select(exceeds(widen(n[0]), n.real("alpha", 1)), n[0], scalar_like(n[0], 0));
+  return ops::select(exceeds(widened(n[0]), n.real("alpha", 1)), n[0], scalar_like(n[0], 0));
 }
 
 Value any_gelu(Value x, const Site& n) {
@@ -47,7 +47,7 @@ Value any_gelu(Value x, const Site& n) {
 template <Value (*gate)(Value, const Site&)>
 Value gated(Value x, const Site& n) {
   require(x.shape() == n[1].shape(), "its two inputs must have the same shape");
-  return gate(x, n) * widen(n[1]);
+  return gate(x, n) * widened(n[1]);
 }
 
 Value mish(Value x, const Site& /*n*/) { return x * ops::tanh(softplus(x)); }

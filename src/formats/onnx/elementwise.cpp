@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 
 namespace falconet::onnx {
@@ -58,7 +58,7 @@ Value power(const Site& n) {
   const Value x = n[0];
   const Value exponent = n[1];
   if (exponent.is_constant() && exponent.size() == 1) {
-    if (const Value result = simple_power(widen(x), exponent.real())) {
+    if (const Value result = simple_power(widened(x), exponent.real())) {
       return reshape(cast(result, x.dtype()), broadcast_shapes(x.shape(), exponent.shape()));
     }
   }
@@ -96,8 +96,8 @@ Value cast_like(const Site& n) {
 }
 
 Value mean(const Site& n) {
-  Value sum = widen(n[0]);
-  for (size_t i = 1; i < n.inputs.size(); ++i) sum = sum + widen(n[i]);
+  Value sum = widened(n[0]);
+  for (size_t i = 1; i < n.inputs.size(); ++i) sum = sum + widened(n[i]);
   return cast(sum / static_cast<double>(n.inputs.size()), n[0].dtype());
 }
 

@@ -3,7 +3,7 @@
 #include "ops/indexing.hpp"
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
 

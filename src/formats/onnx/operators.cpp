@@ -12,6 +12,13 @@ struct Family {
 
 const std::vector<Family> families = {
     // clang-format off
+    {"", grid_rules},
+    {"", linear_algebra_rules},
+    {"", loss_rules},
+    {"", packing_rules},
+    {"", region_rules},
+    {"", selection_rules},
+    {"", signal_rules},
     {"", activation_rules},
     {"", elementwise_rules},
     {"", indexing_rules},

@@ -77,6 +77,13 @@ struct Rule {
 using Rules = std::vector<Rule>;
 
 // The families.
+Rules grid_rules();
+Rules linear_algebra_rules();
+Rules loss_rules();
+Rules packing_rules();
+Rules region_rules();
+Rules selection_rules();
+Rules signal_rules();
 Rules activation_rules();
 Rules elementwise_rules();
 Rules indexing_rules();

@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalisation.hpp"

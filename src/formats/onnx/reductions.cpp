@@ -49,7 +49,7 @@ Value log_sum_exp(const Site& n) {
 
 /// No one shift suits every prefix, so this doubles the span of each partial result in turn.
 Value running_log_sum_exp(const Site& n) {
-  Value x = widen(n[0]);
+  Value x = widened(n[0]);
   const int axis = normalise_axis(n.integer("axis", 0), x.rank());
   const int64_t extent = x.dim(axis);
   for (int64_t span = 1; span < extent; span *= 2) {
@@ -76,7 +76,7 @@ Value running(const Site& n) {
   op.axis = normalise_axis(n[1].integer(), n[0].rank());
   op.exclusive = n.flag("exclusive");
   op.reverse = n.flag("reverse");
-  return cast(n.graph.apply(op, {widen(n[0])}), n[0].dtype());
+  return cast(n.graph.apply(op, {widened(n[0])}), n[0].dtype());
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ Rules reduction_rules() {
       {"ReduceProd", plain<Reduction::product>},
       {"ReduceSum", plain<Reduction::sum>},
       {"ReduceSumSquare",
-       [](const Site& n) { return cast(sum_of_squares(n, widen(n[0])), n[0].dtype()); }},
+       [](const Site& n) { return cast(sum_of_squares(n, widened(n[0])), n[0].dtype()); }},
   };
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
 
@@ -75,8 +75,8 @@ int64_t range_count(Value start, Value limit, Value delta) {
 
 Value range(const Site& n) {
   const int64_t count = range_count(n[0], n[1], n[2]);
-  const Value start = widen(reshape(n[0], {}));
-  const Value delta = widen(reshape(n[2], {}));
+  const Value start = widened(reshape(n[0], {}));
+  const Value delta = widened(reshape(n[2], {}));
   return cast(iota(n.graph, count, start.dtype()) * delta + start, n[0].dtype());
 }
 

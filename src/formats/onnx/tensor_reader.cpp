@@ -80,7 +80,7 @@ Bytes joined(const std::vector<std::string_view>& chunks) {
 }
 
 /// The first element lies in a byte's lowest bits.
-Bytes widened(const Bytes& packed, size_t count, DataType type) {
+Bytes unpacked(const Bytes& packed, size_t count, DataType type) {
   Bytes bytes = Bytes::allocate(count);
   const int bits = type.narrow_bits;
   const int sign = type.dtype == DType::int8 ? 1 << (bits - 1) : 0;
@@ -101,7 +101,7 @@ Bytes zeros_and_ones(const Bytes& flags) {
 /// Whatever needs a copy gets it on demand, so that the model holds no weight twice.
 SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
   if (type.narrow_bits != 0) {
-    return Constant::deferred(size, [=] { return widened(packed, size, type); });
+    return Constant::deferred(size, [=] { return unpacked(packed, size, type); });
   }
   if (type.dtype == DType::boolean) {
     return Constant::deferred(size, [=] { return zeros_and_ones(packed); });
