@@ -193,11 +193,9 @@ Values Walker::unroll(const Loop& loop, const Values& inputs) {
   Values arguments = inputs;
   if (!conditional) arguments[1] = graph_.scalar(1, DType::boolean);
   std::vector<Values> rows(scanned);
-  const int64_t operators_before = operators_;
+  const int64_t operator_limit = std::min(operators_ + max_unrolled_operators, max_operators / 4);
   for (int64_t i = 0; i < trips && known(arguments[1]).real() != 0; ++i) {
-    if (i == max_unrolled_iterations || ++operators_ - operators_before > max_unrolled_operators) {
-      throw Cut{};
-    }
+    if (i == max_unrolled_iterations || ++operators_ > operator_limit) throw Cut{};
     arguments[0] = graph_.integers({i}, {DType::int64, {}});
     const Values results = inline_region(*loop.body, arguments);
     if (conditional) arguments[1] = results[0];

@@ -41,12 +41,14 @@ void PlanCache::insert(const PlanKey& key, SharedPlan plan) {
   footprint_ += footprint;
   grown_ = true;
   index_.emplace(entries_.front().key, entries_.begin());
-  if (entries_.size() > max_plans) drop_oldest();
+  while (size() > max_plans || (size() > min_plans && footprint_ > max_footprint_in_run)) {
+    drop_oldest();
+  }
 }
 
 void PlanCache::end_run() {
   // Freeing memory may call the system, which a run that found all its plans must not.
-  while (grown_ && entries_.size() > min_plans && footprint_ > max_footprint &&
+  while (grown_ && size() > min_plans && footprint_ > max_footprint &&
          entries_.back().last_run != run_) {
     drop_oldest();
   }

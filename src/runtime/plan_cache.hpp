@@ -40,13 +40,15 @@ class PlanKey {
 /// A session's plans, of which the least recently used go first.
 ///
 /// Plans own the packed weights, so old ones stay until the run that replaces them is over and has
-/// taken the weights over. Only `max_plans` holds within a run, for loops that keep finding shapes.
+/// taken the weights over. Looser limits hold within a run, for loops that keep finding shapes.
 class PlanCache {
  public:
-  static constexpr size_t max_plans = 4096;
-  /// Between runs, plans beyond `min_plans` and those of the last run stay within this footprint.
-  static constexpr size_t max_footprint = size_t{32} << 20;
+  /// This many stay, whatever their footprint.
   static constexpr size_t min_plans = 16;
+  static constexpr size_t max_plans = 4096;
+  /// The first is for the time between runs, though the plans of the last run may exceed it.
+  static constexpr size_t max_footprint = size_t{32} << 20;
+  static constexpr size_t max_footprint_in_run = size_t{256} << 20;
 
   /// Null if there is none.
   SharedPlan find(const PlanKey& key);

@@ -1,0 +1,104 @@
+#include "ops/indexing.hpp"
+#include "runtime/sources.hpp"
+
+namespace falconet::testing {
+namespace {
+
+Numbers first_output(Session& session, const std::vector<Tensor>& inputs) {
+  return numbers_of(session.run(inputs).at(0));
+}
+
+TEST(State, LastsUntilResetAndPrepareLeavesIt) {
+  Session session(running_sum());
+  session.prepare({{2}});
+  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(1, 2));
+  EXPECT_THAT(numbers_of(session.prepare_for({floats({5, 5})})[0]), ElementsAre(6, 7));
+  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(2, 4));
+  session.reset();
+  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(1, 2));
+}
+
+TEST(State, IsSetByTheInitialiserAndNeverRefersToTheCallersMemory) {
+  RegionMaker initialiser;
+  const Translation exchange = [](const Operands& operands) {
+    return Values{std::exchange(operands.states[0], operands.inputs[0])};
+  };
+  initialiser.add("set", {initialiser.constant({7}, {DType::float32, {1}})}, 0, exchange);
+  RegionMaker main;
+  Session session(model_of(main.finish(main.add("delay", {main.input()}, 1, exchange)),
+                           {vector_named("x")}, {{"last"}}, initialiser.finish({})));
+  Tensor input = floats({1, 2});
+  EXPECT_THAT(first_output(session, {input}), ElementsAre(7));
+  input.values<float>()[0] = 3;
+  EXPECT_THAT(first_output(session, {input}), ElementsAre(1, 2));
+  session.reset();
+  EXPECT_THAT(first_output(session, {input}), ElementsAre(7));
+}
+
+TEST(State, AdvancesOnceAcrossACutAndNotAtAllInAFailedRun) {
+  RegionMaker main;
+  const Slots inputs{main.input(), main.input()};
+  const Translation count = [](const Operands& operands) {
+    operands.states[0] = operands.states[0] + 1;
+    return Values{ops::slice(operands.states[0], 0, {0, operands.inputs[0].integer()})};
+  };
+  const Slot head = main.add("count", {inputs[0]}, 1, count)[0];
+  const Slot item = main.apply("lookup", {head, inputs[1]},
+                               [](const Values& in) { return ops::gather(in[0], in[1], 0); });
+  Session session(model_of(main.finish({item}), {integer_named("n"), integer_named("i")},
+                           {state_of({10, 20, 30})}));
+  EXPECT_THAT(first_output(session, {integer(2), integer(1)}), ElementsAre(21));
+  EXPECT_THAT(error_of([&] { session.run({integer(2), integer(55)}); }),
+              AllOf(HasSubstr("layer 'lookup'"), HasSubstr("55")));
+  EXPECT_THAT(first_output(session, {integer(2), integer(1)}), ElementsAre(22));
+}
+
+TEST(State, MayChangeInsideALoop) {
+  RegionMaker body;
+  body.input();
+  const Slot condition = body.input();
+  body.add("count", {}, 0, [](const Operands& operands) {
+    operands.states[0] = operands.states[0] + 1;
+    return Values{};
+  });
+  RegionMaker main;
+  main.add("loop", {main.input(), no_slot}, 0, Loop{body.finish({condition})});
+  const Slots read =
+      main.add("read", {}, 1, [](const Operands& operands) { return operands.states; });
+  Session session(model_of(main.finish(read), {integer_named("n")}, {state_of({0})}));
+  EXPECT_THAT(first_output(session, {integer(3)}), ElementsAre(3));
+  EXPECT_THAT(first_output(session, {integer(4)}), ElementsAre(7));
+}
+
+TEST(Tie, FeedsAnOutputBackAndTakesItsBatchFromTheInputs) {
+  Session session(tied_sum(), {.state = {{"total", "y0"}}});
+  ASSERT_EQ(session.inputs().size(), 1);
+  const Tensor one = tensor_of({1, 2}, DType::float32, {1, 2});
+  const Tensor two = tensor_of({1, 2, 3, 4}, DType::float32, {2, 2});
+  session.run({one})[0].values<float>()[0] = 100;
+  EXPECT_THAT(first_output(session, {one}), ElementsAre(2, 4));
+  EXPECT_THAT(error_of([&] { session.run({two}); }), HasSubstr("'x' [2, 2], 'total' [1, 2]"));
+
+  session.reset();
+  session.prepare({{3, 2}});
+  EXPECT_THAT(first_output(session, {two}), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(first_output(session, {two}), ElementsAre(2, 4, 6, 8));
+  session.reset();
+  EXPECT_THAT(first_output(session, {one}), ElementsAre(1, 2));
+}
+
+TEST(Tie, MayGrow) {
+  const Model model = model_of(region_of(2, [](const Values& in) { return ops::concat(in, 0); }),
+                               {vector_named("past"), vector_named("x")});
+  Session session(model, {.state = {{"past", "y0"}}});
+  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(0, 1, 2));
+  EXPECT_THAT(first_output(session, {floats({3})}), ElementsAre(0, 1, 2, 3));
+}
+
+TEST(Tie, NeedsOneTypeAtBothEnds) {
+  EXPECT_EQ(error_of([] { Session(doubling_loop(), {.state = {{"n", "y0"}}}); }),
+            "input 'n' can't be fed from output 'y0': one is int64, the other float32");
+}
+
+}  // namespace
+}  // namespace falconet::testing
