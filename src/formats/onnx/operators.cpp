@@ -28,6 +28,17 @@ const std::vector<Family> families = {
     {"", sequence_rules},
     {"", shape_rules},
     // The default domain, then "com.microsoft".
+    {"", attention_rules},
+    {"", convolution_rules},
+    {"", matrix_product_rules},
+    {"", normalisation_rules},
+    {"", pooling_rules},
+    {"", quantised_rules},
+    {"", recurrent_rules},
+    {"", resize_rules},
+    {"com.microsoft", microsoft_attention_rules},
+    {"com.microsoft", microsoft_fused_rules},
+    {"com.microsoft", microsoft_quantised_rules},
     // clang-format on
 };
 

@@ -93,6 +93,19 @@ Rules reduction_rules();
 Rules sequence_rules();
 Rules shape_rules();
 
+// Those of neural-network layers.
+Rules attention_rules();
+Rules convolution_rules();
+Rules matrix_product_rules();
+Rules normalisation_rules();
+Rules pooling_rules();
+Rules quantised_rules();
+Rules recurrent_rules();
+Rules resize_rules();
+Rules microsoft_attention_rules();
+Rules microsoft_fused_rules();
+Rules microsoft_quantised_rules();
+
 /// Null if there is none. The default domain is "".
 const Rule* find_rule(std::string_view domain, std::string_view name);
 
