@@ -41,6 +41,9 @@ struct ConvTranspose final : Op {
   std::string_view name() const override { return "ConvTranspose"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  /// It comes down to a Conv and a Copy. `reference` keeps it whole, to check that.
+  bool is_composite() const override { return true; }
+  Values decompose(const Values& inputs) const override;
 };
 
 /// [batch..., M, K] by [batch..., K, N], each of rank 2 or more, with the batch axes broadcast. A

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "backends/cpu/attention.hpp"
+#include "backends/cpu/contraction.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "backends/cpu/map.hpp"
 
@@ -20,6 +22,9 @@ struct Rule {
 
 constexpr Rule rules[] = {
     {"Map", nullptr, lower_map},
+    {"Conv", refuse_contraction, lower_conv},
+    {"MatMul", refuse_contraction, lower_matmul},
+    {"Attention", refuse_attention, lower_attention},
 };
 
 const Rule* rule_for(const Node& node) {

@@ -3,8 +3,6 @@
 // Elementary functions on float32 vectors, to within a few units in the last place. NaN gives NaN,
 // and infinities their limits. The coefficients are minimax fits on the ranges stated.
 
-#include <limits>
-
 #include "backends/cpu/simd/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -102,9 +100,8 @@ HWY_INLINE Floats log(Floats x) {
   const Floats log_m =
       hn::Mul(s, polynomial(hn::Mul(s, s), 0.299295054F, 0.399746465F, 0.666668173F, 2.0F));
   Floats result = hn::MulAdd(hn::ConvertTo(df, n), splat(0.693147181F), log_m);
-  const Floats infinity = splat(std::numeric_limits<float>::infinity());
-  result = hn::IfThenElse(hn::Lt(x, infinity), result, x);
-  result = hn::IfThenElse(hn::Eq(x, hn::Zero(df)), hn::Neg(infinity), result);
+  result = hn::IfThenElse(hn::Lt(x, splat(infinity)), result, x);
+  result = hn::IfThenElse(hn::Eq(x, hn::Zero(df)), splat(-infinity), result);
   return hn::IfThenElse(hn::Lt(x, hn::Zero(df)), hn::NaN(df), result);
 }
 

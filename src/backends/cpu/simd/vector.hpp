@@ -36,6 +36,7 @@ constexpr hn::ScalableTag<int32_t> di;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int lanes = HWY_MAX_BYTES / 4;
+constexpr float infinity = __builtin_inff();
 
 /// The first `count` elements, with zeros after them. Touches no memory beyond them.
 template <class D>
@@ -84,6 +85,18 @@ template <class D>
 HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
   if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::StoreU(v, d, to);
   store_some(v, d, to, count);
+}
+
+/// The same for a count that is at most a vector, and is the same many times over. AVX-512's masks
+/// cost nothing then, and spare a branch.
+template <class D>
+HWY_INLINE hn::Vec<D> load_tail(D d, const hn::TFromD<D>* from, int64_t count) {
+  return this_isa == Isa::avx512 ? load_some(d, from, count) : load(d, from, count);
+}
+
+template <class D>
+HWY_INLINE void store_tail(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+  this_isa == Isa::avx512 ? store_some(v, d, to, count) : store(v, d, to, count);
 }
 
 /// Up to `lanes` 8- or 16-bit integers, as int32.
@@ -144,6 +157,17 @@ HWY_INLINE Ints round_to_int(Floats x) {
   return {_mm_cvtps_epi32(x.raw)};
 #else
   return hn::NearestInt(x);
+#endif
+}
+
+/// Makes the compiler compute `v` here and hold it, rather than load it again for each use or put
+/// off the work until it runs out of registers.
+template <class V>
+HWY_INLINE void keep_in_register(V& v) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(v.raw));
+#else
+  asm("" : "+w"(v.raw));
 #endif
 }
 

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "backends/cpu/chain.hpp"
+#include "backends/cpu/contraction.hpp"
+#include "backends/cpu/depthwise_layer.hpp"
+#include "backends/cpu/product_layer.hpp"
+#include "backends/cpu/winograd_layer.hpp"
+#include "ops/contraction.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+Geometry geometry_of(const Node& node) {
+  const auto& conv = *node.as<ops::Conv>();
+  const Shape& input = node.inputs[0].shape();
+  const Shape& output = node.outputs[0].shape();
+  Geometry g{.batch = input.front(),
+             .input_channels = input.back(),
+             .output_channels = output.back(),
+             .groups = conv.groups};
+  const size_t first = conv.window.size() == 3 ? Geometry::z : Geometry::y;
+  for (size_t axis = 0; axis < conv.window.size(); ++axis) {
+    g.input[first + axis] = input[1 + axis];
+    g.output[first + axis] = output[1 + axis];
+    g.window[first + axis] = conv.window[axis];
+    if (conv.window[axis].size == 1) g.window[first + axis].dilation = 1;
+  }
+  // An image of one long row is a 1-D convolution, which can be split into strips.
+  const auto is_trivial = [&](size_t axis) {
+    return g.input[axis] == 1 && g.window[axis] == ops::WindowAxis{};
+  };
+  if (is_trivial(Geometry::y) && is_trivial(Geometry::z) && g.input[Geometry::x] > 1024) {
+    std::swap(g.input[Geometry::y], g.input[Geometry::x]);
+    std::swap(g.output[Geometry::y], g.output[Geometry::x]);
+    std::swap(g.window[Geometry::y], g.window[Geometry::x]);
+  }
+  return g;
+}
+
+std::unique_ptr<Layer> make_layer(const Node& node, Lowering& lowering) {
+  const Geometry geometry = geometry_of(node);
+  const Operands operands(node);
+  if (suits_winograd(geometry, operands)) {
+    return make_winograd_layer(geometry, operands, Epilogue(node, true, lowering), lowering);
+  }
+  if (suits_depthwise(geometry, operands)) {
+    return make_depthwise_layer(geometry, operands, Epilogue(node, false, lowering), lowering);
+  }
+  return std::make_unique<ProductLayer>(geometry, operands, true, Epilogue(node, true, lowering),
+                                        lowering);
+}
+
+bool can_be_chained(const Node& node) {
+  if (node.as<ops::Conv>() == nullptr) return false;
+  const Operands operands(node);
+  return operands.is_constant() && !suits_winograd(geometry_of(node), operands);
+}
+
+}  // namespace
+
+Refusal refuse_contraction(const Node& node) {
+  const Operands operands(node);
+  const DType dtype = operands.x.dtype();
+  if (operands.x.size() == 0 || operands.weights.size() == 0) return "it sums no products";
+  const bool plain_int16 =
+      dtype == DType::int16 && operands.x.type().zero_point() == 0 && !operands.zero_point;
+  const bool integers = (is_8_bit(dtype) || plain_int16) && is_8_bit(operands.weights.dtype()) &&
+                        (operands.result.is_quantised() ? size_of(operands.result.dtype) <= 2
+                                                        : operands.result.dtype == DType::int32);
+  if (dtype != DType::float32 && !integers) {
+    return text("it has no kernel for {} times {} into {}", operands.x.type(),
+                operands.weights.type(), operands.result.dtype);
+  }
+  return std::nullopt;
+}
+
+void lower_conv(const Node& node, Lowering& lowering) {
+  const Operands operands(node);
+  if (!operands.is_constant())
+    return lower_with_packing(node, operands, geometry_of(node), true, {}, lowering);
+  Chain chain(operands.x, make_layer(node, lowering));
+  while (const Node* next = lowering.absorbable_reader(chain.output())) {
+    if (!can_be_chained(node) || !can_be_chained(*next) || next->inputs[0] != chain.output() ||
+        !chain.gains_from(geometry_of(*next),
+                          static_cast<int64_t>(next->inputs[1].type().byte_size()), lowering)) {
+      break;
+    }
+    lowering.absorb(*next);
+    chain.append(make_layer(*next, lowering));
+  }
+  std::move(chain).lower(node, lowering);
+}
+
+}  // namespace falconet::cpu

@@ -1,0 +1,158 @@
+#include "backends/cpu/depthwise_layer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/depthwise_kernels.hpp"
+#include "ops/contraction.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+constexpr size_t x = Geometry::x;
+constexpr size_t y = Geometry::y;
+constexpr size_t z = Geometry::z;
+
+/// The channels in a part: a cache line of 8-bit ones.
+constexpr int64_t part_channels = 64;
+
+/// See DepthwiseRows::parameters. A vector may be read from anywhere in it.
+Bytes pack(const Geometry& g, const Operands& operands, bool sums_floats) {
+  const int64_t channels = g.output_channels;
+  const int64_t taps = g.taps();
+  Bytes packed = Bytes::zeros(((3 + taps) * channels + 16) * 4);
+  const Element& input = operands.x.type();
+  const Element& element = operands.weights.type();
+  const std::vector<double> weights = operands.weights.reals();
+  const std::vector<double> biases =
+      operands.bias ? operands.bias.reals() : std::vector<double>(channels);
+  const auto put = [&](int64_t row, int64_t channel, double number) {
+    store_real(packed.data(), sums_floats ? DType::float32 : DType::int32, row * channels + channel,
+               number);
+  };
+  for (int64_t c = 0; c < channels; ++c) {
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const double weight = weights[c * taps + tap] - element.zero_point(c);
+      put(3 + tap, c, weight);
+      sum += weight;
+    }
+    if (is_float(input.dtype)) {
+      put(0, c, biases[c]);
+      continue;
+    }
+    const double second_bias = sums_floats ? static_cast<float>(biases[c]) : 0;
+    put(0, c, biases[c] - second_bias - sum * input.zero_point());
+    put(1, c, second_bias);
+    packed.as<float>()[2 * channels + c] =
+        ops::channel_multiplier(input, element, operands.result, c);
+  }
+  return packed;
+}
+
+class DepthwiseLayer final : public Layer {
+ public:
+  DepthwiseLayer(const Geometry& g, const Operands& operands, Epilogue fused,
+                 const Lowering& lowering)
+      : Layer(g, std::move(fused)),
+        zero_point_(operands.x.type().zero_point()),
+        element_bytes_(static_cast<int64_t>(size_of(operands.x.dtype()))) {
+    const DType dtype = operands.x.dtype();
+    // Fewer channels than a vector go to a narrower instruction set's kernel.
+    Target target = lowering.target;
+    while (target.isa != Isa::portable && target.lanes() > g.output_channels) {
+      target.isa = static_cast<Isa>(static_cast<int>(target.isa) - 1);
+    }
+    const auto& table = kernels<DepthwiseKernels>(target.isa);
+    const ops::WindowAxis& along = g.window[x];
+    const ops::WindowAxis& down = g.window[y];
+    if (along.size == down.size && along.stride == down.stride && along.dilation == 1 &&
+        down.dilation == 1 && target.lanes() <= g.output_channels) {
+      function_ = table.sliding(dtype, along.size, along.stride);
+    }
+    name = text("depthwise {}{}", function_ != nullptr ? "" : "general ", dtype);
+    const bool sums_floats = function_ != nullptr || is_float(dtype);
+    if (function_ == nullptr) function_ = table.general(dtype);
+    parameters_ = lowering.context.weights.get<Bytes>(
+        operands.digest("depthwise", lowering.target).mix(sums_floats ? 1 : 0),
+        [&] { return pack(g, operands, sums_floats); });
+
+    weight_bytes = static_cast<int64_t>(parameters_->size());
+    parts = std::max<int64_t>(g.output_channels / part_channels, 1);
+    row_multiple = 2;
+    nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 6)) / target.lanes();
+    // The kernels walk down a strip for each vector of channels, so it has to stay in the cache.
+    const int64_t row_bytes = g.input[x] * g.input_channels * element_bytes_;
+    strip_rows_ = std::clamp<int64_t>(cache_bytes() / 8 / (row_bytes * down.stride) / 2 * 2, 2, 16);
+    padding_row_.resize(row_bytes, static_cast<std::byte>(zero_point_));
+    pointers_at_ = epilogue.scratch_size();
+    tile_at_ = pointers_at_ + round_up(g.rows_read(strip_rows_) * 8, 64);
+    scratch_size =
+        tile_at_ +
+        (epilogue.rest ? strip_rows_ * g.output[x] * g.output_channels * element_bytes_ : 0);
+  }
+
+  void run(const Band& band) const override {
+    const Geometry& g = geometry;
+    const Span channels{band.parts.begin * part_channels, band.parts.end == parts
+                                                              ? g.output_channels
+                                                              : band.parts.end * part_channels};
+    auto* pointers = reinterpret_cast<const std::byte**>(band.scratch + pointers_at_);
+    DepthwiseRows rows{.input = pointers,
+                       .input_width = g.input[x],
+                       .output_width = g.output[x],
+                       .channels = g.output_channels,
+                       .first_channel = channels.begin,
+                       .end_channel = channels.end,
+                       .output_stride = epilogue.rest ? channels.size() : g.output_channels,
+                       .output_channel = epilogue.rest ? channels.begin : 0,
+                       .vertical = &g.window[y],
+                       .horizontal = &g.window[x],
+                       .parameters = parameters_->data(),
+                       .zero_point = zero_point_,
+                       .finish = epilogue.finish};
+    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
+      rows.rows = std::min(strip_rows_, band.rows.end - row);
+      const int64_t top = row * g.window[y].stride - g.window[y].before;
+      for (int64_t i = 0; i < g.rows_read(rows.rows); ++i) {
+        pointers[i] =
+            top + i >= 0 && top + i < g.input[y] ? band.input.at(top + i) : padding_row_.data();
+      }
+      const int64_t first_pixel = (row - band.rows.begin) * g.output[x];
+      rows.output = epilogue.rest ? band.scratch + tile_at_
+                                  : band.output + first_pixel * g.output_channels * element_bytes_;
+      function_(rows);
+      finish_tile(band, first_pixel, rows.rows * g.output[x], channels, rows.output);
+    }
+  }
+
+ private:
+  DepthwiseFunction function_ = nullptr;
+  std::shared_ptr<const Bytes> parameters_;
+  int32_t zero_point_;
+  int64_t element_bytes_;
+  std::vector<std::byte> padding_row_;
+  int64_t strip_rows_ = 0;
+  size_t pointers_at_ = 0;
+  size_t tile_at_ = 0;
+};
+
+}  // namespace
+
+bool suits_depthwise(const Geometry& g, const Operands& operands) {
+  if (g.groups == 1 || g.groups != g.input_channels || g.groups != g.output_channels ||
+      g.input[z] != 1 || g.window[z] != ops::WindowAxis{} || !operands.is_constant() ||
+      operands.zero_point) {
+    return false;
+  }
+  const DType dtype = operands.x.dtype();
+  // Twice the taps, since the bias also takes in the zero point.
+  return operands.result.dtype == dtype && (is_float(dtype) || operands.fits_32_bits(2 * g.taps()));
+}
+
+std::unique_ptr<Layer> make_depthwise_layer(const Geometry& geometry, const Operands& operands,
+                                            Epilogue epilogue, const Lowering& lowering) {
+  return std::make_unique<DepthwiseLayer>(geometry, operands, std::move(epilogue), lowering);
+}
+
+}  // namespace falconet::cpu

@@ -1,0 +1,37 @@
+#include "backends/cpu/layer.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace falconet::cpu {
+
+Layer::Layer(const Geometry& geometry, Epilogue epilogue)
+    : geometry(geometry),
+      epilogue(std::move(epilogue)),
+      output_element_bytes_(static_cast<int64_t>(size_of(this->epilogue.output.dtype()))) {}
+
+void Layer::finish_tile(const Band& band, int64_t first_pixel, int64_t pixels, Span channels,
+                        const std::byte* tile) const {
+  if (!epilogue.rest) return;
+  const int64_t offset = geometry.output_offset(band.image, band.rows.begin);
+  // With all their channels, the pixels are one range.
+  const bool whole = channels.size() == geometry.output_channels;
+  const int64_t length = channels.size() * (whole ? pixels : 1);
+  const auto tile_stride = length * static_cast<int64_t>(size_of(epilogue.finish.dtype));
+  for (int64_t i = 0; i < (whole ? 1 : pixels); ++i) {
+    const int64_t at = (first_pixel + i) * geometry.output_channels + channels.begin;
+    epilogue.rest->run(band.extras, {offset + at, offset + at + length},
+                       band.output + at * output_element_bytes_, band.scratch,
+                       tile + i * tile_stride);
+  }
+}
+
+int64_t cache_bytes() {
+  // Where the C library doesn't know, as on most Arm boards, it gives 0.
+  static const int64_t bytes =
+      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+  return bytes;
+}
+
+}  // namespace falconet::cpu

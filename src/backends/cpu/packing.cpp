@@ -1,0 +1,130 @@
+#include "backends/cpu/packing.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace falconet::cpu {
+namespace {
+
+Multiply kernel_for(Arithmetic arithmetic, Isa isa) {
+  if (arithmetic == Arithmetic::quads) return dot_kernels(isa).quads;
+  const auto& table = kernels<ProductKernels>(isa);
+  if (arithmetic == Arithmetic::floats) return table.floats;
+  return arithmetic == Arithmetic::pairs ? table.pairs : table.wide;
+}
+
+void pack_floats(const Matrix& b, Span columns, int64_t steps, int64_t width, float* to) {
+  const float* from = reinterpret_cast<const float*>(b.data) + columns.begin * b.column_stride;
+  const int64_t count = columns.size();
+  if (count < width) std::fill_n(to, steps * width, 0.0F);
+  if (b.column_stride == 1) {
+    for (int64_t k = 0; k < steps; ++k)
+      std::copy_n(from + k * b.depth_stride, count, to + k * width);
+    return;
+  }
+  // A stretch of steps at a time, so that the lines being written stay in the cache.
+  constexpr int64_t stretch = 32;
+  for (int64_t first = 0; first < steps; first += stretch) {
+    const int64_t end = std::min(first + stretch, steps);
+    for (int64_t n = 0; n < count; ++n) {
+      const float* column = from + n * b.column_stride;
+      for (int64_t k = first; k < end; ++k) to[k * width + n] = column[k];
+    }
+  }
+}
+
+template <class From, class To>
+void pack_integers(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width, To* to,
+                   int32_t* sums) {
+  constexpr int64_t group = 4 / sizeof(To);
+  const int64_t length = layout.run_length;
+  const int64_t stride = b.depth_stride;
+  std::fill_n(to, layout.steps * width * group, To{0});
+  for (int64_t n = 0; n < columns.size(); ++n) {
+    const int32_t zero = b.element->zero_point(b.first_channel + columns.begin + n);
+    const int32_t offset = group == 4 ? quad_offset(b.element->dtype) : zero;
+    const From* from =
+        reinterpret_cast<const From*>(b.data) + (columns.begin + n) * b.column_stride;
+    To* at = to + n * group;
+    int64_t sum = 0;
+    const auto copy = [&](int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        sum += from[i * stride];
+        at[i] = static_cast<To>(from[i * stride] - offset);
+      }
+      from += count * stride;
+      at += width * group;
+    };
+    for (int64_t run = 0; run < layout.runs; ++run) {
+      for (int64_t step = 0; step < length / group; ++step) copy(group);
+      if (length % group != 0) copy(length % group);
+    }
+    sums[n] = static_cast<int32_t>(sum - layout.runs * length * zero);
+  }
+}
+
+template <class To>
+void pack_integers(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width,
+                   std::byte* to, int32_t* sums) {
+  const auto pack =
+      b.element->dtype == DType::int8 ? pack_integers<int8_t, To> : pack_integers<uint8_t, To>;
+  pack(layout, b, columns, width, reinterpret_cast<To*>(to), sums);
+}
+
+}  // namespace
+
+const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::avx512 ? kernels_for<DotKernels, Isa::avx512>()
+                            : kernels_for<DotKernels, Isa::avx2>();
+#else
+  unsupported("this build has no 8-bit dot product kernels");
+#endif
+}
+
+PanelLayout::PanelLayout(Arithmetic arithmetic, Target target, int64_t runs, int64_t run_length,
+                         int64_t columns)
+    : arithmetic(arithmetic),
+      runs(runs),
+      run_length(run_length),
+      columns(columns),
+      steps_in_run(ceil_div(run_length, elements_in_step(arithmetic))),
+      steps(runs * steps_in_run),
+      padded_columns(round_up(columns, target.lanes())),
+      multiply(kernel_for(arithmetic, target.isa)) {
+  const int64_t vectors = padded_columns / target.lanes();
+  const int64_t count = ceil_div(vectors, kernels<ProductKernels>(target.isa).panel_vectors);
+  for (int64_t panel = 0; panel < count; ++panel)
+    starts.push_back(ceil_div(vectors * panel, count) * target.lanes());
+  starts.push_back(columns);
+}
+
+std::vector<int32_t> PanelLayout::step_offsets(const std::vector<int64_t>& run_offsets) const {
+  std::vector<int32_t> offsets(steps);
+  int32_t* next = offsets.data();
+  for (const int64_t run : run_offsets) {
+    for (int64_t step = 0; step < steps_in_run; ++step)
+      *next++ = static_cast<int32_t>(run + step * 4);
+  }
+  return offsets;
+}
+
+void pack_panel(const PanelLayout& layout, int64_t panel, const Matrix& b, std::byte* to,
+                int32_t* sums) {
+  const Span columns = layout.columns_of(panel);
+  const int64_t width = layout.width_of(panel);
+  switch (layout.arithmetic) {
+    case Arithmetic::floats:
+      return pack_floats(b, columns, layout.steps, width, reinterpret_cast<float*>(to));
+    case Arithmetic::quads: return pack_integers<int8_t>(layout, b, columns, width, to, sums);
+    default: return pack_integers<int16_t>(layout, b, columns, width, to, sums);
+  }
+}
+
+std::vector<int32_t> even_offsets(int64_t count, int64_t stride) {
+  std::vector<int32_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = static_cast<int32_t>(i * stride);
+  return offsets;
+}
+
+}  // namespace falconet::cpu

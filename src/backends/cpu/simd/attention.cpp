@@ -1,0 +1,46 @@
+#include "backends/cpu/attention.hpp"
+#include "backends/cpu/simd/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace falconet::cpu::FALCONET_SIMD_ISA {
+namespace {
+
+float exponentiate(float* scores, int64_t count, float scale, const float* mask) {
+  Floats largest = splat(-infinity);
+  for (int64_t i = 0; i < count; i += lanes) {
+    Floats score = hn::Load(df, scores + i) * splat(scale);
+    if (mask != nullptr) score += load(df, mask + i, count - i);
+    if (count - i < lanes)
+      score = hn::IfThenElse(hn::FirstN(df, count - i), score, splat(-infinity));
+    hn::Store(score, df, scores + i);
+    largest = hn::Max(largest, score);
+  }
+  largest = hn::MaxOfLanes(df, largest);
+  Floats sum = hn::Zero(df);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const Floats weight = exp(hn::Load(df, scores + i) - largest);
+    hn::Store(weight, df, scores + i);
+    sum += weight;
+  }
+  return 1 / sum_of(sum);
+}
+
+void scale(float* values, int64_t count, float factor) {
+  for (int64_t i = 0; i < count; i += lanes)
+    store(load(df, values + i, count - i) * splat(factor), df, values + i, count - i);
+}
+
+}  // namespace
+}  // namespace falconet::cpu::FALCONET_SIMD_ISA
+HWY_AFTER_NAMESPACE();
+
+namespace falconet::cpu {
+
+template <>
+const AttentionKernels& kernels_for<AttentionKernels, this_isa>() {
+  static constexpr AttentionKernels table{FALCONET_SIMD_ISA::exponentiate,
+                                          FALCONET_SIMD_ISA::scale};
+  return table;
+}
+
+}  // namespace falconet::cpu

@@ -1,0 +1,218 @@
+#include <algorithm>
+
+#include "backends/cpu/depthwise_kernels.hpp"
+#include "backends/cpu/simd/vector.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace falconet::cpu::FALCONET_SIMD_ISA {
+namespace {
+
+template <class T>
+HWY_INLINE Floats load_as_floats(const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(df, from);
+  } else {
+    return hn::ConvertTo(df, load_widened(from));
+  }
+}
+
+/// Turns sums into results of type T.
+template <class T>
+struct Finisher {
+  Floats low, high;
+  Ints zero;
+
+  HWY_INLINE explicit Finisher(const Finish& finish)
+      : low(hn::Set(df, finish.low - static_cast<float>(finish.zero_point))),
+        high(hn::Set(df, finish.high - static_cast<float>(finish.zero_point))),
+        zero(hn::Set(di, finish.zero_point)) {}
+
+  HWY_INLINE void write(Floats value, T* to, int64_t count) const {
+    if constexpr (std::is_same_v<T, float>) {
+      store(clamped(value, low, high), df, to, count);
+    } else {
+      store_narrowed(hn::Add(round_to_int(clamped(value, low, high)), zero), to, count);
+    }
+  }
+};
+
+/// One vector of channels of `height` output rows. The weights stay in registers, and each input
+/// column is loaded once and added to every output that it belongs to.
+template <class T, int size, int stride, int height>
+HWY_INLINE void slide(const DepthwiseRows& d, int64_t row, int64_t channel,
+                      const Floats (&weights)[size][size]) {
+  constexpr int lines = (height - 1) * stride + size;
+  constexpr int open = (size + stride - 1) / stride;  // The outputs that are under way at a time.
+  const int64_t channels = d.channels;
+  const int64_t width = d.input_width;
+  const float* parameters = reinterpret_cast<const float*>(d.parameters) + channel;
+  const Floats bias = hn::LoadU(df, parameters);
+  const Floats padding = hn::Set(df, static_cast<float>(d.zero_point));
+  const Finisher<T> finisher(d.finish);
+  const T* in[lines];
+  HWY_UNROLL(8)
+  for (int line = 0; line < lines; ++line)
+    in[line] = reinterpret_cast<const T*>(d.input[row * stride + line]) + channel;
+  const int64_t out_stride = d.output_stride;
+  const int64_t out_row = d.output_width * out_stride;
+  T* out = reinterpret_cast<T*>(d.output) + row * out_row + channel - d.output_channel;
+
+  // sums[r][j] belongs to the output that ends j moves from now.
+  Floats sums[height][open];
+  HWY_UNROLL(10)
+  for (int i = 0; i < height * open; ++i) sums[i / open][i % open] = bias;
+
+  int64_t column = -d.horizontal->before - (open - 1) * stride + size - stride;
+  const auto move = [&](auto at_edge, bool writes) HWY_ATTR __attribute__((always_inline)) {
+    HWY_UNROLL(2)
+    for (int phase = 0; phase < stride; ++phase, ++column) {
+      const bool inside = !at_edge || (column >= 0 && column < width);
+      HWY_UNROLL(8)
+      for (int line = 0; line < lines; ++line) {
+        Floats value = inside ? load_as_floats(in[line] + column * channels) : padding;
+        keep_in_register(value);
+        HWY_UNROLL(10)
+        for (int i = 0; i < height * open; ++i) {
+          const int r = i / open;
+          const int ky = line - r * stride;
+          const int kx = size - stride + phase - i % open * stride;
+          if (ky < 0 || ky >= size || kx < 0) continue;
+          sums[r][i % open] = hn::MulAdd(value, weights[ky][kx], sums[r][i % open]);
+        }
+      }
+    }
+    HWY_UNROLL(2)
+    for (int r = 0; r < height; ++r) {
+      Floats sum = sums[r][0];
+      if constexpr (!std::is_same_v<T, float>) {
+        sum = hn::Mul(hn::Add(sum, hn::LoadU(df, parameters + channels)),
+                      hn::LoadU(df, parameters + 2 * channels));
+      }
+      if (writes) finisher.write(sum, out + r * out_row, lanes);
+      HWY_UNROLL(4)
+      for (int j = 1; j < open; ++j) sums[r][j - 1] = sums[r][j];
+      sums[r][open - 1] = bias;
+    }
+    if (writes) out += out_stride;
+  };
+
+  const int64_t outputs = d.output_width;
+  for (int64_t at = 1 - open; at < outputs; ++at) {
+    if (at >= 0 && column >= 0) {
+      for (const int64_t end = std::min(outputs, at + (width - column) / stride); at < end; ++at)
+        move(std::false_type(), true);
+      if (at == outputs) break;
+    }
+    move(std::true_type(), at >= 0);
+  }
+}
+
+template <class T, int size, int stride>
+void sliding(const DepthwiseRows& d) {
+  // Two rows at once share most of their loads, where the registers allow.
+  constexpr bool pairs = size == 3 && this_isa == Isa::avx512;
+  for (int64_t next = d.first_channel; next < d.end_channel; next += lanes) {
+    // The last vector overlaps the one before, rather than being cut short.
+    const int64_t channel = std::min(next, d.end_channel - lanes);
+    Floats weights[size][size];
+    HWY_UNROLL(25)
+    for (int tap = 0; tap < size * size; ++tap) {
+      weights[tap / size][tap % size] = hn::LoadU(
+          df, reinterpret_cast<const float*>(d.parameters) + (3 + tap) * d.channels + channel);
+    }
+    int64_t row = 0;
+    if constexpr (pairs) {
+      for (; row + 2 <= d.rows; row += 2) slide<T, size, stride, 2>(d, row, channel, weights);
+    }
+    for (; row < d.rows; ++row) slide<T, size, stride, 1>(d, row, channel, weights);
+  }
+}
+
+/// Any window. Four vectors of channels at a time would hide more latency, but few layers come
+/// here.
+template <class T>
+void general(const DepthwiseRows& d) {
+  constexpr bool floats = std::is_same_v<T, float>;
+  using Lane = std::conditional_t<floats, float, int32_t>;
+  const hn::ScalableTag<Lane> dl;
+  const ops::WindowAxis down = *d.vertical;
+  const ops::WindowAxis along = *d.horizontal;
+  const int64_t channels = d.channels;
+  const Finisher<T> finisher(d.finish);
+  const auto padding = hn::Set(dl, static_cast<Lane>(d.zero_point));
+  T* out = reinterpret_cast<T*>(d.output) - d.output_channel;
+  for (int64_t row = 0; row < d.rows; ++row) {
+    for (int64_t x = 0; x < d.output_width; ++x, out += d.output_stride) {
+      for (int64_t channel = d.first_channel; channel < d.end_channel; channel += lanes) {
+        const int64_t count = std::min<int64_t>(lanes, d.end_channel - channel);
+        const Lane* parameters = reinterpret_cast<const Lane*>(d.parameters) + channel;
+        const Lane* weights = parameters + 3 * channels;
+        auto sum = hn::LoadU(dl, parameters);
+        for (int64_t ky = 0; ky < down.size; ++ky) {
+          const T* line =
+              reinterpret_cast<const T*>(d.input[row * down.stride + ky * down.dilation]) + channel;
+          int64_t column = x * along.stride - along.before;
+          for (int64_t kx = 0; kx < along.size;
+               ++kx, column += along.dilation, weights += channels) {
+            const bool inside = column >= 0 && column < d.input_width;
+            if constexpr (floats) {
+              if (inside)
+                sum = hn::MulAdd(load_tail(df, line + column * channels, count),
+                                 hn::LoadU(df, weights), sum);
+            } else {
+              const Ints value = inside ? load_widened(line + column * channels, count) : padding;
+              sum = hn::Add(sum, hn::Mul(value, hn::LoadU(di, weights)));
+            }
+          }
+        }
+        if constexpr (floats) {
+          finisher.write(sum, out + channel, count);
+        } else {
+          const Floats multipliers =
+              hn::LoadU(df, reinterpret_cast<const float*>(parameters + 2 * channels));
+          finisher.write(hn::Mul(hn::ConvertTo(df, sum), multipliers), out + channel, count);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+DepthwiseFunction sliding_as(int64_t size, int64_t stride) {
+  if (size == 3) return stride == 1 ? sliding<T, 3, 1> : sliding<T, 3, 2>;
+  return stride == 1 ? sliding<T, 5, 1> : sliding<T, 5, 2>;
+}
+
+DepthwiseFunction find_sliding(DType dtype, int64_t size, int64_t stride) {
+  if ((size != 3 && size != 5) || stride > 2) return nullptr;
+  switch (dtype) {
+    case DType::float32: return sliding_as<float>(size, stride);
+    case DType::int8: return sliding_as<int8_t>(size, stride);
+    case DType::uint8: return sliding_as<uint8_t>(size, stride);
+    default: return nullptr;
+  }
+}
+
+DepthwiseFunction find_general(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return general<float>;
+    case DType::int8: return general<int8_t>;
+    case DType::uint8: return general<uint8_t>;
+    default: return general<int16_t>;
+  }
+}
+
+}  // namespace
+}  // namespace falconet::cpu::FALCONET_SIMD_ISA
+HWY_AFTER_NAMESPACE();
+
+namespace falconet::cpu {
+
+template <>
+const DepthwiseKernels& kernels_for<DepthwiseKernels, this_isa>() {
+  static constexpr DepthwiseKernels table{FALCONET_SIMD_ISA::find_sliding,
+                                          FALCONET_SIMD_ISA::find_general};
+  return table;
+}
+
+}  // namespace falconet::cpu

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "backends/cpu/packing.hpp"
+
+namespace falconet::cpu {
+
+/// The four inputs of a Conv or MatMul, and the Element of its result.
+struct Operands {
+  explicit Operands(const Node& node);
+
+  Value x;
+  Value weights;
+  Value bias;
+  Value zero_point;
+  Element result;
+
+  bool is_constant() const { return weights.is_constant() && (!bias || bias.is_constant()); }
+
+  /// Whether every sum of `depth` products, and the bias, is sure to fit in int32.
+  bool fits_32_bits(int64_t depth) const;
+
+  /// The fastest arithmetic that is exact for them.
+  Arithmetic arithmetic(int64_t depth, Target target) const;
+
+  /// The start of a WeightCache key for whatever is made from the weights, bias and quantisation.
+  Digest digest(std::string_view purpose, Target target) const;
+};
+
+/// What a product needs for each of its columns, padded as its panels are.
+struct ColumnData {
+  /// The most bytes that each array takes for a column.
+  static constexpr int64_t bytes = 8 + 4 + 4;
+
+  /// Lays the arrays out in `memory`.
+  ColumnData(std::byte* memory, int64_t columns)
+      : bias(memory),
+        multipliers(reinterpret_cast<float*>(memory + 8 * columns)),
+        sums(reinterpret_cast<int32_t*>(memory + 12 * columns)) {}
+
+  /// In the type of the product's sums. For `quads`, `zero` times each column's sum is taken off.
+  std::byte* bias;
+  float* multipliers;
+  int32_t* sums;
+};
+
+/// Packs the weights and bias of a contraction, when a plan is made or, if they aren't constant,
+/// in every run. It keeps nothing of the graph.
+class Packer {
+ public:
+  /// Group follows group along the weights' columns.
+  Packer(const Operands& operands, PanelLayout layout, int64_t groups, bool depth_is_innermost);
+
+  const PanelLayout layout;
+  const int64_t groups;
+
+  int64_t columns() const { return groups * layout.padded_columns; }
+  int64_t panel_bytes() const { return layout.offset_of(columns()); }
+  int64_t byte_size() const { return panel_bytes() + columns() * ColumnData::bytes; }
+  ColumnData column_data(const std::byte* packed) const {
+    return {const_cast<std::byte*>(packed) + panel_bytes(), columns()};
+  }
+
+  /// Writes some panels, counted across the groups, to their places in `byte_size()` bytes.
+  void pack(const std::byte* weights, const std::byte* bias, Span panels, std::byte* packed) const;
+
+  /// The packed form of constant operands.
+  std::shared_ptr<const Bytes> pack_once(const Operands& operands, const Lowering& lowering) const;
+
+ private:
+  Element x_;
+  Element weights_;
+  Element result_;
+  DType bias_type_;
+  bool depth_is_innermost_;
+  /// x's zero point as `quads` sees it, or 0 if it comes at run time.
+  int32_t quad_zero_;
+};
+
+}  // namespace falconet::cpu

@@ -1,0 +1,227 @@
+#include "backends/cpu/winograd_layer.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/winograd_kernels.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+constexpr size_t x = Geometry::x;
+constexpr size_t y = Geometry::y;
+constexpr size_t z = Geometry::z;
+
+/// Tiles of 4 x 4 outputs take a quarter of the multiplies but four times the weights, and tiles of
+/// 2 x 2 take 4/9 and 16/9. Layers with many channels have small images, and wait for their
+/// weights.
+int64_t tile_size(const Geometry& g) {
+  return g.input_channels * g.output_channels <= int64_t{128} * 256 ? 4 : 2;
+}
+
+/// Transforms a block of tiles, multiplies each of their positions by its own matrix, and
+/// transforms the results back, a panel of output channels at a time.
+class WinogradLayer final : public Layer {
+ public:
+  WinogradLayer(const Geometry& g, const Operands& operands, Epilogue fused,
+                const Lowering& lowering)
+      : Layer(g, std::move(fused)),
+        m_(tile_size(g)),
+        positions_((m_ + 2) * (m_ + 2)),
+        transforms_(m_ == 4 ? kernels<WinogradKernels>(lowering.target.isa).four
+                            : kernels<WinogradKernels>(lowering.target.isa).two),
+        layout_(Arithmetic::floats, lowering.target, 1, g.input_channels, g.output_channels),
+        depth_(round_up(g.input_channels, 16)),
+        width_(layout_.width_of(0)),
+        across_(ceil_div(g.output[x], m_)),
+        zeros_(std::max(g.input_channels, layout_.padded_columns)) {
+    name = text("winograd {}x{}", m_, m_);
+    weight_bytes = positions_ * layout_.offset_of(layout_.padded_columns);
+    parts = layout_.panels();
+    row_multiple = m_;
+    const int64_t down = ceil_div(g.output[y], m_);
+    nanoseconds = 0.2 *
+                  static_cast<double>(g.batch * down * across_ * positions_ *
+                                      (g.input_channels + 32) * layout_.padded_columns) /
+                  lowering.target.lanes();
+
+    const int64_t fitting =
+        std::max<int64_t>(cache_bytes() / 2 / (positions_ * (depth_ + width_) * 4), 12);
+    strip_rows_ =
+        m_ * ceil_div(down, ceil_div(down, std::max<int64_t>(
+                                               std::min<int64_t>(fitting, 60) / across_, 1)));
+    const int64_t strip_tiles = strip_rows_ / m_ * across_;
+    block_tiles_ = ceil_div(strip_tiles, ceil_div(strip_tiles, fitting));
+    // The odd cache line keeps the positions of a tile out of each other's cache sets.
+    inputs_stride_ = round_up(block_tiles_ * depth_, 32) + 16;
+    sums_stride_ = round_up(block_tiles_ * width_, 32) + 16;
+    inputs_at_ = epilogue.scratch_size();
+    sums_at_ = inputs_at_ + positions_ * inputs_stride_ * 4;
+    tile_at_ = sums_at_ + positions_ * sums_stride_ * 4;
+    scratch_size =
+        tile_at_ + (epilogue.rest ? strip_rows_ * g.output[x] * g.output_channels * 4 : 0);
+    row_offsets_ = even_offsets(block_tiles_, depth_ * 4);
+    step_offsets_ = layout_.step_offsets({0});
+    packed_ = lowering.context.weights.get<Bytes>(operands.digest("winograd", lowering.target),
+                                                  [&] { return pack(operands, lowering.target); });
+  }
+
+  void run(const Band& band) const override {
+    const Geometry& g = geometry;
+    const Span channels{layout_.starts[band.parts.begin], layout_.starts[band.parts.end]};
+    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
+      const Span rows{row, std::min(row + strip_rows_, band.rows.end)};
+      const int64_t first_pixel = (row - band.rows.begin) * g.output[x];
+      std::byte* results =
+          epilogue.rest ? band.scratch + tile_at_
+                        : band.output + (first_pixel * g.output_channels + channels.begin) * 4;
+      const int64_t tiles = ceil_div(rows.size(), m_) * across_;
+      for (int64_t first = 0; first < tiles; first += block_tiles_) {
+        const Span block{first, std::min(first + block_tiles_, tiles)};
+        transform_inputs(band, rows, block);
+        for (int64_t panel = band.parts.begin; panel < band.parts.end; ++panel) {
+          multiply(band, block.size(), panel);
+          transform_outputs(band, rows, block, layout_.columns_of(panel), channels,
+                            reinterpret_cast<float*>(results));
+        }
+      }
+      finish_tile(band, first_pixel, rows.size() * g.output[x], channels, results);
+    }
+  }
+
+ private:
+  /// For each panel, that panel of each position's matrix; then the bias.
+  Bytes pack(const Operands& operands, Target target) const {
+    const int64_t depth = geometry.input_channels;
+    const Bytes packed = Bytes::allocate(weight_bytes + geometry.output_channels * 4);
+    const Bytes weights = operands.weights.bytes();
+    const PanelLayout direct(Arithmetic::floats, target, 9, depth, geometry.output_channels);
+    const Bytes taps = Bytes::allocate(direct.offset_of(width_));
+    for (int64_t panel = 0; panel < parts; ++panel) {
+      pack_panel(direct, panel, {weights.data(), &operands.weights.type(), 1, 9 * depth},
+                 taps.data(), nullptr);
+      transforms_.weights(
+          taps.as<float>(), depth * layout_.width_of(panel),
+          reinterpret_cast<float*>(packed.data() +
+                                   positions_ * layout_.offset_of(layout_.starts[panel])));
+    }
+    const Bytes bias =
+        operands.bias ? operands.bias.bytes() : Bytes::zeros(geometry.output_channels * 4);
+    std::memcpy(packed.data() + weight_bytes, bias.data(), bias.size());
+    return packed;
+  }
+
+  void transform_inputs(const Band& band, Span rows, Span block) const {
+    const Geometry& g = geometry;
+    std::array<const float*, 36> pixels{};
+    for (int64_t tile = block.begin; tile < block.end; ++tile) {
+      const int64_t top = rows.begin + tile / across_ * m_ - g.window[y].before;
+      const int64_t left = tile % across_ * m_ - g.window[x].before;
+      const float** pixel = pixels.data();
+      for (int64_t row = top; row < top + m_ + 2; ++row) {
+        const auto* line = row >= 0 && row < g.input[y]
+                               ? reinterpret_cast<const float*>(band.input.at(row))
+                               : nullptr;
+        for (int64_t column = left; column < left + m_ + 2; ++column) {
+          const bool inside = line != nullptr && column >= 0 && column < g.input[x];
+          *pixel++ = inside ? line + column * g.input_channels : zeros_.data();
+        }
+      }
+      transforms_.input(
+          pixels.data(), g.input_channels,
+          reinterpret_cast<float*>(band.scratch + inputs_at_) + (tile - block.begin) * depth_,
+          inputs_stride_);
+    }
+  }
+
+  void multiply(const Band& band, int64_t tiles, int64_t panel) const {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    Product product{.row_offsets = row_offsets_.data(),
+                    .step_offsets = step_offsets_.data(),
+                    .rows = tiles,
+                    .steps = layout_.steps,
+                    .columns = static_cast<int>(layout_.width_of(panel)),
+                    .prefetch = true,
+                    .bias = zeros_.data(),
+                    .finish = {DType::float32, -infinity, infinity},
+                    .out_stride = width_ * 4};
+    for (int64_t position = 0; position < positions_; ++position) {
+      product.a = band.scratch + inputs_at_ + position * inputs_stride_ * 4;
+      product.panel = packed_->data() + layout_.offset_of(positions_ * layout_.starts[panel] +
+                                                          position * product.columns);
+      product.out = band.scratch + sums_at_ + position * sums_stride_ * 4;
+      layout_.multiply(product);
+    }
+  }
+
+  /// `results` holds the strip's pixels, from the first of the band's `channels` on.
+  void transform_outputs(const Band& band, Span rows, Span block, Span columns, Span channels,
+                         float* results) const {
+    const Geometry& g = geometry;
+    const int64_t pixel_stride = epilogue.rest ? channels.size() : g.output_channels;
+    WinogradTransforms::Output out{
+        .position_stride = sums_stride_,
+        .channels = columns.size(),
+        .bias = reinterpret_cast<const float*>(packed_->data() + weight_bytes) + columns.begin,
+        .pixel_stride = pixel_stride,
+        .row_stride = g.output[x] * pixel_stride,
+        .residual_pixel_stride = g.output_channels,
+        .residual_row_stride = g.output[x] * g.output_channels,
+        .finish = epilogue.finish};
+    for (int64_t tile = block.begin; tile < block.end; ++tile) {
+      const int64_t top = tile / across_ * m_;
+      const int64_t left = tile % across_ * m_;
+      out.from =
+          reinterpret_cast<const float*>(band.scratch + sums_at_) + (tile - block.begin) * width_;
+      out.height = rows.size() - top;
+      out.width = g.output[x] - left;
+      out.to = results + (top * g.output[x] + left) * pixel_stride + columns.begin - channels.begin;
+      if (epilogue.residual != 0) {
+        out.residual = reinterpret_cast<const float*>(band.extras[epilogue.residual]) +
+                       g.output_offset(band.image, rows.begin + top) + left * g.output_channels +
+                       columns.begin;
+      }
+      transforms_.output(out);
+    }
+  }
+
+  int64_t m_;
+  int64_t positions_;
+  const WinogradTransforms& transforms_;
+  PanelLayout layout_;
+  /// The floats that a tile takes at each position, before and after the product.
+  int64_t depth_;
+  int64_t width_;
+  /// The tiles in a row.
+  int64_t across_;
+  std::vector<float> zeros_;
+  int64_t strip_rows_ = 0;
+  int64_t block_tiles_ = 0;
+  int64_t inputs_stride_ = 0;
+  int64_t sums_stride_ = 0;
+  size_t inputs_at_ = 0;
+  size_t sums_at_ = 0;
+  size_t tile_at_ = 0;
+  std::vector<int32_t> row_offsets_;
+  std::vector<int32_t> step_offsets_;
+  std::shared_ptr<const Bytes> packed_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Geometry& g, const Operands& operands) {
+  const auto is_plain = [](const ops::WindowAxis& axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return operands.x.dtype() == DType::float32 && operands.is_constant() && g.groups == 1 &&
+         is_plain(g.window[x]) && is_plain(g.window[y]) && g.input[z] == 1 &&
+         g.window[z] == ops::WindowAxis{} && g.input_channels >= 16 && g.output_channels >= 16;
+}
+
+std::unique_ptr<Layer> make_winograd_layer(const Geometry& geometry, const Operands& operands,
+                                           Epilogue epilogue, const Lowering& lowering) {
+  return std::make_unique<WinogradLayer>(geometry, operands, std::move(epilogue), lowering);
+}
+
+}  // namespace falconet::cpu
