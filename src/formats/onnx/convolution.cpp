@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "formats/onnx/layers.hpp"
+#include "formats/onnx/sampler.hpp"
 #include "formats/onnx/window.hpp"
 #include "ops/activation.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
-#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 
 namespace falconet::onnx {
@@ -92,29 +92,6 @@ Value regular_positions(Graph& graph, const Window& window, const Shape& outputs
                  {element_count(shape, 0, axes), element_count(outputs)});
 }
 
-/// Interpolates x [batch, groups, spatial size, channels], which is 0 outside `extents`, at
-/// coordinates [batch, groups, ...] along each spatial axis.
-Value interpolate(Value x, const Shape& extents, const Values& coordinates, Value weight) {
-  const Shape strides = dense_strides(extents);
-  Value total;
-  for (size_t corner = 0; corner < size_t{1} << extents.size(); ++corner) {
-    Value share = weight;
-    Value position = x.graph().scalar(0, DType::int64);
-    for (size_t axis = 0; axis < extents.size(); ++axis) {
-      const Value at =
-          map(Scalar::floor, {coordinates[axis]}) + static_cast<double>(corner >> axis & 1);
-      const Value inside = clamp(at, 0, static_cast<double>(extents[axis] - 1));
-      share =
-          ops::select(map(Scalar::equal, {at, inside}),
-                      share * (1 - map(Scalar::abs, {coordinates[axis] - at})), scalar_like(at, 0));
-      position = position + cast(inside, DType::int64) * static_cast<double>(strides[axis]);
-    }
-    const Value part = gather(x, position, 2, 2) * unsqueeze(share, {-1});
-    total = total ? total + part : part;
-  }
-  return total;
-}
-
 /// Samples each output's taps into a row of their own, which an ordinary convolution then sums.
 Value deformable_conv(const Site& n) {
   const Value x = channels_last(widened(n[0]));
@@ -130,16 +107,20 @@ Value deformable_conv(const Site& n) {
   require(groups > 0 && x.dim(-1) % groups == 0 && spatial_extents(n[2]) == outputs,
           "the offsets {} don't suit {} groups and an output of {}", n[2].type(), groups, outputs);
 
-  const Value offsets = reshape(widened(n[2]), {batch, groups, taps, axes, places});
-  Values coordinates;
+  // Each group of channels has offsets of its own, so it is sampled as an image by itself.
+  const int64_t width = x.dim(-1) / groups;
+  const int64_t images = checked_mul(batch, groups);
+  Shape image = spatial_extents(n[0]);
+  image.insert(image.begin(), {images, width});
+  const Value offsets = reshape(widened(n[2]), {images, taps, axes, places});
+  std::vector<Taps> neighbours;
   for (int i = 0; i < axes; ++i) {
-    coordinates.push_back(take(offsets, 3, i) +
-                          regular_positions(n.graph, window, outputs, i, x.dtype()));
+    neighbours.push_back(linear_taps(take(offsets, 2, i) +
+                                     regular_positions(n.graph, window, outputs, i, x.dtype())));
   }
-  const Value mask = n[4] ? reshape(widened(n[4]), coordinates[0].shape()) : scalar_like(x, 1);
-  const Shape extents = spatial_extents(n[0]);
-  const Value image = reshape(x, {batch, element_count(extents), groups, x.dim(-1) / groups});
-  const Value samples = interpolate(move_axis(image, 2, 1), extents, coordinates, mask);
+  Value samples = Sampler(channels_last(reshape(widened(n[0]), image))).sum(neighbours);
+  if (n[4]) samples = samples * reshape(widened(n[4]), {images, taps, places, 1});
+  samples = reshape(samples, {batch, groups, taps, places, width});
 
   Conv op;
   op.groups = n.integer("group", 1);

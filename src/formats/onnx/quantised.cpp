@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/layers.hpp"
+#include "ops/held_weights.hpp"
 #include "ops/map_builder.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
@@ -195,9 +196,10 @@ Value quantise_linear(const Site& n) {
 
 Value dequantise_linear(const Site& n) {
   const Value x = n[0];
-  const Value y = has_fixed_quantisation(n)
-                      ? dequantise(marked(x, fixed_element(n, x.dtype()).quantisation))
-                      : dequantise_by(x, spread(n, n[1]), spread(n, n[2]));
+  const Value y =
+      has_fixed_quantisation(n)
+          ? dequantise_holding_weights(marked(x, fixed_element(n, x.dtype()).quantisation))
+          : dequantise_by(x, spread(n, n[1]), spread(n, n[2]));
   return cast(y, dtype_attribute(n, "output_dtype", n[1].dtype()));
 }
 
