@@ -88,8 +88,13 @@ Value softmax(Value x, int64_t axis, float beta, const std::optional<Element>& o
 
 Value log_softmax(Value x, int64_t axis) {
   const Value shifted = below_largest(wide_float(x), axis);
-  const Value total = reduce(Reduction::sum, map(Scalar::exp, {shifted}), {axis}, true);
-  return cast(shifted - map(Scalar::log, {total}), x.dtype());
+  // The largest term is 1. Keeping it out of the sum keeps a confident class's tiny logarithm.
+  const Value zero = scalar_like(shifted, 0);
+  const Value is_largest = map(Scalar::equal, {shifted, zero});
+  const auto sum = [&](Value terms) { return reduce(Reduction::sum, terms, {axis}, true); };
+  const Value rest = sum(select(is_largest, zero, map(Scalar::exp, {shifted}))) +
+                     (sum(cast(is_largest, zero.dtype())) - 1.0);
+  return cast(shifted - map(Scalar::log1p, {rest}), x.dtype());
 }
 
 std::string Normalise::attributes() const {
