@@ -28,6 +28,16 @@ def single(op, inputs, outputs="y", opset=18, constant=False, **attributes):
 REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
 ROIS = np.float32([[0, 0, 8, 6], [1.3, 2.2, 3.9, 3], [-3, -2, 14, 12], [4, 4, 4, 4]])
 IMAGES = floats(2, 3, 7, 9)
+TOKENS = np.random.default_rng(0).integers(3, size=(2, 15))
+GRAMS = {
+    "pool_int64s": [0, 2, 1, 1, 2, 0, 0, 1, 2],
+    "ngram_counts": [0, 2, 6],
+    "ngram_indexes": [4, 0, 1, 3, 2],
+    "weights": [0.5, 2.0, 3.0, 4.0, 5.0],
+    "min_gram_length": 1,
+    "max_gram_length": 3,
+    "max_skip_count": 2,
+}
 CASES = [
     case(7, "Clip", X, min=-0.5),
     case(10, "Clip", X, min=-0.5, max=0.25),
@@ -74,6 +84,7 @@ CASES = [
     case(11, "Det", np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 6]])),
     case(18, "Col2Im", floats(2, 12, 9), [5, 4], [3, 2], strides=[2, 1], pads=[1, 0, 1, 0]),
     case(18, "CenterCropPad", X, [7, 2], axes=[1, -1]),
+    *(case(9, "TfIdfVectorizer", TOKENS, mode=mode, **GRAMS) for mode in ("TF", "IDF", "TFIDF")),
     case(7, "MaxRoiPool", IMAGES, np.insert(ROIS, 0, [1, 0, 1, 0], 1), pooled_shape=[2, 3]),
     *(case(11, f"Reduce{kind}", abs(X), axes=[-1, 0], keepdims=0) for kind in REDUCTIONS),
     *(case(7, f"Reduce{kind}", abs(X) / 2 + 0.5) for kind in REDUCTIONS),

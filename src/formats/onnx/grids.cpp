@@ -3,7 +3,7 @@
 #include "formats/onnx/operators.hpp"
 #include "formats/onnx/precision.hpp"
 #include "formats/onnx/sampler.hpp"
-#include "ops/contraction.hpp"
+#include "formats/onnx/window.hpp"
 #include "ops/generate.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -77,22 +77,6 @@ Value affine_grid(const Site& n) {
   return cast(grid, n[0].dtype());
 }
 
-/// The window that a node's strides, dilations and pads describe.
-Window window_of(const Site& n, const Shape& sizes) {
-  const size_t axes = sizes.size();
-  const Shape strides = n.integers("strides", Shape(axes, 1));
-  const Shape dilations = n.integers("dilations", Shape(axes, 1));
-  const Shape pads = n.integers("pads", Shape(2 * axes, 0));
-  require(strides.size() == axes && dilations.size() == axes && pads.size() == 2 * axes,
-          "its strides, dilations and pads don't suit {} spatial axes", axes);
-  Window window;
-  for (size_t i = 0; i < axes; ++i) {
-    window.push_back({sizes[i], strides[i], dilations[i], pads[i], pads[axes + i]});
-    verify({window.back()});
-  }
-  return window;
-}
-
 /// For each axis, where in the padded image each tap of each window lies: [taps, windows].
 Values tap_positions(Graph& graph, const Window& window, const Shape& image) {
   Shape sizes;
@@ -118,7 +102,7 @@ Values tap_positions(Graph& graph, const Window& window, const Shape& image) {
 Value columns_to_image(const Site& n) {
   const Value x = n[0];
   const Shape image = n[1].integers();
-  const Window window = window_of(n, n[2].integers());
+  const Window window = explicit_window(n, n[2].integers());
   require(
       x.rank() == 3 && !image.empty() && image.size() == window.size() && element_count(image) > 0,
       "it needs an input of rank 3, and image and block shapes of one rank");

@@ -12,6 +12,7 @@ struct Family {
 
 const std::vector<Family> families = {
     // clang-format off
+    {"", n_gram_rules},
     {"", grid_rules},
     {"", linear_algebra_rules},
     {"", loss_rules},

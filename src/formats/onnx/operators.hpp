@@ -77,6 +77,7 @@ struct Rule {
 using Rules = std::vector<Rule>;
 
 // The families.
+Rules n_gram_rules();
 Rules grid_rules();
 Rules linear_algebra_rules();
 Rules loss_rules();
