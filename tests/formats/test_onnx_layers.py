@@ -131,7 +131,7 @@ FILTERS = [{"mode": "linear"}, {"mode": "cubic"}, {"mode": "cubic", "exclude_out
 def test_resize(transform, options):
     x, options = floats(1, 2, 10, 7), options | {"coordinate_transformation_mode": transform}
     check("Resize", x, None, np.float32([1, 1, 0.7, 2.5]), opset=19, **options)
-    check("Resize", x, None, None, np.int64([1, 2, 16, 1]), opset=19, **options)
+    check("Resize", x, None, None, np.int64([1, 2, 1, 16]), opset=19, **options)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -40,8 +40,8 @@ struct Stretch {
 
   /// A ratio of sizes is exact. A given scale is a rounded float32, so the quotient is rounded
   /// likewise, or 3 / 0.6 would fall short of 5.
-  double unscaled(double position) const {
-    const double quotient = position * denominator / numerator;
+  double unscaled(double position, double shift = 0) const {
+    const double quotient = position * denominator / numerator + shift;
     return denominator == 1 ? static_cast<float>(quotient) : quotient;
   }
 
@@ -49,7 +49,7 @@ struct Stretch {
     const double centred = unscaled(position + 0.5) - 0.5;
     switch (transform) {
       case Transform::half_pixel: return centred;
-      case Transform::half_pixel_symmetric: return centred + (input - output / scale()) / 2;
+      case Transform::half_pixel_symmetric: return unscaled(position + 0.5, (input - output / scale()) / 2) - 0.5;
       case Transform::pytorch_half_pixel: return output > 1 ? centred : 0;
       case Transform::tf_half_pixel_for_nn: return centred + 0.5;
       case Transform::align_corners: return output > 1 ? position * (input - 1) / (output - 1) : 0;
