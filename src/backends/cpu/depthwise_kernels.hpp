@@ -5,6 +5,8 @@
 
 namespace falconet::cpu {
 
+struct DotColumn;
+
 /// Some output rows of a depthwise convolution.
 struct DepthwiseRows {
   /// Each input row that they read, top first. Rows above or below the image point to zero points.
@@ -32,6 +34,10 @@ struct DepthwiseRows {
   const std::byte* parameters = nullptr;
   int32_t zero_point = 0;
   Finish finish;
+
+  /// For the kernels in depthwise_dot.hpp, which lay out their parameters in their own way.
+  const DotColumn* columns = nullptr;
+  int32_t weight_offset = 0;
 };
 
 using DepthwiseFunction = void (*)(const DepthwiseRows&);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/depthwise_kernels.hpp"
+#include "backends/cpu/depthwise_dot.hpp"
 #include "ops/contraction.hpp"
 
 namespace falconet::cpu {
@@ -57,33 +57,16 @@ class DepthwiseLayer final : public Layer {
       : Layer(g, std::move(fused)),
         zero_point_(operands.x.type().zero_point()),
         element_bytes_(static_cast<int64_t>(size_of(operands.x.dtype()))) {
-    const DType dtype = operands.x.dtype();
-    // Fewer channels than a vector go to a narrower instruction set's kernel.
-    Target target = lowering.target;
-    while (target.isa != Isa::portable && target.lanes() > g.output_channels) {
-      target.isa = static_cast<Isa>(static_cast<int>(target.isa) - 1);
+    if (suits_depthwise_dots(g, operands, lowering.target)) {
+      use_dots(operands, lowering);
+    } else {
+      use_multiplies(operands, lowering);
     }
-    const auto& table = kernels<DepthwiseKernels>(target.isa);
-    const ops::WindowAxis& along = g.window[x];
-    const ops::WindowAxis& down = g.window[y];
-    if (along.size == down.size && along.stride == down.stride && along.dilation == 1 &&
-        down.dilation == 1 && target.lanes() <= g.output_channels) {
-      function_ = table.sliding(dtype, along.size, along.stride);
-    }
-    name = text("depthwise {}{}", function_ != nullptr ? "" : "general ", dtype);
-    const bool sums_floats = function_ != nullptr || is_float(dtype);
-    if (function_ == nullptr) function_ = table.general(dtype);
-    parameters_ = lowering.context.weights.get<Bytes>(
-        operands.digest("depthwise", lowering.target).mix(sums_floats ? 1 : 0),
-        [&] { return pack(g, operands, sums_floats); });
-
     weight_bytes = static_cast<int64_t>(parameters_->size());
-    parts = std::max<int64_t>(g.output_channels / part_channels, 1);
-    row_multiple = 2;
-    nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 6)) / target.lanes();
     // The kernels walk down a strip for each vector of channels, so it has to stay in the cache.
     const int64_t row_bytes = g.input[x] * g.input_channels * element_bytes_;
-    strip_rows_ = std::clamp<int64_t>(cache_bytes() / 8 / (row_bytes * down.stride) / 2 * 2, 2, 16);
+    strip_rows_ =
+        std::clamp<int64_t>(cache_bytes() / 8 / (row_bytes * g.window[y].stride) / 2 * 2, 2, 32);
     padding_row_.resize(row_bytes, static_cast<std::byte>(zero_point_));
     pointers_at_ = epilogue.scratch_size();
     tile_at_ = pointers_at_ + round_up(g.rows_read(strip_rows_) * 8, 64);
@@ -110,7 +93,9 @@ class DepthwiseLayer final : public Layer {
                        .horizontal = &g.window[x],
                        .parameters = parameters_->data(),
                        .zero_point = zero_point_,
-                       .finish = epilogue.finish};
+                       .finish = epilogue.finish,
+                       .columns = columns_.data(),
+                       .weight_offset = weight_offset_};
     for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
       rows.rows = std::min(strip_rows_, band.rows.end - row);
       const int64_t top = row * g.window[y].stride - g.window[y].before;
@@ -127,7 +112,45 @@ class DepthwiseLayer final : public Layer {
   }
 
  private:
+  void use_dots(const Operands& operands, const Lowering& lowering) {
+    name = "depthwise dots";
+    function_ = depthwise_dot_function(geometry, operands);
+    columns_ = dot_columns(geometry);
+    weight_offset_ = weight_offset(operands);
+    parameters_ = lowering.context.weights.get<Bytes>(operands.digest(name, lowering.target), [&] {
+      return pack_depthwise_dots(geometry, operands);
+    });
+    nanoseconds = 0.15 * static_cast<double>(geometry.output_size());
+  }
+
+  void use_multiplies(const Operands& operands, const Lowering& lowering) {
+    const Geometry& g = geometry;
+    const DType dtype = operands.x.dtype();
+    // Fewer channels than a vector go to a narrower instruction set's kernel.
+    Target target = lowering.target;
+    while (target.isa != Isa::portable && target.lanes() > g.output_channels) {
+      target.isa = static_cast<Isa>(static_cast<int>(target.isa) - 1);
+    }
+    const auto& table = kernels<DepthwiseKernels>(target.isa);
+    const ops::WindowAxis& along = g.window[x];
+    const ops::WindowAxis& down = g.window[y];
+    if (along.size == down.size && along.stride == down.stride && along.dilation == 1 &&
+        down.dilation == 1 && target.lanes() <= g.output_channels) {
+      function_ = table.sliding(dtype, along.size, along.stride);
+    }
+    name = text("depthwise {}{}", function_ != nullptr ? "" : "general ", dtype);
+    const bool sums_floats = function_ != nullptr || is_float(dtype);
+    if (function_ == nullptr) function_ = table.general(dtype);
+    parameters_ = lowering.context.weights.get<Bytes>(
+        operands.digest(name, lowering.target), [&] { return pack(g, operands, sums_floats); });
+    parts = std::max<int64_t>(g.output_channels / part_channels, 1);
+    row_multiple = 2;
+    nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 6)) / target.lanes();
+  }
+
   DepthwiseFunction function_ = nullptr;
+  std::vector<DotColumn> columns_;
+  int32_t weight_offset_ = 0;
   std::shared_ptr<const Bytes> parameters_;
   int32_t zero_point_;
   int64_t element_bytes_;
