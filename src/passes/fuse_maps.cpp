@@ -168,7 +168,7 @@ class Fusion {
     }
     // A function of one 8-bit value is a table, which is exact whatever it computes. Merging it
     // with anything else would have each backend compute it, and round it, in its own way.
-    const bool is_table = inputs == 1 && reads_8_bits;
+    const bool is_table = inputs == 1 && reads_8_bits && is_8_bit(terms_[0].value.dtype());
     return instructions + inputs <= max_instructions && inputs <= max_inputs &&
            (!passes_8_bits || all_exact || is_table);
   }
