@@ -8,6 +8,7 @@
 #include "backends/cpu/contraction.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "backends/cpu/map.hpp"
+#include "backends/cpu/secondary.hpp"
 
 namespace falconet {
 namespace cpu {
@@ -21,6 +22,22 @@ struct Rule {
 };
 
 constexpr Rule rules[] = {
+    {"Copy", nullptr, lower_copy},
+    {"FFT", nullptr, lower_fft},
+    {"Gather", nullptr, lower_gather},
+    {"Pool", nullptr, lower_pool},
+    {"Reduce", nullptr, lower_reduce},
+    {"Resize", nullptr, lower_resize},
+    {"Normalise", refuse_normalise, lower_normalise},
+    {"Recurrent", refuse_recurrent, lower_recurrent},
+    {"Softmax", refuse_softmax, lower_softmax},
+    {"Iota", nullptr, lower_scalar},
+    {"NonMaxSuppression", nullptr, lower_scalar},
+    {"NonZero", nullptr, lower_scalar},
+    {"Random", nullptr, lower_scalar},
+    {"Scan", nullptr, lower_scalar},
+    {"Scatter", nullptr, lower_scalar},
+    {"TopK", nullptr, lower_scalar},
     {"Map", nullptr, lower_map},
     {"Conv", refuse_contraction, lower_conv},
     {"MatMul", refuse_contraction, lower_matmul},

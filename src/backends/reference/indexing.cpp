@@ -2,21 +2,12 @@
 
 #include <algorithm>
 
+#include "backends/indices.hpp"
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 
 namespace falconet::reference {
 namespace {
-
-int64_t index_at(const std::byte* indices, DType dtype, int64_t position, int64_t extent) {
-  const int64_t index = dtype == DType::int32 ? reinterpret_cast<const int32_t*>(indices)[position]
-                                              : reinterpret_cast<const int64_t*>(indices)[position];
-  if (index < -extent || index >= extent) {
-    fail(Error::Kind::invalid_argument, "the index {} is out of range for an axis of extent {}",
-         index, extent);
-  }
-  return index < 0 ? index + extent : index;
-}
 
 /// `Unit` has the size of an element, and a row has `units` of them.
 template <class Unit>
@@ -33,7 +24,7 @@ Routine gather_as(const Node& node, int64_t units) {
       const Unit* rows = buffers.input<Unit>(0) + table * extent * units;
       const int64_t first = table / outer * count;
       for (int64_t i = first; i < first + count; ++i) {
-        const int64_t row = index_at(buffers.inputs[1], index_type, i, extent);
+        const int64_t row = checked_index(buffers.inputs[1], index_type, i, extent);
         if (units == 1) {
           *target++ = rows[row];
         } else {
@@ -61,7 +52,7 @@ Routine scatter_as(const Node& node) {
     const int64_t row_bytes = width * static_cast<int64_t>(size_of(x.dtype));
     std::copy_n(buffers.inputs[0], x.byte_size(), buffers.outputs[0]);
     for (int64_t i = 0, count = indices.size(); i < count; ++i) {
-      const int64_t index = index_at(buffers.inputs[1], indices.dtype, i, x.shape[0]);
+      const int64_t index = checked_index(buffers.inputs[1], indices.dtype, i, x.shape[0]);
       std::byte* row = buffers.outputs[0] + index * row_bytes;
       const std::byte* update = buffers.inputs[2] + i * row_bytes;
       if (how == ops::Combine::replace) {

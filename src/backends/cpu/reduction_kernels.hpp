@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backends/cpu/lanes.hpp"
+#include "backends/taps.hpp"
+
+namespace falconet::cpu {
+
+/// Reduces the middle axis. Each total becomes (total + offset) * multiplier, in `format`.
+struct ReduceJob {
+  Along shape;
+  ResultFormat format;
+  std::int32_t offset = 0;
+  float multiplier = 1;
+  /// For an arg-reduction.
+  bool largest = true;
+};
+
+/// Results are computed in strips of this many along the inner axis.
+constexpr int64_t reduce_strip = 64;
+
+/// Computes the strips [begin, end), or those results if the inner extent is 1.
+using ReduceFunction = void (*)(const ReduceJob& job, const std::byte* x, std::byte* results,
+                                int64_t begin, int64_t end);
+
+struct PoolJob {
+  WindowTaps taps;
+  CountedTaps counted;
+  int64_t channels;
+  int64_t input_size;
+  Element x;
+  float result_scale;
+  ResultFormat format;
+};
+
+/// Computes the output pixels [begin, end). `offsets` has room for a number for each tap.
+using PoolFunction = void (*)(const PoolJob& job, const std::byte* x, std::byte* results,
+                              int64_t begin, int64_t end, int64_t* offsets);
+
+/// Each takes a DType that `fits_lanes`. Sums of integers must fit int32.
+struct ReduceKernels {
+  /// Not for a product.
+  ReduceFunction (*choose)(ops::Reduction kind, DType dtype, bool is_innermost);
+};
+
+struct PoolKernels {
+  /// Not for `arg_max`.
+  PoolFunction (*choose)(ops::Pooling kind, DType dtype);
+};
+
+}  // namespace falconet::cpu
