@@ -1,0 +1,150 @@
+// A backend that takes a composite whole is held against `reference`'s run of its pieces.
+
+#include <cmath>
+
+#include "backends/trial.hpp"
+#include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/fourier.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/recurrent.hpp"
+
+namespace falconet::testing {
+namespace {
+
+using ops::operator*;
+using ops::operator+;
+
+using enum DType;
+
+Shape any_shape(Trial& trial) {
+  return trial.shape(static_cast<int>(trial.between(1, 4)), trial.pick({300, 5000, 50000}));
+}
+
+int64_t any_axis(Trial& trial, const Shape& shape) {
+  return trial.chance(0.5) ? -1 : trial.between(0, std::ssize(shape) - 1);
+}
+
+/// Random floats of which a share is -infinity, as in a mask.
+Value masked(Trial& trial, const Shape& shape, double bound, double share) {
+  const Type type{float32, shape};
+  const Bytes contents = trial.tensor(type, -bound, bound);
+  for (int64_t i = 0, size = type.size(); i < size; ++i) {
+    if (i % shape.back() != 0 && trial.chance(share)) contents.as<float>()[i] = -INFINITY;
+  }
+  return trial.input(type, contents);
+}
+
+TEST(Softmax, Float) {
+  hold_against_reference({.relative = 3e-5, .absolute = 1e-30}, [](Trial& trial) {
+    Values results;
+    for (const double bound : {1.0, 10.0, 100.0}) {
+      const Value x = masked(trial, any_shape(trial), bound, trial.pick({0.0, 0.1}));
+      results.push_back(
+          ops::softmax(x, any_axis(trial, x.shape()), trial.pick({1.0F, 1.0F, 0.3F})));
+    }
+    const Value odd = trial.input_with_corner_cases({float32, trial.shape(2, 500)}, 0.05);
+    results.push_back(ops::softmax(odd, any_axis(trial, odd.shape())));
+    return results;
+  });
+}
+
+TEST(Softmax, EightBit) {
+  hold_against_reference(exact, [](Trial& trial) {
+    Values results;
+    for (const DType dtype : {int8, uint8}) {
+      const Value x =
+          trial.input({trial.quantised(dtype, trial.pick({4, 32, 128})), any_shape(trial)});
+      const DType to = trial.pick({dtype, dtype, dtype, int16});
+      const Element usual{
+          to, per_tensor(to == int16 ? 0x1p-16F : 0x1p-8F, static_cast<int32_t>(lowest_of(to)))};
+      results.push_back(ops::softmax(x, any_axis(trial, x.shape()), trial.pick({1.0F, 0.5F}),
+                                     trial.chance(0.7) ? usual : trial.quantised(to, 1)));
+    }
+    return results;
+  });
+}
+
+TEST(Normalise, AnyAxes) {
+  hold_against_reference({.absolute = 1e-4, .of_largest = 2e-5}, [](Trial& trial) {
+    Values results;
+    // The offset would ruin a variance taken as the mean square less the squared mean.
+    for (const double offset : {0.0, 0.0, 10.0}) {
+      const Value x = trial.input({float32, any_shape(trial)}, offset - 2, offset + 2);
+      std::vector<int64_t> axes{any_axis(trial, x.shape())};
+      if (trial.chance(0.4)) axes.push_back(any_axis(trial, x.shape()));
+      Value y = ops::normalise(x, axes, offset > 0 ? 1e-2F : 1e-4F, trial.chance(0.8));
+      const Type vector{float32, {x.dim(-1)}};
+      if (trial.chance(0.6)) y = y * trial.constant(vector, trial.tensor(vector));
+      if (trial.chance(0.6)) y = y + trial.constant(vector, trial.tensor(vector));
+      results.push_back(y);
+    }
+    return results;
+  });
+}
+
+Values recurrent(Trial& trial, ops::Cell cell) {
+  const bool is_small = trial.chance(0.5);
+  const int64_t hidden = is_small ? trial.pick({1, 2, 3, 4, 4, 8, 8, 12, 16}) : trial.extent(150);
+  const int64_t batch = trial.extent(is_small ? 40 : 9);
+  const int64_t width = hidden * (cell == ops::Cell::lstm ? 4 : 3);
+  const double bound = 1.5 / std::sqrt(static_cast<double>(hidden));
+  const auto parameter = [&](const Shape& shape) {
+    const Bytes contents = trial.tensor({float32, shape}, -bound, bound);
+    return trial.chance(0.9) ? trial.constant({float32, shape}, contents)
+                             : trial.input({float32, shape}, contents);
+  };
+  Values inputs{trial.input({float32, {trial.extent(8), batch, width}}, -3, 3),
+                parameter({width, hidden}), trial.chance(0.7) ? parameter({width}) : Value(),
+                trial.input({float32, {batch, hidden}})};
+  if (cell == ops::Cell::lstm) inputs.push_back(trial.input({float32, {batch, hidden}}));
+  auto op = std::make_shared<ops::Recurrent>();
+  op->cell = cell;
+  op->reverse = trial.chance(0.4);
+  return trial.graph.add(op, inputs);
+}
+
+TEST(Recurrent, Lstm) {
+  hold_against_reference(reordered_sums,
+                         [](Trial& trial) { return recurrent(trial, ops::Cell::lstm); });
+}
+
+TEST(Recurrent, Gru) {
+  hold_against_reference(reordered_sums,
+                         [](Trial& trial) { return recurrent(trial, ops::Cell::gru); });
+}
+
+TEST(Attention, WithAndWithoutMasks) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const int64_t batch = trial.between(1, 2);
+    const int64_t heads = trial.between(1, 4);
+    const int64_t queries = trial.extent(100);
+    const int64_t keys = trial.extent(150);
+    const int64_t depth = trial.extent(70);
+    Shape mask{batch, heads, queries, keys};
+    for (int64_t& extent : mask) extent = trial.chance(0.4) ? 1 : extent;
+    ops::Attention op;
+    op.scale = 1 / std::sqrt(static_cast<float>(depth));
+    return Values{trial.graph.apply(
+        op,
+        {trial.input({float32, {batch, queries, heads, depth}}, -2, 2),
+         trial.input({float32, {batch, keys, heads, depth}}, -2, 2),
+         trial.input({float32, {batch, keys, heads, trial.chance(0.7) ? depth : trial.extent(70)}}),
+         trial.chance(0.6) ? masked(trial, mask, 1, 0.3) : Value()})};
+  });
+}
+
+TEST(FFT, AnyLength) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    Values results;
+    for (const int64_t length :
+         {int64_t{1} << trial.between(0, 11), 20 * trial.extent(30), trial.extent(500)}) {
+      const Value x = trial.input({float32, {trial.extent(20), length, 2}});
+      results.push_back(ops::fft(x, 1, length, trial.chance(0.5)));
+    }
+    return results;
+  });
+}
+
+}  // namespace
+}  // namespace falconet::testing

@@ -1,0 +1,332 @@
+#include "ops/contraction.hpp"
+
+#include <cmath>
+
+#include "backends/trial.hpp"
+#include "ops/activation.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/quantise.hpp"
+
+namespace falconet::testing {
+namespace {
+
+using ops::operator*;
+using ops::operator+;
+
+/// The types of one mix of activations and weights.
+struct Arithmetic {
+  const char* name;
+  DType x;
+  DType weights;
+  bool per_channel = false;
+  /// Whether x's zero point is an input, and the result the int32 sum.
+  bool dynamic = false;
+};
+
+void PrintTo(const Arithmetic& arithmetic, std::ostream* out) { *out << arithmetic.name; }
+
+/// Adds random layers in one arithmetic, scaled so that results neither vanish nor all saturate.
+class Layers {
+ public:
+  Layers(Trial& trial, const Arithmetic& arithmetic) : trial_(trial), arithmetic_(arithmetic) {}
+
+  Value input(const Shape& shape) { return trial_.input({activations(), shape}); }
+
+  template <class Op>
+  Value convolve(Value x, int64_t channels, ops::Window window, int64_t groups = 1) {
+    Shape shape{channels};
+    for (const ops::WindowAxis& axis : window) shape.push_back(axis.size);
+    shape.push_back(x.dim(-1) / groups);
+    Op op;
+    op.window = std::move(window);
+    op.groups = groups;
+    return contract(op, x, shape, 0, element_count(shape) / channels, trial_.chance(0.9));
+  }
+
+  template <class Op>
+  Value contract(Op op, Value x, const Shape& shape, int channel_axis, int64_t depth,
+                 bool constant_weights) {
+    const int64_t channels = shape[channel_axis];
+    const double bound = 2 / std::sqrt(static_cast<double>(depth));
+    const Type type{weights(channels, channel_axis, bound), shape};
+    const Bytes contents =
+        is_float(type.dtype) ? trial_.tensor(type, -bound, bound) : trial_.tensor(type);
+    const Value w =
+        constant_weights ? trial_.constant(type, contents) : trial_.input(type, contents);
+    const Value zero_point = arithmetic_.dynamic ? trial_.input({x.dtype(), {}}) : Value();
+    if (!is_float(x.dtype()))
+      op.output = arithmetic_.dynamic ? Element{DType::int32} : activations();
+    return trial_.graph.apply(op, {x, w, bias(channels), zero_point});
+  }
+
+  /// Up to three of the Maps that follow a layer in real models.
+  Value epilogue(Value y) {
+    if (arithmetic_.dynamic) {
+      y = ops::cast(y, DType::float32) * trial_.input({DType::float32, {}}, 1e-5, 1e-4);
+    }
+    for (int64_t i = trial_.between(0, 3); i > 0; --i) {
+      if (trial_.chance(0.4)) {
+        y = trial_.chance(0.5) ? ops::relu(y) : ops::clamp(y, -0.5, 1.5);
+      } else {
+        y = ops::requantise(step_of_epilogue(ops::dequantise(y)),
+                            y.type().is_quantised() ? activations() : Element{});
+      }
+    }
+    return y;
+  }
+
+  /// The input of a further layer.
+  Value activate(Value y) {
+    if (!arithmetic_.dynamic) return epilogue(y);
+    return ops::cast(ops::map(ops::Scalar::shift_right, {y, ops::scalar_like(y, 8)}),
+                     arithmetic_.x);
+  }
+
+ private:
+  Element activations() {
+    const bool is_plain = is_float(arithmetic_.x) || arithmetic_.dynamic;
+    return is_plain ? Element{arithmetic_.x} : trial_.quantised(arithmetic_.x);
+  }
+
+  Element weights(int64_t channels, int axis, double bound) {
+    if (is_float(arithmetic_.weights)) return {arithmetic_.weights};
+    const bool is_signed = arithmetic_.weights == DType::int8;
+    const bool symmetric = is_signed && trial_.chance(0.85);
+    Quantisation quantisation{.axis = axis};
+    for (int64_t i = arithmetic_.per_channel ? channels : 1; i > 0; --i) {
+      quantisation.scales.push_back(static_cast<float>(bound / 256 * trial_.real(0.5, 1.5)));
+      const int64_t offset = symmetric ? 0 : trial_.between(-30, 30);
+      quantisation.zero_points.push_back(static_cast<int32_t>(offset + (is_signed ? 0 : 128)));
+    }
+    return {arithmetic_.weights, share(quantisation)};
+  }
+
+  Value bias(int64_t channels) {
+    if (trial_.chance(0.2)) return {};
+    const bool is_wide = arithmetic_.x == DType::int16;
+    const Type type{is_float(arithmetic_.x) ? arithmetic_.x
+                    : is_wide               ? DType::int64
+                                            : DType::int32,
+                    {channels}};
+    const double bound = is_float(type.dtype) ? 1 : is_wide ? 1e6 : 5000;
+    const Bytes contents = trial_.tensor(type, -bound, bound);
+    return trial_.chance(0.9) ? trial_.constant(type, contents) : trial_.input(type, contents);
+  }
+
+  Value step_of_epilogue(Value y) {
+    const Type vector{DType::float32, {y.dim(-1)}};
+    const Value per_channel = trial_.constant(vector, trial_.tensor(vector));
+    // Only a table of 8-bit inputs gives a transcendental function the same bits everywhere.
+    const bool may_be_inexact = arithmetic_.x != DType::int16;
+    switch (trial_.between(0, may_be_inexact ? 9 : 6)) {
+      case 0: return y + per_channel;
+      case 1: return y * per_channel;
+      case 2:
+      case 3: return y + ops::dequantise(residual(y.shape()));
+      case 4: return ops::prelu(y, per_channel);
+      case 5: return ops::leaky_relu(y, 0.1);
+      case 6: return ops::hard_swish(y);
+      case 7: return ops::sigmoid(y);
+      case 8: return y * ops::sigmoid(y);
+      default: return ops::gelu(y, false);
+    }
+  }
+
+  Value residual(const Shape& shape) {
+    return arithmetic_.dynamic ? trial_.input({DType::float32, shape}) : input(shape);
+  }
+
+  Trial& trial_;
+  Arithmetic arithmetic_;
+};
+
+class Contraction : public ::testing::TestWithParam<Arithmetic> {
+ protected:
+  static void hold(const std::function<Value(Trial&, Layers&)>& build) {
+    hold_against_reference(reordered_sums, [&](Trial& trial) {
+      Layers layers(trial, GetParam());
+      return Values{layers.epilogue(build(trial, layers))};
+    });
+  }
+};
+
+/// Vector tails are likelier to be wrong, and whole vectors likelier to have a path of their own.
+int64_t channel_count(Trial& trial, int64_t most) {
+  return trial.chance(0.3) ? 8 * trial.extent(std::max<int64_t>(most / 8, 1)) : trial.extent(most);
+}
+
+Shape image_shape(Trial& trial, int spatial_axes, int64_t pixels, int64_t channels) {
+  Shape shape = trial.shape(spatial_axes, pixels);
+  shape.insert(shape.begin(), trial.pick({1, 1, 1, 2, 3}));
+  shape.push_back(channels);
+  return shape;
+}
+
+ops::Window random_window(Trial& trial, Value x, int64_t most) {
+  ops::Window window;
+  for (int axis = 1; axis + 1 < x.rank(); ++axis)
+    window.push_back(trial.window_axis(x.dim(axis), most));
+  return window;
+}
+
+/// The same size and stride on both axes of an image, as nearly all real layers have.
+ops::Window square_window(Trial& trial, Value x, int64_t size, int64_t stride) {
+  ops::Window window(2, {.size = size, .stride = stride});
+  const bool padded = trial.chance(0.8);
+  const bool odd_before = trial.chance(0.5);
+  for (int axis = 0; axis < 2; ++axis) {
+    if (padded || x.dim(axis + 1) < size) window[axis].pad_same(x.dim(axis + 1), odd_before);
+  }
+  return window;
+}
+
+Value image(Trial& trial, Layers& layers, int64_t side, int64_t channels) {
+  return layers.input(
+      {trial.pick({1, 1, 1, 2}), trial.between(1, side), trial.between(1, side), channels});
+}
+
+TEST_P(Contraction, AnyConv) {
+  hold([](Trial& trial, Layers& layers) {
+    const int axes = trial.pick({1, 2, 2, 3});
+    const int64_t groups = trial.pick({1, 1, 1, 2, 3, 8});
+    const Value x =
+        layers.input(image_shape(trial, axes, 200, groups * channel_count(trial, 48 / groups)));
+    return layers.convolve<ops::Conv>(x, groups * channel_count(trial, 100 / groups),
+                                      random_window(trial, x, axes == 1 ? 9 : 6 - axes), groups);
+  });
+}
+
+TEST_P(Contraction, Pointwise) {
+  hold([](Trial& trial, Layers& layers) {
+    const Value x = image(trial, layers, 12, channel_count(trial, 400));
+    return layers.convolve<ops::Conv>(x, channel_count(trial, 400),
+                                      square_window(trial, x, 1, trial.pick({1, 1, 1, 2})));
+  });
+}
+
+TEST_P(Contraction, ThreeByThree) {
+  hold([](Trial& trial, Layers& layers) {
+    const bool is_deep = trial.chance(0.3);
+    const Value x = is_deep ? image(trial, layers, 12, trial.between(32, 140))
+                            : image(trial, layers, 30, channel_count(trial, 48));
+    return layers.convolve<ops::Conv>(x,
+                                      is_deep ? trial.between(32, 140) : channel_count(trial, 48),
+                                      square_window(trial, x, 3, trial.pick({1, 1, 1, 2})));
+  });
+}
+
+TEST_P(Contraction, FirstLayer) {
+  hold([](Trial& trial, Layers& layers) {
+    const Value x = image(trial, layers, 40, trial.pick({1, 3, 3, 4}));
+    return layers.convolve<ops::Conv>(
+        x, channel_count(trial, 64),
+        square_window(trial, x, trial.pick({3, 5, 7}), trial.pick({1, 2})));
+  });
+}
+
+TEST_P(Contraction, Depthwise) {
+  hold([](Trial& trial, Layers& layers) {
+    const Value x = image(trial, layers, 20, channel_count(trial, 200));
+    return layers.convolve<ops::Conv>(
+        x, x.dim(-1), square_window(trial, x, trial.pick({3, 3, 5}), trial.pick({1, 2})),
+        x.dim(-1));
+  });
+}
+
+TEST_P(Contraction, AnyDepthwise) {
+  hold([](Trial& trial, Layers& layers) {
+    const int axes = trial.pick({1, 2, 2, 3});
+    const Value x = layers.input(image_shape(trial, axes, 200, channel_count(trial, 70)));
+    return layers.convolve<ops::Conv>(x, x.dim(-1) * trial.pick({1, 1, 2, 3, 8}),
+                                      random_window(trial, x, axes == 1 ? 15 : 7 - axes),
+                                      x.dim(-1));
+  });
+}
+
+TEST_P(Contraction, InvertedResidual) {
+  hold([](Trial& trial, Layers& layers) {
+    const Value x = image(trial, layers, 30, channel_count(trial, 32));
+    const int64_t wide = channel_count(trial, 150);
+    const ops::Window pointwise(2);
+    Value y = layers.activate(layers.convolve<ops::Conv>(x, wide, pointwise));
+    const ops::Window window =
+        square_window(trial, y, trial.pick({3, 3, 5}), trial.pick({1, 1, 2}));
+    y = layers.activate(layers.convolve<ops::Conv>(y, wide, window, wide));
+    y = layers.convolve<ops::Conv>(y, x.dim(-1), pointwise);
+    if (y.shape() != x.shape() || y.dtype() != x.dtype()) return y;
+    return ops::requantise(ops::dequantise(x) + ops::dequantise(y), y.type());
+  });
+}
+
+TEST_P(Contraction, ConvTranspose) {
+  hold([](Trial& trial, Layers& layers) {
+    const int axes = trial.pick({1, 2, 2, 3});
+    const int64_t groups = trial.pick({1, 1, 1, 2, 16});
+    const int64_t depth = groups == 16 ? 1 : channel_count(trial, 40);
+    const Value x = layers.input(image_shape(trial, axes, axes == 3 ? 16 : 60, groups * depth));
+    const bool tiles = trial.chance(0.25);
+    ops::Window window(axes, {.size = 2, .stride = 2});
+    for (int axis = 0; axis < axes && !tiles; ++axis) {
+      ops::WindowAxis& w = window[axis];
+      w = {trial.between(1, 6 - axes), trial.between(1, 3), trial.pick({1, 1, 2})};
+      const int64_t spare = (x.dim(axis + 1) - 1) * w.stride + w.reach() - 1;
+      w.before = trial.between(-1, std::min<int64_t>(spare, 2));
+      w.after = trial.between(-2, std::min<int64_t>(spare - w.before, 2));
+    }
+    const int64_t channels = groups * (groups == 16 ? 1 : channel_count(trial, 40));
+    return layers.convolve<ops::ConvTranspose>(x, channels, window, groups);
+  });
+}
+
+Value product(Trial& trial, Layers& layers, Shape a, Shape b, int64_t m, int64_t k, int64_t n) {
+  ops::MatMul op;
+  op.transpose_a = trial.chance(0.25);
+  op.transpose_b = trial.chance(0.5);
+  a.insert(a.end(), {op.transpose_a ? k : m, op.transpose_a ? m : k});
+  b.insert(b.end(), {op.transpose_b ? n : k, op.transpose_b ? k : n});
+  const int channel_axis = static_cast<int>(b.size()) - (op.transpose_b ? 2 : 1);
+  return layers.contract(op, layers.input(a), b, channel_axis, k, trial.chance(0.6));
+}
+
+TEST_P(Contraction, MatMul) {
+  hold([](Trial& trial, Layers& layers) {
+    return product(trial, layers, {}, {}, trial.extent(100), channel_count(trial, 600),
+                   channel_count(trial, 300));
+  });
+}
+
+TEST_P(Contraction, VectorByMatrix) {
+  hold([](Trial& trial, Layers& layers) {
+    return product(trial, layers, {}, {}, 1, channel_count(trial, 1200), channel_count(trial, 600));
+  });
+}
+
+TEST_P(Contraction, BatchedMatMul) {
+  hold([](Trial& trial, Layers& layers) {
+    const Shape batch{trial.between(1, 3), trial.between(1, 4)};
+    const auto broadcast_from = [&] {
+      Shape shape(batch.begin() + trial.pick({0, 0, 1, 2}), batch.end());
+      for (int64_t& extent : shape) extent = trial.chance(0.25) ? 1 : extent;
+      return shape;
+    };
+    return product(trial, layers, broadcast_from(), broadcast_from(), trial.extent(40),
+                   channel_count(trial, 70), channel_count(trial, 70));
+  });
+}
+
+constexpr Arithmetic arithmetics[] = {
+    {"float32", DType::float32, DType::float32},
+    {"int8", DType::int8, DType::int8},
+    {"int8_per_channel", DType::int8, DType::int8, true},
+    {"uint8", DType::uint8, DType::uint8},
+    {"uint8_by_int8", DType::uint8, DType::int8, true},
+    {"dynamic_uint8", DType::uint8, DType::uint8, false, true},
+    {"dynamic_by_int8", DType::uint8, DType::int8, true, true},
+    {"int16_by_int8", DType::int16, DType::int8, true},
+};
+
+INSTANTIATE_TEST_SUITE_P(Backends, Contraction, ::testing::ValuesIn(arithmetics),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace falconet::testing
