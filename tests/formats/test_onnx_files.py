@@ -59,6 +59,12 @@ def test_floats_need_not_be_packed():
     assert_same(run(b"\x08\x08" + data, {}), [np.float32([-1.5, 2])])
 
 
+def test_data_must_lie_in_the_field_for_its_type():
+    for kind, data in (("INT32", {"float_data": [1]}), ("FLOAT", {"int32_data": [1]})):
+        tensor = TensorProto(name="w", dims=[1], data_type=getattr(TensorProto, kind), **data)
+        refused(holding(tensor), "isn't meant for")
+
+
 def test_any_byte_but_zero_is_true():
     w = TensorProto(name="w", dims=[3], data_type=TensorProto.BOOL, raw_data=b"\x00\x02\xff")
     assert run(holding(w), {})[0].view(np.uint8).tolist() == [0, 1, 1]

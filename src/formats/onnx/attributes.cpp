@@ -37,6 +37,8 @@ const DataTypeRow data_types[] = {
     {"float8e8m0"},
     {"uint2", DataType{DType::uint8, 2}},
     {"int2", DataType{DType::int8, 2}},
+    {"float6e2m3"},
+    {"float6e3m2"},
 };
 
 template <class T>

@@ -64,11 +64,10 @@ struct TensorReader::Header {
 namespace {
 
 Bytes from_numbers(const std::vector<int64_t>& numbers, DType dtype) {
-  require(!is_float(dtype) || is_half(dtype), "it holds integers, but its type is {}", dtype);
   const size_t width = size_of(dtype);
   Bytes bytes = Bytes::allocate(numbers.size() * width);
   for (size_t i = 0; i < numbers.size(); ++i) {
-    std::memcpy(bytes.data() + i * width, &numbers[i], std::min(width, sizeof(int64_t)));
+    std::memcpy(bytes.data() + i * width, &numbers[i], width);
   }
   return bytes;
 }
@@ -169,8 +168,12 @@ Bytes TensorReader::external_contents(const Header& header, size_t size) {
 
 Bytes TensorReader::packed_contents(const Header& header, size_t size) {
   if (header.is_external) return external_contents(header, size);
-  if (header.chunks.empty() && !header.numbers.empty()) {
-    return from_numbers(header.numbers, data_type_from(header.data_type).dtype);
+  if (header.raw.empty()) {
+    const DType dtype = data_type_from(header.data_type).dtype;
+    const bool as_floats = (is_float(dtype) && !is_half(dtype)) || dtype == DType::complex64;
+    require(as_floats ? header.numbers.empty() : header.chunks.empty(),
+            "its data lies in a field that isn't meant for {}", dtype);
+    if (!as_floats) return from_numbers(header.numbers, dtype);
   }
   if (header.chunks.size() != 1) return joined(header.chunks);
   const std::string_view chunk = header.chunks.front();
