@@ -39,7 +39,7 @@ Value transposed_weights(Value weights, int64_t groups) {
 
 /// Sets the padding that makes `output` of the `full` extent.
 void pad_to(WindowAxis& axis, int64_t full, int64_t output, AutoPad mode) {
-  require(output >= 0, "the output's extent {} is negative", output);
+  require(output >= 0 && output <= max_elements, "the output can't have the extent {}", output);
   // An output that is longer than the products reach grows at its end.
   const int64_t excess = std::max<int64_t>(full - output, 0);
   axis.before = mode == AutoPad::same_upper ? excess / 2 : excess - excess / 2;

@@ -127,8 +127,7 @@ Value matmul_n_bits(const Site& n) {
   if (n[3])
     zero_points = by_block(is_float(n[3].dtype()) ? n[3] : unpacked(n[3], rows, blocks, bits));
   const Value numbers = reshape(unpacked(n[1], rows, blocks * block, bits), {rows, blocks, block});
-  const Value weights = (cast(numbers, DType::float32) - cast(zero_points, DType::float32)) *
-                        by_block(cast(n[2], DType::float32));
+  const Value weights = dequantise_by(numbers, by_block(n[2]), zero_points);
   MatMul op;
   op.transpose_b = true;
   return matrix_product(n[0], slice(reshape(weights, {rows, blocks * block}), 1, {0, depth}), n[5],

@@ -68,12 +68,15 @@ Values max_pool(const Site& n) {
 
 Value max_unpool(const Site& n) {
   const Value x = n[0];
-  const Window window = window_over(n, x, n.integers("kernel_shape"));
+  const size_t axes = spatial_extents(x).size();
+  const Shape sizes = numbers_of(n, "kernel_shape", axes, 1);
+  const Shape strides = numbers_of(n, "strides", axes, 1);
+  const Shape pads = numbers_of(n, "pads", 2 * axes, 0);
   Shape shape = x.shape();
-  for (size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    shape[i + 2] = checked_add(checked_mul(shape[i + 2] - 1, axis.stride),
-                               axis.size - axis.before - axis.after);
+  for (size_t i = 0; i < axes; ++i) {
+    verify({{sizes[i], strides[i], 1, pads[i], pads[axes + i]}});
+    shape[i + 2] =
+        checked_add(checked_mul(shape[i + 2] - 1, strides[i]), sizes[i] - pads[i] - pads[axes + i]);
   }
   if (n[2]) shape = n[2].integers();
   const Value zeros = filled(n.graph, {x.dtype(), {element_count(shape)}}, 0);

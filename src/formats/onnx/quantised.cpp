@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "formats/onnx/layers.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/held_weights.hpp"
-#include "ops/map_builder.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
 #include "ops/reduction.hpp"
@@ -62,19 +62,12 @@ Value spread(const Site& n, Value parameter) {
                {0, x.dim(axis)});
 }
 
-int read_zero_point(MapBuilder& builder, Value zero_point) {
-  return zero_point ? builder.read(cast(zero_point, DType::int32))
-                    : builder.literal(0, DType::int32);
-}
-
 /// saturate(round(units) + zero point)
 Value round_into(DType dtype, Value units, Value zero_point) {
-  MapBuilder builder(units.graph());
-  builder.add(Scalar::quantise,
-              {builder.read(cast(units, DType::float32)), builder.literal(1, DType::float32),
-               read_zero_point(builder, zero_point)},
-              dtype);
-  return builder.finish();
+  Value levels = cast(units, DType::float32);
+  // Vector kernels take only a literal zero point, and adding it as a float is just as exact.
+  if (zero_point) levels = map(Scalar::round, {levels}) + cast(zero_point, DType::float32);
+  return raw(requantise(levels, {dtype, per_tensor(1, 0)}));
 }
 
 DType dtype_attribute(const Site& n, std::string_view name, DType fallback) {
@@ -148,10 +141,8 @@ Element quantised_output(const Site& n, size_t position, Value like) {
 }
 
 Value dequantise_by(Value x, Value scale, Value zero_point) {
-  MapBuilder builder(x.graph());
-  builder.add(Scalar::dequantise, {builder.read(x), builder.read(cast(scale, DType::float32)),
-                                   read_zero_point(builder, zero_point)});
-  return builder.finish();
+  require(is_integer(x.dtype()), "{} can't be dequantised: only integers can", x.type());
+  return minus(x, zero_point, DType::float32) * cast(scale, DType::float32);
 }
 
 Value integer_product(Value a, Value a_zero_point, Value b, Value b_zero_point) {
