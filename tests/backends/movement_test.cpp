@@ -1,9 +1,13 @@
 #include "ops/movement.hpp"
 
+#include <gmock/gmock.h>
+
 #include "backends/trial.hpp"
 #include "ops/blocks.hpp"
 #include "ops/indexing.hpp"
 #include "ops/resize.hpp"
+#include "support/errors.hpp"
+#include "support/execution.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -115,6 +119,19 @@ TEST(Gather, AnyAxis) {
     const Value indices = trial.input({trial.pick({int32, int64}), shape}, -extent, extent - 1);
     return ops::gather(x, indices, axis, batch_axes);
   });
+}
+
+TEST(Gather, AnIndexOutOfRangeIsAnErrorHoweverTheWorkIsSplit) {
+  Trial trial(0);
+  const Value table = trial.input({float32, {50, 400}});
+  const Value indices = trial.input({int32, {500}}, 0, 49);
+  trial.inputs[1].as<int32_t>()[321] = 50;
+  trial.graph.outputs = {ops::gather(table, indices, 0)};
+  for (const int threads : {1, 3}) {
+    EXPECT_THAT(
+        error_of([&] { execute(trial.graph, *make_backend("cpu"), trial.inputs, {threads}); }),
+        ::testing::HasSubstr("index 50"));
+  }
 }
 
 TEST(Resize, Images) {

@@ -72,7 +72,13 @@ class Memory {
     const GuardedBuffer scratch(round_up(static_cast<int64_t>(step.scratch_size), 64),
                                 guard_starts_);
     for (int64_t task = step.tasks; task-- > 0; scratch.poison()) {
-      step.kernel->run({inputs.data(), outputs.data(), scratch.data()}, task);
+      const Buffers buffers{inputs.data(), outputs.data(), scratch.data()};
+      if (step.tasks == 1) {
+        step.kernel->run(buffers, task);
+      } else {
+        // An exception would end a worker thread, and so it ends the test too.
+        [&]() noexcept { step.kernel->run(buffers, task); }();
+      }
     }
   }
 
