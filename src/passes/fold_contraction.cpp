@@ -59,6 +59,10 @@ struct AffineStep {
 
 std::optional<AffineStep> affine_step(Value result) {
   const Operation operation = operation_of(result);
+  if (const Value x = operation.operands[0].value;
+      operation.op == Scalar::neg && x && x.size() == result.size()) {
+    return AffineStep{Scalar::mul, x, {{}, -1}};
+  }
   constexpr Scalar affine[] = {Scalar::add, Scalar::sub, Scalar::mul, Scalar::div};
   if (std::ranges::count(affine, operation.op) == 0) return {};
   const auto is_known = [](const Operand& it) { return it.is_literal() || it.value.is_constant(); };

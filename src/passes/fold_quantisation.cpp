@@ -42,23 +42,6 @@ bool is_quantisation(Value value) {
          is(operand(steps.back(), 2), type.zero_point()) && input_of(value).shape() == type.shape;
 }
 
-/// The bounds of a Map that only clamps its input.
-std::optional<std::pair<double, double>> bounds_of(Value value) {
-  const auto* map = made_by<ops::Map>(value);
-  if (!map || !input_of(value) || input_of(value).type() != value.type()) return {};
-  std::pair bounds{-HUGE_VAL, HUGE_VAL};
-  const ops::Instruction* step = &map->expression.back();
-  for (const Scalar op : {Scalar::min, Scalar::max}) {
-    if (step->op != op) continue;
-    const ops::Instruction& bound = map->expression[step->operands[1]];
-    if (bound.op != Scalar::literal || std::isnan(bound.real)) return {};
-    (op == Scalar::min ? bounds.second : bounds.first) = bound.real;
-    step = &map->expression[step->operands[0]];
-  }
-  if (step->op != Scalar::input || step->operands[0] != 0) return {};
-  return bounds;
-}
-
 /// Whether each element of `value` is one of its input's or 0, so that it may as well be an
 /// integer.
 bool only_picks(Value value) {

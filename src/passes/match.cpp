@@ -1,5 +1,7 @@
 #include "passes/match.hpp"
 
+#include <cmath>
+
 #include "ops/contraction.hpp"
 #include "ops/elementwise.hpp"
 
@@ -30,6 +32,34 @@ Operation operation_of(Value value) {
     }
   }
   return operation;
+}
+
+Value before_scaling(Value value, double& scale) {
+  const Operation operation = operation_of(value);
+  const bool is_swapped = operation.op == Scalar::mul && operation.operands[0].is_literal();
+  const auto [x, literal] = operation.both_ways()[is_swapped ? 1 : 0];
+  if (operation.op != Scalar::mul && operation.op != Scalar::div) return {};
+  if (!x.value || !literal.is_literal() || x.value.shape() != value.shape()) return {};
+  scale *= operation.op == Scalar::mul ? literal.number : 1 / literal.number;
+  return x.value;
+}
+
+std::optional<std::pair<double, double>> bounds_of(Value value) {
+  const auto* map = made_by<ops::Map>(value);
+  if (!map || !is_float(value.dtype()) || !input_of(value) ||
+      input_of(value).type() != value.type())
+    return {};
+  std::pair bounds{-HUGE_VAL, HUGE_VAL};
+  const ops::Instruction* step = &map->expression.back();
+  for (const Scalar op : {Scalar::min, Scalar::max}) {
+    if (step->op != op) continue;
+    const ops::Instruction& bound = map->expression[step->operands[1]];
+    if (bound.op != Scalar::literal || std::isnan(bound.real)) return {};
+    (op == Scalar::min ? bounds.second : bounds.first) = bound.real;
+    step = &map->expression[step->operands[0]];
+  }
+  if (step->op != Scalar::input || step->operands[0] != 0) return {};
+  return bounds;
 }
 
 bool is_contraction(const Node& node) {

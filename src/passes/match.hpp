@@ -43,6 +43,12 @@ struct Operation {
 /// `value` may be absent.
 Operation operation_of(Value value);
 
+/// x of x * literal or x / literal, with `scale` multiplied to match. Otherwise absent.
+Value before_scaling(Value value, double& scale);
+
+/// The bounds of a Map that only clamps a float input.
+std::optional<std::pair<double, double>> bounds_of(Value value);
+
 bool is_contraction(const Node& node);
 
 /// Whether the node gives its input's elements as they are, under another shape or quantisation.

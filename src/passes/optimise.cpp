@@ -15,12 +15,14 @@ namespace {
 // Composites are found while the graph is still as the exporter wrote it. Folding needn't come this
 // early, but it leaves fewer nodes for the later passes to copy.
 constexpr Rule recognition[] = {
-    fold_quantisation,         release_weights,   recognise_attention,  recognise_normalise,
-    recognise_keras_normalise, recognise_softmax, fold_scale_and_shift, drop_identity,
-    expand_small_power};
+    fold_quantisation,    release_weights,           recognise_attention,
+    recognise_normalise,  recognise_keras_normalise, recognise_softmax,
+    recognise_activation, fold_scale_and_shift,      drop_identity,
+    expand_small_power,   reduce_before_reshape};
 constexpr Rule folding[] = {fold_scale_and_shift, fold_padding};
 constexpr Rule fusion[] = {fuse_maps, merge_copies};
-constexpr Rule last_fusion[] = {fuse_maps_across_8_bits, merge_copies};
+constexpr Rule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
+                                narrow_before_copy};
 
 /// The graph as the passes so far have left it. A pass that has nothing to do copies nothing.
 class Pipeline {
@@ -32,7 +34,7 @@ class Pipeline {
   }
 
   /// One match can make way for another. The bound keeps the time linear in the graph's size.
-  void apply(std::span<const Rule> rules, int max_rounds = 3) {
+  void apply(std::span<const Rule> rules, int max_rounds = 4) {
     while (max_rounds-- > 0 && advance(apply_rules(*graph_, uses_, rules))) {
     }
   }

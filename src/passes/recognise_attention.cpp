@@ -49,17 +49,6 @@ const ops::MatMul* plain_product(Value value) {
   return broadcasts || input_of(value).size() == 0 ? nullptr : matmul;
 }
 
-/// x of x * literal or x / literal, with `scale` multiplied to match. Otherwise absent.
-Value before_scaling(Value value, double& scale) {
-  const Operation operation = operation_of(value);
-  const bool is_swapped = operation.op == Scalar::mul && operation.operands[0].is_literal();
-  const auto [x, literal] = operation.both_ways()[is_swapped ? 1 : 0];
-  if (operation.op != Scalar::mul && operation.op != Scalar::div) return {};
-  if (!x.value || !literal.is_literal() || x.value.shape() != value.shape()) return {};
-  scale *= operation.op == Scalar::mul ? literal.number : 1 / literal.number;
-  return x.value;
-}
-
 /// Follows `value` back to a product, through scaling and masks. `scores` is what comes after it.
 std::optional<Scores> trace_scores(Value value, Scores scores, const Uses& uses, int steps_left) {
   if (!value || !value.producer() || !uses.sole_reader(value) || steps_left == 0) return {};

@@ -33,12 +33,16 @@ std::unique_ptr<Graph> apply_rules(const Graph& graph, const Uses& uses,
 
 // simplify.cpp
 Match drop_identity(const Node& node, const Uses& uses);
+Match reduce_before_reshape(const Node& node, const Uses& uses);
 Match expand_small_power(const Node& node, const Uses& uses);
 
 // recognise_normalisation.cpp
 Match recognise_normalise(const Node& node, const Uses& uses);
 Match recognise_keras_normalise(const Node& node, const Uses& uses);
 Match recognise_softmax(const Node& node, const Uses& uses);
+
+// recognise_activation.cpp
+Match recognise_activation(const Node& node, const Uses& uses);
 
 // recognise_attention.cpp
 Match recognise_attention(const Node& node, const Uses& uses);
@@ -54,6 +58,10 @@ Match fold_scale_and_shift(const Node& node, const Uses& uses);
 // fuse_maps.cpp
 Match fuse_maps(const Node& node, const Uses& uses);
 Match fuse_maps_across_8_bits(const Node& node, const Uses& uses);
+
+// postpone_copies.cpp
+Match map_before_copy(const Node& node, const Uses& uses);
+Match narrow_before_copy(const Node& node, const Uses& uses);
 
 // merge_copies.cpp
 Match merge_copies(const Node& node, const Uses& uses);

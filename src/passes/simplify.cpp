@@ -4,7 +4,9 @@
 
 #include "ops/copy.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/reduction.hpp"
 #include "passes/match.hpp"
+#include "passes/order.hpp"
 #include "passes/rules.hpp"
 
 namespace falconet::passes {
@@ -44,6 +46,22 @@ Match drop_identity(const Node& node, const Uses& uses) {
   if (identity->literal == 0 && !ignores_sign_of_zero(result, uses)) return {};
   return Replacement{{x.value},
                      [result](const Values& in) { return ops::view(in[0], result.type()); }};
+}
+
+/// A Reduce to one number needs no flattening, which would fix the order of the elements.
+Match reduce_before_reshape(const Node& node, const Uses& /*uses*/) {
+  const auto* reduce = node.as<ops::Reduce>();
+  const Value result = node.outputs.front();
+  if (!reduce || result.size() != 1 || reduce->kind == ops::Reduction::arg_min ||
+      reduce->kind == ops::Reduction::arg_max)
+    return {};
+  const Value x = behind_views(node.inputs.front());
+  if (x.rank() <= result.rank() || x.type().element() != node.inputs.front().type()) return {};
+  ops::Reduce whole = *reduce;
+  whole.axes = identity_order(x.rank());
+  return Replacement{{x}, [=](const Values& in) {
+                       return ops::view(in[0].graph().apply(whole, in), result.type());
+                     }};
 }
 
 /// A square or cube by multiplication is many times faster than `pow`.

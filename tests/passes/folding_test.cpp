@@ -53,7 +53,7 @@ TEST_F(Folding, BatchNormGoesIntoAChannelsFirstConv) {
 
 TEST_F(Folding, ArithmeticGoesIntoAMatMulAcrossAReshape) {
   const Value x = reshape(matmul(input({6, 4}), constant({4, 10})), {2, 3, 2, 5});
-  EXPECT_EQ(check({(1 - (x + constant({2, 5}))) / 3 - constant({2, 5})}), "MatMul");
+  EXPECT_EQ(check({(1 - -(x + constant({2, 5}))) / 3 - constant({2, 5})}), "MatMul");
 }
 
 TEST_F(Folding, ArithmeticAlongOtherAxesOrByInfinityStays) {

@@ -1,4 +1,5 @@
 #include "ops/activation.hpp"
+#include "ops/blocks.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
@@ -82,6 +83,19 @@ TEST_F(Fusion, MovementThatCancelsVanishes) {
   const Value x = input({2, 6});
   EXPECT_EQ(
       check({concat(split(x, 1, {2, 4}), 1), slice(concat({input({2, 1}), x}, 1), 1, {1, 6})}), "");
+}
+
+TEST_F(Fusion, PixelShufflesWaitForActivationsAndNarrowing) {
+  const auto doubled = [&](Value x, int64_t channels) {
+    return depth_to_space(conv(x, constant({channels * 4, 1, 1, x.dim(-1)}), {}, {}), 2);
+  };
+  EXPECT_EQ(check({sigmoid(doubled(relu(doubled(input({1, 3, 4, 5}), 12)), 1))}),
+            "Conv Map Conv Map Copy");
+}
+
+TEST_F(Fusion, ACopyThatSplitsPixelsStaysBeforeAConv) {
+  EXPECT_EQ(check({conv(reverse(input({1, 3, 4}), {2}), constant({2, 1, 4}), {}, {})}),
+            "Copy Conv");
 }
 
 TEST_F(Fusion, OriginsOfMergedNodesAreKeptInOrder) {

@@ -36,13 +36,18 @@ TEST_F(Layout, MovementAndResizingStayChannelsLast) {
 TEST_F(Layout, ChannelShuffleIsOneCopy) {
   const Value x = pointwise(input({2, 1, 4, 5}), 6);
   const Value mixed = reshape(transpose(reshape(x, {2, 2, 3, 4, 5}), {0, 2, 1, 3, 4}), x.shape());
-  EXPECT_EQ(check({pointwise(relu(mixed), 1)}), "Conv Copy Map Conv");
+  EXPECT_EQ(check({pointwise(relu(mixed), 1)}), "Conv Map Copy Conv");
 }
 
 TEST_F(Layout, GroupNormalisationNeedsNoTranspose) {
   const Value x = pointwise(input({1, 1, 4, 5}), 6);
   const Value y = reshape(normalise(reshape(x, {1, 2, 3, 4, 5}), {2, 3, 4}, 1e-3F), x.shape());
   EXPECT_EQ(check({pointwise(y, 1)}), "Conv Normalise Conv");
+}
+
+TEST_F(Layout, FlatteningForAReduceNeedsNoTranspose) {
+  const Value x = reshape(pointwise(input({1, 1, 4, 5}), 6), {-1});
+  EXPECT_EQ(check({reduce(Reduction::max, x, {0}, false)}), "Conv Reduce");
 }
 
 TEST_F(Layout, MatMulTakesASwapAsAFlag) {

@@ -188,7 +188,8 @@ class RandomGraph : public Trial {
     if (x.rank() != 3 && x.rank() != 4) return {};
     const bool is_channels_first = between(0, 1);
     if (is_channels_first) x = channels_last(x);
-    const Window window(x.rank() - 2, {2, between(1, 2), 1, between(0, 1), 1});
+    const int64_t size = between(1, 2);
+    const Window window(x.rank() - 2, {size, between(1, size), 1, between(0, size - 1), size - 1});
     if (between(0, 2) == 0) {
       Pool op;
       op.kind = between(0, 1) ? Pooling::max : Pooling::average;
@@ -198,7 +199,7 @@ class RandomGraph : public Trial {
       Conv op;
       op.window = window;
       if (x.type().is_quantised()) op.output = Element{DType::int8, per_tensor(0.2F, -3)};
-      Shape shape(x.rank(), 2);
+      Shape shape(x.rank(), size);
       shape.front() = between(1, 4);
       shape.back() = x.dim(-1);
       x = conv(x, constant(shape, x.type()), {}, op);

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/activation.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalisation.hpp"
@@ -55,6 +56,17 @@ TEST_F(Recognition, Softmax) {
   const Value x = input({3, 8});
   const Value powers = map(Scalar::exp, {x - reduce(Reduction::max, x, {1}, true)});
   EXPECT_EQ(check({powers / reduce(Reduction::sum, powers, {1}, true)}), "Softmax");
+}
+
+TEST_F(Recognition, HardSwishAndGeluGetOneSpelling) {
+  const Value x = input({300}) * 5;
+  const Value gate = map(Scalar::erf, {x / std::sqrt(2.0)}) + 1;
+  check({x * relu6(x + 3) / 6, hard_swish(x), x * 0.5 * gate, gate * x * 0.5, gelu(x, false),
+         x * relu6(x + 3) / 5});
+  const Values& results = optimised().outputs;
+  EXPECT_EQ(results[0], results[1]);
+  EXPECT_EQ(results[2], results[4]);
+  EXPECT_EQ(results[3], results[4]);
 }
 
 TEST_F(Recognition, AttentionWithScaledScoresAndAMask) {
