@@ -62,8 +62,7 @@ Refusal refuse_contraction(const Node& node) {
   const Operands operands(node);
   const DType dtype = operands.x.dtype();
   if (operands.x.size() == 0 || operands.weights.size() == 0) return "it sums no products";
-  const bool plain_int16 =
-      dtype == DType::int16 && operands.x.type().zero_point() == 0 && !operands.zero_point;
+  const bool plain_int16 = dtype == DType::int16 && !operands.zero_point;
   const bool integers = (is_8_bit(dtype) || plain_int16) && is_8_bit(operands.weights.dtype()) &&
                         (operands.result.is_quantised() ? size_of(operands.result.dtype) <= 2
                                                         : operands.result.dtype == DType::int32);

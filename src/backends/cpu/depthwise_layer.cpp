@@ -67,7 +67,8 @@ class DepthwiseLayer final : public Layer {
     const int64_t row_bytes = g.input[x] * g.input_channels * element_bytes_;
     strip_rows_ =
         std::clamp<int64_t>(cache_bytes() / 8 / (row_bytes * g.window[y].stride) / 2 * 2, 2, 32);
-    padding_row_.resize(row_bytes, static_cast<std::byte>(zero_point_));
+    padding_row_.resize(row_bytes);
+    fill_with(zero_point_, element_bytes_, padding_row_.data(), row_bytes);
     pointers_at_ = epilogue.scratch_size();
     tile_at_ = pointers_at_ + round_up(g.rows_read(strip_rows_) * 8, 64);
     scratch_size =

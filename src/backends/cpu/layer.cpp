@@ -27,6 +27,14 @@ void Layer::finish_tile(const Band& band, int64_t first_pixel, int64_t pixels, S
   }
 }
 
+void fill_with(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t bytes) {
+  if (element_bytes == 2) {
+    std::fill_n(reinterpret_cast<int16_t*>(to), bytes / 2, static_cast<int16_t>(zero_point));
+  } else {
+    std::fill_n(to, bytes, static_cast<std::byte>(zero_point));
+  }
+}
+
 int64_t cache_bytes() {
   // Where the C library doesn't know, as on most Arm boards, it gives 0.
   static const int64_t bytes =

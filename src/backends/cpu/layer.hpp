@@ -97,6 +97,9 @@ class Layer {
   int64_t output_element_bytes_;
 };
 
+/// Fills `bytes` bytes with a zero point, which is 0 for floats.
+void fill_with(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t bytes);
+
 /// The size of one core's second-level cache, by which strips and blocks are sized.
 int64_t cache_bytes();
 

@@ -136,6 +136,11 @@ void ProductLayer::plan_offsets() {
   }
 }
 
+int32_t ProductLayer::zero_point_of(const Band& band) const {
+  return zero_point_at_run_time_ ? static_cast<int32_t>(load_integer(band.extras[0], x_type_, 0))
+                                 : zero_point_;
+}
+
 void ProductLayer::convert(const std::byte* from, std::byte* to, int64_t count,
                            int32_t zero_point) const {
   if (element_bytes_ != static_cast<int64_t>(size_of(x_type_))) {
@@ -149,7 +154,10 @@ void ProductLayer::convert(const std::byte* from, std::byte* to, int64_t count,
 
 void ProductLayer::stage(const Band& band, Span rows, int32_t zero_point, std::byte* to) const {
   const Geometry& g = geometry;
-  const int padding = element_bytes_ == 1 ? zero_point + 128 - quad_offset(x_type_) : 0;
+  const int32_t zero = staged_zero(packer_.layout.arithmetic, x_type_, zero_point);
+  const auto pad = [&](std::byte* at, int64_t bytes) {
+    fill_with(zero, element_bytes_, at, bytes);
+  };
   const int64_t left = g.window[x].before * pixel_bytes_;
   const int64_t right = g.window[x].after * pixel_bytes_;
   const int64_t top = rows.begin * g.window[y].stride - g.window[y].before;
@@ -166,23 +174,21 @@ void ProductLayer::stage(const Band& band, Span rows, int32_t zero_point, std::b
       if (skips_rows && (row - top) % g.window[y].stride >= g.window[y].reach()) continue;
       std::byte* line = to + (kz * g.rows_read(strip_rows_) + row - top) * row_bytes_;
       if (!inside || row < 0 || row >= g.input[y]) {
-        std::memset(line, padding, row_bytes_);
+        pad(line, row_bytes_);
         continue;
       }
       if (joins_rows) count = std::min(end, g.input[y]) - row;
-      if (left > 0) std::memset(line, padding, left);
+      if (left > 0) pad(line, left);
       convert(band.input.at(plane * g.input[y] + row), line + left, count * row_elements,
               zero_point);
-      if (right > 0) std::memset(line + row_bytes_ - right, padding, right);
+      if (right > 0) pad(line + row_bytes_ - right, right);
     }
   }
 }
 
 void ProductLayer::run(const Band& band, const std::byte* packed) const {
   const Geometry& g = geometry;
-  const auto zero_point = zero_point_at_run_time_
-                              ? static_cast<int32_t>(load_integer(band.extras[0], x_type_, 0))
-                              : zero_point_;
+  const int32_t zero_point = zero_point_of(band);
   std::byte* staged = band.scratch + stage_at_;
   Product product{.a = staged,
                   .row_offsets = row_offsets_.data(),
@@ -255,7 +261,7 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
       product.bias = data.bias + column * (layout.arithmetic == Arithmetic::wide ? 8 : 4);
       product.multipliers = data.multipliers + column;
       if (zero_point_at_run_time_ && layout.arithmetic == Arithmetic::quads) {
-        const int64_t zero = load_integer(band.extras[0], x_type_, 0) + 128 - quad_offset(x_type_);
+        const int64_t zero = staged_zero(layout.arithmetic, x_type_, zero_point_of(band));
         auto* bias = reinterpret_cast<int32_t*>(band.scratch + bias_at_);
         for (int i = 0; i < product.columns; ++i) {
           bias[i] = static_cast<int32_t>(static_cast<const int32_t*>(product.bias)[i] -

@@ -26,6 +26,7 @@ class ProductLayer final : public Layer {
  private:
   void plan_blocks();
   void plan_offsets();
+  int32_t zero_point_of(const Band& band) const;
   void convert(const std::byte* from, std::byte* to, int64_t count, int32_t zero_point) const;
   void stage(const Band& band, Span rows, int32_t zero_point, std::byte* to) const;
   void multiply(const Band& band, const std::byte* packed, Product product,

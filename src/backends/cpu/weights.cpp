@@ -62,7 +62,9 @@ Packer::Packer(const Operands& operands, PanelLayout layout, int64_t groups,
       result_(operands.result),
       bias_type_(operands.bias ? operands.bias.dtype() : DType::int32),
       depth_is_innermost_(depth_is_innermost),
-      quad_zero_(operands.zero_point ? 0 : x_.zero_point() + 128 - quad_offset(x_.dtype)) {}
+      zero_(operands.zero_point ? 0
+                                : staged_zero(this->layout.arithmetic, x_.dtype, x_.zero_point())) {
+}
 
 void Packer::pack(const std::byte* weights, const std::byte* bias, Span panels,
                   std::byte* packed) const {
@@ -91,7 +93,7 @@ void Packer::pack(const std::byte* weights, const std::byte* bias, Span panels,
       }
       if (!real) data.sums[at] = 0;
       int64_t sum = real && bias != nullptr ? load_integer(bias, bias_type_, channel) : 0;
-      if (layout.arithmetic == Arithmetic::quads) sum -= int64_t{quad_zero_} * data.sums[at];
+      sum -= int64_t{zero_} * data.sums[at];
       store_integer(data.bias, layout.arithmetic == Arithmetic::wide ? DType::int64 : DType::int32,
                     at, sum);
       data.multipliers[at] = real && result_.is_quantised()

@@ -26,6 +26,12 @@ struct Operands {
   Digest digest(std::string_view purpose, Target target) const;
 };
 
+/// x's zero point in the form that A takes: made unsigned, subtracted already, or as it is.
+inline int32_t staged_zero(Arithmetic arithmetic, DType dtype, int32_t zero_point) {
+  if (arithmetic == Arithmetic::quads) return zero_point + 128 - quad_offset(dtype);
+  return is_8_bit(dtype) ? 0 : zero_point;
+}
+
 /// What a product needs for each of its columns, padded as its panels are.
 struct ColumnData {
   /// The most bytes that each array takes for a column.
@@ -37,7 +43,7 @@ struct ColumnData {
         multipliers(reinterpret_cast<float*>(memory + 8 * columns)),
         sums(reinterpret_cast<int32_t*>(memory + 12 * columns)) {}
 
-  /// In the type of the product's sums. For `quads`, `zero` times each column's sum is taken off.
+  /// In the type of the product's sums, less A's zero point times the column's sum.
   std::byte* bias;
   float* multipliers;
   int32_t* sums;
@@ -72,8 +78,8 @@ class Packer {
   Element result_;
   DType bias_type_;
   bool depth_is_innermost_;
-  /// x's zero point as `quads` sees it, or 0 if it comes at run time.
-  int32_t quad_zero_;
+  /// `staged_zero`, or 0 if the zero point comes at run time.
+  int32_t zero_;
 };
 
 }  // namespace falconet::cpu
