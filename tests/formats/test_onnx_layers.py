@@ -1,4 +1,4 @@
-"""ONNX's neural-network operators against ONNX Runtime, on options that the node tests leave out."""
+"""ONNX's layers against ONNX Runtime, on options that the node tests leave out."""
 
 import itertools
 

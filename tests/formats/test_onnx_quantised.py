@@ -1,6 +1,5 @@
 """Quantised ONNX models, most of them made by ONNX Runtime's own quantiser."""
 
-import falconet
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +7,8 @@ from onnx import TensorProto, helper
 from onnx_graphs import BACKENDS, agree, declared, floats, model, node, peer, run
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+
+import falconet
 
 IMAGE = (2, 3, 12, 12)
 

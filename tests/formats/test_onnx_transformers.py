@@ -1,6 +1,5 @@
 """Encoders as they are exported, and as ONNX Runtime's optimisers and quantiser rewrite them."""
 
-import falconet
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +7,8 @@ from onnx import helper
 from onnx_graphs import agree, assert_same, floats, model, node, peer, refused
 from onnxruntime import quantization
 from onnxruntime.transformers import optimizer
+
+import falconet
 
 SIZES = [(1, 1), (1, 9), (3, 17), (2, 64), (1, 9)]
 
