@@ -16,6 +16,9 @@ namespace {
 
 /// Beyond this, a table of twiddles for each pass would take more memory than it is worth.
 constexpr int64_t longest = 1 << 15;
+/// Below this even a power of two may not fill two vectors, and would take Bluestein's detour,
+/// which in float32 leaves noise where the answer is zero. The scalar routine works in float64.
+constexpr int64_t shortest = 32;
 
 /// Array `index` of several that each have `count` numbers.
 Parts parts_at(std::byte* memory, int64_t index, int64_t count) {
@@ -35,8 +38,7 @@ class Transform {
   Transform(int64_t length, const Target& target)
       : kernels_(kernels<FourierKernels>(target.isa)), length_(length) {
     const auto n = static_cast<uint64_t>(length);
-    const uint64_t room = std::max<uint64_t>(std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1),
-                                             2L * target.lanes());
+    const uint64_t room = std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1);
     room_ = static_cast<int64_t>(room);
     passes_ = std::countr_zero(room);
     make_twiddles();
@@ -131,7 +133,8 @@ class Transform {
 void lower_fft(const Node& node, Lowering& lowering) {
   const Value x = node.inputs[0];
   const int64_t length = x.dim(-2);
-  if (x.dtype() != DType::float32 || length > longest) return lower_scalar(node, lowering);
+  if (x.dtype() != DType::float32 || length < shortest || length > longest)
+    return lower_scalar(node, lowering);
   const auto transform = lowering.context.weights.get<Transform>(
       Digest().mix("fft").mix(length).mix(lowering.target.name()),
       [&] { return Transform(length, lowering.target); });
