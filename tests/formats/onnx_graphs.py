@@ -1,10 +1,11 @@
 """Makes small ONNX models, and holds Falconet's results against ONNX Runtime's."""
 
-import falconet
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
+
+import falconet
 
 BACKENDS = ("reference", "cpu")
 

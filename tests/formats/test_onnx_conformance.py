@@ -4,15 +4,16 @@ import re
 import warnings
 from functools import partial
 
-import falconet
 import numpy as np
 import onnxruntime
 import pytest
-from falconet import onnx_backend
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 from onnx_graphs import BACKENDS, assert_same, peer
+
+import falconet
+from falconet import onnx_backend
 
 TYPES = {
     getattr(TensorProto, name)

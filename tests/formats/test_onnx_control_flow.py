@@ -3,8 +3,18 @@
 import numpy as np
 import pytest
 from onnx import AttributeProto, TensorProto, helper
-from onnx_graphs import BACKENDS, agree, assert_same, declared, floats, graph, model, node
-from onnx_graphs import refused, run
+from onnx_graphs import (
+    BACKENDS,
+    agree,
+    assert_same,
+    declared,
+    floats,
+    graph,
+    model,
+    node,
+    refused,
+    run,
+)
 
 ONE = np.float32(1)
 COUNTERS = [declared("i", np.int64, []), declared("c", bool, [])]

@@ -2,12 +2,13 @@
 
 import contextlib
 
-import falconet
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_graphs import agree, assert_same, declared, floats, graph, model, node, refused, run
+
+import falconet
 
 X = {"x": floats(2, 300)}
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()

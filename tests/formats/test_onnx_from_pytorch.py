@@ -1,8 +1,9 @@
 """Models as PyTorch's two exporters write them. Needs torch, torchvision and onnxscript."""
 
-import falconet
 import pytest
 from onnx_graphs import assert_same, floats, peer
+
+import falconet
 
 torch = pytest.importorskip("torch")
 models = pytest.importorskip("torchvision.models")

@@ -2,11 +2,12 @@
 
 import itertools
 
-import falconet
 import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx_graphs import BACKENDS, agree, assert_same, floats, model, node, refused, run
+
+import falconet
 
 X = floats(3, 4, 5)
 BIG = 2**63 - 1
@@ -76,6 +77,7 @@ CASES = [
     case(10, "ReverseSequence", X, [4, 1, 2], batch_axis=0, time_axis=1),
     case(17, "DFT", floats(2, 6, 3, 1), np.array(9), onesided=1),
     case(17, "DFT", floats(2, 3, 10, 2), np.array(8), axis=2, inverse=1),
+    case(20, "DFT", floats(2, 21, 2), np.array(41), inverse=1, onesided=1),
     case(17, "STFT", floats(2, 50, 1), np.array(7), floats(12)),
     case(17, "STFT", floats(1, 50, 1), np.array(99), None, np.array(16), onesided=0),
     case(17, "MelWeightMatrix", *np.array([40, 512, 16000]), np.float32(20), np.float32(7600)),

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-import falconet
 import numpy as np
 import pytest
 from onnx_graphs import BACKENDS, assert_same, floats, peer
+
+import falconet
 
 SILERO = Path(__file__).parents[3] / "shared" / "models" / "silero_vad.onnx"
 

@@ -71,13 +71,12 @@ Value tf_idf(const Site& n) {
   enum class Mode : std::uint8_t { tf, idf, tf_idf };
   const auto mode =
       n.choice<Mode>("mode", {{"TF", Mode::tf}, {"IDF", Mode::idf}, {"TFIDF", Mode::tf_idf}});
-  Value scores =
-      transpose(scatter_nd(zeros, indices, transpose(counts, {1, 0}), Combine::add), {1, 0});
-  if (mode == Mode::idf) scores = clamp(scores, 0, 1);
-  // The weights go by the place in the output, as in ONNX's reference and ONNX Runtime.
+  Value scores = transpose(mode == Mode::idf ? clamp(counts, 0, 1) : counts, {1, 0});
   if (const std::vector<float> weights = n.reals("weights"); mode != Mode::tf && !weights.empty()) {
-    scores = scores * n.graph.reals({weights.begin(), weights.end()}, {DType::float32, {width}});
+    scores =
+        scores * n.graph.reals({weights.begin(), weights.end()}, {DType::float32, indices.shape()});
   }
+  scores = transpose(scatter_nd(zeros, indices, scores, Combine::add), {1, 0});
   return x.rank() == 1 ? squeeze(scores, {0}) : scores;
 }
 
