@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,9 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
 
-    commands = json.loads((options.build / "compile_commands.json").read_text())
+    listing = (options.build / "compile_commands.json").read_text()
+    # clang refuses some of g++'s options for the look of messages.
+    commands = json.loads(re.sub(r" -f(no-)?diagnostics-[\w=-]+", "", listing))
     last_for_each_file = {command["file"]: command for command in commands}
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(options.jobs) as pool:
         Path(database, "compile_commands.json").write_text(
