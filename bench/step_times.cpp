@@ -89,10 +89,11 @@ void print_steps(std::vector<Row>& rows, size_t runs) {
   for (auto& [step, times] : rows) {
     const size_t calls = std::max<size_t>(1, times.samples.size() / runs);
     const double flops = 2e-3 * static_cast<double>(step.multiply_adds) / times.least();
-    const std::string_view layer = step.origins.empty() ? "" : step.origins.front();
-    print("{:9.2f} {:9.2f} {:5}  {:<34} {:<26} {:11} {:7.1f}  {:.50}", times.least(),
-          times.median(), calls, step.name, text("{}{}", step.type.dtype, step.type.shape),
-          step.multiply_adds, flops, layer);
+    std::string_view layer = step.origins.empty() ? "" : step.origins.front();
+    layer.remove_prefix(layer.size() - std::min<size_t>(layer.size(), 50));  // Names differ last.
+    print("{:9.2f} {:9.2f} {:5}  {:<34} {:<26} {:11} {:7.1f}  {}", times.least(), times.median(),
+          calls, step.name, text("{}{}", step.type.dtype, step.type.shape), step.multiply_adds,
+          flops, layer);
     const double time = times.least() * static_cast<double>(calls);
     by_kernel[step.name].first += time;
     by_kernel[step.name].second += calls;
