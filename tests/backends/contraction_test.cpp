@@ -85,11 +85,7 @@ class Layers {
  private:
   Element activations() {
     const bool is_plain = is_float(arithmetic_.x) || arithmetic_.dynamic;
-    if (is_plain) return {arithmetic_.x};
-    const Element element = trial_.quantised(arithmetic_.x);
-    // The 16-by-8 scheme has symmetric activations.
-    return is_8_bit(element.dtype) ? element
-                                   : Element{element.dtype, per_tensor(element.scale(), 0)};
+    return is_plain ? Element{arithmetic_.x} : trial_.quantised(arithmetic_.x);
   }
 
   Element weights(int64_t channels, int axis, double bound) {

@@ -90,9 +90,12 @@ HWY_INLINE typename P::V pool_vector(const typename P::Stored* from, const Stret
       total = P::combine(total, P::read(from + stretch.offsets[i], P::width));
     return total;
   } else {
-    auto total = P::identity();
-    for (int64_t i = 0; i < stretch.taps; ++i)
-      total = P::combine(total, P::read(from + stretch.offsets[i], P::width));
+    const auto tap = [&](int64_t i)
+                         HWY_ATTR { return P::read(from + stretch.offsets[i], P::width); };
+    auto total = stretch.taps % 2 != 0 ? tap(0) : P::identity();
+    // In pairs, which halves the chain of latencies.
+    for (int64_t i = stretch.taps % 2; i < stretch.taps; i += 2)
+      total = P::combine(total, P::combine(tap(i), tap(i + 1)));
     return total;
   }
 }

@@ -1,11 +1,12 @@
 // The gates of a block of hidden units are summed together, so that the activations follow while
-// they are still in registers.
+// they are still at hand.
 
 #include <algorithm>
 #include <utility>
 
 #include "backends/cpu/recurrent_kernels.hpp"
 #include "backends/cpu/simd/math.hpp"
+#include "backends/cpu/simd/unroll.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -16,44 +17,35 @@ constexpr int gru_gates = 3;
 /// The rows whose sums fit the registers beside a block's weights.
 constexpr int tile_rows = this_isa == Isa::avx512 || !HWY_ARCH_X86 ? 4 : 2;
 
-/// Sums the bias and h times the weights into [rows, gates, lanes]. With several `chains`, each
+/// Sums the bias and h times the weights into [rows, gates, lanes]. With two `chains`, each
 /// takes some of h, which keeps a single row from waiting on each multiply-add.
+/// If it were inlined, the activations' constants would push sums out of the registers.
 template <int gates, int rows, int chains>
-void multiply(const float* weights, const float* h, int64_t hidden, int64_t stride,
-              float* results) {
+HWY_NOINLINE void multiply(const float* weights, const float* h, int64_t hidden, int64_t stride,
+                           float* results) {
   Floats sums[rows * chains][gates];
-#pragma GCC unroll 4
-  for (int i = 0; i < rows * chains; ++i) {
-#pragma GCC unroll 4
-    for (int g = 0; g < gates; ++g)
-      sums[i][g] = i < rows ? hn::LoadU(df, weights + g * lanes) : hn::Zero(df);
-  }
-  const auto add = [&](int64_t k, int chain) HWY_ATTR {
-#pragma GCC unroll 4
-    for (int g = 0; g < gates; ++g) {
+  unroll<rows * chains, gates>([&](int i, int64_t g) FALCONET_INLINE {
+    sums[i][g] = i < rows ? hn::LoadU(df, weights + g * lanes) : hn::Zero(df);
+  });
+  const auto add = [&](int64_t k, int chain) FALCONET_INLINE {
+    unroll<gates>([&](int g) FALCONET_INLINE {
       const Floats w = hn::LoadU(df, weights + ((k + 1) * gates + g) * lanes);
-#pragma GCC unroll 4
-      for (int row = 0; row < rows; ++row) {
+      unroll<rows>([&](int row) FALCONET_INLINE {
         Floats& sum = sums[chain * rows + row][g];
         sum = hn::MulAdd(splat(h[row * stride + k]), w, sum);
-      }
-    }
+      });
+    });
   };
   int64_t k = 0;
   for (; k + chains <= hidden; k += chains) {
-    add(k, 0);
-    if constexpr (chains == 2) add(k + 1, 1);
+    unroll<chains>([&](int chain) FALCONET_INLINE { add(k + chain, chain); });
   }
-  if (chains == 2 && k < hidden) add(k, 0);
-#pragma GCC unroll 4
-  for (int row = 0; row < rows; ++row) {
-#pragma GCC unroll 4
-    for (int g = 0; g < gates; ++g) {
-      const Floats sum =
-          chains == 2 ? hn::Add(sums[row][g], sums[(chains - 1) * rows + row][g]) : sums[row][g];
-      hn::Store(sum, df, results + (row * gates + g) * lanes);
-    }
-  }
+  for (; k < hidden; ++k) add(k, 0);
+  unroll<rows, gates>([&](int64_t row, int g) FALCONET_INLINE {
+    Floats sum = sums[row][g];
+    if constexpr (chains == 2) sum = hn::Add(sum, sums[rows + row][g]);
+    hn::Store(sum, df, results + (row * gates + g) * lanes);
+  });
 }
 
 /// The new h of `count` units, from the input's share `x` of their gates and the state's `u`.

@@ -78,12 +78,32 @@ HWY_INLINE void reduce_blocks(const typename R::Stored* from, int64_t rows, int6
   }
 }
 
+/// Reduces `lanes` float rows of 2 to 4 elements, such as complex numbers or coordinates.
+template <class R>
+HWY_INLINE Floats reduce_tuples(const float* rows, int64_t length) {
+  Floats a;
+  Floats b;
+  Floats c = R::identity();
+  Floats d = R::identity();
+  switch (length) {
+    case 2: hn::LoadInterleaved2(df, rows, a, b); break;
+    case 3: hn::LoadInterleaved3(df, rows, a, b, c); break;
+    default: hn::LoadInterleaved4(df, rows, a, b, c, d);
+  }
+  return R::combine(R::combine(a, b), R::combine(c, d));
+}
+
 template <class R>
 void reduce_rows(const ReduceJob& job, const std::byte* input, std::byte* results, int64_t begin,
                  int64_t end) {
   const auto* x = reinterpret_cast<const typename R::Stored*>(input);
   const auto* x_end = x + job.shape.size();
   const int64_t length = job.shape.extent;
+  if constexpr (R::on_floats) {
+    for (; length >= 2 && length <= 4 && begin + lanes <= end; begin += lanes) {
+      finish(job, reduce_tuples<R>(x + begin * length, length), results, begin, lanes);
+    }
+  }
   HWY_ALIGN typename R::Lane totals[lanes] = {};
   for (int64_t first = begin; first < end; first += lanes) {
     for (int64_t i = 0; i < std::min<int64_t>(lanes, end - first); ++i) {
