@@ -1,0 +1,74 @@
+#include "formats/import.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace falconet {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// A kind of file that people mistake for a model, known by how it starts.
+struct Impostor {
+  std::string_view start;
+  std::string_view description;
+};
+
+constexpr std::string_view web_page =
+    "a web page. Download the model again, from the link to the raw file";
+
+constexpr auto impostors = std::to_array<Impostor>({
+    {"version https://git-lfs", "a Git LFS pointer. Fetch the model with `git lfs pull`"},
+    {"/annex/objects/", "a git-annex pointer. Fetch the model with `git annex get`"},
+    {"<", web_page},
+    {"\xEF\xBB\xBF<", web_page},
+    {"{", "JSON text. Give the model's own file"},
+    {"PK\x03\x04",
+     "a zip archive, as PyTorch (.pt), Keras (.keras) and MediaPipe (.task) files are. Unpack the "
+     "model from it, or export it to ONNX or TFLite"},
+    {"\x80\x02", "a Python pickle, as older PyTorch files are. Export it to ONNX"},
+    {"\x80\x03", "a Python pickle. Export the model to ONNX"},
+    {"\x80\x04", "a Python pickle. Export the model to ONNX"},
+    {"\x80\x05", "a Python pickle. Export the model to ONNX"},
+    {"\x89HDF", "an HDF5 file, as Keras (.h5) models are. Convert it to TFLite or ONNX"},
+    {"\x1F\x8B", "a gzip archive. Unpack it first"},
+    {"GGUF", "a GGUF file. Use an ONNX or TFLite export of the model"},
+    {"\x93NUMPY", "a NumPy array. Give it as an input instead"},
+    {"\x89PNG", "a PNG image. Give it as an input instead"},
+    {"\xFF\xD8\xFF", "a JPEG image. Give it as an input instead"},
+});
+
+/// What a file is, if it is plainly no model. ONNX files have no mark of their own.
+std::string_view describe_impostor(std::string_view contents) {
+  if (contents.empty()) return "empty. Download or export it again";
+  if (contents.size() >= 10 && contents.substr(4, 4) == "ORTM") {
+    return "in ONNX Runtime's own .ort format. Use the .onnx file that it was made from";
+  }
+  if (contents.size() >= 10 && contents.substr(5, 5) == "\0\0\0{\""sv) {
+    return "a safetensors file, which holds weights alone. Export the model to ONNX";
+  }
+  contents.remove_prefix(std::min(contents.find_first_not_of(" \t\r\n"), contents.size() - 1));
+  for (const Impostor& impostor : impostors) {
+    if (contents.starts_with(impostor.start)) return impostor.description;
+  }
+  return {};
+}
+
+}  // namespace
+
+Source import_model(const Bytes& file, const std::filesystem::path& folder,
+                    const ModelOptions& options) {
+  const std::string_view contents(file.as<const char>(), file.size());
+  if (contents.size() >= 8 && contents.substr(4, 4) == "TFL3") return import_tflite(file, options);
+
+  const std::string_view description = describe_impostor(contents);
+  require(description.empty(), "this is no .tflite or .onnx model: the file is {}", description);
+  Source source = import_onnx(file, folder);
+  if (!options.signature.empty()) {
+    fail(Error::Kind::invalid_argument,
+         "the signature '{}' is asked for, but an ONNX model has no signatures", options.signature);
+  }
+  return source;
+}
+
+}  // namespace falconet

@@ -1,0 +1,102 @@
+// The outside of a TFLite model: its signatures, inputs and outputs.
+
+#include <utility>
+
+#include "formats/import.hpp"
+#include "formats/tflite/reader.hpp"
+#include "formats/tflite/schema.hpp"
+
+namespace falconet {
+namespace tflite {
+namespace {
+
+template <class Names>
+std::string joined(const Names& names, std::string_view separator) {
+  std::string line;
+  for (const std::string& name : names) line += text("{}{}", line.empty() ? "" : separator, name);
+  return line;
+}
+
+/// The signature of that name, or for no name the first subgraph's, which may be absent.
+Table choose_signature(const std::vector<Table>& signatures, const std::vector<std::string>& names,
+                       const std::string& wanted) {
+  for (size_t i = 0; i < signatures.size(); ++i) {
+    const bool is_first = signatures[i].integer(field::signature::subgraph) == 0;
+    if (wanted.empty() ? is_first : names[i] == wanted) return signatures[i];
+  }
+  if (wanted.empty()) return {};
+  fail(Error::Kind::invalid_argument, "the model has no signature '{}'. It has {}", wanted,
+       names.empty() ? "none" : joined(names, ", "));
+}
+
+/// Each port gets a name of its own: the signature's, or the tensor's, or one from its position.
+std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
+                             const std::vector<Table>& signature_names, bool is_input) {
+  std::multimap<int64_t, std::string> names;
+  for (const Table& entry : signature_names) {
+    names.emplace(entry.integer(field::tensor_map::tensor), entry.string(field::tensor_map::name));
+  }
+  std::vector<Port> ports;
+  std::set<std::string> taken;
+  for (const int64_t index : indices) {
+    Port port{tensors.info(index, is_input)};
+    std::string& name = port.info.name;
+    if (const auto found = names.lower_bound(index); names.contains(index)) {
+      port.alias = std::exchange(name, found->second);
+      names.erase(found);
+    }
+    if (name.empty()) name = text("{}_{}", is_input ? "input" : "output", ports.size());
+    while (!taken.insert(name).second) name += text("_{}", ports.size());
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
+void refuse_lacking(const std::set<std::string>& lacking) {
+  if (lacking.empty()) return;
+  const auto has = [&](std::string_view start) {
+    return std::ranges::any_of(lacking, [&](const auto& name) { return name.starts_with(start); });
+  };
+  std::string_view remedy = "Convert the model without them";
+  if (has("Flex")) remedy = "Flex operators need TensorFlow: convert with TFLITE_BUILTINS alone";
+  if (has("edgetpu")) remedy = "It is compiled for an Edge TPU: use the file from before that step";
+  unsupported("the model has operators that Falconet doesn't support: {}. {}",
+              joined(lacking, "; "), remedy);
+}
+
+Source read_model(const Table& model, const ModelOptions& options) {
+  constexpr int schema_version = 3;
+  if (const int version = model.integer(field::model::version); version != schema_version) {
+    unsupported("the TFLite file has schema version {}, but only version {} is supported", version,
+                schema_version);
+  }
+  ModelReader reader(model);
+  Source& source = reader.source;
+  source.format = "tflite";
+  const std::vector<Table> signatures = model.tables(field::model::signatures);
+  for (const Table& signature : signatures) {
+    source.signatures.push_back(signature.string(field::signature::key));
+  }
+  const Table signature = choose_signature(signatures, source.signatures, options.signature);
+  const int main = signature.integer(field::signature::subgraph);
+  source.main = reader.region(main);
+  refuse_lacking(reader.lacking);
+
+  const Table& subgraph = reader.subgraph(main);
+  source.inputs = read_ports(reader.tensors(main), subgraph.integers(field::subgraph::inputs),
+                             signature.tables(field::signature::inputs), true);
+  source.outputs = read_ports(reader.tensors(main), subgraph.integers(field::subgraph::outputs),
+                              signature.tables(field::signature::outputs), false);
+  source.parameters = reader.parameters();
+  return std::move(source);
+}
+
+}  // namespace
+}  // namespace tflite
+
+Source import_tflite(const Bytes& file, const ModelOptions& options) {
+  tflite::FlatFile flat(file);
+  return tflite::read_model(tflite::Table::root(flat), options);
+}
+
+}  // namespace falconet

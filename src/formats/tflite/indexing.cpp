@@ -1,0 +1,7 @@
+#include "formats/tflite/operator.hpp"
+
+namespace falconet::tflite {
+
+std::span<const OperatorEntry> indexing_operators() { return {}; }
+
+}  // namespace falconet::tflite

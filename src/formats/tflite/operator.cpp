@@ -1,0 +1,77 @@
+#include "formats/tflite/operator.hpp"
+
+#include <array>
+
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/quantise.hpp"
+
+namespace falconet::tflite {
+
+const Type& Layer::output(size_t position) const {
+  require(position < outputs.size(), "it has {} outputs, but needs {}", outputs.size(),
+          position + 1);
+  return outputs[position];
+}
+
+void Inputs::update(size_t position, Value value) const {
+  if (position >= variables_.size() || variables_[position] < 0) return;
+  operands_.states[variables_[position]] = conform(value, all()[position].type());
+}
+
+Value real(Value x) { return size_of(x.dtype()) > 2 ? ops::raw(x) : ops::dequantise(x); }
+
+Value conform(Value x, const Element& element) {
+  if (x.type().element() == element) return x;
+  if (x.dtype() == element.dtype) return ops::marked(x, element.quantisation);
+  if (is_float(x.dtype()) || x.type().is_quantised()) return ops::requantise(x, element);
+  return ops::marked(ops::cast(x, element.dtype), element.quantisation);
+}
+
+Value rescale(Value x, const Element& element) {
+  const bool has_scales =
+      x.type().is_quantised() && element.is_quantised() && size_of(x.dtype()) <= 2;
+  return has_scales ? ops::requantise(x, element) : conform(x, element);
+}
+
+std::optional<Element> if_quantised(const Element& element) {
+  if (element.is_quantised() && size_of(element.dtype) <= 2) return element;
+  return std::nullopt;
+}
+
+Value weights_for(DType x, Value weights) {
+  if (!weights || !is_float(x) || weights.dtype() != DType::uint8 || weights.type().is_per_axis()) {
+    return weights;
+  }
+  const Element element{DType::int8, per_tensor(weights.type().scale(), 0)};
+  return ops::bitcast(weights, {element, weights.shape()});
+}
+
+ops::Nonlinearity activation_of(int code) {
+  using enum ops::Nonlinearity;
+  constexpr std::array activations = {none, relu, relu_n1_to_1, relu6, tanh, sign_bit};
+  if (code < 0 || code >= std::ssize(activations)) {
+    unsupported("its fused activation, number {}, is unknown", code);
+  }
+  return activations[code];
+}
+
+Value Ending::operator()(Value x) const {
+  if (activation == ops::Nonlinearity::tanh || activation == ops::Nonlinearity::sign_bit) {
+    return conform(ops::activate(activation, real(x)), element);
+  }
+  // A clamp gives the same before rounding as after, where it can join the rounding's own.
+  x = rescale(x, element);
+  return ops::activate(activation, if_quantised(element) ? x : ops::raw(x));
+}
+
+void require_rank(Value x, int rank, std::string_view role) {
+  require(x.rank() == rank, "its {} must have rank {}, but is {}", role, rank, x.type());
+}
+
+Shape integers_of(Value x, int64_t count, std::string_view role) {
+  require(x.size() == count, "its {} must have {} elements, but is {}", role, count, x.type());
+  return x.integers();
+}
+
+}  // namespace falconet::tflite

@@ -1,0 +1,120 @@
+#pragma once
+
+// What the code for one TFLite operator works with. An operator is an OperatorEntry, whose parser
+// reads the options once, and returns the Rule that adds its primitives for each set of shapes.
+
+#include <span>
+
+#include "formats/tflite/table.hpp"
+#include "ir/source.hpp"
+#include "ops/nonlinearity.hpp"
+
+namespace falconet::tflite {
+
+/// An operator as the file declares it. It lasts only while its parser runs.
+struct Layer {
+  /// Fields are read by their numbers in the schema's table for this operator.
+  Table options;
+  Bytes custom_options;
+  /// Only the Elements are binding: shapes are those of one choice of inputs.
+  std::vector<Type> inputs;
+  std::vector<Type> outputs;
+  std::vector<Type> intermediates;
+
+  const Type& output(size_t position = 0) const;
+};
+
+/// The values that a Rule works on.
+class Inputs {
+ public:
+  /// `variables` has, for each input, the state that it was read from, or -1.
+  Inputs(const Operands& operands, std::span<const int> variables)
+      : operands_(operands), variables_(variables) {}
+
+  /// Absent for an input that is left out, also at the end.
+  Value operator[](size_t position) const {
+    return position < all().size() ? all()[position] : Value();
+  }
+  const Values& all() const { return operands_.inputs; }
+  Graph& graph() const { return operands_.graph; }
+
+  /// Gives an input that is a variable tensor its value for the next run.
+  void update(size_t position, Value value) const;
+
+ private:
+  const Operands& operands_;
+  std::span<const int> variables_;
+};
+
+/// One value or several.
+struct Results {
+  Results(Value value) : values{value} {}                  // NOLINT(google-explicit-constructor)
+  Results(Values several) : values(std::move(several)) {}  // NOLINT(google-explicit-constructor)
+
+  Values values;
+};
+
+/// Each result is then brought to its tensor's declared Element by `conform`. So a rule for
+/// arithmetic computes on `real` values, and one for movement on the values as they are.
+using Rule = std::function<Results(const Inputs&)>;
+
+constexpr int custom_code = 32;
+
+struct OperatorEntry {
+  /// The builtin code, or `custom_code` for an operator that goes by its name.
+  int code;
+  std::string_view name;
+  Rule (*parse)(const Layer&);
+};
+
+/// The parser of an operator that has no options.
+template <auto rule>
+Rule plain(const Layer& /*layer*/) {
+  return rule;
+}
+
+std::span<const OperatorEntry> convolution_operators();
+std::span<const OperatorEntry> detection_operators();
+std::span<const OperatorEntry> elementwise_operators();
+std::span<const OperatorEntry> generating_operators();
+std::span<const OperatorEntry> indexing_operators();
+std::span<const OperatorEntry> movement_operators();
+std::span<const OperatorEntry> pooling_operators();
+std::span<const OperatorEntry> recurrent_operators();
+std::span<const OperatorEntry> reduction_operators();
+
+/// The numbers that x stands for. TFLite's arithmetic ignores a scale on integers above 16 bits.
+Value real(Value x);
+
+/// x as a tensor of that Element. One of the same DType keeps its bytes, as in TFLite's movement
+/// operators. Any other is converted.
+Value conform(Value x, const Element& element);
+
+/// Like `conform`, but it keeps the numbers that x stands for rather than its bytes.
+Value rescale(Value x, const Element& element);
+
+/// What to give an op's `output`: the Element if it is quantised, and else nothing.
+std::optional<Element> if_quantised(const Element& element);
+
+/// The weights of an operator on `x`. Old hybrid models call their symmetric int8 weights uint8.
+Value weights_for(DType x, Value weights);
+
+ops::Nonlinearity activation_of(int code);
+
+/// How an operator with a fused activation ends.
+struct Ending {
+  Ending(const Layer& layer, int activation_code)
+      : element(layer.output()), activation(activation_of(activation_code)) {}
+
+  Value operator()(Value x) const;
+
+  Element element;
+  ops::Nonlinearity activation;
+};
+
+void require_rank(Value x, int rank, std::string_view role);
+
+/// The `count` integers of an input that decides a shape.
+Shape integers_of(Value x, int64_t count, std::string_view role);
+
+}  // namespace falconet::tflite

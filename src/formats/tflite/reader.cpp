@@ -1,0 +1,225 @@
+#include "formats/tflite/reader.hpp"
+
+#include "formats/tflite/registry.hpp"
+#include "formats/tflite/schema.hpp"
+
+namespace falconet::tflite {
+namespace {
+
+constexpr int max_nesting = 64;
+
+/// A variable tensor starts as real zeros.
+SharedConstant initial_value(const Type& type) {
+  const size_t size = type.byte_size();
+  const int fill = is_8_bit(type.dtype) ? type.zero_point() : 0;
+  return Constant::deferred(size, [=] {
+    Bytes bytes = Bytes::allocate(size);
+    std::memset(bytes.data(), fill, size);
+    return bytes;
+  });
+}
+
+Translation translation_of(Rule rule, const Layer& layer, std::vector<int> variables) {
+  std::vector<Element> elements(layer.outputs.begin(), layer.outputs.end());
+  return [rule = std::move(rule), elements = std::move(elements),
+          variables = std::move(variables)](const Operands& operands) {
+    Values results = rule(Inputs(operands, variables)).values;
+    require(results.size() == elements.size(), "it gives {} outputs, but the file lists {}",
+            results.size(), elements.size());
+    for (size_t i = 0; i < results.size(); ++i) results[i] = conform(results[i], elements[i]);
+    return results;
+  };
+}
+
+/// Reads one subgraph. A tensor gets a new slot each time that it is written.
+class SubgraphReader {
+ public:
+  SubgraphReader(ModelReader& model, int64_t index)
+      : model_(model),
+        subgraph_(model.subgraph(index)),
+        tensors_(model.tensors(index)),
+        slots_(tensors_.size(), no_slot),
+        states_(tensors_.size(), -1) {}
+
+  SharedRegion read() {
+    for (const int64_t tensor : subgraph_.integers(field::subgraph::inputs)) {
+      region_.inputs.push_back(add_slot(region_, {tensors_.name(tensor)}));
+      slots_[tensor] = region_.inputs.back();
+    }
+    for (const Table& op : subgraph_.tables(field::subgraph::operators)) read_operator(op);
+    for (const int64_t tensor : subgraph_.integers(field::subgraph::outputs)) {
+      region_.outputs.push_back(output_slot(tensor));
+    }
+    return std::make_shared<const Region>(std::move(region_));
+  }
+
+ private:
+  void read_operator(const Table& table) {
+    const OperatorKind kind =
+        find_operator(model_.operator_code(table.scalar<uint32_t>(field::op::code)));
+    ++model_.source.operator_counts[kind.name];
+    const Shape outputs = table.integers(field::op::outputs);
+    Operator op{outputs.empty() ? kind.name : tensors_.name(outputs[0]), kind.name};
+    for (const int64_t tensor : outputs) {
+      op.outputs.push_back(add_slot(region_, {tensors_.name(tensor)}));
+    }
+    try {
+      if (kind.ordinary == nullptr && kind.control == nullptr) {
+        model_.lacking.insert(kind.name);
+      } else {
+        add_operator(op, table, kind);
+      }
+    } catch (const Error& error) {
+      const std::string message = text("{} '{}': {}", op.kind, op.name, error.what());
+      if (error.kind() != Error::Kind::unsupported) throw Error(error.kind(), message);
+      if (refused_.insert(op.kind).second) model_.lacking.insert(message);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) write(outputs[i], op.outputs[i]);
+  }
+
+  void add_operator(Operator& op, const Table& table, const OperatorKind& kind) {
+    const Table options = table.table(field::op::options);
+    const Layer layer{
+        options ? options : table.table(field::op::newer_options),
+        table.large_bytes(field::op::custom_options, field::op::custom_options_offset),
+        types(table, field::op::inputs), types(table, field::op::outputs),
+        types(table, field::op::intermediates)};
+    std::vector<int> variables;
+    for (const int64_t tensor : table.integers(field::op::inputs)) {
+      op.inputs.push_back(tensor == -1 ? no_slot : slot_to_read(tensor));
+      variables.push_back(tensor == -1 ? -1 : states_[tensor]);
+    }
+    if (kind.control != nullptr) {
+      kind.control->add(op, layer, region_, model_);
+      return;
+    }
+    op.action = translation_of(kind.ordinary->parse(layer), layer, std::move(variables));
+    region_.operators.push_back(op);
+  }
+
+  std::vector<Type> types(const Table& op, int list) {
+    std::vector<Type> declared;
+    for (const int64_t tensor : op.integers(list)) {
+      declared.push_back(tensor == -1 ? Type() : tensors_.at(tensor).type);
+    }
+    return declared;
+  }
+
+  Slot slot_to_read(int64_t tensor) {
+    Slot& slot = item_of(slots_, tensor, "tensor");
+    if (slot != no_slot) return slot;
+    if (tensors_.is_variable(tensor)) return read_variable(tensor);
+    const auto& [type, contents] = tensors_.at(tensor);
+    std::string name = tensors_.name(tensor);
+    require(contents || type.size() == 0,
+            "tensor '{}' is read, but it is no input, has no contents, and nothing has written it",
+            name);
+    slot = add_slot(region_, {std::move(name), contents ? contents : Constant::stored({}), type});
+    return slot;
+  }
+
+  Slot output_slot(int64_t tensor) {
+    try {
+      return slot_to_read(tensor);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+      model_.lacking.insert(error.what());
+      return no_slot;
+    }
+  }
+
+  /// A variable tensor has no lasting slot, since a recurrent layer changes it in place.
+  Slot read_variable(int64_t tensor) {
+    const std::string name = tensors_.name(tensor);
+    if (states_[tensor] < 0) {
+      const auto& [type, contents] = tensors_.at(tensor);
+      states_[tensor] = model_.add_state({name, contents ? contents : initial_value(type), type});
+    }
+    const Slot slot = add_slot(region_, {name});
+    const auto read = [state = states_[tensor]](const Operands& operands) -> Values {
+      return {operands.states[state]};
+    };
+    region_.operators.push_back({name, "READ_VARIABLE", {}, {slot}, read});
+    return slot;
+  }
+
+  void write(int64_t tensor, Slot slot) {
+    if (states_[tensor] < 0) {
+      slots_[tensor] = slot;
+      return;
+    }
+    const auto assign = [state = states_[tensor]](const Operands& operands) -> Values {
+      operands.states[state] = operands.inputs[0];
+      return {};
+    };
+    region_.operators.push_back({tensors_.name(tensor), "ASSIGN_VARIABLE", {slot}, {}, assign});
+  }
+
+  ModelReader& model_;
+  const Table& subgraph_;
+  Tensors& tensors_;
+  Region region_;
+  /// For each tensor, its present slot, and its state if it is a variable that has been read.
+  std::vector<Slot> slots_;
+  std::vector<int> states_;
+  /// The kinds of operator of which one has been refused already.
+  std::set<std::string> refused_;
+};
+
+}  // namespace
+
+Slot add_slot(Region& region, SlotInfo info) {
+  region.slots.push_back(std::move(info));
+  return static_cast<Slot>(region.slots.size() - 1);
+}
+
+ModelReader::ModelReader(const Table& model)
+    : codes_(model.tables(field::model::operator_codes)),
+      subgraphs_(model.tables(field::model::subgraphs)),
+      buffers_{model.tables(field::model::buffers)},
+      entries_(subgraphs_.size()) {}
+
+Tensors& ModelReader::tensors(int64_t subgraph) {
+  std::optional<Tensors>& tensors = item_of(entries_, subgraph, "subgraph").tensors;
+  return tensors ? *tensors : tensors.emplace(subgraphs_[subgraph], buffers_);
+}
+
+SharedRegion ModelReader::region(int64_t subgraph) {
+  Entry& entry = item_of(entries_, subgraph, "subgraph");
+  if (entry.is_open)
+    unsupported("subgraph {} calls itself, and recursion isn't supported", subgraph);
+  if (std::ssize(open_) + entry.height > max_nesting) {
+    fail(Error::Kind::limit, "subgraphs are nested more than {} deep", max_nesting);
+  }
+  if (!entry.region) {
+    entry.is_open = true;
+    open_.push_back(&entry);
+    entry.region = SubgraphReader(*this, subgraph).read();
+    open_.pop_back();
+    entry.is_open = false;
+  }
+  if (!open_.empty()) open_.back()->height = std::max(open_.back()->height, entry.height + 1);
+  return entry.region;
+}
+
+int ModelReader::add_state(StateInfo state) {
+  source.states.push_back(std::move(state));
+  return static_cast<int>(source.states.size() - 1);
+}
+
+int ModelReader::resource(const std::string& container, const std::string& name) {
+  const auto [place, is_new] = resources_.try_emplace({container, name});
+  if (is_new) place->second = add_state({name});
+  return place->second;
+}
+
+void ModelReader::call_once(int64_t subgraph) {
+  const SharedRegion body = region(subgraph);
+  require(body->inputs.empty() && body->outputs.empty(),
+          "subgraph {} has inputs or outputs, but an initialiser has none", subgraph);
+  if (!called_once_.insert(subgraph).second) return;
+  initialiser_->operators.push_back({"initialiser", "CALL_ONCE", {}, {}, Call{body}});
+  source.initialiser = initialiser_;
+}
+
+}  // namespace falconet::tflite

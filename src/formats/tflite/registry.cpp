@@ -1,0 +1,85 @@
+#include "formats/tflite/registry.hpp"
+
+#include <array>
+
+#include "formats/tflite/schema.hpp"
+
+namespace falconet::tflite {
+namespace {
+
+constexpr std::array families = {
+    convolution_operators, detection_operators, elementwise_operators,
+    generating_operators,  indexing_operators,  movement_operators,
+    pooling_operators,     recurrent_operators, reduction_operators,
+};
+
+/// The built-in operators that aren't imported, to name them in an error.
+constexpr auto other_names = std::to_array<std::pair<int, std::string_view>>({
+    {29, "CONCAT_EMBEDDINGS"},
+    {30, "SKIP_GRAM"},
+    {51, "DELEGATE"},
+    {136, "HASHTABLE"},
+    {137, "HASHTABLE_FIND"},
+    {138, "HASHTABLE_IMPORT"},
+    {139, "HASHTABLE_SIZE"},
+});
+
+constexpr int first_stablehlo_code = 162;
+/// In the order of their codes. The gaps are operators that are imported.
+constexpr auto stablehlo_names = std::to_array<std::string_view>({
+    // clang-format off
+    "LOGISTIC", "ADD", "DIVIDE", "MULTIPLY", "MAXIMUM", "RESHAPE", "CLAMP", "CONCATENATE",
+    "BROADCAST_IN_DIM", "CONVOLUTION", "SLICE", "CUSTOM_CALL", "REDUCE", "ABS", "AND", "COSINE",
+    "EXPONENTIAL", "FLOOR", "LOG", "MINIMUM", "NEGATE", "OR", "POWER", "REMAINDER", "RSQRT",
+    "SELECT", "SUBTRACT", "TANH", "SCATTER", "COMPARE", "CONVERT", "DYNAMIC_SLICE",
+    "DYNAMIC_UPDATE_SLICE", "PAD", "IOTA", "DOT_GENERAL", "REDUCE_WINDOW", "SORT", "WHILE",
+    "GATHER", "TRANSPOSE", "", "RNG_BIT_GENERATOR", "", "", "SHIFT_LEFT", "CBRT", "CASE",
+    // clang-format on
+});
+
+std::string other_name(int code) {
+  for (const auto& [known, name] : other_names) {
+    if (known == code) return std::string(name);
+  }
+  const int index = code - first_stablehlo_code;
+  if (index >= 0 && index < std::ssize(stablehlo_names)) {
+    return text("STABLEHLO_{}", stablehlo_names[index]);
+  }
+  return text("built-in operator {}", code);
+}
+
+}  // namespace
+
+OperatorKind find_operator(const Table& operator_code) {
+  // Codes outgrew their first field. Old files have only that, and new ones hold 127 there at most.
+  const int code = std::max(operator_code.code(field::code::small_builtin),
+                            operator_code.integer(field::code::builtin));
+  const std::string custom = code == custom_code ? operator_code.string(field::code::custom) : "";
+  for (const auto family : families) {
+    for (const OperatorEntry& entry : family()) {
+      if (entry.code == code && (code != custom_code || entry.name == custom)) {
+        return {std::string(entry.name), &entry};
+      }
+    }
+  }
+  for (const ControlEntry& entry : control_operators()) {
+    if (entry.code == code) return {std::string(entry.name), nullptr, &entry};
+  }
+  return {code == custom_code ? text("{} (custom)", custom) : other_name(code)};
+}
+
+std::vector<std::string_view> operator_names(bool custom) {
+  std::vector<std::string_view> names;
+  for (const auto family : families) {
+    for (const OperatorEntry& entry : family()) {
+      if ((entry.code == custom_code) == custom) names.push_back(entry.name);
+    }
+  }
+  for (const ControlEntry& entry : control_operators()) {
+    if (!custom) names.push_back(entry.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace falconet::tflite

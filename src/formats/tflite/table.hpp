@@ -1,0 +1,82 @@
+#pragma once
+
+// FlatBuffers read by field number, with each access verified as it is made.
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/sizes.hpp"
+
+namespace falconet::tflite {
+
+/// The file that Tables read. It must outlive them.
+struct FlatFile {
+  explicit FlatFile(Bytes contents);
+
+  Bytes bytes;
+  /// How many more bytes may be copied out. Tables can share their lists, so without this a small
+  /// file could describe an endless model.
+  int64_t budget;
+};
+
+/// A table of the file. An absent one converts to false, and gives every field's default. A field
+/// that lies outside the file throws Error.
+class Table {
+ public:
+  Table() = default;
+  static Table root(FlatFile& file);
+
+  explicit operator bool() const { return file_ != nullptr; }
+
+  template <class T>
+  T scalar(int field, T otherwise = {}) const {
+    if (const size_t at = locate(field, sizeof(T))) {
+      std::memcpy(&otherwise, file_->bytes.data() + at, sizeof(T));
+    }
+    return otherwise;
+  }
+  bool flag(int field, bool otherwise = false) const {
+    return scalar<std::uint8_t>(field, otherwise ? 1 : 0) != 0;
+  }
+  int code(int field) const { return scalar<std::uint8_t>(field); }
+  std::int32_t integer(int field, std::int32_t otherwise = 0) const {
+    return scalar(field, otherwise);
+  }
+  float real(int field) const { return scalar<float>(field); }
+
+  template <class T>
+  std::vector<T> list(int field) const {
+    const Bytes source = elements(field, sizeof(T));
+    spend(source.size());
+    std::vector<T> items(source.size() / sizeof(T));
+    std::copy_n(source.data(), source.size(), reinterpret_cast<std::byte*>(items.data()));
+    return items;
+  }
+  /// A list of int32, widened.
+  Shape integers(int field) const;
+  std::string string(int field) const;
+  /// A list of bytes, as a slice of the file.
+  Bytes bytes(int field) const { return elements(field, 1); }
+  /// The same for bytes that may instead follow the FlatBuffer, which itself ends at 2 GB. Their
+  /// offset and size are then in `offset_field` and the field after it.
+  Bytes large_bytes(int field, int offset_field) const;
+
+  Table table(int field) const;
+  std::vector<Table> tables(int field) const;
+
+ private:
+  Table(FlatFile& file, size_t position);
+
+  /// The position of a field in the file, or 0 if it is left out.
+  size_t locate(int field, size_t size) const;
+  Bytes elements(int field, size_t element_size) const;
+  void spend(size_t size) const;
+
+  FlatFile* file_ = nullptr;
+  size_t position_ = 0;
+};
+
+}  // namespace falconet::tflite

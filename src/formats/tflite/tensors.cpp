@@ -1,0 +1,192 @@
+#include "formats/tflite/tensors.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "formats/tflite/schema.hpp"
+
+namespace falconet::tflite {
+namespace {
+
+struct TensorType {
+  std::string_view name;
+  std::optional<DType> dtype;
+  /// Set where several elements are packed into a byte.
+  int bits = 0;
+};
+
+constexpr int resource_code = 13;
+
+/// In the order of their codes.
+constexpr auto tensor_types = std::to_array<TensorType>({
+    {"float32", DType::float32},
+    {"float16", DType::float16},
+    {"int32", DType::int32},
+    {"uint8", DType::uint8},
+    {"int64", DType::int64},
+    {"string"},
+    {"bool", DType::boolean},
+    {"int16", DType::int16},
+    {"complex64", DType::complex64},
+    {"int8", DType::int8},
+    {"float64", DType::float64},
+    {"complex128"},
+    {"uint64", DType::uint64},
+    {"resource", DType::int32},
+    {"variant"},
+    {"uint32", DType::uint32},
+    {"uint16", DType::uint16},
+    {"int4", DType::int8, 4},
+    {"bfloat16", DType::bfloat16},
+    {"int2", DType::int8, 2},
+    {"uint4", DType::uint8, 4},
+    {"float8_e4m3fn"},
+    {"float8_e5m2"},
+});
+
+const TensorType& tensor_type(int code) {
+  if (code >= std::ssize(tensor_types)) unsupported("its type, number {}, is unknown", code);
+  const TensorType& type = tensor_types[code];
+  if (!type.dtype) unsupported("its type, {}, isn't supported", type.name);
+  return type;
+}
+
+/// Null where the file's numbers mean nothing. Converters leave such numbers on floats and indices,
+/// and a bias is used raw whatever its scale says.
+SharedQuantisation read_quantisation(const Table& table, const Type& type, bool is_constant) {
+  if (!is_integer(type.dtype) || (is_constant && size_of(type.dtype) > 2)) return nullptr;
+  std::vector<float> scales = table.list<float>(field::quantisation::scales);
+  if (scales.empty() || (!is_constant && scales.size() == 1 && scales[0] == 0)) return nullptr;
+  // Weights whose scale is 0, as in a pruned channel, stand for zeros. So do they at this scale.
+  constexpr float negligible = 1e-20F;
+  std::ranges::replace(scales, 0.0F, negligible);
+
+  std::vector<int64_t> wide = table.list<int64_t>(field::quantisation::zero_points);
+  if (wide.size() <= 1) wide.resize(scales.size(), wide.empty() ? 0 : wide[0]);
+  std::vector<int32_t> zero_points;
+  for (const int64_t zero : wide) {
+    require(zero == static_cast<int32_t>(zero), "the zero point {} is out of range", zero);
+    zero_points.push_back(static_cast<int32_t>(zero));
+  }
+  // Some converters give a vector the axis of the weights that it goes with.
+  const int axis = type.rank() == 1 ? 0 : table.integer(field::quantisation::axis);
+  return share({std::move(scales), std::move(zero_points), axis});
+}
+
+/// Kernels rely on a boolean being 0 or 1.
+Bytes normalised_booleans(const Bytes& stored) {
+  Bytes booleans = Bytes::allocate(stored.size());
+  std::ranges::transform(stored.span(), booleans.as<bool>(),
+                         [](std::byte byte) { return byte != std::byte{0}; });
+  return booleans;
+}
+
+SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_t count) {
+  const DType dtype = *stored.dtype;
+  if (stored.bits != 0) return unpacked(data, count, stored.bits, dtype == DType::int8);
+  const size_t size = count * size_of(dtype);
+  require(data.size() >= size, "it has {} bytes, but {} elements of {} need {}", data.size(), count,
+          dtype, size);
+  const Bytes elements = data.slice(0, size);
+  return Constant::stored(dtype == DType::boolean ? normalised_booleans(elements) : elements,
+                          size_of(dtype));
+}
+
+}  // namespace
+
+Tensors::Tensors(const Table& subgraph, Buffers& buffers)
+    : buffers_(buffers),
+      tables_(subgraph.tables(field::subgraph::tensors)),
+      read_(tables_.size()),
+      marks_ranks_(std::ranges::any_of(
+          tables_, [](const Table& tensor) { return tensor.flag(field::tensor::has_rank); })) {}
+
+std::string Tensors::name(int64_t index) const { return table(index).string(field::tensor::name); }
+
+bool Tensors::is_variable(int64_t index) const {
+  return table(index).flag(field::tensor::is_variable);
+}
+
+const Weights& Tensors::at(int64_t index) {
+  const Table& tensor = table(index);
+  try {
+    if (!read_[index]) read_[index] = read(tensor);
+  } catch (const Error& error) {
+    fail(error.kind(), "tensor '{}': {}", name(index), error.what());
+  }
+  return *read_[index];
+}
+
+Weights Tensors::read_plain(const Table& tensor) {
+  const int code = tensor.code(field::tensor::type);
+  const TensorType& stored = tensor_type(code);
+  if (code == resource_code) return {{DType::int32, {}}, nullptr};
+  Type type(*stored.dtype, tensor.integers(field::tensor::shape));
+  if (tensor.integer(field::tensor::external_buffer) != 0) {
+    unsupported("its weights are in another file. Convert the model with its weights inside");
+  }
+  // Buffer 0 is always empty, and may be missing.
+  const auto buffer = tensor.scalar<uint32_t>(field::tensor::buffer);
+  const Table holder = buffer == 0 ? Table() : item_of(buffers_.tables, buffer, "buffer");
+  const Bytes data = holder.large_bytes(field::buffer::data, field::buffer::offset);
+  const Table sparsity = tensor.table(field::tensor::sparsity);
+  if (data.size() == 0 && !sparsity) {
+    if (stored.bits != 0) unsupported("its type, {}, is supported only for weights", stored.name);
+    std::ranges::replace(type.shape, -1, 1);
+    return {type, nullptr};
+  }
+
+  type.verify();
+  const size_t bits = stored.bits != 0 ? stored.bits : 8 * size_of(type.dtype);
+  const int64_t count = sparsity ? static_cast<int64_t>(8 * data.size() / bits) : type.size();
+  SharedConstant& elements = buffers_.constants[{buffer, code, count}];
+  if (!elements) {
+    elements = read_elements(data, stored, count);
+    const bool is_index =
+        size_of(type.dtype) >= 4 && is_integer(type.dtype) &&
+        tensor.table(field::tensor::quantisation).bytes(field::quantisation::scales).size() == 0;
+    if (!is_index) buffers_.parameters += count;
+  }
+  return {type, sparsity ? densified(elements, type, sparsity) : elements};
+}
+
+Weights Tensors::read(const Table& tensor) {
+  Weights plain = read_plain(tensor);
+  const Table quantisation = tensor.table(field::tensor::quantisation);
+  const Table details = quantisation.table(field::quantisation::details);
+  if (!details || !is_integer(plain.type.dtype)) {
+    plain.type.quantisation =
+        read_quantisation(quantisation, plain.type, plain.contents != nullptr);
+    plain.type.verify();
+    return plain;
+  }
+
+  constexpr int blockwise = 2;
+  if (quantisation.code(field::quantisation::details_kind) != blockwise || !plain.contents ||
+      !details.integers(field::blockwise::block_shape).empty()) {
+    unsupported("it is quantised other than by tensor, by channel, or in blocks along a row");
+  }
+  const Weights scales = read_plain(table(details.integer(field::blockwise::scales)));
+  require(scales.contents != nullptr, "the scales of its blocks aren't constant");
+  const int zero_points = details.integer(field::blockwise::zero_points);
+  return dequantised_blocks(plain, scales,
+                            zero_points < 0 ? Weights() : read_plain(table(zero_points)),
+                            details.integer(field::blockwise::block_size));
+}
+
+TensorInfo Tensors::info(int64_t index, bool is_input) {
+  const Type& type = at(index).type;
+  TensorInfo info{name(index), type.dtype};
+  if (type.is_quantised()) info.quantisation = *type.quantisation;
+
+  const Table& tensor = table(index);
+  Shape shape = tensor.integers(field::tensor::shape_signature);
+  if (shape.size() != type.shape.size()) shape = tensor.integers(field::tensor::shape);
+  for (int64_t& extent : shape) extent = std::max<int64_t>(extent, -1);
+  const bool has_rank =
+      !shape.empty() || tensor.flag(field::tensor::has_rank) || (is_input && !marks_ranks_);
+  if (has_rank) info.shape = std::move(shape);
+  return info;
+}
+
+}  // namespace falconet::tflite

@@ -1,0 +1,58 @@
+#pragma once
+
+// The tensors of a TFLite file: their types, quantisation and contents.
+
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "formats/tflite/weights.hpp"
+
+namespace falconet::tflite {
+
+/// An item of one of the file's lists, by an index that the file gives.
+template <class List>
+auto& item_of(List& list, int64_t index, std::string_view what) {
+  require(index >= 0 && index < std::ssize(list),
+          "the TFLite file is damaged: it refers to {} {}, but has {}", what, index, list.size());
+  return list[index];
+}
+
+/// The file's buffers. Tensors that share one also share their Constant, and so their packed form.
+struct Buffers {
+  std::vector<Table> tables;
+  std::map<std::tuple<uint32_t, int, int64_t>, SharedConstant> constants;
+  /// The elements of the weights read so far.
+  int64_t parameters = 0;
+};
+
+/// The tensors of one subgraph. Each is read when it is first asked for, so that one which nothing
+/// uses can't stop a model from loading. Errors name the tensor.
+class Tensors {
+ public:
+  Tensors(const Table& subgraph, Buffers& buffers);
+
+  size_t size() const { return tables_.size(); }
+  std::string name(int64_t index) const;
+  bool is_variable(int64_t index) const;
+
+  /// The declared type, in which open dimensions are 1, and the contents if there are any. The
+  /// handle of a resource variable is an int32.
+  const Weights& at(int64_t index);
+
+  /// What users are told of an input or output.
+  TensorInfo info(int64_t index, bool is_input);
+
+ private:
+  const Table& table(int64_t index) const { return item_of(tables_, index, "tensor"); }
+  Weights read(const Table& tensor);
+  Weights read_plain(const Table& tensor);
+
+  Buffers& buffers_;
+  std::vector<Table> tables_;
+  std::vector<std::optional<Weights>> read_;
+  /// Older converters don't, and then an empty shape may be a scalar's or an unknown one.
+  bool marks_ranks_ = false;
+};
+
+}  // namespace falconet::tflite
