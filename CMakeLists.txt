@@ -25,8 +25,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 # Contraction would make 8-bit results differ between instruction sets.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
+# Parsing these is half the time of compiling most files, so each large target precompiles them.
+set(standard_headers <algorithm> <array> <cmath> <cstring> <filesystem> <functional> <map> <memory>
+    <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
+
 add_subdirectory(src)
-if(FALCONET_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(FALCONET_CLI)
   add_subdirectory(cli)
 endif()
 if(FALCONET_PYTHON)

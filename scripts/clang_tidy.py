@@ -29,8 +29,9 @@ def main() -> int:
     options = parser.parse_args()
 
     listing = (options.build / "compile_commands.json").read_text()
-    # clang refuses some of g++'s options for the look of messages.
-    commands = json.loads(re.sub(r" -f(no-)?diagnostics-[\w=-]+", "", listing))
+    # clang refuses g++'s precompiled headers, and some of its options for the look of messages.
+    refused = r" -include \S+cmake_pch.hxx| -f(no-)?diagnostics-[\w=-]+"
+    commands = json.loads(re.sub(refused, "", listing))
     last_for_each_file = {command["file"]: command for command in commands}
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(options.jobs) as pool:
         Path(database, "compile_commands.json").write_text(

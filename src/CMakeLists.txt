@@ -18,6 +18,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/simd/")
 add_library(falconet_objects OBJECT ${sources})
 target_link_libraries(falconet_objects PUBLIC falconet_internal)
+target_precompile_headers(falconet_objects PRIVATE ${standard_headers} <fmt/core.h>)
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 
@@ -27,7 +28,7 @@ list(FILTER hot_sources INCLUDE REGEX "/src/(base|backends)/|/ops/scalar_")
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS ${optimised})
 
 set(objects $<TARGET_OBJECTS:falconet_objects>)
-include(backends/cpu/simd/targets.cmake OPTIONAL)
+include(backends/cpu/simd/targets.cmake)
 
 add_library(falconet SHARED ${objects})
 add_library(falconet::falconet ALIAS falconet)

@@ -7,6 +7,7 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC falconet_static GTest::gmock)
 # Tests spend their time in the library, and their own code builds much faster unoptimised.
 target_compile_options(test_support PUBLIC -O0)
+target_precompile_headers(test_support PRIVATE ${standard_headers} <fmt/core.h> <gmock/gmock.h>)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(TRANSFORM tests REPLACE "/.*" "" OUTPUT_VARIABLE folders)
@@ -15,6 +16,7 @@ foreach(folder ${folders})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main)
+  target_precompile_headers(test_${folder} REUSE_FROM test_support)
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 

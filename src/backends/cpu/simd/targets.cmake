@@ -10,6 +10,7 @@ list(FILTER simd_sources EXCLUDE REGEX "_vnni.cpp$")
 function(add_simd_target isa highway_target)
   add_library(falconet_${isa} OBJECT ${ARGN})
   target_link_libraries(falconet_${isa} PRIVATE falconet_internal)
+  target_precompile_headers(falconet_${isa} PRIVATE ${standard_headers} <hwy/highway.h>)
   target_compile_options(falconet_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
   target_compile_definitions(falconet_${isa} PRIVATE FALCONET_SIMD_ISA=${isa}
     HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
