@@ -16,18 +16,25 @@ target_link_libraries(falconet_internal INTERFACE Threads::Threads)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/simd/")
-add_library(falconet_objects OBJECT ${sources})
-target_link_libraries(falconet_objects PUBLIC falconet_internal)
-target_precompile_headers(falconet_objects PRIVATE ${standard_headers} <fmt/core.h>)
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 
-set(optimised $<$<NOT:$<CONFIG:Debug>>:-O3>)
-set(hot_sources ${sources})
-list(FILTER hot_sources INCLUDE REGEX "/src/(base|backends)/|/ops/scalar_")
-set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS ${optimised})
+# It compiles {fmt}'s engine, which it must ask for before the header is read.
+set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-set(objects $<TARGET_OBJECTS:falconet_objects>)
+# Two libraries, as a precompiled header serves one level of optimisation.
+set(hot "/src/(base|backends)/|/ops/scalar_")
+set(hot_sources ${sources})
+list(FILTER hot_sources INCLUDE REGEX ${hot})
+list(FILTER sources EXCLUDE REGEX ${hot})
+add_library(falconet_hot OBJECT ${hot_sources})
+add_library(falconet_cold OBJECT ${sources})
+target_compile_options(falconet_hot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
+foreach(part falconet_hot falconet_cold)
+  target_link_libraries(${part} PRIVATE falconet_internal)
+  target_precompile_headers(${part} PRIVATE ${standard_headers} <fmt/core.h>)
+  list(APPEND objects $<TARGET_OBJECTS:${part}>)
+endforeach()
 include(backends/cpu/simd/targets.cmake)
 
 add_library(falconet SHARED ${objects})

@@ -11,6 +11,9 @@ function(add_simd_target isa highway_target)
   add_library(falconet_${isa} OBJECT ${ARGN})
   target_link_libraries(falconet_${isa} PRIVATE falconet_internal)
   target_precompile_headers(falconet_${isa} PRIVATE ${standard_headers} <hwy/highway.h>)
+  # Highway silences these for the intrinsics with pragmas, which a precompiled header forgets.
+  target_compile_options(falconet_${isa} PRIVATE
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
   target_compile_options(falconet_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
   target_compile_definitions(falconet_${isa} PRIVATE FALCONET_SIMD_ISA=${isa}
     HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
