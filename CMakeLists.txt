@@ -29,6 +29,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 set(standard_headers <algorithm> <array> <cmath> <cstring> <filesystem> <functional> <map> <memory>
     <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
 
+include(cmake/headers.cmake)
 add_subdirectory(src)
 if(FALCONET_CLI)
   add_subdirectory(cli)
@@ -41,4 +42,4 @@ if(FALCONET_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()
-include(cmake/install.cmake OPTIONAL)
+include(cmake/install.cmake)

@@ -1,13 +1,5 @@
 # The falconet command. It links the shared library, so it can reach only the public API.
-foreach(header CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h zip.h)
-  string(REGEX REPLACE "[/.].*" "" package ${header})
-  find_path(FALCONET_${package}_INCLUDE ${header})
-  if(NOT FALCONET_${package}_INCLUDE)
-    message(FATAL_ERROR "<${header}> is missing. On Debian or Ubuntu, `make deps` installs it. "
-                        "-DFALCONET_CLI=OFF builds the library without the command.")
-  endif()
-  list(APPEND cli_includes ${FALCONET_${package}_INCLUDE})
-endforeach()
+falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h zip.h)
 find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

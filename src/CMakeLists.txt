@@ -1,13 +1,7 @@
 # The library's dependencies are all used as headers, so it links only the C++ runtime.
 find_package(Threads REQUIRED)
-foreach(header fmt/core.h flatbuffers/flatbuffers.h protozero/pbf_reader.hpp hwy/highway.h)
-  string(REGEX REPLACE "/.*" "" package ${header})
-  find_path(FALCONET_${package}_INCLUDE ${header})
-  if(NOT FALCONET_${package}_INCLUDE)
-    message(FATAL_ERROR "<${header}> is missing. On Debian or Ubuntu, `make deps` installs it.")
-  endif()
-  list(APPEND dependency_includes ${FALCONET_${package}_INCLUDE})
-endforeach()
+falconet_find_headers(dependency_includes
+                      fmt/core.h flatbuffers/flatbuffers.h protozero/pbf_reader.hpp hwy/highway.h)
 
 add_library(falconet_internal INTERFACE)
 target_include_directories(falconet_internal INTERFACE . ../include)

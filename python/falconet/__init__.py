@@ -7,12 +7,24 @@ outputs = session.run({"input": x})
 import logging as _logging
 
 from falconet import _core
+from falconet._builder import Builder
 from falconet._error import Error
 from falconet._model import Model
+from falconet._recorder import Symbol
 from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
 
-__all__ = ["Error", "Model", "Quantisation", "Session", "TensorInfo", "dequantise", "quantise"]
+__all__ = [
+    "Builder",
+    "Error",
+    "Model",
+    "Quantisation",
+    "Session",
+    "Symbol",
+    "TensorInfo",
+    "dequantise",
+    "quantise",
+]
 __version__: str = _core.version
 
 # Notices reach the application's handlers, and are never printed for want of one.

@@ -13,7 +13,8 @@ from falconet._tensor import Quantisation, TensorInfo
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
-def _infos(described: list[Any]) -> list[TensorInfo]:
+def tensor_infos(described: list[Any]) -> list[TensorInfo]:
+    """From the fields that the library gives."""
     return [
         TensorInfo(
             name,
@@ -50,12 +51,12 @@ class Model:
     @property
     def inputs(self) -> list[TensorInfo]:
         """The inputs, in the model's order."""
-        return _infos(self._core.inputs())
+        return tensor_infos(self._core.inputs())
 
     @property
     def outputs(self) -> list[TensorInfo]:
         """The outputs, in the model's order."""
-        return _infos(self._core.outputs())
+        return tensor_infos(self._core.outputs())
 
     @property
     def signatures(self) -> list[str]:

@@ -5,13 +5,20 @@
 #include <nanobind/nanobind.h>
 
 #include <string_view>
+#include <vector>
+
+#include "falconet/tensor.hpp"
 
 namespace falconet::python {
 
 namespace nb = nanobind;
 
+void bind_builder(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
+
+/// The fields of each TensorInfo, from which the package makes its own.
+nb::list describe(const std::vector<TensorInfo>& infos);
 
 /// Text that came from a model's file, and so may not be UTF-8.
 nb::str to_str(std::string_view text);

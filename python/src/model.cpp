@@ -10,17 +10,6 @@
 namespace falconet::python {
 namespace {
 
-/// The fields of each TensorInfo, from which the package makes its own.
-nb::list describe(const std::vector<TensorInfo>& infos) {
-  nb::list result;
-  for (const TensorInfo& info : infos) {
-    const Quantisation quantisation = info.quantisation.value_or(Quantisation{});
-    result.append(nb::make_tuple(to_str(info.name), info.shape, to_numpy(info.dtype),
-                                 quantisation.scales, quantisation.zero_points, quantisation.axis));
-  }
-  return result;
-}
-
 Model from_path(const nb::bytes& path, const std::string& signature) {
   const std::string name(path.c_str(), path.size());
   return without_gil([&] { return Model(name, {.signature = signature}); });
@@ -48,6 +37,16 @@ nb::list signatures(const Model& model) {
 }
 
 }  // namespace
+
+nb::list describe(const std::vector<TensorInfo>& infos) {
+  nb::list result;
+  for (const TensorInfo& info : infos) {
+    const Quantisation quantisation = info.quantisation.value_or(Quantisation{});
+    result.append(nb::make_tuple(to_str(info.name), info.shape, to_numpy(info.dtype),
+                                 quantisation.scales, quantisation.zero_points, quantisation.axis));
+  }
+  return result;
+}
 
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")

@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {
   module.def("from_dlpack", from_dlpack);
   bind_model(module);
   bind_session(module);
+  bind_builder(module);
 }
 
 }  // namespace falconet::python

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "falconet/layers.hpp"
+#include "falconet/model.hpp"
+
+namespace falconet {
+
+/// Makes a Model in code, from inputs, weights and layers. One thread at a time may use it.
+///
+/// Images are channels-last, [batch, spatial..., channels], and a negative axis counts from the
+/// end. A layer on operands of fixed shape is checked as it is added, and one that throws Error
+/// leaves the Builder as it was. A layer on open shapes is checked when a session meets them.
+///
+/// A result has the first operand's DType unless it says otherwise. If that operand is quantised,
+/// so is the result, by `Layer::quantisation`. That may be left out, for the operand's own,
+/// wherever the result stays in the operand's range: movement, pooling, resizing, min, max, mean
+/// and ReLUs.
+class FALCONET_API Builder {
+ public:
+  Builder();
+  Builder(Builder&&) noexcept;
+  Builder& operator=(Builder&&) noexcept;
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder();
+
+  /// Adds an input of the model. -1 in `shape` marks an open dimension.
+  Symbol input(const std::string& name, DType dtype, const Shape& shape,
+               const std::optional<Quantisation>& quantisation = {});
+  /// A constant. The Builder copies `values`.
+  Symbol weights(const Tensor& values, const std::optional<Quantisation>& quantisation = {});
+  /// Adds an output of the model.
+  void output(const std::string& name, Symbol x);
+  /// The model so far.
+  Model build() const;
+
+  /// The name, type and shape of a symbol.
+  TensorInfo info(Symbol x) const;
+
+  // Sums of products. `bias` has one element for each output channel, and may be left out. With
+  // quantised operands it is int32, in units of x's scale times the weights'.
+
+  /// Over 1 to 3 spatial axes. The weights are [output channels, window..., channels / groups].
+  Symbol conv(Symbol x, Symbol weights, Symbol bias = {}, const ConvOptions& options = {},
+              const Layer& layer = {});
+  /// The weights are [1, window..., channels * multiplier]. `groups` stays 1.
+  Symbol depthwise_conv(Symbol x, Symbol weights, Symbol bias = {}, const ConvOptions& options = {},
+                        const Layer& layer = {});
+  /// The weights are as for `conv`. Padding crops the result, or extends it if negative.
+  Symbol conv_transpose(Symbol x, Symbol weights, Symbol bias = {}, const ConvOptions& options = {},
+                        const Layer& layer = {});
+  /// Over x's last axis. The weights are [outputs, features].
+  Symbol fully_connected(Symbol x, Symbol weights, Symbol bias = {}, const Layer& layer = {});
+  /// [batch..., M, K] by [batch..., K, N], with the batch axes broadcast.
+  Symbol matmul(Symbol a, Symbol b, const MatmulOptions& options = {}, const Layer& layer = {});
+
+  // Reductions.
+
+  Symbol pool(PoolKind kind, Symbol x, const PoolOptions& options = {}, const Layer& layer = {});
+  Symbol reduce(ReduceKind kind, Symbol x, const Shape& axes, bool keep_axes = false,
+                const Layer& layer = {});
+
+  // Normalisation. Each parameter has an element for each channel.
+
+  Symbol batch_norm(Symbol x, Symbol scale, Symbol shift, Symbol mean, Symbol variance,
+                    float epsilon = 1e-5F, const Layer& layer = {});
+  /// Over the spatial axes. `scale` and `shift` may be left out.
+  Symbol instance_norm(Symbol x, Symbol scale = {}, Symbol shift = {}, float epsilon = 1e-5F,
+                       const Layer& layer = {});
+  /// x / max(sqrt(sum of squares along the axis), epsilon)
+  Symbol l2_norm(Symbol x, std::int64_t axis = -1, float epsilon = 1e-6F, const Layer& layer = {});
+  Symbol local_response_norm(Symbol x, const LocalResponseOptions& options = {},
+                             const Layer& layer = {});
+  /// Both are of beta * x.
+  Symbol softmax(Symbol x, std::int64_t axis = -1, float beta = 1, const Layer& layer = {});
+  Symbol log_softmax(Symbol x, std::int64_t axis = -1, float beta = 1, const Layer& layer = {});
+
+  // Element by element. Operands broadcast by NumPy's rule.
+
+  /// `alpha` is the slope of `leaky_relu` (0.01 by default), the factor of `elu` (1), and the slope
+  /// of `hard_sigmoid` (1/6).
+  Symbol activation(ActivationKind kind, Symbol x, std::optional<float> alpha = {},
+                    const Layer& layer = {});
+  Symbol prelu(Symbol x, Symbol slope, const Layer& layer = {});
+  Symbol clamp(Symbol x, double low, double high, const Layer& layer = {});
+  Symbol unary(UnaryKind kind, Symbol x, const Layer& layer = {});
+  /// A comparison gives booleans.
+  Symbol binary(BinaryKind kind, Symbol a, Symbol b, const Layer& layer = {});
+  /// Converts the numbers that x stands for. A float is truncated towards zero and saturated.
+  Symbol cast(Symbol x, DType dtype, const Layer& layer = {});
+  /// From floats, or from another quantisation.
+  Symbol quantise(Symbol x, DType dtype, const Quantisation& quantisation, const Layer& layer = {});
+  /// To float32.
+  Symbol dequantise(Symbol x, const Layer& layer = {});
+
+  // Movement.
+
+  /// One extent may be -1, which takes what is left.
+  Symbol reshape(Symbol x, const Shape& shape, const Layer& layer = {});
+  /// Axis i of the result is axis `order[i]` of x.
+  Symbol permute(Symbol x, const Shape& order, const Layer& layer = {});
+  Symbol concat(const std::vector<Symbol>& parts, std::int64_t axis, const Layer& layer = {});
+  Symbol stack(const std::vector<Symbol>& parts, std::int64_t axis, const Layer& layer = {});
+  std::vector<Symbol> split(Symbol x, std::int64_t axis, const Shape& extents,
+                            const Layer& layer = {});
+  /// Python's start:stop:step on each of the leading axes. Without `steps`, they are 1.
+  Symbol slice(Symbol x, const Shape& starts, const Shape& stops, const Shape& steps = {},
+               const Layer& layer = {});
+  Symbol tile(Symbol x, const Shape& repeats, const Layer& layer = {});
+  Symbol reverse(Symbol x, const Shape& axes, const Layer& layer = {});
+  Symbol broadcast(Symbol x, const Shape& shape, const Layer& layer = {});
+  Symbol fill(DType dtype, const Shape& shape, double value, const Layer& layer = {});
+  /// There is an amount before and after each axis. `value` is the real number for `constant`.
+  Symbol pad(Symbol x, const Shape& before, const Shape& after, PadKind kind = PadKind::constant,
+             double value = 0, const Layer& layer = {});
+  /// Reads the channels as [groups, rest], and writes them as [rest, groups].
+  Symbol channel_shuffle(Symbol x, std::int64_t groups, std::int64_t axis = -1,
+                         const Layer& layer = {});
+
+  // As in TensorFlow. `blocks` has a number for each spatial axis, and `padding` and `crops` are as
+  // ConvOptions::padding.
+
+  Symbol space_to_batch(Symbol x, const Shape& blocks, const Shape& padding = {0},
+                        const Layer& layer = {});
+  Symbol batch_to_space(Symbol x, const Shape& blocks, const Shape& crops = {0},
+                        const Layer& layer = {});
+  Symbol space_to_depth(Symbol x, std::int64_t block, const Layer& layer = {});
+  Symbol depth_to_space(Symbol x, std::int64_t block, const Layer& layer = {});
+  Symbol resize(ResizeKind kind, Symbol x, std::int64_t height, std::int64_t width,
+                const ResizeOptions& options = {}, const Layer& layer = {});
+
+  // Movement by integer indices. One that is out of range stops the run with an Error.
+
+  Symbol gather(Symbol x, Symbol indices, std::int64_t axis = 0, const Layer& layer = {});
+  /// The last axis of `indices` holds coordinates in x's leading axes.
+  Symbol gather_nd(Symbol x, Symbol indices, const Layer& layer = {});
+  /// x with the updates put where `gather_nd` would read.
+  Symbol scatter_nd(Symbol x, Symbol indices, Symbol updates,
+                    ScatterKind kind = ScatterKind::replace, const Layer& layer = {});
+
+  // Whole algorithms.
+
+  /// Runs a sequence, or one step if x is [batch, features], from the states h [batch, outputs] and
+  /// c [batch, cells]. Gives every step's h, then the last h and c. The states may be left out, for
+  /// zeros, unless x is quantised: results have their types, and are rounded to them at each step.
+  std::vector<Symbol> lstm(Symbol x, const LstmWeights& weights, Symbol h = {}, Symbol c = {},
+                           const LstmOptions& options = {}, const Layer& layer = {});
+
+  /// Decodes the boxes [1, n, 4] against the anchors [n, 4], both as (y, x, height, width), and
+  /// suppresses overlaps by the scores [1, n, classes]. Gives float32 boxes [1, k, 4] as
+  /// (top, left, bottom, right), classes [1, k] and scores [1, k], best first, and their count [1].
+  std::vector<Symbol> detection_post_process(Symbol boxes, Symbol scores, Symbol anchors,
+                                             const DetectionOptions& options,
+                                             const Layer& layer = {});
+
+  /// Internal to Falconet.
+  class Impl;
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace falconet

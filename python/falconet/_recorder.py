@@ -1,0 +1,142 @@
+"""How the Builder's calls reach the library, and are kept so that its models can be pickled."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from falconet import _core
+from falconet._error import Error
+from falconet._model import Model, tensor_infos
+from falconet._ports import as_array
+from falconet._tensor import Array, Quantisation, TensorInfo
+
+# A method of the library's Builder, and its arguments.
+Call = tuple[str, tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A tensor in a model that is being built. It belongs to the Builder that gave it."""
+
+    _builder: object = field(repr=False)
+    _index: int
+
+
+# An array stands for weights that aren't quantised.
+Operand = Symbol | Array | np.generic
+
+
+class Layer(TypedDict, total=False):
+    """What every layer takes."""
+
+    name: str
+    quantisation: Quantisation | None
+
+
+class _Reference(int):
+    """A symbol within a Call, by its position. 0 is one that is left out."""
+
+
+def quantisation_fields(given: Quantisation | None) -> tuple[Any, ...] | None:
+    if given is None:
+        return None
+    return np.ravel(given.scales).tolist(), np.ravel(given.zero_points).tolist(), given.axis
+
+
+def dtype_number(dtype: DTypeLike) -> int:
+    return _core.dtype_number(np.dtype(dtype))
+
+
+class Recorder:
+    """The part of the Builder that isn't layers."""
+
+    def __init__(self) -> None:
+        self._core = _core.Builder()
+        self._symbols = [_core.Symbol()]
+        self._calls: list[Call] = []
+
+    def input(
+        self,
+        name: str,
+        dtype: DTypeLike,
+        shape: tuple[int, ...] | list[int],
+        quantisation: Quantisation | None = None,
+    ) -> Symbol:
+        """Adds an input of the model. -1 in `shape` marks an open dimension."""
+        if None in shape:
+            raise Error(f"input {name!r}: write -1, not None, for an open dimension")
+        fields = quantisation_fields(quantisation)
+        return self._call("input", name, dtype_number(dtype), tuple(shape), fields)[0]
+
+    def weights(self, values: ArrayLike, quantisation: Quantisation | None = None) -> Symbol:
+        """A constant. The Builder copies `values`."""
+        array = as_array(values)
+        copy = np.array(array, array.dtype.newbyteorder("="), order="C")
+        return self._call("weights", copy, quantisation_fields(quantisation))[0]
+
+    def output(self, name: str, x: Operand) -> None:
+        """Adds an output of the model."""
+        self._call("output", name, self._refer(x))
+
+    def build(self) -> Model:
+        """The model so far."""
+        return _BuiltModel(self._core.build(), list(self._calls))
+
+    def info(self, x: Symbol) -> TensorInfo:
+        """The name, type and shape of a symbol."""
+        return tensor_infos(self._core.info(self._symbols[self._refer(x)]))[0]
+
+    def _refer(self, x: Operand | None) -> _Reference:
+        if x is None:
+            return _Reference(0)
+        if not isinstance(x, Symbol):
+            return self._refer(self.weights(x))
+        if x._builder is not self:
+            raise Error("a symbol belongs to another Builder")
+        return _Reference(x._index)
+
+    def _resolve(self, argument: Any) -> Any:
+        if isinstance(argument, _Reference):
+            return self._symbols[argument]
+        if isinstance(argument, list | tuple):
+            return tuple(self._resolve(item) for item in argument)
+        return argument
+
+    def _call(self, method: str, *arguments: Any) -> list[Symbol]:
+        try:
+            made = getattr(self._core, method)(*self._resolve(arguments))
+        except TypeError:
+            raise TypeError(f"an argument of Builder.{method} has the wrong type") from None
+        self._calls.append((method, arguments))
+        first = len(self._symbols)
+        self._symbols += [made] if isinstance(made, _core.Symbol) else made or []
+        return [Symbol(self, index) for index in range(first, len(self._symbols))]
+
+    def _layers(self, method: str, layer: Layer, *arguments: Any) -> list[Symbol]:
+        if unknown := layer.keys() - Layer.__annotations__.keys():
+            raise TypeError(f"Builder.{method} has no arguments {sorted(unknown)}")
+        fields = layer.get("name", ""), quantisation_fields(layer.get("quantisation"))
+        return self._call(method, *arguments, fields)
+
+    def _layer(self, method: str, layer: Layer, *arguments: Any) -> Symbol:
+        return self._layers(method, layer, *arguments)[0]
+
+
+class _BuiltModel(Model):
+    """It has no file, so it is pickled as the calls that made it."""
+
+    def __init__(self, core: _core.Model, calls: list[Call]) -> None:
+        self._core = core
+        self._calls = calls
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _replay, (self._calls,)
+
+
+def _replay(calls: list[Call]) -> Model:
+    recorder = Recorder()
+    for method, arguments in calls:
+        recorder._call(method, *arguments)
+    return recorder.build()

@@ -1,0 +1,216 @@
+// The Builder's layers that work element by element, and its normalisations.
+
+#include <numeric>
+
+#include "api/builder.hpp"
+#include "ops/activation.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/quantise.hpp"
+
+namespace falconet {
+namespace {
+
+using namespace ops;
+
+/// The numbers that an operand stands for. One that is left out stays so.
+Value real(Value x) { return x ? dequantise(x) : x; }
+
+Value boolean(Value x) {
+  require(x.dtype() == DType::boolean, "a logical operator needs booleans, but has {}", x.type());
+  return x;
+}
+
+struct Activation {
+  Value (*apply)(Value x, double alpha);
+  Span span = Span::changed;
+  /// Unset for a kind that has none.
+  std::optional<double> alpha;
+};
+
+/// In the order of ActivationKind.
+constexpr std::array activations{
+    Activation{[](Value x, double) { return relu(x); }, Span::kept},
+    Activation{[](Value x, double) { return relu6(x); }, Span::kept},
+    Activation{leaky_relu, Span::changed, 0.01},
+    Activation{elu, Span::changed, 1},
+    Activation{[](Value x, double) { return sigmoid(x); }},
+    Activation{[](Value x, double) { return tanh(x); }},
+    Activation{[](Value x, double a) { return hard_sigmoid(x, a, 0.5); }, Span::changed, 1.0 / 6},
+    Activation{[](Value x, double) { return hard_swish(x); }},
+    Activation{[](Value x, double) { return softplus(x); }},
+    Activation{[](Value x, double) { return x * sigmoid(x); }},
+    Activation{[](Value x, double) { return gelu(x, false); }},
+};
+
+template <Scalar op>
+Value of_one(Value x) {
+  return map(op, {x});
+}
+
+template <Scalar op>
+Value of_two(Value a, Value b) {
+  return map(op, {a, b});
+}
+
+/// In the order of UnaryKind.
+constexpr std::array<Value (*)(Value), 14> unary_operators{
+    of_one<Scalar::abs>,
+    of_one<Scalar::neg>,
+    of_one<Scalar::sign>,
+    of_one<Scalar::floor>,
+    of_one<Scalar::ceil>,
+    of_one<Scalar::round>,
+    [](Value x) { return x * x; },
+    of_one<Scalar::sqrt>,
+    [](Value x) { return 1 / map(Scalar::sqrt, {x}); },
+    of_one<Scalar::exp>,
+    of_one<Scalar::log>,
+    of_one<Scalar::sin>,
+    of_one<Scalar::cos>,
+    [](Value x) { return map(Scalar::bit_not, {boolean(x)}); },
+};
+
+Value squared_difference(Value a, Value b) {
+  const Value difference = a - b;
+  return difference * difference;
+}
+
+/// In the order of BinaryKind.
+constexpr std::array<Value (*)(Value, Value), 17> binary_operators{
+    of_two<Scalar::add>,
+    of_two<Scalar::sub>,
+    of_two<Scalar::mul>,
+    of_two<Scalar::div>,
+    of_two<Scalar::floor_div>,
+    of_two<Scalar::pow>,
+    of_two<Scalar::min>,
+    of_two<Scalar::max>,
+    squared_difference,
+    of_two<Scalar::equal>,
+    [](Value a, Value b) { return of_one<Scalar::bit_not>(of_two<Scalar::equal>(a, b)); },
+    of_two<Scalar::less>,
+    of_two<Scalar::less_equal>,
+    [](Value a, Value b) { return of_two<Scalar::less>(b, a); },
+    [](Value a, Value b) { return of_two<Scalar::less_equal>(b, a); },
+    [](Value a, Value b) { return of_two<Scalar::bit_and>(boolean(a), boolean(b)); },
+    [](Value a, Value b) { return of_two<Scalar::bit_or>(boolean(a), boolean(b)); },
+};
+
+}  // namespace
+
+Symbol Builder::activation(ActivationKind kind, Symbol x, std::optional<float> alpha,
+                           const Layer& layer) {
+  const Activation& chosen = entry_for(activations, kind);
+  const auto compute = [=](const Values& in, const Element& result) {
+    require(!alpha || chosen.alpha, "this kind of activation takes no `alpha`");
+    // A ReLU that stays in integers fuses into the layer before it.
+    const bool stays = chosen.span == Span::kept && in[0].type().element() == result;
+    return chosen.apply(stays ? in[0] : real(in[0]), alpha ? *alpha : chosen.alpha.value_or(0));
+  };
+  return impl_->add("activation", {x}, chosen.span, layer, compute);
+}
+
+Symbol Builder::prelu(Symbol x, Symbol slope, const Layer& layer) {
+  return impl_->add(
+      "prelu", {x, slope}, Span::changed, layer,
+      [](const Values& in, const Element&) { return ops::prelu(real(in[0]), real(in[1])); });
+}
+
+Symbol Builder::clamp(Symbol x, double low, double high, const Layer& layer) {
+  return impl_->add("clamp", {x}, Span::kept, layer, [=](const Values& in, const Element& result) {
+    require(low <= high, "the bounds {} and {} are out of order", low, high);
+    return ops::clamp(in[0].type().element() == result ? in[0] : real(in[0]), low, high);
+  });
+}
+
+Symbol Builder::unary(UnaryKind kind, Symbol x, const Layer& layer) {
+  const auto apply = entry_for(unary_operators, kind);
+  return impl_->add("unary", {x}, Span::changed, layer,
+                    [=](const Values& in, const Element&) { return apply(real(in[0])); });
+}
+
+Symbol Builder::binary(BinaryKind kind, Symbol a, Symbol b, const Layer& layer) {
+  const auto apply = entry_for(binary_operators, kind);
+  const auto compute = [=](const Values& in, const Element&) {
+    return apply(real(in[0]), real(in[1]));
+  };
+  if (kind >= BinaryKind::equal) {
+    return impl_->add("binary", {a, b}, Element{DType::boolean}, layer, compute);
+  }
+  const bool chooses = kind == BinaryKind::min || kind == BinaryKind::max;
+  const bool keeps = chooses && impl_->element(a) == impl_->element(b);
+  return impl_->add("binary", {a, b}, keeps ? Span::kept : Span::changed, layer, compute);
+}
+
+Symbol Builder::cast(Symbol x, DType dtype, const Layer& layer) {
+  return impl_->add("cast", {x}, Element{dtype}, layer,
+                    [](const Values& in, const Element&) { return real(in[0]); });
+}
+
+Symbol Builder::quantise(Symbol x, DType dtype, const Quantisation& quantisation,
+                         const Layer& layer) {
+  const auto compute = [](const Values& in, const Element& result) {
+    return in[0].type().is_quantised() ? in[0] : ops::quantise(in[0], result);
+  };
+  return impl_->add("quantise", {x}, element_of(dtype, quantisation), layer, compute);
+}
+
+Symbol Builder::dequantise(Symbol x, const Layer& layer) {
+  return impl_->add("dequantise", {x}, Element{DType::float32}, layer,
+                    [](const Values& in, const Element&) { return real(in[0]); });
+}
+
+Symbol Builder::batch_norm(Symbol x, Symbol scale, Symbol shift, Symbol mean, Symbol variance,
+                           float epsilon, const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element&) {
+    return ops::batch_norm(real(in[0]), -1, real(in[1]), real(in[2]), real(in[3]), real(in[4]),
+                           epsilon);
+  };
+  return impl_->add("batch_norm", {x, scale, shift, mean, variance}, Span::changed, layer, compute);
+}
+
+Symbol Builder::instance_norm(Symbol x, Symbol scale, Symbol shift, float epsilon,
+                              const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element&) {
+    require(in[0].rank() >= 3, "it needs [batch, spatial..., channels], but has {}", in[0].type());
+    Shape axes(in[0].rank() - 2);
+    std::iota(axes.begin(), axes.end(), 1);
+    Value y = normalise(real(in[0]), axes, epsilon);
+    if (in[1]) y = y * real(in[1]);
+    return in[2] ? y + real(in[2]) : y;
+  };
+  return impl_->add("instance_norm", {x, scale, shift}, Span::changed, layer, compute);
+}
+
+Symbol Builder::l2_norm(Symbol x, int64_t axis, float epsilon, const Layer& layer) {
+  return impl_->add("l2_norm", {x}, Span::changed, layer, [=](const Values& in, const Element&) {
+    return l2_normalise(real(in[0]), axis, epsilon);
+  });
+}
+
+Symbol Builder::local_response_norm(Symbol x, const LocalResponseOptions& options,
+                                    const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element&) {
+    return ops::local_response_norm(real(in[0]), -1, options.radius, options.radius, options.bias,
+                                    options.alpha, options.beta);
+  };
+  return impl_->add("local_response_norm", {x}, Span::changed, layer, compute);
+}
+
+Symbol Builder::softmax(Symbol x, int64_t axis, float beta, const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    return ops::softmax(in[0], axis, beta, if_quantised(result));
+  };
+  return impl_->add("softmax", {x}, Span::changed, layer, compute);
+}
+
+Symbol Builder::log_softmax(Symbol x, int64_t axis, float beta, const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element&) {
+    return ops::log_softmax(beta == 1 ? real(in[0]) : real(in[0]) * beta, axis);
+  };
+  return impl_->add("log_softmax", {x}, Span::changed, layer, compute);
+}
+
+}  // namespace falconet

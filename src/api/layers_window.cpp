@@ -1,0 +1,191 @@
+// The Builder's sums of products, pooling and reductions.
+
+#include <algorithm>
+
+#include "api/builder.hpp"
+#include "ops/contraction.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/quantise.hpp"
+#include "ops/reduction.hpp"
+
+namespace falconet {
+namespace {
+
+Shape for_each_axis(const Shape& numbers, int axes, const char* what) {
+  require(numbers.size() == 1 || std::ssize(numbers) == axes, "the {} {} must have 1 or {} numbers",
+          what, numbers, axes);
+  return numbers.size() == 1 ? Shape(axes, numbers[0]) : numbers;
+}
+
+int spatial_axes(Value x) {
+  require(x.rank() >= 3 && x.rank() <= 5,
+          "it needs [batch, spatial..., channels] with 1 to 3 spatial axes, but has {}", x.type());
+  return x.rank() - 2;
+}
+
+/// Leaves "same" padding to the caller.
+ops::Window window_of(Value x, const Shape& size, const ConvOptions& options) {
+  const int axes = spatial_axes(x);
+  const Shape sizes = for_each_axis(size, axes, "window");
+  const Shape strides = for_each_axis(options.strides, axes, "strides");
+  const Shape dilations = for_each_axis(options.dilations, axes, "dilations");
+  const auto [before, after] = before_and_after(options.padding, axes);
+  ops::Window window;
+  for (int i = 0; i < axes; ++i) {
+    require(!options.same || (before[i] == 0 && after[i] == 0),
+            "give `padding` or `same`, not both");
+    window.push_back({sizes[i], strides[i], dilations[i], before[i], after[i]});
+  }
+  ops::verify(window, true);
+  return window;
+}
+
+ops::Window sliding_window(Value x, const Shape& size, const ConvOptions& options) {
+  ops::Window window = window_of(x, size, options);
+  for (int i = 0; options.same && i < std::ssize(window); ++i) window[i].pad_same(x.dim(i + 1));
+  return window;
+}
+
+Shape spatial_extents(Value x) {
+  return {x.shape().begin() + 1, x.shape().begin() + 1 + spatial_axes(x)};
+}
+
+Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
+               const Element& result) {
+  ops::Conv op;
+  op.window = sliding_window(x, spatial_extents(weights), options);
+  op.groups = options.groups;
+  op.output = if_quantised(result);
+  return ops::conv(x, weights, bias, std::move(op));
+}
+
+/// Extends the padding so that a last window covers what is left, if it starts within the input.
+void round_up_windows(ops::WindowAxis& along, int64_t extent) {
+  const int64_t room = std::max<int64_t>(extent + along.before + along.after - along.reach(), 0);
+  const int64_t last_start = round_up(room, along.stride);
+  if (last_start < extent + along.before) {
+    along.after = std::max(along.after, last_start + along.reach() - extent - along.before);
+  }
+}
+
+Value apply_pool(PoolKind kind, Value x, const PoolOptions& options, const Element& result) {
+  const Shape size = options.size.empty() ? spatial_extents(x) : options.size;
+  ops::Pool op;
+  op.kind = kind == PoolKind::max ? ops::Pooling::max : ops::Pooling::average;
+  op.window = sliding_window(x, size,
+                             {.strides = options.strides.empty() ? size : options.strides,
+                              .padding = options.padding,
+                              .same = options.same});
+  for (int i = 0; i < std::ssize(op.window); ++i) {
+    ops::WindowAxis& along = op.window[i];
+    if (options.count_padding) op.counted_padding.emplace_back(along.before, along.after);
+    if (options.ceil) round_up_windows(along, x.dim(i + 1));
+  }
+  if (kind == PoolKind::l2) {
+    const Value real = ops::dequantise(x);
+    return ops::map(ops::Scalar::sqrt, {ops::pool(ops::operator*(real, real), std::move(op))});
+  }
+  op.output = if_quantised(result);
+  return ops::pool(x, std::move(op));
+}
+
+}  // namespace
+
+std::pair<Shape, Shape> before_and_after(const Shape& amounts, int axes) {
+  if (std::ssize(amounts) == 2 * axes) {
+    return {{amounts.begin(), amounts.begin() + axes}, {amounts.begin() + axes, amounts.end()}};
+  }
+  const Shape both = for_each_axis(amounts, axes, "amounts on both sides");
+  return {both, both};
+}
+
+Symbol Builder::conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
+                     const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    return convolve(in[0], in[1], in[2], options, result);
+  };
+  return impl_->add("conv", {x, weights, bias}, Span::changed, layer, compute);
+}
+
+Symbol Builder::depthwise_conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
+                               const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    require(options.groups == 1, "it has a group for each channel, so leave `groups` out");
+    require(in[1].rank() == in[0].rank() && in[1].dim(0) == 1,
+            "the weights for {} must be [1, window..., channels * multiplier], but are {}",
+            in[0].type(), in[1].type());
+    ConvOptions grouped = options;
+    grouped.groups = in[0].dim(-1);
+    const Value by_output = ops::move_axis(ops::move_axis(in[1], -1, 0), 1, -1);
+    return convolve(in[0], by_output, in[2], grouped, result);
+  };
+  return impl_->add("depthwise_conv", {x, weights, bias}, Span::changed, layer, compute);
+}
+
+Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
+                               const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    ops::ConvTranspose op;
+    op.window = window_of(in[0], spatial_extents(in[1]), options);
+    for (ops::WindowAxis& along : op.window) {
+      if (!options.same) break;
+      const int64_t excess = along.reach() - along.stride;
+      along.before = std::max<int64_t>(excess, 0) / 2;
+      along.after = excess - along.before;
+    }
+    op.groups = options.groups;
+    op.output = if_quantised(result);
+    return ops::conv_transpose(in[0], in[1], in[2], std::move(op));
+  };
+  return impl_->add("conv_transpose", {x, weights, bias}, Span::changed, layer, compute);
+}
+
+Symbol Builder::fully_connected(Symbol x, Symbol weights, Symbol bias, const Layer& layer) {
+  const auto compute = [](const Values& in, const Element& result) {
+    require(in[0].rank() >= 1 && in[1].rank() == 2 && in[1].dim(1) == in[0].dim(-1),
+            "the weights for {} must be [outputs, features], but are {}", in[0].type(),
+            in[1].type());
+    ops::MatMul op;
+    op.transpose_b = true;
+    op.output = if_quantised(result);
+    if (in[0].rank() > 1) return ops::matmul(in[0], in[1], in[2], std::move(op));
+    return ops::squeeze(ops::matmul(ops::unsqueeze(in[0], {0}), in[1], in[2], std::move(op)), {0});
+  };
+  return impl_->add("fully_connected", {x, weights, bias}, Span::changed, layer, compute);
+}
+
+Symbol Builder::matmul(Symbol a, Symbol b, const MatmulOptions& options, const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    ops::MatMul op;
+    op.transpose_a = options.transpose_a;
+    op.transpose_b = options.transpose_b;
+    op.output = if_quantised(result);
+    return ops::matmul(in[0], in[1], {}, std::move(op));
+  };
+  return impl_->add("matmul", {a, b}, Span::changed, layer, compute);
+}
+
+Symbol Builder::pool(PoolKind kind, Symbol x, const PoolOptions& options, const Layer& layer) {
+  const auto compute = [=](const Values& in, const Element& result) {
+    return apply_pool(kind, in[0], options, result);
+  };
+  return impl_->add("pool", {x}, kind == PoolKind::l2 ? Span::changed : Span::kept, layer, compute);
+}
+
+Symbol Builder::reduce(ReduceKind kind, Symbol x, const Shape& axes, bool keep_axes,
+                       const Layer& layer) {
+  using enum ops::Reduction;
+  static constexpr std::array reductions{sum, mean, product, min, max, arg_min, arg_max};
+  const ops::Reduction reduction = entry_for(reductions, kind);
+  const auto compute = [=](const Values& in, const Element& result) {
+    return ops::reduce(reduction, in[0], axes, keep_axes, result);
+  };
+  if (reduction == arg_min || reduction == arg_max) {
+    return impl_->add("reduce", {x}, Element{DType::int64}, layer, compute);
+  }
+  const Span span = reduction == sum || reduction == product ? Span::changed : Span::kept;
+  return impl_->add("reduce", {x}, span, layer, compute);
+}
+
+}  // namespace falconet

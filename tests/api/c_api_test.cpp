@@ -1,0 +1,149 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/bytes.hpp"
+#include "falconet/falconet.h"
+#include "falconet/falconet.hpp"
+
+namespace falconet {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::ElementsAreArray;
+using ::testing::HasSubstr;
+
+constexpr const char* demo = "examples/fashion/model.onnx";
+constexpr size_t pixels = size_t{28} * 28;
+
+class CApi : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(falconet_model_open(demo, nullptr, &model), FALCONET_OK) << falconet_last_error();
+    ASSERT_EQ(falconet_session_create(model, nullptr, &session), FALCONET_OK);
+    for (size_t i = 0; i < images.size(); ++i) images[i] = static_cast<float>(i % 37) / 37;
+  }
+
+  void TearDown() override {
+    falconet_model_free(model);
+    falconet_session_free(session);
+  }
+
+  std::vector<float> expected() {
+    Session reference{Model(demo)};
+    const Tensor y = reference.run({Tensor::view(images.data(), {shape[0], 1, 28, 28})})[0];
+    return {y.values<float>().begin(), y.values<float>().end()};
+  }
+
+  /// The message, if a call failed because of its arguments.
+  static std::string refusal(falconet_status status) {
+    return status == FALCONET_INVALID_ARGUMENT ? falconet_last_error() : "another status";
+  }
+
+  falconet_model* model = nullptr;
+  falconet_session* session = nullptr;
+  std::array<float, 2 * pixels> images{};
+  std::array<int64_t, 4> shape{2, 1, 28, 28};
+  falconet_tensor input{FALCONET_FLOAT32, 4, shape.data(), images.data(), sizeof images};
+  std::array<float, 20> scores{};
+  std::array<int64_t, 2> scores_shape{2, 10};
+  falconet_tensor output{FALCONET_FLOAT32, 2, scores_shape.data(), scores.data(), sizeof scores};
+};
+
+TEST_F(CApi, DescribesASessionThatOutlivesItsModel) {
+  falconet_model_free(std::exchange(model, nullptr));
+  EXPECT_EQ(falconet_version(), version());
+  EXPECT_EQ(falconet_session_input_count(session), 1);
+  EXPECT_EQ(falconet_session_output_count(session), 1);
+  const falconet_tensor_info* info = falconet_session_input(session, 0);
+  EXPECT_STREQ(info->name, "image");
+  EXPECT_EQ(falconet_dtype_size(info->dtype), sizeof(float));
+  EXPECT_THAT(Shape(info->shape, info->shape + info->rank), ElementsAre(-1, 1, 28, 28));
+  EXPECT_EQ(info->scale_count, 0);
+  EXPECT_STREQ(falconet_session_output(session, 0)->name, "scores");
+  EXPECT_EQ(falconet_session_output(session, 1), nullptr);
+}
+
+TEST_F(CApi, AlternatesBetweenTheCallersMemoryAndItsOwn) {
+  for (const int64_t batch : {2, 1, 1, 2}) {
+    shape[0] = scores_shape[0] = batch;
+    scores.fill(-1);
+    ASSERT_EQ(falconet_session_run(session, &input, 1, nullptr, 0), FALCONET_OK);
+    falconet_tensor result;
+    ASSERT_EQ(falconet_session_result(session, 0, &result), FALCONET_OK);
+    EXPECT_THAT(Shape(result.shape, result.shape + result.rank), ElementsAre(batch, 10));
+    EXPECT_THAT(expected(), ElementsAreArray(static_cast<float*>(result.data), batch * 10));
+    EXPECT_EQ(std::ranges::count(scores, -1), 20);
+
+    ASSERT_EQ(falconet_session_run(session, &input, 1, &output, 1), FALCONET_OK);
+    EXPECT_THAT(expected(), ElementsAreArray(scores.data(), batch * 10));
+    EXPECT_EQ(std::ranges::count(scores, -1), 20 - batch * 10);
+  }
+}
+
+TEST_F(CApi, PrepareNeedsNoDataAndTellsTheResultsSize) {
+  falconet_tensor result;
+  EXPECT_THAT(refusal(falconet_session_result(session, 0, &result)), HasSubstr("prepare"));
+  input.data = nullptr;
+  ASSERT_EQ(falconet_session_prepare(session, &input, 1), FALCONET_OK);
+  ASSERT_EQ(falconet_session_result(session, 0, &result), FALCONET_OK);
+  EXPECT_EQ(result.byte_size, sizeof scores);
+  EXPECT_THAT(refusal(falconet_session_result(session, 1, &result)), HasSubstr("no output 1"));
+}
+
+TEST_F(CApi, RefusesWrongTensorsAndStaysUsable) {
+  const auto with_input = [&](const auto& spoil) {
+    falconet_tensor wrong = input;
+    spoil(wrong);
+    return refusal(falconet_session_run(session, &wrong, 1, &output, 1));
+  };
+  EXPECT_THAT(with_input([](auto& t) { --t.byte_size; }), HasSubstr("needs 6272 bytes"));
+  EXPECT_THAT(with_input([](auto& t) { t.data = nullptr; }), HasSubstr("null"));
+  EXPECT_THAT(with_input([](auto& t) { t.shape = nullptr; }), HasSubstr("shape of 'image'"));
+  EXPECT_THAT(with_input([](auto& t) { t.rank = -1; }), HasSubstr("rank of 'image'"));
+  EXPECT_THAT(with_input([](auto& t) { t.dtype = 99; }), HasSubstr("names no type"));
+  EXPECT_THAT(with_input([](auto& t) { t.dtype = FALCONET_INT32; }), HasSubstr("float32"));
+  EXPECT_THAT(refusal(falconet_session_run(session, &input, 0, nullptr, 0)), HasSubstr("0 inputs"));
+  EXPECT_THAT(refusal(falconet_session_run(session, nullptr, 1, nullptr, 0)), HasSubstr("null"));
+  EXPECT_THAT(refusal(falconet_session_reset(nullptr)), HasSubstr("`session` is null"));
+  scores_shape[0] = 1;
+  EXPECT_THAT(with_input([](auto&) {}), HasSubstr("[2, 10]"));
+  scores_shape[0] = 2;
+  EXPECT_EQ(falconet_session_run(session, &input, 1, &output, 1), FALCONET_OK);
+  EXPECT_THAT(scores, ElementsAreArray(expected()));
+}
+
+TEST_F(CApi, GivesAStatusForEachKindOfBadModel) {
+  falconet_model* other = model;
+  EXPECT_EQ(falconet_model_open("absent.onnx", nullptr, &other), FALCONET_IO);
+  EXPECT_THAT(falconet_last_error(), HasSubstr("absent.onnx"));
+  EXPECT_EQ(other, nullptr);
+  const Bytes file = Bytes::read_file(demo);
+  EXPECT_EQ(falconet_model_from_bytes(file.data(), 999, nullptr, &other), FALCONET_INVALID_MODEL);
+  EXPECT_EQ(falconet_model_from_bytes(file.data(), file.size(), nullptr, &other), FALCONET_OK);
+  falconet_model_free(other);
+}
+
+TEST_F(CApi, ReadsOptionsFromEarlierAndLaterReleases) {
+  struct {
+    falconet_session_options known{.backend = "reference", .threads = -1};
+    int64_t future = 0;
+  } options;
+  const auto create = [&](size_t size) {
+    options.known.struct_size = size;
+    falconet_session_free(session);
+    return falconet_session_create(model, &options.known, &session);
+  };
+  EXPECT_THAT(refusal(create(0)), HasSubstr("sizeof"));
+  EXPECT_THAT(refusal(create(sizeof options.known)), HasSubstr("threads"));
+  EXPECT_EQ(create(offsetof(falconet_session_options, threads)), FALCONET_OK);
+  options.known.threads = 1;
+  EXPECT_EQ(create(sizeof options), FALCONET_OK);
+  options.future = 1;
+  EXPECT_EQ(create(sizeof options), FALCONET_UNSUPPORTED);
+}
+
+}  // namespace
+}  // namespace falconet

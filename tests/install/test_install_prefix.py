@@ -1,0 +1,63 @@
+"""What `cmake --install` gives."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from outside import DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
+from PIL import Image
+
+import falconet
+
+
+def test_the_command_finds_the_installed_library(prefix, library):
+    command = prefix / "bin" / "falconet"
+    assert libraries_of(command)["libfalconet"] == library.resolve()
+    assert "Ankle boot" in best_class(command)
+
+
+def test_the_library_is_small_and_needs_only_the_cpp_runtime(library):
+    assert library.stat().st_size < 6_000_000
+    assert libraries_of(library).keys() <= SYSTEM_LIBRARIES
+
+
+def test_only_the_api_is_exported(prefix, library):
+    listing = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
+    symbols = {re.split(r"[(\[]", line)[0] for line in listing.splitlines()}
+    c_header = (prefix / "include" / "falconet" / "falconet.h").read_text()
+    c_functions = set(re.findall(r"(falconet_\w+)\(", c_header))
+    assert c_functions < symbols
+    members = r"(Builder|Error|Model|Session|Tensor)::[^:]+"
+    public = rf"falconet::({members}|name_of|size_of|version)|[a-z ]+ for falconet::Error"
+    assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
+
+
+def test_headers_include_nothing_third_party(prefix):
+    headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h*"))
+    included = set(re.findall(r"#include (\S+)", headers))
+    assert '"falconet/export.h"' in included
+    assert all(re.fullmatch(r'<(\w+|std\w+\.h)>|"falconet/.*"', name) for name in included)
+
+
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_an_example_builds_outside_the_checkout(language, prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples" / language, tmp_path / "source")
+    run("cmake", "-S", source, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "build")
+    program, frames = tmp_path / "build" / "classify", tmp_path / "frames"
+
+    boot = np.float32(Image.open(DEMO / "boot.png").resize((28, 28))) / 255
+    images = np.stack([boot, boot.T, 1 - boot])[:, None]
+    images.tofile(frames)
+    expected = falconet.Session(DEMO / "model.onnx").run([images])["scores"].argmax(1)
+    assert len(set(expected)) > 1
+    with frames.open("rb") as stdin:
+        assert run(program, DEMO / "model.onnx", stdin=stdin).split() == list(map(str, expected))
+    assert "absent.onnx" in run(program, "absent.onnx", status=1)
+
+
+def test_a_build_without_the_headers_says_what_to_install(tmp_path):
+    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    message = run("cmake", "-S", ROOT, "-B", tmp_path, *nowhere, status=1)
+    assert all(package in message for package in ("libfmt-dev", "libhwy-dev", "libzip-dev"))

@@ -1,0 +1,72 @@
+"""The C API as another language's binding sees it, on a model with state and a fallback."""
+
+import ctypes as c
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+BUILD = Path(os.environ.get("FALCONET_BUILD", Path(__file__).parents[2] / "build"))
+Log = c.CFUNCTYPE(None, c.c_void_p, c.c_char_p)
+
+
+def struct(**fields):
+    return type("Struct", (c.Structure,), {"_fields_": list(fields.items())})
+
+
+Tensor = struct(
+    dtype=c.c_int32, rank=c.c_int32, shape=c.c_void_p, data=c.c_void_p, byte_size=c.c_size_t
+)
+State = struct(input=c.c_char_p, output=c.c_char_p)
+Options = struct(
+    struct_size=c.c_size_t,
+    backend=c.c_char_p,
+    threads=c.c_int32,
+    no_fallback=c.c_int32,
+    state=c.POINTER(State),
+    state_count=c.c_size_t,
+    log=Log,
+    log_context=c.c_void_p,
+)
+
+
+@pytest.fixture
+def doubling():
+    """next = total * 2 + 1, by an int64 matrix product, which only `reference` has."""
+    total, result = (
+        helper.make_tensor_value_info(name, TensorProto.INT64, [1, 1]) for name in ("total", "next")
+    )
+    nodes = [
+        helper.make_node("MatMul", ["total", "two"], ["twice"], name="product"),
+        helper.make_node("Add", ["twice", "one"], ["next"]),
+    ]
+    weights = [numpy_helper.from_array(np.int64([[n]]), k) for k, n in (("one", 1), ("two", 2))]
+    graph = helper.make_graph(nodes, "doubling", [total], [result], weights)
+    return helper.make_model(graph).SerializeToString()
+
+
+def test_state_reset_log_and_fallback(doubling):
+    library = c.CDLL(str(BUILD / "lib" / "libfalconet.so"))
+    model, session, notices = c.c_void_p(), c.c_void_p(), []
+    none, size = c.c_size_t(0), c.c_size_t(len(doubling))
+    assert library.falconet_model_from_bytes(doubling, size, None, c.byref(model)) == 0
+    log = Log(lambda context, message: notices.append((context, message)))
+    options = Options(c.sizeof(Options), None, 1, 1, c.pointer(State(b"total", b"next")), 1, log, 7)
+    assert library.falconet_session_create(model, c.byref(options), c.byref(session)) == 3
+    options.no_fallback = 0
+    assert library.falconet_session_create(model, c.byref(options), c.byref(session)) == 0
+
+    def run():
+        result = Tensor()
+        assert library.falconet_session_run(session, None, none, None, none) == 0
+        assert library.falconet_session_result(session, none, c.byref(result)) == 0
+        return c.c_int64.from_address(result.data).value
+
+    assert [run(), run(), run()] == [1, 3, 7]
+    assert library.falconet_session_reset(session) == 0
+    assert run() == 1
+    assert [(context, b"product" in message) for context, message in notices] == [(7, True)]
+    library.falconet_session_free(session)
+    library.falconet_model_free(model)
