@@ -25,7 +25,7 @@ ALLOWED = {
     "src/passes": OPS,
     "src/backends": OPS,
     "src/runtime": [*OPS, "src/formats/*", "src/passes", "src/backends/*"],
-    "src/api": [*OPS, "src/formats/*", "src/runtime"],
+    "src/api": [*OPS, "src/formats/*", "src/backends/*", "src/runtime"],
     "src": [],
     "cli": API,
     "python": API,

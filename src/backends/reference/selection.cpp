@@ -62,23 +62,43 @@ float intersection_over_union(const Box& a, const Box& b) {
   return height * width / (a.area() + b.area() - height * width);
 }
 
-/// Chooses from one class's candidates, which it uses up, and returns how many it chose.
-int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes,
-                 std::span<Entry<float>> candidates, int64_t* positions, float* scores) {
+struct Candidate {
+  float score;
+  int64_t position;
+  /// How many of the chosen boxes have had their effect on `score`.
+  int64_t compared = 0;
+
+  bool operator<(const Candidate& other) const {
+    return score < other.score || (score == other.score && position > other.position);
+  }
+};
+
+/// Chooses from one class's candidates, which it uses up, and returns how many it chose. Only the
+/// best candidate is ever compared with the chosen boxes, so most are never looked at.
+int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes, std::span<Candidate> heap,
+                 int64_t* positions, float* scores) {
+  std::make_heap(heap.begin(), heap.end());
   int64_t chosen = 0;
-  for (; chosen < op.limit && !candidates.empty(); ++chosen) {
-    const Entry<float> best = *std::ranges::max_element(candidates, {}, &Entry<float>::value);
-    positions[chosen] = best.position;
-    scores[chosen] = best.value;
+  while (chosen < op.limit && !heap.empty()) {
+    std::pop_heap(heap.begin(), heap.end());
+    Candidate& best = heap.back();
     const Box box(boxes + 4 * best.position);
-    size_t left = 0;
-    for (Entry<float> other : candidates) {
-      const float overlap = intersection_over_union(box, Box(boxes + 4 * other.position));
-      if (other.position == best.position || overlap > op.iou_threshold) continue;
-      if (op.sigma > 0) other.value *= std::exp(-0.5F / op.sigma * overlap * overlap);
-      if (other.value > op.score_threshold) candidates[left++] = other;
+    const float old_score = best.score;
+    bool stays = true;
+    for (; stays && best.compared < chosen; ++best.compared) {
+      const float overlap = intersection_over_union(box, Box(boxes + 4 * positions[best.compared]));
+      if (op.sigma > 0) best.score *= std::exp(-0.5F / op.sigma * overlap * overlap);
+      stays = !(overlap > op.iou_threshold) && best.score > op.score_threshold;
     }
-    candidates = candidates.first(left);
+    if (stays && best.score != old_score) {
+      std::push_heap(heap.begin(), heap.end());
+      continue;
+    }
+    if (stays) {
+      positions[chosen] = best.position;
+      scores[chosen++] = best.score;
+    }
+    heap = heap.first(heap.size() - 1);
   }
   return chosen;
 }
@@ -107,7 +127,7 @@ Routine non_max_suppression(const Node& node) {
                     classes = shape[1], boxes = shape[2]](const Buffers& buffers) {
     std::fill_n(buffers.output<int64_t>(0), lists * op.limit, 0);
     std::fill_n(buffers.output<float>(1), lists * op.limit, 0.0F);
-    auto* candidates = reinterpret_cast<Entry<float>*>(buffers.scratch);
+    auto* candidates = reinterpret_cast<Candidate*>(buffers.scratch);
     for (int64_t list = 0; list < lists; ++list) {
       const float* scores = buffers.input<float>(1) + list * boxes;
       size_t count = 0;
@@ -119,7 +139,7 @@ Routine non_max_suppression(const Node& node) {
           buffers.output<int64_t>(0) + list * op.limit, buffers.output<float>(1) + list * op.limit);
     }
   };
-  return {run, shape[2] * sizeof(Entry<float>)};
+  return {run, shape[2] * sizeof(Candidate)};
 }
 
 }  // namespace falconet::reference
