@@ -1,5 +1,6 @@
 # What `cmake --install` gives. Every path in it is relative, so the prefix can be moved.
-set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+set(exports ${PROJECT_BINARY_DIR}/exports.map)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in ${exports} @ONLY)
 target_link_options(falconet PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
 set_target_properties(falconet PROPERTIES LINK_DEPENDS ${exports})
 

@@ -16,16 +16,16 @@
 extern "C" {
 #endif
 
-/* Later releases may add statuses. */
+/* Later releases may add statuses. Any but FALCONET_OK is a failure. */
 typedef int32_t falconet_status;
 enum {
+  FALCONET_INTERNAL = -1, /* A fault in Falconet itself. */
   FALCONET_OK = 0,
   FALCONET_INVALID_ARGUMENT = 1, /* The caller's tensors, names or options don't suit the model. */
   FALCONET_INVALID_MODEL = 2,    /* The model is damaged or contradicts itself. */
   FALCONET_UNSUPPORTED = 3,      /* The model is valid, but needs something that Falconet lacks. */
   FALCONET_IO = 4,               /* A file can't be read or written. */
-  FALCONET_LIMIT = 5,            /* Memory ran out, or a documented limit was passed. */
-  FALCONET_INTERNAL = 6          /* A fault in Falconet itself. */
+  FALCONET_LIMIT = 5             /* Memory ran out, or a documented limit was passed. */
 };
 
 /* The type of a tensor's elements. A boolean is one byte, 0 or 1. */
@@ -98,7 +98,8 @@ typedef struct falconet_session_options {
   int32_t no_fallback; /* Unless set, "cpu" and then "reference" take what `backend` can't run. */
   const falconet_state* state; /* These leave the session's inputs. */
   size_t state_count;
-  /* Receives notices, such as a node that fell back to a slower backend. Falconet never prints. */
+  /* Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
+   * It is called during the session's turn, so it must not call the session. */
   void (*log)(void* context, const char* message);
   void* log_context;
 } falconet_session_options;

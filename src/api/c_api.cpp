@@ -135,7 +135,7 @@ std::span<const int64_t> checked_shape(const falconet_tensor& tensor, const std:
 }
 
 /// Makes `view` one of the caller's tensor. Allocates only if its type or shape is new.
-void bind(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
+void point_at(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
   const std::span<const int64_t> shape = checked_shape(tensor, name);
   const auto dtype = static_cast<DType>(tensor.dtype);
   if (view && view.dtype() == dtype && std::ranges::equal(view.shape(), shape)) {
@@ -164,7 +164,7 @@ void prepare(falconet_session& self, const falconet_tensor* inputs, size_t count
       input.data = zeros.back().data();
       input.byte_size = zeros.back().byte_size();
     }
-    bind(self.inputs[i], input, name);
+    point_at(self.inputs[i], input, name);
   }
   self.outputs = self.session.prepare_for(self.inputs);
   for (size_t i = 0; i < self.outputs.size(); ++i) {
@@ -178,12 +178,12 @@ void run(falconet_session& self, const falconet_tensor* inputs, size_t input_cou
   check_count(inputs, input_count, self.inputs.size(), "inputs");
   if (output_count != 0) check_count(outputs, output_count, self.outputs.size(), "outputs");
   for (size_t i = 0; i < input_count; ++i) {
-    bind(self.inputs[i], inputs[i], self.session.inputs()[i].name);
+    point_at(self.inputs[i], inputs[i], self.session.inputs()[i].name);
   }
   for (size_t i = 0; i < self.outputs.size(); ++i) {
     const bool is_callers = output_count != 0 && outputs[i].data != nullptr;
     if (is_callers != self.outputs[i].is_view()) std::swap(self.outputs[i], self.spares[i]);
-    if (is_callers) bind(self.outputs[i], outputs[i], self.session.outputs()[i].name);
+    if (is_callers) point_at(self.outputs[i], outputs[i], self.session.outputs()[i].name);
     if (!is_callers && self.outputs[i].is_view()) self.outputs[i] = {};
   }
   self.session.run(self.inputs, self.outputs);

@@ -1,4 +1,7 @@
-"""Installing with pip, into a new environment outside the checkout."""
+"""Installing with pip, into new environments outside the checkout.
+
+A build takes minutes, so there is one: the wheel that pip builds from git is the wheel tested.
+"""
 
 import os
 import shutil
@@ -16,37 +19,37 @@ print(falconet.Session(sys.argv[1]).run([numpy.zeros((2, 1, 28, 28), "float32")]
 """
 
 
-@pytest.fixture
-def user(tmp_path):
+def new_user(home):
     """Options for running commands with a new environment first on the PATH."""
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(sys.executable, "-m", "venv", home / "venv")
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["PATH"] = f"{tmp_path / 'venv' / 'bin'}:{environment['PATH']}"
-    if shutil.which("ccache"):
-        # Paths then look as they do in the checkout's own build, whose objects serve.
-        environment |= {
-            "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-            "CCACHE_BASEDIR": str(tmp_path),
-            "CCACHE_NOHASHDIR": "1",
-            "SKBUILD_BUILD_DIR": "build",
-            "TMPDIR": str(tmp_path),
-        }
-    return {"cwd": tmp_path, "env": environment}
+    environment["PATH"] = f"{home / 'venv' / 'bin'}:{environment['PATH']}"
+    environment.pop("PIP_NO_CACHE_DIR", None)
+    return {"cwd": home, "env": environment}
 
 
-@pytest.fixture
-def repository(tmp_path):
-    """The working tree as it is now, committed to a repository of its own."""
-    copy = tmp_path / "repository"
+def commit_working_tree(repository):
+    """Commits the checkout as it is now to a new repository, and gives the commit."""
     listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in listing.split("\0"):
         if (ROOT / name).is_file():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name)
+            (repository / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, repository / name)
     identity = "-c", "user.name=Test", "-c", "user.email=test@example.org"
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
-        run("git", *command, cwd=copy)
-    return copy
+        run("git", *command, cwd=repository)
+    return run("git", "rev-parse", "HEAD", cwd=repository).strip()
+
+
+@pytest.fixture(scope="module")
+def installed_from_git(tmp_path_factory):
+    home = tmp_path_factory.mktemp("from_git")
+    user, repository = new_user(home), home / "repository"
+    # Pip keeps the wheel of a URL that names its commit.
+    url = f"git+{repository.as_uri()}@{commit_working_tree(repository)}"
+    run("pip", "install", "--cache-dir", home / "cache", url, **user)
+    shutil.rmtree(repository)
+    return user
 
 
 def check_installation(user):
@@ -60,13 +63,12 @@ def check_installation(user):
         assert elsewhere <= SYSTEM_LIBRARIES | {"libz"}
 
 
-def test_a_wheel(user, repository, tmp_path):
-    run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository, **user)
-    shutil.rmtree(repository)
-    run("pip", "install", *tmp_path.glob("falconet-*.whl"), **user)
-    check_installation(user)
+def test_a_git_url(installed_from_git):
+    check_installation(installed_from_git)
 
 
-def test_a_git_url(user, repository):
-    run("pip", "install", f"git+{repository.as_uri()}", **user)
+def test_a_wheel(installed_from_git, tmp_path):
+    [wheel] = (installed_from_git["cwd"] / "cache").rglob("falconet-*.whl")
+    user = new_user(tmp_path)
+    run("pip", "install", wheel, **user)
     check_installation(user)

@@ -24,13 +24,21 @@ def test_the_library_is_small_and_needs_only_the_cpp_runtime(library):
 
 def test_only_the_api_is_exported(prefix, library):
     listing = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
-    symbols = {re.split(r"[(\[]", line)[0] for line in listing.splitlines()}
+    lines = [line for line in listing.splitlines() if not line.startswith("FALCONET_")]
+    symbols = {re.split(r"[(\[@]", line)[0] for line in lines}
     c_header = (prefix / "include" / "falconet" / "falconet.h").read_text()
     c_functions = set(re.findall(r"(falconet_\w+)\(", c_header))
     assert c_functions < symbols
     members = r"(Builder|Error|Model|Session|Tensor)::[^:]+"
     public = rf"falconet::({members}|name_of|size_of|version)|[a-z ]+ for falconet::Error"
     assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
+
+
+def test_only_the_cpp_symbols_are_tied_to_the_release(library):
+    listing = run("nm", "--dynamic", "--defined-only", "--just-symbols", library)
+    versions = {(name.startswith("_Z"), v) for name, v in re.findall(r"(\w+)@@(\S+)", listing)}
+    release = falconet.__version__.rsplit(".", 1)[0]
+    assert versions == {(False, "FALCONET_C"), (True, f"FALCONET_CXX_{release}")}
 
 
 def test_headers_include_nothing_third_party(prefix):

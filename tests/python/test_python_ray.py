@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
+import pyarrow
+from pyarrow import parquet
 
 import falconet
 
@@ -25,8 +26,6 @@ PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 
 
 
 def test_scores_a_data_set(tmp_path):
-    pytest.importorskip("ray")
-    pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
     images = np.random.default_rng(0).random((50, 1, 28, 28), np.float32)
     table = pyarrow.table({"id": range(50), "image": list(images.reshape(50, -1))})
     parquet.write_table(table, tmp_path / "images.parquet")

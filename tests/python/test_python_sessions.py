@@ -2,10 +2,12 @@
 
 import logging
 import multiprocessing
+import os
 import pickle
 import shutil
 import sys
 import threading
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -106,6 +108,24 @@ def test_sessions_of_one_model_run_side_by_side():
     with ThreadPoolExecutor(4) as pool:
         for y in pool.map(scores, [model] * 8):
             np.testing.assert_array_equal(y, scores(model))
+
+
+def test_sessions_share_one_pool_of_threads():
+    model, before = falconet.Model(DEMO), len(os.listdir("/proc/self/task"))
+    cores = falconet.Session(model).threads
+    sessions = [falconet.Session(model) for _ in range(2 * cores + 2)]
+    for session in sessions:
+        session.run([IMAGES.repeat(8, 0)])
+    assert len(os.listdir("/proc/self/task")) - before < cores
+
+
+def test_a_call_takes_under_five_microseconds():
+    builder = falconet.Builder()
+    builder.output("y", builder.unary("neg", builder.input("x", "float32", [1, 4])))
+    session, inputs = falconet.Session(builder.build()), {"x": np.ones((1, 4), np.float32)}
+    # The best of many short rounds, which other work on the machine doesn't reach.
+    seconds = min(timeit.repeat(lambda: session.run(inputs), number=20, repeat=1000)) / 20
+    assert seconds < 5e-6
 
 
 def test_a_run_releases_the_gil():
