@@ -6,7 +6,8 @@ add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC falconet_static GTest::gmock)
 # Tests spend their time in the library, and their own code builds much faster unoptimised.
-target_compile_options(test_support PUBLIC -O0)
+# The programs must have the library's -fPIC to use its precompiled header.
+target_compile_options(test_support PUBLIC -O0 -fPIC)
 target_precompile_headers(test_support PRIVATE ${standard_headers} <fmt/core.h> <gmock/gmock.h>)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)

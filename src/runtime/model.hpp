@@ -6,7 +6,7 @@
 
 namespace falconet {
 
-struct Model::Impl {
+struct [[gnu::visibility("hidden")]] Model::Impl {
   Source source;
   /// Those of `source`, without their aliases.
   std::vector<TensorInfo> inputs;

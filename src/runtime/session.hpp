@@ -7,7 +7,7 @@
 
 namespace falconet {
 
-struct Session::Impl {
+struct [[gnu::visibility("hidden")]] Session::Impl {
   Impl(Model source_model, SessionOptions options);
 
   /// Sets the state up and, if every shape is declared, makes the first plan.
