@@ -1,5 +1,7 @@
 # One program for each folder that has *_test.cpp files: test_ops, test_formats and so on.
 find_package(GTest REQUIRED)
+# Or the programs would get -fPIE, and couldn't share the header that is precompiled with -fPIC.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})

@@ -8,7 +8,12 @@ SharedConstant Constant::stored(Bytes bytes, size_t alignment) {
   constant->digest_ = bytes.size() <= small_size ? Digest().mix(bytes.span()) : Digest::unique();
   const bool usable =
       bytes.data() != nullptr && reinterpret_cast<uintptr_t>(bytes.data()) % alignment == 0;
-  constant->bytes_ = usable ? std::move(bytes) : Bytes::copy_of(bytes.data(), bytes.size());
+  const auto copy = [bytes] { return Bytes::copy_of(bytes.data(), bytes.size()); };
+  constant->bytes_ = usable || bytes.size() > small_size ? bytes : copy();
+  if (!usable && bytes.size() > small_size) {
+    constant->compute_ = copy;
+    constant->depth_ = 1;
+  }
   return constant;
 }
 

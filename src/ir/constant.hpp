@@ -21,7 +21,7 @@ class Constant {
   /// Constants up to this size are always stored, and their digests follow from their bytes.
   static constexpr size_t small_size = 512;
 
-  /// Copies the bytes only if they aren't aligned to `alignment`, the size of an element.
+  /// Bytes that aren't aligned to `alignment`, the size of an element, are copied on demand.
   static SharedConstant stored(Bytes bytes, size_t alignment = 1);
 
   /// `compute` must give `size` bytes, the same at each call, and may be called from any thread.
@@ -31,6 +31,10 @@ class Constant {
 
   /// Computes a recipe anew at each call, so hold the result while it is needed. Never write to it.
   Bytes bytes() const { return compute_ ? compute_() : bytes_; }
+
+  /// Null for a recipe, and perhaps unaligned. A reader that only moves bytes thus needs no copy
+  /// of the many weights that lie unaligned in their file.
+  const Bytes& stored_bytes() const { return bytes_; }
 
   size_t size() const { return size_; }
   const Digest& digest() const { return digest_; }

@@ -204,6 +204,17 @@ TEST_P(Contraction, Pointwise) {
   });
 }
 
+TEST(Winograd, LayersTooLargeToStoreTransformed) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const Arithmetic floats{"float32", DType::float32, DType::float32};
+    Layers layers(trial, floats);
+    const int64_t channels = trial.between(65, 260);
+    const Value x = image(trial, layers, trial.pick({6, 6, 26}), channels);
+    return Values{layers.epilogue(layers.convolve<ops::Conv>(x, 128 * 128 / channels + trial.between(1, 20),
+                                                            square_window(trial, x, 3, 1)))};
+  });
+}
+
 TEST_P(Contraction, ThreeByThree) {
   hold([](Trial& trial, Layers& layers) {
     const bool is_deep = trial.chance(0.3);

@@ -57,13 +57,20 @@ void lower_gather(const Node& node, Lowering& lowering) {
                       item_bytes};
   const int64_t items = along.outer * job.list_length;
   const double nanoseconds = time_for(items, 0.7) + time_for(items * item_bytes, 0.06);
+  // The kernel holds a stored table itself, as the runtime would copy one that is unaligned.
+  const Bytes held = x.is_constant() ? x.constant()->stored_bytes() : Bytes();
+  const Value table = held.data() != nullptr ? Value() : x;
+  const auto table_in = [held](const Buffers& buffers) {
+    return held.data() != nullptr ? held.data() : buffers.inputs[0];
+  };
   if (lowering.task_count(nanoseconds, items) == 1) {
     add_split_step(lowering, node, "gather", {.scratch_size = job.indices * sizeof(int64_t)},
-                   [job, items](const Buffers& buffers, Span /*all*/) {
+                   [job, items, table_in](const Buffers& buffers, Span /*all*/) {
                      auto* offsets = reinterpret_cast<int64_t*>(buffers.scratch);
                      job.find_offsets(buffers.inputs[1], offsets);
-                     job.move(buffers.inputs[0], offsets, buffers.outputs[0], {0, items});
-                   });
+                     job.move(table_in(buffers), offsets, buffers.outputs[0], {0, items});
+                   })
+        .inputs = {table, indices};
     return;
   }
   // Only a step of one task may throw, so the indices are checked in one of their own.
@@ -75,11 +82,11 @@ void lower_gather(const Node& node, Lowering& lowering) {
   check.inputs = {indices};
   check.outputs = {offsets};
   add_split_step(lowering, node, "gather", {items, nanoseconds},
-                 [job](const Buffers& buffers, Span share) {
-                   job.move(buffers.inputs[0], buffers.input<int64_t>(1), buffers.outputs[0],
+                 [job, table_in](const Buffers& buffers, Span share) {
+                   job.move(table_in(buffers), buffers.input<int64_t>(1), buffers.outputs[0],
                             share);
                  })
-      .inputs = {x, offsets};
+      .inputs = {table, offsets};
 }
 
 }  // namespace falconet::cpu

@@ -30,6 +30,12 @@ enum class Compound : std::uint8_t {
   clamp,         ///< The numbers are the bounds.
   multiply_add,  ///< a * b + c, rounded twice.
   divide,        ///< By the first number, whose reciprocal is the second.
+  hard_swish,    ///< x * clamp(x * a + b, low, high), with those four numbers.
+  gelu,          ///< By the error function.
+  prelu,         ///< x, or x times the second operand where x is negative.
+  /// Two 8-bit operands dequantised, added and quantised, all in one storage. The numbers are those
+  /// of `quantise`, and then each operand's for `dequantise`.
+  quantised_add,
   to_float,
   round_to_half,
 };

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+
+#include "backends/cpu/copy_kernels.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -13,23 +16,45 @@ Multiply kernel_for(Arithmetic arithmetic, Isa isa) {
   return arithmetic == Arithmetic::pairs ? table.pairs : table.wide;
 }
 
-void pack_floats(const Matrix& b, Span columns, int64_t steps, int64_t width, float* to) {
-  const float* from = reinterpret_cast<const float*>(b.data) + columns.begin * b.column_stride;
-  const int64_t count = columns.size();
-  if (count < width) std::fill_n(to, steps * width, 0.0F);
-  if (b.column_stride == 1) {
-    for (int64_t k = 0; k < steps; ++k)
-      std::copy_n(from + k * b.depth_stride, count, to + k * width);
-    return;
+/// Moves groups of four bytes, which in the target lie side by side along `plane.columns`.
+void move_groups(Isa isa, const CopyPlane& plane, const std::byte* from, std::byte* to) {
+  const CopyKernels& copies = kernels<CopyKernels>(isa);
+  if (plane.columns.source_step == 4) {
+    const int64_t bytes = plane.columns.extent * 4;
+    return copies.copy(bytes)({{}, plane.rows, bytes}, from, to);
   }
-  // A stretch of steps at a time, so that the lines being written stay in the cache.
-  constexpr int64_t stretch = 32;
-  for (int64_t first = 0; first < steps; first += stretch) {
-    const int64_t end = std::min(first + stretch, steps);
-    for (int64_t n = 0; n < count; ++n) {
-      const float* column = from + n * b.column_stride;
-      for (int64_t k = first; k < end; ++k) to[k * width + n] = column[k];
-    }
+  // The kernels for fewer than a tile's rows or columns need aligned elements.
+  const bool has_tiles = plane.rows.extent > 4 && plane.columns.extent > 4;
+  const PlaneFunction transpose = has_tiles ? copies.transpose(plane) : nullptr;
+  (transpose != nullptr ? transpose : copies.copy(4))(plane, from, to);
+}
+
+void pack_floats(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width,
+                 std::byte* to) {
+  if (columns.size() < width) std::memset(to, 0, layout.steps * width * 4);
+  move_groups(
+      layout.isa,
+      {{layout.steps, b.depth_stride * 4, width * 4}, {columns.size(), b.column_stride * 4, 4}, 4},
+      b.data + columns.begin * b.column_stride * 4, to);
+}
+
+/// The usual case of `quads`, in which each step is four consecutive bytes of B.
+template <class From>
+void pack_whole_quads(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width,
+                      std::byte* to, int32_t* sums) {
+  const int64_t depth = layout.steps * 4;
+  const std::byte* from = b.data + columns.begin * b.column_stride;
+  constexpr std::byte flip{std::is_signed_v<From> ? 0 : 128};
+  if (columns.size() < width) std::fill_n(to, depth * width, flip);
+  move_groups(layout.isa, {{layout.steps, 4, width * 4}, {columns.size(), b.column_stride, 4}, 4},
+              from, to);
+  if constexpr (flip != std::byte{0}) {
+    std::for_each(to, to + depth * width, [](std::byte& weight) { weight ^= flip; });
+  }
+  for (int64_t n = 0; n < columns.size(); ++n) {
+    const auto* column = reinterpret_cast<const From*>(from + n * b.column_stride);
+    sums[n] = static_cast<int32_t>(std::accumulate(column, column + depth, 0) -
+                                   depth * b.element->zero_point());
   }
 }
 
@@ -85,6 +110,7 @@ const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
 PanelLayout::PanelLayout(Arithmetic arithmetic, Target target, int64_t runs, int64_t run_length,
                          int64_t columns)
     : arithmetic(arithmetic),
+      isa(target.isa),
       runs(runs),
       run_length(run_length),
       columns(columns),
@@ -114,9 +140,14 @@ void pack_panel(const PanelLayout& layout, int64_t panel, const Matrix& b, std::
   const Span columns = layout.columns_of(panel);
   const int64_t width = layout.width_of(panel);
   switch (layout.arithmetic) {
-    case Arithmetic::floats:
-      return pack_floats(b, columns, layout.steps, width, reinterpret_cast<float*>(to));
-    case Arithmetic::quads: return pack_integers<int8_t>(layout, b, columns, width, to, sums);
+    case Arithmetic::floats: return pack_floats(layout, b, columns, width, to);
+    case Arithmetic::quads:
+      if (b.depth_stride != 1 || layout.run_length % 4 != 0) {
+        return pack_integers<int8_t>(layout, b, columns, width, to, sums);
+      }
+      return (b.element->dtype == DType::int8
+                  ? pack_whole_quads<int8_t>
+                  : pack_whole_quads<uint8_t>)(layout, b, columns, width, to, sums);
     default: return pack_integers<int16_t>(layout, b, columns, width, to, sums);
   }
 }

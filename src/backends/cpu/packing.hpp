@@ -18,6 +18,7 @@ struct PanelLayout {
               int64_t columns);
 
   Arithmetic arithmetic;
+  Isa isa;
   int64_t runs;
   int64_t run_length;
   int64_t columns;
@@ -40,7 +41,7 @@ struct PanelLayout {
   std::vector<int32_t> step_offsets(const std::vector<int64_t>& run_offsets) const;
 };
 
-/// B as it lies in memory. Strides count elements, and one of them is 1.
+/// B as it lies in memory, aligned or not. Strides count elements, and one of them is 1.
 struct Matrix {
   const std::byte* data = nullptr;
   const Element* element = nullptr;

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/target.hpp"
 #include "falconet/tensor.hpp"
@@ -46,15 +47,15 @@ struct Product {
   /// [steps][columns, rounded up to whole vectors] groups of four bytes.
   const std::byte* panel = nullptr;
   int columns = 0;
-  /// Whether to fetch the memory that follows the panel into the cache meanwhile.
-  bool prefetch = false;
+  /// Memory to fetch into the cache meanwhile. It is never read.
+  std::span<const std::byte> upcoming;
 
   /// For each column, rounded up likewise. The bias has the sums' type.
   const void* bias = nullptr;
   const float* multipliers = nullptr;
   /// May be null. Added to each row of `quads`.
   const int32_t* row_terms = nullptr;
-  /// May be null. Added to `floats` before they are clamped.
+  /// May be null, or `out` itself. Added to `floats` before they are clamped.
   const float* residual = nullptr;
   int64_t residual_stride = 0;
 

@@ -23,6 +23,11 @@ int64_t taps_in_run(const Geometry& g) {
 
 PanelLayout layout_for(const Geometry& g, const Operands& operands, Target target) {
   const int64_t channels = g.input_channels / g.groups;
+  // Where AVX-512 takes two turns for each instruction, half-empty vectors would halve the speed.
+  if (target.isa == Isa::avx512 && is_float(operands.x.dtype()) &&
+      g.output_channels / g.groups <= 8) {
+    target = {Isa::avx2};
+  }
   return {operands.arithmetic(g.taps() * channels, target), target, g.taps() / taps_in_run(g),
           taps_in_run(g) * channels, g.output_channels / g.groups};
 }
@@ -58,7 +63,7 @@ ProductLayer::ProductLayer(const Geometry& geometry, const Operands& operands,
   row_multiple = geometry.output[x] == 1 ? 6 : 1;
   // A few rows are bound by reading the weights, not by arithmetic.
   const int64_t pixels = geometry.output_size() / geometry.output_channels;
-  const int64_t vectors = packer_.columns() / lowering.target.lanes();
+  const int64_t vectors = ceil_div(packer_.columns(), lowering.target.lanes());
   nanoseconds =
       0.2 * static_cast<double>((pixels + 6) * vectors) * static_cast<double>(layout.steps + 6);
   plan_blocks();
@@ -194,7 +199,7 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
                   .row_offsets = row_offsets_.data(),
                   .step_offsets = step_offsets_.data(),
                   .steps = packer_.layout.steps,
-                  .prefetch = weight_bytes > (64 << 10),
+
                   .residual_stride = g.output_channels,
                   .finish = epilogue.finish};
   if (g.is_pointwise()) {
@@ -258,6 +263,10 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
       }
       product.panel = packed + layout.offset_of(column);
       product.columns = static_cast<int>(columns.size());
+      if (weight_bytes > (64 << 10)) {
+        const int64_t bytes = layout.offset_of(layout.width_of(part - group * panels));
+        product.upcoming = {product.panel + bytes, static_cast<size_t>(bytes)};
+      }
       product.bias = data.bias + column * (layout.arithmetic == Arithmetic::wide ? 8 : 4);
       product.multipliers = data.multipliers + column;
       if (zero_point_at_run_time_ && layout.arithmetic == Arithmetic::quads) {

@@ -66,7 +66,7 @@ class VectorProgram::Compiler {
 
   /// Until `assign_scratch`, a result's index is that of its instruction.
   Place emit(PassFunction function, std::array<Place, 3> operands,
-             std::array<float, 4> numbers = {}) {
+             std::array<float, 8> numbers = {}) {
     const Place result{Place::scratch, static_cast<int32_t>(program_.instructions_.size())};
     program_.instructions_.push_back({function, nullptr, operands, result, numbers});
     return result;
@@ -94,6 +94,7 @@ class VectorProgram::Compiler {
     if (!place) place = dequantise(index);
     if (!place) place = cast(index);
     if (!place) place = clamp(index);
+    if (!place) place = activation(index);
     if (!place) place = float_shortcut(index);
     if (!place) place = plain(index);
     return place ? *place : scalar(index);
@@ -122,8 +123,37 @@ class VectorProgram::Compiler {
     const auto multiplier = number(inner, 1);
     const auto zero = number(inner, 2);
     if (!multiplier || !zero || std::abs(*zero) > 65536) return std::nullopt;
+    if (const auto sum =
+            quantised_add(at(inner).operands[0], storage, {*multiplier, *zero, low, high}))
+      return sum;
     return emit(kernels_.compound(Compound::quantise, storage), {operand_place(inner, 0)},
                 {*multiplier, *zero, low, high});
+  }
+
+  /// `numbers` start with those for quantising the sum.
+  std::optional<Place> quantised_add(int sum, DType storage, std::array<float, 8> numbers) {
+    if (at(sum).op != Scalar::add || !is_private(sum) || !is_8_bit(storage)) return std::nullopt;
+    // The kernel allows for no NaN, and for no zero point outside the storage's range.
+    const auto is_tame = [&](float scale, float zero) {
+      return std::abs(scale) < 1e18F && zero >= static_cast<float>(lowest_of(storage)) &&
+             zero <= static_cast<float>(highest_of(storage));
+    };
+    if (!is_tame(numbers[0], numbers[1])) return std::nullopt;
+    std::array<Place, 3> inputs;
+    for (int side = 0; side < 2; ++side) {
+      const int term = at(sum).operands[side];
+      if (at(term).op != Scalar::dequantise) return std::nullopt;
+      const ops::Instruction& source = operand(term, 0);
+      const auto scale = number(term, 1);
+      const auto zero = number(term, 2);
+      if (source.op != Scalar::input || source.dtype != storage || !scale || !zero ||
+          !is_tame(*scale, *zero))
+        return std::nullopt;
+      inputs[side] = {Place::input, source.operands[0]};
+      numbers[4 + 2 * side] = *scale;
+      numbers[5 + 2 * side] = *zero;
+    }
+    return emit(kernels_.compound(Compound::quantised_add, storage), inputs, numbers);
   }
 
   std::optional<Place> dequantise(int index) {
@@ -159,6 +189,46 @@ class VectorProgram::Compiler {
     const int inner = peel_bounds(index, low, high);
     if (inner == index) return std::nullopt;
     return emit(kernels_.compound(Compound::clamp, DType::float32), {place_of(inner)}, {low, high});
+  }
+
+  /// What `op` and a literal, which goes into `value`, are applied to at `index`. Otherwise -1.
+  int before(int index, Scalar op, float& value) const {
+    if (index < 0 || at(index).op != op || !number(index, 1)) return -1;
+    value = *number(index, 1);
+    return at(index).operands[0];
+  }
+
+  /// The activations of ops/activation.cpp that would take several passes, as it spells them.
+  std::optional<Place> activation(int index) {
+    const ops::Instruction& it = at(index);
+    if (it.dtype != DType::float32) return std::nullopt;
+    if (it.op == Scalar::select) {
+      const auto [test, scaled, x] = it.operands;
+      float zero = 1;
+      if (before(test, Scalar::less, zero) != x || zero != 0 || at(scaled).op != Scalar::mul ||
+          at(scaled).operands[0] != x)
+        return std::nullopt;
+      return emit(kernels_.compound(Compound::prelu, it.dtype),
+                  {place_of(x), operand_place(scaled, 1)});
+    }
+    if (it.op != Scalar::mul) return std::nullopt;
+    const int x = it.operands[0];
+    float high = std::numeric_limits<float>::infinity();
+    float low = -high;
+    float slope = 0;
+    float offset = 0;
+    const int gate = peel_bounds(it.operands[1], low, high);
+    const int inner = before(before(gate, Scalar::add, offset), Scalar::mul, slope);
+    if (inner == x) {
+      return emit(kernels_.compound(Compound::hard_swish, it.dtype), {place_of(x)},
+                  {slope, offset, low, high});
+    }
+    float scale = 0;
+    if (inner < 0 || at(inner).op != Scalar::erf || gate != it.operands[1] || slope != 0.5F ||
+        offset != 0.5F || before(at(inner).operands[0], Scalar::mul, scale) != x ||
+        scale != std::sqrt(0.5F))
+      return std::nullopt;
+    return emit(kernels_.compound(Compound::gelu, it.dtype), {place_of(x)});
   }
 
   std::optional<Place> float_shortcut(int index) {

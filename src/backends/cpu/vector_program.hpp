@@ -38,7 +38,7 @@ class VectorProgram {
     std::shared_ptr<const ops::ScalarInterpreter> scalar;
     std::array<Place, 3> operands;
     Place result;
-    std::array<float, 4> numbers{};
+    std::array<float, 8> numbers{};
   };
 
   std::vector<Instruction> instructions_;

@@ -44,6 +44,11 @@ Arithmetic Operands::arithmetic(int64_t depth, Target target) const {
   return target.dot_products && one_zero_point ? Arithmetic::quads : Arithmetic::pairs;
 }
 
+Bytes Operands::weight_bytes() const {
+  const Bytes& stored = weights.constant()->stored_bytes();
+  return stored.data() != nullptr ? stored : weights.bytes();
+}
+
 Digest Operands::digest(std::string_view purpose, Target target) const {
   Digest digest = Digest().mix(purpose).mix(target.name()).mix(zero_point ? 1 : 0);
   digest.mix(weights.constant()->digest()).mix(std::as_bytes(std::span(weights.shape())));
@@ -112,8 +117,7 @@ std::shared_ptr<const Bytes> Packer::pack_once(const Operands& operands,
   return lowering.context.weights.get<Bytes>(key, [&] {
     Bytes packed = Bytes::allocate(byte_size());
     const Bytes bias = operands.bias ? operands.bias.bytes() : Bytes();
-    pack(operands.weights.bytes().data(), bias.data(), {0, groups * layout.panels()},
-         packed.data());
+    pack(operands.weight_bytes().data(), bias.data(), {0, groups * layout.panels()}, packed.data());
     return packed;
   });
 }

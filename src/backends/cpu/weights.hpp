@@ -22,6 +22,9 @@ struct Operands {
   /// The fastest arithmetic that is exact for them.
   Arithmetic arithmetic(int64_t depth, Target target) const;
 
+  /// Those of constant weights, perhaps unaligned.
+  Bytes weight_bytes() const;
+
   /// The start of a WeightCache key for whatever is made from the weights, bias and quantisation.
   Digest digest(std::string_view purpose, Target target) const;
 };

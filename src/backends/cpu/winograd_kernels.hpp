@@ -7,8 +7,12 @@ namespace falconet::cpu {
 /// The transforms of Winograd's F(m x m, 3 x 3), for one tile and many channels. A tile reads
 /// n x n pixels, where n = m + 2, and its n * n positions lie `position_stride` floats apart.
 struct WinogradTransforms {
+  /// Input channels are taken in chunks of this many.
+  static constexpr int64_t chunk = 32;
+
   /// `pixels` holds the n * n input pixels. Writes whole vectors.
-  void (*input)(const float* const* pixels, int64_t channels, float* to, int64_t position_stride);
+  void (*input)(const float* const* pixels, int64_t channels, float* to, int64_t position_stride,
+                int64_t chunk_stride);
 
   struct Output {
     const float* from;
@@ -29,9 +33,9 @@ struct WinogradTransforms {
   };
   void (*output)(const Output& tile);
 
-  /// From nine taps, `count` floats apart, to the positions, as far apart. `count` is whole
+  /// From nine taps of `count` floats, one after another, to the positions. `count` is whole
   /// vectors.
-  void (*weights)(const float* from, int64_t count, float* to);
+  void (*weights)(const float* from, int64_t count, float* to, int64_t position_stride);
 };
 
 struct WinogradKernels {

@@ -13,11 +13,25 @@ constexpr size_t x = Geometry::x;
 constexpr size_t y = Geometry::y;
 constexpr size_t z = Geometry::z;
 
-/// Tiles of 4 x 4 outputs take a quarter of the multiplies but four times the weights, and tiles of
-/// 2 x 2 take 4/9 and 16/9. Layers with many channels have small images, and wait for their
-/// weights.
+constexpr int64_t chunk = WinogradTransforms::chunk;
+
+/// Transformed weights are four times as large. Those of a large layer would wait on memory and
+/// swell the process, so they are transformed as they are used, a chunk at a time.
+bool stores_transformed(const Geometry& g) {
+  return g.input_channels * g.output_channels <= int64_t{128} * 128;
+}
+
+/// Transforming a weight costs as much as multiplying this many tiles by it.
+constexpr int64_t transform_cost = 4;
+
+/// Tiles of 4 x 4 outputs take a quarter of the multiplies and tiles of 2 x 2 take 4/9, but the
+/// larger waste more at the edges of a small image. What is stored doesn't depend on the image.
 int64_t tile_size(const Geometry& g) {
-  return g.input_channels * g.output_channels <= int64_t{128} * 256 ? 4 : 2;
+  const auto cost = [&](int64_t m) {
+    return (m + 2) * (m + 2) *
+           (ceil_div(g.output[y], m) * ceil_div(g.output[x], m) + transform_cost);
+  };
+  return stores_transformed(g) || cost(4) < cost(2) ? 4 : 2;
 }
 
 /// Transforms a block of tiles, multiplies each of their positions by its own matrix, and
@@ -32,12 +46,12 @@ class WinogradLayer final : public Layer {
         transforms_(m_ == 4 ? kernels<WinogradKernels>(lowering.target.isa).four
                             : kernels<WinogradKernels>(lowering.target.isa).two),
         layout_(Arithmetic::floats, lowering.target, 1, g.input_channels, g.output_channels),
-        depth_(round_up(g.input_channels, 16)),
+        stored_(stores_transformed(g)),
         width_(layout_.width_of(0)),
         across_(ceil_div(g.output[x], m_)),
         zeros_(std::max(g.input_channels, layout_.padded_columns)) {
     name = text("winograd {}x{}", m_, m_);
-    weight_bytes = positions_ * layout_.offset_of(layout_.padded_columns);
+    weight_bytes = (stored_ ? positions_ : 9) * layout_.offset_of(layout_.padded_columns);
     parts = layout_.panels();
     row_multiple = m_;
     const int64_t down = ceil_div(g.output[y], m_);
@@ -46,23 +60,27 @@ class WinogradLayer final : public Layer {
                                       (g.input_channels + 32) * layout_.padded_columns) /
                   lowering.target.lanes();
 
-    const int64_t fitting =
-        std::max<int64_t>(cache_bytes() / 2 / (positions_ * (depth_ + width_) * 4), 12);
-    strip_rows_ =
-        m_ * ceil_div(down, ceil_div(down, std::max<int64_t>(
-                                               std::min<int64_t>(fitting, 60) / across_, 1)));
+    const int64_t chunks = ceil_div(g.input_channels, chunk);
+    const int64_t fitting = std::clamp<int64_t>(
+        cache_bytes() / 2 / (positions_ * (chunks * chunk + width_) * 4), stored_ ? 12 : 36, 60);
+    strip_rows_ = m_ * ceil_div(down, ceil_div(down, std::max<int64_t>(fitting / across_, 1)));
     const int64_t strip_tiles = strip_rows_ / m_ * across_;
     block_tiles_ = ceil_div(strip_tiles, ceil_div(strip_tiles, fitting));
     // The odd cache line keeps the positions of a tile out of each other's cache sets.
-    inputs_stride_ = round_up(block_tiles_ * depth_, 32) + 16;
+    inputs_stride_ = block_tiles_ * chunk + 16;
+    weights_stride_ = chunk * width_ + 16;
     sums_stride_ = round_up(block_tiles_ * width_, 32) + 16;
     inputs_at_ = epilogue.scratch_size();
-    sums_at_ = inputs_at_ + positions_ * inputs_stride_ * 4;
+    weights_at_ = inputs_at_ + chunks * positions_ * inputs_stride_ * 4;
+    sums_at_ = weights_at_ + (stored_ ? 0 : positions_ * weights_stride_ * 4);
     tile_at_ = sums_at_ + positions_ * sums_stride_ * 4;
     scratch_size =
         tile_at_ + (epilogue.rest ? strip_rows_ * g.output[x] * g.output_channels * 4 : 0);
-    row_offsets_ = even_offsets(block_tiles_, depth_ * 4);
-    step_offsets_ = layout_.step_offsets({0});
+    row_offsets_ = even_offsets(block_tiles_, chunk * 4);
+    for (int64_t k = 0; k < g.input_channels; ++k) {
+      step_offsets_.push_back(
+          static_cast<int32_t>((k / chunk * positions_ * inputs_stride_ + k % chunk) * 4));
+    }
     packed_ = lowering.context.weights.get<Bytes>(operands.digest("winograd", lowering.target),
                                                   [&] { return pack(operands, lowering.target); });
   }
@@ -91,20 +109,29 @@ class WinogradLayer final : public Layer {
   }
 
  private:
-  /// For each panel, that panel of each position's matrix; then the bias.
+  /// For each panel, that panel of each position's matrix, or else the nine taps of each chunk.
+  /// Then the bias.
   Bytes pack(const Operands& operands, Target target) const {
     const int64_t depth = geometry.input_channels;
     const Bytes packed = Bytes::allocate(weight_bytes + geometry.output_channels * 4);
-    const Bytes weights = operands.weights.bytes();
+    const Bytes weights = operands.weight_bytes();
     const PanelLayout direct(Arithmetic::floats, target, 9, depth, geometry.output_channels);
     const Bytes taps = Bytes::allocate(direct.offset_of(width_));
     for (int64_t panel = 0; panel < parts; ++panel) {
       pack_panel(direct, panel, {weights.data(), &operands.weights.type(), 1, 9 * depth},
                  taps.data(), nullptr);
-      transforms_.weights(
-          taps.as<float>(), depth * layout_.width_of(panel),
-          reinterpret_cast<float*>(packed.data() +
-                                   positions_ * layout_.offset_of(layout_.starts[panel])));
+      const int64_t width = layout_.width_of(panel);
+      auto* to = reinterpret_cast<float*>(panel_in(packed, panel));
+      if (stored_) {
+        transforms_.weights(taps.as<float>(), depth * width, to, depth * width);
+        continue;
+      }
+      for (int64_t k = 0; k < depth; k += chunk) {
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          to = std::copy_n(taps.as<float>() + (tap * depth + k) * width,
+                           std::min(chunk, depth - k) * width, to);
+        }
+      }
     }
     const Bytes bias =
         operands.bias ? operands.bias.bytes() : Bytes::zeros(geometry.output_channels * 4);
@@ -130,28 +157,50 @@ class WinogradLayer final : public Layer {
       }
       transforms_.input(
           pixels.data(), g.input_channels,
-          reinterpret_cast<float*>(band.scratch + inputs_at_) + (tile - block.begin) * depth_,
-          inputs_stride_);
+          reinterpret_cast<float*>(band.scratch + inputs_at_) + (tile - block.begin) * chunk,
+          inputs_stride_, positions_ * inputs_stride_);
     }
+  }
+
+  std::byte* panel_in(const Bytes& packed, int64_t panel) const {
+    return packed.data() + (stored_ ? positions_ : 9) * layout_.offset_of(layout_.starts[panel]);
   }
 
   void multiply(const Band& band, int64_t tiles, int64_t panel) const {
     constexpr float infinity = std::numeric_limits<float>::infinity();
+    const int64_t depth = geometry.input_channels;
     Product product{.row_offsets = row_offsets_.data(),
                     .step_offsets = step_offsets_.data(),
                     .rows = tiles,
-                    .steps = layout_.steps,
                     .columns = static_cast<int>(layout_.width_of(panel)),
-                    .prefetch = true,
                     .bias = zeros_.data(),
+                    .residual_stride = width_,
                     .finish = {DType::float32, -infinity, infinity},
                     .out_stride = width_ * 4};
-    for (int64_t position = 0; position < positions_; ++position) {
-      product.a = band.scratch + inputs_at_ + position * inputs_stride_ * 4;
-      product.panel = packed_->data() + layout_.offset_of(positions_ * layout_.starts[panel] +
-                                                          position * product.columns);
-      product.out = band.scratch + sums_at_ + position * sums_stride_ * 4;
-      layout_.multiply(product);
+    const std::byte* weights = panel_in(*packed_, panel);
+    std::byte* transformed = band.scratch + weights_at_;
+    for (int64_t k = 0; k < depth; k += product.steps) {
+      product.steps = stored_ ? depth : std::min(chunk, depth - k);
+      const int64_t count = product.steps * product.columns;
+      if (!stored_) {
+        transforms_.weights(reinterpret_cast<const float*>(weights), count,
+                            reinterpret_cast<float*>(transformed), weights_stride_);
+        weights += 9 * count * 4;
+      }
+      for (int64_t position = 0; position < positions_; ++position) {
+        product.a = band.scratch + inputs_at_ + step_offsets_[k] + position * inputs_stride_ * 4;
+        product.out = band.scratch + sums_at_ + position * sums_stride_ * 4;
+        if (stored_) {
+          product.panel = weights + position * count * 4;
+          product.upcoming = {product.panel + count * 4, static_cast<size_t>(count * 4)};
+        } else {
+          product.panel = transformed + position * weights_stride_ * 4;
+          const int64_t share = 9 * count * 4 / positions_;
+          product.upcoming = {weights + position * share, static_cast<size_t>(share)};
+          product.residual = k > 0 ? reinterpret_cast<const float*>(product.out) : nullptr;
+        }
+        layout_.multiply(product);
+      }
     }
   }
 
@@ -190,8 +239,8 @@ class WinogradLayer final : public Layer {
   int64_t positions_;
   const WinogradTransforms& transforms_;
   PanelLayout layout_;
-  /// The floats that a tile takes at each position, before and after the product.
-  int64_t depth_;
+  bool stored_;
+  /// The floats that a tile's sums take at each position.
   int64_t width_;
   /// The tiles in a row.
   int64_t across_;
@@ -199,8 +248,10 @@ class WinogradLayer final : public Layer {
   int64_t strip_rows_ = 0;
   int64_t block_tiles_ = 0;
   int64_t inputs_stride_ = 0;
+  int64_t weights_stride_ = 0;
   int64_t sums_stride_ = 0;
   size_t inputs_at_ = 0;
+  size_t weights_at_ = 0;
   size_t sums_at_ = 0;
   size_t tile_at_ = 0;
   std::vector<int32_t> row_offsets_;
@@ -216,7 +267,8 @@ bool suits_winograd(const Geometry& g, const Operands& operands) {
   };
   return operands.x.dtype() == DType::float32 && operands.is_constant() && g.groups == 1 &&
          is_plain(g.window[x]) && is_plain(g.window[y]) && g.input[z] == 1 &&
-         g.window[z] == ops::WindowAxis{} && g.input_channels >= 16 && g.output_channels >= 16;
+         g.window[z] == ops::WindowAxis{} && g.input_channels >= 16 && g.input_channels <= 65536 &&
+         g.output_channels >= 16;
 }
 
 std::unique_ptr<Layer> make_winograd_layer(const Geometry& geometry, const Operands& operands,

@@ -105,9 +105,7 @@ SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
   if (type.dtype == DType::boolean) {
     return Constant::deferred(size, [=] { return zeros_and_ones(packed); });
   }
-  const bool is_aligned = reinterpret_cast<uintptr_t>(packed.data()) % size_of(type.dtype) == 0;
-  if (is_aligned && size > Constant::small_size) return Constant::stored(packed);
-  return Constant::deferred(size, [=] { return Bytes::copy_of(packed.data(), size); });
+  return Constant::stored(packed.slice(0, size), size_of(type.dtype));
 }
 
 /// Sparse indices are either flat positions [count] or coordinates [count, rank].

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "backends/cpu/map_kernels.hpp"
 #include "backends/cpu/simd/math.hpp"
+#include "backends/cpu/simd/requantise.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -192,6 +195,51 @@ struct MultiplyAdd {
   }
 };
 
+struct HardSwish {
+  Floats slope, offset;
+  Clamp clamp;
+  HWY_INLINE explicit HardSwish(const float* numbers)
+      : slope(splat(numbers[0])), offset(splat(numbers[1])), clamp(numbers + 2) {}
+  HWY_INLINE Floats operator()(Floats x) const { return x * clamp(x * slope + offset); }
+};
+
+struct Gelu {
+  HWY_INLINE Floats operator()(Floats x) const { return gelu(x); }
+};
+
+struct Prelu {
+  HWY_INLINE Floats operator()(Floats x, Floats slope) const {
+    return hn::IfThenElse(hn::Lt(x, hn::Zero(df)), x * slope, x);
+  }
+};
+
+template <class T>
+void quantised_add(const Pass& pass) {
+  const float* numbers = pass.numbers;
+  const Requantiser requantiser({std::is_signed_v<T> ? DType::int8 : DType::uint8, numbers[2],
+                                 numbers[3], static_cast<int32_t>(numbers[1])});
+  const Floats multiplier = splat(numbers[0]);
+  const Dequantise first(numbers + 4);
+  const Dequantise second(numbers + 6);
+  HWY_ALIGN T spare[2][lanes];
+  Reader<T> a(pass, 0, spare[0]);
+  Reader<T> b(pass, 1, spare[1]);
+  const auto next = [&](int64_t count) HWY_ATTR {
+    return requantiser.round(first(a.next(count)) + second(b.next(count)), multiplier);
+  };
+  auto* out = reinterpret_cast<int8_t*>(pass.result);
+  int64_t left = pass.count;
+  for (; left >= 4 * lanes; left -= 4 * lanes, out += 4 * lanes) {
+    const Ints parts[4] = {next(lanes), next(lanes), next(lanes), next(lanes)};
+    hn::StoreU(in_order(requantiser.narrow(parts[0], parts[1], parts[2], parts[3])), d8, out);
+  }
+  for (; left > 0; left -= lanes, out += lanes) {
+    const Ints part = next(left);
+    store_some(in_order(requantiser.narrow(part, part, part, part)), d8, out,
+               std::min<int64_t>(left, lanes));
+  }
+}
+
 struct ToFloat {
   HWY_INLINE Floats operator()(Ints x) const { return hn::ConvertTo(df, x); }
 };
@@ -234,6 +282,9 @@ PassFunction for_storage(Compound kind) {
     case Compound::narrow: return run<Apply<Scalar::cast>, T, int32_t, 1>;
     case Compound::dequantise: return run<Dequantise, float, T, 1>;
     case Compound::quantise: return run<Quantise, T, float, 1>;
+    case Compound::quantised_add:
+      if constexpr (sizeof(T) == 1) return quantised_add<T>;
+      return nullptr;
     default: return nullptr;
   }
 }
@@ -251,6 +302,9 @@ PassFunction compound(Compound kind, DType storage) {
   if (kind == Compound::clamp) return run<Clamp, float, float, 1>;
   if (kind == Compound::multiply_add) return run<MultiplyAdd, float, float, 3>;
   if (kind == Compound::divide) return run<Divide, float, float, 1>;
+  if (kind == Compound::hard_swish) return run<HardSwish, float, float, 1>;
+  if (kind == Compound::gelu) return run<Gelu, float, float, 1>;
+  if (kind == Compound::prelu) return run<Prelu, float, float, 2>;
   if (kind == Compound::to_float) return run<ToFloat, float, int32_t, 1>;
   switch (storage) {
     case DType::boolean:

@@ -44,7 +44,7 @@ HWY_INLINE Floats exp(Floats x) {
                 n);
 }
 
-/// 2^x for |x| <= 126.
+/// 2^x for |x| <= 250.
 HWY_INLINE Floats exp2_bounded(Floats x) {
   const Floats rounder = splat(0x1.8p23F);
   const Floats n = hn::Sub(hn::Add(x, rounder), rounder);
@@ -89,6 +89,16 @@ HWY_INLINE Floats erf(Floats x) {
   const Floats near = hn::Mul(
       size, polynomial(hn::Mul(x, x), -0.0244011961F, 0.112460762F, -0.376107762F, 1.12837902F));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near, far), x);
+}
+
+/// x times the standard normal distribution's share below x, to within 2e-7 of the larger of 1 and
+/// x.
+HWY_INLINE Floats gelu(Floats x) {
+  // log2 of the share beyond |x|, fitted on [0, 6]. It goes on falling, and at 15 the share is 0.
+  const Floats tail =
+      exp2_bounded(polynomial(at_most(hn::Abs(x), splat(15)), 2.386148e-05F, -0.000689340103F,
+                              0.00782349973F, -0.0530276584F, -0.459041521F, -1.15112184F, -1.0F));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(df)), tail, hn::Sub(splat(1), tail)));
 }
 
 HWY_INLINE Floats log(Floats x) {

@@ -19,7 +19,7 @@ constexpr int panel_vectors = this_isa == Isa::avx512 ? 4 : 2;
 template <class Dot, int rows, int vectors>
 class Tile {
  public:
-  HWY_INLINE void multiply(const Product& p, int64_t first, int64_t prefetch_distance) {
+  HWY_INLINE void multiply(const Product& p, int64_t first, const std::byte* upcoming) {
     const std::byte* a[rows];
     unroll<rows>([&](int i) FALCONET_INLINE {
       a[i] = p.a + p.row_offsets[first + i];
@@ -35,8 +35,7 @@ class Tile {
     do {
       Vec columns[vectors];
       unroll<vectors>([&](int j) FALCONET_INLINE { columns[j] = hn::LoadU(d, b + j * lanes); });
-      if constexpr (vectors > 1)
-        __builtin_prefetch(reinterpret_cast<const std::byte*>(b) + prefetch_distance, 0, 2);
+      if constexpr (vectors > 1) __builtin_prefetch(std::exchange(upcoming, upcoming + 64), 0, 2);
       const int64_t at = *offset;
       unroll<rows>([&](int i) FALCONET_INLINE {
         Lane group;
@@ -128,14 +127,12 @@ class Tile {
 
 template <class Dot, int rows, int vectors>
 HWY_NOINLINE void run_tiles(const Product& p, int64_t first, int64_t end) {
-  // The first tiles each fetch one line in every step of the next panel.
-  const int64_t step_bytes = int64_t{vectors} * lanes * 4;
-  const int64_t next_panel = p.steps * step_bytes;
-  const int64_t fetched = p.prefetch && first == 0 ? step_bytes : 0;
   const auto tiles = [&](const auto& finish) FALCONET_INLINE {
-    for (int64_t line = 0; first < end; first += rows, line += 64) {
+    // Each tile fetches a line in every step, until all that is to come is under way.
+    size_t fetched = (first + 5) / 6 * p.steps * 64;
+    for (; first < end; first += rows, fetched += p.steps * 64) {
       Tile<Dot, rows, vectors> tile;
-      tile.multiply(p, first, line < fetched ? next_panel + line : 0);
+      tile.multiply(p, first, fetched < p.upcoming.size() ? &p.upcoming[fetched] : p.panel);
       finish(tile);
     }
   };
@@ -154,9 +151,10 @@ HWY_INLINE void multiply_panel(const Product& p) {
   int64_t first = p.rows / full * full;
   if (first > 0) run_tiles<Dot, full, vectors>(p, 0, first);
   // A tile that overlaps the rows before it is quicker than two or three small ones.
-  if (first > 0 && p.rows - first > 4)
+  const bool may_repeat = static_cast<const void*>(p.residual) != p.out;
+  if (first > 0 && p.rows - first > 4 && may_repeat)
     return run_tiles<Dot, full, vectors>(p, p.rows - full, p.rows);
-  for (; p.rows - first > 2 && p.rows >= 4; first += 4) {
+  for (; p.rows - first > (may_repeat ? 2 : 3) && p.rows >= 4; first += 4) {
     first = std::min(first, p.rows - 4);
     run_tiles<Dot, 4, vectors>(p, first, first + 4);
   }

@@ -89,14 +89,17 @@ HWY_INLINE void transform_square(const Read& read, const Write& write) {
 }
 
 template <int n>
-void input(const float* const* pixels, int64_t channels, float* to, int64_t stride) {
+void input(const float* const* pixels, int64_t channels, float* start, int64_t stride,
+           int64_t chunk_stride) {
+  constexpr int64_t chunk = WinogradTransforms::chunk;
   for (int64_t c = 0; c < channels; c += lanes) {
+    float* to = start + c / chunk * chunk_stride + c % chunk;
     const int64_t count = std::min<int64_t>(lanes, channels - c);
     transform_square<n, n, transform_input>(
         [&](int row, int column)
             HWY_ATTR { return load_tail(df, pixels[row * n + column] + c, count); },
         [&](int row, int column, Floats v)
-            HWY_ATTR { hn::Store(v, df, to + (row * n + column) * stride + c); });
+            HWY_ATTR { hn::Store(v, df, to + (row * n + column) * stride); });
   }
 }
 
@@ -129,13 +132,13 @@ void output(const WinogradTransforms::Output& given) {
 }
 
 template <int n>
-void weights(const float* from, int64_t count, float* to) {
+void weights(const float* from, int64_t count, float* to, int64_t stride) {
   for (int64_t i = 0; i < count; i += lanes) {
     transform_square<3, n, transform_weights>(
         [&](int row, int column)
             HWY_ATTR { return hn::LoadU(df, from + (row * 3 + column) * count + i); },
         [&](int row, int column, Floats v)
-            HWY_ATTR { hn::StoreU(v, df, to + (row * n + column) * count + i); });
+            HWY_ATTR { hn::StoreU(v, df, to + (row * n + column) * stride + i); });
   }
 }
 
