@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from bench.engines import ENGINES, PEERS
 from bench.machine import measure_machine
 from bench.markdown import figure, threads_title
-from bench.options import make_parser, parse
+from bench.options import make_parser, parse, positive
 from bench.oracle import Oracle
 from bench.process import EngineError, EngineProcess, take_turns
 from bench.report import write_report
@@ -29,6 +29,15 @@ def check_answer(process: EngineProcess, oracle: Oracle) -> Timing:
     return Timing(error=distance, first_result_ms=milliseconds)
 
 
+def time_first_results(case: Case, timings: dict[str, Timing], threads: int, count: int) -> None:
+    """Keeps the least, as the first touch of memory takes any time on a virtual machine."""
+    for _ in range(count - 1):
+        for name, timing in timings.items():
+            with closing(EngineProcess(name, case.path, threads, case.inputs)) as process:
+                milliseconds = process.call("first_result")[0]
+            timing.first_result_ms = min(timing.first_result_ms, milliseconds)
+
+
 def measure(case: Case, oracle: Oracle, threads: int, options: argparse.Namespace) -> Row:
     suffix = case.path.suffix.lower()
     timings: dict[str, Timing] = {}
@@ -46,8 +55,11 @@ def measure(case: Case, oracle: Oracle, threads: int, options: argparse.Namespac
             timing = timings[name]
             timing.rounds_ms, timing.median_ms = rounds, statistics.median(rounds)
             timing.memory_growth_mib, timing.memory_peak_mib = process.call("memory")
+    time_first_results(case, {name: timings[name] for name in right}, threads, options.openings)
     shapes = [array.shape for array in case.inputs]
-    return Row(case.name, suffix[1:], threads, shapes, oracle.multiply_adds, timings)
+    return Row(
+        case.name, suffix[1:], threads, shapes, oracle.multiply_adds, timings, oracle.is_quantised
+    )
 
 
 def show_progress(row: Row) -> None:
@@ -62,6 +74,9 @@ def main() -> int:
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="to time")
     parser.add_argument(
         "--models", nargs="+", default=["full"], help="names, or 'core', 'full' or 'folder'"
+    )
+    parser.add_argument(
+        "--openings", type=positive, default=3, help="of each model, by each engine"
     )
     options, library = parse(parser)
     programs = options.build / "bin"

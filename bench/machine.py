@@ -13,12 +13,20 @@ from bench.engines import ENGINES
 
 
 @dataclass
+class Peak:
+    """Billions of operations a second."""
+
+    float32: float
+    int8: float
+
+
+@dataclass
 class Machine:
     cpu: str
     cores: int
     isa: str
-    # By number of threads, in float32.
-    peak_gigaflops: dict[int, float]
+    # By number of threads.
+    peaks: dict[int, Peak]
     versions: dict[str, str]
 
 
@@ -30,13 +38,13 @@ def version_of(engine: str) -> str:
 def measure_machine(programs: Path, threads: list[int], engines: list[str]) -> Machine:
     peaks = {}
     for count in threads:
-        isa, peak = subprocess.check_output([programs / "falconet_peak", str(count)]).split()
-        peaks[count] = float(peak)
+        isa, *rates = subprocess.check_output([programs / "falconet_peak", str(count)]).split()
+        peaks[count] = Peak(*map(float, rates))
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return Machine(
         cpu=names[0] if names else platform.machine(),
         cores=len(os.sched_getaffinity(0)),
         isa=isa.decode(),
-        peak_gigaflops=peaks,
+        peaks=peaks,
         versions={ENGINES[engine].title: version_of(engine) for engine in engines},
     )

@@ -55,8 +55,9 @@ class Oracle:
         description = inspect(case, model.inputs, programs)
         count = re.search(r"^multiply-adds: ([\d,]+)", description, re.MULTILINE)
         self.multiply_adds = int(count[1].replace(",", "")) if count else None
-        is_quantised = "rms_0" in case.stored or re.search(SIGNS_OF_QUANTISATION, description)
-        self.limit = QUANTISED_LIMIT if is_quantised else FLOAT_LIMIT
+        signs = re.search(SIGNS_OF_QUANTISATION, description)
+        self.is_quantised = "rms_0" in case.stored or signs is not None
+        self.limit = QUANTISED_LIMIT if self.is_quantised else FLOAT_LIMIT
 
     def error(self, outputs: Arrays) -> float | None:
         """The worst output's distance from the reference over its norm, in real numbers.

@@ -1,5 +1,5 @@
-// Prints the instruction set that FALCONET_ISA allows, and the float32 GFLOP/s that a loop of
-// nothing but multiply-adds reaches with it.
+// Prints the instruction set that FALCONET_ISA allows, and the billions of operations a second that
+// a loop of nothing but multiply-adds reaches with it: in float32, and in exact 8-bit arithmetic.
 //
 //   falconet_peak [THREADS]
 
@@ -43,7 +43,8 @@ template <class Vector, int count>
 struct Loop {
   const char* isa;
   bool is_supported;
-  double (*run)();
+  double (*floats)();
+  double (*bytes)();
 };
 
 using Float4 [[gnu::vector_size(16)]] = float;
@@ -57,16 +58,33 @@ double portable() { return multiply_add<Float4, 12>(); }
 [[gnu::target("avx2,fma")]] double avx2() { return multiply_add<Float8, 12>(); }
 [[gnu::target("avx512f")]] double avx512() { return multiply_add<Float16, 24>(); }
 
+// Without VNNI, the quickest exact product of bytes widens them and multiplies pairs.
+#define FALCONET_BYTE_LOOP(name, isa, Vector, products, assembly)      \
+  [[gnu::target(isa)]] double name() {                                 \
+    Vector sums[12] = {}, spare;                                       \
+    for (int step = 0; step < steps; ++step) {                         \
+      _Pragma("GCC unroll 12") for (Vector & sum : sums) asm volatile( \
+          assembly : "+x"(sum), "=&x"(spare) : "x"(Vector{}));         \
+    }                                                                  \
+    return 2.0 * steps * 12 * sizeof(Vector) / 4 * (products);         \
+  }
+FALCONET_BYTE_LOOP(avx2_pairs, "avx2", Float8, 2, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+FALCONET_BYTE_LOOP(avx2_quads, "avx2", Float8, 4, "%{vex%} vpdpbusd %2, %2, %0")
+FALCONET_BYTE_LOOP(avx512_pairs, "avx512bw", Float16, 2, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+FALCONET_BYTE_LOOP(avx512_quads, "avx512bw", Float16, 4, "vpdpbusd %2, %2, %0")
+
 std::vector<Loop> loops() {
-  return {{"portable", true, portable},
-          {"avx2", __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"), avx2},
-          {"avx512", __builtin_cpu_supports("avx512bw") != 0, avx512}};
+  return {{"portable", true, portable, portable},
+          {"avx2", __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"), avx2,
+           __builtin_cpu_supports("avxvnni") ? avx2_quads : avx2_pairs},
+          {"avx512", __builtin_cpu_supports("avx512bw") != 0, avx512,
+           __builtin_cpu_supports("avx512vnni") ? avx512_quads : avx512_pairs}};
 }
 
 #else
 
 double portable() { return multiply_add<Float4, 24>(); }
-std::vector<Loop> loops() { return {{"portable", true, portable}}; }
+std::vector<Loop> loops() { return {{"portable", true, portable, portable}}; }
 
 #endif
 
@@ -80,11 +98,11 @@ Loop widest_allowed() {
   return widest;
 }
 
-double gigaflops(const Loop& loop, int threads) {
+double billions_a_second(double (*run)(), int threads) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::thread> others(threads - 1);
-  for (std::thread& other : others) other = std::thread(loop.run);
-  const double operations = loop.run() * threads;
+  for (std::thread& other : others) other = std::thread(run);
+  const double operations = run() * threads;
   for (std::thread& other : others) other.join();
   return operations /
          std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
@@ -95,7 +113,11 @@ double gigaflops(const Loop& loop, int threads) {
 int main(int count, char** arguments) {
   const int threads = count > 1 ? std::max(std::atoi(arguments[1]), 1) : 1;
   const Loop loop = widest_allowed();
-  double best = 0;
-  for (int trial = 0; trial < trials; ++trial) best = std::max(best, gigaflops(loop, threads));
-  std::printf("%s %.1f\n", loop.isa, best);
+  double floats = 0;
+  double bytes = 0;
+  for (int trial = 0; trial < trials; ++trial) {
+    floats = std::max(floats, billions_a_second(loop.floats, threads));
+    bytes = std::max(bytes, billions_a_second(loop.bytes, threads));
+  }
+  std::printf("%s %.1f %.1f\n", loop.isa, floats, bytes);
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from bench.engines import ENGINES, PEERS
-from bench.machine import Machine
+from bench.machine import Machine, Peak
 from bench.markdown import figure, table, threads_title
 from bench.results import NATIVE_PEERS, Row, Timing, means
 
@@ -39,7 +39,7 @@ def memory_cell(timing: Timing) -> str:
     return f"{figure(timing.memory_growth_mib, '.1f')} ({figure(timing.memory_peak_mib, '.0f')})"
 
 
-def thread_sections(rows: list[Row], threads: int, peak: float) -> list[str]:
+def thread_sections(rows: list[Row], threads: int, peak: Peak) -> list[str]:
     rows = [row for row in rows if row.threads == threads]
     ratios: dict[str, Callable[[Row], str]] = {
         "LiteRT or ONNX Runtime / ours": lambda row: figure(row.ratio(NATIVE_PEERS), ".2f"),
@@ -52,7 +52,8 @@ def thread_sections(rows: list[Row], threads: int, peak: float) -> list[str]:
     return [
         f"## Milliseconds a run, {title}",
         engine_table(rows, lambda timing: figure(timing.median_ms), ratios),
-        f"The peak is {peak:.0f} GFLOP/s, and the geometric mean of our share of it is "
+        f"The peak is {peak.float32:.0f} GFLOP/s in float32 and {peak.int8:.0f} GOP/s in 8 bits. "
+        "The geometric mean of our share of it is "
         f"{figure(mean_share, '.1%')}.",
         f"## Milliseconds from opening the file to the first result, {title}",
         engine_table(rows, lambda timing: figure(timing.first_result_ms)),
@@ -81,7 +82,7 @@ def to_markdown(machine: Machine, rows: list[Row]) -> str:
             ),
         ),
     ]
-    for threads, peak in machine.peak_gigaflops.items():
+    for threads, peak in machine.peaks.items():
         sections += thread_sections(rows, threads, peak)
     first_rows = [row for row in rows if row.threads == rows[0].threads]
     sections += [
@@ -103,8 +104,8 @@ def draw_chart(machine: Machine, rows: list[Row]) -> Figure:
     models = list(dict.fromkeys(row.model for row in rows))
     chart = Figure(figsize=(8, 1.4 + 0.36 * len(models)), layout="constrained")
     axes = chart.subplots()
-    height = 0.8 / len(machine.peak_gigaflops)
-    for i, threads in enumerate(machine.peak_gigaflops):
+    height = 0.8 / len(machine.peaks)
+    for i, threads in enumerate(machine.peaks):
         ratios = {
             models.index(row.model) - 0.4 + (i + 0.5) * height: ratio
             for row in rows
@@ -112,6 +113,8 @@ def draw_chart(machine: Machine, rows: list[Row]) -> Figure:
         }
         bars = axes.barh(list(ratios), list(ratios.values()), height, label=threads_title(threads))
         axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(models)), models)
     axes.set_ylim(len(models) - 0.5, -0.5)
@@ -130,7 +133,7 @@ def write_report(folder: Path, machine: Machine, rows: list[Row]) -> str:
             asdict(row)
             | {
                 "fastest_peer_ratio": row.ratio(PEERS),
-                "share_of_peak": row.share_of_peak(machine.peak_gigaflops[row.threads]),
+                "share_of_peak": row.share_of_peak(machine.peaks[row.threads]),
             }
             for row in rows
         ],

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from bench.engines import PEERS
+from bench.machine import Peak
 from bench.suite import CORE
 
 
@@ -31,6 +32,7 @@ class Row:
     shapes: list[tuple[int, ...]]
     multiply_adds: int | None
     engines: dict[str, Timing]
+    is_quantised: bool = False
 
     def time_of(self, engine: str) -> float | None:
         return self.engines.get(engine, Timing()).median_ms
@@ -41,11 +43,16 @@ class Row:
         ours = self.time_of("falconet")
         return min(times) / ours if times and ours else None
 
-    def share_of_peak(self, peak_gigaflops: float) -> float | None:
+    def share_of_peak(self, peak: Peak) -> float | None:
         ours = self.time_of("falconet")
         if not ours or not self.multiply_adds:
             return None
-        return 2 * self.multiply_adds / (ours * 1e6) / peak_gigaflops
+        return (
+            2
+            * self.multiply_adds
+            / (ours * 1e6)
+            / (peak.int8 if self.is_quantised else peak.float32)
+        )
 
 
 @dataclass(frozen=True)

@@ -210,8 +210,8 @@ TEST(Winograd, LayersTooLargeToStoreTransformed) {
     Layers layers(trial, floats);
     const int64_t channels = trial.between(65, 260);
     const Value x = image(trial, layers, trial.pick({6, 6, 26}), channels);
-    return Values{layers.epilogue(layers.convolve<ops::Conv>(x, 128 * 128 / channels + trial.between(1, 20),
-                                                            square_window(trial, x, 3, 1)))};
+    return Values{layers.epilogue(layers.convolve<ops::Conv>(
+        x, 128 * 128 / channels + trial.between(1, 20), square_window(trial, x, 3, 1)))};
   });
 }
 

@@ -188,7 +188,8 @@ TEST(Map, LongExpressionsOfBroadcastInputs) {
 TEST(Map, Activations) {
   hold_against_reference({.relative = 1e-5, .absolute = 3e-6}, [](Trial& trial) {
     const Type type{float32, any_shape(trial, 20000)};
-    const Value x = trial.chance(0.7) ? trial.input(type, -8, 8) : trial.input_with_corner_cases(type);
+    const Value x =
+        trial.chance(0.7) ? trial.input(type, -8, 8) : trial.input_with_corner_cases(type);
     return Values{ops::relu(x),        ops::relu6(x),      ops::leaky_relu(x, 0.2),
                   ops::elu(x, 1.5),    ops::hard_swish(x), ops::softplus(x),
                   ops::gelu(x, false), ops::gelu(x, true)};

@@ -119,7 +119,8 @@ void hold_against_reference(const Tolerance& tolerance,
     SCOPED_TRACE(text("seed {}\n{}", seed, to_text(trial.graph)));
     const Outcome expected = execute(trial.graph, *reference, trial.inputs);
     for (const auto& [backend_name, backend] : backends) {
-      for (const Execution execution : {Execution{1, seed % 3 == 2}, Execution{3, seed % 3 == 1}}) {
+      for (const Execution execution : {Execution{1, seed % 3 == 2, seed % 2 == 0},
+                                        Execution{3, seed % 3 == 1, seed % 2 == 1}}) {
         const Outcome actual = execute(trial.graph, *backend, trial.inputs, execution);
         for (size_t i = 0; i < actual.outputs.size(); ++i) {
           const Type& type = trial.graph.outputs[i].type();

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "passes/optimise.hpp"
+#include "passes/rules.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -91,7 +92,12 @@ class Memory {
 
 Outcome execute(const Graph& graph, const Backend& backend, const std::vector<Bytes>& inputs,
                 const Execution& execution) {
-  const auto lowered = lower(graph, [&](const Node& node) { return !backend.refusal(node); });
+  auto lowered = lower(graph, [&](const Node& node) { return !backend.refusal(node); });
+  for (const passes::Rule rule : {passes::fuse_maps, passes::fuse_maps_across_8_bits}) {
+    auto fused =
+        execution.fuses_maps ? apply_rules(*lowered, Uses(*lowered), std::span(&rule, 1)) : nullptr;
+    if (fused) lowered = std::move(fused);
+  }
   const Uses uses(*lowered);
   std::vector<const Node*> partition;
   for (const Node* node : uses.live_nodes()) {

@@ -11,6 +11,8 @@ struct Execution {
   int threads = 1;
   /// Each buffer ends where an inaccessible page starts, or with this starts where one ends.
   bool guard_starts = false;
+  /// Whether Maps are first fused into long expressions, as they are in a session.
+  bool fuses_maps = false;
 };
 
 struct Outcome {
