@@ -24,7 +24,7 @@ SHARDS ?= 3
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev
-TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv pkg-config git
+TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 BIN := $(abspath $(VENV))/bin

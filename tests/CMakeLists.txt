@@ -1,7 +1,5 @@
 # One program for each folder that has *_test.cpp files: test_ops, test_formats and so on.
 find_package(GTest REQUIRED)
-# Or the programs would get -fPIE, and couldn't share the header that is precompiled with -fPIC.
-set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
@@ -22,6 +20,10 @@ foreach(folder ${folders})
   target_precompile_headers(test_${folder} REUSE_FROM test_support)
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+if(TARGET falconet_avx2)
+  add_subdirectory(vnni)
+endif()
 
 # A profiler for developers, which needs the library's internals as the tests do.
 add_executable(step_times ../bench/step_times.cpp)

@@ -22,7 +22,7 @@ struct Candidate {
 
 std::vector<Candidate> candidates() {
   std::vector<Candidate> list;
-  for (const cpu::Target& target : cpu::supported_targets()) {
+  for (const cpu::Target& target : targets_under_test()) {
     list.push_back({text("cpu {}", target.name()), make_cpu_backend(target)});
   }
   return list;

@@ -9,6 +9,7 @@
 
 #include <functional>
 
+#include "backends/cpu/target.hpp"
 #include "ir/graph.hpp"
 #include "ops/window.hpp"
 #include "support/dice.hpp"
@@ -47,6 +48,9 @@ class Trial : public Dice {
   Graph graph;
   std::vector<Bytes> inputs;
 };
+
+/// Those of the cpu backend. Each test program defines it.
+std::vector<cpu::Target> targets_under_test();
 
 /// For each seed, runs the graph whose outputs `build` gives on every backend, and compares.
 void hold_against_reference(const Tolerance& tolerance, const std::function<Values(Trial&)>& build);

@@ -13,7 +13,7 @@
 //   template <> const Family& kernels_for<Family, this_isa>() { /* a constant table */ }
 //   }
 //
-// The files are built at -O2, so ask for unrolling where registers depend on it.
+// The files are built at -O2, so ask for unrolling (unroll.hpp) where registers depend on it.
 
 #include <hwy/highway.h>
 
