@@ -6,6 +6,7 @@
 #include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
+#include "ops/series.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -53,16 +54,8 @@ Value one_hot_encoded(const Site& n) {
   return one_hot(indices, depth, n.integer("axis", -1), take(values, 0, 1), take(values, 0, 0));
 }
 
-Value reverse_sequence(const Site& n) {
-  const Value x = n[0];
-  const int time = normalise_axis(n.integer("time_axis", 0), x.rank());
-  const int batch = normalise_axis(n.integer("batch_axis", 1), x.rank());
-  require(time + batch == 1, "one of batch_axis and time_axis must be 0, and the other 1");
-  const Value lengths = reshape(cast(n[1], DType::int64), {x.dim(batch), 1});
-  const Value steps = iota(n.graph, x.dim(time), DType::int64, 1, 2);
-  const Value sources =
-      ops::select(map(Scalar::less, {steps, lengths}), lengths - 1.0 - steps, steps);
-  return move_axis(gather(move_axis(x, batch, 0), sources, 1, 1), 0, batch);
+Value reversed_sequence(const Site& n) {
+  return reverse_sequence(n[0], n[1], n.integer("time_axis", 0), n.integer("batch_axis", 1));
 }
 
 /// Writes a run of positions along one axis of a cache, from a start of each batch entry's own.
@@ -100,7 +93,7 @@ Rules indexing_rules() {
        [](const Site& n) { return gather_elements(n[0], n[1], n.integer("axis", 0)); }},
       {"GatherND", [](const Site& n) { return gather_nd(n[0], n[1], n.integer("batch_dims", 0)); }},
       {"OneHot", one_hot_encoded},
-      {"ReverseSequence", reverse_sequence},
+      {"ReverseSequence", reversed_sequence},
       {"Scatter", scattered<scatter_at_elements>},
       {"ScatterElements", scattered<scatter_at_elements>},
       {"ScatterND", scattered<scatter_at_coordinates>},

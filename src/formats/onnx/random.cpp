@@ -4,22 +4,25 @@
 #include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/series.hpp"
 
 namespace falconet::onnx {
 namespace {
 
 using namespace ops;
 
+/// Dropout's seed is an integer, and the others' a float.
+std::optional<uint64_t> seed_of(const Site& n) {
+  const Attribute* seed = n.find("seed");
+  if (seed == nullptr) return std::nullopt;
+  return seed->integers.empty() ? std::bit_cast<uint32_t>(n.real("seed")) : n.integer("seed");
+}
+
 Value draw(const Site& n, Shape shape, bool normal = false) {
   Random op;
   op.shape = std::move(shape);
   op.normal = normal;
-  // Dropout's seed is an integer, and the others' a float.
-  if (const Attribute* seed = n.find("seed")) {
-    op.seed = seed->integers.empty() ? std::bit_cast<uint32_t>(n.real("seed")) : n.integer("seed");
-  }
+  op.seed = seed_of(n);
   return n.graph.apply(std::move(op), {});
 }
 
@@ -50,18 +53,8 @@ Value bernoulli(const Site& n, Shape shape) {
   return map(Scalar::less, {draw(n, std::move(shape)), cast(n[0], DType::float32)});
 }
 
-/// Counts the classes whose running share of the probability a uniform number reaches.
-Value multinomial(const Site& n) {
-  require(n[0].rank() == 2 && n[0].dim(1) > 0, "its input must be [batch, classes]");
-  const int64_t classes = n[0].dim(1);
-  Scan running_sum;
-  running_sum.axis = 1;
-  const Value sums =
-      unsqueeze(n.graph.apply(running_sum, {softmax(cast(n[0], DType::float32), 1)}), {1});
-  const Value draws =
-      draw(n, {n[0].dim(0), n.integer("sample_size", 1), 1}) * slice(sums, 2, {classes - 1, 1});
-  const Value passed = map(Scalar::less_equal, {slice(sums, 2, {0, classes - 1}), draws});
-  return reduce(Reduction::sum, cast(passed, result_dtype(n, DType::int32)), {2}, false);
+Value classes(const Site& n) {
+  return multinomial(n[0], n.integer("sample_size", 1), seed_of(n), result_dtype(n, DType::int32));
 }
 
 Values dropout(const Site& n) {
@@ -84,7 +77,7 @@ Rules random_rules() {
   return {
       {"Bernoulli", like_input<bernoulli>},
       {"Dropout", dropout},
-      {"Multinomial", multinomial},
+      {"Multinomial", classes},
       {"RandomNormal", of_shape<normal>},
       {"RandomNormalLike", like_input<normal>},
       {"RandomUniform", of_shape<uniform>},

@@ -10,7 +10,7 @@
 #include "ops/generate.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
-#include "ops/reduction.hpp"
+#include "ops/series.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -31,53 +31,10 @@ Value compress(const Site& n) {
   return gather(flattened_unless_axis(n), squeeze(non_zero(n[1]), {1}), n.integer("axis", 0));
 }
 
-Value sorting_order(Value x) { return top_k(x, x.dim(-1), -1, false)[1]; }
-
-/// For each element of a matrix, how many different smaller elements its row has.
-Value dense_ranks(Value x) {
-  const int64_t count = x.dim(1);
-  const Values sorted = top_k(x, count, 1, false);
-  const Value repeats = map(
-      Scalar::equal, {slice(sorted[0], 1, {1, count - 1}), slice(sorted[0], 1, {0, count - 1})});
-  const Value rises = pad(1.0 - cast(repeats, DType::int64), {0, 1}, {0, 0});
-  Scan running_sum;
-  running_sum.axis = 1;
-  const Value ranks = x.graph().apply(running_sum, {rises});
-  return scatter_elements(ranks, sorted[1], ranks, 1, Combine::replace);
-}
-
-/// The same for the columns as wholes, in dictionary order. Each round halves the rows, by making
-/// one key of the ranks in each pair.
-Value column_ranks(Value x) {
-  const int64_t count = x.dim(1);
-  if (x.size() == 0) return filled(x.graph(), {DType::int64, {count}}, 0);
-  Value ranks = dense_ranks(x.dtype() == DType::boolean ? cast(x, DType::uint8) : x);
-  while (ranks.dim(0) > 1) {
-    const Value pairs = reshape(pad(ranks, {0, 0}, {ranks.dim(0) % 2, 0}), {-1, 2, count});
-    ranks = dense_ranks(take(pairs, 1, 0) * static_cast<double>(count) + take(pairs, 1, 1));
-  }
-  return reshape(ranks, {count});
-}
-
-Values unique(const Site& n) {
-  const Value x = flattened_unless_axis(n);
-  const int64_t axis = n.integer("axis", 0);
-  const int64_t count = x.dim(axis);
-  const Value positions = iota(n.graph, count, DType::int64);
-  if (count == 0) return {x, positions, positions, positions};
-
-  Value inverse = column_ranks(reshape(move_axis(x, axis, -1), {x.size() / count, count}));
-  const Type per_kind(DType::int64, {reduce(Reduction::max, inverse, {0}, false).integer() + 1});
-  Value firsts = scatter_elements(filled(n.graph, per_kind, static_cast<double>(count)), inverse,
-                                  positions, 0, Combine::min);
-  if (!n.flag("sorted", true)) {
-    const Value order = sorting_order(firsts);
-    firsts = gather(firsts, order, 0);
-    inverse = gather(sorting_order(order), inverse, 0);
-  }
-  const Value counts = scatter_elements(filled(n.graph, per_kind, 0), inverse,
-                                        filled(n.graph, positions.type(), 1), 0, Combine::add);
-  return {gather(x, firsts, axis), firsts, inverse, counts};
+Values distinct(const Site& n) {
+  const Unique found =
+      unique(flattened_unless_axis(n), n.integer("axis", 0), n.flag("sorted", true));
+  return {found.values, found.firsts, found.inverse, found.counts};
 }
 
 Value suppress(const Site& n) {
@@ -109,7 +66,7 @@ Rules selection_rules() {
       {"NonMaxSuppression", suppress},
       {"NonZero", [](const Site& n) { return transpose(non_zero(n[0]), {1, 0}); }},
       {"TopK", top},
-      {"Unique", unique},
+      {"Unique", distinct},
   };
 }
 

@@ -1,12 +1,12 @@
 // Operators that read a shape, change one, or make a tensor from one.
 
 #include <algorithm>
-#include <cmath>
 
 #include "formats/onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
 #include "ops/movement.hpp"
+#include "ops/series.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -53,33 +53,6 @@ Value constant_of_shape(const Site& n) {
   return broadcast(reshape(n.graph.constant(value.type, value.contents), {}), n[0].integers());
 }
 
-int64_t range_count(Value start, Value limit, Value delta) {
-  require(delta.real() != 0, "its step is 0");
-  double steps = 0;
-  if (is_float(start.dtype())) {
-    steps = std::ceil((limit.real() - start.real()) / delta.real());
-  } else {
-    // The distance between two int64 may not fit in one.
-    const bool rises = delta.integer() > 0;
-    const int64_t low = rises ? start.integer() : limit.integer();
-    const int64_t high = rises ? limit.integer() : start.integer();
-    const auto step = static_cast<uint64_t>(delta.integer());
-    if (low >= high) return 0;
-    const uint64_t distance = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-    const uint64_t count = (distance - 1) / (rises ? step : -step) + 1;
-    steps = static_cast<double>(count);
-  }
-  require(steps <= max_elements, "it would have {} elements", steps);
-  return steps > 0 ? static_cast<int64_t>(steps) : 0;
-}
-
-Value range(const Site& n) {
-  const int64_t count = range_count(n[0], n[1], n[2]);
-  const Value start = widened(reshape(n[0], {}));
-  const Value delta = widened(reshape(n[2], {}));
-  return cast(iota(n.graph, count, start.dtype()) * delta + start, n[0].dtype());
-}
-
 /// Each element's column less its row, for a matrix that is the last two axes of x.
 Value diagonals(Value x) {
   return iota(x.graph(), x.dim(-1), DType::int64, 1, 2) -
@@ -108,7 +81,7 @@ Rules shape_rules() {
       {"ConstantOfShape", constant_of_shape},
       {"EyeLike", eye_like},
       {"Flatten", flatten},
-      {"Range", range},
+      {"Range", [](const Site& n) { return range(n[0], n[1], n[2], DType::float64); }},
       {"Reshape", reshaped},
       {"Shape", shape_of},
       {"Size", [](const Site& n) { return n.graph.integers({n[0].size()}, {DType::int64, {}}); }},

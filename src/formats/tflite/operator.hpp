@@ -73,10 +73,12 @@ Rule plain(const Layer& /*layer*/) {
   return rule;
 }
 
+std::span<const OperatorEntry> complex_operators();
 std::span<const OperatorEntry> convolution_operators();
 std::span<const OperatorEntry> detection_operators();
 std::span<const OperatorEntry> elementwise_operators();
 std::span<const OperatorEntry> generating_operators();
+std::span<const OperatorEntry> hashing_operators();
 std::span<const OperatorEntry> indexing_operators();
 std::span<const OperatorEntry> movement_operators();
 std::span<const OperatorEntry> pooling_operators();

@@ -8,9 +8,9 @@ namespace falconet::tflite {
 namespace {
 
 constexpr std::array families = {
-    convolution_operators, detection_operators, elementwise_operators,
-    generating_operators,  indexing_operators,  movement_operators,
-    pooling_operators,     recurrent_operators, reduction_operators,
+    complex_operators,    convolution_operators, detection_operators, elementwise_operators,
+    generating_operators, hashing_operators,     indexing_operators,  movement_operators,
+    pooling_operators,    recurrent_operators,   reduction_operators,
 };
 
 /// The built-in operators that aren't imported, to name them in an error.

@@ -1,0 +1,42 @@
+#pragma once
+
+// The two forms in which a custom operator holds its options.
+
+#include <map>
+#include <string>
+
+#include "base/bytes.hpp"
+#include "base/sizes.hpp"
+
+namespace falconet::tflite {
+
+/// A FlexBuffers map of numbers, lists of numbers and strings, as TensorFlow's converter writes.
+class NamedOptions {
+ public:
+  /// Throws if the bytes aren't such a map.
+  explicit NamedOptions(const Bytes& bytes);
+
+  bool has(const std::string& name) const { return items_.contains(name); }
+
+  /// These throw for an option that is missing, or of another kind. A boolean is 0 or 1.
+  double real(const std::string& name) const;
+  int64_t integer(const std::string& name) const { return integers(name, 1).front(); }
+  Shape integers(const std::string& name, size_t count) const;
+  const std::string& string(const std::string& name) const { return item(name).letters; }
+
+ private:
+  struct Item {
+    std::vector<double> numbers;
+    std::string letters;
+  };
+
+  const Item& item(const std::string& name) const;
+  const std::vector<double>& numbers(const std::string& name, size_t count) const;
+
+  std::map<std::string, Item> items_;
+};
+
+/// The first `count` members of a C struct of int32, as MediaPipe writes.
+Shape struct_options(const Bytes& bytes, size_t count);
+
+}  // namespace falconet::tflite
