@@ -59,7 +59,9 @@ const std::vector<double>& NamedOptions::numbers(const std::string& name, size_t
   return found;
 }
 
-double NamedOptions::real(const std::string& name) const { return numbers(name, 1).front(); }
+float NamedOptions::real(const std::string& name) const {
+  return has(name) ? static_cast<float>(numbers(name, 1).front()) : 0;
+}
 
 Shape NamedOptions::integers(const std::string& name, size_t count) const {
   Shape whole;

@@ -18,9 +18,13 @@ class NamedOptions {
 
   bool has(const std::string& name) const { return items_.contains(name); }
 
-  /// These throw for an option that is missing, or of another kind. A boolean is 0 or 1.
-  double real(const std::string& name) const;
-  int64_t integer(const std::string& name) const { return integers(name, 1).front(); }
+  /// As in TFLite, a number that is left out is 0. A boolean is 0 or 1.
+  float real(const std::string& name) const;
+  int64_t integer(const std::string& name, int64_t otherwise = 0) const {
+    return has(name) ? integers(name, 1).front() : otherwise;
+  }
+
+  /// These throw for an option that is left out.
   Shape integers(const std::string& name, size_t count) const;
   const std::string& string(const std::string& name) const { return item(name).letters; }
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "formats/tflite/named_options.hpp"
+#include "formats/tflite/custom_options.hpp"
 #include "formats/tflite/operator.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"

@@ -112,7 +112,7 @@ Rule mediapipe_pool_with_indices(const Layer& layer) {
 
 Rule tensorflow_pool_with_indices(const Layer& layer) {
   const NamedOptions options(layer.custom_options);
-  if (options.has("include_batch_in_index") && options.integer("include_batch_in_index") != 0) {
+  if (options.integer("include_batch_in_index") != 0) {
     unsupported("indices that include the batch aren't supported");
   }
   return pooling_with_indices(named_sliding(options, 4), {layer, 0}, DType::int64);
