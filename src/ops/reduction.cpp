@@ -43,7 +43,7 @@ Element reduced_element(Reduction kind, const Type& x, const std::optional<Eleme
 /// Brings x to a type that Reduce and Pool take, and sets `output` if they have to requantise.
 Value reducible(Reduction kind, Value x, const Element& target, std::optional<Element>& output) {
   output.reset();
-  if (is_arg(kind) || is_extreme(kind)) return x.type().is_per_axis() ? dequantise(x) : x;
+  if (is_arg(kind) || is_extreme(kind)) return widened(x.type().is_per_axis() ? dequantise(x) : x);
   if (!is_additive(kind) || !sums_exactly(x.type(), target)) return widened(dequantise(x));
   output = target;
   return x;

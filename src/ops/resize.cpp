@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/elementwise.hpp"
 #include "ops/shape_rule.hpp"
 
 namespace falconet::ops {
@@ -133,9 +134,12 @@ Value resize(Value x, std::vector<ResizeAxis> axes) {
   std::erase_if(axes,
                 [&](const ResizeAxis& table) { return is_identity(table, x.dim(table.axis)); });
   if (axes.empty()) return x;
+  const bool blends =
+      std::ranges::any_of(axes, [](const auto& table) { return !table.weights.empty(); });
   Resize op;
   op.axes = std::move(axes);
-  return x.graph().apply(std::move(op), {x});
+  const Value result = x.graph().apply(std::move(op), {blends ? widened(x) : x});
+  return result.dtype() == x.dtype() ? result : cast(result, x.dtype());
 }
 
 Value resize_image(Value x, int64_t height, int64_t width, Filter filter, bool align_corners,

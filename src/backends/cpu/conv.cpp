@@ -4,6 +4,7 @@
 #include "backends/cpu/contraction.hpp"
 #include "backends/cpu/depthwise_layer.hpp"
 #include "backends/cpu/product_layer.hpp"
+#include "backends/cpu/staged_depthwise_layer.hpp"
 #include "backends/cpu/winograd_layer.hpp"
 #include "ops/contraction.hpp"
 
@@ -43,8 +44,12 @@ std::unique_ptr<Layer> make_layer(const Node& node, Lowering& lowering) {
   if (suits_winograd(geometry, operands)) {
     return make_winograd_layer(geometry, operands, Epilogue(node, true, lowering), lowering);
   }
-  if (suits_depthwise(geometry, operands)) {
+  if (suits_depthwise(geometry, operands, lowering.target)) {
     return make_depthwise_layer(geometry, operands, Epilogue(node, false, lowering), lowering);
+  }
+  if (suits_staged_depthwise(geometry, operands)) {
+    return make_staged_depthwise_layer(geometry, operands, Epilogue(node, false, lowering),
+                                       lowering);
   }
   return std::make_unique<ProductLayer>(geometry, operands, true, Epilogue(node, true, lowering),
                                         lowering);

@@ -17,7 +17,7 @@ constexpr size_t z = Geometry::z;
 constexpr int64_t part_channels = 64;
 
 /// See DepthwiseRows::parameters. A vector may be read from anywhere in it.
-Bytes pack(const Geometry& g, const Operands& operands, bool sums_floats) {
+Bytes pack(const Geometry& g, const Operands& operands) {
   const int64_t channels = g.output_channels;
   const int64_t taps = g.taps();
   Bytes packed = Bytes::zeros(((3 + taps) * channels + 16) * 4);
@@ -27,8 +27,7 @@ Bytes pack(const Geometry& g, const Operands& operands, bool sums_floats) {
   const std::vector<double> biases =
       operands.bias ? operands.bias.reals() : std::vector<double>(channels);
   const auto put = [&](int64_t row, int64_t channel, double number) {
-    store_real(packed.data(), sums_floats ? DType::float32 : DType::int32, row * channels + channel,
-               number);
+    packed.as<float>()[row * channels + channel] = static_cast<float>(number);
   };
   for (int64_t c = 0; c < channels; ++c) {
     double sum = 0;
@@ -41,13 +40,32 @@ Bytes pack(const Geometry& g, const Operands& operands, bool sums_floats) {
       put(0, c, biases[c]);
       continue;
     }
-    const double second_bias = sums_floats ? static_cast<float>(biases[c]) : 0;
+    const double second_bias = static_cast<float>(biases[c]);
     put(0, c, biases[c] - second_bias - sum * input.zero_point());
     put(1, c, second_bias);
     packed.as<float>()[2 * channels + c] =
         ops::channel_multiplier(input, element, operands.result, c);
   }
   return packed;
+}
+
+/// Fewer channels than a vector go to a narrower instruction set's kernel.
+Target narrowed(Target target, int64_t channels) {
+  while (target.isa != Isa::portable && target.lanes() > channels) {
+    target.isa = static_cast<Isa>(static_cast<int>(target.isa) - 1);
+  }
+  return target;
+}
+
+/// Null if there is none.
+DepthwiseFunction sliding_function(const Geometry& g, DType dtype, Target target) {
+  target = narrowed(target, g.output_channels);
+  const ops::WindowAxis& along = g.window[x];
+  const ops::WindowAxis& down = g.window[y];
+  const bool is_square = along.size == down.size && along.stride == down.stride &&
+                         along.dilation == 1 && down.dilation == 1;
+  if (!is_square || target.lanes() > g.output_channels) return nullptr;
+  return kernels<DepthwiseKernels>(target.isa).sliding(dtype, along.size, along.stride);
 }
 
 class DepthwiseLayer final : public Layer {
@@ -90,7 +108,7 @@ class DepthwiseLayer final : public Layer {
                        .end_channel = channels.end,
                        .output_stride = epilogue.rest ? channels.size() : g.output_channels,
                        .output_channel = epilogue.rest ? channels.begin : 0,
-                       .vertical = &g.window[y],
+
                        .horizontal = &g.window[x],
                        .parameters = parameters_->data(),
                        .zero_point = zero_point_,
@@ -127,23 +145,11 @@ class DepthwiseLayer final : public Layer {
   void use_multiplies(const Operands& operands, const Lowering& lowering) {
     const Geometry& g = geometry;
     const DType dtype = operands.x.dtype();
-    // Fewer channels than a vector go to a narrower instruction set's kernel.
-    Target target = lowering.target;
-    while (target.isa != Isa::portable && target.lanes() > g.output_channels) {
-      target.isa = static_cast<Isa>(static_cast<int>(target.isa) - 1);
-    }
-    const auto& table = kernels<DepthwiseKernels>(target.isa);
-    const ops::WindowAxis& along = g.window[x];
-    const ops::WindowAxis& down = g.window[y];
-    if (along.size == down.size && along.stride == down.stride && along.dilation == 1 &&
-        down.dilation == 1 && target.lanes() <= g.output_channels) {
-      function_ = table.sliding(dtype, along.size, along.stride);
-    }
-    name = text("depthwise {}{}", function_ != nullptr ? "" : "general ", dtype);
-    const bool sums_floats = function_ != nullptr || is_float(dtype);
-    if (function_ == nullptr) function_ = table.general(dtype);
-    parameters_ = lowering.context.weights.get<Bytes>(
-        operands.digest(name, lowering.target), [&] { return pack(g, operands, sums_floats); });
+    const Target target = narrowed(lowering.target, g.output_channels);
+    function_ = sliding_function(g, dtype, target);
+    name = text("depthwise {}", dtype);
+    parameters_ = lowering.context.weights.get<Bytes>(operands.digest(name, lowering.target),
+                                                      [&] { return pack(g, operands); });
     parts = std::max<int64_t>(g.output_channels / part_channels, 1);
     row_multiple = 2;
     nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 6)) / target.lanes();
@@ -163,7 +169,7 @@ class DepthwiseLayer final : public Layer {
 
 }  // namespace
 
-bool suits_depthwise(const Geometry& g, const Operands& operands) {
+bool suits_depthwise(const Geometry& g, const Operands& operands, Target target) {
   if (g.groups == 1 || g.groups != g.input_channels || g.groups != g.output_channels ||
       g.input[z] != 1 || g.window[z] != ops::WindowAxis{} || !operands.is_constant() ||
       operands.zero_point) {
@@ -171,7 +177,9 @@ bool suits_depthwise(const Geometry& g, const Operands& operands) {
   }
   const DType dtype = operands.x.dtype();
   // Twice the taps, since the bias also takes in the zero point.
-  return operands.result.dtype == dtype && (is_float(dtype) || operands.fits_32_bits(2 * g.taps()));
+  if (operands.result.dtype != dtype || !(is_float(dtype) || operands.fits_32_bits(2 * g.taps())))
+    return false;
+  return suits_depthwise_dots(g, operands, target) || sliding_function(g, dtype, target) != nullptr;
 }
 
 std::unique_ptr<Layer> make_depthwise_layer(const Geometry& geometry, const Operands& operands,

@@ -5,9 +5,9 @@
 
 namespace falconet::cpu {
 
-/// Whether a convolution has one input channel for each output channel, and types and constant
-/// weights that suit the depthwise kernels.
-bool suits_depthwise(const Geometry& geometry, const Operands& operands);
+/// Whether a convolution has one input channel for each output channel, and a window, types and
+/// constant weights that suit the kernels that read it in place.
+bool suits_depthwise(const Geometry& geometry, const Operands& operands, Target target);
 
 std::unique_ptr<Layer> make_depthwise_layer(const Geometry& geometry, const Operands& operands,
                                             Epilogue epilogue, const Lowering& lowering);

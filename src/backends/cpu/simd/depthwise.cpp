@@ -27,11 +27,11 @@ struct Finisher {
         high(hn::Set(df, finish.high - static_cast<float>(finish.zero_point))),
         zero(hn::Set(di, finish.zero_point)) {}
 
-  HWY_INLINE void write(Floats value, T* to, int64_t count) const {
+  HWY_INLINE void write(Floats value, T* to) const {
     if constexpr (std::is_same_v<T, float>) {
-      store(clamped(value, low, high), df, to, count);
+      hn::StoreU(clamped(value, low, high), df, to);
     } else {
-      store_narrowed(hn::Add(round_to_int(clamped(value, low, high)), zero), to, count);
+      store_narrowed(hn::Add(round_to_int(clamped(value, low, high)), zero), to);
     }
   }
 };
@@ -88,7 +88,7 @@ HWY_INLINE void slide(const DepthwiseRows& d, int64_t row, int64_t channel,
         sum = hn::Mul(hn::Add(sum, hn::LoadU(df, parameters + channels)),
                       hn::LoadU(df, parameters + 2 * channels));
       }
-      if (writes) finisher.write(sum, out + r * out_row, lanes);
+      if (writes) finisher.write(sum, out + r * out_row);
       HWY_UNROLL(4)
       for (int j = 1; j < open; ++j) sums[r][j - 1] = sums[r][j];
       sums[r][open - 1] = bias;
@@ -128,55 +128,6 @@ void sliding(const DepthwiseRows& d) {
   }
 }
 
-/// Any window. Four vectors of channels at a time would hide more latency, but few layers come
-/// here.
-template <class T>
-void general(const DepthwiseRows& d) {
-  constexpr bool floats = std::is_same_v<T, float>;
-  using Lane = std::conditional_t<floats, float, int32_t>;
-  const hn::ScalableTag<Lane> dl;
-  const ops::WindowAxis down = *d.vertical;
-  const ops::WindowAxis along = *d.horizontal;
-  const int64_t channels = d.channels;
-  const Finisher<T> finisher(d.finish);
-  const auto padding = hn::Set(dl, static_cast<Lane>(d.zero_point));
-  T* out = reinterpret_cast<T*>(d.output) - d.output_channel;
-  for (int64_t row = 0; row < d.rows; ++row) {
-    for (int64_t x = 0; x < d.output_width; ++x, out += d.output_stride) {
-      for (int64_t channel = d.first_channel; channel < d.end_channel; channel += lanes) {
-        const int64_t count = std::min<int64_t>(lanes, d.end_channel - channel);
-        const Lane* parameters = reinterpret_cast<const Lane*>(d.parameters) + channel;
-        const Lane* weights = parameters + 3 * channels;
-        auto sum = hn::LoadU(dl, parameters);
-        for (int64_t ky = 0; ky < down.size; ++ky) {
-          const T* line =
-              reinterpret_cast<const T*>(d.input[row * down.stride + ky * down.dilation]) + channel;
-          int64_t column = x * along.stride - along.before;
-          for (int64_t kx = 0; kx < along.size;
-               ++kx, column += along.dilation, weights += channels) {
-            const bool inside = column >= 0 && column < d.input_width;
-            if constexpr (floats) {
-              if (inside)
-                sum = hn::MulAdd(load_tail(df, line + column * channels, count),
-                                 hn::LoadU(df, weights), sum);
-            } else {
-              const Ints value = inside ? load_widened(line + column * channels, count) : padding;
-              sum = hn::Add(sum, hn::Mul(value, hn::LoadU(di, weights)));
-            }
-          }
-        }
-        if constexpr (floats) {
-          finisher.write(sum, out + channel, count);
-        } else {
-          const Floats multipliers =
-              hn::LoadU(df, reinterpret_cast<const float*>(parameters + 2 * channels));
-          finisher.write(hn::Mul(hn::ConvertTo(df, sum), multipliers), out + channel, count);
-        }
-      }
-    }
-  }
-}
-
 template <class T>
 DepthwiseFunction sliding_as(int64_t size, int64_t stride) {
   if (size == 3) return stride == 1 ? sliding<T, 3, 1> : sliding<T, 3, 2>;
@@ -193,15 +144,6 @@ DepthwiseFunction find_sliding(DType dtype, int64_t size, int64_t stride) {
   }
 }
 
-DepthwiseFunction find_general(DType dtype) {
-  switch (dtype) {
-    case DType::float32: return general<float>;
-    case DType::int8: return general<int8_t>;
-    case DType::uint8: return general<uint8_t>;
-    default: return general<int16_t>;
-  }
-}
-
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA
 HWY_AFTER_NAMESPACE();
@@ -210,8 +152,7 @@ namespace falconet::cpu {
 
 template <>
 const DepthwiseKernels& kernels_for<DepthwiseKernels, this_isa>() {
-  static constexpr DepthwiseKernels table{FALCONET_SIMD_ISA::find_sliding,
-                                          FALCONET_SIMD_ISA::find_general};
+  static constexpr DepthwiseKernels table{FALCONET_SIMD_ISA::find_sliding};
   return table;
 }
 
