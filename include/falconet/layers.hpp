@@ -125,6 +125,8 @@ struct LstmOptions {
   /// Bounds on the magnitude of the cell state and of the projection. 0 means none.
   float cell_clip = 0;
   float projection_clip = 0;
+  /// That of the cell gate, and of the cell state on its way out: tanh, sigmoid, relu or relu6.
+  ActivationKind activation = ActivationKind::tanh;
 };
 
 /// Those of TensorFlow Lite's TFLite_Detection_PostProcess.

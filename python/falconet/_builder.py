@@ -124,7 +124,7 @@ class Builder(Recorder):
         keep_axes: bool = False,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """ "arg_min" and "arg_max" take one axis, and give int64."""
+        """The kinds "arg_min" and "arg_max" take one axis, and give int64."""
         number = kind_number(ReduceKind, kind)
         return self._layer("reduce", layer, number, self._refer(x), integers(axes), keep_axes)
 
@@ -363,6 +363,7 @@ class Builder(Recorder):
         time_major: bool = False,
         cell_clip: float = 0,
         projection_clip: float = 0,
+        activation: ActivationKind = "tanh",
         **layer: Unpack[Layer],
     ) -> list[Symbol]:
         """Gives every step's h, then the last h and c.
@@ -372,7 +373,8 @@ class Builder(Recorder):
         """
         parameters = weights, recurrent, bias, peephole, layer_norm, projection, projection_bias
         operands = self._refer(x), list(map(self._refer, parameters)), *map(self._refer, (h, c))
-        options = coupled_gates, time_major, cell_clip, projection_clip
+        number = kind_number(ActivationKind, activation)
+        options = coupled_gates, time_major, cell_clip, projection_clip, number
         return self._layers("lstm", layer, *operands, options)
 
     def detection_post_process(

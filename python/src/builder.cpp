@@ -66,7 +66,7 @@ template <> struct type_caster<MatmulOptions> : Struct<MatmulOptions, bool, bool
 template <> struct type_caster<LocalResponseOptions> : Struct<LocalResponseOptions, int64_t, float, float, float> {};
 template <> struct type_caster<ResizeOptions> : Struct<ResizeOptions, bool, bool> {};
 template <> struct type_caster<LstmWeights> : Struct<LstmWeights, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol> {};
-template <> struct type_caster<LstmOptions> : Struct<LstmOptions, bool, bool, float, float> {};
+template <> struct type_caster<LstmOptions> : Struct<LstmOptions, bool, bool, float, float, ActivationKind> {};
 template <> struct type_caster<DetectionOptions> : Struct<DetectionOptions, int64_t, int64_t, float, float, Floats, int64_t, int64_t> {};
 // clang-format on
 

@@ -8,8 +8,19 @@
 namespace falconet {
 namespace {
 
+ops::Nonlinearity cell_activation(ActivationKind kind) {
+  switch (kind) {
+    case ActivationKind::tanh: return ops::Nonlinearity::tanh;
+    case ActivationKind::sigmoid: return ops::Nonlinearity::sigmoid;
+    case ActivationKind::relu: return ops::Nonlinearity::relu;
+    case ActivationKind::relu6: return ops::Nonlinearity::relu6;
+    default:
+      fail(Error::Kind::invalid_argument, "lstm: `activation` is tanh, sigmoid, relu or relu6");
+  }
+}
+
 /// The operands are x, h, c, and then the members of LstmWeights.
-Values run_lstm(const Values& in, const LstmOptions& options) {
+Values run_lstm(const Values& in, const LstmOptions& options, ops::Nonlinearity activation) {
   const ops::Lstm layer{.input = in[3],
                         .recurrent = in[4],
                         .bias = in[5],
@@ -19,6 +30,7 @@ Values run_lstm(const Values& in, const LstmOptions& options) {
                         .projection_bias = in[9],
                         .coupled_gates = options.coupled_gates,
                         .time_major = options.time_major,
+                        .activation = activation,
                         .cell_clip = options.cell_clip,
                         .projection_clip = options.projection_clip};
   const Value x = in[0];
@@ -37,12 +49,13 @@ Values run_lstm(const Values& in, const LstmOptions& options) {
 
 std::vector<Symbol> Builder::lstm(Symbol x, const LstmWeights& weights, Symbol h, Symbol c,
                                   const LstmOptions& options, const Layer& layer) {
+  const ops::Nonlinearity activation = cell_activation(options.activation);
   const Element output = impl_->element(h ? h : x);
   return impl_->add_many("lstm",
                          {x, h, c, weights.input, weights.recurrent, weights.bias, weights.peephole,
                           weights.layer_norm, weights.projection, weights.projection_bias},
                          {output, output, impl_->element(c ? c : x)}, layer,
-                         [options](const Values& in) { return run_lstm(in, options); });
+                         [=](const Values& in) { return run_lstm(in, options, activation); });
 }
 
 std::vector<Symbol> Builder::detection_post_process(Symbol boxes, Symbol scores, Symbol anchors,

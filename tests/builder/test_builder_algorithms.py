@@ -33,10 +33,11 @@ def lstm_step(x, h, c, weights, recurrent, bias=0, coupled_gates=False, **rest):
     def clipped(values, option):
         return np.clip(values, -rest.get(option, np.inf), rest.get(option, np.inf))
 
+    activate = {"tanh": np.tanh, "sigmoid": sigmoid}[rest.get("activation", "tanh")]
     forget = sigmoid(gate("f", c))
     admit = 1 - forget if coupled_gates else sigmoid(gate("i", c))
-    c = clipped(forget * c + admit * np.tanh(gate("g", c)), "cell_clip")
-    h = sigmoid(gate("o", c)) * np.tanh(c)
+    c = clipped(forget * c + admit * activate(gate("g", c)), "cell_clip")
+    h = sigmoid(gate("o", c)) * activate(c)
     if "projection" in rest:
         h = clipped(h @ rest["projection"].T + rest.get("projection_bias", 0), "projection_clip")
     return h, c
@@ -54,6 +55,8 @@ def parameters(rng, variant):
         shapes["layer_norm"] = gates * CELLS
     if "projection" in variant:
         shapes |= {"projection": (outputs, CELLS), "projection_bias": outputs}
+    if "sigmoid" in variant:
+        options["activation"] = "sigmoid"
     if "clip" in variant:
         options |= {"cell_clip": 0.3, "projection_clip": 0.5}
     return options | {k: np.float32(rng.uniform(-1, 1, shape)) for k, shape in shapes.items()}
@@ -62,6 +65,7 @@ def parameters(rng, variant):
 VARIANTS = [
     "plain",
     "unbiased",
+    "sigmoid",
     "coupled",
     "peephole",
     "layer_norm",

@@ -102,6 +102,9 @@ MISTAKES = {
     "needs booleans": lambda b, x, q: b.binary("logical_or", x, x),
     "don't make 0 groups": lambda b, x, q: b.channel_shuffle(x, 0),
     "out of order": lambda b, x, q: b.clamp(x, 1, 0),
+    "is tanh, sigmoid": lambda b, x, q: b.lstm(x, ONES, ONES, activation="gelu"),
+    "must have rank 2 or 3": lambda b, x, q: b.lstm(x, ONES, ONES),
+    "the boxes must be": lambda b, x, q: b.detection_post_process(x, x, x, classes=1),
     "axis 4": lambda b, x, q: b.softmax(x, 4),
 }
 
