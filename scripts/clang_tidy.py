@@ -13,8 +13,8 @@ from pathlib import Path
 
 def passes(database: str, file: str) -> bool:
     command = ["clang-tidy-19", "--quiet", "-p", database, file]
-    if file.endswith(".c"):  # The build has no C file whose flags would suit.
-        command += ["--", "-Iinclude"]
+    if file.startswith("examples/"):  # They are projects of their own.
+        command += ["--", "-Iinclude", "-std=c99" if file.endswith(".c") else "-std=c++20"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
