@@ -111,10 +111,11 @@ class SubgraphFile:
         self.inputs: list[int] = subgraph.array(1, "<i4").tolist()
         self.outputs: list[int] = subgraph.array(2, "<i4").tolist()
 
-    def details(self, index: int) -> dict[str, Any]:
+    def details(self, index: int, resized: tuple[int, ...] | None = None) -> dict[str, Any]:
         """As Interpreter.get_input_details gives them."""
         tensor = self._tensors[index]
-        shape, signature = tensor.array(0, "<i4"), tensor.array(7, "<i4")
+        shape = tensor.array(0, "<i4") if resized is None else np.array(resized, np.int32)
+        signature = tensor.array(7, "<i4")
         table = tensor.table(4)
         scales = table.array(2, "<f4").copy() if table else np.empty(0, np.float32)
         zero_points = table.array(3, "<i8")[: len(scales)] if table else np.empty(0)

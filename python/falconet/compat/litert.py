@@ -52,10 +52,8 @@ class _Subgraph:
         self._is_allocated = False
 
     def details(self, index: int) -> Details:
-        details = self.file.details(index)
-        shape = self._arrays[index].shape if index in self._arrays else details["shape"]
-        details["shape"] = np.array(self._shapes.get(index, shape), np.int32)
-        return details
+        shape = self._arrays[index].shape if index in self._arrays else None
+        return self.file.details(index, self._shapes.get(index, shape))
 
     def resize(self, index: int, shape: tuple[int, ...], strict: bool) -> None:
         if index not in self._shapes:
@@ -209,7 +207,7 @@ class Interpreter:
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {
             key: {"inputs": list(signature.inputs), "outputs": list(signature.outputs)}
-            for key, signature in sorted(self._signatures.items())
+            for key, signature in self._signatures.items()
         }
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
