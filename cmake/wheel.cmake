@@ -13,7 +13,8 @@ if(TARGET falconet_cli)
   set_target_properties(falconet_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   target_link_options(falconet_cli PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS falconet_cli RUNTIME_DEPENDENCY_SET bundled RUNTIME DESTINATION falconet/bin)
-  install(RUNTIME_DEPENDENCY_SET bundled LIBRARY DESTINATION falconet/lib
-          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z|falconet)\\.so")
+  install(RUNTIME_DEPENDENCY_SET bundled
+          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z|falconet)\\.so"
+          LIBRARY DESTINATION falconet/lib)
   install(FILES python/_falconet_command.py DESTINATION .)
 endif()
