@@ -27,6 +27,8 @@ void load_as(const std::byte* source, int64_t step, const Block& block, const Co
   const int64_t count = block.count;
   if (step == 0) {
     std::fill_n(to, count, convert(*from));
+  } else if (step == 1) {
+    std::transform(from, from + count, to, convert);  // Which vectorises.
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = convert(from[i * step]);
   }

@@ -30,8 +30,12 @@ Value unscaled(Value value, double& scale) {
   return x ? x : value;
 }
 
-/// clamp(x + 3, 0, 6)
+/// clamp(x + 3, 0, 6), which may be a maximum and then a minimum.
 bool is_hard_gate(Value gate, Value x) {
+  if (bounds_of(gate) == std::pair(-HUGE_VAL, 6.0) &&
+      bounds_of(input_of(gate)) == std::pair(0.0, HUGE_VAL)) {
+    return before_adding(input_of(input_of(gate)), 3) == x;
+  }
   return bounds_of(gate) == std::pair(0.0, 6.0) && before_adding(input_of(gate), 3) == x;
 }
 
