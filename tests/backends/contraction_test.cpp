@@ -6,6 +6,7 @@
 #include "ops/activation.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/quantise.hpp"
+#include "ops/reduction.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -251,6 +252,24 @@ TEST_P(Contraction, AnyDepthwise) {
     return layers.convolve<ops::Conv>(x, x.dim(-1) * trial.pick({1, 1, 2, 3, 8}),
                                       random_window(trial, x, axes == 1 ? 15 : 7 - axes),
                                       x.dim(-1));
+  });
+}
+
+TEST(Chain, EndsInOrHoldsAMaxPool) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const DType dtype = trial.pick({DType::float32, DType::int8, DType::uint8});
+    const Arithmetic arithmetic{"", dtype, dtype};
+    Layers layers(trial, arithmetic);
+    const Value x = layers.input({1, trial.between(70, 90), trial.between(70, 90), 2});
+    const ops::Window pointwise(2);
+    Value y = layers.activate(layers.convolve<ops::Conv>(x, trial.between(44, 70), pointwise));
+    ops::Pool pool;
+    pool.kind = ops::Pooling::max;
+    pool.window = trial.chance(0.5) ? square_window(trial, y, trial.pick({2, 3}), 2)
+                                    : random_window(trial, y, 3);
+    y = trial.graph.apply(pool, {y});
+    y = layers.epilogue(y);
+    return Values{trial.chance(0.5) ? y : layers.convolve<ops::Conv>(y, 3, pointwise)};
   });
 }
 

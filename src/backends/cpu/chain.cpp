@@ -5,7 +5,7 @@
 namespace falconet::cpu {
 namespace {
 
-constexpr size_t max_layers = 8;
+constexpr size_t max_layers = 16;
 constexpr size_t x = Geometry::x;
 constexpr size_t y = Geometry::y;
 constexpr size_t z = Geometry::z;
@@ -110,7 +110,8 @@ class ChainKernel final : public Kernel {
                      {at, end},
                      i == last ? parts : Span{0, layer.parts},
                      buffers.inputs + links[i].extras_at,
-                     buffers.scratch});
+                     buffers.scratch,
+                     i == last});
           at = end;
         }
       }

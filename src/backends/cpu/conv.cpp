@@ -3,28 +3,32 @@
 #include "backends/cpu/chain.hpp"
 #include "backends/cpu/contraction.hpp"
 #include "backends/cpu/depthwise_layer.hpp"
+#include "backends/cpu/max_pool_layer.hpp"
 #include "backends/cpu/product_layer.hpp"
 #include "backends/cpu/staged_depthwise_layer.hpp"
 #include "backends/cpu/winograd_layer.hpp"
 #include "ops/contraction.hpp"
+#include "ops/reduction.hpp"
 
 namespace falconet::cpu {
 namespace {
 
+/// For a Conv or a Pool.
 Geometry geometry_of(const Node& node) {
-  const auto& conv = *node.as<ops::Conv>();
+  const auto* conv = node.as<ops::Conv>();
+  const ops::Window& window = conv != nullptr ? conv->window : node.as<ops::Pool>()->window;
   const Shape& input = node.inputs[0].shape();
   const Shape& output = node.outputs[0].shape();
   Geometry g{.batch = input.front(),
              .input_channels = input.back(),
              .output_channels = output.back(),
-             .groups = conv.groups};
-  const size_t first = conv.window.size() == 3 ? Geometry::z : Geometry::y;
-  for (size_t axis = 0; axis < conv.window.size(); ++axis) {
+             .groups = conv != nullptr ? conv->groups : 1};
+  const size_t first = window.size() == 3 ? Geometry::z : Geometry::y;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
     g.input[first + axis] = input[1 + axis];
     g.output[first + axis] = output[1 + axis];
-    g.window[first + axis] = conv.window[axis];
-    if (conv.window[axis].size == 1) g.window[first + axis].dilation = 1;
+    g.window[first + axis] = window[axis];
+    if (window[axis].size == 1) g.window[first + axis].dilation = 1;
   }
   // An image of one long row is a 1-D convolution, which can be split into strips.
   const auto is_trivial = [&](size_t axis) {
@@ -40,6 +44,10 @@ Geometry geometry_of(const Node& node) {
 
 std::unique_ptr<Layer> make_layer(const Node& node, Lowering& lowering) {
   const Geometry geometry = geometry_of(node);
+  if (suits_max_pool_layer(node)) {
+    return make_max_pool_layer(geometry, node.inputs[0].dtype(), Epilogue(node, false, lowering),
+                               lowering.target);
+  }
   const Operands operands(node);
   if (suits_winograd(geometry, operands)) {
     return make_winograd_layer(geometry, operands, Epilogue(node, true, lowering), lowering);
@@ -55,8 +63,13 @@ std::unique_ptr<Layer> make_layer(const Node& node, Lowering& lowering) {
                                         lowering);
 }
 
+int64_t weight_bytes_of(const Node& node) {
+  return node.as<ops::Conv>() != nullptr ? static_cast<int64_t>(node.inputs[1].type().byte_size())
+                                         : 0;
+}
+
 bool can_be_chained(const Node& node) {
-  if (node.as<ops::Conv>() == nullptr) return false;
+  if (node.as<ops::Conv>() == nullptr) return suits_max_pool_layer(node);
   const Operands operands(node);
   return operands.is_constant() && !suits_winograd(geometry_of(node), operands);
 }
@@ -85,8 +98,7 @@ void lower_conv(const Node& node, Lowering& lowering) {
   Chain chain(operands.x, make_layer(node, lowering));
   while (const Node* next = lowering.absorbable_reader(chain.output())) {
     if (!can_be_chained(node) || !can_be_chained(*next) || next->inputs[0] != chain.output() ||
-        !chain.gains_from(geometry_of(*next),
-                          static_cast<int64_t>(next->inputs[1].type().byte_size()), lowering)) {
+        !chain.gains_from(geometry_of(*next), weight_bytes_of(*next), lowering)) {
       break;
     }
     lowering.absorb(*next);

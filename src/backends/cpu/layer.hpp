@@ -35,6 +35,8 @@ struct Band {
   /// The memory of Epilogue::inputs.
   const std::byte* const* extras = nullptr;
   std::byte* scratch = nullptr;
+  /// Whether the rows go to a whole tensor, rather than to a window in the cache.
+  bool output_is_whole = true;
 };
 
 /// A convolution's extents, with missing spatial axes given extent 1. A 1-D one runs down the rows.

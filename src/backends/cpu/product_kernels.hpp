@@ -63,6 +63,8 @@ struct Product {
   std::byte* out = nullptr;
   /// In bytes.
   int64_t out_stride = 0;
+  /// Unless 0, the memory this many bytes past each float result and residual is fetched too.
+  int64_t ahead = 0;
 };
 
 using Multiply = void (*)(const Product&);

@@ -202,6 +202,10 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
 
                   .residual_stride = g.output_channels,
                   .finish = epilogue.finish};
+  // Tensors that are too large for the cache arrive a block early, while the products go on.
+  const bool streams =
+      g.output_size() * 4 > 2 * cache_bytes() && band.output_is_whole && !epilogue.rest;
+  if (streams) product.ahead = 2 * tile_multiple * g.output_channels * 4;
   if (g.is_pointwise()) {
     const int64_t pixels = band.rows.size() * g.output[x];
     const int64_t stride = g.input_channels * static_cast<int64_t>(size_of(x_type_));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/lanes.hpp"
+#include "backends/cpu/product_kernels.hpp"
 #include "backends/taps.hpp"
 
 namespace falconet::cpu {
@@ -36,6 +37,22 @@ struct PoolJob {
 using PoolFunction = void (*)(const PoolJob& job, const std::byte* x, std::byte* results,
                               int64_t begin, int64_t end, int64_t* offsets);
 
+/// One output row of a small max pool. A tap in the padding, or beyond a smaller window, repeats
+/// the nearest one that isn't, which leaves the maximum as it is.
+struct MaxRow {
+  static constexpr int size = 3;
+
+  std::array<const std::byte*, size> rows;
+  std::byte* output;
+  int64_t input_width;
+  int64_t output_width;
+  int64_t channels;
+  ops::WindowAxis horizontal;
+  Finish finish;
+};
+
+using MaxRowFunction = void (*)(const MaxRow& row);
+
 /// Each takes a DType that `fits_lanes`. Sums of integers must fit int32.
 struct ReduceKernels {
   /// Not for a product.
@@ -45,6 +62,7 @@ struct ReduceKernels {
 struct PoolKernels {
   /// Not for `arg_max`.
   PoolFunction (*choose)(ops::Pooling kind, DType dtype);
+  MaxRowFunction (*max_row)(DType dtype);
 };
 
 }  // namespace falconet::cpu

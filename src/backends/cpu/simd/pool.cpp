@@ -3,6 +3,7 @@
 
 #include "backends/cpu/reduction_kernels.hpp"
 #include "backends/cpu/simd/lanes.hpp"
+#include "backends/cpu/simd/unroll.hpp"
 #include "ops/quantise.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -148,13 +149,53 @@ void pool_pixels(const PoolJob& job, const std::byte* input, std::byte* results,
   }
 }
 
+template <class T, int size>
+void max_row_of(const MaxRow row) {
+  using P = Maximum<T>;
+  const typename P::D d;
+  const auto low = hn::Set(d, static_cast<T>(row.finish.low));
+  const auto high = hn::Set(d, static_cast<T>(row.finish.high));
+  auto* out = reinterpret_cast<T*>(row.output);
+  for (int64_t x = 0; x < row.output_width; ++x, out += row.channels) {
+    const int64_t left = x * row.horizontal.stride - row.horizontal.before;
+    int64_t columns[size];
+    unroll<size>([&](int64_t i) FALCONET_INLINE {
+      columns[i] =
+          std::clamp<int64_t>(left + std::min(i, row.horizontal.size - 1), 0, row.input_width - 1) *
+          row.channels;
+    });
+    for (int64_t channel = 0; channel < row.channels; channel += P::width) {
+      auto total = low;
+      unroll<size, size>([&](int i, int j) FALCONET_INLINE {
+        total = P::combine(total,
+                           P::read(reinterpret_cast<const T*>(row.rows[i]) + columns[j] + channel,
+                                   row.channels - channel));
+      });
+      store(hn::IfThenElse(hn::Gt(total, high), high, total), d, out + channel,
+            row.channels - channel);
+    }
+  }
+}
+
+template <class T>
+void max_row(const MaxRow& row) {
+  const bool is_small = row.horizontal.size < 3 && row.rows[1] == row.rows[2];
+  is_small ? max_row_of<T, 2>(row) : max_row_of<T, 3>(row);
+}
+
+MaxRowFunction choose_max_row(DType dtype) {
+  return dtype == DType::float32 ? max_row<float>
+         : dtype == DType::int8  ? max_row<int8_t>
+                                 : max_row<uint8_t>;
+}
+
 PoolFunction choose(ops::Pooling kind, DType dtype) {
   return with_stored_type(dtype, [&]<class T>(T) -> PoolFunction {
     return kind == ops::Pooling::max ? pool_pixels<Maximum<T>> : pool_pixels<Average<T>>;
   });
 }
 
-constexpr PoolKernels pool_kernels{choose};
+constexpr PoolKernels pool_kernels{choose, choose_max_row};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

@@ -50,6 +50,11 @@ class Tile {
   }
 
   HWY_INLINE void finish_floats(const Product& p, int64_t first) {
+    if (p.ahead != 0) {
+      fetch(p.out + first * p.out_stride + p.ahead, p.out_stride);
+      if (p.residual != nullptr)
+        fetch(p.residual + first * p.residual_stride + p.ahead / 4, p.residual_stride);
+    }
     if (p.residual != nullptr) {
       const float* residual = p.residual + first * p.residual_stride;
       each([&](Vec& sum, int i, int j) FALCONET_INLINE {
@@ -107,6 +112,13 @@ class Tile {
   static constexpr hn::ScalableTag<Lane> d{};
 
   static HWY_INLINE int last_width(const Product& p) { return p.columns - (vectors - 1) * lanes; }
+
+  template <class T>
+  static HWY_INLINE void fetch(const T* from, int64_t stride) {
+    unroll<rows, (vectors * lanes + 15) / 16>([&](int i, int line) FALCONET_INLINE {
+      __builtin_prefetch(from + i * stride + line * (64 / sizeof(T)), 0, 2);
+    });
+  }
 
   template <class F>
   HWY_INLINE void each(const F& f) {
