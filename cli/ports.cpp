@@ -44,7 +44,9 @@ Shape parse_shape(std::string_view extents) {
   return shape;
 }
 
-bool allows(const Shape& declared, const Shape& shape) {
+/// A batch of 1 is left for the library to judge, since a TFLite model lets it be resized.
+bool allows(Shape declared, const Shape& shape) {
+  if (declared.size() > 1 && declared[0] == 1) declared[0] = -1;
   return std::ranges::equal(
       declared, shape, [](int64_t fixed, int64_t given) { return fixed < 0 || fixed == given; });
 }

@@ -105,6 +105,8 @@ struct Source {
   /// One for each of the main region's inputs and outputs.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// Whether an input that is declared as [1, ...], with more axes, may be given any batch.
+  bool resizable_batch = false;
   std::vector<StateInfo> states;
   /// May be null. It has no inputs or outputs, and sets states before the first run.
   SharedRegion initialiser;

@@ -43,7 +43,7 @@ void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
        given == 1 ? "input is" : "inputs are", inputs.size(), names);
 }
 
-void check_input_shape(const TensorInfo& info, const Shape& shape) {
+void check_input_shape(const TensorInfo& info, const Shape& shape, bool resizable_batch) {
   if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > max_rank) {
     fail(Error::Kind::invalid_argument,
          "input '{}' has the shape {}, but needs at most {} dimensions, none of them negative",
@@ -52,13 +52,17 @@ void check_input_shape(const TensorInfo& info, const Shape& shape) {
   const auto allows = [](int64_t declared, int64_t given) {
     return is_open(declared) || declared == given;
   };
-  if (info.shape && !std::ranges::equal(*info.shape, shape, allows)) {
+  if (!info.shape) return;
+  const Shape& declared = *info.shape;
+  const int batches = resizable_batch && declared.size() > 1 && declared[0] == 1 ? 1 : 0;
+  if (shape.size() != declared.size() ||
+      !std::equal(declared.begin() + batches, declared.end(), shape.begin() + batches, allows)) {
     fail(Error::Kind::invalid_argument, "input '{}' has the shape {}, but the model needs {}",
-         info.name, shape, declared_text(*info.shape));
+         info.name, shape, declared_text(declared));
   }
 }
 
-void check_input(const TensorInfo& info, const Tensor& tensor) {
+void check_input(const TensorInfo& info, const Tensor& tensor, bool resizable_batch) {
   if (!tensor) {
     fail(Error::Kind::invalid_argument, "input '{}' is missing: its Tensor has no storage",
          info.name);
@@ -68,7 +72,7 @@ void check_input(const TensorInfo& info, const Tensor& tensor) {
          info.name, tensor.dtype(), info.dtype,
          info.quantisation && is_float(tensor.dtype()) ? "quantise" : "convert");
   }
-  check_input_shape(info, tensor.shape());
+  check_input_shape(info, tensor.shape(), resizable_batch);
 }
 
 }  // namespace falconet

@@ -93,7 +93,7 @@ void Session::Impl::execute(CallerBuffers& buffers) {
     // Where the caller chose the shapes, they are the likelier cause.
     std::string shapes;
     for (size_t i = 0; i < input_forms_.size(); ++i) {
-      if (is_fixed(model.inputs()[i])) continue;
+      if (model.inputs()[i].shape == input_forms_[i]->type.shape) continue;
       shapes += text("{}'{}' {}", shapes.empty() ? "" : ", ", model.inputs()[i].name,
                      input_forms_[i]->type.shape);
     }
@@ -125,7 +125,7 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
   }
   CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    check_input(inputs[i], tensors[i]);
+    check_input(inputs[i], tensors[i], model.impl()->source.resizable_batch);
     input_forms_[positions_[i]]->type.shape = tensors[i].shape();
     given_[i] = buffers.receive(tensors[i]);
   }
@@ -195,7 +195,7 @@ std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
   check_input_count(inputs(), shapes.size());
   std::vector<Tensor> zeros;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    check_input_shape(inputs()[i], shapes[i]);
+    check_input_shape(inputs()[i], shapes[i], model().impl()->source.resizable_batch);
     zeros.emplace_back(inputs()[i].dtype, shapes[i]);
   }
   return prepare_for(zeros);

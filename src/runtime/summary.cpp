@@ -45,8 +45,10 @@ std::optional<int64_t> count_multiply_adds(const Source& source, std::span<const
 
 ModelSummary Model::summary(std::span<const Shape> shapes) const {
   if (!shapes.empty()) check_input_count(inputs(), shapes.size());
-  for (size_t i = 0; i < shapes.size(); ++i) check_input_shape(inputs()[i], shapes[i]);
   const Source& source = impl_->source;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    check_input_shape(inputs()[i], shapes[i], source.resizable_batch);
+  }
   ModelSummary summary{source.format, source.operator_counts, source.parameters};
   try {
     summary.multiply_adds = with_memory_errors([&] { return count_multiply_adds(source, shapes); });

@@ -30,6 +30,7 @@ OPTIONS = {
     "L2_NORMALIZATION": "L2Norm",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }
+KINDS = {kind.lower(): kind for kind in vars(schema.BuiltinOptions) | vars(schema.BuiltinOptions2)}
 
 
 @dataclass(eq=False)
@@ -147,26 +148,33 @@ def _tensor(x, name, buffers):
     return table("Tensor", **fields | x.fields)
 
 
+def options_kind(name):
+    """The name of an operator's options table, or None."""
+    stem = next((v for k, v in OPTIONS.items() if name in k.split()), name)
+    return KINDS.get(stem.replace("_", "").lower() + "options")
+
+
 def _options(operator):
     if not operator.options:
         return {}
-    stem = next((v for k, v in OPTIONS.items() if operator.name in k.split()), operator.name)
-    wanted = stem.replace("_", "").lower() + "options"
-    for union, name in (
-        ("BuiltinOptions", "builtinOptions"),
-        ("BuiltinOptions2", "builtinOptions2"),
-    ):
-        for kind, code in vars(getattr(schema, union)).items():
-            if kind.lower() == wanted:
-                return {name: table(kind, **operator.options), name + "Type": code}
-    raise KeyError(f"{operator.name} has no options")
+    kind = options_kind(operator.name)
+    newer = "2" if hasattr(schema.BuiltinOptions2, kind) else ""
+    return {
+        f"builtinOptions{newer}": table(kind, **operator.options),
+        f"builtinOptions{newer}Type": getattr(getattr(schema, "BuiltinOptions" + newer), kind),
+    }
 
 
 def _code(name):
     code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
     custom = name if code == schema.BuiltinOperator.CUSTOM else None
+    version = 2 if name == "BROADCAST_TO" else 1  # It has no version 1.
     return table(
-        "OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127), customCode=custom
+        "OperatorCode",
+        builtinCode=code,
+        deprecatedBuiltinCode=min(code, 127),
+        customCode=custom,
+        version=version,
     )
 
 
@@ -251,7 +259,13 @@ class Peer:
         for port, x in zip(inputs, feed, strict=True):
             interpreter.set_tensor(port["index"], x)
         interpreter.invoke()
-        return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+        # LiteRT can't hand over an empty tensor.
+        return [
+            interpreter.get_tensor(port["index"])
+            if port["shape"].all()
+            else np.empty(port["shape"], port["dtype"])
+            for port in interpreter.get_output_details()
+        ]
 
 
 def run(content, feed, backend="cpu"):

@@ -73,6 +73,8 @@ Source read_model(const Table& model, const ModelOptions& options) {
   ModelReader reader(model);
   Source& source = reader.source;
   source.format = "tflite";
+  // Converters write 1 for the batch, often without marking it as open, and LiteRT resizes it.
+  source.resizable_batch = true;
   const std::vector<Table> signatures = model.tables(field::model::signatures);
   for (const Table& signature : signatures) {
     source.signatures.push_back(signature.string(field::signature::key));
