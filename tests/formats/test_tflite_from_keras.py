@@ -15,7 +15,7 @@ def convnext(x):
     x = layers.LayerNormalization()(layers.Conv2D(16, 4, strides=4)(x))
     y = layers.LayerNormalization()(layers.DepthwiseConv2D(7, padding="same")(x))
     y = layers.Dense(16)(layers.Dense(64, activation="gelu")(y))
-    return layers.Dense(10)(layers.GlobalAveragePooling2D(2)(x + y))
+    return layers.Dense(10)(layers.GlobalAveragePooling2D()(x + y))
 
 
 def efficientnet(x):
@@ -29,7 +29,7 @@ def efficientnet(x):
 
 def unet(x):
     skip = layers.Conv2D(8, 3, padding="same", dilation_rate=2, activation="relu")(x)
-    y = layers.SeparableConv2D(16, 3, padding="same")(layers.AveragePooling2D()(skip))
+    y = layers.SeparableConv2D(16, 3, padding="same")(layers.AveragePooling2D(2)(skip))
     up = [layers.Conv2DTranspose(8, 3, 2, "same")(y), layers.UpSampling2D(2, None, "bilinear")(y)]
     return layers.Conv2D(2, 1)(layers.LeakyReLU()(layers.Concatenate()([skip, *up])))
 

@@ -29,7 +29,23 @@ Table choose_signature(const std::vector<Table>& signatures, const std::vector<s
        names.empty() ? "none" : joined(names, ", "));
 }
 
-/// Each port gets a name of its own: the signature's, or the tensor's, or one from its position.
+/// A name that is empty, or that an earlier port has, becomes one from the port's position.
+void make_names_distinct(std::vector<Port>& ports, std::string_view role) {
+  std::set<std::string> taken;
+  std::vector<size_t> nameless;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::string& name = ports[i].info.name;
+    if (name.empty() || !taken.insert(name).second) nameless.push_back(i);
+  }
+  for (const size_t i : nameless) {
+    std::string& name = ports[i].info.name;
+    if (name.empty()) name = role;
+    do name += text("_{}", i);
+    while (!taken.insert(name).second);
+  }
+}
+
+/// A port has the signature's name, or else its tensor's.
 std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
                              const std::vector<Table>& signature_names, bool is_input) {
   std::multimap<int64_t, std::string> names;
@@ -37,18 +53,15 @@ std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
     names.emplace(entry.integer(field::tensor_map::tensor), entry.string(field::tensor_map::name));
   }
   std::vector<Port> ports;
-  std::set<std::string> taken;
   for (const int64_t index : indices) {
     Port port{tensors.info(index, is_input)};
-    std::string& name = port.info.name;
     if (const auto found = names.lower_bound(index); names.contains(index)) {
-      port.alias = std::exchange(name, found->second);
+      port.alias = std::exchange(port.info.name, found->second);
       names.erase(found);
     }
-    if (name.empty()) name = text("{}_{}", is_input ? "input" : "output", ports.size());
-    while (!taken.insert(name).second) name += text("_{}", ports.size());
     ports.push_back(std::move(port));
   }
+  make_names_distinct(ports, is_input ? "input" : "output");
   return ports;
 }
 
