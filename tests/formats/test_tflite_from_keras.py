@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tflite_graphs import REFERENCE, Peer, agree, floats, run
+from tflite_graphs import REFERENCE, Peer, agree, floats, gives, run
 
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
@@ -53,15 +53,14 @@ IMAGE, SEQUENCE = (32, 32, 3), (6, 12)
 NETWORKS = [(convnext, IMAGE), (efficientnet, IMAGE), (unet, IMAGE), (attention, SEQUENCE)]
 
 
-def converter_for(network, shape, batch):
+def made(network, shape, batch):
     keras.utils.set_random_seed(0)
     x = keras.Input(shape, batch_size=batch)
-    made = keras.Model(x, network(x))
-    traced = tf.function(made).get_concrete_function(tf.TensorSpec(x.shape))
-    # Without this, the weights of a loop's body stay variables that nothing assigns.
-    freezing = pytest.importorskip("tensorflow.python.framework.convert_to_constants")
-    frozen = freezing.convert_variables_to_constants_v2(traced, lower_control_flow=False)
-    return tf.lite.TFLiteConverter.from_concrete_functions([frozen])
+    return keras.Model(x, network(x))
+
+
+def converter_for(network, shape, batch):
+    return tf.lite.TFLiteConverter.from_keras_model(made(network, shape, batch))
 
 
 @pytest.mark.parametrize(("network", "shape"), NETWORKS)
@@ -72,6 +71,24 @@ def test_float_at_any_batch(network, shape):
 
 def test_recurrent_layers_as_loops():
     agree(converter_for(recurrent, SEQUENCE, 2).convert(), [floats(2, *SEQUENCE)])
+
+
+def volume(x):
+    x = layers.MaxPooling3D(2)(layers.Conv3DTranspose(3, 2, 2)(layers.Conv3D(4, 3)(x)))
+    return layers.AveragePooling3D((1, 2, 2), padding="same")(x)
+
+
+def stateful(x):
+    return layers.LSTM(5, stateful=True)(x)
+
+
+@pytest.mark.parametrize(("network", "shape"), [(volume, (5, 6, 7, 2)), (stateful, SEQUENCE)])
+def test_custom_pools_and_state_agree_with_keras_itself(network, shape):
+    original = made(network, shape, 1)
+    converter = tf.lite.TFLiteConverter.from_keras_model(original)
+    converter.allow_custom_ops = True
+    feeds = [[floats(1, *shape, seed=i)] for i in range(3)]
+    gives(converter.convert(), feeds, [[np.asarray(original(x))] for [x] in feeds])
 
 
 # LiteRT can't run the int16 form that the converter gives a layer normalisation.

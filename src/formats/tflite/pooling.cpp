@@ -180,6 +180,7 @@ constexpr auto entries = std::to_array<OperatorEntry>({
     {23, "RESIZE_BILINEAR", resizing<Filter::linear, 2>},
     {97, "RESIZE_NEAREST_NEIGHBOR", resizing<Filter::nearest, 0>},
     {custom_code, "AveragePool3D", pool_3d<Pooling::average>},
+    {custom_code, "AvgPool3D", pool_3d<Pooling::average>},  // As the converter writes it.
     {custom_code, "MaxPool3D", pool_3d<Pooling::max>},
     {custom_code, "MaxPoolWithArgmax", tensorflow_pool_with_indices},
     {custom_code, "MaxPoolingWithArgmax2D", mediapipe_pool_with_indices},
