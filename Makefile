@@ -4,8 +4,10 @@
 #   make build       builds the library and the command
 #   make deps        installs the Debian packages for those two
 #   make test        builds everything, and runs the C++ and Python tests and the shared cases
+#   make arm         cross-builds the library and the command for 64-bit Arm, into build-arm/install
+#   make test-arm    runs a sample of the tests on three emulated Arm CPUs
 #   make sanitize    runs a sample of the C++ tests under AddressSanitizer and UBSan
-#   make test-full   both of those, with the large packages that a few tests skip without
+#   make test-full   all of those whole, with the large packages that a few tests skip without
 #   make lint        checks format, static analysis, types and the direction of includes
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
@@ -18,13 +20,16 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 SHARED ?= ../shared
 MODELS ?= $(wildcard $(SHARED)/models)
-# `make sanitize` runs one of SHARDS parts of the tests, and SEED says which.
+# `make sanitize` and `make test-arm` run one of SHARDS parts of the tests, and SEED says which.
 SEED ?= 0
 SHARDS ?= 3
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git
+ARM_PACKAGES := g++-aarch64-linux-gnu
+ARM_TEST_PACKAGES := qemu-user llvm-19
+ARM_LIBRARIES := libzip-dev libzip4 zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 BIN := $(abspath $(VENV))/bin
@@ -41,7 +46,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
   $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache))
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
-  test-full lint format bench-programs bench bench-scenarios clean
+  arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean
 .NOTPARALLEL:
 
 build: deps
@@ -93,6 +98,27 @@ else
 	done
 endif
 
+ARM := $(BUILD)-arm
+
+$(ARM)/libraries/fetched:
+	scripts/fetch-arm-libraries $(@D) $(ARM_LIBRARIES)
+	touch $@
+
+configure-arm: deps $(ARM)/libraries/fetched
+	@scripts/install-packages $(ARM_PACKAGES)
+	$(call configure,$(ARM)) --toolchain cmake/aarch64.cmake -DFALCONET_TESTS=ON
+
+arm: configure-arm
+	cmake --build $(ARM) -j $(JOBS) --target falconet_cli
+	cmake --install $(ARM) --prefix $(abspath $(ARM))/install >/dev/null
+
+test-arm: build arm $(VENV)/test.installed
+	@scripts/install-packages $(ARM_TEST_PACKAGES)
+	cmake --build $(ARM) -j $(JOBS) --target test_backends
+	FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_ARM_BUILD=$(abspath $(ARM)) SEED=$(SEED) \
+	  SHARDS=$(SHARDS) FALCONET_SHARED=$(abspath $(SHARED)) $(PYTHON) -m pytest -q -rs tests/arm
+	$(PYTHON) -m bench.arm_estimates $(ARM)/lib/libfalconet.so
+
 sanitize: test-deps
 	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-Og -g1" \
@@ -101,7 +127,8 @@ sanitize: test-deps
 	GTEST_TOTAL_SHARDS=$(SHARDS) GTEST_SHARD_INDEX=$$(($(SEED) % $(SHARDS))) \
 	  ctest --test-dir $(BUILD)-sanitize -j $(JOBS) --output-on-failure --no-tests=error
 
-test-full: $(VENV)/full.installed test sanitize
+test-full: SHARDS := 1
+test-full: $(VENV)/full.installed test test-arm sanitize
 
 lint: configure-all $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -129,4 +156,4 @@ bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize
+	rm -rf $(BUILD) $(ARM) $(BUILD)-sanitize

@@ -35,7 +35,7 @@ def time_first_results(case: Case, timings: dict[str, Timing], threads: int, cou
         for name, timing in timings.items():
             with closing(EngineProcess(name, case.path, threads, case.inputs)) as process:
                 milliseconds = process.call("first_result")[0]
-            timing.first_result_ms = min(timing.first_result_ms, milliseconds)
+            timing.first_result_ms = min(timing.first_result_ms or milliseconds, milliseconds)
 
 
 def measure(case: Case, oracle: Oracle, threads: int, options: argparse.Namespace) -> Row:

@@ -55,6 +55,12 @@ void inspect(const Options& options) {
     print(concat("multiply-adds: unknown (",
                  is_open ? "--shape sets the open dimensions" : "they depend on the data", ")"));
   }
+  if (options.precision == "fp16") {
+    print(open_session(model, options).precision() == "fp16"
+              ? "precision: fp16"
+              : "precision: fp16 has no effect, as this backend has no half-precision arithmetic "
+                "here");
+  }
 }
 
 }  // namespace falconet::cli

@@ -58,12 +58,22 @@ void add_input_options(CLI::App& command, Options& options) {
       ->option_text("S|R,G,B");
 }
 
-void add_session_options(CLI::App& command, Options& options) {
+void add_backend_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend, "In order of preference: cpu (default), reference")
       ->option_text("A[,B...]");
+  command
+      .add_option("--precision", options.precision,
+                  "fp32 (default), or fp16 where the hardware has it")
+      ->transform(CLI::IsMember({"fp32", "fp16"}, CLI::ignore_case))
+      ->option_text("P");
+}
+
+void add_session_options(CLI::App& command, Options& options) {
+  add_backend_options(command, options);
   command.add_flag("--no-fallback", options.no_fallback, "Fails rather than use another backend");
-  command.add_option("--threads", options.threads, "Default: the cores that the process may use")
+  command
+      .add_option("--threads", options.threads, "Default: the fast cores that the process may use")
       ->check(CLI::Range(0, 4096))
       ->option_text("N");
   command.add_option("--state", options.state, "Feeds an input from an output of the run before")
@@ -96,9 +106,11 @@ void add_commands(CLI::App& app, Options& options) {
   timer.add_flag("--json", options.json, "Prints the figures as JSON");
   timer.callback([&] { bench(options); });
 
-  add_command(app, "inspect", "Lists a model's inputs, outputs, operators and size",
-              inspect_examples, options)
-      .callback([&] { inspect(options); });
+  CLI::App& inspector =
+      add_command(app, "inspect", "Lists a model's inputs, outputs, operators and size",
+                  inspect_examples, options);
+  add_backend_options(inspector, options);
+  inspector.callback([&] { inspect(options); });
 }
 
 int execute(int count, char** arguments) {

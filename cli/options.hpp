@@ -12,6 +12,7 @@ struct Options {
   std::vector<std::string> shapes;
 
   std::string backend = "cpu";
+  std::string precision = "fp32";
   bool no_fallback = false;
   int threads = 0;
   std::vector<std::string> state;

@@ -103,7 +103,8 @@ Session open_session(const Model& model, const Options& options) {
   SessionOptions settings{.backend = options.backend,
                           .fallback = !options.no_fallback,
                           .threads = options.threads,
-                          .log = notice};
+                          .log = notice,
+                          .precision = options.precision};
   for (const std::string& tie : options.state) {
     if (!settings.state.insert(split_tie(model, tie)).second) {
       fail("--state ", tie, " ties an input that is tied already");

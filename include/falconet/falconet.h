@@ -102,6 +102,7 @@ typedef struct falconet_session_options {
    * It is called during the session's turn, so it must not call the session. */
   void (*log)(void* context, const char* message);
   void* log_context;
+  const char* precision; /* "fp32", or "fp16" for half precision where the first backend has it. */
 } falconet_session_options;
 
 /* The library's version, such as "0.1.0". */

@@ -17,13 +17,16 @@ struct SessionOptions {
   std::string backend = "cpu";
   /// Whether "cpu" and then "reference" take what those backends can't run.
   bool fallback = true;
-  /// The most threads that a run may use. 0 means the cores that this process may use.
+  /// The most threads that a run may use. 0 means the cores that this process may use, apart from
+  /// the little ones of a big.LITTLE chip.
   int threads = 0;
   /// Turns inputs into state: each key names an input, which is fed from the named output of the
   /// run before, starts as zeros, and leaves `Session::inputs()`.
   std::map<std::string, std::string> state;
   /// Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
   std::function<void(std::string_view message)> log;
+  /// "fp32", or "fp16" to compute float models in half precision where the first backend can.
+  std::string precision = "fp32";
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads take
@@ -45,6 +48,9 @@ class FALCONET_API Session {
 
   /// The most threads that a run uses.
   int threads() const;
+
+  /// The precision in effect: "fp32" if "fp16" was asked for on hardware that lacks it.
+  std::string_view precision() const;
 
   /// Runs the model, and returns new tensors.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);

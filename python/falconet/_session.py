@@ -29,6 +29,7 @@ class Session:
         *,
         backend: str = "cpu",
         threads: int = 0,
+        precision: str = "fp32",
         fallback: bool = True,
         state: Mapping[str, str] | None = None,
         signature: str | None = None,
@@ -38,6 +39,7 @@ class Session:
             model: A Model, or the path or bytes of a .tflite or .onnx file.
             backend: Backends in order of preference, separated by commas: "cpu" or "reference".
             threads: The most threads that a run may use. 0 means the cores of this process.
+            precision: "fp16" computes float models in half precision where the first backend can.
             fallback: Whether "cpu" and then "reference" take what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
                 It starts as zeros, and leaves `inputs`.
@@ -50,7 +52,13 @@ class Session:
         state = dict(state or {})
         self._model = model
         self._remake = partial(
-            Session, model, backend=backend, threads=threads, fallback=fallback, state=state
+            Session,
+            model,
+            backend=backend,
+            threads=threads,
+            precision=precision,
+            fallback=fallback,
+            state=state,
         )
         core, inputs, outputs = model._core, model.inputs, model.outputs
         tied = {core.input_index(name) for name in state}
@@ -60,8 +68,13 @@ class Session:
         )
         self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
         self._core = _core.Session(
-            core, backend, fallback, threads, state, self._inputs, self._outputs
+            core, backend, fallback, threads, precision, state, self._inputs, self._outputs
         )
+
+    @property
+    def precision(self) -> str:
+        """The precision in effect: "fp32" if "fp16" was asked for on hardware that lacks it."""
+        return self._core.precision()
 
     @property
     def model(self) -> Model:

@@ -57,7 +57,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise Error(f'the device must be "CPU", not {device!r}', "unsupported")
-        known = ("backend", "threads", "fallback", "state")
+        known = ("backend", "threads", "precision", "fallback", "state")
         options = {name: kwargs[name] for name in known if name in kwargs}
         return BackendRep(Session(model.SerializeToString(), **options))
 

@@ -120,12 +120,16 @@ void log(std::string_view message) {
 }
 
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
-            int threads, const std::map<std::string, std::string>& state, nb::object inputs,
+            int threads, const std::string& precision,
+            const std::map<std::string, std::string>& state, nb::object inputs,
             nb::object outputs) {
   Session session = without_gil([&] {
-    return Session(
-        model,
-        {.backend = backend, .fallback = fallback, .threads = threads, .state = state, .log = log});
+    return Session(model, {.backend = backend,
+                           .fallback = fallback,
+                           .threads = threads,
+                           .state = state,
+                           .log = log,
+                           .precision = precision});
   });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));
@@ -141,6 +145,7 @@ void bind_session(nb::module_& module) {
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
+      .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })
       .def("threads", [](const BoundSession& self) { return self.session.threads(); });
 }
 

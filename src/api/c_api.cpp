@@ -94,6 +94,7 @@ SessionOptions session_options(const falconet_session_options* given) {
   const falconet_session_options options = read_options(given);
   SessionOptions result{.fallback = options.no_fallback == 0, .threads = options.threads};
   if (options.backend != nullptr) result.backend = options.backend;
+  if (options.precision != nullptr) result.precision = options.precision;
   for (size_t i = 0; i < options.state_count; ++i) {
     const falconet_state& tie = not_null(options.state, "state")[i];
     result.state[not_null(tie.input, "state.input")] = not_null(tie.output, "state.output");

@@ -55,6 +55,7 @@ struct CompileContext {
   Graph& graph;
   const Uses& uses;
   WeightCache& weights;
+  /// Into how many shares to cut a step that is worth sharing: at least the number of threads.
   int threads = 1;
 };
 
@@ -66,6 +67,11 @@ class Backend {
 
   /// Why this backend can't run the node, or nothing if it can.
   virtual std::optional<std::string> refusal(const Node& node) const = 0;
+
+  /// Whether it has half-precision arithmetic, and whether that is faster for a float32
+  /// contraction.
+  virtual bool has_halves() const { return false; }
+  virtual bool gains_from_halves(const Node& /*contraction*/) const { return false; }
 
   /// Turns a partition (consecutive nodes that this backend accepts) into steps. Views are left out
   /// of partitions, since the runtime gives them their input's memory. A value that only the

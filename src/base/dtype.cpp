@@ -74,10 +74,10 @@ uint16_t to_float16(double value) {
   const double magnitude = std::abs(value);
   if (std::isnan(value)) return sign | 0x7E00;
   if (magnitude >= 65520) return sign | 0x7C00;
-  // Counted in units of the last place, a significand that rounds up carries into the exponent.
-  const int exponent = magnitude < 0x1p-14 ? -14 : std::ilogb(magnitude);
-  const auto units = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
-  return sign | (((exponent + 14) << 10) + units);
+  if (magnitude < 0x1p-14) return sign | static_cast<int>(std::nearbyint(magnitude * 0x1p24));
+  // A significand that rounds up carries into the exponent.
+  const auto bits = std::bit_cast<uint64_t>(magnitude);
+  return sign | (((bits + (uint64_t{1} << 41) - 1 + (bits >> 42 & 1)) >> 42) - ((1023 - 15) << 10));
 }
 
 uint16_t to_bfloat16(float value) {

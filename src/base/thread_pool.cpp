@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/cores.hpp"
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -123,8 +125,8 @@ class Pool {
   static Pool& instance() {
     // Threads don't survive a fork, so the child starts over with a pool that has none.
     static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->cores_); });
-      return new Pool(usable_cores());
+      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->machine_); });
+      return new Pool(Cores::of_this_process());
     }();
     return *pool;
   }
@@ -134,7 +136,9 @@ class Pool {
     if (started_ >= wanted) return;
     const std::scoped_lock lock(mutex_);
     for (; started_ < wanted; ++started_) {
-      std::thread([worker = &workers_[started_]] { worker->serve(); }).detach();
+      std::thread thread([worker = &workers_[started_]] { worker->serve(); });
+      place(thread, started_);
+      thread.detach();
     }
   }
 
@@ -160,8 +164,18 @@ class Pool {
   std::atomic<int> busy{0};
 
  private:
-  explicit Pool(int cores) : cores_(cores), workers_(cores) {}
+  explicit Pool(const Cores& machine)
+      : machine_(machine), cores_(machine.usable()), workers_(cores_) {}
 
+  /// Teams borrow the first workers first, so one of the default size never meets a little core.
+  void place(std::thread& worker, int index) const {
+    if (!machine_.has_little_cores() || index + 1 >= std::ssize(machine_.fast())) return;
+    cpu_set_t mask{};
+    for (const int core : machine_.fast()) CPU_SET(core, &mask);
+    pthread_setaffinity_np(worker.native_handle(), sizeof mask, &mask);
+  }
+
+  Cores machine_;
   int cores_;
   std::vector<Worker> workers_;
   std::atomic<int> started_{0};

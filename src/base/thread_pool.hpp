@@ -5,9 +5,6 @@
 
 namespace falconet {
 
-/// The cores that this process may use, by its affinity mask and its cgroup's quota.
-int usable_cores();
-
 /// The calling thread and the workers that it borrows from the process's one pool.
 ///
 /// A team borrows only cores that no other team is using, so sessions that run side by side don't

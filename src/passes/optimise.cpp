@@ -4,6 +4,7 @@
 
 #include "ops/held_weights.hpp"
 #include "passes/duplicates.hpp"
+#include "passes/half_precision.hpp"
 #include "passes/layout.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
@@ -29,7 +30,7 @@ class Pipeline {
  public:
   explicit Pipeline(const Graph& graph) : graph_(&graph), uses_(graph) {}
 
-  void run(std::unique_ptr<Graph> (*pass)(const Graph&, const Uses&)) {
+  void run(const std::function<std::unique_ptr<Graph>(const Graph&, const Uses&)>& pass) {
     advance(pass(*graph_, uses_));
   }
 
@@ -87,7 +88,8 @@ std::unique_ptr<Graph> lower(const Graph& graph, const KeepsWhole& keeps_whole) 
   return pipeline.finish();
 }
 
-std::unique_ptr<Graph> optimise(const Graph& graph, const KeepsWhole& keeps_whole) {
+std::unique_ptr<Graph> optimise(const Graph& graph, const KeepsWhole& keeps_whole,
+                                const InHalves& in_halves) {
   passes::Pipeline pipeline(graph);
   pipeline.apply(passes::recognition);
   pipeline.run(passes::choose_layouts);
@@ -95,6 +97,11 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const KeepsWhole& keeps_whol
   pipeline.run(passes::merge_duplicates);
   pipeline.lower(keeps_whole);
   pipeline.apply(passes::fusion, 1);
+  if (in_halves) {
+    pipeline.run([&](const Graph& fused, const Uses& uses) {
+      return passes::use_half_precision(fused, uses, in_halves);
+    });
+  }
   pipeline.apply(passes::last_fusion);
   return pipeline.finish();
 }

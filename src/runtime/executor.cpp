@@ -92,13 +92,15 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
   arguments.reserve(values.size());
   for (const Datum& value : values) arguments.push_back(*value.form);
   Stage stage = specialise(position, arguments, model_.source.states.size(), depth, evaluate);
-  stage.graph =
-      optimise(*stage.graph, [&](const Node& node) { return placement.keeps_whole(node); });
+  const InHalves in_halves = [&](const Node& node) { return placement.runs_in_halves(node); };
+  stage.graph = optimise(
+      *stage.graph, [&](const Node& node) { return placement.keeps_whole(node); },
+      placement.uses_halves() ? in_halves : nullptr);
 
   std::vector<size_t> sizes;
   for (const Value& output : stage.graph->outputs) sizes.push_back(output.type().byte_size());
   auto plan = std::make_shared<Plan>(
-      Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace.threads),
+      Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace),
            std::move(sizes), std::move(stage.ending)});
   plans.insert(key_, plan);
   return plan;

@@ -40,6 +40,13 @@ Placement::Placement(const SessionOptions& options) {
   for (auto name = names.begin(); name != names.end(); ++name) {
     if (std::find(names.begin(), name, *name) == name) backends_.push_back(make_backend(*name));
   }
+
+  const std::vector<std::string> precision = split_names(options.precision);
+  if (precision.size() != 1 || (precision[0] != "fp32" && precision[0] != "fp16")) {
+    fail(Error::Kind::invalid_argument, "there is no precision named '{}': choose fp32 or fp16",
+         options.precision);
+  }
+  uses_halves_ = precision[0] == "fp16" && backends_.front()->has_halves();
 }
 
 const Backend* Placement::choose(const Node& node, std::vector<std::string>& refused) {

@@ -18,6 +18,12 @@ class Placement {
   /// Whether the first backend runs this composite whole.
   bool keeps_whole(const Node& node) const { return !backends_.front()->refusal(node); }
 
+  /// Whether half precision is asked for, and the first backend has it.
+  bool uses_halves() const { return uses_halves_; }
+  bool runs_in_halves(const Node& contraction) const {
+    return backends_.front()->gains_from_halves(contraction);
+  }
+
   /// Steps for the graph's live nodes. Throws one Error for all nodes that no backend accepts.
   std::vector<Step> compile(const CompileContext& context);
 
@@ -29,6 +35,7 @@ class Placement {
   const Backend* choose(const Node& node, std::vector<std::string>& refused);
 
   std::vector<std::unique_ptr<Backend>> backends_;
+  bool uses_halves_ = false;
   std::set<std::string> reported_;
   std::vector<std::string> notices_;
 };

@@ -31,9 +31,10 @@ std::vector<int64_t> multiply_adds_by_step(const std::vector<Step>& steps, const
 
 }  // namespace
 
-Program::Program(Graph& graph, Placement& placement, WeightCache& weights, int threads) {
+Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
+                 const Workspace& workspace) {
   const Uses uses(graph);
-  MemoryPlan plan = plan_memory(graph, placement.compile({graph, uses, weights, threads}));
+  MemoryPlan plan = plan_memory(graph, placement.compile({graph, uses, weights, workspace.shares}));
   const std::vector<int64_t> work = multiply_adds_by_step(plan.steps, graph, uses);
   instructions_.reserve(plan.steps.size());
   steps_.reserve(plan.steps.size());
@@ -51,7 +52,8 @@ Program::Program(Graph& graph, Placement& placement, WeightCache& weights, int t
   const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
   scratch_size_ = scratch;
   tensors_size_ = plan.arena_size;
-  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
+  arena_size_ =
+      checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
   footprint_ += step_footprint * (steps_.size() + 1);
 }
 

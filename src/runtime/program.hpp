@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/cores.hpp"
 #include "base/thread_pool.hpp"
 #include "runtime/memory_plan.hpp"
 #include "runtime/placement.hpp"
@@ -19,9 +20,14 @@ struct StepInfo {
 
 /// What all the programs of a session run on, one at a time.
 struct Workspace {
-  explicit Workspace(int thread_count) : threads(thread_count), team(thread_count) {}
+  /// 0 threads means the default for this process's cores.
+  explicit Workspace(int thread_count, const Cores& cores = Cores::of_this_process())
+      : threads(thread_count == 0 ? cores.default_threads() : thread_count),
+        shares(cores.shares_for(threads)),
+        team(threads) {}
 
   int threads;
+  int shares;
   Team team;
   /// As large as the most that any program has needed. It holds nothing between programs.
   Bytes arena;
@@ -33,7 +39,7 @@ struct Workspace {
 class Program {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
-  Program(Graph& graph, Placement& placement, WeightCache& weights, int threads);
+  Program(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace);
 
   /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
   /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.

@@ -15,7 +15,7 @@ int thread_count(int asked) {
     fail(Error::Kind::invalid_argument,
          "{} threads are asked for; give 1 to {}, or 0 for all usable cores", asked, max_threads);
   }
-  return asked == 0 ? usable_cores() : asked;
+  return asked;
 }
 
 /// The extent of the first open dimension that leads an input, or 1.
@@ -179,6 +179,10 @@ Session::~Session() = default;
 const Model& Session::model() const { return impl_->model; }
 const std::vector<TensorInfo>& Session::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Session::outputs() const { return impl_->model.outputs(); }
+std::string_view Session::precision() const {
+  return impl_->executor.placement.uses_halves() ? "fp16" : "fp32";
+}
+
 int Session::threads() const { return impl_->executor.workspace.threads; }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) {

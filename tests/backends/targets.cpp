@@ -1,7 +1,40 @@
+#include <cstdlib>
+
+#include "backends/cpu/product_kernels.hpp"
 #include "backends/trial.hpp"
+#include "ops/contraction.hpp"
+#include "support/execution.hpp"
 
 namespace falconet::testing {
+namespace {
 
-std::vector<cpu::Target> targets_under_test() { return cpu::supported_targets(); }
+/// The name of the target that an emulated CPU should get. Only that one is then tested.
+const char* const expected_target = std::getenv("FALCONET_TEST_TARGET");
+
+TEST(Target, HasTheKernelsMeantForTheCpu) {
+  if (expected_target == nullptr) GTEST_SKIP() << "FALCONET_TEST_TARGET isn't set.";
+  const std::string name = expected_target;
+  Trial trial(0);
+  ops::MatMul op;
+  op.output = trial.quantised(DType::int8);
+  const Type matrix{trial.quantised(DType::int8), {16, 16}};
+  trial.graph.outputs = {trial.graph.apply(
+      op, {trial.input(matrix), trial.constant(matrix, trial.tensor(matrix)), {}, {}})};
+  const auto backend = make_backend("cpu");
+  const bool is_plain = name == "neon";
+  EXPECT_EQ(execute(trial.graph, *backend, trial.inputs).steps,
+            text("product {} {} in 1 tasks\n", is_plain ? "i16" : "i8", name));
+  EXPECT_EQ(backend->has_halves(), !is_plain);
+  // Only I8MM takes eight bytes in a step.
+  const int step_bytes =
+      cpu::microkernel_for(cpu::Arithmetic::bytes, cpu::default_target()).step_bytes;
+  EXPECT_EQ(step_bytes == 8, name == "neon-i8mm");
+}
+
+}  // namespace
+
+std::vector<cpu::Target> targets_under_test() {
+  return expected_target != nullptr ? std::vector{cpu::default_target()} : cpu::supported_targets();
+}
 
 }  // namespace falconet::testing

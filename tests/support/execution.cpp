@@ -39,6 +39,7 @@ class GuardedBuffer {
 
  private:
   void allow(int access) const {
+    if (size_ == 0) return;  // qemu refuses to protect nothing.
     require(mprotect(base_ + page, mapped_ - 2 * page, access) == 0, "can't protect memory");
   }
 

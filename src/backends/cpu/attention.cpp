@@ -74,13 +74,13 @@ class AttentionKernel final : public Kernel {
   void multiply(const PanelLayout& layout, const std::byte* packed, Product product) const {
     constexpr float infinity = std::numeric_limits<float>::infinity();
     product.step_offsets = step_offsets_.data();
-    product.steps = layout.steps;
+    product.steps = product.steps_in_run = layout.steps;
     product.bias = zeros_.data();
     product.finish = {DType::float32, -infinity, infinity};
     for (int64_t panel = 0; panel < layout.panels(); ++panel) {
       product.panel = packed + layout.offset_of(layout.starts[panel]);
       product.columns = static_cast<int>(layout.columns_of(panel).size());
-      layout.multiply(product);
+      layout.kernel.multiply(product);
       product.out += int64_t{product.columns} * 4;
     }
   }

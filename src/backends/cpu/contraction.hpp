@@ -8,6 +8,9 @@ namespace falconet::cpu {
 /// Serves Conv and MatMul.
 Refusal refuse_contraction(const Node& node);
 
+/// For a float32 one that is accepted, on a CPU that has half-precision arithmetic.
+bool is_faster_in_halves(const Node& node);
+
 void lower_conv(const Node& node, Lowering& lowering);
 void lower_matmul(const Node& node, Lowering& lowering);
 

@@ -84,11 +84,21 @@ Refusal refuse_contraction(const Node& node) {
   const bool integers = (is_8_bit(dtype) || plain_int16) && is_8_bit(operands.weights.dtype()) &&
                         (operands.result.is_quantised() ? size_of(operands.result.dtype) <= 2
                                                         : operands.result.dtype == DType::int32);
-  if (dtype != DType::float32 && !integers) {
+  if (dtype != DType::float32 && dtype != DType::float16 && !integers) {
     return text("it has no kernel for {} times {} into {}", operands.x.type(),
                 operands.weights.type(), operands.result.dtype);
   }
   return std::nullopt;
+}
+
+bool is_faster_in_halves(const Node& node) {
+  const Operands operands(node);
+  if (node.as<ops::Conv>() == nullptr || !operands.is_constant()) return operands.is_constant();
+  // Winograd gains more, and needs float32's precision. A depth multiplier has no kernel in halves.
+  const Geometry g = geometry_of(node);
+  const bool multiplies_depth =
+      suits_staged_depthwise(g, operands) && g.groups != g.output_channels;
+  return !suits_winograd(g, operands) && !multiplies_depth;
 }
 
 void lower_conv(const Node& node, Lowering& lowering) {

@@ -59,7 +59,17 @@ class CpuBackend final : public Backend {
     if (node.op->is_view()) return std::nullopt;
     const Rule* rule = rule_for(node);
     if (rule == nullptr) return text("it has no kernel for {}", node.op->name());
+    if (rule->refuse == refuse_contraction && node.inputs[0].dtype() == DType::float16 &&
+        !target_.halves) {
+      return "this CPU has no half-precision arithmetic";
+    }
     return rule->refuse != nullptr ? rule->refuse(node) : std::nullopt;
+  }
+
+  bool has_halves() const override { return target_.halves; }
+
+  bool gains_from_halves(const Node& contraction) const override {
+    return !refusal(contraction) && is_faster_in_halves(contraction);
   }
 
   std::vector<Step> compile(std::span<const Node* const> partition,

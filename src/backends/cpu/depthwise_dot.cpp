@@ -25,7 +25,7 @@ int64_t period(int64_t channels) { return channels / std::gcd(channels, 64); }
 }  // namespace
 
 int32_t weight_offset(const Operands& operands) {
-  return quad_offset(operands.weights.dtype()) - operands.weights.type().zero_point();
+  return byte_offset(operands.weights.dtype()) - operands.weights.type().zero_point();
 }
 
 bool suits_depthwise_dots(const Geometry& g, const Operands& operands, Target target) {
@@ -37,7 +37,7 @@ bool suits_depthwise_dots(const Geometry& g, const Operands& operands, Target ta
       g.window[x].stride == 1 || (g.window[x].stride == 2 && (channels == 16 || channels >= 21));
   return target.isa == Isa::avx512 && is_plain(g.window[x]) && is_plain(g.window[y]) &&
          few_pieces && period(channels) <= 64 &&
-         operands.arithmetic(9, target) == Arithmetic::quads && weight_offset(operands) < 128;
+         operands.arithmetic(9, target) == Arithmetic::bytes && weight_offset(operands) < 128;
 }
 
 DepthwiseFunction depthwise_dot_function([[maybe_unused]] const Geometry& g,
@@ -84,8 +84,8 @@ Bytes pack_depthwise_dots(const Geometry& g, const Operands& operands) {
   const std::vector<int64_t> weights = operands.weights.integers();
   const std::vector<int64_t> biases =
       operands.bias ? operands.bias.integers() : std::vector<int64_t>(channels);
-  const int64_t zero = input.zero_point() + 128 - quad_offset(input.dtype);
-  const int64_t offset = quad_offset(element.dtype);
+  const int64_t zero = input.zero_point() + 128 - byte_offset(input.dtype);
+  const int64_t offset = byte_offset(element.dtype);
   for (int64_t byte = 0; byte < period(channels) * 64; ++byte) {
     const int64_t channel = byte % channels;
     // Interleaving works within each 16 bytes, and sends each four of them to a vector of their

@@ -38,7 +38,7 @@ DepthwiseFunction depthwise_dot_function(const Geometry& geometry, const Operand
 std::vector<DotColumn> dot_columns(const Geometry& geometry);
 Bytes pack_depthwise_dots(const Geometry& geometry, const Operands& operands);
 
-/// What the weights' zero point lacks of `quad_offset`, which a second dot product makes up for.
+/// What the weights' zero point lacks of `byte_offset`, which a second dot product makes up for.
 int32_t weight_offset(const Operands& operands);
 
 }  // namespace falconet::cpu

@@ -62,7 +62,7 @@ int peel(const Expression& expression, bool takes_residual, Epilogue& epilogue) 
       };
       finish.low = tighten(finish.low);
       finish.high = tighten(finish.high);
-    } else if (takes_residual && it.op == Scalar::add && it.dtype == DType::float32 &&
+    } else if (takes_residual && it.op == Scalar::add && is_float(it.dtype) &&
                other.op == Scalar::input &&
                epilogue.inputs[other.operands[0]].size() == epilogue.output.size()) {
       epilogue.residual = other.operands[0];

@@ -19,6 +19,7 @@ struct PanelLayout {
 
   Arithmetic arithmetic;
   Isa isa;
+  Microkernel kernel;
   int64_t runs;
   int64_t run_length;
   int64_t columns;
@@ -27,15 +28,16 @@ struct PanelLayout {
   int64_t padded_columns;
   /// The first column of each panel, and then `columns`. Panels are as even as whole vectors allow.
   std::vector<int64_t> starts;
-  Multiply multiply;
 
   int64_t panels() const { return std::ssize(starts) - 1; }
   Span columns_of(int64_t panel) const { return {starts[panel], starts[panel + 1]}; }
   /// The offset of the panel that starts at a column, which for `padded_columns` is the whole size.
-  int64_t offset_of(int64_t column) const { return column * steps * 4; }
+  int64_t offset_of(int64_t column) const { return column * steps * kernel.step_bytes; }
   int64_t width_of(int64_t panel) const {
     return (panel + 1 == panels() ? padded_columns : starts[panel + 1]) - starts[panel];
   }
+
+  int64_t elements_in_step() const { return kernel.step_bytes / element_bytes(arithmetic); }
 
   /// The step offsets of a product whose runs start at these bytes of a row of A.
   std::vector<int32_t> step_offsets(const std::vector<int64_t>& run_offsets) const;
@@ -51,9 +53,9 @@ struct Matrix {
   int64_t first_channel = 0;
 };
 
-/// What `quads` subtracts from B's elements to make them int8. The rest of the zero point is made
+/// What `bytes` subtracts from B's elements to make them int8. The rest of the zero point is made
 /// up for by the product's row terms.
-inline int32_t quad_offset(DType dtype) { return dtype == DType::uint8 ? 128 : 0; }
+inline int32_t byte_offset(DType dtype) { return dtype == DType::uint8 ? 128 : 0; }
 
 /// Writes one panel. For integers, `sums` gets each of its columns' sum less their zero points.
 /// Allocates nothing.

@@ -37,25 +37,25 @@ PanelLayout layout_for(const Geometry& g, const Operands& operands, Target targe
 ProductLayer::ProductLayer(const Geometry& geometry, const Operands& operands,
                            bool depth_is_innermost, Epilogue epilogue, const Lowering& lowering)
     : Layer(geometry, std::move(epilogue)),
-      kernels_(kernels<ProductKernels>(lowering.target.isa)),
+      kernels_(kernels<OperandKernels>(lowering.target.isa)),
       packer_(operands, layout_for(geometry, operands, lowering.target), geometry.groups,
               depth_is_innermost),
       x_type_(operands.x.dtype()),
       zero_point_(operands.x.type().zero_point()),
       zero_point_at_run_time_(static_cast<bool>(operands.zero_point)),
-      element_bytes_(4 / elements_in_step(packer_.layout.arithmetic)),
+      element_bytes_(element_bytes(packer_.layout.arithmetic)),
       pixel_bytes_(geometry.input_channels * element_bytes_) {
   const PanelLayout& layout = packer_.layout;
   this->epilogue.inputs[0] = operands.zero_point;
-  if (layout.arithmetic == Arithmetic::quads) {
-    row_factor_ = quad_offset(operands.weights.dtype()) - operands.weights.type().zero_point();
+  if (layout.arithmetic == Arithmetic::bytes) {
+    row_factor_ = byte_offset(operands.weights.dtype()) - operands.weights.type().zero_point();
   }
   // In place, a step that runs past the end of its run could read past the end of the tensor.
-  const bool as_stored =
-      element_bytes_ == static_cast<int64_t>(size_of(x_type_)) && x_type_ != DType::int8;
-  staged_ = !geometry.is_pointwise() || !as_stored || layout.run_length * element_bytes_ % 4 != 0;
+  const bool as_stored = !is_8_bit(x_type_) || (element_bytes_ == 1 && x_type_ == byte_operand);
+  staged_ =
+      !geometry.is_pointwise() || !as_stored || layout.run_length % layout.elements_in_step() != 0;
 
-  constexpr std::array arithmetic_names{"f32", "i16", "i8", "i16 wide"};
+  constexpr std::array arithmetic_names{"f32", "f16", "i16", "i8", "i16 wide"};
   name = text("{} {}", geometry.is_pointwise() ? "product" : "conv",
               arithmetic_names.at(static_cast<size_t>(layout.arithmetic)));
   weight_bytes = packer_.panel_bytes();
@@ -114,7 +114,7 @@ void ProductLayer::plan_blocks() {
   tile_at_ = reserve(epilogue.rest ? block_pixels_ * tile_columns * result_size : 0);
   terms_at_ = reserve(row_factor_ != 0 ? block_pixels_ * 4 : 0);
   bias_at_ = reserve(zero_point_at_run_time_ ? layout.width_of(0) * 4 : 0);
-  stage_at_ = reserve(stage_bytes + 4);
+  stage_at_ = reserve(stage_bytes + layout.kernel.step_bytes);
 }
 
 void ProductLayer::plan_offsets() {
@@ -150,8 +150,8 @@ void ProductLayer::convert(const std::byte* from, std::byte* to, int64_t count,
                            int32_t zero_point) const {
   if (element_bytes_ != static_cast<int64_t>(size_of(x_type_))) {
     kernels_.widen(from, x_type_, zero_point, reinterpret_cast<int16_t*>(to), count);
-  } else if (x_type_ == DType::int8) {
-    kernels_.to_unsigned(from, to, count);
+  } else if (element_bytes_ == 1 && x_type_ != byte_operand) {
+    kernels_.flip_signs(from, to, count);
   } else {
     std::memcpy(to, from, count * element_bytes_);
   }
@@ -199,8 +199,9 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
                   .row_offsets = row_offsets_.data(),
                   .step_offsets = step_offsets_.data(),
                   .steps = packer_.layout.steps,
+                  .steps_in_run = packer_.layout.steps_in_run,
 
-                  .residual_stride = g.output_channels,
+                  .residual_stride = g.output_channels * element_bytes_,
                   .finish = epilogue.finish};
   // Tensors that are too large for the cache arrive a block early, while the products go on.
   const bool streams =
@@ -239,6 +240,9 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
   const int64_t channels = geometry.output_channels;
   const int64_t panels = layout.panels();
   const auto result_size = static_cast<int64_t>(size_of(product.finish.dtype));
+  const int64_t bias_size = layout.arithmetic == Arithmetic::wide     ? 8
+                            : layout.arithmetic == Arithmetic::halves ? 2
+                                                                      : 4;
   const int64_t offset =
       geometry.output_offset(band.image, band.rows.begin) + first_pixel * channels;
   const std::byte* const a = product.a;
@@ -262,7 +266,7 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
       if (group > 0) product.a = a + group * (pixel_bytes_ / geometry.groups);
       if (row_factor_ != 0 && (part == band.parts.begin || columns.begin == 0)) {
         auto* terms = reinterpret_cast<int32_t*>(band.scratch + terms_at_);
-        kernels_.row_terms(product, layout.steps_in_run, layout.run_length, row_factor_, terms);
+        kernels_.row_terms(product, layout.run_length, row_factor_, terms);
         product.row_terms = terms;
       }
       product.panel = packed + layout.offset_of(column);
@@ -271,9 +275,9 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
         const int64_t bytes = layout.offset_of(layout.width_of(part - group * panels));
         product.upcoming = {product.panel + bytes, static_cast<size_t>(bytes)};
       }
-      product.bias = data.bias + column * (layout.arithmetic == Arithmetic::wide ? 8 : 4);
+      product.bias = data.bias + column * bias_size;
       product.multipliers = data.multipliers + column;
-      if (zero_point_at_run_time_ && layout.arithmetic == Arithmetic::quads) {
+      if (zero_point_at_run_time_ && layout.arithmetic == Arithmetic::bytes) {
         const int64_t zero = staged_zero(layout.arithmetic, x_type_, zero_point_of(band));
         auto* bias = reinterpret_cast<int32_t*>(band.scratch + bias_at_);
         for (int i = 0; i < product.columns; ++i) {
@@ -283,10 +287,9 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
         product.bias = bias;
       }
       if (epilogue.residual != 0)
-        product.residual =
-            reinterpret_cast<const float*>(band.extras[epilogue.residual]) + offset + channel;
+        product.residual = band.extras[epilogue.residual] + (offset + channel) * result_size;
       product.out = results + (channel - block.begin) * result_size;
-      layout.multiply(product);
+      layout.kernel.multiply(product);
     }
     finish_tile(band, first_pixel, product.rows, block, results);
   }

@@ -32,7 +32,7 @@ class ProductLayer final : public Layer {
   void multiply(const Band& band, const std::byte* packed, Product product,
                 int64_t first_pixel) const;
 
-  const ProductKernels& kernels_;
+  const OperandKernels& kernels_;
   Packer packer_;
   std::shared_ptr<const Bytes> packed_;
   DType x_type_;

@@ -43,7 +43,8 @@ struct StagedDepthwise {
 
 struct StagedDepthwiseKernels {
   using Function = void (*)(const StagedDepthwise&);
-  /// The lanes and the weights are float32 if `sums_floats`, and otherwise int32.
+  /// The lanes and the weights are int32 unless `sums_floats`. They are then float32, or float16
+  /// for that DType, which takes no multiplier.
   Function (*find)(DType dtype, bool sums_floats);
 };
 

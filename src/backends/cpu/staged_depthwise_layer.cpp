@@ -19,10 +19,13 @@ int64_t padded_width(const Geometry& g) {
   return g.window[x].before + g.input[x] + g.window[x].after;
 }
 
+DType lane_type(DType x_type) { return x_type == DType::float16 ? x_type : DType::float32; }
+
 /// StagedDepthwise::parameters for each vector of channels in turn.
 Bytes pack(const Geometry& g, const Operands& operands, int64_t lanes, bool sums_floats) {
   const int64_t taps = g.taps();
-  Bytes packed = Bytes::zeros((2 + taps) * round_up(g.output_channels, lanes) * 4);
+  const DType floats = lane_type(operands.x.dtype());
+  Bytes packed = Bytes::zeros((2 + taps) * round_up(g.output_channels, lanes) * size_of(floats));
   const Element& input = operands.x.type();
   const Element& element = operands.weights.type();
   const std::vector<double> weights = operands.weights.reals();
@@ -30,7 +33,7 @@ Bytes pack(const Geometry& g, const Operands& operands, int64_t lanes, bool sums
       operands.bias ? operands.bias.reals() : std::vector<double>(g.output_channels);
   for (int64_t c = 0; c < g.output_channels; ++c) {
     const auto put = [&](int64_t row, bool as_float, double number) {
-      store_real(packed.data(), as_float ? DType::float32 : DType::int32,
+      store_real(packed.data(), as_float ? floats : DType::int32,
                  (c / lanes * (2 + taps) + row) * lanes + c % lanes, number);
     };
     put(0, is_float(input.dtype), biases[c]);
@@ -47,7 +50,8 @@ class StagedDepthwiseLayer final : public Layer {
   StagedDepthwiseLayer(const Geometry& g, const Operands& operands, Epilogue fused,
                        const Lowering& lowering)
       : Layer(g, std::move(fused)),
-        lanes_(lowering.target.lanes()),
+        lane_bytes_(static_cast<int64_t>(size_of(lane_type(operands.x.dtype())))),
+        lanes_(int64_t{lowering.target.lanes()} * 4 / lane_bytes_),
         x_type_(operands.x.dtype()),
         zero_point_(operands.x.type().zero_point()),
         zero_point_at_run_time_(static_cast<bool>(operands.zero_point)),
@@ -68,7 +72,7 @@ class StagedDepthwiseLayer final : public Layer {
     // shares with its neighbours.
     const int64_t row_pixels = padded_width(g);
     const int64_t wanted =
-        std::max((24 << 10) / (row_pixels * lanes_ * 4), 2 * g.window[y].reach());
+        std::max((24 << 10) / (row_pixels * lanes_ * lane_bytes_), 2 * g.window[y].reach());
     strip_rows_ =
         ceil_div(g.output[y], ceil_div(g.output[y], ceil_div(wanted, g.window[y].stride)));
     for (int64_t pixel = 0; pixel < strip_rows_ * g.output[x]; ++pixel) {
@@ -83,7 +87,8 @@ class StagedDepthwiseLayer final : public Layer {
                                tap % g.window[x].size * g.window[x].dilation));
     }
     staged_at_ = epilogue.scratch_size();
-    pointers_at_ = staged_at_ + round_up(g.rows_read(strip_rows_) * row_pixels * lanes_ * 4, 64);
+    pointers_at_ =
+        staged_at_ + round_up(g.rows_read(strip_rows_) * row_pixels * lanes_ * lane_bytes_, 64);
     tile_at_ = pointers_at_ + round_up(g.rows_read(strip_rows_) * 8, 64);
     scratch_size =
         tile_at_ +
@@ -123,7 +128,7 @@ class StagedDepthwiseLayer final : public Layer {
               : band.output + (first_pixel * g.output_channels + channels.begin) * result_bytes_;
       for (job.channel = channels.begin; job.channel < channels.end; job.channel += lanes_) {
         job.count = std::min(lanes_, channels.end - job.channel);
-        job.parameters = parameters_->data() + job.channel * (2 + g.taps()) * 4;
+        job.parameters = parameters_->data() + job.channel * (2 + g.taps()) * lane_bytes_;
         job.output = results + (job.channel - channels.begin) * result_bytes_;
         function_(job);
       }
@@ -132,6 +137,7 @@ class StagedDepthwiseLayer final : public Layer {
   }
 
  private:
+  int64_t lane_bytes_;
   int64_t lanes_;
   DType x_type_;
   int32_t zero_point_;
@@ -157,6 +163,7 @@ bool suits_staged_depthwise(const Geometry& g, const Operands& operands) {
   }
   const DType dtype = operands.x.dtype();
   const DType result = operands.result.dtype;
+  if (dtype == DType::float16) return g.groups == g.output_channels;
   return is_float(dtype) ||
          ((result == dtype || result == DType::int32) && operands.fits_32_bits(g.taps()));
 }

@@ -1,5 +1,7 @@
 #include "backends/cpu/target.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -28,12 +30,12 @@ Isa isa_cap() {
 
 }  // namespace
 
+#if defined(__x86_64__)
+
 std::string_view Target::name() const {
   if (dot_products) return isa == Isa::avx512 ? "avx512-vnni" : "avx2-vnni";
   return isa_names.at(static_cast<size_t>(isa));
 }
-
-#if defined(__x86_64__)
 
 std::vector<Target> supported_targets() {
   // These also check that the operating system saves the wider registers.
@@ -57,13 +59,27 @@ std::vector<Target> supported_targets() {
 
 #else
 
-std::vector<Target> supported_targets() { return {{Isa::portable}}; }
+std::string_view Target::name() const {
+  return matrix_products ? "neon-i8mm" : dot_products ? "neon-sdot" : "neon";
+}
+
+std::vector<Target> supported_targets() {
+  const bool halves = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
+  std::vector<Target> targets{{.halves = halves}};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return targets;
+  targets.push_back({.dot_products = true, .halves = halves});
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) == 0) return targets;
+  targets.push_back({.dot_products = true, .matrix_products = true, .halves = halves});
+  return targets;
+}
 
 #endif
 
 Target default_target() {
   std::vector<Target> targets = supported_targets();
-  std::erase_if(targets, [cap = isa_cap()](const Target& target) { return target.isa > cap; });
+  std::erase_if(targets, [cap = isa_cap()](const Target& target) {
+    return target.isa > cap || (cap == Isa::portable && target.dot_products);
+  });
   if (targets.empty()) {
     unsupported("the cpu backend needs SSE4.2, which this CPU lacks; use the reference backend");
   }

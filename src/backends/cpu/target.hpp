@@ -17,8 +17,11 @@ enum class Isa : std::uint8_t { portable, avx2, avx512 };
 
 struct Target {
   Isa isa = Isa::portable;
-  /// Whether 8-bit dot products (VNNI) are there at this width.
+  /// Whether 8-bit dot products (VNNI or SDOT) are there at this width.
   bool dot_products = false;
+  /// Arm's I8MM, and its half-precision arithmetic.
+  bool matrix_products = false;
+  bool halves = false;
 
   /// float32 elements in a vector.
   int lanes() const { return 4 << static_cast<int>(isa); }

@@ -34,6 +34,7 @@ bool Operands::fits_32_bits(int64_t depth) const {
 
 Arithmetic Operands::arithmetic(int64_t depth, Target target) const {
   if (x.dtype() == DType::float32) return Arithmetic::floats;
+  if (x.dtype() == DType::float16) return Arithmetic::halves;
   if (!is_8_bit(x.dtype()) || size_of(result.dtype) == 2 || !fits_32_bits(depth))
     return Arithmetic::wide;
   const Type& type = weights.type();
@@ -41,7 +42,7 @@ Arithmetic Operands::arithmetic(int64_t depth, Target target) const {
       !type.is_per_axis() ||
       std::ranges::count(type.quantisation->zero_points, type.zero_point()) ==
           std::ssize(type.quantisation->zero_points);
-  return target.dot_products && one_zero_point ? Arithmetic::quads : Arithmetic::pairs;
+  return target.dot_products && one_zero_point ? Arithmetic::bytes : Arithmetic::shorts;
 }
 
 Bytes Operands::weight_bytes() const {
@@ -91,9 +92,9 @@ void Packer::pack(const std::byte* weights, const std::byte* bias, Span panels,
       const bool real = i < columns.size();
       const int64_t channel = b.first_channel + columns.begin + i;
       const int64_t at = first + i;
-      if (layout.arithmetic == Arithmetic::floats) {
-        reinterpret_cast<float*>(data.bias)[at] =
-            real && bias != nullptr ? reinterpret_cast<const float*>(bias)[channel] : 0;
+      if (is_float(x_.dtype)) {
+        store_real(data.bias, x_.dtype, at,
+                   real && bias != nullptr ? load_real(bias, x_.dtype, channel) : 0);
         continue;
       }
       if (!real) data.sums[at] = 0;

@@ -29,9 +29,10 @@ struct Operands {
   Digest digest(std::string_view purpose, Target target) const;
 };
 
-/// x's zero point in the form that A takes: made unsigned, subtracted already, or as it is.
+/// x's zero point in the form that A takes: as `byte_operand`, subtracted already, or as it is.
 inline int32_t staged_zero(Arithmetic arithmetic, DType dtype, int32_t zero_point) {
-  if (arithmetic == Arithmetic::quads) return zero_point + 128 - quad_offset(dtype);
+  if (arithmetic == Arithmetic::bytes)
+    return zero_point + byte_offset(byte_operand) - byte_offset(dtype);
   return is_8_bit(dtype) ? 0 : zero_point;
 }
 

@@ -172,9 +172,10 @@ class WinogradLayer final : public Layer {
     Product product{.row_offsets = row_offsets_.data(),
                     .step_offsets = step_offsets_.data(),
                     .rows = tiles,
+                    .steps_in_run = chunk,
                     .columns = static_cast<int>(layout_.width_of(panel)),
                     .bias = zeros_.data(),
-                    .residual_stride = width_,
+                    .residual_stride = width_ * 4,
                     .finish = {DType::float32, -infinity, infinity},
                     .out_stride = width_ * 4};
     const std::byte* weights = panel_in(*packed_, panel);
@@ -197,9 +198,9 @@ class WinogradLayer final : public Layer {
           product.panel = transformed + position * weights_stride_ * 4;
           const int64_t share = 9 * count * 4 / positions_;
           product.upcoming = {weights + position * share, static_cast<size_t>(share)};
-          product.residual = k > 0 ? reinterpret_cast<const float*>(product.out) : nullptr;
+          product.residual = k > 0 ? product.out : nullptr;
         }
-        layout_.multiply(product);
+        layout_.kernel.multiply(product);
       }
     }
   }

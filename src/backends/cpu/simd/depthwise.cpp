@@ -110,7 +110,7 @@ HWY_INLINE void slide(const DepthwiseRows& d, int64_t row, int64_t channel,
 template <class T, int size, int stride>
 void sliding(const DepthwiseRows& d) {
   // Two rows at once share most of their loads, where the registers allow.
-  constexpr bool pairs = size == 3 && this_isa == Isa::avx512;
+  constexpr bool pairs = size == 3 && (this_isa == Isa::avx512 || HWY_ARCH_ARM_A64);
   for (int64_t next = d.first_channel; next < d.end_channel; next += lanes) {
     // The last vector overlaps the one before, rather than being cut short.
     const int64_t channel = std::min(next, d.end_channel - lanes);

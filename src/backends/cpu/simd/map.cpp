@@ -12,7 +12,7 @@ using ops::Scalar;
 using Half = hwy::float16_t;
 
 // Highway's emulation of half floats neither rounds to nearest nor keeps infinities.
-constexpr bool has_halves = this_isa != Isa::portable;
+constexpr bool has_halves = this_isa != Isa::portable || HWY_ARCH_ARM_A64;
 
 template <class T>
 HWY_INLINE auto read(const T* from, int64_t count) {

@@ -94,10 +94,10 @@ HWY_INLINE Floats erf(Floats x) {
 /// x times the standard normal distribution's share below x, to within 2e-7 of the larger of 1 and
 /// x.
 HWY_INLINE Floats gelu(Floats x) {
-  // log2 of the share beyond |x|, fitted on [0, 6]. It goes on falling, and at 15 the share is 0.
-  const Floats tail =
-      exp2_bounded(polynomial(at_most(hn::Abs(x), splat(15)), 2.386148e-05F, -0.000689340103F,
-                              0.00782349973F, -0.0530276584F, -0.459041521F, -1.15112184F, -1.0F));
+  // log2 of the share beyond |x|, fitted on [0, 6]. It goes on falling, and at 11.5 the share is 0.
+  const Floats tail = exp2_bounded(polynomial(
+      at_most(hn::Abs(x), splat(11.5F)), -1.67901009e-06F, 2.6002084e-05F, -0.00012570094F,
+      -0.000273340168F, 0.00722558297F, -0.0525946061F, -0.459181311F, -1.15110755F, -1.0F));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(df)), tail, hn::Sub(splat(1), tail)));
 }
 

@@ -1,25 +1,32 @@
 #pragma once
 
-// The one matrix microkernel. `Dot` supplies its multiply-add:
+// What every matrix microkernel does around its inner loop: cutting a product into tiles, and
+// turning their sums into results. `Loop` supplies the rest:
 //
-//   using Lane = float or int32_t;
-//   static Vec add_product(Vec sum, Vec a, Vec b);
+//   using Lane = float, HalfBits or int32_t;   // of the sums
+//   static constexpr int step_bytes, column_multiple, panel_vectors, full_rows(int vectors);
+//   static void accumulate(sums, the rows of A, const Product&, memory to fetch meanwhile);
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
+#include "backends/cpu/simd/floating.hpp"
 #include "backends/cpu/simd/requantise.hpp"
 #include "backends/cpu/simd/unroll.hpp"
+#include "base/dtype.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 
-constexpr int panel_vectors = this_isa == Isa::avx512 ? 4 : 2;
+template <class Loop>
+constexpr int vector_columns = HWY_MAX_BYTES / sizeof(typename Loop::Lane);
 
 /// The sums of `rows` rows by `vectors` vectors of columns, held in registers.
-template <class Dot, int rows, int vectors>
+template <class Loop, int rows, int vectors>
 class Tile {
  public:
-  HWY_INLINE void multiply(const Product& p, int64_t first, const std::byte* upcoming) {
+  HWY_INLINE Tile(const Product& p, int64_t first, const std::byte* upcoming) {
     const std::byte* a[rows];
     unroll<rows>([&](int i) FALCONET_INLINE {
       a[i] = p.a + p.row_offsets[first + i];
@@ -27,49 +34,35 @@ class Tile {
       asm("" : "+r"(a[i]));
     });
     each([&](Vec& sum, int, int j)
-             FALCONET_INLINE { sum = hn::LoadU(d, static_cast<const Lane*>(p.bias) + j * lanes); });
+             FALCONET_INLINE { sum = hn::LoadU(d, static_cast<const Lane*>(p.bias) + j * width); });
 
-    const auto* b = reinterpret_cast<const Lane*>(p.panel);
-    const int32_t* offset = p.step_offsets;
-    const int32_t* const end = offset + p.steps;
-    do {
-      Vec columns[vectors];
-      unroll<vectors>([&](int j) FALCONET_INLINE { columns[j] = hn::LoadU(d, b + j * lanes); });
-      if constexpr (vectors > 1) __builtin_prefetch(std::exchange(upcoming, upcoming + 64), 0, 2);
-      const int64_t at = *offset;
-      unroll<rows>([&](int i) FALCONET_INLINE {
-        Lane group;
-        std::memcpy(&group, a[i] + at, sizeof group);
-        const Vec repeated = hn::Set(d, group);
-        unroll<vectors>([&](int j) FALCONET_INLINE {
-          sums_[i][j] = Dot::add_product(sums_[i][j], repeated, columns[j]);
-        });
-      });
-      b += vectors * lanes;
-    } while (++offset != end);
+    Loop::accumulate(sums_, a, p, upcoming);
   }
 
   HWY_INLINE void finish_floats(const Product& p, int64_t first) {
+    using Math = Floating<Lane>;
     if (p.ahead != 0) {
       fetch(p.out + first * p.out_stride + p.ahead, p.out_stride);
       if (p.residual != nullptr)
-        fetch(p.residual + first * p.residual_stride + p.ahead / 4, p.residual_stride);
+        fetch(p.residual + first * p.residual_stride + p.ahead, p.residual_stride);
     }
     if (p.residual != nullptr) {
-      const float* residual = p.residual + first * p.residual_stride;
+      const std::byte* residual = p.residual + first * p.residual_stride;
       each([&](Vec& sum, int i, int j) FALCONET_INLINE {
-        const float* from = residual + i * p.residual_stride + j * lanes;
-        sum += j < vectors - 1 ? hn::LoadU(d, from) : load_tail(d, from, last_width(p));
+        const Lane* from =
+            reinterpret_cast<const Lane*>(residual + i * p.residual_stride) + j * width;
+        sum = Math::add(sum,
+                        j < vectors - 1 ? hn::LoadU(d, from) : load_tail(d, from, last_width(p)));
       });
     }
     // A bound costs as much as a step, which matters where there are only 16 or 24 of those.
     if (p.finish.low > -infinity) {
-      each([low = hn::Set(d, p.finish.low)](Vec& sum, int, int)
-               FALCONET_INLINE { sum = at_least(sum, low); });
+      each([low = Math::splat(p.finish.low)](Vec& sum, int, int)
+               FALCONET_INLINE { sum = Math::raise(sum, low); });
     }
     if (p.finish.high < infinity) {
-      each([high = hn::Set(d, p.finish.high)](Vec& sum, int, int)
-               FALCONET_INLINE { sum = at_most(sum, high); });
+      each([high = Math::splat(p.finish.high)](Vec& sum, int, int)
+               FALCONET_INLINE { sum = Math::lower(sum, high); });
     }
     store_sums(p, first);
   }
@@ -107,16 +100,16 @@ class Tile {
   }
 
  private:
-  using Lane = typename Dot::Lane;
+  using Lane = typename Loop::Lane;
   using Vec = hn::Vec<hn::ScalableTag<Lane>>;
   static constexpr hn::ScalableTag<Lane> d{};
+  static constexpr int width = vector_columns<Loop>;
 
-  static HWY_INLINE int last_width(const Product& p) { return p.columns - (vectors - 1) * lanes; }
+  static HWY_INLINE int last_width(const Product& p) { return p.columns - (vectors - 1) * width; }
 
-  template <class T>
-  static HWY_INLINE void fetch(const T* from, int64_t stride) {
+  static HWY_INLINE void fetch(const std::byte* from, int64_t stride) {
     unroll<rows, (vectors * lanes + 15) / 16>([&](int i, int line) FALCONET_INLINE {
-      __builtin_prefetch(from + i * stride + line * (64 / sizeof(T)), 0, 2);
+      __builtin_prefetch(from + i * stride + line * 64, 0, 2);
     });
   }
 
@@ -127,28 +120,28 @@ class Tile {
 
   HWY_INLINE void store_sums(const Product& p, int64_t first) {
     std::byte* const out = p.out + first * p.out_stride;
-    each([out, stride = p.out_stride, width = last_width(p)](Vec& sum, int i, int j)
+    each([out, stride = p.out_stride, last = last_width(p)](Vec& sum, int i, int j)
              FALCONET_INLINE {
-               Lane* to = reinterpret_cast<Lane*>(out + i * stride) + j * lanes;
-               j < vectors - 1 ? hn::StoreU(sum, d, to) : store_tail(sum, d, to, width);
+               Lane* to = reinterpret_cast<Lane*>(out + i * stride) + j * width;
+               j < vectors - 1 ? hn::StoreU(sum, d, to) : store_tail(sum, d, to, last);
              });
   }
 
   Vec sums_[rows][vectors];
 };
 
-template <class Dot, int rows, int vectors>
+template <class Loop, int rows, int vectors>
 HWY_NOINLINE void run_tiles(const Product& p, int64_t first, int64_t end) {
   const auto tiles = [&](const auto& finish) FALCONET_INLINE {
     // Each tile fetches a line in every step, until all that is to come is under way.
     size_t fetched = (first + 5) / 6 * p.steps * 64;
     for (; first < end; first += rows, fetched += p.steps * 64) {
-      Tile<Dot, rows, vectors> tile;
-      tile.multiply(p, first, fetched < p.upcoming.size() ? &p.upcoming[fetched] : p.panel);
+      Tile<Loop, rows, vectors> tile(p, first,
+                                     fetched < p.upcoming.size() ? &p.upcoming[fetched] : p.panel);
       finish(tile);
     }
   };
-  if constexpr (std::is_same_v<typename Dot::Lane, float>) {
+  if constexpr (!std::is_same_v<typename Loop::Lane, int32_t>) {
     tiles([&](auto& tile) FALCONET_INLINE { tile.finish_floats(p, first); });
   } else {
     const Requantiser requantiser(p.finish);
@@ -157,33 +150,94 @@ HWY_NOINLINE void run_tiles(const Product& p, int64_t first, int64_t end) {
 }
 
 /// Full tiles, which use most of the vector registers, and then smaller ones for the rest.
-template <class Dot, int vectors>
+template <class Loop, int vectors>
 HWY_INLINE void multiply_panel(const Product& p) {
-  constexpr int full = vectors == panel_vectors ? 6 : 8;
+  constexpr int full = Loop::full_rows(vectors);
   int64_t first = p.rows / full * full;
-  if (first > 0) run_tiles<Dot, full, vectors>(p, 0, first);
+  if (first > 0) run_tiles<Loop, full, vectors>(p, 0, first);
   // A tile that overlaps the rows before it is quicker than two or three small ones.
-  const bool may_repeat = static_cast<const void*>(p.residual) != p.out;
+  const bool may_repeat = p.residual != p.out;
   if (first > 0 && p.rows - first > 4 && may_repeat)
-    return run_tiles<Dot, full, vectors>(p, p.rows - full, p.rows);
+    return run_tiles<Loop, full, vectors>(p, p.rows - full, p.rows);
   for (; p.rows - first > (may_repeat ? 2 : 3) && p.rows >= 4; first += 4) {
     first = std::min(first, p.rows - 4);
-    run_tiles<Dot, 4, vectors>(p, first, first + 4);
+    run_tiles<Loop, 4, vectors>(p, first, first + 4);
   }
-  if (p.rows - first >= 2) run_tiles<Dot, 2, vectors>(p, first, first + 2);
+  if (p.rows - first >= 2) run_tiles<Loop, 2, vectors>(p, first, first + 2);
   if (p.rows > first && (p.rows - first) % 2 == 1)
-    run_tiles<Dot, 1, vectors>(p, p.rows - 1, p.rows);
+    run_tiles<Loop, 1, vectors>(p, p.rows - 1, p.rows);
 }
 
-template <class Dot>
+/// With the fewest vectors that hold the panel's columns.
+template <class Loop, int vectors = 1>
 void multiply(const Product& p) {
-  if (p.columns <= lanes) return multiply_panel<Dot, 1>(p);
-  if (p.columns <= 2 * lanes) return multiply_panel<Dot, 2>(p);
-  if constexpr (panel_vectors == 4) {
-    if (p.columns <= 3 * lanes) return multiply_panel<Dot, 3>(p);
-    multiply_panel<Dot, 4>(p);
+  if constexpr (vectors < Loop::panel_vectors) {
+    if (p.columns > vectors * vector_columns<Loop>) {
+      return multiply<Loop, vectors + 1>(p);
+    }
+  }
+  multiply_panel<Loop, vectors>(p);
+}
+
+/// Sums a stretch of steps at a time in int32, few enough that 16 bits times 9 can't overflow.
+template <class Loop>
+void multiply_wide(const Product& p) {
+  constexpr int64_t stretch = 512 / Loop::step_bytes;
+  constexpr int64_t rows = 12;
+  constexpr int64_t width = int64_t{Loop::panel_vectors} * lanes;
+  const int64_t padded =
+      (p.columns + Loop::column_multiple - 1) / Loop::column_multiple * Loop::column_multiple;
+  HWY_ALIGN const int32_t no_bias[width] = {};
+  HWY_ALIGN int32_t part[rows][width];
+  int64_t sums[rows][width];
+  for (int64_t first = 0; first < p.rows; first += rows) {
+    Product piece{
+        .a = p.a,
+        .row_offsets = p.row_offsets + first,
+        .rows = std::min(rows, p.rows - first),
+        .steps_in_run = p.steps_in_run == p.steps ? stretch : std::gcd(p.steps_in_run, stretch),
+        .columns = p.columns,
+        .bias = no_bias,
+        .finish = {DType::int32},
+        .out = reinterpret_cast<std::byte*>(part),
+        .out_stride = sizeof part[0]};
+    for (int64_t i = 0; i < piece.rows; ++i)
+      std::memcpy(sums[i], p.bias, p.columns * sizeof(int64_t));
+    for (int64_t step = 0; step < p.steps; step += stretch) {
+      piece.step_offsets = p.step_offsets + step;
+      piece.steps = std::min(stretch, p.steps - step);
+      piece.panel = p.panel + step * padded * Loop::step_bytes;
+      multiply<Loop>(piece);
+      for (int64_t i = 0; i < piece.rows; ++i) {
+        for (int j = 0; j < p.columns; ++j) sums[i][j] += part[i][j];
+      }
+    }
+    for (int64_t i = 0; i < piece.rows; ++i) {
+      std::byte* out = p.out + (first + i) * p.out_stride;
+      for (int j = 0; j < p.columns; ++j) {
+        int64_t result = sums[i][j];
+        if (p.finish.dtype != DType::int32) {
+          const float units = std::rint(static_cast<float>(result) * p.multipliers[j]);
+          result = static_cast<int64_t>(std::clamp(units + static_cast<float>(p.finish.zero_point),
+                                                   p.finish.low, p.finish.high));
+        }
+        if (p.finish.dtype == DType::int16) {
+          reinterpret_cast<int16_t*>(out)[j] = static_cast<int16_t>(result);
+        } else {
+          store_integer(out, p.finish.dtype, j, result);
+        }
+      }
+    }
   }
 }
+
+template <class Loop>
+constexpr Microkernel microkernel{multiply<Loop>, Loop::step_bytes, Loop::column_multiple,
+                                  (Loop::panel_vectors * vector_columns<Loop>)};
+
+template <class Loop>
+constexpr Microkernel wide_microkernel{multiply_wide<Loop>, Loop::step_bytes, Loop::column_multiple,
+                                       microkernel<Loop>.panel_columns};
 
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,4 +1,4 @@
-#include "backends/cpu/simd/product.hpp"
+#include "backends/cpu/simd/broadcast_loop.hpp"
 #include "backends/cpu/simd/vnni.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,9 +19,9 @@ HWY_AFTER_NAMESPACE();
 namespace falconet::cpu {
 
 template <>
-const DotKernels& kernels_for<DotKernels, this_isa>() {
+const VnniMicrokernels& kernels_for<VnniMicrokernels, this_isa>() {
   namespace here = FALCONET_SIMD_ISA;
-  static constexpr DotKernels table{here::multiply<here::QuadDot>};
+  static constexpr VnniMicrokernels table{here::microkernel<here::BroadcastLoop<here::QuadDot>>};
   return table;
 }
 

@@ -3,9 +3,11 @@
 # Highway's pragmas enable the instructions for the kernels alone. With -m flags instead, an inline
 # function from a shared header could be linked in a form that older CPUs can't run.
 file(GLOB simd_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
-set(vnni_sources ${simd_sources})
-list(FILTER vnni_sources INCLUDE REGEX "_vnni.cpp$")
-list(FILTER simd_sources EXCLUDE REGEX "_vnni.cpp$")
+foreach(kind x86 vnni neon)
+  set(${kind}_sources ${simd_sources})
+  list(FILTER ${kind}_sources INCLUDE REGEX "_${kind}.cpp$")
+  list(FILTER simd_sources EXCLUDE REGEX "_${kind}.cpp$")
+endforeach()
 
 function(add_simd_target isa highway_target)
   add_library(falconet_${isa} OBJECT ${ARGN})
@@ -21,9 +23,12 @@ function(add_simd_target isa highway_target)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND simd_sources ${x86_sources})
   add_simd_target(portable HWY_SSE4 ${simd_sources})
   add_simd_target(avx2 HWY_AVX2 ${simd_sources} ${vnni_sources})
   add_simd_target(avx512 HWY_AVX3 ${simd_sources} ${vnni_sources})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_simd_target(portable HWY_NEON ${simd_sources} ${neon_sources})
 else()
-  add_simd_target(portable HWY_NEON ${simd_sources})
+  message(FATAL_ERROR "Falconet needs x86-64 or AArch64, but this is ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()

@@ -12,7 +12,7 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 
 template <class F, int... i>
 HWY_INLINE void unroll_each(const F& f, std::integer_sequence<int, i...> /*indices*/) {
-  (f(i), ...);
+  (f(std::integral_constant<int, i>()), ...);
 }
 
 /// Calls f(0), ... f(count - 1) with no loop. An unroll pragma takes effect too late for g++ to
@@ -25,7 +25,9 @@ HWY_INLINE void unroll(const F& f) {
 /// Calls f(i, j) for each row i and column j.
 template <int rows, int columns, class F>
 HWY_INLINE void unroll(const F& f) {
-  unroll<rows * columns>([&](int n) FALCONET_INLINE { f(n / columns, n % columns); });
+  unroll<rows * columns>([&](auto n) FALCONET_INLINE {
+    f(std::integral_constant<int, n / columns>(), std::integral_constant<int, n % columns>());
+  });
 }
 
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

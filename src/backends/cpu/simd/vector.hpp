@@ -38,16 +38,26 @@ using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int lanes = HWY_MAX_BYTES / 4;
 constexpr float infinity = __builtin_inff();
 
+/// Copies fewer than `most` bytes, in as many pieces as their count has bits.
+template <size_t most>
+HWY_INLINE void copy_some(const void* from, void* to, size_t bytes) {
+  if constexpr (most > 1) {
+    const size_t piece = bytes & (most / 2);
+    if (piece != 0) std::memcpy(to, from, most / 2);
+    copy_some<most / 2>(static_cast<const char*>(from) + piece, static_cast<char*>(to) + piece,
+                        bytes);
+  }
+}
+
 /// The first `count` elements, with zeros after them. Touches no memory beyond them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_some(D d, const hn::TFromD<D>* from, int64_t count) {
   if constexpr (this_isa == Isa::avx512) {
     return hn::MaskedLoad(hn::FirstN(d, count), d, from);
   } else {
+    if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::LoadU(d, from);
     HWY_ALIGN hn::TFromD<D> buffer[hn::MaxLanes(D())] = {};
-    for (int64_t i = 0; i < static_cast<int64_t>(hn::MaxLanes(D())); ++i) {
-      if (i < count) buffer[i] = from[i];
-    }
+    if (count > 0) copy_some<sizeof buffer>(from, buffer, count * sizeof *from);
     return hn::Load(d, buffer);
   }
 }
@@ -57,11 +67,12 @@ HWY_INLINE void store_some(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) 
   if constexpr (this_isa == Isa::avx512) {
     hn::BlendedStore(v, hn::FirstN(d, count), d, to);
   } else {
+    if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::StoreU(v, d, to);
     HWY_ALIGN hn::TFromD<D> buffer[hn::MaxLanes(D())];
     hn::Store(v, d, buffer);
-    for (int64_t i = 0; i < static_cast<int64_t>(hn::MaxLanes(D())); ++i) {
-      if (i < count) to[i] = buffer[i];
-    }
+    // Or g++ takes the pieces from `v` itself, and to that end keeps it in memory all along.
+    asm("" : "+m"(buffer));
+    if (count > 0) copy_some<sizeof buffer>(buffer, to, count * sizeof *to);
   }
 }
 
