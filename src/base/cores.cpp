@@ -89,7 +89,8 @@ Cores Cores::of_this_process() {
     if (!has_mask || CPU_ISSET(core, &mask))
       allowed.push_back({core, core < std::ssize(speeds) ? speeds[core] : 0});
   }
-  return {std::move(allowed), quota_of_this_process()};
+  static const int quota = quota_of_this_process();
+  return {std::move(allowed), quota};
 }
 
 int Cores::default_threads() const { return std::min(usable_, static_cast<int>(fast_.size())); }

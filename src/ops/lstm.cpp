@@ -52,8 +52,7 @@ void check_operands(Value x, Value h, Value c, const Lstm& layer) {
 
 bool is_ordinary(const Lstm& layer, Value h, Value c) {
   return is_float(h.dtype()) && is_float(c.dtype()) && !layer.coupled_gates && !layer.peephole &&
-         !layer.layer_norm && !layer.projection && layer.activation == Nonlinearity::tanh &&
-         layer.cell_clip == 0;
+         !layer.layer_norm && !layer.projection && layer.activation == Nonlinearity::tanh;
 }
 
 /// The step of a layer that is unrolled. Its vectors are floats already.
@@ -115,6 +114,7 @@ Values run_time_major(Value x, Value h, Value c, Lstm layer) {
   if (is_ordinary(layer, h, c)) {
     auto op = std::make_shared<Recurrent>();
     op->reverse = layer.reverse;
+    if (layer.cell_clip > 0) op->cell_bound = static_cast<float>(layer.cell_clip);
     return x.graph().add(std::move(op),
                          {shares, cast(dequantise(layer.recurrent), dtype), {}, h, c});
   }

@@ -9,7 +9,8 @@
 namespace falconet::ops {
 
 std::string Recurrent::attributes() const {
-  return text("{}{}", cell == Cell::lstm ? "lstm" : "gru", reverse ? " reverse" : "");
+  return text("{} within {}{}", cell == Cell::lstm ? "lstm" : "gru", cell_bound,
+              reverse ? " reverse" : "");
 }
 
 std::vector<Type> Recurrent::result_types(const Values& inputs) const {
@@ -55,6 +56,7 @@ Values Recurrent::decompose(const Values& inputs) const {
     if (cell == Cell::lstm) {
       const Value gates = step + u;
       c = sigmoid(gate(gates, 1)) * c + sigmoid(gate(gates, 0)) * tanh(gate(gates, 2));
+      c = clamp(c, -cell_bound, cell_bound);
       h = sigmoid(gate(gates, 3)) * tanh(c);
     } else {
       const Value z = sigmoid(gate(step, 0) + gate(u, 0));

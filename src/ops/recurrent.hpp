@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
@@ -13,7 +15,7 @@ enum class Cell : std::uint8_t {
 };
 
 /// The sequential part of an ordinary float LSTM or GRU, in one direction. The input's share of the
-/// gates is one MatMul beforehand. Rarer variants (peepholes, clipping, other activations) are
+/// gates is one MatMul beforehand. Rarer variants (peepholes, projection, other activations) are
 /// unrolled into primitives where they are imported.
 ///
 /// Inputs: that share [time, batch, gates * hidden], the recurrent weights [gates * hidden,
@@ -23,6 +25,8 @@ struct Recurrent final : Op {
   Cell cell = Cell::lstm;
   /// Whether time runs from the last step to the first. Outputs stay at their own steps.
   bool reverse = false;
+  /// Bounds an LSTM's c on both sides, as Keras's TFLite converter always asks.
+  float cell_bound = std::numeric_limits<float>::infinity();
 
   std::string_view name() const override { return "Recurrent"; }
   std::string attributes() const override;

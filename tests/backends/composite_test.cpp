@@ -101,6 +101,7 @@ Values recurrent(Trial& trial, ops::Cell cell) {
   auto op = std::make_shared<ops::Recurrent>();
   op->cell = cell;
   op->reverse = trial.chance(0.4);
+  if (trial.chance(0.4)) op->cell_bound = 0.75F;
   return trial.graph.add(op, inputs);
 }
 

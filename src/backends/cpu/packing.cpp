@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "backends/cpu/copy_kernels.hpp"
 
@@ -34,55 +33,54 @@ void pack_floats(const PanelLayout& layout, const Matrix& b, Span columns, int64
               b.data + columns.begin * b.column_stride * size, to);
 }
 
-/// The usual case of `bytes`, in which each step is consecutive bytes of B.
-template <class From>
-void pack_whole_steps(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width,
-                      std::byte* to, int32_t* sums) {
-  const int64_t size = layout.kernel.step_bytes;
-  const int64_t depth = layout.steps * size;
-  const std::byte* from = b.data + columns.begin * b.column_stride;
-  constexpr std::byte flip{std::is_signed_v<From> ? 0 : 128};
-  if (columns.size() < width) std::fill_n(to, depth * width, flip);
-  move_groups(layout.isa,
-              {{layout.steps, size, width * size}, {columns.size(), b.column_stride, size}, size},
-              from, to);
-  if constexpr (flip != std::byte{0}) {
-    std::for_each(to, to + depth * width, [](std::byte& weight) { weight ^= flip; });
+/// Writes `count` elements less `offset`, and gives their sum as they were.
+template <class From, class To>
+int32_t convert(const From* from, int64_t stride, int64_t count, int32_t offset,
+                To* __restrict to) {
+  int32_t sum = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    sum += from[i * stride];
+    to[i] = static_cast<To>(from[i * stride] - offset);
   }
-  for (int64_t n = 0; n < columns.size(); ++n) {
-    const auto* column = reinterpret_cast<const From*>(from + n * b.column_stride);
-    sums[n] = static_cast<int32_t>(std::accumulate(column, column + depth, 0) -
-                                   depth * b.element->zero_point());
-  }
+  return sum;
 }
 
+/// Converts a block of columns and a stretch of a run at a time, and then moves it with vectors.
 template <class From, class To>
-void pack_integers(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width, To* to,
-                   int32_t* sums) {
+void pack_integers(const PanelLayout& layout, const Matrix& b, Span columns, int64_t width,
+                   std::byte* to, int32_t* sums) {
+  constexpr int64_t block = 16;
+  constexpr int64_t stretch = 256;
+  const int64_t step_bytes = layout.kernel.step_bytes;
   const int64_t group = layout.elements_in_step();
-  const int64_t length = layout.run_length;
-  const int64_t stride = b.depth_stride;
-  std::fill_n(to, layout.steps * width * group, To{0});
-  for (int64_t n = 0; n < columns.size(); ++n) {
-    const int32_t zero = b.element->zero_point(b.first_channel + columns.begin + n);
-    const int32_t offset = sizeof(To) == 1 ? byte_offset(b.element->dtype) : zero;
-    const From* from =
-        reinterpret_cast<const From*>(b.data) + (columns.begin + n) * b.column_stride;
-    To* at = to + n * group;
-    int64_t sum = 0;
-    const auto copy = [&](int64_t count) {
-      for (int64_t i = 0; i < count; ++i) {
-        sum += from[i * stride];
-        at[i] = static_cast<To>(from[i * stride] - offset);
+  if (columns.size() < width) std::memset(to, 0, layout.offset_of(width));
+  std::fill_n(sums, columns.size(), 0);
+  To converted[block][stretch];
+  for (int64_t first = 0; first < columns.size(); first += block) {
+    const int64_t count = std::min(block, columns.size() - first);
+    std::byte* target = to + first * step_bytes;
+    for (int64_t k = 0, length = 0; k < layout.runs * layout.run_length; k += length) {
+      length = std::min(stretch, layout.run_length - k % layout.run_length);
+      const int64_t steps = ceil_div(length, group);
+      for (int64_t n = 0; n < count; ++n) {
+        const int64_t column = columns.begin + first + n;
+        const int32_t zero = b.element->zero_point(b.first_channel + column);
+        const int32_t offset = sizeof(To) == 1 ? byte_offset(b.element->dtype) : zero;
+        const From* from =
+            reinterpret_cast<const From*>(b.data) + column * b.column_stride + k * b.depth_stride;
+        const int64_t sum = b.depth_stride == 1
+                                ? convert(from, 1, length, offset, converted[n])
+                                : convert(from, b.depth_stride, length, offset, converted[n]);
+        sums[first + n] = static_cast<int32_t>(sums[first + n] + sum - length * zero);
+        std::fill(converted[n] + length, converted[n] + steps * group, To{0});
       }
-      from += count * stride;
-      at += width * group;
-    };
-    for (int64_t run = 0; run < layout.runs; ++run) {
-      for (int64_t step = 0; step < length / group; ++step) copy(group);
-      if (length % group != 0) copy(length % group);
+      move_groups(layout.isa,
+                  {{steps, step_bytes, width * step_bytes},
+                   {count, sizeof converted[0], step_bytes},
+                   step_bytes},
+                  reinterpret_cast<const std::byte*>(converted), target);
+      target += steps * width * step_bytes;
     }
-    sums[n] = static_cast<int32_t>(sum - layout.runs * length * zero);
   }
 }
 
@@ -91,7 +89,7 @@ void pack_integers(const PanelLayout& layout, const Matrix& b, Span columns, int
                    std::byte* to, int32_t* sums) {
   const auto pack =
       b.element->dtype == DType::int8 ? pack_integers<int8_t, To> : pack_integers<uint8_t, To>;
-  pack(layout, b, columns, width, reinterpret_cast<To*>(to), sums);
+  pack(layout, b, columns, width, to, sums);
 }
 
 }  // namespace
@@ -131,13 +129,7 @@ void pack_panel(const PanelLayout& layout, int64_t panel, const Matrix& b, std::
   switch (layout.arithmetic) {
     case Arithmetic::floats:
     case Arithmetic::halves: return pack_floats(layout, b, columns, width, to);
-    case Arithmetic::bytes:
-      if (b.depth_stride != 1 || layout.run_length % layout.kernel.step_bytes != 0) {
-        return pack_integers<int8_t>(layout, b, columns, width, to, sums);
-      }
-      return (b.element->dtype == DType::int8
-                  ? pack_whole_steps<int8_t>
-                  : pack_whole_steps<uint8_t>)(layout, b, columns, width, to, sums);
+    case Arithmetic::bytes: return pack_integers<int8_t>(layout, b, columns, width, to, sums);
     default: return pack_integers<int16_t>(layout, b, columns, width, to, sums);
   }
 }

@@ -70,7 +70,7 @@ void lower_recurrent(const Node& node, Lowering& lowering) {
   const auto& op = *node.as<ops::Recurrent>();
   const bool is_lstm = op.cell == ops::Cell::lstm;
   const Shape& shape = node.outputs[0].shape();
-  const RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse};
+  const RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse, op.cell_bound};
   const Packing packing{sizes.hidden, is_lstm ? 4 : 3, lowering.target.lanes()};
   const Value weights = node.inputs[1];
   const Value bias = node.inputs[2];

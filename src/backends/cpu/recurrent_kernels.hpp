@@ -11,6 +11,7 @@ struct RecurrentJob {
   int64_t batch;
   int64_t hidden;
   bool reverse;
+  float cell_bound;
 
   /// [blocks, 1 + hidden, gates, lanes], with the bias ahead of each block's weights.
   const float* weights = nullptr;

@@ -51,13 +51,14 @@ HWY_NOINLINE void multiply(const float* weights, const float* h, int64_t hidden,
 /// The new h of `count` units, from the input's share `x` of their gates and the state's `u`.
 template <int gates>
 HWY_INLINE Floats activate(const float* x, int64_t hidden, int64_t count, const float* u,
-                           const float* h, float* c) {
+                           const float* h, float* c, float cell_bound) {
   const auto from_input = [&](int g) HWY_ATTR { return load(df, x + g * hidden, count); };
   const auto from_state = [&](int64_t g) HWY_ATTR { return hn::Load(df, u + g * lanes); };
   const auto gate = [&](int g) HWY_ATTR { return hn::Add(from_input(g), from_state(g)); };
   if constexpr (gates == lstm_gates) {
-    const Floats cell =
-        hn::MulAdd(sigmoid(gate(0)), tanh(gate(2)), hn::Mul(sigmoid(gate(1)), hn::Load(df, c)));
+    const Floats cell = clamped(
+        hn::MulAdd(sigmoid(gate(0)), tanh(gate(2)), hn::Mul(sigmoid(gate(1)), hn::Load(df, c))),
+        splat(-cell_bound), splat(cell_bound));
     hn::Store(cell, df, c);
     return hn::Mul(sigmoid(gate(3)), tanh(cell));
   } else {
@@ -114,9 +115,9 @@ void recur(const RecurrentJob& job) {
         }
         for (int64_t i = 0; i < count; ++i, ++row) {
           const int64_t at = row * stride + unit;
-          const Floats result =
-              activate<gates>(job.gates + (time_row + row) * gates * hidden + unit, hidden,
-                              hidden - unit, sums + i * gates * lanes, h + at, c + at);
+          const Floats result = activate<gates>(
+              job.gates + (time_row + row) * gates * hidden + unit, hidden, hidden - unit,
+              sums + i * gates * lanes, h + at, c + at, job.cell_bound);
           hn::Store(result, df, next_h + at);
           store(result, df, job.every_h + (time_row + row) * hidden + unit, hidden - unit);
         }
