@@ -47,6 +47,7 @@ class WinogradLayer final : public Layer {
                             : kernels<WinogradKernels>(lowering.target.isa).two),
         layout_(Arithmetic::floats, lowering.target, 1, g.input_channels, g.output_channels),
         stored_(stores_transformed(g)),
+        streams_(g.batch * g.input[y] * g.input[x] * g.input_channels * 4 > 4 * cache_bytes()),
         width_(layout_.width_of(0)),
         across_(ceil_div(g.output[x], m_)),
         zeros_(std::max(g.input_channels, layout_.padded_columns)) {
@@ -99,7 +100,8 @@ class WinogradLayer final : public Layer {
         const Span block{first, std::min(first + block_tiles_, tiles)};
         transform_inputs(band, rows, block);
         for (int64_t panel = band.parts.begin; panel < band.parts.end; ++panel) {
-          multiply(band, block.size(), panel);
+          const bool fetches = streams_ && panel + 1 == band.parts.end;
+          multiply(band, block.size(), panel, fetches ? input_after(band, rows, block) : Patch());
           transform_outputs(band, rows, block, layout_.columns_of(panel), channels,
                             reinterpret_cast<float*>(results));
         }
@@ -166,7 +168,23 @@ class WinogradLayer final : public Layer {
     return packed.data() + (stored_ ? positions_ : 9) * layout_.offset_of(layout_.starts[panel]);
   }
 
-  void multiply(const Band& band, int64_t tiles, int64_t panel) const {
+  /// Part of the input, which is only ever fetched into the cache.
+  struct Patch {
+    const std::byte* start = nullptr;
+    int64_t rows = 0;
+    int64_t row_bytes = 0;
+  };
+
+  /// About what the next block reads and this one hasn't. After an image, that is the next one.
+  Patch input_after(const Band& band, Span rows, Span block) const {
+    const int64_t pixel_bytes = geometry.input_channels * 4;
+    const int64_t top = std::min(rows.begin + block.end / across_ * m_, rows.end) + 1;
+    const std::byte* start = band.input.at(top) + block.end % across_ * m_ * pixel_bytes;
+    if (block_tiles_ < across_) return {start, m_, (block_tiles_ * m_ + 2) * pixel_bytes};
+    return {start, 1, block_tiles_ / across_ * m_ * band.input.row_bytes};
+  }
+
+  void multiply(const Band& band, int64_t tiles, int64_t panel, const Patch& next) const {
     constexpr float infinity = std::numeric_limits<float>::infinity();
     const int64_t depth = geometry.input_channels;
     Product product{.row_offsets = row_offsets_.data(),
@@ -194,6 +212,12 @@ class WinogradLayer final : public Layer {
         if (stored_) {
           product.panel = weights + position * count * 4;
           product.upcoming = {product.panel + count * 4, static_cast<size_t>(count * 4)};
+          if (next.rows > 0) {
+            const int64_t share = next.row_bytes * next.rows / positions_;
+            product.upcoming = {next.start + position % next.rows * band.input.row_bytes +
+                                    position / next.rows * share,
+                                static_cast<size_t>(share)};
+          }
         } else {
           product.panel = transformed + position * weights_stride_ * 4;
           const int64_t share = 9 * count * 4 / positions_;
@@ -241,6 +265,9 @@ class WinogradLayer final : public Layer {
   const WinogradTransforms& transforms_;
   PanelLayout layout_;
   bool stored_;
+  /// Whether the input is so large that it comes from memory, and is worth more to fetch than the
+  /// weights.
+  bool streams_;
   /// The floats that a tile's sums take at each position.
   int64_t width_;
   /// The tiles in a row.
