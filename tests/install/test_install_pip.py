@@ -57,6 +57,8 @@ def check_installation(user):
     assert "Ankle boot" in best_class("falconet", **user)
     [package] = user["cwd"].resolve().glob("venv/lib/*/site-packages/falconet")
     assert (package / "py.typed").exists()
+    licences = " ".join(file.name for file in (package / "licences").iterdir())
+    assert all(name in licences for name in ("libzip", "libbz2", "libssl", "nanobind"))
     for binary in (package / "bin" / "falconet", *package.glob("_core*.so")):
         found = libraries_of(binary)
         elsewhere = {name for name, path in found.items() if not path.is_relative_to(package)}
