@@ -33,6 +33,9 @@ void print_operators(const std::map<std::string, int64_t>& counts) {
 
 void inspect(const Options& options) {
   const Model model = open_model(options);
+  // A session packs the weights, so one is opened only for options that it must judge.
+  const bool is_plain = options.backend == "cpu" && options.precision == "fp32";
+  const bool uses_halves = !is_plain && open_session(model, options).precision() == "fp16";
   const Ports ports(model, options);
   std::vector<Shape> shapes;
   bool is_open = false;
@@ -56,7 +59,7 @@ void inspect(const Options& options) {
                  is_open ? "--shape sets the open dimensions" : "they depend on the data", ")"));
   }
   if (options.precision == "fp16") {
-    print(open_session(model, options).precision() == "fp16"
+    print(uses_halves
               ? "precision: fp16"
               : "precision: fp16 has no effect, as this backend has no half-precision arithmetic "
                 "here");

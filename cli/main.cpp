@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
+#include <span>
 
 #include "commands.hpp"
 #include "falconet/falconet.hpp"
@@ -113,6 +115,16 @@ void add_commands(CLI::App& app, Options& options) {
   inspector.callback([&] { inspect(options); });
 }
 
+/// An option that takes a list would swallow a model after it, as in `bench --shape 1x3 m.onnx -i
+/// x.npy`, so the model is moved to just after the subcommand.
+void put_model_first(std::span<char*> arguments) {
+  if (arguments.size() < 3 || arguments[2][0] != '-') return;
+  const auto model = std::ranges::find_if(arguments.subspan(2), [](std::string_view word) {
+    return word.ends_with(".onnx") || word.ends_with(".tflite");
+  });
+  if (model != arguments.end()) std::rotate(arguments.begin() + 2, model, model + 1);
+}
+
 int execute(int count, char** arguments) {
   Options options;
   CLI::App app("Falconet runs .tflite and .onnx models.", "falconet");
@@ -120,6 +132,7 @@ int execute(int count, char** arguments) {
   app.require_subcommand(0, 1);
   add_commands(app, options);
   app.footer(overview);
+  put_model_first({arguments, static_cast<size_t>(count)});
   try {
     app.parse(count, arguments);
   } catch (const CLI::ParseError& error) {

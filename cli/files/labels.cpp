@@ -13,6 +13,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+constexpr std::string_view empty_cells = " \t,;\"";
 constexpr size_t imagenet_classes = 1000;
 
 /// What published label files call the class that stands for nothing.
@@ -48,12 +49,14 @@ struct Numbered {
   std::string_view name;
 };
 
-/// Reads "7 shirt", "7: shirt", "7. shirt", "7,shirt" and the like.
+/// Reads "7 shirt", "7: shirt", "7. shirt", "7,shirt" and the like. A spreadsheet may have quoted
+/// either cell, and added empty ones.
 std::optional<Numbered> split_number(std::string_view line) {
+  line = trimmed(line, empty_cells);
   Numbered entry;
   const auto parsed = std::from_chars(line.data(), line.data() + line.size(), entry.number);
   const std::string_view rest = line.substr(parsed.ptr - line.data());
-  const size_t start = rest.find_first_not_of(" \t:.,;)=|");
+  const size_t start = rest.find_first_not_of(" \t:.,;)=|\"");
   if (parsed.ec != std::errc() || start == 0 || start == std::string_view::npos)
     return std::nullopt;
   entry.name = rest.substr(start);
@@ -65,10 +68,12 @@ std::optional<Numbered> split_number(std::string_view line) {
 std::optional<Names> numbered_names(const Names& lines, size_t count) {
   std::vector<Numbered> entries;
   for (const std::string& line : lines) {
+    if (trimmed(line, empty_cells).empty()) continue;
     const std::optional<Numbered> entry = split_number(line);
     if (!entry) return std::nullopt;
     entries.push_back(*entry);
   }
+  if (entries.empty()) return std::nullopt;
   std::ranges::sort(entries, {}, &Numbered::number);
   const size_t first = entries.front().number, last = entries.back().number;
   const bool has_gaps = last - first >= entries.size();

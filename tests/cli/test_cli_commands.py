@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import re
 from pathlib import Path
 
@@ -42,8 +43,27 @@ def test_all_unsupported_operators_are_listed():
     assert "Frob" in message and "Twiddle" in message
 
 
-def test_an_unknown_backend():
-    assert "quantum" in refusal("bench", echo_model([1]), "--backend", "quantum")
+@pytest.mark.parametrize("command", ["run", "bench", "inspect"])
+def test_an_unknown_backend(command):
+    assert "quantum" in refusal(command, echo_model([1]), "--backend", "quantum")
+
+
+def test_the_model_may_follow_options_that_take_lists():
+    model, x = echo_model(["n"]), npy(np.float32([1, 2]))
+    assert results("--shape", "x=2", model, "-i", x)["y"].tolist() == [1, 2]
+
+
+def test_half_precision_changes_results_only_where_inspect_says_that_it_applies():
+    model, picture = DEMO / "model.onnx", DEMO / "boot.png"
+    single = results(model, "-i", picture, "--precision", "fp32")["scores"]
+    for backend in ("cpu", "reference"):
+        options = "--backend", backend, "--precision", "fp16"
+        applies = falconet("inspect", model, *options).stdout.endswith("precision: fp16\n")
+        assert not applies or (backend, platform.machine()) == ("cpu", "aarch64")
+        half = results(model, "-i", picture, *options)["scores"]
+        np.testing.assert_allclose(half, single, atol=0.02 if applies else 1e-5)
+        falconet("bench", model, *options, "--runs", "1")
+    assert "fp16" in falconet("run", model, "--precision", "fp8", status=2).stderr
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])

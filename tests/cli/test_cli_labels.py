@@ -37,6 +37,8 @@ def test_the_demo_sees_a_boot():
         "1. tabby, cat\n2. dog\n3. Möwe\n",
         "2:Möwe\n0:tabby, cat\n1:dog\n",
         "0,tabby, cat\n1,dog\n2,Möwe\n",
+        '0,"tabby, cat",\n1,dog,\n2,Möwe,\n,,\n',
+        '"0";"tabby, cat"\r\n"1";"dog"\r\n"2";"Möwe"\r\n',
         "__Background__\ntabby, cat\ndog\nMöwe\n",
         "0\tbackground\n1\ttabby, cat\n2\tdog\n3\tMöwe\n",
     ],
@@ -52,6 +54,7 @@ def test_files_as_people_save_them(text):
         ("30 km/h\n50 km/h\n80 km/h\n", "80 km/h"),
         ("1 cent\n2 cents\n5 cents\n", "5 cents"),
         ("0 person\n2 car\n", "car"),
+        (',\n"\n;\n', ";"),
         ("person\n\ncar\n", "car"),
     ],
 )
