@@ -199,9 +199,9 @@ class Builder(Recorder):
         number = kind_number(ActivationKind, kind)
         return self._layer("activation", layer, number, self._refer(x), alpha)
 
-    def prelu(self, x: Operand, slope: Operand, **layer: Unpack[Layer]) -> Symbol:
+    def prelu(self, x: Operand, slope: Operand | float, **layer: Unpack[Layer]) -> Symbol:
         """x where it isn't negative, else x * slope."""
-        return self._layer("prelu", layer, *map(self._refer, (x, slope)))
+        return self._layer("prelu", layer, self._refer(x), self._refer_beside(slope, x))
 
     def clamp(self, x: Operand, low: float, high: float, **layer: Unpack[Layer]) -> Symbol:
         return self._layer("clamp", layer, self._refer(x), low, high)
@@ -209,11 +209,12 @@ class Builder(Recorder):
     def unary(self, kind: UnaryKind, x: Operand, **layer: Unpack[Layer]) -> Symbol:
         return self._layer("unary", layer, kind_number(UnaryKind, kind), self._refer(x))
 
-    def binary(self, kind: BinaryKind, a: Operand, b: Operand, **layer: Unpack[Layer]) -> Symbol:
+    def binary(
+        self, kind: BinaryKind, a: Operand | float, b: Operand | float, **layer: Unpack[Layer]
+    ) -> Symbol:
         """The operands broadcast. A comparison gives booleans."""
-        return self._layer(
-            "binary", layer, kind_number(BinaryKind, kind), *map(self._refer, (a, b))
-        )
+        operands = self._refer_beside(a, b), self._refer_beside(b, a)
+        return self._layer("binary", layer, kind_number(BinaryKind, kind), *operands)
 
     def cast(self, x: Operand, dtype: DTypeLike, **layer: Unpack[Layer]) -> Symbol:
         """Converts the numbers that x stands for. A float is truncated and saturated."""

@@ -97,6 +97,17 @@ class Recorder:
             raise Error("a symbol belongs to another Builder")
         return _Reference(x._index)
 
+    def _refer_beside(self, x: Operand | float, other: Operand | float) -> _Reference:
+        """As in NumPy, a Python number takes the dtype of the symbol that it meets, if it can."""
+        if isinstance(x, np.generic) or not isinstance(x, int | float):
+            return self._refer(x)
+        if not isinstance(other, Symbol):
+            return self._refer(np.asarray(x))
+        info = self.info(other)
+        dtype = np.dtype(np.float32) if info.quantisation else info.dtype
+        fits = isinstance(x, bool) or dtype.kind not in ("b" if isinstance(x, int) else "biu")
+        return self._refer(np.asarray(x, dtype if fits else None))
+
     def _resolve(self, argument: Any) -> Any:
         if isinstance(argument, _Reference):
             return self._symbols[argument]

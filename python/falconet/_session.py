@@ -16,6 +16,11 @@ from falconet._tensor import Array, TensorInfo
 Tensors = Mapping[str, Any] | Sequence[Any]
 
 
+def _is_open(extent: object) -> bool:
+    """Other runtimes write an open dimension as None, or as its name."""
+    return not isinstance(extent, int | np.integer) or bool(extent < 0)
+
+
 class Session:
     """Runs a model, and holds the working memory and state for that.
 
@@ -38,7 +43,8 @@ class Session:
         Args:
             model: A Model, or the path or bytes of a .tflite or .onnx file.
             backend: Backends in order of preference, separated by commas: "cpu" or "reference".
-            threads: The most threads that a run may use. 0 means the cores of this process.
+            threads: The most threads that a run may use. 0 means the cores of this process,
+                apart from the little ones of a big.LITTLE chip.
             precision: "fp16" computes float models in half precision where the first backend can.
             fallback: Whether "cpu" and then "reference" take what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
@@ -67,9 +73,23 @@ class Session:
             lambda name: inputs[core.input_index(name)].name,
         )
         self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
-        self._core = _core.Session(
-            core, backend, fallback, threads, precision, state, self._inputs, self._outputs
-        )
+        try:
+            self._core = _core.Session(
+                core,
+                backend,
+                bool(fallback),
+                threads,
+                precision,
+                state,
+                self._inputs,
+                self._outputs,
+            )
+        except TypeError:
+            raise TypeError(
+                'Session takes options such as backend="cpu,reference", threads=2, '
+                'precision="fp32" and state={"input": "output"}, but was given '
+                f"{backend=}, {threads=}, {precision=} and {state=}"
+            ) from None
 
     @property
     def precision(self) -> str:
@@ -114,7 +134,7 @@ class Session:
         infos = self._inputs.infos
         given = [info.shape for info in infos] if shapes is None else self._inputs.arrange(shapes)
         for info, shape in zip(infos, given, strict=True):
-            if shape is None or (isinstance(shape, Sequence) and min(shape, default=0) < 0):
+            if shape is None or (isinstance(shape, Sequence) and any(map(_is_open, shape))):
                 raise Error(f"input {info.name!r} has the open shape {shape}: give every dimension")
         if all(isinstance(shape, Sequence) for shape in given):
             return self._core.prepare(given)

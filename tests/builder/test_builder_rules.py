@@ -119,3 +119,19 @@ def test_a_mistake_is_named(builder, message):
 def test_a_misspelt_option_is_refused(builder):
     with pytest.raises(TypeError, match="stride"):
         builder.conv(ONES, ONES, stride=2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_a_python_number_takes_the_dtype_of_the_other_operand(builder, dtype):
+    x = builder.input("x", dtype, [2])
+    y = run(builder, builder.binary("sub", 10, builder.binary("mul", x, 2)), [1, -2])
+    assert (y.dtype, y.tolist()) == (dtype, [8, 14])
+
+
+def test_a_fraction_suits_floats_and_quantised_numbers_but_not_integers(builder):
+    other = falconet.Builder()
+    with pytest.raises(falconet.Error, match="int32 and float64"):
+        other.binary("mul", other.input("i", "int32", [1]), 0.5)
+    q = builder.quantise(builder.prelu(builder.input("x", "f4", [2]), 0.25), "int8", HALVES)
+    y = builder.dequantise(builder.binary("add", q, 1.5, quantisation=HALVES))
+    assert run(builder, y, [-4, 2]).tolist() == [0.5, 3.5]

@@ -121,7 +121,9 @@ def tensors_script(module, content):
 
 
 def signatures_script(module, content):
-    interpreter = module.Interpreter(model_content=content)
+    interpreter = module.Interpreter(
+        model_content=content, experimental_op_resolver_type=module.OpResolverType.BUILTIN_REF
+    )
     yield interpreter.get_signature_list()
     yield failure(interpreter.get_signature_runner), failure(interpreter.get_signature_runner, "x")
     subtract, convert = map(interpreter.get_signature_runner, ("subtract", "convert"))
@@ -208,3 +210,13 @@ def annotated():
 def test_onnxruntime(source):
     ours = list(onnxruntime_script(falconet.compat.onnxruntime, source))
     assert_alike(ours, list(onnxruntime_script(onnxruntime, source)))
+
+
+def test_onnxruntime_takes_one_element_for_a_scalar():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]>'
+        "scale (float[2] x, float k) => (float[2] y) { y = Mul(x, k) }"
+    ).SerializeToString()
+    feed = {"x": np.float32([1, 2]), "k": np.float32([3])}
+    ours = falconet.compat.onnxruntime.InferenceSession(model).run(None, feed)
+    assert_alike(ours, onnxruntime.InferenceSession(model).run(None, feed))

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import pickle
+import platform
 import shutil
 import sys
 import threading
@@ -55,6 +56,7 @@ def test_every_source_of_a_model(tmp_path):
         (DEMO.read_bytes()[:999], {}, "invalid_model", "ONNX"),
         (onnx.ModelProto(), {}, "invalid_argument", "SerializeToString"),
         (DEMO, {"backend": "abacus"}, "invalid_argument", "abacus"),
+        (DEMO, {"precision": "fp8"}, "invalid_argument", "fp32 or fp16"),
         (DEMO, {"threads": -1}, "invalid_argument", "threads"),
         (DEMO, {"state": {"h": "scores"}}, "invalid_argument", "'h'"),
     ],
@@ -65,6 +67,23 @@ def test_errors_have_a_kind_and_can_be_pickled(source, options, kind, message):
         falconet.Session(source, **options)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.kind, str(copy)) == (kind, str(caught.value))
+
+
+@pytest.mark.parametrize("option", [{"backend": ["cpu"]}, {"threads": None}, {"precision": 16}])
+def test_an_option_of_the_wrong_type_is_shown(option):
+    [(name, value)] = option.items()
+    with pytest.raises(TypeError) as caught:
+        falconet.Session(DEMO, **option)
+    assert f"{name}={value!r}" in str(caught.value)
+
+
+def test_precision_is_the_one_in_effect():
+    assert falconet.Session(DEMO).precision == "fp32"
+    assert falconet.Session(DEMO, backend="reference", precision="fp16").precision == "fp32"
+    session = pickle.loads(pickle.dumps(falconet.Session(DEMO, precision="fp16")))
+    assert session.precision == "fp32" or platform.machine() == "aarch64"
+    tolerance = {"fp32": 0, "fp16": 0.02}[session.precision]
+    np.testing.assert_allclose(session.run([IMAGES])["scores"], scores(DEMO), 0, tolerance)
 
 
 def test_state_lasts_until_reset_and_prepare_leaves_it_alone():
@@ -82,8 +101,9 @@ def test_state_lasts_until_reset_and_prepare_leaves_it_alone():
 
 def test_prepare_needs_open_dimensions():
     session = falconet.Session(DEMO)
-    with pytest.raises(falconet.Error, match="give every dimension"):
-        session.prepare()
+    for shapes in (None, [(None, 1, 28, 28)], [("batch", 1, 28, 28)]):
+        with pytest.raises(falconet.Error, match="give every dimension"):
+            session.prepare(shapes)
     assert session.prepare([(3, 1, 28, 28)])["scores"].shape == (3, 10)
 
 

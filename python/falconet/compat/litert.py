@@ -4,6 +4,7 @@ from falconet.compat.litert import Interpreter
 """
 
 import contextlib
+import enum
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,9 +18,18 @@ from falconet._session import Session
 from falconet._tensor import Array
 from falconet.compat._tflite_file import Signature, SubgraphFile, read_signatures
 
-__all__ = ["Interpreter", "SignatureRunner"]
+__all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
 
 Details = dict[str, Any]
+
+
+class OpResolverType(enum.Enum):
+    """For `experimental_op_resolver_type`, which has no effect."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
 @contextlib.contextmanager

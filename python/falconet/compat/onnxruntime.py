@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from falconet._error import Error
 from falconet._model import ModelSource
 from falconet._session import Session
@@ -137,6 +139,7 @@ class InferenceSession:
         self._session = Session(path_or_bytes, threads=self._options.intra_op_num_threads)
         if bytes(self._session.model._content()[4:8]) == b"TFL3":
             raise Error("this is a .tflite model: open it with falconet.Session")
+        self._scalars = {info.name for info in self._session.inputs if info.shape == ()}
         self._output_names = [info.name for info in self._session.outputs]
 
     @cached_property
@@ -183,5 +186,10 @@ class InferenceSession:
         """The named outputs, or all of them for None."""
         if unknown := [name for name in output_names or () if name not in self._output_names]:
             raise Error(f"the model has no outputs {unknown}, but {self._output_names}")
-        results = self._session.run(input_feed)
+        # ONNX Runtime takes an array of one element for a scalar, and scripts rely on that.
+        feed = {
+            name: np.reshape(x, ()) if name in self._scalars and np.shape(x) == (1,) else x
+            for name, x in input_feed.items()
+        }
+        results = self._session.run(feed)
         return [results[name] for name in output_names or self._output_names]
