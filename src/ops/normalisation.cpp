@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/indexing.hpp"
+#include "ops/logarithm.hpp"
 #include "ops/map_builder.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
@@ -88,13 +89,7 @@ Value softmax(Value x, int64_t axis, float beta, const std::optional<Element>& o
 
 Value log_softmax(Value x, int64_t axis) {
   const Value shifted = below_largest(wide_float(x), axis);
-  // The largest term is 1. Keeping it out of the sum keeps a confident class's tiny logarithm.
-  const Value zero = scalar_like(shifted, 0);
-  const Value is_largest = map(Scalar::equal, {shifted, zero});
-  const auto sum = [&](Value terms) { return reduce(Reduction::sum, terms, {axis}, true); };
-  const Value rest = sum(select(is_largest, zero, map(Scalar::exp, {shifted}))) +
-                     (sum(cast(is_largest, zero.dtype())) - 1.0);
-  return cast(shifted - map(Scalar::log1p, {rest}), x.dtype());
+  return cast(shifted - log_sum_of_powers(shifted, {axis}), x.dtype());
 }
 
 std::string Normalise::attributes() const {

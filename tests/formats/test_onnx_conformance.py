@@ -45,14 +45,9 @@ def by_peer(model, feed):
 # Cases whose stored results are in doubt. They don't count as passed, and are held against another
 # oracle instead, at their own tolerances.
 DISPUTED = {
-    # The result is LogSoftmax's, but the graph takes log(1 + tiny), which rounds to 0. ONNX's own
-    # reference fails these.
-    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": rounded_once,
     # The result holds NumPy's rounding errors: 2e-7 where the answer is 0, and two steps of float16
     # from a Softmax that rounds three times.
     r"test_dft_inverse(_opset19)?|test_attention_4d_causal_fp16_expanded": rounded_once,
-    # The result counts the overhang of `ceil_mode` as padding, which ONNX Runtime doesn't.
-    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": by_peer,
 }
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from onnx_graphs import agree, assert_same, floats, model, node, refused, run
+from onnx_graphs import agree, assert_same, floats, model, node, peer, refused, run
 
 
 def single(op, x, outputs="y", opset=18, constants=(), **attributes):
@@ -66,8 +66,18 @@ def test_pooling(seed):
     x = floats(2, 3, *space)
     window["ceil_mode"] = seed // 4 % 2
     check("MaxPool", x, outputs="y at", storage_order=seed // 8 % 2, **window)
-    check("AveragePool", x, opset=19, count_include_pad=seed // 8 % 2, **window)
     check("LpPool", x, p=1 + seed // 3 % 3, **window)
+    window |= {"count_include_pad": seed // 8 % 2, "opset": 19}
+    if window["ceil_mode"] and window["count_include_pad"] and 2 in window.get("dilations", []):
+        # ONNX counts the overhang, so it equals zeros in the input. ONNX Runtime doesn't count it.
+        proto = single("AveragePool", x, **window)
+        before, after = np.reshape(window["pads"], (2, -1))
+        padded = np.pad(x, [(0, 0), (0, 0), *zip(before, after + window["strides"], strict=True)])
+        plain = single("AveragePool", padded, **window | {"ceil_mode": 0, "pads": None})
+        kept = tuple(map(slice, peer(proto).run(None, {"x": x})[0].shape))
+        assert_same(run(proto, {"x": x}), [peer(plain).run(None, {"x": padded})[0][kept]])
+        del window["dilations"]
+    check("AveragePool", x, **window)
 
 
 @pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"])
@@ -200,3 +210,17 @@ def test_lstm_with_peepholes_and_other_activations():
 def test_layers_that_contradict_themselves(op, constants, attributes, message):
     x = floats(1, 4, 5, 5)
     refused(single(op, x, constants=constants, **attributes), message, {"x": x})
+
+
+@pytest.mark.parametrize(("shift_by", "shift_axis"), [("x", 1), ("x", 0), ("other", 1)])
+def test_logarithm_of_a_sum_of_shifted_powers(shift_by, shift_axis):
+    """Only a row's own maximum makes it a log-softmax. Other shifts may leave a tiny sum."""
+    feed = {"x": 20 * floats(4, 5).clip(-1, 1), "other": 30 + floats(4, 5)}
+    nodes = [
+        node("ReduceMax", shift_by, "largest", axes=[shift_axis]),
+        node("Sub", "x largest", "shifted"),
+        node("Exp", "shifted", "powers"),
+        node("ReduceSum", "powers", "sum", axes=[1]),
+        node("Log", "sum"),
+    ]
+    agree(model(nodes, feed, opset=11), feed)

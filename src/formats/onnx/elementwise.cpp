@@ -5,6 +5,7 @@
 
 #include "formats/onnx/operators.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/logarithm.hpp"
 #include "ops/movement.hpp"
 
 namespace falconet::onnx {
@@ -145,7 +146,7 @@ Rules elementwise_rules() {
       {"IsNaN", unary<Scalar::is_nan>},
       {"Less", binary<Scalar::less>},
       {"LessOrEqual", binary<Scalar::less_equal>},
-      {"Log", unary<Scalar::log>},
+      {"Log", [](const Site& n) { return logarithm(n[0]); }},
       {"Log1p", unary<Scalar::log1p>},
       {"Max", variadic<Scalar::max>},
       {"Mean", mean},

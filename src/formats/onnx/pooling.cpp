@@ -27,13 +27,17 @@ Pool pool_of(const Site& n, Value x, Pooling kind) {
   Pool op;
   op.kind = kind;
   op.window = window_over(n, x, n.integers("kernel_shape"));
+  // ONNX's reference counts what `ceil_mode` adds as padding, but PyTorch doesn't, and the models
+  // that it exports rely on that. Its averages are never dilated, so those follow ONNX.
+  const bool counts_overhang =
+      std::ranges::any_of(op.window, [](const WindowAxis& axis) { return axis.dilation > 1; });
   for (int i = 0; i < std::ssize(op.window); ++i) {
     WindowAxis& axis = op.window[i];
     const int64_t declared = axis.after;
     if (n.flag("ceil_mode")) round_outputs_up(axis, x.dim(i + 1));
-    // What `ceil_mode` adds never counts.
     if (n.flag("count_include_pad")) {
-      op.counted_padding.emplace_back(axis.before, std::min(declared, axis.after));
+      op.counted_padding.emplace_back(
+          axis.before, counts_overhang ? axis.after : std::min(declared, axis.after));
     }
   }
   return op;
