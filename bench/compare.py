@@ -71,7 +71,9 @@ def show_progress(row: Row) -> None:
 def main() -> int:
     parser = make_parser(__doc__, rounds=5)
     engines = ["falconet", *PEERS]
-    parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="to time")
+    parser.add_argument(
+        "--engines", nargs="+", choices=[*engines, "avx2"], default=engines, help="to time"
+    )
     parser.add_argument(
         "--models", nargs="+", default=["full"], help="names, or 'core', 'full' or 'folder'"
     )

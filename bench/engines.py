@@ -35,6 +35,11 @@ def load_falconet(backend: str) -> Open:
     return open_model
 
 
+def load_falconet_with_avx2() -> Open:
+    os.environ["FALCONET_ISA"] = "avx2"
+    return load_falconet("cpu")
+
+
 def load_litert() -> Open:
     from ai_edge_litert.interpreter import Interpreter
 
@@ -116,6 +121,7 @@ class Engine:
 BOTH = (".tflite", ".onnx")
 ENGINES = {
     "falconet": Engine("Falconet", "falconet", BOTH, partial(load_falconet, "cpu")),
+    "avx2": Engine("Falconet with AVX2", "falconet", BOTH, load_falconet_with_avx2),
     "litert": Engine("LiteRT", "ai-edge-litert", (".tflite",), load_litert),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", (".onnx",), load_onnxruntime),
     "openvino": Engine("OpenVINO", "openvino", BOTH, load_openvino),

@@ -39,22 +39,32 @@ def memory_cell(timing: Timing) -> str:
     return f"{figure(timing.memory_growth_mib, '.1f')} ({figure(timing.memory_peak_mib, '.0f')})"
 
 
-def thread_sections(rows: list[Row], threads: int, peak: Peak) -> list[str]:
+def share_sentence(rows: list[Row], peak: Peak, engine: str) -> str:
+    shares = [share for row in rows if (share := row.share_of_peak(peak, engine))]
+    mean = statistics.geometric_mean(shares) if shares else None
+    return (
+        f"For {ENGINES[engine].title}, the peak is {peak.float32:.0f} GFLOP/s in float32 and "
+        f"{peak.int8:.0f} GOP/s in 8 bits, and the geometric mean of its share is "
+        f"{figure(mean, '.1%')}."
+    )
+
+
+def thread_sections(machine: Machine, rows: list[Row], threads: int) -> list[str]:
+    peak = machine.peaks[threads]
     rows = [row for row in rows if row.threads == threads]
     ratios: dict[str, Callable[[Row], str]] = {
         "LiteRT or ONNX Runtime / ours": lambda row: figure(row.ratio(NATIVE_PEERS), ".2f"),
         "Fastest peer / ours": lambda row: figure(row.ratio(PEERS), ".2f"),
         "Our share of peak": lambda row: figure(row.share_of_peak(peak), ".0%"),
     }
-    shares = [share for row in rows if (share := row.share_of_peak(peak))]
-    mean_share = statistics.geometric_mean(shares) if shares else None
+    shares = [share_sentence(rows, peak, "falconet")]
+    if threads in machine.avx2_peaks:
+        shares.append(share_sentence(rows, machine.avx2_peaks[threads], "avx2"))
     title = threads_title(threads)
     return [
         f"## Milliseconds a run, {title}",
         engine_table(rows, lambda timing: figure(timing.median_ms), ratios),
-        f"The peak is {peak.float32:.0f} GFLOP/s in float32 and {peak.int8:.0f} GOP/s in 8 bits. "
-        "The geometric mean of our share of it is "
-        f"{figure(mean_share, '.1%')}.",
+        *shares,
         f"## Milliseconds from opening the file to the first result, {title}",
         engine_table(rows, lambda timing: figure(timing.first_result_ms)),
         f"## Peak memory in MiB: growth after the imports (whole process), {title}",
@@ -82,8 +92,8 @@ def to_markdown(machine: Machine, rows: list[Row]) -> str:
             ),
         ),
     ]
-    for threads, peak in machine.peaks.items():
-        sections += thread_sections(rows, threads, peak)
+    for threads in machine.peaks:
+        sections += thread_sections(machine, rows, threads)
     first_rows = [row for row in rows if row.threads == rows[0].threads]
     sections += [
         "## Error against `reference`, as a share of the output's norm",

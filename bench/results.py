@@ -43,8 +43,8 @@ class Row:
         ours = self.time_of("falconet")
         return min(times) / ours if times and ours else None
 
-    def share_of_peak(self, peak: Peak) -> float | None:
-        ours = self.time_of("falconet")
+    def share_of_peak(self, peak: Peak, engine: str = "falconet") -> float | None:
+        ours = self.time_of(engine)
         if not ours or not self.multiply_adds:
             return None
         return (

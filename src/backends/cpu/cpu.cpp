@@ -100,7 +100,7 @@ Step& Lowering::add_step(const Node& node, std::string_view name,
 
 int64_t Lowering::task_count(double nanoseconds, int64_t units) const {
   // Handing work to another core, and fetching its results back, takes a microsecond or two.
-  constexpr double least_for_a_thread = 3000;
+  constexpr double least_for_a_thread = 1500;
   // Beyond a task for each thread, more of them let a thread that is done help one that is slow.
   constexpr double least_for_a_spare_task = 100000;
   const double threads = std::min<double>(context.threads, nanoseconds / least_for_a_thread);
