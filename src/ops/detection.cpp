@@ -15,7 +15,7 @@
 namespace falconet::ops {
 namespace {
 
-Value floats(Value x) { return cast(dequantise(x), DType::float32); }
+Value as_floats(Value x) { return cast(dequantise(x), DType::float32); }
 
 /// Which of `length` positions, along a new last axis, come before `count`.
 Value is_before(Value count, int64_t length) {
@@ -50,10 +50,10 @@ Value decode(Value boxes, Value anchors, const std::vector<float>& scales) {
   const Value divisors =
       boxes.graph().reals({scales.begin(), scales.end()}, {DType::float32, {4, 1}});
   const Values encoded = split(transpose(slice(boxes, 1, {0, 4}), {1, 0}), 0, {2, 2});
-  const Values anchor = split(transpose(floats(anchors), {1, 0}), 0, {2, 2});
+  const Values anchor = split(transpose(as_floats(anchors), {1, 0}), 0, {2, 2});
   const Values divisor = split(divisors, 0, {2, 2});
-  const Value centres = floats(encoded[0]) / divisor[0] * anchor[1] + anchor[0];
-  const Value halves = map(Scalar::exp, {floats(encoded[1]) / divisor[1]}) * (anchor[1] * 0.5);
+  const Value centres = as_floats(encoded[0]) / divisor[0] * anchor[1] + anchor[0];
+  const Value halves = map(Scalar::exp, {as_floats(encoded[1]) / divisor[1]}) * (anchor[1] * 0.5);
   return transpose(concat({centres - halves, centres + halves}, 0), {1, 0});
 }
 
@@ -63,8 +63,8 @@ Values suppress(Value corners, Value scores, int64_t limit, const DetectionOptio
   op->limit = std::min(limit, corners.dim(0));
   op->iou_threshold = options.iou_threshold;
   op->score_threshold = just_below(options.score_threshold);
-  Values chosen =
-      corners.graph().add(std::move(op), {unsqueeze(corners, {0}), unsqueeze(floats(scores), {0})});
+  Values chosen = corners.graph().add(std::move(op),
+                                      {unsqueeze(corners, {0}), unsqueeze(as_floats(scores), {0})});
   for (Value& part : chosen) part = squeeze(part, {0});
   return chosen;
 }
@@ -84,7 +84,7 @@ Found by_best_class(Value corners, Value scores, const DetectionOptions& options
   const Value anchors = squeeze(chosen[0], {0});
   const Values top = top_k(gather(scores, anchors, 0),
                            std::min(options.classes_per_detection, options.classes), 1);
-  return {anchors, top[1], floats(top[0]), squeeze(chosen[2], {0})};
+  return {anchors, top[1], as_floats(top[0]), squeeze(chosen[2], {0})};
 }
 
 Found class_by_class(Value corners, Value scores, const DetectionOptions& options) {
@@ -126,8 +126,8 @@ Values detection_post_process(Value boxes, Value scores, Value anchors,
   };
   const Value chosen = unsqueeze(gather(corners, found.anchors, 0), {1});
   return {padded(broadcast(chosen, {rows, columns, 4})),
-          squeeze(padded(unsqueeze(floats(found.classes), {2})), {2}),
-          squeeze(padded(unsqueeze(found.scores, {2})), {2}), reshape(floats(found.count), {1})};
+          squeeze(padded(unsqueeze(as_floats(found.classes), {2})), {2}),
+          squeeze(padded(unsqueeze(found.scores, {2})), {2}), reshape(as_floats(found.count), {1})};
 }
 
 float just_below(float threshold) {
