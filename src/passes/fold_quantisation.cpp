@@ -274,7 +274,7 @@ Match on_integers(Value value, const Element& target, const Uses& uses) {
 Match fold_quantisation(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   if (!is_quantisation(result)) return {};
-  const Element target = result.type();
+  const Element& target = result.type();
   Value value = node.inputs.front();
   // A bare conversion between two scales is as short as it gets.
   if (const auto x = activations_of(value); x && x->steps.empty() && x->element != target)

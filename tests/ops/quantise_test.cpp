@@ -57,7 +57,8 @@ TEST_F(Quantised, SoftmaxFollowsItsRuleToTheBit) {
   const std::vector<int32_t> table = softmax_table(0.07F, 1.5F);
   int64_t sum = 0;
   for (const int64_t level : levels) sum += table[127 - level];
-  const float r = 1 / output.scale() * 0x1p-62F * static_cast<float>((int64_t{1} << 62) / sum);
+  const int64_t reciprocal = (int64_t{1} << 62) / sum;
+  const float r = 1 / output.scale() * 0x1p-62F * static_cast<float>(reciprocal);
 
   const Value x = list(levels, int8(0.07F, 5));
   const Numbers exact = softmax(x, 0, 1.5F, output).integers();

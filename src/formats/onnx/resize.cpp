@@ -49,7 +49,8 @@ struct Stretch {
     const double centred = unscaled(position + 0.5) - 0.5;
     switch (transform) {
       case Transform::half_pixel: return centred;
-      case Transform::half_pixel_symmetric: return unscaled(position + 0.5, (input - output / scale()) / 2) - 0.5;
+      case Transform::half_pixel_symmetric:
+        return unscaled(position + 0.5, (input - output / scale()) / 2) - 0.5;
       case Transform::pytorch_half_pixel: return output > 1 ? centred : 0;
       case Transform::tf_half_pixel_for_nn: return centred + 0.5;
       case Transform::align_corners: return output > 1 ? position * (input - 1) / (output - 1) : 0;
