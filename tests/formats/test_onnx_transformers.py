@@ -1,5 +1,7 @@
 """Encoders as they are exported, and as ONNX Runtime's optimisers and quantiser rewrite them."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -36,11 +38,31 @@ def outputs_of(path):
         yield list(ours.run(feed).values()), theirs.run(None, feed)
 
 
-def assert_alike(path):
-    """An activation that rounds the other way changes all that follows it, a little."""
-    for (ours,), (theirs,) in outputs_of(path):
-        assert ours.shape == theirs.shape
-        assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs)
+def assert_same_between_quantisers(path):
+    """Compares every stretch of the model, with each quantiser given ONNX Runtime's own input.
+
+    End to end, one activation that rounds the other way grows through the layers: weights changed
+    by 2e-7 can move ONNX Runtime's own result by 12%.
+    """
+    proto = onnx.load(path)
+    graph, ports = proto.graph, falconet.Session(path).inputs
+    quantisers = [step for step in graph.node if step.op_type == "DynamicQuantizeLinear"]
+    names = sorted({step.input[0] for step in quantisers})
+    assert len(names) >= 24
+    declare = partial(helper.make_tensor_value_info, elem_type=onnx.TensorProto.FLOAT, shape=None)
+    graph.output.extend(map(declare, names))
+    theirs = peer(proto)
+
+    for step in quantisers:
+        step.input[0] = f"given {step.input[0]}"
+    graph.input.extend(declare(f"given {name}", shape=["batch", "length", None]) for name in names)
+    ours = falconet.Session(proto.SerializeToString())
+
+    for size in SIZES:
+        feed = {port.name: tokens(*size)[port.name].astype(port.dtype) for port in ports}
+        expected = theirs.run(None, feed)
+        feed |= {f"given {name}": x for name, x in zip(names, expected[1:], strict=True)}
+        assert_same(ours.run(feed).values(), expected, atol=1e-4)
 
 
 def operators_in(path):
@@ -61,7 +83,7 @@ def test_minilm():
 
 
 def test_quantised_minilm():
-    assert_alike(download("onnx/model_quantized.onnx"))
+    assert_same_between_quantisers(download("onnx/model_quantized.onnx"))
 
 
 def test_fused_minilm(fused_minilm):
@@ -75,7 +97,7 @@ def test_fused_and_quantised_minilm(fused_minilm, tmp_path):
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     quantization.quantize_dynamic(fused_minilm, path, reduce_range=True, extra_options=options)
     assert "QAttention" in operators_in(path)
-    assert_alike(path)
+    assert_same_between_quantisers(path)
 
 
 def microsoft(op, inputs, outputs="y", **attributes):
