@@ -1,7 +1,10 @@
 # What `cmake --install` gives. Every path in it is relative, so the prefix can be moved.
 set(exports ${PROJECT_BINARY_DIR}/exports.map)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in ${exports} @ONLY)
-target_link_options(falconet PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_link_options(falconet PRIVATE LINKER:--version-script=${exports})
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # clang links a sanitizer into programs alone.
+  target_link_options(falconet PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(falconet PROPERTIES LINK_DEPENDS ${exports})
 
 if(SKBUILD)
