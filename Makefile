@@ -25,12 +25,13 @@ SEED ?= 0
 SHARDS ?= 3
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
-  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev
+  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev ccache
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
 ARM_LIBRARIES := libzip-dev libzip4 zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
+SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PATH="$(BIN):$$PATH" PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
@@ -40,6 +41,12 @@ CPP_HEADERS = $(shell find $(FOLDERS) -name '*.hpp' -o -name '*.h')
 
 # The tests and benchmarks run ONNX Runtime, which would otherwise send usage reports.
 export ORT_DISABLE_TELEMETRY := 1
+
+# With these, ccache serves a copy of the checkout too, as when a test installs one with pip. The
+# last is what it needs to work with precompiled headers.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_DEPEND := 1
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 # $(call configure,FOLDER). A folder that exists keeps its generator and compiler launcher.
 configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja \
@@ -79,7 +86,7 @@ test-cpp: configure-all
 
 test-python: configure-all
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
-	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs tests
+	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile tests
 
 CHECK = $(PYTHON) $(SHARED)/check --command $(BUILD)/bin/falconet --jobs $(JOBS)
 # Models that the cpu backend runs alone, with each instruction set.
@@ -119,10 +126,14 @@ test-arm: build arm $(VENV)/test.installed
 	  SHARDS=$(SHARDS) FALCONET_SHARED=$(abspath $(SHARED)) $(PYTHON) -m pytest -q -rs tests/arm
 	$(PYTHON) -m bench.arm_estimates $(ARM)/lib/libfalconet.so
 
+# clang builds this three times as fast as g++. Warnings (-w) are for `make lint` to report.
 sanitize: test-deps
+	@scripts/install-packages $(SANITIZE_PACKAGES)
 	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF \
-	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-Og -g1" \
-	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_CXX_FLAGS_DEBUG="-O0 -gline-tables-only" \
+	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
+	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -w"
 	cmake --build $(BUILD)-sanitize -j $(JOBS)
 	GTEST_TOTAL_SHARDS=$(SHARDS) GTEST_SHARD_INDEX=$$(($(SEED) % $(SHARDS))) \
 	  ctest --test-dir $(BUILD)-sanitize -j $(JOBS) --output-on-failure --no-tests=error
@@ -130,14 +141,15 @@ sanitize: test-deps
 test-full: SHARDS := 1
 test-full: $(VENV)/full.installed test test-arm sanitize
 
-lint: configure-all $(VENV)/lint.installed
+lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)
 	@echo clang-format-19; clang-format-19 --dry-run --Werror $(CPP_SOURCES) $(CPP_HEADERS)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(PYTHON) scripts/check_includes.py
-	@echo clang-tidy-19; $(PYTHON) scripts/clang_tidy.py --build $(BUILD) --jobs $(JOBS) $(CPP_SOURCES)
+	@echo clang-tidy-19; $(PYTHON) scripts/clang_tidy.py --build $(BUILD) --build $(ARM) \
+	  --jobs $(JOBS) $(CPP_SOURCES)
 
 format: $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -7,8 +7,8 @@ add_library(falconet_internal INTERFACE)
 target_include_directories(falconet_internal INTERFACE . ../include)
 target_include_directories(falconet_internal SYSTEM INTERFACE ${dependency_includes})
 # A debug build is the exception: it has Highway's assertions, which call into its library.
-set(libraries Threads::Threads $<$<CONFIG:Debug>:hwy>)
-target_link_libraries(falconet_internal INTERFACE ${libraries})
+set(system_libraries Threads::Threads $<$<CONFIG:Debug>:hwy>)
+target_link_libraries(falconet_internal INTERFACE ${system_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/simd/")
@@ -37,7 +37,7 @@ add_library(falconet SHARED ${objects})
 add_library(falconet::falconet ALIAS falconet)
 target_include_directories(falconet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(falconet PUBLIC cxx_std_20)
-target_link_libraries(falconet PRIVATE ${libraries})
+target_link_libraries(falconet PRIVATE ${system_libraries})
 set_target_properties(falconet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The same code with its internals in reach, for tests and benchmarks.

@@ -1,14 +1,16 @@
 """Installing with pip, into new environments outside the checkout.
 
-A build takes minutes, so there is one: the wheel that pip builds from git is the wheel tested.
+There is one build: the wheel that pip builds from git is the wheel tested. It takes minutes, unless
+the build under test uses ccache, as the Makefile's does.
 """
 
 import os
+import re
 import shutil
 import sys
 
 import pytest
-from outside import DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
+from outside import BUILD, DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
 
 pytestmark = pytest.mark.slow
 
@@ -41,13 +43,27 @@ def commit_working_tree(repository):
     return run("git", "rev-parse", "HEAD", cwd=repository).strip()
 
 
+def sharing_objects(home):
+    """Settings under which pip's compiler commands are those of the build under test."""
+    cache = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M))
+    return {
+        "CXX": cache["CMAKE_CXX_COMPILER"],
+        "CMAKE_CXX_COMPILER_LAUNCHER": cache.get("CMAKE_CXX_COMPILER_LAUNCHER", ""),
+        # ccache makes paths relative within this folder, which holds pip's copy of the sources.
+        "CCACHE_BASEDIR": str(home),
+        "TMPDIR": str(home),
+        "SKBUILD_BUILD_DIR": "build",
+    }
+
+
 @pytest.fixture(scope="module")
 def installed_from_git(tmp_path_factory):
     home = tmp_path_factory.mktemp("from_git")
     user, repository = new_user(home), home / "repository"
     # Pip keeps the wheel of a URL that names its commit.
     url = f"git+{repository.as_uri()}@{commit_working_tree(repository)}"
-    run("pip", "install", "--cache-dir", home / "cache", url, **user)
+    environment = user["env"] | sharing_objects(home)
+    run("pip", "install", "--cache-dir", home / "cache", url, cwd=home, env=environment)
     shutil.rmtree(repository)
     return user
 
