@@ -6,6 +6,7 @@
 #include "formats/onnx/layers.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/held_weights.hpp"
+#include "ops/map_builder.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
 #include "ops/reduction.hpp"
@@ -62,12 +63,34 @@ Value spread(const Site& n, Value parameter) {
                {0, x.dim(axis)});
 }
 
-/// saturate(round(units) + zero point)
-Value round_into(DType dtype, Value units, Value zero_point) {
-  Value levels = cast(units, DType::float32);
+/// Ends a Map with saturate(round(units) + zero point). `units` is a float32 instruction.
+Value round_into(DType dtype, MapBuilder& builder, int units, Value zero_point) {
   // Vector kernels take only a literal zero point, and adding it as a float is just as exact.
-  if (zero_point) levels = map(Scalar::round, {levels}) + cast(zero_point, DType::float32);
-  return raw(requantise(levels, {dtype, per_tensor(1, 0)}));
+  if (zero_point) {
+    units = builder.add(Scalar::add, {builder.add(Scalar::round, {units}),
+                                      builder.read(cast(zero_point, DType::float32))});
+  }
+  builder.add(Scalar::quantise,
+              {units, builder.literal(1, DType::float32), builder.literal(0, DType::int32)}, dtype);
+  return builder.finish();
+}
+
+Value round_into(DType dtype, Value units, Value zero_point) {
+  MapBuilder builder(units.graph());
+  return round_into(dtype, builder, builder.read(cast(units, DType::float32)), zero_point);
+}
+
+/// The step that spreads 256 levels over a range, once that is stretched to take in 0.
+Value scale_for(Value least, Value most) {
+  MapBuilder builder(least.graph());
+  const int zero = builder.literal(0, DType::float32);
+  const int low = builder.add(Scalar::min, {builder.read(least), zero});
+  const int high = builder.add(Scalar::max, {builder.read(most), zero});
+  const int step = builder.add(
+      Scalar::div, {builder.add(Scalar::sub, {high, low}), builder.literal(255, DType::float32)});
+  builder.add(Scalar::select,
+              {builder.add(Scalar::equal, {low, high}), builder.literal(1, DType::float32), step});
+  return builder.finish();
 }
 
 DType dtype_attribute(const Site& n, std::string_view name, DType fallback) {
@@ -202,14 +225,22 @@ Value quantised_conv(const Site& n) {
   return raw(last ? y : channels_first(y));
 }
 
+// A model has this before every product, and planning takes time for each node. So the Maps are
+// written whole, and not left for a pass to fuse.
 Values quantise_dynamically(Value x) {
+  require(x.dtype() == DType::float32, "only float32 is quantised on the fly, not {}", x.type());
   const Value all = reshape(x, {x.size()});
-  const Value low = clamp(reduce(Reduction::min, all, {0}, false), -HUGE_VAL, 0);
-  const Value high = clamp(reduce(Reduction::max, all, {0}, false), 0, HUGE_VAL);
-  const Value scale =
-      ops::select(map(Scalar::equal, {low, high}), scalar_like(x, 1), (high - low) / 255);
-  const Value zero_point = round_into(DType::uint8, -low / scale, {});
-  return {round_into(DType::uint8, x / scale, zero_point), scale, zero_point};
+  const Value least = reduce(Reduction::min, all, {0}, false);
+  const Value scale = scale_for(least, reduce(Reduction::max, all, {0}, false));
+  const auto in_steps = [&](MapBuilder& builder, int real, Value zero_point) {
+    const int units = builder.add(Scalar::div, {real, builder.read(scale)});
+    return round_into(DType::uint8, builder, units, zero_point);
+  };
+  // A range above 0 gives a negative level, which saturates to 0.
+  MapBuilder level(x.graph());
+  const Value zero_point = in_steps(level, level.add(Scalar::neg, {level.read(least)}), {});
+  MapBuilder levels(x.graph());
+  return {in_steps(levels, levels.read(x), zero_point), scale, zero_point};
 }
 
 Rules quantised_rules() {
