@@ -24,13 +24,10 @@ struct BroadcastLoop {
                                     const Product& p, const std::byte* upcoming) {
     const hn::ScalableTag<Lane> d;
     const auto* b = reinterpret_cast<const Lane*>(p.panel);
-    const int32_t* offset = p.step_offsets;
-    const int32_t* const end = offset + p.steps;
-    do {
+    const auto step = [&](int64_t at, const std::byte* fetched) FALCONET_INLINE {
       Vec columns[vectors];
       unroll<vectors>([&](int j) FALCONET_INLINE { columns[j] = hn::LoadU(d, b + j * lanes); });
-      if constexpr (vectors > 1) __builtin_prefetch(std::exchange(upcoming, upcoming + 64), 0, 2);
-      const int64_t at = *offset;
+      if constexpr (vectors > 1) __builtin_prefetch(fetched, 0, 2);
       unroll<rows>([&](int i) FALCONET_INLINE {
         Lane group;
         std::memcpy(&group, a[i] + at, sizeof group);
@@ -40,7 +37,27 @@ struct BroadcastLoop {
         });
       });
       b += vectors * lanes;
-    } while (++offset != end);
+    };
+    // AVX2's steps are so short that each instruction around them counts. Within a run they need no
+    // table, and each is one line of B, so what is fetched keeps its distance from that.
+    if constexpr (this_isa == Isa::avx2 && vectors == 2) {
+      intptr_t distance = reinterpret_cast<intptr_t>(upcoming) - reinterpret_cast<intptr_t>(b);
+      asm("" : "+r"(distance));
+      for (int64_t first = 0; first < p.steps; first += p.steps_in_run) {
+        int64_t at = p.step_offsets[first];
+        const int64_t end = at + std::min(p.steps_in_run, p.steps - first) * step_bytes;
+        do {
+          asm("" : "+r"(b), "+r"(at));
+          step(at, reinterpret_cast<const std::byte*>(b) + distance);
+        } while ((at += step_bytes) != end);
+      }
+    } else {
+      const int32_t* offset = p.step_offsets;
+      const int32_t* const end = offset + p.steps;
+      do {
+        step(*offset, std::exchange(upcoming, upcoming + 64));
+      } while (++offset != end);
+    }
   }
 };
 

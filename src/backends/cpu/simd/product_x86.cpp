@@ -17,8 +17,13 @@ struct PairDot {
     Ints other = hn::Zero(di);
     const Ints some = hn::ReorderWidenMulAccumulate(di, hn::BitCast(d16, a), hn::BitCast(d16, b),
                                                     hn::Zero(di), other);
-    sum = hn::Add(sum, hn::RearrangeToOddPlusEven(some, other));
-    keep_in_register(sum);
+    const Ints products = hn::RearrangeToOddPlusEven(some, other);
+    // In place. Given the choice, g++ adds into the other register and copies the sum back.
+    if constexpr (this_isa == Isa::portable) {
+      asm("paddd %1, %0" : "+x"(sum.raw) : "x"(products.raw));
+    } else {
+      asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
+    }
     return sum;
   }
 };
