@@ -2,6 +2,7 @@
 
 // All that the runtime knows of backends.
 
+#include <chrono>
 #include <optional>
 #include <span>
 
@@ -29,6 +30,12 @@ struct Buffers {
   }
 };
 
+/// When a part of a step ran, by its device's clock, counted from the start of the first part.
+struct PartTime {
+  std::chrono::nanoseconds start{};
+  std::chrono::nanoseconds duration{};
+};
+
 /// The work of one or more nodes, for fixed shapes. It refers to no graph once it is made.
 class Kernel {
  public:
@@ -37,6 +44,19 @@ class Kernel {
   /// Does one of the step's tasks. Tasks run in any order, on any threads. It allocates nothing,
   /// starts no thread, and throws only if it is the step's one task.
   virtual void run(const Buffers& buffers, int64_t task) const = 0;
+
+  /// Runs a step that has parts, and times each of them.
+  virtual void run_timed(const Buffers& buffers, std::span<PartTime> /*times*/) const {
+    run(buffers, 0);
+  }
+};
+
+/// One dispatch of a step that hands a whole partition to a device.
+struct StepPart {
+  std::string name;
+  Origins origins;
+  Values inputs;
+  Values outputs;
 };
 
 struct Step {
@@ -49,6 +69,19 @@ struct Step {
   std::unique_ptr<const Kernel> kernel;
   int64_t tasks = 1;
   size_t scratch_size = 0;
+  /// Empty unless it runs on a device, and then it has one task.
+  std::vector<StepPart> parts;
+  /// The bytes that its intermediate values take on that device.
+  size_t device_memory = 0;
+};
+
+class Variable;
+
+/// A graph input that holds a Variable, and the graph output that replaces its contents.
+struct Carried {
+  std::shared_ptr<Variable> variable;
+  Value before;
+  Value after;
 };
 
 struct CompileContext {
@@ -57,6 +90,7 @@ struct CompileContext {
   WeightCache& weights;
   /// Into how many shares to cut a step that is worth sharing: at least the number of threads.
   int threads = 1;
+  std::span<const Carried> carried = {};
 };
 
 class Backend {
@@ -72,6 +106,12 @@ class Backend {
   /// contraction.
   virtual bool has_halves() const { return false; }
   virtual bool gains_from_halves(const Node& /*contraction*/) const { return false; }
+
+  /// Whether it has memory of its own, to and from which a partition's values must travel.
+  virtual bool is_device() const { return false; }
+
+  /// A device's float32 operations a second, which it measures when asked.
+  virtual std::optional<double> peak_flops() const { return std::nullopt; }
 
   /// Turns a partition (consecutive nodes that this backend accepts) into steps. Views are left out
   /// of partitions, since the runtime gives them their input's memory. A value that only the
