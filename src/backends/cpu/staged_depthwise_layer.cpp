@@ -66,7 +66,7 @@ class StagedDepthwiseLayer final : public Layer {
     });
     weight_bytes = static_cast<int64_t>(parameters_->size());
     parts = ceil_div(g.output_channels, part_channels);
-    nanoseconds = 0.25 * static_cast<double>(g.output_size() / lanes_ * (g.taps() + 10));
+    nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 10)) / lanes_;
 
     // A staged strip fits the first-level cache, unless it would then be mostly the rows that it
     // shares with its neighbours.

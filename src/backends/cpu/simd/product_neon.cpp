@@ -197,8 +197,9 @@ struct MatrixLoop {
       });
       b.template stream<bytes / step_bytes>(first, [&](int n, Raw columns) FALCONET_INLINE {
         unroll<pairs>([&](int i) FALCONET_INLINE {
+          int64x2_t& block = blocks[i][n % loads];
           asm volatile(FALCONET_ARM_EXTENDED "smmla %0.4s, %1.16b, %2.16b"
-                       : "+w"(blocks[i][n % loads])
+                       : "+w"(block)
                        : "w"(steps[i][n / loads]), "w"(columns));
         });
       });
