@@ -17,6 +17,7 @@ class FALCONET_API Error : public std::runtime_error {
     unsupported,       ///< The model is valid, but needs something that Falconet lacks.
     io,                ///< A file can't be read or written.
     limit,             ///< Memory ran out, or a documented limit was passed.
+    device,            ///< A GPU was lost, or its driver failed. A new Session opens it again.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

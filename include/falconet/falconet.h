@@ -25,7 +25,8 @@ enum {
   FALCONET_INVALID_MODEL = 2,    /* The model is damaged or contradicts itself. */
   FALCONET_UNSUPPORTED = 3,      /* The model is valid, but needs something that Falconet lacks. */
   FALCONET_IO = 4,               /* A file can't be read or written. */
-  FALCONET_LIMIT = 5             /* Memory ran out, or a documented limit was passed. */
+  FALCONET_LIMIT = 5,            /* Memory ran out, or a documented limit was passed. */
+  FALCONET_DEVICE = 6            /* A GPU was lost, or its driver failed. */
 };
 
 /* The type of a tensor's elements. A boolean is one byte, 0 or 1. */

@@ -29,7 +29,7 @@ namespace falconet {
 namespace {
 
 static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
-static_assert(FALCONET_LIMIT == 1 + static_cast<int>(Error::Kind::limit));
+static_assert(FALCONET_DEVICE == 1 + static_cast<int>(Error::Kind::device));
 
 thread_local std::string last_error;
 

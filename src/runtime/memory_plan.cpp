@@ -4,8 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/arena_plan.hpp"
 #include "ops/copy.hpp"
-#include "runtime/arena_plan.hpp"
 
 namespace falconet {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/program.hpp"
 
+#include "backends/arena_plan.hpp"
 #include "ops/contraction.hpp"
-#include "runtime/arena_plan.hpp"
 
 namespace falconet {
 namespace {

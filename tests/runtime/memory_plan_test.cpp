@@ -1,7 +1,7 @@
 #include <random>
 
+#include "backends/arena_plan.hpp"
 #include "passes/optimise.hpp"
-#include "runtime/arena_plan.hpp"
 #include "runtime/sources.hpp"
 
 namespace falconet::testing {

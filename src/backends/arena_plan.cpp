@@ -2,7 +2,7 @@
 // that are in use with it. Successive steps then take turns at the same few addresses, which also
 // keeps them in the cache.
 
-#include "runtime/arena_plan.hpp"
+#include "backends/arena_plan.hpp"
 
 #include <algorithm>
 #include <limits>
