@@ -123,6 +123,11 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
                                                        const falconet_model_options* options,
                                                        falconet_model** model);
 
+/* Gives an entry of the model's metadata, such as "labels" or "mean", in the order of the keys.
+ * Both strings last as long as the model, and are null for an index past the last entry. */
+FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
+                                                     const char** key, const char** value);
+
 /* Sessions of the model go on working. Null is ignored. */
 FALCONET_API void falconet_model_free(falconet_model* model);
 

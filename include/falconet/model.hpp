@@ -49,6 +49,11 @@ class FALCONET_API Model {
   /// The signatures that a TFLite file offers.
   const std::vector<std::string>& signatures() const;
 
+  /// What the file says about the model, such as its "labels", "mean" and "std": an ONNX model's
+  /// metadata_props, or the main facts in a TFLite model's metadata. A model whose metadata is
+  /// damaged still runs, but this throws an Error.
+  const std::map<std::string, std::string>& metadata() const;
+
   /// The contents of the files that the model was read from, for sending it elsewhere: its own
   /// under the name "", and external data under the relative paths that the model gives. They last
   /// as long as the model. One from a Builder has none.

@@ -63,6 +63,11 @@ class Model:
         """The signatures that a TFLite file offers."""
         return self._core.signatures()
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the file says about the model, such as its "labels", "mean" and "std"."""
+        return self._core.metadata()
+
     def _content(self) -> memoryview:
         """The bytes of the model's own file."""
         return self._core.files()[b""].data

@@ -36,6 +36,12 @@ nb::list signatures(const Model& model) {
   return names;
 }
 
+nb::dict metadata(const Model& model) {
+  nb::dict entries;
+  for (const auto& [key, value] : model.metadata()) entries[to_str(key)] = to_str(value);
+  return entries;
+}
+
 }  // namespace
 
 nb::list describe(const std::vector<TensorInfo>& infos) {
@@ -59,6 +65,7 @@ void bind_model(nb::module_& module) {
       .def("output_index",
            [](const Model& model, const std::string& name) { return model.output_index(name); })
       .def("files", files)
+      .def("metadata", metadata)
       .def("signatures", signatures);
 }
 

@@ -232,6 +232,18 @@ falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
   });
 }
 
+falconet_status falconet_model_metadata(const falconet_model* model, size_t index, const char** key,
+                                        const char** value) {
+  return guarded([&] {
+    *not_null(key, "key") = *not_null(value, "value") = nullptr;
+    const auto& metadata = not_null(model, "model")->model.metadata();
+    if (index >= metadata.size()) return;
+    const auto entry = std::next(metadata.begin(), static_cast<ptrdiff_t>(index));
+    *key = entry->first.c_str();
+    *value = entry->second.c_str();
+  });
+}
+
 void falconet_model_free(falconet_model* model) { delete model; }
 
 falconet_status falconet_session_create(const falconet_model* model,

@@ -1,6 +1,7 @@
 #include "runtime/model.hpp"
 
 #include "formats/import.hpp"
+#include "formats/metadata.hpp"
 #include "runtime/memory_errors.hpp"
 
 namespace falconet {
@@ -24,7 +25,14 @@ Model import_file(const Bytes& file, const std::filesystem::path& folder,
                   const ModelOptions& options) {
   Source source = import_model(file, folder, options);
   source.files[""] = file;
-  return make_model(std::move(source));
+  const auto read_metadata = source.format == "onnx" ? onnx_metadata : tflite_metadata;
+  Model model = make_model(std::move(source));
+  try {
+    model.impl()->metadata = read_metadata(file);
+  } catch (const Error& error) {
+    model.impl()->metadata_fault = error.what();
+  }
+  return model;
 }
 
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
@@ -61,6 +69,12 @@ Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& op
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return impl_->outputs; }
 const std::vector<std::string>& Model::signatures() const { return impl_->source.signatures; }
+
+const std::map<std::string, std::string>& Model::metadata() const {
+  require(impl_->metadata_fault.empty(), "the model's metadata can't be read: {}",
+          impl_->metadata_fault);
+  return impl_->metadata;
+}
 
 std::map<std::string, std::span<const std::byte>> Model::files() const {
   std::map<std::string, std::span<const std::byte>> contents;

@@ -12,6 +12,9 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   WeightCache weights;
+  std::map<std::string, std::string> metadata;
+  /// Why the metadata couldn't be read, if it couldn't.
+  std::string metadata_fault;
 };
 
 /// The Model of what an importer or the Builder made.

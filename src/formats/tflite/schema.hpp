@@ -6,10 +6,11 @@
 namespace falconet::tflite::field {
 
 // clang-format off
-namespace model { enum : int { version = 0, operator_codes = 1, subgraphs = 2, buffers = 4, signatures = 7 }; }
+namespace model { enum : int { version = 0, operator_codes = 1, subgraphs = 2, buffers = 4, metadata = 6, signatures = 7 }; }
 namespace code { enum : int { small_builtin = 0, custom = 1, builtin = 3 }; }
 namespace subgraph { enum : int { tensors = 0, inputs = 1, outputs = 2, operators = 3 }; }
 namespace buffer { enum : int { data = 0, offset = 1 }; }
+namespace metadata { enum : int { name = 0, buffer = 1 }; }
 namespace signature { enum : int { inputs = 0, outputs = 1, key = 2, subgraph = 4 }; }
 namespace tensor_map { enum : int { name = 0, tensor = 1 }; }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/bytes.hpp"
+
+namespace falconet {
+
+/// See Model::metadata. docs/metadata.md lists the keys.
+using Metadata = std::map<std::string, std::string>;
+
+/// Each takes a file that its importer has accepted, and throws Error if the metadata is damaged.
+Metadata onnx_metadata(const Bytes& file);
+Metadata tflite_metadata(const Bytes& file);
+
+}  // namespace falconet

@@ -1,0 +1,121 @@
+// What a TFLite file says about its use. Most of that is in TFLITE_METADATA, a FlatBuffer of its
+// own inside one of the model's buffers.
+
+#include "formats/metadata.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+#include "formats/tflite/custom_options.hpp"
+#include "formats/tflite/schema.hpp"
+#include "formats/tflite/table.hpp"
+
+namespace falconet {
+namespace tflite {
+namespace {
+
+// The field numbers in TensorFlow Lite Support's metadata_schema.fbs.
+// clang-format off
+namespace about_model { enum : int { name = 0, description = 1, version = 2, subgraphs = 3, author = 4, license = 5 }; }
+namespace about_subgraph { enum : int { inputs = 2, outputs = 3 }; }
+namespace about_tensor { enum : int { process_units = 4, files = 6 }; }
+namespace process_unit { enum : int { kind = 0, options = 1 }; }
+namespace normalisation { enum : int { mean = 0, deviation = 1 }; }
+namespace packed_file { enum : int { name = 0, kind = 2 }; }
+// clang-format on
+
+constexpr int normalisation_unit = 1;
+constexpr int axis_labels_file = 2;
+constexpr int value_labels_file = 3;
+
+constexpr auto text_fields = std::to_array<std::pair<const char*, int>>({
+    {"name", about_model::name},
+    {"description", about_model::description},
+    {"version", about_model::version},
+    {"author", about_model::author},
+    {"license", about_model::license},
+});
+
+/// The first value for a key wins.
+void offer(Metadata& metadata, const char* key, std::string value) {
+  if (!value.empty()) metadata.emplace(key, std::move(value));
+}
+
+std::string with_commas(const std::vector<float>& numbers) {
+  std::string list;
+  for (const float number : numbers) list += text("{}{}", list.empty() ? "" : ",", number);
+  return list;
+}
+
+Table first_of(const std::vector<Table>& tables) { return tables.empty() ? Table() : tables[0]; }
+
+Table first_normalisation(const Table& subgraph) {
+  for (const Table& input : subgraph.tables(about_subgraph::inputs)) {
+    for (const Table& unit : input.tables(about_tensor::process_units)) {
+      if (unit.code(process_unit::kind) == normalisation_unit) {
+        return unit.table(process_unit::options);
+      }
+    }
+  }
+  return {};
+}
+
+void add_description(const Bytes& buffer, Metadata& metadata) {
+  // A copy, since FlatBuffers wants an alignment that the buffer needn't have.
+  FlatFile flat(Bytes::copy_of(buffer.data(), buffer.size()));
+  const Table about = Table::root(flat);
+  for (const auto& [key, number] : text_fields) offer(metadata, key, about.string(number));
+
+  const Table subgraph = first_of(about.tables(about_model::subgraphs));
+  const Table scaling = first_normalisation(subgraph);
+  offer(metadata, "mean", with_commas(scaling.list<float>(normalisation::mean)));
+  offer(metadata, "std", with_commas(scaling.list<float>(normalisation::deviation)));
+  for (const Table& output : subgraph.tables(about_subgraph::outputs)) {
+    for (const Table& file : output.tables(about_tensor::files)) {
+      const int kind = file.code(packed_file::kind);
+      if (kind == axis_labels_file || kind == value_labels_file) {
+        offer(metadata, "labels_file", file.string(packed_file::name));
+      }
+    }
+  }
+}
+
+/// A detector's outputs don't show how many classes it has, and so whether a label file suits it.
+void add_detection_classes(const Table& model, Metadata& metadata) {
+  const std::vector<Table> codes = model.tables(field::model::operator_codes);
+  const Table subgraph = first_of(model.tables(field::model::subgraphs));
+  for (const Table& op : subgraph.tables(field::subgraph::operators)) {
+    const auto code = op.scalar<uint32_t>(field::op::code);
+    if (code < codes.size() &&
+        codes[code].string(field::code::custom) == "TFLite_Detection_PostProcess") {
+      const NamedOptions options(
+          op.large_bytes(field::op::custom_options, field::op::custom_options_offset));
+      return offer(metadata, "detection_classes", text("{}", options.integer("num_classes")));
+    }
+  }
+}
+
+Metadata read_metadata(const Table& model) {
+  Metadata metadata;
+  add_detection_classes(model, metadata);
+  for (const Table& entry : model.tables(field::model::metadata)) {
+    if (entry.string(field::metadata::name) != "TFLITE_METADATA") continue;
+    const std::vector<Table> buffers = model.tables(field::model::buffers);
+    const auto index = entry.scalar<uint32_t>(field::metadata::buffer);
+    require(index < buffers.size(), "it is said to be in buffer {} of {}", index, buffers.size());
+    add_description(buffers[index].large_bytes(field::buffer::data, field::buffer::offset),
+                    metadata);
+    break;
+  }
+  return metadata;
+}
+
+}  // namespace
+}  // namespace tflite
+
+Metadata tflite_metadata(const Bytes& file) {
+  tflite::FlatFile flat(file);
+  return tflite::read_metadata(tflite::Table::root(flat));
+}
+
+}  // namespace falconet
