@@ -19,6 +19,7 @@ ALLOWED = {
     "src/base": API,
     "src/ir": BASE,
     "src/ops": IR,
+    "src/formats/onnx/export": [*OPS, "src/formats/onnx", "src/passes"],
     "src/formats/onnx": [*OPS, "src/formats/*"],
     "src/formats/tflite": [*OPS, "src/formats/*"],
     "src/formats": OPS,

@@ -1,0 +1,141 @@
+// Falconet's windows slide over channels-last tensors, and ONNX's over channels-first ones. Each
+// such op gets a Transpose on either side, and the layout pass then cancels nearly all of them.
+
+#include <algorithm>
+#include <cmath>
+
+#include "formats/onnx/export/steps.hpp"
+#include "ops/attention.hpp"
+#include "ops/contraction.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalisation.hpp"
+#include "ops/recurrent.hpp"
+#include "ops/reduction.hpp"
+#include "passes/layout.hpp"
+#include "passes/match.hpp"
+#include "passes/rewriter.hpp"
+
+namespace falconet::onnx::writer {
+namespace {
+
+using namespace ops;
+
+Values add_rearranged(const Node& node, Values inputs, std::vector<Type> results) {
+  auto op = std::make_shared<Rearranged>();
+  op->op = node.op;
+  op->results = std::move(results);
+  Graph& graph = inputs.front().graph();
+  return graph.add(std::move(op), std::move(inputs));
+}
+
+Values with_channels_first(const Node& node, Values inputs) {
+  Type result = node.outputs.front().type();
+  std::rotate(result.shape.begin() + 1, result.shape.end() - 1, result.shape.end());
+  inputs[0] = channels_first(inputs[0]);
+  return {channels_last(add_rearranged(node, std::move(inputs), {result}).front())};
+}
+
+/// From [out, window..., in / groups] to [in, out / groups, window...].
+Value inputs_first(Value weights, int64_t groups) {
+  if (groups == 1) return move_axis(weights, -1, 0);
+  Shape shape = weights.shape();
+  shape[0] /= groups;
+  shape.insert(shape.begin(), groups);
+  const Value moved = move_axis(reshape(weights, shape), -1, 1);
+  Shape merged(moved.shape().begin() + 1, moved.shape().end());
+  merged[0] *= groups;
+  return reshape(moved, merged);
+}
+
+bool fits_onnx(const ConvTranspose& op, Value weights) {
+  const auto has_plain_padding = [](const WindowAxis& axis) {
+    return axis.before >= 0 && -axis.after < axis.stride;
+  };
+  return std::ranges::all_of(op.window, has_plain_padding) &&
+         (op.groups == 1 || !weights.type().is_per_axis()) &&
+         (!op.output || op.output->is_quantised());
+}
+
+/// ONNX's layers include the product that gives the input's share of the gates, and have no bound
+/// on the cell.
+bool fits_onnx(const Recurrent& op, Value shares) {
+  const auto* product = passes::made_by<MatMul>(shares);
+  return product && !product->transpose_a && product->transpose_b &&
+         shares.dtype() == DType::float32 && passes::input_of(shares, 1).rank() == 2 &&
+         std::isinf(op.cell_bound);
+}
+
+Values recurrent_layer(const Node& node, const Values& in) {
+  const bool is_lstm = node.as<Recurrent>()->cell == Cell::lstm;
+  const int64_t hidden = in[3].dim(1);
+  // ONNX has an LSTM's gates in the order i, o, f, g, and a first axis for the direction.
+  const auto gates = [&](Value rows) {
+    if (!rows) rows = filled(in[0].graph(), {DType::float32, {in[1].dim(0)}}, 0);
+    if (!is_lstm) return unsqueeze(rows, {0});
+    const Values parts = split(rows, 0, Shape(4, hidden));
+    return unsqueeze(concat({parts[0], parts[3], parts[1], parts[2]}, 0), {0});
+  };
+  const auto of_product = [&](size_t index) { return passes::input_of(in[0], index); };
+  Values inputs{of_product(0), gates(of_product(1)), gates(in[1]),
+                concat({gates(of_product(2)), gates(in[2])}, 1)};
+  std::vector<Type> results{{DType::float32, {in[0].dim(0), 1, in[0].dim(1), hidden}}};
+  for (size_t i = 3; i < (is_lstm ? 5U : 4U); ++i) {
+    const bool is_zero =
+        in[i].is_constant() && std::ranges::count(in[i].reals(), 0) == in[i].size();
+    inputs.push_back(is_zero ? Value() : unsqueeze(in[i], {0}));
+    results.push_back({DType::float32, {1, in[0].dim(1), hidden}});
+  }
+  Values outputs = add_rearranged(node, std::move(inputs), std::move(results));
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = squeeze(outputs[i], {i == 0 ? 1 : 0});
+  return outputs;
+}
+
+/// Whether the node has to be written in pieces.
+bool must_decompose(const Node& node) {
+  if (const auto* op = node.as<ConvTranspose>()) return !fits_onnx(*op, node.inputs[1]);
+  if (const auto* op = node.as<Recurrent>()) return !fits_onnx(*op, node.inputs[0]);
+  return node.as<Attention>() || node.as<Normalise>();
+}
+
+Values decomposed(const Node& node, const Values& in) {
+  return must_decompose(node) ? node.op->decompose(in) : Values();
+}
+
+Values rearranged(const Node& node, const Values& inputs) {
+  if (node.as<Recurrent>()) return recurrent_layer(node, inputs);
+  Values in = inputs;
+  if (node.as<Conv>()) {
+    in[1] = channels_first(in[1]);
+  } else if (const auto* op = node.as<ConvTranspose>()) {
+    in[1] = inputs_first(in[1], op->groups);
+  } else if (!node.as<Pool>()) {
+    return {};
+  }
+  return with_channels_first(node, std::move(in));
+}
+
+/// `replace` gives a node's results from its new inputs, or nothing to keep the node.
+std::unique_ptr<Graph> rewritten(const Graph& graph,
+                                 Values (*replace)(const Node&, const Values&)) {
+  passes::Rewriter rewriter(graph);
+  const Uses uses(graph);
+  for (const Node* node : uses.live_nodes()) {
+    rewriter.graph().origins = node->origins;
+    if (const Values results = replace(*node, rewriter[node->inputs]); !results.empty()) {
+      rewriter.set(node->outputs, results);
+    } else {
+      rewriter.copy(*node);
+    }
+  }
+  return rewriter.finish();
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> arrange(const Graph& graph) {
+  auto arranged = rewritten(*rewritten(graph, decomposed), rearranged);
+  auto tidied = passes::choose_layouts(*arranged, Uses(*arranged));
+  return tidied ? std::move(tidied) : std::move(arranged);
+}
+
+}  // namespace falconet::onnx::writer

@@ -1,0 +1,133 @@
+// A Resize holds tables, and has forgotten the convention that made them. It is written as ONNX's
+// Resize where some convention gives the same tables, and otherwise tap by tap.
+
+#include "ops/resize.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "formats/onnx/export/site.hpp"
+
+namespace falconet::onnx::writer {
+namespace {
+
+using namespace ops;
+
+struct Transform {
+  const char* name;
+  double (*source)(double position, double input, double output);
+};
+
+constexpr Transform transforms[] = {
+    {"asymmetric", [](double at, double input, double output) { return at * input / output; }},
+    {"half_pixel",
+     [](double at, double input, double output) { return (at + 0.5) * input / output - 0.5; }},
+    {"align_corners",
+     [](double at, double input, double output) {
+       return output > 1 ? at * (input - 1) / (output - 1) : 0;
+     }},
+};
+
+struct Mode {
+  const char* name;
+  const char* nearest_mode;
+  Sampling sampling;
+};
+
+constexpr Mode modes[] = {
+    {"nearest", "floor", {Filter::nearest, Rounding::floor}},
+    {"nearest", "round_prefer_ceil", {Filter::nearest, Rounding::half_up}},
+    {"nearest", "round_prefer_floor", {Filter::nearest, Rounding::half_down}},
+    {"linear", "floor", {Filter::linear}},
+    {"cubic", "floor", {Filter::cubic}},
+};
+
+bool gives(const ResizeAxis& table, int64_t input, const Transform& transform, const Mode& mode) {
+  std::vector<double> coordinates(table.extent());
+  for (size_t i = 0; i < coordinates.size(); ++i) {
+    coordinates[i] = transform.source(static_cast<double>(i), static_cast<double>(input),
+                                      static_cast<double>(table.extent()));
+  }
+  const ResizeAxis other = resize_axis(table.axis, input, coordinates, mode.sampling);
+  if (other.taps != table.taps || other.weights.size() != table.weights.size()) return false;
+  if (table.weights.empty()) return other.sources == table.sources;
+  // Coordinates that were rounded to float32 may lie on the other side of a sample.
+  for (size_t row = 0; row < table.sources.size(); row += table.taps) {
+    std::map<int32_t, float> differences;
+    for (size_t tap = row; tap < row + table.taps; ++tap) {
+      differences[table.sources[tap]] += table.weights[tap];
+      differences[other.sources[tap]] -= other.weights[tap];
+    }
+    for (const auto& entry : differences) {
+      if (std::abs(entry.second) > 1e-4F) return false;
+    }
+  }
+  return true;
+}
+
+/// Runtimes blend only the height and width of an image, and cubically only with channels first.
+bool is_common(const Resize& op, const Type& x, Filter filter) {
+  const auto lies_within = [&](int first) {
+    return x.rank() == 4 && std::ranges::all_of(op.axes, [&](const ResizeAxis& table) {
+             return table.axis == first || table.axis == first + 1;
+           });
+  };
+  return filter == Filter::nearest || lies_within(2) ||
+         (filter == Filter::linear && lies_within(1));
+}
+
+std::optional<Attributes> convention_of(const Resize& op, const Type& x) {
+  for (const Mode& mode : modes) {
+    for (const Transform& transform : transforms) {
+      const auto matches = [&](const ResizeAxis& table) {
+        return gives(table, x.shape[table.axis], transform, mode);
+      };
+      if (!is_common(op, x, mode.sampling.filter) || !std::ranges::all_of(op.axes, matches))
+        continue;
+      return Attributes{{"mode", mode.name},
+                        {"nearest_mode", mode.nearest_mode},
+                        {"coordinate_transformation_mode", transform.name}};
+    }
+  }
+  return {};
+}
+
+Term sum_of_taps(Draft& draft, const Term& x, int rank, DType dtype, const ResizeAxis& table) {
+  Shape along(rank - table.axis, 1);
+  along[0] = table.extent();
+  Term sum;
+  for (int tap = 0; tap < table.taps; ++tap) {
+    std::vector<int64_t> sources;
+    std::vector<double> weights;
+    for (size_t i = tap; i < table.sources.size(); i += table.taps) {
+      sources.push_back(table.sources[i]);
+      if (!table.weights.empty()) weights.push_back(table.weights[i]);
+    }
+    Term part = draft.add("Gather", {x, list(sources)}, {{"axis", table.axis}});
+    if (!weights.empty()) part = draft.add("Mul", {part, reals(weights, {dtype, along})});
+    sum = sum ? draft.add("Add", {sum, part}) : part;
+  }
+  return sum;
+}
+
+}  // namespace
+
+Terms write(const Site& n, const Resize& op) {
+  const Type& type = n.input(0).type();
+  const bool blends =
+      std::ranges::any_of(op.axes, [](const ResizeAxis& table) { return !table.weights.empty(); });
+  if (blends && !is_float(type.dtype) && !type.is_quantised()) {
+    unsupported("it interpolates plain {}", type.dtype);
+  }
+  const DType dtype = type.is_quantised() ? DType::float32 : type.dtype;
+  Term y = n.real(n.input(0));
+  if (const auto attributes = dtype == DType::float32 ? convention_of(op, type) : std::nullopt) {
+    y = n.draft.add("Resize", {y, Term(), Term(), list(n.output().shape())}, *attributes);
+  } else {
+    for (const ResizeAxis& table : op.axes) y = sum_of_taps(n.draft, y, type.rank(), dtype, table);
+  }
+  return {n.stored(y)};
+}
+
+}  // namespace falconet::onnx::writer
