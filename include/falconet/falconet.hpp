@@ -7,6 +7,7 @@
 #include "falconet/model.hpp"
 #include "falconet/session.hpp"
 #include "falconet/tensor.hpp"
+#include "falconet/trainer.hpp"
 
 namespace falconet {
 

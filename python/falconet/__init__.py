@@ -13,16 +13,20 @@ from falconet._model import Model
 from falconet._recorder import Symbol
 from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
+from falconet._trainer import Metrics, Trainer, make_mlp
 
 __all__ = [
     "Builder",
     "Error",
+    "Metrics",
     "Model",
     "Quantisation",
     "Session",
     "Symbol",
     "TensorInfo",
+    "Trainer",
     "dequantise",
+    "make_mlp",
     "quantise",
 ]
 __version__: str = _core.version

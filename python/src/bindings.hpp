@@ -16,6 +16,10 @@ namespace nb = nanobind;
 void bind_builder(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_trainer(nb::module_& module);
+
+/// Hands a notice to the logger "falconet".
+void log(std::string_view message);
 
 /// The fields of each TensorInfo, from which the package makes its own.
 nb::list describe(const std::vector<TensorInfo>& infos);

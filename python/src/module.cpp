@@ -37,6 +37,7 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_session(module);
   bind_builder(module);
+  bind_trainer(module);
 }
 
 }  // namespace falconet::python

@@ -110,15 +110,6 @@ nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   return self.outputs.results(without_gil([&] { return self.session.prepare_for(sources); }));
 }
 
-void log(std::string_view message) {
-  const nb::gil_scoped_acquire gil;
-  try {
-    nb::module_::import_("logging").attr("getLogger")("falconet").attr("warning")(to_str(message));
-  } catch (nb::python_error& error) {
-    error.discard_as_unraisable("Falconet's log");
-  }
-}
-
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
             int threads, const std::string& precision,
             const std::map<std::string, std::string>& state, nb::object inputs,
@@ -137,6 +128,15 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
 }
 
 }  // namespace
+
+void log(std::string_view message) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    nb::module_::import_("logging").attr("getLogger")("falconet").attr("warning")(to_str(message));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("Falconet's log");
+  }
+}
 
 void bind_session(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session")

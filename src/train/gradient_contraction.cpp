@@ -1,0 +1,194 @@
+// Gradients of matrix products and convolutions.
+
+#include <algorithm>
+
+#include "ops/contraction.hpp"
+#include "ops/copy.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "train/gradient_rules.hpp"
+
+namespace falconet::train {
+namespace {
+
+using namespace ops;
+
+Value product(Value a, bool transpose_a, Value b, bool transpose_b) {
+  MatMul op;
+  op.transpose_a = transpose_a;
+  op.transpose_b = transpose_b;
+  return matmul(a, b, {}, op);
+}
+
+Value as_rows(Value x) { return reshape(x, {-1, x.dim(-1)}); }
+
+/// a' b, for [groups, rows, M] and [groups, rows, N].
+///
+/// The rows are all the pixels of a batch, and the result is small. So they are cut into stretches,
+/// whose products fit in a cache and can run side by side, and those are then summed.
+Value sum_of_outer_products(Value a, Value b) {
+  constexpr int64_t least = 256;
+  const int64_t rows = a.dim(1);
+  // Long enough that the partial results take less room than the operands.
+  int64_t stretch = std::max(least, 4 * std::min(a.dim(2), b.dim(2)));
+  while (stretch < rows && rows % stretch != 0) ++stretch;
+  stretch = std::min(stretch, rows);
+  if (stretch == rows && a.dim(0) == 1) return product(as_rows(a), true, as_rows(b), false);
+  const auto cut = [&](Value x) { return reshape(x, {x.dim(0), -1, stretch, x.dim(2)}); };
+  return sum_to(product(cut(a), true, cut(b), false), {a.dim(0), 1, a.dim(2), b.dim(2)});
+}
+
+Value bias_gradient(const Backward& b) {
+  if (!b.wants(2)) return {};
+  return reshape(sum_to(b.g, {b.g.dim(-1)}), b.shape(2));
+}
+
+/// The weights [outputs, window..., inputs] with each group's outputs and inputs exchanged.
+Value exchange_channels(Value weights, int64_t groups) {
+  Shape shape = weights.shape();
+  const int64_t outputs = shape.front() / groups;
+  const Value split = reshape(weights, {groups, outputs, -1, shape.back()});
+  shape.front() = groups * shape.back();
+  shape.back() = outputs;
+  return reshape(transpose(split, {0, 3, 2, 1}), shape);
+}
+
+Value pad_window(Value x, const Window& window) {
+  Shape before(x.rank());
+  Shape after(x.rank());
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    before[axis + 1] = window[axis].before;
+    after[axis + 1] = window[axis].after;
+  }
+  return pad(x, before, after);
+}
+
+/// What each of the `output` positions reads of a padded x: [groups, positions, taps * channels].
+Value patches(Value x, const Window& window, int64_t groups, const Shape& output) {
+  const Shape dense = dense_strides(x.shape());
+  const int64_t channels = x.dim(-1) / groups;
+  Shape extents{groups, x.dim(0)};
+  Shape strides{channels, dense[0]};
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    extents.push_back(output[axis + 1]);
+    strides.push_back(dense[axis + 1] * window[axis].stride);
+  }
+  const int64_t positions = element_count(extents) / groups;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    extents.push_back(window[axis].size);
+    strides.push_back(dense[axis + 1] * window[axis].dilation);
+  }
+  extents.push_back(channels);
+  strides.push_back(1);
+  const Shape shape{groups, positions, element_count(extents) / (groups * positions)};
+  return copy({x}, {x.dtype(), shape}, {{0, extents, 0, strides, 0, dense_strides(extents)}});
+}
+
+/// [channels, taps]. A matrix product of one row for each channel would waste its vectors.
+Value depthwise_weight_gradient(Value padded, Value g, const Window& window) {
+  Values sums;
+  for (const Value& tap : taps_of(padded, window, g.shape())) {
+    sums.push_back(sum_to(tap * g, {g.dim(-1)}));
+  }
+  return stack(sums, 1);
+}
+
+/// The gradient of the weights of a convolution that reads x, and whose result has the gradient g.
+Value weight_gradient(Value x, Value g, const Window& window, int64_t groups) {
+  Shape shape{g.dim(-1)};
+  for (const WindowAxis& axis : window) shape.push_back(axis.size);
+  shape.push_back(x.dim(-1) / groups);
+  const Value padded = pad_window(x, window);
+  if (groups > 1 && groups == x.dim(-1) && groups == g.dim(-1)) {
+    return reshape(depthwise_weight_gradient(padded, g, window), shape);
+  }
+  const Value by_group = groups == 1
+                             ? reshape(g, {1, -1, g.dim(-1)})
+                             : transpose(reshape(g, {-1, groups, g.dim(-1) / groups}), {1, 0, 2});
+  return reshape(sum_of_outer_products(by_group, patches(padded, window, groups, g.shape())),
+                 shape);
+}
+
+}  // namespace
+
+Values taps_of(Value padded, const Window& window, const Shape& output) {
+  Shape sizes;
+  for (const WindowAxis& axis : window) sizes.push_back(axis.size);
+  const Shape strides = dense_strides(sizes);
+  Values taps;
+  for (int64_t tap = 0; tap < element_count(sizes); ++tap) {
+    std::vector<Range> ranges{{0, padded.dim(0)}};
+    for (size_t axis = 0; axis < window.size(); ++axis) {
+      const WindowAxis& along = window[axis];
+      const int64_t start = tap / strides[axis] % along.size * along.dilation;
+      ranges.push_back({start, output[axis + 1], along.stride});
+    }
+    ranges.push_back({0, padded.dim(-1)});
+    taps.push_back(slice(padded, std::move(ranges)));
+  }
+  return taps;
+}
+
+Values matmul_gradient(const Backward& b) {
+  const auto& op = b.op<MatMul>();
+  const Value left = b.input(0);
+  const Value right = b.input(1);
+  Values results{{}, {}, bias_gradient(b)};
+  if (b.wants(0)) {
+    results[0] = sum_to(op.transpose_a ? product(right, op.transpose_b, b.g, true)
+                                       : product(b.g, false, right, !op.transpose_b),
+                        left.shape());
+  }
+  if (!b.wants(1)) return results;
+  if (!op.transpose_a && right.size() == right.dim(-1) * right.dim(-2)) {
+    const Value rows = unsqueeze(as_rows(left), {0});
+    const Value g = unsqueeze(as_rows(b.g), {0});
+    results[1] =
+        reshape(op.transpose_b ? sum_of_outer_products(g, rows) : sum_of_outer_products(rows, g),
+                b.shape(1));
+  } else {
+    results[1] = sum_to(op.transpose_b ? product(b.g, true, left, op.transpose_a)
+                                       : product(left, !op.transpose_a, b.g, false),
+                        right.shape());
+  }
+  return results;
+}
+
+Values conv_gradient(const Backward& b) {
+  const auto& op = b.op<Conv>();
+  Values results{{}, {}, bias_gradient(b)};
+  if (b.wants(0)) {
+    ConvTranspose back;
+    back.window = op.window;
+    back.groups = op.groups;
+    for (int axis = 1; axis < b.g.rank() - 1; ++axis) {
+      WindowAxis& along = back.window[axis - 1];
+      along.after =
+          (b.g.dim(axis) - 1) * along.stride + along.reach() - along.before - b.shape()[axis];
+    }
+    results[0] = conv_transpose(b.g, exchange_channels(b.input(1), op.groups), {}, back);
+  }
+  if (b.wants(1)) results[1] = weight_gradient(b.input(0), b.g, op.window, op.groups);
+  return results;
+}
+
+Values conv_transpose_gradient(const Backward& b) {
+  const auto& op = b.op<ConvTranspose>();
+  Values results{{}, {}, bias_gradient(b)};
+  if (b.wants(0)) {
+    // Its padding may be negative, which a Conv's can't be.
+    Conv back;
+    back.window = op.window;
+    back.groups = op.groups;
+    for (WindowAxis& along : back.window) along.before = along.after = 0;
+    results[0] =
+        conv(pad_window(b.g, op.window), exchange_channels(b.input(1), op.groups), {}, back);
+  }
+  if (b.wants(1)) {
+    results[1] =
+        exchange_channels(weight_gradient(b.g, b.input(0), op.window, op.groups), op.groups);
+  }
+  return results;
+}
+
+}  // namespace falconet::train

@@ -1,0 +1,344 @@
+#include "train/network.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "backends/backend.hpp"
+#include "ops/contraction.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/quantise.hpp"
+#include "ops/reduction.hpp"
+#include "passes/match.hpp"
+#include "passes/rules.hpp"
+#include "passes/specialise_walk.hpp"
+#include "runtime/ports.hpp"
+#include "train/arguments.hpp"
+#include "train/batch.hpp"
+#include "train/gradient.hpp"
+#include "train/random.hpp"
+
+namespace falconet::train {
+namespace {
+
+/// Thrown where an operator needs the contents of what these parameters give.
+struct NeededAsConstants : Error {
+  NeededAsConstants(const Operator& op, std::vector<bool> needed)
+      : Error(Kind::unsupported,
+              text("{} needs its weights to be constant; freeze them", label_of(op))),
+        parameters(std::move(needed)) {}
+
+  std::vector<bool> parameters;
+};
+
+/// For each of the graph's inputs, whether `value` depends on it.
+std::vector<bool> inputs_behind(Value value) {
+  Graph& graph = value.graph();
+  graph.outputs = {value};
+  const Uses uses(graph);
+  std::vector<bool> used;
+  for (const Value& input : graph.inputs()) used.push_back(uses.is_used(input));
+  return used;
+}
+
+Values walk(Walker& walker, const Region& region, Graph& graph, const Values& arguments,
+            bool has_states) {
+  Scope scope(region, graph, has_states);
+  scope.write(region.inputs, arguments);
+  for (size_t i = 0; i < region.operators.size(); ++i) {
+    try {
+      if (scope.needs(i)) walker.apply(region.operators[i], scope);
+    } catch (const Cut& cut) {
+      if (cut.wanted) {
+        const std::vector<bool> used = inputs_behind(cut.wanted);
+        const auto parameters = used.begin() + std::ssize(arguments);
+        if (std::find(used.begin(), used.end(), true) >= parameters &&
+            std::find(parameters, used.end(), true) != used.end()) {
+          throw NeededAsConstants(region.operators[i], {parameters, used.end()});
+        }
+      }
+      unsupported(
+          "{} can't be trained through: its shapes, branches or number of turns depend on "
+          "the data, or it is a loop too long to unroll",
+          label_of(region.operators[i]));
+    }
+  }
+  return scope.read(region.outputs);
+}
+
+/// What the last dense layer or convolution before `output` reads, as float32 [batch, features].
+Value features_behind(Value output, int64_t batch) {
+  output.graph().outputs = {output};
+  const Uses uses(output.graph());
+  const auto& nodes = uses.live_nodes();
+  const auto last = std::find_if(nodes.rbegin(), nodes.rend(),
+                                 [](const Node* node) { return passes::is_contraction(*node); });
+  expect(last != nodes.rend(),
+         "the model has no dense layer or convolution for `classes` to replace");
+  const Value scores = (*last)->outputs[0];
+  const bool is_convolution = (*last)->as<ops::MatMul>() == nullptr;
+  const bool is_pooled = scores.size() > output.size() && is_convolution && scores.dim(0) == batch;
+  Value x = (*last)->inputs[0];
+  expect(output.size() == batch * scores.dim(-1) && (is_pooled || scores.size() == output.size()),
+         "`classes` replaces a layer that scores each class once for each sample, but the last one "
+         "gives {} for the output {}",
+         scores.type(), output.type());
+  if (!is_float(x.dtype()) && !x.type().is_quantised()) {
+    unsupported(
+        "`classes` can't replace a dynamically quantised layer; start from the float model");
+  }
+  x = ops::cast(ops::dequantise(x), DType::float32);
+  if (!is_pooled) return ops::reshape(x, {batch, -1});
+  return ops::reduce(ops::Reduction::mean, ops::reshape(x, {batch, -1, x.dim(-1)}), {1}, false);
+}
+
+void mix_constants(Digest& digest, const Region& region, std::set<const Region*>& seen) {
+  if (!seen.insert(&region).second) return;
+  for (const Operator& op : region.operators) {
+    digest.mix(op.kind);
+    for (const Slot slot : op.inputs) {
+      if (slot == no_slot || !region.slots[slot].constant) continue;
+      digest.mix(region.slots[slot].constant->bytes().span());
+    }
+    if (const auto* call = std::get_if<Call>(&op.action)) mix_constants(digest, *call->body, seen);
+    if (const auto* loop = std::get_if<Loop>(&op.action)) mix_constants(digest, *loop->body, seen);
+    if (const auto* branches = std::get_if<If>(&op.action)) {
+      mix_constants(digest, *branches->then_body, seen);
+      mix_constants(digest, *branches->else_body, seen);
+    }
+  }
+}
+
+constexpr std::string_view classifier = "classifier";
+
+}  // namespace
+
+Network::Network(Model source_model, const TrainerOptions& options)
+    : model(std::move(source_model)),
+      loss(loss_named(options.loss)),
+      options_(options),
+      chosen_output_(options.output.empty() ? 0 : model.output_index(options.output)),
+      exposed_(expose_weights(model.impl()->source)),
+      inputs_(model.inputs()) {
+  constexpr int64_t max_classes = 1 << 24;
+  expect(options.classes >= 0 && options.classes <= max_classes,
+         "`classes` is {}, but must be from 1 to {}, or 0 to keep the model's classifier",
+         options.classes, max_classes);
+  expect(!inputs_.empty() && !model.outputs().empty(),
+         "a model needs an input and an output to train");
+  for (TensorInfo& input : inputs_) {
+    if (!input.shape || input.shape->empty()) {
+      unsupported("input '{}' declares no first axis, which training needs for the batch",
+                  input.name);
+    }
+    input.shape->front() = -1;
+  }
+  choose_weights();
+  const std::unique_ptr<Graph> graph = trial();
+  const Scores scores(loss, graph->outputs[output_index()]);
+  const Values sources(graph->inputs().begin() + std::ssize(inputs_), graph->inputs().end());
+  std::vector<bool> matters;
+  for (const Value& g : gradients(scores.values, graph->input(scores.values.type()), sources)) {
+    matters.push_back(static_cast<bool>(g));
+  }
+  keep_parameters(matters);
+  describe_outputs(scores.values.shape());
+  describe_parameters(sources);
+  check_patterns();
+}
+
+void Network::choose_weights() {
+  for (size_t i = 0; i < exposed_.weights.size(); ++i) {
+    const auto fits = [&](const std::string& pattern) {
+      return matches(exposed_.weights[i], pattern);
+    };
+    const bool trains =
+        options_.train.empty() ? options_.classes == 0 : std::ranges::any_of(options_.train, fits);
+    if (trains && std::ranges::none_of(options_.freeze, fits)) chosen_.push_back(i);
+  }
+}
+
+void Network::keep_parameters(const std::vector<bool>& kept) {
+  std::vector<size_t> rest;
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    if (kept[i]) rest.push_back(chosen_[i]);
+  }
+  chosen_ = std::move(rest);
+}
+
+/// Traces the model with guesses for its open dimensions, and gives up the parameters that it needs
+/// as constants.
+std::unique_ptr<Graph> Network::trial() {
+  std::exception_ptr first_error;
+  for (const int64_t guess : {64, 224, 8, 1}) {
+    std::vector<Type> types;
+    trial_shapes_.clear();
+    for (const TensorInfo& info : model.inputs()) {
+      Shape shape = *info.shape;
+      shape[0] = std::max<int64_t>(model.inputs()[0].shape->front(), 1);
+      std::ranges::replace_if(shape, [](int64_t extent) { return extent < 0; }, guess);
+      types.push_back(type_of(info, shape));
+      shape[0] = 1;
+      trial_shapes_.push_back(shape);
+    }
+    try {
+      while (true) {
+        try {
+          return trace(types);
+        } catch (NeededAsConstants& needed) {
+          needed.parameters.flip();
+          keep_parameters(needed.parameters);
+        }
+      }
+    } catch (const Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_error);
+}
+
+void Network::describe_outputs(Shape tried) {
+  const TensorInfo& declared = model.outputs()[chosen_output_];
+  const bool has_guesses = std::ranges::any_of(
+      inputs_, [](const TensorInfo& info) { return std::ranges::count(*info.shape, -1) > 1; });
+  if (has_guesses && tried.size() > 2) {
+    const bool is_usable = declared.shape && declared.shape->size() == tried.size();
+    tried = is_usable ? *declared.shape : Shape(tried.size(), -1);
+  }
+  tried[0] = -1;
+  outputs_ = options_.classes > 0 ? std::vector<TensorInfo>(1) : model.outputs();
+  outputs_[output_index()] = {declared.name, DType::float32, tried};
+}
+
+void Network::describe_parameters(const Values& tried) {
+  for (const size_t i : chosen_) {
+    parameters_.push_back(
+        {exposed_.weights[i].name, DType::float32, exposed_.weights[i].type.shape});
+  }
+  if (options_.classes == 0) return;
+  for (const auto& [part, value] : {std::pair{"weight", tried.end()[-2]}, {"bias", tried.back()}}) {
+    const std::string name = text("{}.{}", classifier, part);
+    // The model may use these names for a layer that stays.
+    for (TensorInfo& other : parameters_) {
+      if (other.name == name) other.name = "model." + name;
+    }
+    parameters_.push_back({name, DType::float32, value.shape()});
+  }
+}
+
+void Network::check_patterns() const {
+  const Weight head{text("{}.weight", classifier),
+                    {std::string(classifier), text("{}.bias", classifier)}};
+  const auto check = [&](const std::string& pattern) {
+    const auto fits = [&](const Weight& weight) { return matches(weight, pattern); };
+    if (std::ranges::any_of(exposed_.weights, fits) || (options_.classes > 0 && fits(head))) return;
+    constexpr size_t most_listed = 6;
+    const size_t count = exposed_.weights.size();
+    std::string names;
+    for (size_t i = count - std::min(count, most_listed); i < count; ++i) {
+      names += text("{} '{}'", names.empty() ? " The last are" : ",", exposed_.weights[i].name);
+    }
+    fail(Error::Kind::invalid_argument,
+         "the pattern '{}' matches none of the model's {} float weights, or their layers; it must "
+         "match a whole name, with * for any text, and quantised weights don't train.{}",
+         pattern, count, names);
+  };
+  std::ranges::for_each(options_.train, check);
+  std::ranges::for_each(options_.freeze, check);
+  expect(!parameters_.empty(),
+         "nothing is left to train: the output depends on no float weight that is chosen. To train "
+         "a quantised model, give it a new classifier with `classes`");
+}
+
+Bytes Network::initial_value(size_t parameter) const {
+  const int64_t size = element_count(*parameters_[parameter].shape);
+  if (parameter > chosen_.size()) return Bytes::zeros(size * sizeof(float));
+  if (parameter == chosen_.size()) {
+    // Small, so that the first steps send no large errors into what the model has learnt.
+    std::mt19937_64 bits(options_.seed);
+    return normal_numbers(bits, size, 0.01);
+  }
+  const Weight& weight = exposed_.weights[chosen_[parameter]];
+  Graph graph(evaluate);
+  return ops::widened(graph.constant(weight.type, weight.contents)).bytes();
+}
+
+std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
+                                           const std::vector<SharedConstant>& values) const {
+  auto graph = std::make_unique<Graph>(evaluate);
+  const Source& source = model.impl()->source;
+  Values arguments;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Value x = graph->input(types[i]);
+    const Type needed = type_of(inputs_[i], x.shape());
+    arguments.push_back(x.dtype() == needed.dtype ? x : ops::quantise(x, needed));
+  }
+  size_t next = 0;
+  const auto parameter = [&](const Shape& shape) {
+    const Type type(DType::float32, shape);
+    return values.empty() ? graph->input(type) : graph->constant(type, values.at(next++));
+  };
+
+  // Every batch starts from the model's initial state.
+  Walker walker(*graph, 0);
+  for (const StateInfo& state : source.states) {
+    walker.states.push_back(state.initial ? graph->constant(state.type, state.initial) : Value());
+  }
+  for (size_t i = 0; i < exposed_.weights.size(); ++i) {
+    const Weight& weight = exposed_.weights[i];
+    walker.states.push_back(std::ranges::binary_search(chosen_, i)
+                                ? ops::cast(parameter(weight.type.shape), weight.type.dtype)
+                                : graph->constant(weight.type, weight.contents));
+  }
+  graph->resolve = [](Value value) -> Bytes { throw Cut{value}; };
+  if (source.initialiser) walk(walker, *source.initialiser, *graph, {}, true);
+  Values outputs = walk(walker, *exposed_.main, *graph, arguments, !source.states.empty());
+  graph->resolve = nullptr;
+
+  if (options_.classes > 0) {
+    graph->origins = {classifier};
+    const Value features = features_behind(outputs[chosen_output_], types[0].shape[0]);
+    const Value weights = parameter({options_.classes, features.dim(1)});
+    ops::MatMul dense;
+    dense.transpose_b = true;
+    outputs = {
+        activate(loss, ops::matmul(features, weights, parameter({options_.classes}), dense))};
+  }
+  graph->outputs = outputs;
+  // The loss has to find a softmax that is written out.
+  constexpr passes::Rule rules[] = {passes::recognise_softmax};
+  std::unique_ptr<Graph> plainer = passes::apply_rules(*graph, Uses(*graph), rules);
+  return plainer ? std::move(plainer) : std::move(graph);
+}
+
+std::unique_ptr<Graph> Network::trace(const std::vector<Type>& types,
+                                      const std::vector<SharedConstant>& values) const {
+  const int64_t batch = types[0].shape[0];
+  const int64_t declared = model.inputs()[0].shape->front();
+  if (declared != 1) {
+    try {
+      std::unique_ptr<Graph> graph = specialise(types, values);
+      const Value output = graph->outputs[output_index()];
+      if (output.rank() > 0 && output.dim(0) == batch) return graph;
+    } catch (const Error&) {
+      // Converters mark the batch as open in models that can't run on any but 1.
+      if (declared > 1 && batch == declared) throw;
+    }
+  }
+  std::vector<Type> sample = types;
+  for (Type& type : sample) type.shape[0] = 1;
+  return with_batch(*specialise(sample, values), types.size(), batch);
+}
+
+Digest Network::frozen_digest() const {
+  Digest digest;
+  std::set<const Region*> seen;
+  mix_constants(digest, *exposed_.main, seen);
+  for (size_t i = 0; i < exposed_.weights.size(); ++i) {
+    if (!std::ranges::binary_search(chosen_, i))
+      digest.mix(exposed_.weights[i].contents->bytes().span());
+  }
+  return digest;
+}
+
+}  // namespace falconet::train

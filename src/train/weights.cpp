@@ -1,0 +1,211 @@
+#include "train/weights.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace falconet::train {
+namespace {
+
+/// An operator's kind in lower case and without underscores, as all three formats then spell it.
+std::string plain_kind(const Operator& op) {
+  std::string kind;
+  for (const char letter : op.kind) {
+    if (letter != '_')
+      kind += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
+  }
+  return kind;
+}
+
+struct Settings {
+  std::string_view kind;
+  /// The operands from this one on are never learnt.
+  size_t first;
+};
+
+constexpr Settings settings[] = {
+    {"batchnormalization", 3},
+    {"batchnorm", 3},
+    {"div", 1},
+    {"sub", 1},
+    {"pow", 1},
+    {"clip", 1},
+    {"where", 0},
+    {"select", 0},
+    {"selectv2", 0},
+    {"resize", 1},
+    {"upsample", 1},
+    {"rotaryembedding", 1},
+    {"stft", 1},
+    {"quantizelinear", 1},
+    {"dequantizelinear", 0},
+    {"matmulnbits", 1},
+};
+
+/// Kinds whose float constants are learnt even if they have one element, or no name.
+constexpr std::string_view layer_kinds[] = {
+    "batchnorm",     "batchnormalization", "conv",           "conv2d",
+    "convtranspose", "depthwiseconv2d",    "fullyconnected", "gemm",
+    "gru",           "layernormalization", "lstm",           "matmul",
+    "prelu",
+};
+
+/// The ends of the names that frameworks give to statistics, for batch norm that is written out.
+constexpr std::string_view statistics[] = {"running_mean", "running_var", "moving_mean",
+                                           "moving_variance"};
+
+/// Masks stand for "never" with numbers that no learnt weight comes near.
+constexpr double mask_magnitude = 9999;
+
+struct Contents {
+  bool is_mask = false;
+  bool is_uniform = true;
+};
+
+Contents inspect(const SlotInfo& slot) {
+  const Bytes bytes = slot.constant->bytes();
+  const double first = load_real(bytes.data(), slot.type.dtype, 0);
+  Contents contents;
+  // A mask shows itself within its first rows, and a learnt weight at once.
+  constexpr int64_t enough = 4096;
+  const int64_t size = slot.type.size();
+  for (int64_t i = 0; i < size && (i < enough || contents.is_uniform); ++i) {
+    const double number = load_real(bytes.data(), slot.type.dtype, i);
+    contents.is_mask |= number <= -mask_magnitude;
+    contents.is_uniform &= number == first;
+  }
+  return contents;
+}
+
+bool adds_to_product(const Region& region, const Operator& op) {
+  const auto gives_operand = [&](const Operator& other) {
+    return !other.outputs.empty() && std::ranges::count(op.inputs, other.outputs[0]) > 0 &&
+           plain_kind(other) == "matmul";
+  };
+  return plain_kind(op) == "add" && std::ranges::any_of(region.operators, gives_operand);
+}
+
+bool may_be_learnt(const Region& region, const Operator& op, size_t operand) {
+  const SlotInfo& slot = region.slots[op.inputs[operand]];
+  const Type& type = slot.type;
+  if (!slot.constant || (type.dtype != DType::float32 && !is_half(type.dtype))) return false;
+  if (type.size() == 0 || type.rank() == 0) return false;
+  const std::string kind = plain_kind(op);
+  const Settings* entry = std::ranges::find(settings, kind, &Settings::kind);
+  if ((entry != std::end(settings) && operand >= entry->first) || kind.starts_with("qlinear") ||
+      kind == "qgemm") {
+    return false;
+  }
+  if (std::ranges::count(layer_kinds, kind) > 0) return true;
+  if (type.size() == 1 || slot.name.empty()) return adds_to_product(region, op);
+  // TFLite joins the names of all that it has folded into a tensor with semicolons.
+  const auto ends_with = [&](std::string_view end) { return slot.name.ends_with(end); };
+  return slot.name.find(';') != std::string::npos || std::ranges::none_of(statistics, ends_with);
+}
+
+class Exposer {
+ public:
+  explicit Exposer(size_t first_state) : first_state_(first_state) {}
+
+  SharedRegion expose(const SharedRegion& original) {
+    SharedRegion& done = regions_[original.get()];
+    if (done) return done;
+    auto region = std::make_shared<Region>(*original);
+    region->operators.clear();
+    std::map<Slot, Read> reads;
+    for (Operator op : original->operators) {
+      for (size_t i = 0; i < op.inputs.size(); ++i) {
+        Slot& slot = op.inputs[i];
+        if (slot != no_slot && may_be_learnt(*original, op, i)) {
+          slot = redirect(*region, op, i, reads[slot]);
+        }
+      }
+      expose_bodies(op);
+      region->operators.push_back(std::move(op));
+    }
+    return done = std::move(region);
+  }
+
+  std::vector<Weight> weights;
+
+ private:
+  /// How a constant's earlier readers get it.
+  struct Read {
+    std::optional<Contents> contents;
+    Slot slot = no_slot;
+    size_t weight = 0;
+  };
+
+  /// The slot from which the operator is to read that operand.
+  Slot redirect(Region& region, const Operator& op, size_t operand, Read& read) {
+    const SlotInfo info = region.slots[op.inputs[operand]];
+    if (!read.contents) read.contents = inspect(info);
+    if (read.contents->is_mask) return op.inputs[operand];
+    // Exporters store equal tensors once, so the zero biases of an untrained model look shared.
+    if (read.slot == no_slot || read.contents->is_uniform) {
+      const std::string place = text("{}:{}", op.name.empty() ? op.kind : op.name, operand);
+      std::string name = info.name.empty() || names_.contains(info.name) ? place : info.name;
+      while (!names_.insert(name).second) name += '\'';
+      read.slot = static_cast<Slot>(region.slots.size());
+      read.weight = weights.size();
+      weights.push_back({name, {}, info.type, info.constant});
+      region.slots.push_back({name});
+      const Translation fetch = [state = first_state_ + read.weight](const Operands& operands) {
+        return Values{operands.states.at(state)};
+      };
+      region.operators.push_back({name, "weight", {}, {read.slot}, fetch});
+    }
+    weights[read.weight].layers.push_back(op.name);
+    return read.slot;
+  }
+
+  void expose_bodies(Operator& op) {
+    if (auto* call = std::get_if<Call>(&op.action)) call->body = expose(call->body);
+    if (auto* loop = std::get_if<Loop>(&op.action)) loop->body = expose(loop->body);
+    if (auto* branches = std::get_if<If>(&op.action)) {
+      branches->then_body = expose(branches->then_body);
+      branches->else_body = expose(branches->else_body);
+    }
+  }
+
+  size_t first_state_;
+  std::map<const Region*, SharedRegion> regions_;
+  std::set<std::string> names_;
+};
+
+bool is_match(std::string_view name, std::string_view pattern) {
+  size_t at = 0;
+  // Where the last star's match ends, and what follows that star.
+  size_t star_end = 0;
+  size_t after_star = std::string_view::npos;
+  for (size_t i = 0; i < name.size();) {
+    if (at < pattern.size() && pattern[at] == '*') {
+      after_star = ++at;
+      star_end = i;
+    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
+      ++at;
+      ++i;
+    } else if (after_star != std::string_view::npos) {
+      at = after_star;
+      i = ++star_end;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('*', at) == std::string_view::npos;
+}
+
+}  // namespace
+
+ExposedWeights expose_weights(const Source& source) {
+  Exposer exposer(source.states.size());
+  SharedRegion main = exposer.expose(source.main);
+  return {std::move(exposer.weights), std::move(main)};
+}
+
+bool matches(const Weight& weight, std::string_view pattern) {
+  const auto fits = [&](const std::string& name) { return is_match(name, pattern); };
+  return fits(weight.name) || std::ranges::any_of(weight.layers, fits);
+}
+
+}  // namespace falconet::train
