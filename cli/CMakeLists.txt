@@ -11,5 +11,5 @@ target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY})
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
 # CLI11 and nlohmann/json run once, and optimising them would double the time to build.
-set_source_files_properties(main.cpp bench_report.cpp PROPERTIES COMPILE_OPTIONS -O0
+set_source_files_properties(main.cpp bench_report.cpp results/json_report.cpp PROPERTIES COMPILE_OPTIONS -O0
                             SKIP_PRECOMPILE_HEADERS ON)

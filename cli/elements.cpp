@@ -15,7 +15,8 @@ struct ShortFloat {
   static constexpr int infinity = 0x8000 - one;
   static constexpr int least_exponent = 2 - (1 << (14 - mantissa_bits));
 
-  explicit ShortFloat(double value) {
+  explicit ShortFloat(double value) : bits(infinity | one / 2) {
+    if (std::isnan(value)) return;
     const double magnitude = std::min(std::abs(value), 1e39);
     const int exponent = std::max(std::ilogb(magnitude), least_exponent);
     const auto mantissa = std::lrint(std::ldexp(magnitude, mantissa_bits - exponent));
@@ -98,6 +99,20 @@ class Scaling {
   size_t stride_ = 1;
 };
 
+template <class Real>
+void assign_nearest(Tensor& tensor, std::span<const Real> values,
+                    const std::optional<Quantisation>& quantisation) {
+  const Scaling scaling(tensor.shape(), quantisation);
+  const auto stored = [&](size_t i) -> double {
+    if (!quantisation) return values[i];
+    return std::rint(values[i] / scaling.scale(i)) + scaling.zero_point(i);
+  };
+  with_type(tensor.dtype(), [&]<class T>(T*) {
+    auto* elements = static_cast<T*>(tensor.data());
+    for (size_t i = 0; i < tensor.size(); ++i) elements[i] = nearest<T>(stored(i));
+  });
+}
+
 }  // namespace
 
 bool is_floating(DType dtype) {
@@ -121,15 +136,12 @@ std::vector<double> real_values(const Tensor& tensor,
 
 void assign(Tensor& tensor, std::span<const float> values,
             const std::optional<Quantisation>& quantisation) {
-  const Scaling scaling(tensor.shape(), quantisation);
-  const auto stored = [&](size_t i) -> double {
-    if (!quantisation) return values[i];
-    return std::rint(values[i] / scaling.scale(i)) + scaling.zero_point(i);
-  };
-  with_type(tensor.dtype(), [&]<class T>(T*) {
-    auto* elements = static_cast<T*>(tensor.data());
-    for (size_t i = 0; i < tensor.size(); ++i) elements[i] = nearest<T>(stored(i));
-  });
+  assign_nearest(tensor, values, quantisation);
+}
+
+void assign(Tensor& tensor, std::span<const double> values,
+            const std::optional<Quantisation>& quantisation) {
+  assign_nearest(tensor, values, quantisation);
 }
 
 }  // namespace falconet::cli

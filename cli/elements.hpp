@@ -17,5 +17,7 @@ std::vector<double> real_values(const Tensor& tensor,
 /// Fills `tensor` with the nearest that its type can hold to each of `values`.
 void assign(Tensor& tensor, std::span<const float> values,
             const std::optional<Quantisation>& quantisation);
+void assign(Tensor& tensor, std::span<const double> values,
+            const std::optional<Quantisation>& quantisation);
 
 }  // namespace falconet::cli

@@ -7,6 +7,7 @@
 #include "elements.hpp"
 #include "files/image.hpp"
 #include "message.hpp"
+#include "metadata.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -17,31 +18,11 @@ constexpr std::array<std::string_view, 6> layouts = {"NHWC", "NCHW", "HWC", "CHW
 /// RGB, grey and RGBA, likeliest first, so that [1, 3, 32, 1] is a column of RGB pixels.
 constexpr std::array<int64_t, 3> channel_counts = {3, 1, 4};
 
-/// A shape whose axes are known by letter. An axis that it lacks has the extent 1.
-struct Layout {
-  std::string_view axes;
-  Shape shape;
-
-  bool has(char axis) const { return axes.find(axis) != std::string_view::npos; }
-  int64_t extent(char axis) const { return has(axis) ? shape[axes.find(axis)] : 1; }
-
-  void close(char axis, int64_t value) {
-    if (extent(axis) < 0) shape[axes.find(axis)] = value;
-  }
-
-  size_t stride(char axis) const {
-    if (!has(axis)) return 0;
-    size_t product = 1;
-    for (size_t i = axes.find(axis) + 1; i < shape.size(); ++i) product *= shape[i];
-    return product;
-  }
-};
-
-Layout layout_of(const TensorInfo& input, const std::string& path) {
+ImageLayout layout_of(const TensorInfo& input, const std::string& path) {
   for (const int64_t channels : channel_counts) {
     for (const std::string_view axes : layouts) {
       if (!input.shape || input.shape->size() != axes.size()) continue;
-      const Layout layout{axes, *input.shape};
+      const ImageLayout layout{axes, *input.shape};
       // [1, 784] and [?, 784] are batches of vectors, which a picture would be squashed into.
       const bool is_vector = !layout.has('C') && layout.extent('H') <= 1;
       if (layout.extent('C') == channels && !is_vector) return layout;
@@ -67,62 +48,81 @@ std::vector<double> per_channel(const std::vector<double>& given, double otherwi
   return numbers;
 }
 
-/// An element is (pixel - mean) / deviation, and is then quantised if there is a `quantisation`.
-struct Normalisation {
-  std::vector<double> mean;
-  std::vector<double> deviation;
-  std::optional<Quantisation> quantisation;
-};
-
-Normalisation normalisation_of(const TensorInfo& input, size_t channels, const Options& options) {
-  const bool is_default = options.mean.empty() && options.deviation.empty();
-  const bool is_byte = input.dtype == DType::int8 || input.dtype == DType::uint8;
-  const bool is_real = is_floating(input.dtype) || (input.quantisation && !is_byte);
-  const double mean = is_default && input.dtype == DType::int8 ? 128 : 0;
-  Normalisation result{
-      per_channel(options.mean, mean, channels, "--mean"),
-      per_channel(options.deviation, is_default && is_real ? 255 : 1, channels, "--std"),
-      is_default && is_byte ? std::nullopt : input.quantisation};
-  if (std::ranges::count(result.deviation, 0.0) > 0)
-    fail("--std can't be 0: it divides the pixels");
-  if (std::abs(result.deviation[0]) < 1) {
-    notice(
-        "--mean and --std apply to pixels from 0 to 255; if yours are for 0 to 1, multiply them by "
-        "255");
-  }
-  return result;
+/// Either option replaces all that the metadata says. Nor does that apply to integers that aren't
+/// quantised, which can't hold a normalised pixel.
+Options with_own_normalisation(Options options, const Model& model, const TensorInfo& input) {
+  if (!options.mean.empty() || !options.deviation.empty()) return options;
+  if (!is_floating(input.dtype) && !input.quantisation) return options;
+  options.mean = metadata_numbers(model, "mean");
+  options.deviation = metadata_numbers(model, "std");
+  return options;
 }
 
 }  // namespace
 
-Tensor image_input(std::string_view bytes, const std::string& path, const TensorInfo& input,
-                   const Options& options) {
-  Layout layout = layout_of(input, path);
+size_t ImageLayout::stride(char axis) const {
+  if (!has(axis)) return 0;
+  size_t product = 1;
+  for (size_t i = axes.find(axis) + 1; i < shape.size(); ++i) product *= shape[i];
+  return product;
+}
+
+ImageInput::ImageInput(const std::string& path, const TensorInfo& input, const Options& options,
+                       const Model* model)
+    : dtype_(input.dtype), layout_(layout_of(input, path)) {
+  const Options chosen =
+      model != nullptr ? with_own_normalisation(options, *model, input) : options;
+  const bool is_given = !options.mean.empty() || !options.deviation.empty();
+  const std::string_view origin = is_given ? "--" : "the model's ";
+  const bool is_default = chosen.mean.empty() && chosen.deviation.empty();
+  const bool is_byte = dtype_ == DType::int8 || dtype_ == DType::uint8;
+  const bool is_real = is_floating(dtype_) || (input.quantisation && !is_byte);
+  const auto channels = static_cast<size_t>(layout_.extent('C'));
+  mean_ = per_channel(chosen.mean, is_default && dtype_ == DType::int8 ? 128 : 0, channels,
+                      concat(origin, "mean"));
+  deviation_ = per_channel(chosen.deviation, is_default && is_real ? 255 : 1, channels,
+                           concat(origin, "std"));
+  if (!is_default || !is_byte) quantisation_ = input.quantisation;
+  if (std::ranges::count(deviation_, 0.0) > 0)
+    fail(origin, "std can't be 0: it divides the pixels");
+  if (std::abs(deviation_[0]) < 1) {
+    notice(concat(origin, "mean and ", origin,
+                  "std apply to pixels from 0 to 255; if these are for 0 to 1, multiply them by "
+                  "255"));
+  }
+}
+
+FedImage ImageInput::read(std::string_view bytes, const std::string& path) const {
+  ImageLayout layout = layout_;
   const auto channels = static_cast<size_t>(layout.extent('C'));
-  const auto [mean, deviation, quantisation] = normalisation_of(input, channels, options);
   Image image = decode_image(bytes, path, channels);
   layout.close('N', 1);
   layout.close('H', static_cast<int64_t>(image.height));
   layout.close('W', static_cast<int64_t>(image.width));
-  Tensor tensor(input.dtype, layout.shape);
-  if (tensor.size() == 0) return tensor;
+  FedImage fed{Tensor(dtype_, layout.shape), {image.width, image.height, layout}};
+  if (fed.tensor.size() == 0) return fed;
   image = resized(std::move(image), layout.extent('W'), layout.extent('H'));
 
-  std::vector<float> values(tensor.size());
+  std::vector<float> values(fed.tensor.size());
   const size_t row = layout.stride('H'), column = layout.stride('W'), plane = layout.stride('C');
   const uint8_t* pixel = image.pixels.data();
   for (size_t y = 0; y < image.height; ++y) {
     for (size_t x = 0; x < image.width; ++x) {
       for (size_t c = 0; c < channels; ++c) {
         values[y * row + x * column + c * plane] =
-            static_cast<float>((*pixel++ - mean[c]) / deviation[c]);
+            static_cast<float>((*pixel++ - mean_[c]) / deviation_[c]);
       }
     }
   }
   const size_t item = image.pixels.size();
   for (size_t i = item; i < values.size(); ++i) values[i] = values[i - item];
-  assign(tensor, values, quantisation);
-  return tensor;
+  assign(fed.tensor, values, quantisation_);
+  return fed;
+}
+
+Tensor image_input(std::string_view bytes, const std::string& path, const TensorInfo& input,
+                   const Options& options) {
+  return ImageInput(path, input, options).read(bytes, path).tensor;
 }
 
 }  // namespace falconet::cli

@@ -7,8 +7,9 @@
 #include "files/image.hpp"
 #include "files/npy.hpp"
 #include "files/npz.hpp"
-#include "image_input.hpp"
+#include "files/numbers.hpp"
 #include "message.hpp"
+#include "text_input.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -18,6 +19,7 @@ struct Source {
   std::optional<size_t> port;
   std::string path;
   std::string bytes;
+  bool is_folder = false;
 };
 
 bool exists(const std::string& path) {
@@ -55,28 +57,47 @@ std::optional<size_t> position_in(std::string_view key) {
 class Collector {
  public:
   Collector(const Ports& ports, const Options& options)
-      : ports_(ports), options_(options), tensors_(ports.size()) {}
+      : ports_(ports), options_(options), tensors_(ports.size()), is_given_(ports.size()) {}
 
   void add(const Source& source) {
     if (is_npz(source.bytes)) return add_archive(source);
-    if (!is_npy(source.bytes) && !is_image(source.bytes)) {
+    const bool is_picture = source.is_folder || is_image(source.bytes);
+    if (!is_picture && !is_npy(source.bytes) && !is_text(source.bytes)) {
       fail(source.path, source.bytes.empty() ? " is empty" : " is of an unknown format",
-           ": an input is a .npy, .npz, JPEG, PNG or BMP file");
+           ": an input is a .npy, .npz, JPEG, PNG or BMP file, or numbers as UTF-8 text");
     }
     const size_t index = source.port ? *source.port : first_free(source.path);
+    if (is_picture) return add_picture(index, source);
     if (is_npy(source.bytes)) return set(index, parse_npy(source.bytes, source.path), source.path);
-    set(index, image_input(source.bytes, source.path, ports_[index].info, options_), source.path);
-    has_image_ = true;
+    set(index, text_input(source.bytes, source.path, ports_[index].info, options_), source.path);
+    has_text_ = true;
   }
 
-  std::vector<Tensor> finish() {
-    if (!has_image_ && !(options_.mean.empty() && options_.deviation.empty())) {
+  Inputs finish() {
+    if (!pictures_ && !(options_.mean.empty() && options_.deviation.empty())) {
       fail("--mean and --std apply to images, but no input is one");
     }
-    return std::move(tensors_);
+    if (!has_text_ && options_.quantise) fail("--quantise applies to text, but no input is that");
+    return {std::move(tensors_), std::move(pictures_)};
   }
 
  private:
+  void add_picture(size_t index, const Source& source) {
+    Pictures added{source.path, index,
+                   ImageInput(source.path, ports_[index].info, options_, &ports_.model())};
+    if (source.is_folder) {
+      if (pictures_ && pictures_->is_folder()) {
+        fail(pictures_->path, " and ", source.path, " are both folders, but only one input may be");
+      }
+      claim(index, source.path);
+    } else {
+      const FedImage fed = added.input.read(source.bytes, source.path);
+      set(index, fed.tensor, source.path);
+      added.single = {source.bytes, fed.framing};
+    }
+    if (!pictures_ || source.is_folder) pictures_ = std::move(added);
+  }
+
   void add_archive(const Source& source) {
     const std::vector<NamedTensor> arrays = parse_npz(source.bytes, source.path);
     if (!source.port) {
@@ -105,16 +126,22 @@ class Collector {
   }
 
   size_t first_free(const std::string& path) const {
-    const auto free = std::ranges::find_if(tensors_, [](const Tensor& tensor) { return !tensor; });
-    if (free == tensors_.end()) {
-      fail(path, " is one file too many: the model takes ", ports_.listing());
+    const auto free = std::ranges::find(is_given_, false);
+    if (free == is_given_.end()) {
+      fail(path, " is one file too many: the model takes ", ports_.listing(),
+           pictures_ ? ". To run it on many images, give their folder" : "");
     }
-    return free - tensors_.begin();
+    return free - is_given_.begin();
+  }
+
+  void claim(size_t index, const std::string& path) {
+    if (is_given_[index]) fail(path, " gives input '", ports_[index].info.name, "' a second time");
+    is_given_[index] = true;
   }
 
   void set(size_t index, const Tensor& tensor, const std::string& path) {
     const Port& port = ports_[index];
-    if (tensors_[index]) fail(path, " gives input '", port.info.name, "' a second time");
+    claim(index, path);
     if (port.shape_was_given && port.info.shape != tensor.shape()) {
       fail(path, " gives ", describe(tensor), " for input '", port.info.name,
            "', but --shape makes that ", describe(port.info));
@@ -125,18 +152,22 @@ class Collector {
   const Ports& ports_;
   const Options& options_;
   std::vector<Tensor> tensors_;
-  bool has_image_ = false;
+  std::vector<bool> is_given_;
+  std::optional<Pictures> pictures_;
+  bool has_text_ = false;
 };
 
 }  // namespace
 
-std::vector<Tensor> read_inputs(const Ports& ports, const Options& options) {
+Inputs collect_inputs(const Ports& ports, const Options& options) {
   Collector collector(ports, options);
   // These take the inputs that are left when every file that names its own has been read.
   std::vector<Source> nameless;
   for (const std::string& argument : options.inputs) {
     Source source = parse_source(ports, argument);
-    source.bytes = read_file(source.path);
+    std::error_code ignored;
+    source.is_folder = std::filesystem::is_directory(source.path, ignored);
+    if (!source.is_folder) source.bytes = read_file(source.path);
     if (source.port || is_npz(source.bytes)) {
       collector.add(source);
     } else {
@@ -145,6 +176,14 @@ std::vector<Tensor> read_inputs(const Ports& ports, const Options& options) {
   }
   for (const Source& source : nameless) collector.add(source);
   return collector.finish();
+}
+
+std::vector<Tensor> read_inputs(const Ports& ports, const Options& options) {
+  Inputs inputs = collect_inputs(ports, options);
+  if (inputs.pictures && inputs.pictures->is_folder()) {
+    fail(inputs.pictures->path, " is a folder, which only `falconet run` takes: give one file");
+  }
+  return std::move(inputs.tensors);
 }
 
 }  // namespace falconet::cli

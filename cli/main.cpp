@@ -25,6 +25,8 @@ Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage er
 constexpr const char* run_examples = R"(Examples:
   falconet run model.tflite -i photo.jpg --labels labels.txt
   falconet run model.onnx -i photo.png --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4
+  falconet run detector.tflite -i photo.jpg --draw boxes.png
+  falconet run model.tflite -i photos/ -o results.jsonl
   falconet run model.onnx -i ids=ids.npy mask=mask.npy -o outputs.npz
   falconet run model.onnx -i inputs.npz --backend reference)";
 
@@ -50,7 +52,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
 }
 
 void add_input_options(CLI::App& command, Options& options) {
-  command.add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, JPEG, PNG or BMP")
+  command.add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, text, JPEG, PNG or BMP")
       ->option_text("[NAME=]FILE ...");
   command.add_option("--mean", options.mean, "Subtracted from an image's pixels (0 to 255)")
       ->delimiter(',')
@@ -58,6 +60,8 @@ void add_input_options(CLI::App& command, Options& options) {
   command.add_option("--std", options.deviation, "Divides the pixels after that")
       ->delimiter(',')
       ->option_text("S|R,G,B");
+  command.add_flag("--quantise", options.quantise,
+                   "Takes a text file's numbers as real, not as a quantised input's integers");
 }
 
 void add_backend_options(CLI::App& command, Options& options) {
@@ -83,13 +87,21 @@ void add_session_options(CLI::App& command, Options& options) {
 }
 
 void add_commands(CLI::App& app, Options& options) {
-  CLI::App& runner = add_command(app, "run", "Runs a model once", run_examples, options);
+  CLI::App& runner =
+      add_command(app, "run", "Runs a model once, or on a folder of images", run_examples, options);
   add_input_options(runner, options);
   runner
-      .add_option("-o,--output", options.output, "Writes every output to a .npz (or one to a .npy)")
+      .add_option("-o,--output", options.output,
+                  "Writes the outputs to a .npz or .npy, or JSON to a .jsonl")
       ->option_text("FILE");
-  runner.add_option("--labels", options.labels, "Prints the five best classes; one label a line")
+  runner.add_option("--labels", options.labels, "The classes' names, one a line")
       ->option_text("FILE");
+  runner.add_option("--draw", options.draw, "Draws the objects or the segmentation on the image")
+      ->option_text("FILE|FOLDER");
+  runner.add_option("--threshold", options.threshold, "The least score of an object (default 0.5)")
+      ->check(CLI::Range(0.0, 1.0))
+      ->option_text("S");
+  runner.add_flag("--json", options.json, "Prints the result as a line of JSON");
   add_session_options(runner, options);
   runner.callback([&] { run(options); });
 

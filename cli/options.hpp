@@ -20,9 +20,12 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<double> mean;
   std::vector<double> deviation;
+  bool quantise = false;
 
   std::string output;
   std::string labels;
+  std::string draw;
+  double threshold = 0.5;
 
   bool json = false;
   double seconds = 2;

@@ -22,6 +22,7 @@ class Ports {
  public:
   Ports(Model model, const Options& options);
 
+  const Model& model() const { return model_; }
   size_t size() const { return ports_.size(); }
   const Port& operator[](size_t index) const { return ports_.at(index); }
 

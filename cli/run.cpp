@@ -1,86 +1,202 @@
-#include <algorithm>
-#include <cmath>
+#include <iostream>
+#include <set>
 
-#include "classes.hpp"
 #include "commands.hpp"
-#include "elements.hpp"
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/npz.hpp"
+#include "files/picture_folder.hpp"
 #include "inputs.hpp"
 #include "message.hpp"
+#include "progress.hpp"
+#include "results/interpreter.hpp"
+#include "results/report.hpp"
 
 namespace falconet::cli {
 namespace {
 
-constexpr size_t most_listed_values = 10;
+namespace fs = std::filesystem;
 
-std::string extension_of(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  for (char& letter : extension)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
-}
+// The checks come before the run, so that a mistake costs no time, and can't overwrite a model or
+// a photo.
 
-/// Called before the run, so that a mistake costs no time, and can't overwrite a model or a photo.
+bool writes_json(const Options& options) { return extension_of(options.output) == ".jsonl"; }
+
 void check_output_path(const std::string& path, size_t outputs) {
   const std::string extension = extension_of(path);
   if (extension == ".npy" && outputs != 1) {
     fail("a .npy file holds one array, but the model has ", outputs, " outputs: write a .npz file");
   }
-  if (!extension.empty() && extension != ".npy" && extension != ".npz") {
-    fail("can't write ", path, ": -o writes .npz and .npy files");
+  if (!extension.empty() && extension != ".npy" && extension != ".npz" && extension != ".jsonl") {
+    fail("can't write ", path, ": -o writes .npz, .npy and .jsonl files",
+         has_image_extension(path) ? ", and --draw writes images" : "");
   }
 }
 
-void write_outputs(const std::string& path, std::span<const TensorInfo> infos,
-                   std::span<const Tensor> outputs) {
-  if (extension_of(path) == ".npy") return write_file(path, to_npy(outputs[0]));
-  std::vector<NamedTensor> arrays(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) arrays[i] = {infos[i].name, outputs[i]};
-  write_file(path, to_npz(arrays));
-}
-
-std::string summary_of(const std::vector<double>& values) {
-  if (values.empty()) return "empty";
-  if (values.size() <= most_listed_values) {
-    std::string list;
-    for (const double value : values) list += concat(list.empty() ? "" : " ", value);
-    return list;
-  }
-  double least = INFINITY, sum = 0;
-  size_t best = 0, numbers = 0;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (std::isnan(values[i])) continue;
-    if (numbers++ == 0 || values[i] > values[best]) best = i;
-    least = std::min(least, values[i]);
-    sum += values[i];
-  }
-  if (numbers == 0) return "all NaN";
-  return concat("min ", least, ", mean ", sum / static_cast<double>(numbers), ", max ",
-                values[best], " at ", best,
-                numbers < values.size() ? concat(", ", values.size() - numbers, " NaN") : "");
-}
-
-void print_summaries(std::span<const TensorInfo> infos, std::span<const Tensor> outputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const char* reading = infos[i].quantisation                    ? "dequantised: "
-                          : outputs[i].dtype() == DType::complex64 ? "magnitudes: "
-                                                                   : "";
-    print(concat(infos[i].name, ": ", describe(outputs[i]), "\n  ", reading,
-                 summary_of(real_values(outputs[i], infos[i].quantisation))));
-  }
-}
-
-void check_complete(const Ports& ports, const std::vector<Tensor>& inputs) {
+void check_complete(const Ports& ports, const Inputs& inputs) {
   std::string missing;
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (inputs[i]) continue;
+    if (inputs.tensors[i] || (inputs.pictures && inputs.pictures->port == i)) continue;
     const TensorInfo& info = ports[i].info;
     missing += concat(missing.empty() ? "'" : ", '", info.name, "' (", describe(info), ")");
   }
   if (!missing.empty()) fail("no file is given for input ", missing, ": add -i [NAME=]FILE");
 }
+
+void check_drawing(const std::string& path, const std::optional<Pictures>& pictures) {
+  if (!pictures) fail("--draw draws on an image, but no input is one");
+  std::error_code ignored;
+  if (fs::equivalent(path, pictures->path, ignored)) {
+    fail("--draw ", path, " would overwrite the input: choose another name");
+  }
+  if (pictures->is_folder() && has_image_extension(path)) {
+    fail("--draw takes a folder when the input is one, but got ", path);
+  }
+  if (!pictures->is_folder() && !has_image_extension(path)) {
+    fail("can't write ", path, ": --draw writes .png, .jpg and .bmp files");
+  }
+}
+
+/// One folder may lie inside the other, or hold links into it.
+void check_drawings(const fs::path& from, const fs::path& to, std::span<const fs::path> names) {
+  std::error_code ignored;
+  std::set<fs::path> originals;
+  for (const fs::path& name : names) originals.insert(fs::canonical(from / name, ignored));
+  originals.erase(fs::path());
+  for (const fs::path& name : names) {
+    if (originals.contains(fs::canonical(to / name, ignored))) {
+      fail("--draw would overwrite the input ", (to / name).string(), ": choose another folder");
+    }
+  }
+}
+
+Result run_once(Session& session, const std::vector<Tensor>& inputs) {
+  Result result;
+  for (Tensor& tensor : session.run(inputs)) {
+    result.outputs.push_back({session.outputs()[result.outputs.size()], std::move(tensor)});
+  }
+  return result;
+}
+
+void write_outputs(const std::string& path, std::span<const Output> outputs) {
+  if (extension_of(path) == ".npy") return write_file(path, to_npy(outputs[0].tensor));
+  std::vector<NamedTensor> arrays;
+  for (const auto& [info, tensor] : outputs) arrays.push_back({info.name, tensor});
+  write_file(path, to_npz(arrays));
+}
+
+void write_drawing(const std::string& path, const Findings& findings, std::string_view bytes,
+                   const std::string& source) {
+  Image picture = decode_image(bytes, source, 3);
+  draw(findings, picture);
+  write_file(path, encode_image(picture, path));
+}
+
+void run_on_files(Session& session, const Inputs& inputs, const Options& options) {
+  const bool prints = options.output.empty() || !options.labels.empty() || options.json;
+  std::optional<Interpreter> interpreter;
+  if (prints || writes_json(options) || !options.draw.empty()) {
+    interpreter.emplace(session.model(), options);
+  }
+
+  Result result = run_once(session, inputs.tensors);
+
+  if (!options.output.empty() && !writes_json(options)) {
+    write_outputs(options.output, result.outputs);
+  }
+  if (!interpreter) return;
+  const std::string file = inputs.pictures ? inputs.pictures->path : "";
+  if (inputs.pictures) result.framing = inputs.pictures->single->framing;
+  result.findings = interpreter->interpret(result);
+  if (!options.draw.empty()) {
+    write_drawing(options.draw, *result.findings, inputs.pictures->single->bytes, file);
+  }
+  if (writes_json(options)) write_file(options.output, json_line(result, file) + '\n');
+  if (options.json) {
+    print(json_line(result, file));
+  } else if (prints) {
+    print_result(result, options.threshold);
+  }
+}
+
+std::vector<fs::path> pictures_in(const std::string& folder, const Options& options) {
+  if (!options.output.empty() && !writes_json(options)) {
+    fail("can't write ", options.output, ": for a folder of images, -o writes a .jsonl file");
+  }
+  const auto [pictures, others] = list_pictures(folder, options.draw);
+  if (pictures.empty()) fail("the folder ", folder, " holds no .jpg, .jpeg, .png or .bmp file");
+  if (!options.draw.empty()) check_drawings(folder, options.draw, pictures);
+  if (!others.empty()) {
+    notice(concat("passing over ", counted(others.size(), "file"), " (", others[0].string(),
+                  others.size() > 1 ? "..." : "", "): only JPEG, PNG and BMP images are read"));
+  }
+  return pictures;
+}
+
+/// Runs a model on the pictures of a folder, one at a time.
+class FolderRun {
+ public:
+  FolderRun(Session& session, const Inputs& inputs, const Options& options)
+      : session_(session),
+        pictures_(*inputs.pictures),
+        tensors_(inputs.tensors),
+        options_(options),
+        names_(pictures_in(pictures_.path, options)),
+        interpreter_(session.model(), options),
+        progress_(names_.size()) {}
+
+  void run() {
+    std::string lines;
+    for (const fs::path& name : names_) {
+      const std::string line = line_for(name) + '\n';
+      progress_.clear();
+      if (writes_json(options_)) lines += line;
+      if (!writes_json(options_) || options_.json) std::cout << line << std::flush;
+      progress_.advance();
+    }
+    if (writes_json(options_)) write_file(options_.output, lines);
+    if (failures_ > 0) fail(failures_, " of ", counted(names_.size(), "image"), " failed");
+  }
+
+ private:
+  /// A bad picture fails alone. What would fail for all, such as a full disk, throws.
+  std::string line_for(const fs::path& name) {
+    const std::string file = pictures_.path / name;
+    std::string bytes;
+    Result result;
+    try {
+      bytes = read_file(file);
+      const FedImage fed = pictures_.input.read(bytes, file);
+      tensors_[pictures_.port] = fed.tensor;
+      // With --state the pictures are frames of one film. Otherwise none may affect the next.
+      if (options_.state.empty()) session_.reset();
+      result = run_once(session_, tensors_);
+      result.framing = fed.framing;
+    } catch (const std::runtime_error& error) {
+      ++failures_;
+      progress_.clear();
+      notice(error.what());
+      return json_error_line(error.what(), file);
+    }
+    result.findings = interpreter_.interpret(result);
+    if (!options_.draw.empty()) {
+      const fs::path path = options_.draw / name;
+      std::error_code ignored;  // Writing the file then says what is wrong.
+      fs::create_directories(path.parent_path(), ignored);
+      write_drawing(path, *result.findings, bytes, file);
+    }
+    return json_line(result, file);
+  }
+
+  Session& session_;
+  const Pictures& pictures_;
+  std::vector<Tensor> tensors_;
+  const Options& options_;
+  std::vector<fs::path> names_;
+  Interpreter interpreter_;
+  Progress progress_;
+  size_t failures_ = 0;
+};
 
 }  // namespace
 
@@ -88,19 +204,14 @@ void run(const Options& options) {
   const Model model = open_model(options);
   Session session = open_session(model, options);
   if (!options.output.empty()) check_output_path(options.output, session.outputs().size());
-  std::optional<Labels> labels;
-  if (!options.labels.empty()) labels.emplace(options.labels);
   const Ports ports(model, options);
-  const std::vector<Tensor> inputs = read_inputs(ports, options);
+  const Inputs inputs = collect_inputs(ports, options);
   check_complete(ports, inputs);
-
-  const std::vector<Tensor> outputs = session.run(inputs);
-
-  if (!options.output.empty()) write_outputs(options.output, session.outputs(), outputs);
-  if (labels) {
-    print_best_classes(session.outputs(), outputs, *labels);
-  } else if (options.output.empty()) {
-    print_summaries(session.outputs(), outputs);
+  if (!options.draw.empty()) check_drawing(options.draw, inputs.pictures);
+  if (inputs.pictures && inputs.pictures->is_folder()) {
+    FolderRun(session, inputs, options).run();
+  } else {
+    run_on_files(session, inputs, options);
   }
 }
 

@@ -46,11 +46,21 @@ std::string_view exif_segment(std::string_view file) {
   return {};
 }
 
+/// The same for a PNG's eXIf chunk. A chunk is a length, a type, its data and a checksum.
+std::string_view exif_chunk(std::string_view file) {
+  for (size_t offset = 8; offset + 8 <= file.size();) {
+    const size_t length = number_at(file, offset, 4, true);
+    if (file.substr(offset + 4, 4) == "eXIf") return file.substr(offset + 8, length);
+    offset += 12 + length;
+  }
+  return {};
+}
+
 }  // namespace
 
 Turn exif_turn(std::string_view file) {
   constexpr size_t orientation_tag = 0x0112, entry_size = 12, value_offset = 8;
-  const std::string_view tiff = exif_segment(file);
+  const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file) : exif_segment(file);
   const auto number = [&](size_t offset, size_t size) {
     return number_at(tiff, offset, size, tiff.starts_with("MM"));
   };

@@ -11,8 +11,8 @@ struct Turn {
   bool transpose = false;
 };
 
-/// The turn that a JPEG file's orientation tag asks for. Like a viewer, it takes a missing or
-/// damaged tag to ask for none.
+/// The turn that a JPEG or PNG file's orientation tag asks for. Like a viewer, it takes a missing
+/// or damaged tag to ask for none.
 Turn exif_turn(std::string_view file);
 
 }  // namespace falconet::cli

@@ -55,6 +55,14 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
+std::string extension_of(const fs::path& path) {
+  std::string extension = path.extension();
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return extension;
+}
+
 void write_file(const std::string& path, std::string_view bytes) {
   std::error_code error;
   const fs::file_status old = fs::status(path, error);

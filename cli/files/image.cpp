@@ -2,12 +2,14 @@
 
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>
+#include <stb/stb_image_write.h>
 
 #include <climits>
 #include <cstring>
 #include <memory>
 
 #include "files/exif.hpp"
+#include "files/file.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -78,6 +80,32 @@ Image decode_image(std::string_view bytes, const std::string& source, size_t cha
       stbi_image_free);
   if (!stored) fail_to_decode(source);
   return upright(stored.get(), width, height, channels, exif_turn(bytes));
+}
+
+bool has_image_extension(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp";
+}
+
+std::string encode_image(const Image& image, const std::string& path) {
+  constexpr int jpeg_quality = 92, longest_jpeg_side = 65535;
+  std::string bytes;
+  const auto append = [](void* target, void* data, int size) {
+    static_cast<std::string*>(target)->append(static_cast<const char*>(data), size);
+  };
+  const auto width = static_cast<int>(image.width), height = static_cast<int>(image.height);
+  const auto channels = static_cast<int>(image.channels);
+  const uint8_t* pixels = image.pixels.data();
+  const std::string extension = extension_of(path);
+  if (extension == ".png") {
+    stbi_write_png_to_func(append, &bytes, width, height, channels, pixels, 0);
+  } else if (extension == ".bmp") {
+    stbi_write_bmp_to_func(append, &bytes, width, height, channels, pixels);
+  } else if (std::max(width, height) <= longest_jpeg_side) {
+    stbi_write_jpg_to_func(append, &bytes, width, height, channels, pixels, jpeg_quality);
+  }
+  if (bytes.empty()) fail("can't write ", path, ": ", width, " x ", height, " pixels are too many");
+  return bytes;
 }
 
 Image resized(Image image, size_t width, size_t height) {

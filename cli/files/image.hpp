@@ -22,6 +22,12 @@ bool is_image(std::string_view bytes);
 /// RGBA (4). `source` names the file in messages.
 Image decode_image(std::string_view bytes, const std::string& source, size_t channels);
 
+/// Whether a path ends as that of a JPEG, PNG or BMP file does, in any letter case.
+bool has_image_extension(const std::string& path);
+
+/// The bytes of a JPEG, PNG or BMP file, whichever `path` ends as.
+std::string encode_image(const Image& image, const std::string& path);
+
 /// Stretches with a bicubic filter, which averages every pixel in when it shrinks.
 Image resized(Image image, size_t width, size_t height);
 

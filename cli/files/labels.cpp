@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "files/file.hpp"
+#include "files/text.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -12,11 +13,10 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::string_view empty_cells = " \t,;\"";
 constexpr size_t imagenet_classes = 1000;
+constexpr size_t most_classes = 10'000'000;
 
-/// What published label files call the class that stands for nothing.
 constexpr std::array<std::string_view, 4> background_names = {"background", "dummy", "???",
                                                               "unlabeled"};
 
@@ -27,21 +27,9 @@ std::string_view trimmed(std::string_view text, std::string_view padding = " \t"
 
 Names split_lines(std::string_view text) {
   Names lines;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    lines.emplace_back(trimmed(line));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(1, text.size()));
-  }
+  for (const std::string_view line : lines_of(text)) lines.emplace_back(trimmed(line));
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
   return lines;
-}
-
-bool is_background(std::string_view name) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
-  return std::ranges::any_of(background_names, [&](std::string_view known) {
-    return std::ranges::equal(trimmed(name, "_"), known, same_letter);
-  });
 }
 
 struct Numbered {
@@ -63,27 +51,40 @@ std::optional<Numbered> split_number(std::string_view line) {
   return entry;
 }
 
-/// The names in the order of their numbers, or nothing unless the lines are numbered: one after
-/// another from 0 or 1, or with gaps among `count` classes. "30 km/h" and "50 km/h" are just names.
-std::optional<Names> numbered_names(const Names& lines, size_t count) {
+/// The entries in the order of their numbers. There are none unless every line has a number of its
+/// own, from 0 or 1 up: "30 km/h" and "50 km/h" are just names.
+std::vector<Numbered> numbered_entries(const Names& lines) {
   std::vector<Numbered> entries;
   for (const std::string& line : lines) {
     if (trimmed(line, empty_cells).empty()) continue;
     const std::optional<Numbered> entry = split_number(line);
-    if (!entry) return std::nullopt;
+    if (!entry) return {};
     entries.push_back(*entry);
   }
-  if (entries.empty()) return std::nullopt;
   std::ranges::sort(entries, {}, &Numbered::number);
+  if (entries.empty() || entries.front().number > 1 || entries.back().number > most_classes ||
+      std::ranges::adjacent_find(entries, {}, &Numbered::number) != entries.end()) {
+    return {};
+  }
+  return entries;
+}
+
+/// A name for each number from `first` to the last entry's.
+Names spread(const std::vector<Numbered>& entries, size_t first) {
+  Names names(entries.back().number + 1 - first);
+  for (const auto& [number, name] : entries) names[number - first] = name;
+  return names;
+}
+
+/// Nothing unless the lines are numbered one after another, or with gaps among `count` classes.
+std::optional<Names> numbered_names(const Names& lines, size_t count) {
+  const std::vector<Numbered> entries = numbered_entries(lines);
+  if (entries.empty()) return std::nullopt;
   const size_t first = entries.front().number, last = entries.back().number;
   const bool has_gaps = last - first >= entries.size();
-  if (first > 1 || (has_gaps && last + 1 != count) ||
-      std::ranges::adjacent_find(entries, {}, &Numbered::number) != entries.end()) {
-    return std::nullopt;
-  }
-  Names names(has_gaps ? count : entries.size());
-  for (const auto& [number, name] : entries) names[has_gaps ? number : number - first] = name;
-  return names;
+  if (has_gaps && last + 1 == count) return spread(entries, 0);
+  if (has_gaps && last != count) return std::nullopt;
+  return spread(entries, first);
 }
 
 std::optional<Names> fitted(Names names, size_t count) {
@@ -99,12 +100,19 @@ std::optional<Names> fitted(Names names, size_t count) {
 
 }  // namespace
 
-Labels::Labels(std::string path) : path_(std::move(path)) {
-  std::string text = read_file(path_);
+bool is_background(std::string_view name) {
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
+  return std::ranges::any_of(background_names, [&](std::string_view known) {
+    return std::ranges::equal(trimmed(name, "_"), known, same_letter);
+  });
+}
+
+Labels::Labels(const std::string& path) : Labels(path, read_file(path)) {}
+
+Labels::Labels(std::string path, std::string_view text) : path_(std::move(path)) {
   if (text.find('\0') != std::string::npos) {
     fail(path_, " is UTF-16 or isn't text: save the labels as UTF-8, one a line");
   }
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   filled_ = lines_ = split_lines(text);
   std::erase(filled_, "");
   if (filled_.empty()) fail(path_, " is empty: it needs one label a line");
@@ -114,6 +122,15 @@ std::optional<Names> Labels::for_classes(size_t count) const {
   if (auto names = fitted(numbered_names(filled_, count).value_or(filled_), count)) return names;
   // Too few names, so the blank lines stand for classes that have none.
   return lines_.size() == count ? std::optional(lines_) : std::nullopt;
+}
+
+Names Labels::by_number() const {
+  if (const auto entries = numbered_entries(filled_); !entries.empty()) return spread(entries, 0);
+  if (lines_.size() != filled_.size()) {
+    fail(path_, " has a blank line ", std::ranges::find(lines_, "") - lines_.begin() + 1,
+         ", which may or may not stand for a class: remove it, or number the lines");
+  }
+  return lines_;
 }
 
 }  // namespace falconet::cli

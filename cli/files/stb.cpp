@@ -1,4 +1,5 @@
-// stb's decoders and resizer, compiled in so that the command needs no image library to run.
+// stb's decoders, encoders and resizer, compiled in so that the command needs no image library to
+// run.
 
 #define STB_IMAGE_IMPLEMENTATION
 #define STBI_ONLY_JPEG
@@ -11,3 +12,7 @@
 
 #define STB_IMAGE_RESIZE_IMPLEMENTATION
 #include <stb/stb_image_resize.h>
+
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STBI_WRITE_NO_STDIO
+#include <stb/stb_image_write.h>

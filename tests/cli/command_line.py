@@ -1,5 +1,6 @@
 """Runs build/bin/falconet, on models that pass their inputs through."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -33,6 +34,10 @@ def results(*arguments):
     return dict(np.load("out.npz"))
 
 
+def record(*arguments):
+    return json.loads(falconet("run", *arguments, "--json").stdout)
+
+
 def tensor(name, dtype, shape):
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
@@ -57,7 +62,6 @@ def echo_model(shape, dtype=np.float32, names=("x",)):
 
 def quantised_echo_model(shape, dtype, scale, zero_point, output_names=("y",)):
     """A TFLite model, because only that format declares how its inputs are quantised."""
-    import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
     def described(name):
@@ -83,6 +87,12 @@ def quantised_echo_model(shape, dtype, scale, zero_point, output_names=("y",)):
         subgraphs=[graph],
         buffers=[schema.BufferT()],
     )
+    return save_tflite(model)
+
+
+def save_tflite(model):
+    import flatbuffers
+
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     Path("model.tflite").write_bytes(builder.Output())

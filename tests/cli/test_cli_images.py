@@ -66,6 +66,17 @@ def test_exif_orientation(orientation, endian):
     assert_allclose(fed(OPEN, np.uint8, name)[0], expected, atol=3)
 
 
+def test_a_png_is_turned_too():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert_array_equal(fed(OPEN, np.uint8, picture(exif=exif))[0], np.rot90(RGB, -1))
+
+
+def test_16_bit_grey():
+    Image.fromarray(RGB[..., 0].astype(np.uint16) * 257).save("x.png")
+    assert_array_equal(fed(OPEN, np.uint8, "x.png")[0], RGB[..., [0, 0, 0]])
+
+
 @pytest.mark.parametrize("size", [(17, 11), (250, 190)])
 def test_resizing_is_bicubic_and_does_not_alias(size):
     noise = np.random.default_rng(0).integers(60, 200, (120, 160, 3), np.uint8)

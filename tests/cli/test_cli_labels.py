@@ -54,6 +54,7 @@ def test_files_as_people_save_them(text):
         ("30 km/h\n50 km/h\n80 km/h\n", "80 km/h"),
         ("1 cent\n2 cents\n5 cents\n", "5 cents"),
         ("0 person\n2 car\n", "car"),
+        ("1 person\n3 car\n", "car"),
         (',\n"\n;\n', ";"),
         ("person\n\ncar\n", "car"),
     ],

@@ -1,0 +1,98 @@
+#include "files/zip.hpp"
+
+#include <zip.h>
+
+#include <array>
+#include <tuple>
+
+#include "message.hpp"
+
+namespace falconet::cli {
+namespace {
+
+using Buffer = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+
+Buffer buffer_over(std::string_view bytes) {
+  Buffer buffer(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
+  if (!buffer) throw std::bad_alloc();
+  return buffer;
+}
+
+Archive open_archive(const Buffer& buffer, int flags, const std::string& source) {
+  zip_error_t error;
+  zip_error_init(&error);
+  Archive archive(zip_open_from_source(buffer.get(), flags, &error), zip_discard);
+  const std::string cause = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  if (!archive) fail(source, " is damaged or cut short: ", cause);
+  zip_source_keep(buffer.get());  // The archive has taken over one reference.
+  return archive;
+}
+
+void add_member(zip_t* archive, const ZipMember& member) {
+  const Buffer buffer = buffer_over(member.bytes);
+  const zip_int64_t index =
+      zip_file_add(archive, member.name.c_str(), buffer.get(), ZIP_FL_ENC_GUESS);
+  if (index < 0) fail("can't store '", member.name, "' in an archive: ", zip_strerror(archive));
+  zip_source_keep(buffer.get());
+  zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+}
+
+std::string contents_of(const Buffer& buffer) {
+  zip_stat_t status;
+  if (zip_source_stat(buffer.get(), &status) < 0 || zip_source_open(buffer.get()) < 0) {
+    fail("can't make an archive: ", zip_error_strerror(zip_source_error(buffer.get())));
+  }
+  std::string bytes(status.size, '\0');
+  zip_source_read(buffer.get(), bytes.data(), bytes.size());
+  zip_source_close(buffer.get());
+  return bytes;
+}
+
+}  // namespace
+
+ZipReader::ZipReader(std::string_view bytes, std::string source)
+    : source_(std::move(source)), archive_(open_archive(buffer_over(bytes), ZIP_RDONLY, source_)) {}
+
+size_t ZipReader::size() const { return zip_get_num_entries(archive_.get(), 0); }
+
+std::string ZipReader::name(size_t index) const {
+  const char* stored = zip_get_name(archive_.get(), index, ZIP_FL_ENC_GUESS);
+  if (stored == nullptr) fail(source_, " is damaged: ", zip_strerror(archive_.get()));
+  return stored;
+}
+
+std::optional<size_t> ZipReader::find(const std::string& name) const {
+  const zip_int64_t index = zip_name_locate(archive_.get(), name.c_str(), ZIP_FL_ENC_GUESS);
+  return index < 0 ? std::nullopt : std::optional<size_t>(index);
+}
+
+std::string ZipReader::read(size_t index, size_t most_bytes) const {
+  const std::string source = concat("'", name(index), "' in ", source_);
+  const Member member(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
+  if (!member) fail("can't read ", source, ": ", zip_strerror(archive_.get()));
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (const zip_int64_t count = zip_fread(member.get(), block.data(), block.size())) {
+    if (count < 0) fail(source, " is damaged: ", zip_file_strerror(member.get()));
+    bytes.append(block.data(), count);
+    if (bytes.size() > most_bytes) fail(source, " has more than ", most_bytes, " bytes");
+  }
+  return bytes;
+}
+
+std::string to_zip(std::vector<ZipMember> members) {
+  // libzip writes nothing for an archive without members, where readers need the closing record.
+  if (members.empty()) return std::string("PK\5\6").append(18, '\0');
+  const Buffer buffer = buffer_over({});
+  Archive archive = open_archive(buffer, ZIP_TRUNCATE, "the new archive");
+  for (const ZipMember& member : members) add_member(archive.get(), member);
+  if (zip_close(archive.get()) < 0) fail("can't make an archive: ", zip_strerror(archive.get()));
+  std::ignore = archive.release();  // Closing has freed it.
+  members.clear();                  // They can be large, and are about to be copied once more.
+  return contents_of(buffer);
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,61 @@
+#include "metadata.hpp"
+
+#include <set>
+
+#include "files/numbers.hpp"
+#include "files/zip.hpp"
+#include "message.hpp"
+
+namespace falconet::cli {
+namespace {
+
+constexpr size_t most_label_bytes = 64 << 20;
+
+/// What `read` gives, or nothing if it fails.
+template <class Read>
+auto unless_unreadable(const Read& read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const std::runtime_error& error) {
+    static std::set<std::string> reported;
+    if (reported.emplace(error.what()).second) notice(concat(error.what(), ". It is left unused"));
+    return {};
+  }
+}
+
+const std::string* entry_of(const Model& model, const std::string& key) {
+  const auto found = model.metadata().find(key);
+  return found == model.metadata().end() ? nullptr : &found->second;
+}
+
+std::string packed_labels(const Model& model, const std::string& name) {
+  const std::span<const std::byte> file = model.files().at("");
+  const ZipReader archive({reinterpret_cast<const char*>(file.data()), file.size()},
+                          "the archive with the model's labels");
+  const std::optional<size_t> index = archive.find(name);
+  if (!index) fail("the model's label file, ", name, ", isn't packed with it");
+  return archive.read(*index, most_label_bytes);
+}
+
+}  // namespace
+
+std::vector<double> metadata_numbers(const Model& model, const std::string& key) {
+  return unless_unreadable([&]() -> std::vector<double> {
+    const std::string* entry = entry_of(model, key);
+    if (entry == nullptr) return {};
+    return parse_numbers(*entry, concat("the model's ", key));
+  });
+}
+
+std::optional<Labels> metadata_labels(const Model& model) {
+  return unless_unreadable([&]() -> std::optional<Labels> {
+    if (const std::string* text = entry_of(model, "labels")) {
+      return Labels("the model's metadata", *text);
+    }
+    const std::string* name = entry_of(model, "labels_file");
+    if (name == nullptr) return std::nullopt;
+    return Labels(concat("the model's ", *name), packed_labels(model, *name));
+  });
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,40 @@
+#include "progress.hpp"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+
+#include "message.hpp"
+
+namespace falconet::cli {
+
+Progress::Progress(size_t total) : total_(total), is_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void Progress::advance() {
+  constexpr std::chrono::seconds between_lines(5);
+  const Clock::time_point now = Clock::now();
+  const double seconds = std::chrono::duration<double>(now - start_).count();
+  const double rate = static_cast<double>(++done_) / seconds;
+  std::string line = concat(done_, " of ", counted(total_, "image"), ", ", std::fixed,
+                            std::setprecision(1), rate, " a second");
+  if (done_ < total_) {
+    line += concat(", ", std::llround(static_cast<double>(total_ - done_) / rate), " s left");
+  }
+  clear();
+  if (is_terminal_ && done_ < total_) {
+    std::cerr << line;
+    is_shown_ = true;
+  } else if (done_ == total_ || now - last_line_ >= between_lines) {
+    notice(line);
+    last_line_ = now;
+  }
+}
+
+void Progress::clear() {
+  if (is_shown_) std::cerr << "\r\x1b[K";
+  is_shown_ = false;
+}
+
+}  // namespace falconet::cli

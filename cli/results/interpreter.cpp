@@ -1,0 +1,67 @@
+#include "results/interpreter.hpp"
+
+#include "message.hpp"
+#include "metadata.hpp"
+
+namespace falconet::cli {
+namespace {
+
+std::string shapes_of(std::span<const Output> outputs) {
+  std::string shapes;
+  for (const auto& [info, tensor] : outputs) {
+    shapes += concat(shapes.empty() ? "'" : ", '", info.name, "' is ", describe(tensor.shape()));
+  }
+  return shapes;
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Model& model, const Options& options)
+    : options_(options),
+      labels_(options.labels.empty() ? metadata_labels(model) : Labels(options.labels)) {
+  const std::vector<double> classes = metadata_numbers(model, "detection_classes");
+  if (classes.size() == 1 && classes[0] >= 1 && classes[0] <= INT32_MAX) {
+    detection_classes_ = static_cast<size_t>(classes[0]);
+  }
+}
+
+std::optional<Findings> Interpreter::interpret(const Result& result) {
+  std::optional<Findings> findings = find(result);
+  if (!findings && labels_) {
+    if (!options_.labels.empty()) {
+      fail(misfit(result), ". The file needs one label a line, with no title line");
+    }
+    notice(concat(misfit(result), ". They are left unused"));
+    labels_.reset();
+    findings = find(result);
+  }
+  if (!options_.draw.empty() && (!findings || findings->kind == Findings::Kind::classes)) {
+    fail(
+        "--draw needs a model that ends in TFLite's detection post-processing, or a "
+        "segmentation, but ",
+        shapes_of(result.outputs), ". Three channels count as classes only with --labels");
+  }
+  return findings;
+}
+
+std::optional<Findings> Interpreter::find(const Result& result) const {
+  if (detection_classes_ > 0) {
+    return find_objects(result.outputs, detection_classes_, labels_, options_.threshold);
+  }
+  if (labels_) {
+    if (auto classes = find_classes(result.outputs, *labels_)) return classes;
+  }
+  if (!result.framing) return std::nullopt;
+  return find_segments(result.outputs, result.framing->fed, labels_, options_.threshold,
+                       !options_.draw.empty());
+}
+
+std::string Interpreter::misfit(const Result& result) const {
+  const std::string has = concat(labels_->path(), " has ", counted(labels_->size(), "label"));
+  if (detection_classes_ > 0) {
+    return concat(has, ", but the model detects ", detection_classes_, " classes");
+  }
+  return concat(has, ", but no output has that many classes: ", shapes_of(result.outputs));
+}
+
+}  // namespace falconet::cli

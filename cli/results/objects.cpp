@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "results/findings.hpp"
+
+namespace falconet::cli {
+namespace {
+
+struct Detections {
+  /// The top, left, bottom and right of each.
+  std::vector<double> boxes;
+  std::vector<double> classes;
+  std::vector<double> scores;
+};
+
+bool are_whole(const std::vector<double>& values) {
+  return std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+}
+
+/// Classes and scores have one shape, and seldom a name that tells them apart, but only classes are
+/// always whole. If both are, their order decides: TensorFlow 1 exports boxes, classes and scores,
+/// and TensorFlow 2 scores, boxes and classes.
+std::optional<Detections> detections_in(std::span<const Output> outputs) {
+  const auto boxes = std::ranges::find_if(outputs, [](const Output& output) {
+    const Shape& shape = output.tensor.shape();
+    return shape.size() == 3 && shape[0] == 1 && shape[2] == 4;
+  });
+  if (boxes == outputs.end()) return std::nullopt;
+  std::vector<const Output*> lists;
+  for (const Output& output : outputs) {
+    if (output.tensor.shape() == Shape{1, boxes->tensor.shape()[1]}) lists.push_back(&output);
+  }
+  if (lists.size() < 2) return std::nullopt;
+  Detections found{boxes->values(), lists[0]->values(), lists[1]->values()};
+  if (!are_whole(found.classes) || (are_whole(found.scores) && lists[0] < &*boxes)) {
+    std::swap(found.classes, found.scores);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Findings> find_objects(std::span<const Output> outputs, size_t classes,
+                                     const std::optional<Labels>& labels, double threshold) {
+  const std::optional<Detections> found = detections_in(outputs);
+  const auto names = labels ? labels->for_classes(classes) : std::nullopt;
+  if (!found || (labels && !names)) return std::nullopt;
+  Findings findings{Findings::Kind::objects};
+  for (size_t i = 0; i < found->scores.size(); ++i) {
+    const auto side = [&](size_t index) {
+      return std::clamp(found->boxes[4 * i + index], 0.0, 1.0);
+    };
+    const double top = side(0), left = side(1), bottom = side(2), right = side(3);
+    const double kind = found->classes[i];
+    // Unused places hold empty boxes. NaN fails each of these tests too.
+    const bool is_object = left < right && top < bottom && found->scores[i] >= threshold &&
+                           kind >= 0 && kind < static_cast<double>(classes);
+    if (!is_object) continue;
+    const auto number = static_cast<size_t>(kind);
+    findings.list.push_back(
+        {number, names ? (*names)[number] : "", found->scores[i], {left, top, right, bottom}});
+  }
+  std::ranges::stable_sort(findings.list, std::greater(), &Finding::score);
+  return findings;
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+// The forms in which a run's result reaches the user.
+
+#include <string>
+#include <vector>
+
+#include "files/image.hpp"
+#include "results/findings.hpp"
+
+namespace falconet::cli {
+
+/// The findings or, if there are none, a summary of each output.
+void print_result(const Result& result, double threshold);
+
+/// The same as one line of JSON. `file` is the picture's path, and may be empty.
+std::string json_line(const Result& result, const std::string& file);
+std::string json_error_line(const std::string& error, const std::string& file);
+
+/// Draws boxes and labels, or a coloured overlay and its legend, on an RGB picture.
+void draw(const Findings& findings, Image& picture);
+
+/// Of the values that aren't NaN.
+struct Statistics {
+  size_t count = 0;
+  double least = 0;
+  double mean = 0;
+  double most = 0;
+  size_t place_of_most = 0;
+};
+
+Statistics statistics_of(const std::vector<double>& values);
+
+/// An object's left, top, right and bottom: in pixels, or in fractions if there was no picture.
+std::array<double, 4> box_of(const Finding& object, const std::optional<Framing>& framing);
+
+}  // namespace falconet::cli

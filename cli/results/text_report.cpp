@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+
+#include "message.hpp"
+#include "results/report.hpp"
+
+namespace falconet::cli {
+namespace {
+
+constexpr size_t most_listed_values = 10;
+
+std::string summary_of(const std::vector<double>& values) {
+  if (values.empty()) return "empty";
+  if (values.size() <= most_listed_values) {
+    std::string list;
+    for (const double value : values) list += concat(list.empty() ? "" : " ", value);
+    return list;
+  }
+  const auto [count, least, mean, most, place] = statistics_of(values);
+  if (count == 0) return "all NaN";
+  return concat("min ", least, ", mean ", mean, ", max ", most, " at ", place,
+                count < values.size() ? concat(", ", values.size() - count, " NaN") : "");
+}
+
+void print_summary(const Output& output) {
+  const char* reading = output.info.quantisation                    ? "dequantised: "
+                        : output.tensor.dtype() == DType::complex64 ? "magnitudes: "
+                                                                    : "";
+  print(concat(output.info.name, ": ", describe(output.tensor), "\n  ", reading,
+               summary_of(output.values())));
+}
+
+std::string line_for(const Finding& finding, const Result& result) {
+  const std::string name = finding.label.empty()
+                               ? concat("class ", finding.number)
+                               : concat(finding.label, " (class ", finding.number, ")");
+  if (result.findings->kind == Findings::Kind::segments) {
+    return concat(std::fixed, std::setprecision(2), std::setw(7), 100 * finding.score, "%  ", name);
+  }
+  std::string line =
+      concat(std::fixed, std::setprecision(4), std::setw(8), finding.score, "  ", name);
+  if (result.findings->kind == Findings::Kind::objects) {
+    const auto [left, top, right, bottom] = box_of(finding, result.framing);
+    line += concat(" from (", left, ", ", top, ") to (", right, ", ", bottom, ")");
+  }
+  return line;
+}
+
+}  // namespace
+
+Statistics statistics_of(const std::vector<double>& values) {
+  Statistics result{.least = INFINITY};
+  double sum = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) continue;
+    if (result.count++ == 0 || values[i] > result.most) {
+      result.most = values[i];
+      result.place_of_most = i;
+    }
+    result.least = std::min(result.least, values[i]);
+    sum += values[i];
+  }
+  if (result.count > 0) result.mean = sum / static_cast<double>(result.count);
+  return result;
+}
+
+std::array<double, 4> box_of(const Finding& object, const std::optional<Framing>& framing) {
+  std::array<double, 4> box = object.box;
+  for (size_t i = 0; framing && i < box.size(); ++i) {
+    box[i] =
+        std::round(box[i] * static_cast<double>(i % 2 == 0 ? framing->width : framing->height));
+  }
+  return box;
+}
+
+void print_result(const Result& result, double threshold) {
+  if (!result.findings) {
+    for (const Output& output : result.outputs) print_summary(output);
+    return;
+  }
+  std::optional<size_t> item;
+  for (const Finding& finding : result.findings->list) {
+    if (finding.item != item) print(concat("item ", *finding.item, ":"));
+    item = finding.item;
+    print(line_for(finding, result));
+  }
+  if (result.findings->kind == Findings::Kind::objects && result.findings->list.empty()) {
+    print(concat("no object scores ", threshold, " or more; --threshold sets that"));
+  }
+}
+
+}  // namespace falconet::cli
