@@ -69,6 +69,10 @@ class Collector {
     const size_t index = source.port ? *source.port : first_free(source.path);
     if (is_picture) return add_picture(index, source);
     if (is_npy(source.bytes)) return set(index, parse_npy(source.bytes, source.path), source.path);
+    if (has_image_extension(source.path) || extension_of(source.path).starts_with(".np")) {
+      fail(source.path,
+           " holds text, as a Git LFS pointer or a saved web page does: fetch it again");
+    }
     set(index, text_input(source.bytes, source.path, ports_[index].info, options_), source.path);
     has_text_ = true;
   }

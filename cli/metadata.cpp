@@ -11,14 +11,19 @@ namespace {
 
 constexpr size_t most_label_bytes = 64 << 20;
 
+/// Damage spoils every key alike.
+void notice_once(const std::string& message) {
+  static std::set<std::string> given;
+  if (given.insert(message).second) notice(message);
+}
+
 /// What `read` gives, or nothing if it fails.
 template <class Read>
 auto unless_unreadable(const Read& read) -> decltype(read()) {
   try {
     return read();
   } catch (const std::runtime_error& error) {
-    static std::set<std::string> reported;
-    if (reported.emplace(error.what()).second) notice(concat(error.what(), ". It is left unused"));
+    notice_once(concat(error.what(), ". It is left unused"));
     return {};
   }
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 
 #include "message.hpp"
@@ -15,10 +16,12 @@ namespace fs = std::filesystem;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::error_code write_bytes(const fs::path& path, const char* mode, std::string_view bytes) {
-  std::FILE* file = std::fopen(path.c_str(), mode);
+/// A draft is new, and reaches the disk before it replaces anything, in case the power fails.
+std::error_code write_bytes(const fs::path& path, bool is_draft, std::string_view bytes) {
+  std::FILE* file = std::fopen(path.c_str(), is_draft ? "wbx" : "wb");
   if (file == nullptr) return last_error();
-  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
+                       (!is_draft || (std::fflush(file) == 0 && fsync(fileno(file)) == 0));
   return std::fclose(file) == 0 && written ? std::error_code() : last_error();
 }
 
@@ -28,8 +31,10 @@ std::error_code replace(const std::string& path, const fs::file_status& old,
   // Through a symbolic link, it is the file that is replaced, and not the link.
   const fs::path target = fs::exists(old) ? fs::canonical(path, error) : fs::path(path);
   if (error) return error;
-  const fs::path draft = target.parent_path() / concat(".falconet-", getpid(), ".tmp");
-  error = write_bytes(draft, "wbx", bytes);
+  // Process numbers repeat in containers, and a killed process leaves its draft behind.
+  const auto moment = std::chrono::system_clock::now().time_since_epoch().count();
+  const fs::path draft = target.parent_path() / concat(".falconet-", getpid(), "-", moment, ".tmp");
+  error = write_bytes(draft, true, bytes);
   if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
   if (!error) fs::rename(draft, target, error);
   if (error) fs::remove(draft, ignored);
@@ -68,7 +73,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   const fs::file_status old = fs::status(path, error);
   // A rename would put a file in the place of a pipe or a device.
   const bool is_stream = fs::exists(old) && !fs::is_regular_file(old);
-  error = is_stream ? write_bytes(path, "wb", bytes) : replace(path, old, bytes);
+  error = is_stream ? write_bytes(path, false, bytes) : replace(path, old, bytes);
   if (error) fail("can't write ", path, ": ", error.message());
 }
 

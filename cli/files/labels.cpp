@@ -38,12 +38,13 @@ struct Numbered {
 };
 
 /// Reads "7 shirt", "7: shirt", "7. shirt", "7,shirt" and the like. A spreadsheet may have quoted
-/// either cell, and added empty ones.
+/// either cell, added empty ones, or written "7.0".
 std::optional<Numbered> split_number(std::string_view line) {
   line = trimmed(line, empty_cells);
   Numbered entry;
   const auto parsed = std::from_chars(line.data(), line.data() + line.size(), entry.number);
-  const std::string_view rest = line.substr(parsed.ptr - line.data());
+  std::string_view rest = line.substr(parsed.ptr - line.data());
+  if (rest.starts_with(".0") && rest.find_first_of(" \t,;\"") == 2) rest.remove_prefix(2);
   const size_t start = rest.find_first_not_of(" \t:.,;)=|\"");
   if (parsed.ec != std::errc() || start == 0 || start == std::string_view::npos)
     return std::nullopt;

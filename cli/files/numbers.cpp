@@ -21,6 +21,19 @@ std::optional<double> to_number(std::string_view word) {
   return number;
 }
 
+/// The space tells a comment from a spreadsheet's "#N/A".
+std::string_view without_comment(std::string_view line) {
+  const size_t start = line.find('#');
+  const bool is_comment =
+      start != line.npos && line.find_first_not_of(" \t", start + 1) != start + 1;
+  return is_comment ? line.substr(0, start) : line;
+}
+
+size_t leading_empty_cells(std::string_view line) {
+  line = line.substr(0, line.find_first_not_of(separators));
+  return std::ranges::count(line, ',') + std::ranges::count(line, ';');
+}
+
 /// Reads one line's numbers, and watches what stands between them.
 class LineReader {
  public:
@@ -36,7 +49,7 @@ class LineReader {
       const std::optional<double> number = to_number(word);
       if (!number) {
         refuse("'", word.substr(0, longest_quoted_word),
-               "' isn't a number. A title or a header needs a '#' before it");
+               "' isn't a number. A title or a header needs '# ' before it");
       }
       if (!previous.empty()) check_gap(previous, gap, word);
       numbers.push_back(*number);
@@ -83,9 +96,15 @@ bool is_text(std::string_view bytes) {
 
 std::vector<double> parse_numbers(std::string_view text, const std::string& source) {
   std::vector<double> numbers;
-  size_t line_number = 0;
+  size_t line_number = 0, indent = 0;
   for (const std::string_view line : lines_of(text)) {
-    LineReader(source, ++line_number).read(line.substr(0, line.find('#')), numbers);
+    const size_t before = numbers.size();
+    LineReader(source, ++line_number).read(without_comment(line), numbers);
+    if (numbers.size() == before) continue;
+    if (before == 0) indent = leading_empty_cells(line);
+    if (leading_empty_cells(line) != indent) {
+      fail(source, ", line ", line_number, ": this row or the first starts with an empty cell");
+    }
   }
   return numbers;
 }

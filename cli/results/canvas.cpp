@@ -11,7 +11,7 @@
 namespace falconet::cli {
 namespace {
 
-constexpr size_t dots_along_picture = 360;
+constexpr size_t dots_along_picture = 300;
 constexpr int tag_margin = 2;
 /// From the top of a capital to the foot of a 'g'.
 constexpr int letter_height = 9;

@@ -40,7 +40,7 @@ Colours colours_for(std::span<const Finding> findings) {
 std::string caption_of(const Finding& finding) {
   const std::string name = lettering(finding.label).substr(0, longest_drawn_label);
   const bool is_tiny = finding.score > 0 && finding.score < 0.005;
-  return concat(name.empty() ? concat("class ", finding.number) : name, " ",
+  return concat(name.empty() ? concat("class ", finding.number, ":") : name, " ",
                 is_tiny ? "<1" : concat(std::round(100 * finding.score)), "%");
 }
 

@@ -36,6 +36,7 @@ def test_the_demo_sees_a_boot():
         "0 tabby, cat\n1 dog\n2 Möwe\n",
         "1. tabby, cat\n2. dog\n3. Möwe\n",
         "2:Möwe\n0:tabby, cat\n1:dog\n",
+        "0.0,tabby, cat\n1.0,dog\n2.0,Möwe\n",
         "0,tabby, cat\n1,dog\n2,Möwe\n",
         '0,"tabby, cat",\n1,dog,\n2,Möwe,\n,,\n',
         '"0";"tabby, cat"\r\n"1";"dog"\r\n"2";"Möwe"\r\n',

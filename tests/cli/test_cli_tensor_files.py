@@ -118,7 +118,7 @@ def test_writing_through_a_link_keeps_the_link():
     [
         ([], ["'a'", "'b'", "float32 [2, 3, 4]"]),
         (["-i", "x.npy", "absent.npy"], ["absent.npy", "No such file"]),
-        (["-i", "x.npy", "."], ["'b'", "image"]),
+        (["-i", "x.npy", "."], ["folder", ".png"]),
         (["-i", "x.npy", "x.npy", "x.npy"], ["too many", "2 inputs"]),
         (["-i", "a=x.npy", "a=x.npy"], ["'a'", "second time"]),
         (["-i", "c=x.npy"], ["'c'", "'a'", "'b'"]),

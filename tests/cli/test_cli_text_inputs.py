@@ -72,6 +72,8 @@ def test_a_quantised_input_takes_its_integers_unless_told_otherwise():
         (["n"], np.float32, '"0,5","1,5"', ["'0,5'"]),
         ([2], np.float32, "0,5\n1,5", ["4 numbers", "point"]),
         (["n"], np.float32, "1,,3", ["empty"]),
+        (["n"], np.float32, "1,2\n,4", ["line 2", "empty"]),
+        (["n"], np.float32, "1,#N/A,3", ["'#N/A'"]),
         ([2], np.uint8, "1 256", ["number 2", "256", "uint8"]),
         ([1], np.int32, "nan", ["nan", "whole"]),
         ([1], np.int64, str(2**53 + 1), [".npy"]),

@@ -249,8 +249,16 @@ def test_external_data_is_read_once_and_for_all(external, location):
 
 def test_external_data_may_not_leave_the_folder(external, tmp_path):
     (tmp_path / "model" / "link.bin").symlink_to(tmp_path / "outside.bin")
-    for location in ("../outside.bin", "..\\outside.bin", tmp_path / "outside.bin", "link.bin"):
+    (tmp_path / "model" / "up").symlink_to(tmp_path)
+    links = "link.bin", "up/outside.bin", "absent/../link.bin"
+    for location in ("../outside.bin", "..\\outside.bin", tmp_path / "outside.bin", *links):
         refused(external(location=location), "leads out of the model's folder")
+
+
+def test_external_data_that_was_never_fetched(external):
+    path = external()
+    (path.parent / "data" / "w.bin").write_text("version https://git-lfs.github.com/spec/v1\n" * 9)
+    refused(path, "git lfs pull")
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,10 @@ const Bytes& TensorReader::external_file(std::string_view location) {
           "itself beside the model",
           location);
   if (!external_files_.contains(path)) external_files_[path] = Bytes::read_file(path);
-  return locations_[portable.c_str()] = external_files_[path];
+  const Bytes& file = external_files_[path];
+  require(!std::string_view(file.as<char>(), file.size()).starts_with("version https://git-lfs"),
+          "its data file, '{}', is a Git LFS pointer. Fetch it with `git lfs pull`", location);
+  return locations_[portable.c_str()] = file;
 }
 
 Bytes TensorReader::external_contents(const Header& header, size_t size) {
