@@ -250,9 +250,10 @@ def test_external_data_is_read_once_and_for_all(external, location):
 def test_external_data_may_not_leave_the_folder(external, tmp_path):
     (tmp_path / "model" / "link.bin").symlink_to(tmp_path / "outside.bin")
     (tmp_path / "model" / "up").symlink_to(tmp_path)
-    links = "link.bin", "up/outside.bin", "absent/../link.bin"
+    links = "link.bin", "up/outside.bin"
     for location in ("../outside.bin", "..\\outside.bin", tmp_path / "outside.bin", *links):
         refused(external(location=location), "leads out of the model's folder")
+    refused(external(location="absent/../link.bin"), "can't read")
 
 
 def test_external_data_that_was_never_fetched(external):

@@ -142,7 +142,8 @@ const Bytes& TensorReader::external_file(std::string_view location) {
   std::ranges::replace(portable, '\\', '/');
   std::error_code error;
   const auto resolved = [&](const std::filesystem::path& path) {
-    auto real = std::filesystem::weakly_canonical(path, error);
+    // Not weakly_canonical, which leaves the link in "absent/../link" unresolved.
+    auto real = std::filesystem::canonical(path, error);
     if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
     return real;
   };
