@@ -26,7 +26,7 @@ ALLOWED = {
     "src/passes": OPS,
     "src/backends": OPS,
     "src/runtime": [*OPS, "src/formats/*", "src/passes", "src/backends/*"],
-    "src/train": [*OPS, "src/formats/*", "src/passes", "src/backends/*", "src/runtime"],
+    "src/train": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/backends/*", "src/runtime"],
     "src": [],
     "cli": API,

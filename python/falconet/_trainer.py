@@ -204,6 +204,18 @@ class Trainer:
         """Continues from a checkpoint of the same model and options, and returns its `progress`."""
         return self._core.load(os.fsencode(path))
 
+    def export_onnx(self, path: FilePath, metadata: Mapping[str, str] | None = None) -> None:
+        """Writes the model with its present weights, atomically, as ONNX with an open batch size.
+
+        Args:
+            metadata: Text under keys such as "labels", "mean" and "std", which `falconet run` uses.
+        """
+        entries = dict(metadata or {})
+        for key, value in entries.items():
+            if not isinstance(key, str) or not isinstance(value, str):
+                raise TypeError(f"`metadata` maps str to str, but has {key!r}: {value!r}")
+        self._core.export_onnx(os.fsencode(path), entries)
+
     def _arrays(self, inputs: Any) -> list[Array]:
         if not isinstance(inputs, Mapping | Sequence):
             inputs = [inputs]

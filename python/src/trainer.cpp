@@ -1,5 +1,6 @@
 #include "falconet/trainer.hpp"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -59,6 +60,11 @@ nb::bytes load(Trainer& self, const nb::bytes& path) {
   return nb::bytes(record.data(), record.size());
 }
 
+void export_onnx(const Trainer& self, const nb::bytes& path,
+                 const std::map<std::string, std::string>& metadata) {
+  without_gil([&, name = letters_of(path)] { self.export_onnx(name, metadata); });
+}
+
 template <class T>
 void add_session_option(nb::class_<TrainerOptions>& options, const char* name,
                         T SessionOptions::* field) {
@@ -109,7 +115,8 @@ void bind_trainer(nb::module_& module) {
       .def("steps", &Trainer::steps, nb::call_guard<nb::gil_scoped_release>())
       .def("learning_rate", &Trainer::learning_rate, nb::call_guard<nb::gil_scoped_release>())
       .def("save", save)
-      .def("load", load);
+      .def("load", load)
+      .def("export_onnx", export_onnx);
 }
 
 }  // namespace falconet::python

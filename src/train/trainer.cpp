@@ -4,12 +4,14 @@
 #include <cmath>
 #include <list>
 
+#include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/fork_safe_mutex.hpp"
 #include "runtime/memory_errors.hpp"
 #include "runtime/ports.hpp"
 #include "runtime/program.hpp"
 #include "train/arguments.hpp"
+#include "train/atomic_file.hpp"
 #include "train/step.hpp"
 
 namespace falconet {
@@ -299,6 +301,13 @@ void Trainer::save(const std::filesystem::path& path, std::string_view progress)
 
 std::string Trainer::load(const std::filesystem::path& path) {
   return impl_->in_turn([&] { return load_checkpoint(path, impl_->model_digest(), impl_->state); });
+}
+
+void Trainer::export_onnx(const std::filesystem::path& path,
+                          const std::map<std::string, std::string>& metadata) const {
+  const onnx::Interface interface{inputs(), impl_->network.outputs(), metadata};
+  write_atomically(
+      path, impl_->in_turn([&] { return onnx::export_model(impl_->trained_graphs(), interface); }));
 }
 
 }  // namespace falconet
