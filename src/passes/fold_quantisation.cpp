@@ -155,7 +155,8 @@ std::optional<std::vector<int64_t>> integer_bias(const Values& biases, int64_t c
     const double unit = double{x.scale()} * weights.scale(i);
     const double units = std::nearbyint(total[i] / unit);
     const bool is_close = std::abs(units * unit - total[i]) < target.scale() / 16;
-    if (!(is_close && std::abs(units) < 0x1p30)) return {};
+    // TFLite's converter gives a dead channel a bias of about 2^30, which leaves room for the sum.
+    if (!(is_close && std::abs(units) < 0x1.01p30)) return {};
     integers.push_back(static_cast<int64_t>(units));
   }
   return integers;
