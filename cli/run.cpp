@@ -31,6 +31,11 @@ void check_output_path(const std::string& path, size_t outputs) {
     fail("can't write ", path, ": -o writes .npz, .npy and .jsonl files",
          has_image_extension(path) ? ", and --draw writes images" : "");
   }
+  const fs::path folder = fs::absolute(path).parent_path();
+  std::error_code ignored;
+  if (!fs::is_directory(folder, ignored)) {
+    fail("can't write ", path, ": there is no folder ", folder.string());
+  }
 }
 
 void check_complete(const Ports& ports, const Inputs& inputs) {
@@ -85,10 +90,10 @@ void write_outputs(const std::string& path, std::span<const Output> outputs) {
   write_file(path, to_npz(arrays));
 }
 
-void write_drawing(const std::string& path, const Findings& findings, std::string_view bytes,
+void write_drawing(const std::string& path, const Predictions& predictions, std::string_view bytes,
                    const std::string& source) {
   Image picture = decode_image(bytes, source, 3);
-  draw(findings, picture);
+  draw(predictions, picture);
   write_file(path, encode_image(picture, path));
 }
 
@@ -107,9 +112,9 @@ void run_on_files(Session& session, const Inputs& inputs, const Options& options
   if (!interpreter) return;
   const std::string file = inputs.pictures ? inputs.pictures->path : "";
   if (inputs.pictures) result.framing = inputs.pictures->single->framing;
-  result.findings = interpreter->interpret(result);
+  result.predictions = interpreter->interpret(result);
   if (!options.draw.empty()) {
-    write_drawing(options.draw, *result.findings, inputs.pictures->single->bytes, file);
+    write_drawing(options.draw, *result.predictions, inputs.pictures->single->bytes, file);
   }
   if (writes_json(options)) write_file(options.output, json_line(result, file) + '\n');
   if (options.json) {
@@ -178,12 +183,12 @@ class FolderRun {
       notice(error.what());
       return json_error_line(error.what(), file);
     }
-    result.findings = interpreter_.interpret(result);
+    result.predictions = interpreter_.interpret(result);
     if (!options_.draw.empty()) {
       const fs::path path = options_.draw / name;
       std::error_code ignored;  // Writing the file then says what is wrong.
       fs::create_directories(path.parent_path(), ignored);
-      write_drawing(path, *result.findings, bytes, file);
+      write_drawing(path, *result.predictions, bytes, file);
     }
     return json_line(result, file);
   }

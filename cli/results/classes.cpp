@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "results/findings.hpp"
+#include "results/predictions.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -29,20 +29,20 @@ std::vector<size_t> best_of(std::span<const double> scores) {
 
 }  // namespace
 
-std::optional<Findings> find_classes(std::span<const Output> outputs, const Labels& labels) {
+std::optional<Predictions> find_classes(std::span<const Output> outputs, const Labels& labels) {
   for (const Output& output : outputs) {
     const size_t classes = class_count(output.tensor.shape());
     const auto names = classes > 0 ? labels.for_classes(classes) : std::nullopt;
     if (!names) continue;
     const std::vector<double> scores = output.values();
-    Findings findings{Findings::Kind::classes};
+    Predictions predictions{Predictions::Kind::classes};
     for (size_t start = 0; start < scores.size(); start += classes) {
       for (const size_t number : best_of(std::span(scores).subspan(start, classes))) {
-        findings.list.push_back({number, (*names)[number], scores[start + number]});
-        if (scores.size() > classes) findings.list.back().item = start / classes;
+        predictions.list.push_back({number, (*names)[number], scores[start + number]});
+        if (scores.size() > classes) predictions.list.back().item = start / classes;
       }
     }
-    return findings;
+    return predictions;
   }
   return std::nullopt;
 }

@@ -23,25 +23,25 @@ constexpr size_t longest_drawn_label = 32;
 using Colours = std::map<size_t, Colour>;
 
 /// A class keeps its colour from picture to picture, unless a likelier one here has taken it.
-Colours colours_for(std::span<const Finding> findings) {
+Colours colours_for(std::span<const Prediction> predictions) {
   Colours colours;
   std::array<bool, palette.size()> is_taken{};
-  for (const Finding& finding : findings) {
-    if (colours.contains(finding.number)) continue;
-    size_t choice = finding.number % palette.size();
+  for (const Prediction& prediction : predictions) {
+    if (colours.contains(prediction.number)) continue;
+    size_t choice = prediction.number % palette.size();
     while (colours.size() < palette.size() && is_taken[choice])
       choice = (choice + 1) % palette.size();
     is_taken[choice] = true;
-    colours[finding.number] = palette[choice];
+    colours[prediction.number] = palette[choice];
   }
   return colours;
 }
 
-std::string caption_of(const Finding& finding) {
-  const std::string name = lettering(finding.label).substr(0, longest_drawn_label);
-  const bool is_tiny = finding.score > 0 && finding.score < 0.005;
-  return concat(name.empty() ? concat("class ", finding.number, ":") : name, " ",
-                is_tiny ? "<1" : concat(std::round(100 * finding.score)), "%");
+std::string caption_of(const Prediction& prediction) {
+  const std::string name = lettering(prediction.label).substr(0, longest_drawn_label);
+  const bool is_tiny = prediction.score > 0 && prediction.score < 0.005;
+  return concat(name.empty() ? concat("class ", prediction.number, ":") : name, " ",
+                is_tiny ? "<1" : concat(std::round(100 * prediction.score)), "%");
 }
 
 /// Just above the box or, where that is off the picture or taken, at the first free place below.
@@ -60,10 +60,10 @@ Rectangle place_tag(const Canvas& canvas, const Rectangle& box, int width,
   return {left, first, left + width, first + height};
 }
 
-void draw_objects(std::span<const Finding> objects, Canvas& canvas) {
+void draw_objects(std::span<const Prediction> objects, Canvas& canvas) {
   const Colours colours = colours_for(objects);
   std::vector<Rectangle> boxes, tags;
-  for (const Finding& object : objects) {
+  for (const Prediction& object : objects) {
     const auto side = [&](size_t i) {
       return static_cast<int>(
           std::lround(object.box[i] * (i % 2 == 0 ? canvas.width() : canvas.height())));
@@ -104,8 +104,8 @@ uint32_t class_at(const ClassMap& map, const Between& rows, const Between& colum
   return classes[std::ranges::max_element(votes) - votes.begin()];
 }
 
-void draw_segments(std::vector<Finding> segments, const ClassMap& map, Canvas& canvas) {
-  std::erase_if(segments, [](const Finding& segment) {
+void draw_segments(std::vector<Prediction> segments, const ClassMap& map, Canvas& canvas) {
+  std::erase_if(segments, [](const Prediction& segment) {
     return segment.label.empty() ? segment.number == 0 : is_background(segment.label);
   });
   const Colours colours = colours_for(segments);
@@ -117,7 +117,7 @@ void draw_segments(std::vector<Finding> segments, const ClassMap& map, Canvas& c
     }
   }
   int top = 0;
-  for (const Finding& segment : segments) {
+  for (const Prediction& segment : segments) {
     if (top + canvas.tag_height() > canvas.height() / 2) break;
     canvas.tag(0, top, caption_of(segment), colours.at(segment.number));
     top += canvas.tag_height();
@@ -126,10 +126,11 @@ void draw_segments(std::vector<Finding> segments, const ClassMap& map, Canvas& c
 
 }  // namespace
 
-void draw(const Findings& findings, Image& picture) {
+void draw(const Predictions& predictions, Image& picture) {
   Canvas canvas(picture);
-  if (findings.kind == Findings::Kind::objects) draw_objects(findings.list, canvas);
-  if (findings.kind == Findings::Kind::segments) draw_segments(findings.list, findings.map, canvas);
+  if (predictions.kind == Predictions::Kind::objects) draw_objects(predictions.list, canvas);
+  if (predictions.kind == Predictions::Kind::segments)
+    draw_segments(predictions.list, predictions.map, canvas);
 }
 
 }  // namespace falconet::cli

@@ -25,26 +25,26 @@ Interpreter::Interpreter(const Model& model, const Options& options)
   }
 }
 
-std::optional<Findings> Interpreter::interpret(const Result& result) {
-  std::optional<Findings> findings = find(result);
-  if (!findings && labels_) {
+std::optional<Predictions> Interpreter::interpret(const Result& result) {
+  std::optional<Predictions> predictions = find(result);
+  if (!predictions && labels_) {
     if (!options_.labels.empty()) {
       fail(misfit(result), ". The file needs one label a line, with no title line");
     }
     notice(concat(misfit(result), ". They are left unused"));
     labels_.reset();
-    findings = find(result);
+    predictions = find(result);
   }
-  if (!options_.draw.empty() && (!findings || findings->kind == Findings::Kind::classes)) {
+  if (!options_.draw.empty() && (!predictions || predictions->kind == Predictions::Kind::classes)) {
     fail(
         "--draw needs a model that ends in TFLite's detection post-processing, or a "
         "segmentation, but ",
         shapes_of(result.outputs), ". Three channels count as classes only with --labels");
   }
-  return findings;
+  return predictions;
 }
 
-std::optional<Findings> Interpreter::find(const Result& result) const {
+std::optional<Predictions> Interpreter::find(const Result& result) const {
   if (detection_classes_ > 0) {
     return find_objects(result.outputs, detection_classes_, labels_, options_.threshold);
   }

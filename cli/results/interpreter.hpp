@@ -4,7 +4,7 @@
 
 #include "falconet/model.hpp"
 #include "options.hpp"
-#include "results/findings.hpp"
+#include "results/predictions.hpp"
 
 namespace falconet::cli {
 
@@ -14,10 +14,10 @@ class Interpreter {
   Interpreter(const Model& model, const Options& options);
 
   /// Throws if --labels doesn't suit the outputs, or --draw has nothing to draw.
-  std::optional<Findings> interpret(const Result& result);
+  std::optional<Predictions> interpret(const Result& result);
 
  private:
-  std::optional<Findings> find(const Result& result) const;
+  std::optional<Predictions> find(const Result& result) const;
   std::string misfit(const Result& result) const;
 
   const Options& options_;

@@ -42,13 +42,14 @@ Json json_output(const Output& output) {
   return entry;
 }
 
-Json json_finding(const Finding& finding, const Result& result) {
-  const Findings::Kind kind = result.findings->kind;
-  Json entry = {{"class", finding.number}};
-  entry["label"] = finding.label.empty() ? Json() : Json(finding.label);
-  entry[kind == Findings::Kind::segments ? "share" : "score"] = json_number(finding.score);
-  if (kind == Findings::Kind::objects) entry["box"] = json_numbers(box_of(finding, result.framing));
-  if (finding.item) entry["item"] = *finding.item;
+Json json_prediction(const Prediction& prediction, const Result& result) {
+  const Predictions::Kind kind = result.predictions->kind;
+  Json entry = {{"class", prediction.number}};
+  entry["label"] = prediction.label.empty() ? Json() : Json(prediction.label);
+  entry[kind == Predictions::Kind::segments ? "share" : "score"] = json_number(prediction.score);
+  if (kind == Predictions::Kind::objects)
+    entry["box"] = json_numbers(box_of(prediction, result.framing));
+  if (prediction.item) entry["item"] = *prediction.item;
   return entry;
 }
 
@@ -68,11 +69,11 @@ std::string json_line(const Result& result, const std::string& file) {
     record["height"] = result.framing->height;
   }
   Json& list =
-      record[result.findings ? keys[static_cast<size_t>(result.findings->kind)] : "outputs"];
+      record[result.predictions ? keys[static_cast<size_t>(result.predictions->kind)] : "outputs"];
   list = Json::array();
-  if (result.findings) {
-    for (const Finding& finding : result.findings->list)
-      list.push_back(json_finding(finding, result));
+  if (result.predictions) {
+    for (const Prediction& prediction : result.predictions->list)
+      list.push_back(json_prediction(prediction, result));
   } else {
     for (const Output& output : result.outputs) list.push_back(json_output(output));
   }

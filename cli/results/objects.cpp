@@ -2,7 +2,7 @@
 #include <cmath>
 #include <functional>
 
-#include "results/findings.hpp"
+#include "results/predictions.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -41,12 +41,12 @@ std::optional<Detections> detections_in(std::span<const Output> outputs) {
 
 }  // namespace
 
-std::optional<Findings> find_objects(std::span<const Output> outputs, size_t classes,
-                                     const std::optional<Labels>& labels, double threshold) {
+std::optional<Predictions> find_objects(std::span<const Output> outputs, size_t classes,
+                                        const std::optional<Labels>& labels, double threshold) {
   const std::optional<Detections> found = detections_in(outputs);
   const auto names = labels ? labels->for_classes(classes) : std::nullopt;
   if (!found || (labels && !names)) return std::nullopt;
-  Findings findings{Findings::Kind::objects};
+  Predictions predictions{Predictions::Kind::objects};
   for (size_t i = 0; i < found->scores.size(); ++i) {
     const auto side = [&](size_t index) {
       return std::clamp(found->boxes[4 * i + index], 0.0, 1.0);
@@ -58,11 +58,11 @@ std::optional<Findings> find_objects(std::span<const Output> outputs, size_t cla
                            kind >= 0 && kind < static_cast<double>(classes);
     if (!is_object) continue;
     const auto number = static_cast<size_t>(kind);
-    findings.list.push_back(
+    predictions.list.push_back(
         {number, names ? (*names)[number] : "", found->scores[i], {left, top, right, bottom}});
   }
-  std::ranges::stable_sort(findings.list, std::greater(), &Finding::score);
-  return findings;
+  std::ranges::stable_sort(predictions.list, std::greater(), &Prediction::score);
+  return predictions;
 }
 
 }  // namespace falconet::cli

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "files/image.hpp"
-#include "results/findings.hpp"
+#include "results/predictions.hpp"
 
 namespace falconet::cli {
 
-/// The findings or, if there are none, a summary of each output.
+/// The predictions or, if there are none, a summary of each output.
 void print_result(const Result& result, double threshold);
 
 /// The same as one line of JSON. `file` is the picture's path, and may be empty.
@@ -18,7 +18,7 @@ std::string json_line(const Result& result, const std::string& file);
 std::string json_error_line(const std::string& error, const std::string& file);
 
 /// Draws boxes and labels, or a coloured overlay and its legend, on an RGB picture.
-void draw(const Findings& findings, Image& picture);
+void draw(const Predictions& predictions, Image& picture);
 
 /// Of the values that aren't NaN.
 struct Statistics {
@@ -32,6 +32,6 @@ struct Statistics {
 Statistics statistics_of(const std::vector<double>& values);
 
 /// An object's left, top, right and bottom: in pixels, or in fractions if there was no picture.
-std::array<double, 4> box_of(const Finding& object, const std::optional<Framing>& framing);
+std::array<double, 4> box_of(const Prediction& object, const std::optional<Framing>& framing);
 
 }  // namespace falconet::cli

@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "results/findings.hpp"
+#include "results/predictions.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -79,21 +79,21 @@ class Planes {
   std::vector<double> values_;
 };
 
-Findings tallied(ClassMap map, const std::vector<std::string>& names) {
+Predictions tallied(ClassMap map, const std::vector<std::string>& names) {
   std::map<size_t, double> counts;
   for (const uint32_t number : map.classes) ++counts[number];
-  Findings findings{Findings::Kind::segments};
+  Predictions predictions{Predictions::Kind::segments};
   for (const auto& [number, count] : counts) {
-    findings.list.push_back({number, number < names.size() ? names[number] : "",
-                             count / static_cast<double>(map.classes.size())});
+    predictions.list.push_back({number, number < names.size() ? names[number] : "",
+                                count / static_cast<double>(map.classes.size())});
   }
-  std::ranges::stable_sort(findings.list, std::greater(), &Finding::score);
-  findings.map = std::move(map);
-  return findings;
+  std::ranges::stable_sort(predictions.list, std::greater(), &Prediction::score);
+  predictions.map = std::move(map);
+  return predictions;
 }
 
-std::optional<Findings> from_class_numbers(const Planes& planes,
-                                           const std::optional<Labels>& labels) {
+std::optional<Predictions> from_class_numbers(const Planes& planes,
+                                              const std::optional<Labels>& labels) {
   const auto names = labels ? labels->by_number() : std::vector<std::string>();
   const double classes = labels ? static_cast<double>(names.size()) : most_segment_classes;
   if (!planes.lie_within(0, classes - 1)) return std::nullopt;
@@ -102,8 +102,8 @@ std::optional<Findings> from_class_numbers(const Planes& planes,
 }
 
 /// One channel holds the probability of the foreground, or else its logit.
-std::optional<Findings> from_mask(const Planes& planes, const std::optional<Labels>& labels,
-                                  double threshold) {
+std::optional<Predictions> from_mask(const Planes& planes, const std::optional<Labels>& labels,
+                                     double threshold) {
   std::vector<std::string> names = {"background", "foreground"};
   if (labels) {
     const auto given = labels->for_classes(labels->size() == 1 ? 1 : 2);
@@ -117,7 +117,7 @@ std::optional<Findings> from_mask(const Planes& planes, const std::optional<Labe
                  names);
 }
 
-std::optional<Findings> from_scores(const Planes& planes, const std::optional<Labels>& labels) {
+std::optional<Predictions> from_scores(const Planes& planes, const std::optional<Labels>& labels) {
   const auto names = labels ? labels->for_classes(planes.channels()) : std::vector<std::string>();
   // Three channels are more often a picture, as from style transfer.
   const bool is_picture = !labels && planes.channels() == 3 && !planes.are_probabilities();
@@ -127,9 +127,9 @@ std::optional<Findings> from_scores(const Planes& planes, const std::optional<La
 
 }  // namespace
 
-std::optional<Findings> find_segments(std::span<const Output> outputs, const ImageLayout& fed,
-                                      const std::optional<Labels>& labels, double threshold,
-                                      bool is_expected) {
+std::optional<Predictions> find_segments(std::span<const Output> outputs, const ImageLayout& fed,
+                                         const std::optional<Labels>& labels, double threshold,
+                                         bool is_expected) {
   for (const Output& output : outputs) {
     const std::optional<ImageLayout> layout = layout_like(fed, output.tensor.shape());
     if (!layout) continue;
@@ -140,10 +140,10 @@ std::optional<Findings> find_segments(std::span<const Output> outputs, const Ima
     const bool is_plain = has_numbers && size_of(dtype) > 1;
     if (!is_plain && !labels && !is_expected) continue;
     const Planes planes(output, *layout);
-    auto findings = has_numbers              ? from_class_numbers(planes, labels)
-                    : planes.channels() == 1 ? from_mask(planes, labels, threshold)
-                                             : from_scores(planes, labels);
-    if (findings) return findings;
+    auto predictions = has_numbers              ? from_class_numbers(planes, labels)
+                       : planes.channels() == 1 ? from_mask(planes, labels, threshold)
+                                                : from_scores(planes, labels);
+    if (predictions) return predictions;
   }
   return std::nullopt;
 }

@@ -31,17 +31,18 @@ void print_summary(const Output& output) {
                summary_of(output.values())));
 }
 
-std::string line_for(const Finding& finding, const Result& result) {
-  const std::string name = finding.label.empty()
-                               ? concat("class ", finding.number)
-                               : concat(finding.label, " (class ", finding.number, ")");
-  if (result.findings->kind == Findings::Kind::segments) {
-    return concat(std::fixed, std::setprecision(2), std::setw(7), 100 * finding.score, "%  ", name);
+std::string line_for(const Prediction& prediction, const Result& result) {
+  const std::string name = prediction.label.empty()
+                               ? concat("class ", prediction.number)
+                               : concat(prediction.label, " (class ", prediction.number, ")");
+  if (result.predictions->kind == Predictions::Kind::segments) {
+    return concat(std::fixed, std::setprecision(2), std::setw(7), 100 * prediction.score, "%  ",
+                  name);
   }
   std::string line =
-      concat(std::fixed, std::setprecision(4), std::setw(8), finding.score, "  ", name);
-  if (result.findings->kind == Findings::Kind::objects) {
-    const auto [left, top, right, bottom] = box_of(finding, result.framing);
+      concat(std::fixed, std::setprecision(4), std::setw(8), prediction.score, "  ", name);
+  if (result.predictions->kind == Predictions::Kind::objects) {
+    const auto [left, top, right, bottom] = box_of(prediction, result.framing);
     line += concat(" from (", left, ", ", top, ") to (", right, ", ", bottom, ")");
   }
   return line;
@@ -65,7 +66,7 @@ Statistics statistics_of(const std::vector<double>& values) {
   return result;
 }
 
-std::array<double, 4> box_of(const Finding& object, const std::optional<Framing>& framing) {
+std::array<double, 4> box_of(const Prediction& object, const std::optional<Framing>& framing) {
   std::array<double, 4> box = object.box;
   for (size_t i = 0; framing && i < box.size(); ++i) {
     box[i] =
@@ -75,17 +76,17 @@ std::array<double, 4> box_of(const Finding& object, const std::optional<Framing>
 }
 
 void print_result(const Result& result, double threshold) {
-  if (!result.findings) {
+  if (!result.predictions) {
     for (const Output& output : result.outputs) print_summary(output);
     return;
   }
   std::optional<size_t> item;
-  for (const Finding& finding : result.findings->list) {
-    if (finding.item != item) print(concat("item ", *finding.item, ":"));
-    item = finding.item;
-    print(line_for(finding, result));
+  for (const Prediction& prediction : result.predictions->list) {
+    if (prediction.item != item) print(concat("item ", *prediction.item, ":"));
+    item = prediction.item;
+    print(line_for(prediction, result));
   }
-  if (result.findings->kind == Findings::Kind::objects && result.findings->list.empty()) {
+  if (result.predictions->kind == Predictions::Kind::objects && result.predictions->list.empty()) {
     print(concat("no object scores ", threshold, " or more; --threshold sets that"));
   }
 }

@@ -91,6 +91,7 @@ def test_mistakes_are_named():
     Path("empty").mkdir()
     model = echo_model(SHAPE)
     assert "holds no" in refusal("run", model, "-i", "empty")
+    assert "images" not in refusal("run", model, "-i", "photos", "-o", "absent/out.jsonl")
     assert ".jsonl" in refusal("run", model, "-i", "photos", "-o", "out.npz")
     assert "folder" in refusal("run", model, "-i", "photos", "--draw", "out.png")
     assert "folder" in refusal("run", model, "-i", "photos/b.bmp", "photos/more/b.png")

@@ -21,7 +21,7 @@ struct Output {
   std::vector<double> values() const { return real_values(tensor, info.quantisation); }
 };
 
-struct Finding {
+struct Prediction {
   size_t number = 0;
   /// Empty for a class without a name.
   std::string label;
@@ -40,35 +40,35 @@ struct ClassMap {
   std::vector<uint32_t> classes;
 };
 
-struct Findings {
+struct Predictions {
   enum class Kind { classes, objects, segments };
 
   Kind kind = Kind::classes;
   /// Best first, within each item.
-  std::vector<Finding> list;
+  std::vector<Prediction> list;
   ClassMap map;
 };
 
-/// One run. Outputs that mean nothing known have no findings, and only a picture has a framing.
+/// One run. Outputs that mean nothing known have no predictions, and only a picture has a framing.
 struct Result {
   std::vector<Output> outputs;
   std::optional<Framing> framing;
-  std::optional<Findings> findings;
+  std::optional<Predictions> predictions;
 };
 
 // Each gives nothing unless it finds outputs of its kind, and any labels suit them.
 
 /// The five best classes of the first output that has a score for each label.
-std::optional<Findings> find_classes(std::span<const Output> outputs, const Labels& labels);
+std::optional<Predictions> find_classes(std::span<const Output> outputs, const Labels& labels);
 
 /// From the outputs of TFLite's detection post-processing, in whatever order the model has them.
-std::optional<Findings> find_objects(std::span<const Output> outputs, size_t classes,
-                                     const std::optional<Labels>& labels, double threshold);
+std::optional<Predictions> find_objects(std::span<const Output> outputs, size_t classes,
+                                        const std::optional<Labels>& labels, double threshold);
 
 /// From the first output with the proportions of the `fed` picture. Class numbers are plainly a
 /// segmentation, but scores are taken for one only with labels, or if one `is_expected`.
-std::optional<Findings> find_segments(std::span<const Output> outputs, const ImageLayout& fed,
-                                      const std::optional<Labels>& labels, double threshold,
-                                      bool is_expected);
+std::optional<Predictions> find_segments(std::span<const Output> outputs, const ImageLayout& fed,
+                                         const std::optional<Labels>& labels, double threshold,
+                                         bool is_expected);
 
 }  // namespace falconet::cli
