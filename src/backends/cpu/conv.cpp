@@ -103,7 +103,7 @@ bool is_faster_in_halves(const Node& node) {
 
 void lower_conv(const Node& node, Lowering& lowering) {
   const Operands operands(node);
-  if (!operands.is_constant())
+  if (!operands.is_constant() && !suits_depthwise(geometry_of(node), operands, lowering.target))
     return lower_with_packing(node, operands, geometry_of(node), true, {}, lowering);
   Chain chain(operands.x, make_layer(node, lowering));
   while (const Node* next = lowering.absorbable_reader(chain.output())) {

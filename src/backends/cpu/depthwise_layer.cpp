@@ -5,6 +5,7 @@
 
 #include "backends/cpu/depthwise_dot.hpp"
 #include "ops/contraction.hpp"
+#include "ops/copy.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -49,6 +50,25 @@ Bytes pack(const Geometry& g, const Operands& operands) {
   return packed;
 }
 
+/// Adds a step that does what `pack` does, for float32 weights or a bias that come at run time.
+Value pack_in_each_run(const Geometry& g, const Operands& operands, Lowering& lowering) {
+  const int64_t channels = g.output_channels;
+  const int64_t taps = g.taps();
+  const int64_t size = (3 + taps) * channels;
+  Graph& graph = lowering.context.graph;
+  const Value zero = graph.scalar(0, DType::float32);
+  ops::Copy op;
+  op.type = {DType::float32, {size + 16}};
+  op.regions = {{0, {taps, channels}, 0, {1, taps}, 3 * channels, {channels, 1}},
+                {1, {channels}, 0, {operands.bias ? 1 : 0}, 0, {1}},
+                {2, {2 * channels}, 0, {0}, channels, {1}},
+                {2, {16}, 0, {0}, size, {1}}};
+  const Value packed =
+      graph.apply(std::move(op), {operands.weights, operands.bias ? operands.bias : zero, zero});
+  lowering.lower(*packed.producer());
+  return packed;
+}
+
 /// Fewer channels than a vector go to a narrower instruction set's kernel.
 Target narrowed(Target target, int64_t channels) {
   while (target.isa != Isa::portable && target.lanes() > channels) {
@@ -70,8 +90,7 @@ DepthwiseFunction sliding_function(const Geometry& g, DType dtype, Target target
 
 class DepthwiseLayer final : public Layer {
  public:
-  DepthwiseLayer(const Geometry& g, const Operands& operands, Epilogue fused,
-                 const Lowering& lowering)
+  DepthwiseLayer(const Geometry& g, const Operands& operands, Epilogue fused, Lowering& lowering)
       : Layer(g, std::move(fused)),
         zero_point_(operands.x.type().zero_point()),
         element_bytes_(static_cast<int64_t>(size_of(operands.x.dtype()))) {
@@ -80,7 +99,8 @@ class DepthwiseLayer final : public Layer {
     } else {
       use_multiplies(operands, lowering);
     }
-    weight_bytes = static_cast<int64_t>(parameters_->size());
+    weight_bytes = static_cast<int64_t>(parameters_ ? parameters_->size()
+                                                    : epilogue.inputs[0].type().byte_size());
     // The kernels walk down a strip for each vector of channels, so it has to stay in the cache.
     const int64_t row_bytes = g.input[x] * g.input_channels * element_bytes_;
     strip_rows_ =
@@ -110,7 +130,7 @@ class DepthwiseLayer final : public Layer {
                        .output_channel = epilogue.rest ? channels.begin : 0,
 
                        .horizontal = &g.window[x],
-                       .parameters = parameters_->data(),
+                       .parameters = parameters_ ? parameters_->data() : band.extras[0],
                        .zero_point = zero_point_,
                        .finish = epilogue.finish,
                        .columns = columns_.data(),
@@ -142,14 +162,18 @@ class DepthwiseLayer final : public Layer {
     nanoseconds = 0.15 * static_cast<double>(geometry.output_size());
   }
 
-  void use_multiplies(const Operands& operands, const Lowering& lowering) {
+  void use_multiplies(const Operands& operands, Lowering& lowering) {
     const Geometry& g = geometry;
     const DType dtype = operands.x.dtype();
     const Target target = narrowed(lowering.target, g.output_channels);
     function_ = sliding_function(g, dtype, target);
     name = text("depthwise {}", dtype);
-    parameters_ = lowering.context.weights.get<Bytes>(operands.digest(name, lowering.target),
-                                                      [&] { return pack(g, operands); });
+    if (operands.is_constant()) {
+      parameters_ = lowering.context.weights.get<Bytes>(operands.digest(name, lowering.target),
+                                                        [&] { return pack(g, operands); });
+    } else {
+      epilogue.inputs[0] = pack_in_each_run(g, operands, lowering);
+    }
     parts = std::max<int64_t>(g.output_channels / part_channels, 1);
     row_multiple = 2;
     nanoseconds = 0.25 * static_cast<double>(g.output_size() * (g.taps() + 6)) / target.lanes();
@@ -158,6 +182,7 @@ class DepthwiseLayer final : public Layer {
   DepthwiseFunction function_ = nullptr;
   std::vector<DotColumn> columns_;
   int32_t weight_offset_ = 0;
+  /// Null if they come at run time, as the epilogue's first input.
   std::shared_ptr<const Bytes> parameters_;
   int32_t zero_point_;
   int64_t element_bytes_;
@@ -171,11 +196,11 @@ class DepthwiseLayer final : public Layer {
 
 bool suits_depthwise(const Geometry& g, const Operands& operands, Target target) {
   if (g.groups == 1 || g.groups != g.input_channels || g.groups != g.output_channels ||
-      g.input[z] != 1 || g.window[z] != ops::WindowAxis{} || !operands.is_constant() ||
-      operands.zero_point) {
+      g.input[z] != 1 || g.window[z] != ops::WindowAxis{} || operands.zero_point) {
     return false;
   }
   const DType dtype = operands.x.dtype();
+  if (!operands.is_constant() && dtype != DType::float32) return false;
   // Twice the taps, since the bias also takes in the zero point.
   if (operands.result.dtype != dtype || !(is_float(dtype) || operands.fits_32_bits(2 * g.taps())))
     return false;
@@ -183,7 +208,7 @@ bool suits_depthwise(const Geometry& g, const Operands& operands, Target target)
 }
 
 std::unique_ptr<Layer> make_depthwise_layer(const Geometry& geometry, const Operands& operands,
-                                            Epilogue epilogue, const Lowering& lowering) {
+                                            Epilogue epilogue, Lowering& lowering) {
   return std::make_unique<DepthwiseLayer>(geometry, operands, std::move(epilogue), lowering);
 }
 

@@ -28,13 +28,19 @@ class PackingKernel final : public Kernel {
     const int64_t input_bytes = g.input[Geometry::z] * g.input[Geometry::y] * input_row_bytes;
     const int64_t height = g.output[Geometry::y];
     const Span mine = share_of(g.images() * layer->parts, task, tasks);
+    // The matrix of weights that is packed whole already, as a convolution's is after one image.
+    int64_t ready = -1;
     for (int64_t at = mine.begin; at < mine.end;) {
       const int64_t image = at / layer->parts;
       const Span parts{at % layer->parts, std::min(mine.end - image * layer->parts, layer->parts)};
       const auto [a, b] =
           sources.empty() ? Sources::value_type{image / g.output[Geometry::z], 0} : sources[image];
       std::byte* packed = buffers.scratch + packed_at;
-      layer->packer().pack(buffers.inputs[1] + b * weight_bytes, buffers.inputs[2], parts, packed);
+      if (b != ready) {
+        layer->packer().pack(buffers.inputs[1] + b * weight_bytes, buffers.inputs[2], parts,
+                             packed);
+        ready = parts.size() == layer->parts ? b : -1;
+      }
       layer->run({{const_cast<std::byte*>(buffers.inputs[0]) + a * input_bytes, input_row_bytes},
                   buffers.outputs[0] + image * height * output_row_bytes,
                   image,
