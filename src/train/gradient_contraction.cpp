@@ -1,6 +1,7 @@
 // Gradients of matrix products and convolutions.
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/contraction.hpp"
 #include "ops/copy.hpp"
@@ -84,6 +85,10 @@ Value patches(Value x, const Window& window, int64_t groups, const Shape& output
   return copy({x}, {x.dtype(), shape}, {{0, extents, 0, strides, 0, dense_strides(extents)}});
 }
 
+bool is_depthwise(int64_t groups, int64_t inputs, int64_t outputs) {
+  return groups > 1 && groups == inputs && groups == outputs;
+}
+
 /// [channels, taps]. A matrix product of one row for each channel would waste its vectors.
 Value depthwise_weight_gradient(Value padded, Value g, const Window& window) {
   Values sums;
@@ -99,7 +104,7 @@ Value weight_gradient(Value x, Value g, const Window& window, int64_t groups) {
   for (const WindowAxis& axis : window) shape.push_back(axis.size);
   shape.push_back(x.dim(-1) / groups);
   const Value padded = pad_window(x, window);
-  if (groups > 1 && groups == x.dim(-1) && groups == g.dim(-1)) {
+  if (is_depthwise(groups, x.dim(-1), g.dim(-1))) {
     return reshape(depthwise_weight_gradient(padded, g, window), shape);
   }
   const Value by_group = groups == 1
@@ -107,6 +112,23 @@ Value weight_gradient(Value x, Value g, const Window& window, int64_t groups) {
                              : transpose(reshape(g, {-1, groups, g.dim(-1) / groups}), {1, 0, 2});
   return reshape(sum_of_outer_products(by_group, patches(padded, window, groups, g.shape())),
                  shape);
+}
+
+/// The gradient of a convolution's input, which has that shape.
+Value input_gradient(Value g, Value weights, const Conv& op, const Shape& input) {
+  ConvTranspose back;
+  back.window = op.window;
+  back.groups = op.groups;
+  for (int axis = 1; axis < g.rank() - 1; ++axis) {
+    WindowAxis& along = back.window[axis - 1];
+    const int64_t span = (g.dim(axis) - 1) * along.stride;
+    along.after = span + along.reach() - along.before - input[axis];
+    // Multiplying by zeros costs less than leaving the depthwise kernels, as phases would.
+    if (is_depthwise(op.groups, input.back(), g.dim(-1))) {
+      g = put_back(g, axis, {0, g.dim(axis), std::exchange(along.stride, 1)}, span + 1);
+    }
+  }
+  return conv_transpose(g, exchange_channels(weights, op.groups), {}, back);
 }
 
 }  // namespace
@@ -157,17 +179,7 @@ Values matmul_gradient(const Backward& b) {
 Values conv_gradient(const Backward& b) {
   const auto& op = b.op<Conv>();
   Values results{{}, {}, bias_gradient(b)};
-  if (b.wants(0)) {
-    ConvTranspose back;
-    back.window = op.window;
-    back.groups = op.groups;
-    for (int axis = 1; axis < b.g.rank() - 1; ++axis) {
-      WindowAxis& along = back.window[axis - 1];
-      along.after =
-          (b.g.dim(axis) - 1) * along.stride + along.reach() - along.before - b.shape()[axis];
-    }
-    results[0] = conv_transpose(b.g, exchange_channels(b.input(1), op.groups), {}, back);
-  }
+  if (b.wants(0)) results[0] = input_gradient(b.g, b.input(1), op, b.shape());
   if (b.wants(1)) results[1] = weight_gradient(b.input(0), b.g, op.window, op.groups);
   return results;
 }

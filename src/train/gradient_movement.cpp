@@ -27,22 +27,6 @@ Value pad_axis(Value x, int axis, int64_t before, int64_t after, PadMode mode = 
   return pad(x, befores, afters, mode);
 }
 
-/// Puts g's positions along an axis where `range` took them from, among `extent` zeros.
-Value put_back(Value g, int axis, Range range, int64_t extent) {
-  if (range.count == 1) range.step = 1;
-  if (range.step < 0) {
-    g = reverse(g, {axis});
-    range = {range.start + (range.count - 1) * range.step, range.count, -range.step};
-  }
-  Shape shape = g.shape();
-  shape[axis] *= range.step;
-  if (range.step > 1) {
-    const Value rows = reshape(g, {-1, 1, element_count(shape, axis + 1, g.rank())});
-    g = reshape(pad_axis(rows, 1, 0, range.step - 1), shape);
-  }
-  return pad_axis(g, axis, range.start, extent - range.start - shape[axis]);
-}
-
 /// Adds each row of `updates` to the row of zeros that its index names.
 Value add_rows(int64_t rows, Value indices, Value updates) {
   Scatter op;
@@ -91,6 +75,21 @@ Value region_gradient(Value g, const CopyRegion& region, const Shape& source) {
 }
 
 }  // namespace
+
+Value put_back(Value g, int axis, Range range, int64_t extent) {
+  if (range.count == 1) range.step = 1;
+  if (range.step < 0) {
+    g = reverse(g, {axis});
+    range = {range.start + (range.count - 1) * range.step, range.count, -range.step};
+  }
+  Shape shape = g.shape();
+  shape[axis] *= range.step;
+  if (range.step > 1) {
+    const Value rows = reshape(g, {-1, 1, element_count(shape, axis + 1, g.rank())});
+    g = reshape(pad_axis(rows, 1, 0, range.step - 1), shape);
+  }
+  return pad_axis(g, axis, range.start, extent - range.start - shape[axis]);
+}
 
 ResizeAxis transposed(const ResizeAxis& table, int64_t extent) {
   std::vector<std::vector<std::pair<int32_t, float>>> readers(extent);

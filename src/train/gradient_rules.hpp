@@ -4,6 +4,7 @@
 // composite without one is differentiated through its decomposition.
 
 #include "ir/graph.hpp"
+#include "ops/movement.hpp"
 #include "ops/resize.hpp"
 #include "ops/window.hpp"
 
@@ -67,6 +68,9 @@ Value sum_to(Value g, const Shape& shape);
 
 /// Broadcasts with a Map, which unlike a Copy merges with its readers.
 Value spread(Value x, const Shape& shape);
+
+/// Puts g's positions along an axis where `range` took them from, among `extent` zeros.
+Value put_back(Value g, int axis, ops::Range range, int64_t extent);
 
 /// For each tap of the window, what it reads of an input that is padded already.
 Values taps_of(Value padded, const ops::Window& window, const Shape& output);

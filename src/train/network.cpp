@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "backends/backend.hpp"
 #include "ops/contraction.hpp"
@@ -131,7 +132,14 @@ Network::Network(Model source_model, const TrainerOptions& options)
       unsupported("input '{}' declares no first axis, which training needs for the batch",
                   input.name);
     }
-    input.shape->front() = -1;
+    const int64_t extent = std::exchange(input.shape->front(), -1);
+    const int64_t batch = model.inputs()[0].shape->front();
+    if (std::max<int64_t>(extent, 1) != std::max<int64_t>(batch, 1) && extent >= 0) {
+      unsupported(
+          "training needs the batch as the first axis of every input, but that of '{}' has "
+          "the extent {}, unlike that of '{}'",
+          input.name, extent, inputs_[0].name);
+    }
   }
   choose_weights();
   const std::unique_ptr<Graph> graph = trial();
@@ -320,9 +328,17 @@ std::unique_ptr<Graph> Network::trace(const std::vector<Type>& types,
       std::unique_ptr<Graph> graph = specialise(types, values);
       const Value output = graph->outputs[output_index()];
       if (output.rank() > 0 && output.dim(0) == batch) return graph;
-    } catch (const Error&) {
-      // Converters mark the batch as open in models that can't run on any but 1.
-      if (declared > 1 && batch == declared) throw;
+      require(declared <= 1, "its output is {}, whose first axis isn't the batch", output.type());
+    } catch (const NeededAsConstants&) {
+      throw;
+    } catch (const Error& error) {
+      // An open batch gets a second try, as converters mark it so in models that can only take 1.
+      if (declared > 1) {
+        unsupported(
+            "the model is saved with a first axis of {}, and can't train on a batch of {}: "
+            "{}. Save it with a batch of 1, or an open one",
+            declared, batch, error.what());
+      }
     }
   }
   std::vector<Type> sample = types;

@@ -129,7 +129,7 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   const std::function<void(std::string_view)> log;
   const int64_t accumulate;
   TrainingState state;
-  /// Those of the last batch that was planned for, which an exported model takes.
+  /// Those of the last batch, which an exported model takes.
   std::vector<Shape> sample_shapes;
   /// The most recently used come first.
   std::list<StepPlan> plans;
@@ -185,7 +185,6 @@ StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
                     Program(*step.graph, placement, network.model.impl()->weights, workspace)});
   constexpr size_t max_plans = 32;
   if (plans.size() > max_plans) plans.pop_back();
-  for (size_t i = 0; i < types.size(); ++i) sample_shapes[i] = types[i].shape;
   return plans.front();
 }
 
@@ -205,6 +204,7 @@ void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
   for (const size_t i : plan.variables_written)
     results.push_back(state.variables[i].variable.next());
   plan.program.run(sources, results, workspace);
+  for (size_t i = 0; i < inputs.size(); ++i) sample_shapes[i] = inputs[i].shape();
 }
 
 Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,

@@ -97,6 +97,14 @@ def test_a_model_for_one_sample_learns_from_batches(make, parameters, batch):
     assert not any(np.array_equal(trainer.parameter(name), old) for name, old in before.items())
 
 
+def test_a_model_that_is_tied_to_a_larger_batch_says_so():
+    nodes = [node("Reshape", ["x", "flat"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    trainer = falconet.Trainer(onnx_model(nodes, [4, 2, 3], {"flat": [4, 6], "w": normal(6, 2)}))
+    trainer.step(normal(4, 2, 3), [0, 1, 0, 1])
+    with pytest.raises(falconet.Error, match="first axis of 4, and can't train on a batch of 3"):
+        trainer.step(normal(3, 2, 3), [0, 1, 0])
+
+
 def test_batch_norm_keeps_its_statistics():
     scale, shift = 1 + normal(3), normal(3)
     constants = {"scale": scale, "shift": shift, "mean": normal(3), "var": 1 + normal(3) ** 2}
