@@ -12,6 +12,7 @@
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
 #   make bench-scenarios   times many callers, large batches, large images and denormals
+#   make bench-training    times a training step, beside PyTorch if that is installed
 #
 # Each installs what it lacks: Debian packages with apt-get, and Python ones into $(VENV).
 
@@ -53,7 +54,8 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
   $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache))
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
-  arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean
+  arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
+  bench-training
 .NOTPARALLEL:
 
 build: deps
@@ -163,6 +165,10 @@ bench-programs: configure-all $(VENV)/bench.installed
 
 bench: bench-programs
 	$(PYTHON) -m bench.compare $(BENCH_OPTIONS)
+	$(if $(ARGS),,$(PYTHON) -m bench.training --out $(BUILD)/bench-results)
+
+bench-training: bench-programs
+	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)
 
 bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)
