@@ -17,42 +17,119 @@ std::string plain_kind(const Operator& op) {
   return kind;
 }
 
+/// What an operand is to the operator that reads it. Where readers differ, the later role holds.
+enum class Role : std::uint8_t {
+  /// A statistic, scale, bound or initial state, which is never learnt.
+  setting,
+  /// It may be a weight or a number in a formula.
+  unknown,
+  /// If it is constant, it is a layer's weight, even with one element.
+  weight,
+};
+
 struct Settings {
   std::string_view kind;
-  /// The operands from this one on are never learnt.
+  /// The operands from this one on are settings.
   size_t first;
 };
 
 constexpr Settings settings[] = {
-    {"batchnormalization", 3},
     {"batchnorm", 3},
-    {"div", 1},
-    {"sub", 1},
-    {"pow", 1},
+    {"batchnormalization", 3},
     {"clip", 1},
-    {"where", 0},
+    {"dequantizelinear", 0},
+    {"div", 1},
+    {"matmulnbits", 1},
+    {"pow", 1},
+    {"qgemm", 0},
+    {"quantizelinear", 1},
+    {"resize", 1},
+    {"rotaryembedding", 1},
     {"select", 0},
     {"selectv2", 0},
-    {"resize", 1},
-    {"upsample", 1},
-    {"rotaryembedding", 1},
     {"stft", 1},
-    {"quantizelinear", 1},
-    {"dequantizelinear", 0},
-    {"matmulnbits", 1},
+    {"sub", 1},
+    {"upsample", 1},
+    {"where", 0},
 };
 
-/// Kinds whose float constants are learnt even if they have one element, or no name.
 constexpr std::string_view layer_kinds[] = {
-    "batchnorm",     "batchnormalization", "conv",           "conv2d",
-    "convtranspose", "depthwiseconv2d",    "fullyconnected", "gemm",
-    "gru",           "layernormalization", "lstm",           "matmul",
+    "batchnorm",
+    "batchnormalization",
+    "conv",
+    "conv2d",
+    "convtranspose",
+    "depthwiseconv2d",
+    "fullyconnected",
+    "gemm",
+    "layernormalization",
+    "matmul",
     "prelu",
+};
+
+/// These only rearrange or convert, so their operand has the role of their result.
+constexpr std::string_view carrier_kinds[] = {
+    "cast",  "densify", "dequantize", "expand",    "reshape",
+    "slice", "squeeze", "tile",       "transpose", "unsqueeze",
 };
 
 /// The ends of the names that frameworks give to statistics, for batch norm that is written out.
 constexpr std::string_view statistics[] = {"running_mean", "running_var", "moving_mean",
                                            "moving_variance"};
+
+bool is_named_as_setting(std::string_view name) {
+  // PyTorch's exporter names the numbers in a formula so, and never a parameter.
+  if (name.find("Constant") != name.npos && name.ends_with("_output_0")) return true;
+  // TFLite joins the names of all that it has folded into a tensor with semicolons.
+  const auto ends_with = [&](std::string_view end) { return name.ends_with(end); };
+  return name.find(';') == name.npos && std::ranges::any_of(statistics, ends_with);
+}
+
+/// The roles of a region's operands.
+class Roles {
+ public:
+  Roles(const Region& region, std::string_view format)
+      : is_onnx_(format == "onnx"),
+        of_slot_(region.slots.size()),
+        is_product_(region.slots.size()) {
+    for (const Operator& op : region.operators) {
+      if (plain_kind(op) == "matmul" && has_result(op)) is_product_[op.outputs[0]] = true;
+    }
+    for (auto op = region.operators.rbegin(); op != region.operators.rend(); ++op) {
+      for (size_t i = 0; i < op->inputs.size(); ++i) {
+        if (op->inputs[i] == no_slot) continue;
+        std::optional<Role>& role = of_slot_[op->inputs[i]];
+        role = std::max(role.value_or(Role::setting), of(*op, i));
+      }
+    }
+  }
+
+  Role of(const Operator& op, size_t operand) const {
+    const std::string kind = plain_kind(op);
+    const Settings* entry = std::ranges::find(settings, kind, &Settings::kind);
+    if (entry != std::end(settings) && operand >= entry->first) return Role::setting;
+    // ONNX's initial states. The other formats have the gates' weights in those places.
+    const bool is_recurrent = kind == "lstm" || kind == "gru" || kind == "rnn";
+    if (is_onnx_ && is_recurrent && (operand == 5 || operand == 6)) return Role::setting;
+    if (kind.starts_with("qlinear")) return Role::setting;
+    if (std::ranges::count(carrier_kinds, kind) > 0 && has_result(op)) {
+      return of_slot_[op.outputs[0]].value_or(Role::unknown);
+    }
+    const auto is_product = [&](Slot slot) { return slot != no_slot && is_product_[slot]; };
+    const bool adds_bias = kind == "add" && std::ranges::any_of(op.inputs, is_product);
+    return adds_bias || std::ranges::count(layer_kinds, kind) > 0 ? Role::weight : Role::unknown;
+  }
+
+ private:
+  static bool has_result(const Operator& op) {
+    return !op.outputs.empty() && op.outputs[0] != no_slot;
+  }
+
+  bool is_onnx_;
+  /// Empty for a slot that no operator reads.
+  std::vector<std::optional<Role>> of_slot_;
+  std::vector<bool> is_product_;
+};
 
 /// Masks stand for "never" with numbers that no learnt weight comes near.
 constexpr double mask_magnitude = 9999;
@@ -77,46 +154,29 @@ Contents inspect(const SlotInfo& slot) {
   return contents;
 }
 
-bool adds_to_product(const Region& region, const Operator& op) {
-  const auto gives_operand = [&](const Operator& other) {
-    return !other.outputs.empty() && std::ranges::count(op.inputs, other.outputs[0]) > 0 &&
-           plain_kind(other) == "matmul";
-  };
-  return plain_kind(op) == "add" && std::ranges::any_of(region.operators, gives_operand);
-}
-
-bool may_be_learnt(const Region& region, const Operator& op, size_t operand) {
-  const SlotInfo& slot = region.slots[op.inputs[operand]];
+bool may_be_learnt(const SlotInfo& slot, Role role) {
   const Type& type = slot.type;
   if (!slot.constant || (type.dtype != DType::float32 && !is_half(type.dtype))) return false;
-  if (type.size() == 0 || type.rank() == 0) return false;
-  const std::string kind = plain_kind(op);
-  const Settings* entry = std::ranges::find(settings, kind, &Settings::kind);
-  if ((entry != std::end(settings) && operand >= entry->first) || kind.starts_with("qlinear") ||
-      kind == "qgemm") {
-    return false;
-  }
-  if (std::ranges::count(layer_kinds, kind) > 0) return true;
-  if (type.size() == 1 || slot.name.empty()) return adds_to_product(region, op);
-  // TFLite joins the names of all that it has folded into a tensor with semicolons.
-  const auto ends_with = [&](std::string_view end) { return slot.name.ends_with(end); };
-  return slot.name.find(';') != std::string::npos || std::ranges::none_of(statistics, ends_with);
+  if (role == Role::setting || type.size() == 0 || type.rank() == 0) return false;
+  return (role == Role::weight || type.size() > 1) && !is_named_as_setting(slot.name);
 }
 
 class Exposer {
  public:
-  explicit Exposer(size_t first_state) : first_state_(first_state) {}
+  explicit Exposer(const Source& source)
+      : format_(source.format), first_state_(source.states.size()) {}
 
   SharedRegion expose(const SharedRegion& original) {
     SharedRegion& done = regions_[original.get()];
     if (done) return done;
     auto region = std::make_shared<Region>(*original);
     region->operators.clear();
+    const Roles roles(*original, format_);
     std::map<Slot, Read> reads;
     for (Operator op : original->operators) {
       for (size_t i = 0; i < op.inputs.size(); ++i) {
         Slot& slot = op.inputs[i];
-        if (slot != no_slot && may_be_learnt(*original, op, i)) {
+        if (slot != no_slot && may_be_learnt(original->slots[slot], roles.of(op, i))) {
           slot = redirect(*region, op, i, reads[slot]);
         }
       }
@@ -168,6 +228,7 @@ class Exposer {
     }
   }
 
+  std::string_view format_;
   size_t first_state_;
   std::map<const Region*, SharedRegion> regions_;
   std::set<std::string> names_;
@@ -198,7 +259,7 @@ bool is_match(std::string_view name, std::string_view pattern) {
 }  // namespace
 
 ExposedWeights expose_weights(const Source& source) {
-  Exposer exposer(source.states.size());
+  Exposer exposer(source);
   SharedRegion main = exposer.expose(source.main);
   return {std::move(exposer.weights), std::move(main)};
 }

@@ -136,6 +136,22 @@ def test_patterns_choose_what_trains(options, wanted):
     assert trainer.output.shape == (-1, options.get("classes", 4))
 
 
+def test_a_constant_is_judged_by_the_layer_that_it_reaches():
+    nodes = [
+        node("Transpose", ["x"], ["a"], perm=[1, 0, 2]),
+        node("Reshape", ["start", "state_shape"], ["state"]),
+        node("GRU", ["a", "w", "r", "", "", "state"], ["", "b"], hidden_size=2),
+        node("Unsqueeze", ["slope", "axes"], ["slopes"]),
+        node("PRelu", ["b", "slopes"], ["c"]),
+        node("Mul", ["c", "/scale/Constant_output_0"], ["d"]),
+        node("Mul", ["d", "half"], ["y"]),
+    ]
+    constants = {"w": normal(1, 6, 3), "r": normal(1, 6, 2), "start": normal(2), "slope": normal(1)}
+    constants |= {"state_shape": [1, 1, 2], "axes": [0], "half": np.float32([0.5])}
+    model = onnx_model(nodes, [1, 5, 3], constants | {"/scale/Constant_output_0": normal(2)})
+    assert names(falconet.Trainer(model)) == ["w", "r", "slope"]
+
+
 def test_labels_for_each_pixel_of_an_image_of_any_size():
     model = onnx_model(
         [node("Conv", ["x", "w"], ["y"])], ["n", 3, "h", "w"], {"w": normal(3, 3, 1, 1)}
