@@ -24,7 +24,3 @@ endforeach()
 if(TARGET falconet_avx2)
   add_subdirectory(vnni)
 endif()
-
-# A profiler for developers, which needs the library's internals as the tests do.
-add_executable(step_times ../bench/step_times.cpp)
-target_link_libraries(step_times PRIVATE falconet_static)

@@ -50,6 +50,7 @@ enum {
 
 typedef struct falconet_model falconet_model;
 typedef struct falconet_session falconet_session;
+typedef struct falconet_profile falconet_profile;
 
 /* A dense row-major array. `data` needs no alignment. Its `byte_size` must cover the shape, and
  * nothing beyond the tensor's own bytes is touched. Falconet writes only to outputs. */
@@ -104,7 +105,23 @@ typedef struct falconet_session_options {
   void (*log)(void* context, const char* message);
   void* log_context;
   const char* precision; /* "fp32", or "fp16" for half precision where the first backend has it. */
+  const char* const* keep_fp32; /* The names of layers that stay in float32 under "fp16". */
+  size_t keep_fp32_count;
 } falconet_session_options;
+
+/* A kernel's call on the CPU, or a dispatch on a GPU, which may do the work of several layers. The
+ * figures are for all its calls in one run. Later releases may add fields at the end. */
+typedef struct falconet_profile_step {
+  const char* const* layers; /* Their names in the model's file. */
+  size_t layer_count;
+  const char* backend;
+  const char* kernel; /* For people to read. It may change from release to release. */
+  int64_t calls;
+  double seconds; /* The median over the runs. A GPU's comes from its timestamps. */
+  double flops;   /* Twice the multiply-adds of its convolutions and matrix products. */
+  double bytes;   /* What it has to read and write, weights included. */
+  double peak_flops_per_second; /* As measured for its backend and numbers, or 0 if unknown. */
+} falconet_profile_step;
 
 /* The library's version, such as "0.1.0". */
 FALCONET_API const char* falconet_version(void);
@@ -127,6 +144,12 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
  * Both strings last as long as the model, and are null for an index past the last entry. */
 FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
                                                      const char** key, const char** value);
+
+/* Makes a model of the same network, with intermediate tensors added after its outputs. Each name
+ * is that of a tensor in the file's main graph, or of a layer, for its first result. */
+FALCONET_API falconet_status falconet_model_with_outputs(const falconet_model* model,
+                                                         const char* const* names, size_t count,
+                                                         falconet_model** result);
 
 /* Sessions of the model go on working. Null is ignored. */
 FALCONET_API void falconet_model_free(falconet_model* model);
@@ -170,6 +193,25 @@ FALCONET_API falconet_status falconet_session_result(falconet_session* session, 
 
 /* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
 FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
+
+/* Times each step over `runs` runs, or with 0 for about a second. It leaves the session's state and
+ * results as they were. Runs at other times pay nothing for this. */
+FALCONET_API falconet_status falconet_session_profile(falconet_session* session,
+                                                      const falconet_tensor* inputs,
+                                                      size_t input_count, int32_t runs,
+                                                      falconet_profile** profile);
+
+/* The steps, in the order in which they ran. A description lasts as long as the profile, and is
+ * null for an index that is out of range. */
+FALCONET_API size_t falconet_profile_step_count(const falconet_profile* profile);
+FALCONET_API const falconet_profile_step* falconet_profile_step_at(const falconet_profile* profile,
+                                                                   size_t index);
+
+/* The median time of a run that isn't profiled. */
+FALCONET_API double falconet_profile_unprofiled_seconds(const falconet_profile* profile);
+
+/* Null is ignored. */
+FALCONET_API void falconet_profile_free(falconet_profile* profile);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 // Falconet's whole C++ API.
 
 #include "falconet/builder.hpp"
+#include "falconet/debug.hpp"
 #include "falconet/error.hpp"
 #include "falconet/model.hpp"
 #include "falconet/session.hpp"

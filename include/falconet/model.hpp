@@ -46,6 +46,10 @@ class FALCONET_API Model {
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
 
+  /// The same network, with intermediate tensors added after its outputs. Each name is that of a
+  /// tensor in the file's main graph, or of a layer, which stands for its first result.
+  Model with_outputs(const std::vector<std::string>& names) const;
+
   /// The signatures that a TFLite file offers.
   const std::vector<std::string>& signatures() const;
 

@@ -27,6 +27,9 @@ struct SessionOptions {
   std::function<void(std::string_view message)> log;
   /// "fp32", or "fp16" to compute float models in half precision where the first backend can.
   std::string precision = "fp32";
+  /// Layers that stay in float32 under "fp16", by their names in the model's file or their
+  /// results'.
+  std::vector<std::string> keep_fp32;
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads take

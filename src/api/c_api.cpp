@@ -25,6 +25,12 @@ struct falconet_session {
   bool has_results = false;
 };
 
+struct falconet_profile {
+  falconet::Profile profile;
+  std::vector<std::vector<const char*>> layers;
+  std::vector<falconet_profile_step> steps;
+};
+
 namespace falconet {
 namespace {
 
@@ -85,6 +91,12 @@ Options read_options(const Options* given) {
   return options;
 }
 
+std::vector<std::string> read_names(const char* const* names, size_t count, const char* role) {
+  std::vector<std::string> result;
+  for (size_t i = 0; i < count; ++i) result.emplace_back(not_null(not_null(names, role)[i], role));
+  return result;
+}
+
 ModelOptions model_options(const falconet_model_options* given) {
   const falconet_model_options options = read_options(given);
   return {.signature = options.signature != nullptr ? options.signature : ""};
@@ -95,6 +107,7 @@ SessionOptions session_options(const falconet_session_options* given) {
   SessionOptions result{.fallback = options.no_fallback == 0, .threads = options.threads};
   if (options.backend != nullptr) result.backend = options.backend;
   if (options.precision != nullptr) result.precision = options.precision;
+  result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");
   for (size_t i = 0; i < options.state_count; ++i) {
     const falconet_state& tie = not_null(options.state, "state")[i];
     result.state[not_null(tie.input, "state.input")] = not_null(tie.output, "state.output");
@@ -190,6 +203,23 @@ void run(falconet_session& self, const falconet_tensor* inputs, size_t input_cou
   self.session.run(self.inputs, self.outputs);
 }
 
+std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_tensor* inputs,
+                                             size_t count, int runs) {
+  check_count(inputs, count, session.inputs().size(), "inputs");
+  std::vector<Tensor> views(count);
+  for (size_t i = 0; i < count; ++i) point_at(views[i], inputs[i], session.inputs()[i].name);
+  auto made = std::make_unique<falconet_profile>();
+  made->profile = profile(session, views, runs);
+  for (const ProfileStep& step : made->profile.steps) {
+    std::vector<const char*>& layers = made->layers.emplace_back();
+    for (const std::string& layer : step.layers) layers.push_back(layer.c_str());
+    made->steps.push_back({layers.data(), layers.size(), step.backend.c_str(), step.kernel.c_str(),
+                           step.calls, step.seconds, step.flops, step.bytes,
+                           step.peak_flops_per_second});
+  }
+  return made;
+}
+
 /// Does work that replaces the session's results, of which there are none if it fails.
 template <class Work>
 falconet_status produce_results(falconet_session* session, const Work& work) {
@@ -241,6 +271,15 @@ falconet_status falconet_model_metadata(const falconet_model* model, size_t inde
     const auto entry = std::next(metadata.begin(), static_cast<ptrdiff_t>(index));
     *key = entry->first.c_str();
     *value = entry->second.c_str();
+  });
+}
+
+falconet_status falconet_model_with_outputs(const falconet_model* model, const char* const* names,
+                                            size_t count, falconet_model** result) {
+  return guarded([&] {
+    *not_null(result, "result") = nullptr;
+    const Model& plain = not_null(model, "model")->model;
+    *result = new falconet_model{plain.with_outputs(read_names(names, count, "names"))};
   });
 }
 
@@ -311,3 +350,28 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
 falconet_status falconet_session_reset(falconet_session* session) {
   return guarded([&] { not_null(session, "session")->session.reset(); });
 }
+
+falconet_status falconet_session_profile(falconet_session* session, const falconet_tensor* inputs,
+                                         size_t input_count, int32_t runs,
+                                         falconet_profile** profile) {
+  return guarded([&] {
+    *not_null(profile, "profile") = nullptr;
+    Session& profiled = not_null(session, "session")->session;
+    *profile = profile_of(profiled, inputs, input_count, runs).release();
+  });
+}
+
+size_t falconet_profile_step_count(const falconet_profile* profile) {
+  return profile != nullptr ? profile->steps.size() : 0;
+}
+
+const falconet_profile_step* falconet_profile_step_at(const falconet_profile* profile,
+                                                      size_t index) {
+  return index < falconet_profile_step_count(profile) ? &profile->steps[index] : nullptr;
+}
+
+double falconet_profile_unprofiled_seconds(const falconet_profile* profile) {
+  return profile != nullptr ? profile->profile.unprofiled_seconds : 0;
+}
+
+void falconet_profile_free(falconet_profile* profile) { delete profile; }

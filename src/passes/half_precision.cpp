@@ -107,8 +107,8 @@ std::unique_ptr<Graph> use_half_precision(const Graph& graph, const Uses& uses,
       chosen.insert(&node);
     if (!chosen.contains(&node) && !wanted.contains(&node)) continue;
     for (const Value& input : node.inputs) {
-      if (input && input.producer() && passes_halves(*input.producer()))
-        wanted.insert(input.producer());
+      const Node* producer = input ? input.producer() : nullptr;
+      if (producer && passes_halves(*producer) && is_chosen(*producer)) wanted.insert(producer);
     }
   }
   if (chosen.empty()) return nullptr;

@@ -10,7 +10,7 @@ namespace falconet {
 /// Whether a composite stays whole, because the backend that it will go to runs it so.
 using KeepsWhole = std::function<bool(const Node&)>;
 
-/// Whether to compute a float32 contraction in float16.
+/// Whether a float32 contraction, or a Map or Copy between two, may be computed in float16.
 using InHalves = std::function<bool(const Node&)>;
 
 /// Each gives a graph with the same inputs and outputs, in which every live composite is one that

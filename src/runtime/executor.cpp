@@ -102,6 +102,7 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
   auto plan = std::make_shared<Plan>(
       Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace),
            std::move(sizes), std::move(stage.ending)});
+  if (keeps_graphs) plan->graph = std::move(stage.graph);
   plans.insert(key_, plan);
   return plan;
 }
@@ -127,6 +128,7 @@ void Executor::execute(Plan& plan, Data& values, Destination* destination) {
     if (value.form->kind == Form::Kind::tensor) input_addresses_.push_back(value.buffer.data());
   }
 
+  if (observer) observer(plan, input_addresses_);
   plan.program.run(input_addresses_, output_addresses_, workspace);
 
   for (const StageResult& result : results) {

@@ -46,6 +46,9 @@ class Executor {
   Placement placement;
   PlanCache plans;
   Workspace workspace;
+  /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
+  std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
+  bool keeps_graphs = false;
 
  private:
   /// The rows so far of a value that a loop stacks.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "passes/match.hpp"
+
 namespace falconet {
 namespace {
 
@@ -18,6 +20,16 @@ std::vector<std::string> split_names(std::string_view list) {
   }
   std::erase(names, "");
   return names;
+}
+
+std::string label_of(const Node& node) {
+  return text("{} of {}", node.op->name(), names_of(node.origins));
+}
+
+std::string reasons_of(const Place& place) {
+  std::string line;
+  for (const std::string& reason : place.reasons) line += (line.empty() ? "" : "; ") + reason;
+  return line;
 }
 
 }  // namespace
@@ -49,47 +61,61 @@ Placement::Placement(const SessionOptions& options) {
   uses_halves_ = precision[0] == "fp16" && backends_.front()->has_halves();
 }
 
-const Backend* Placement::choose(const Node& node, std::vector<std::string>& refused) {
-  const auto label = [&] { return text("{} of {}", node.op->name(), names_of(node.origins)); };
-  std::string reasons;
-  for (const auto& backend : backends_) {
-    if (const auto refusal = backend->refusal(node)) {
-      reasons += text("{}{}: {}", reasons.empty() ? "" : "; ", backend->name(), *refusal);
-      continue;
-    }
-    if (!reasons.empty() && reported_.insert(label()).second) {
-      notices_.push_back(text("{} falls back to {} ({})", label(), backend->name(), reasons));
-    }
-    return backend.get();
-  }
-  refused.push_back(text("{} ({})", label(), reasons));
-  return nullptr;
+bool Placement::runs_in_halves(const Node& node) const {
+  const auto is_kept = [&](std::string_view layer) { return float32_layers.contains(layer); };
+  return std::ranges::none_of(node.origins, is_kept) &&
+         (!passes::is_contraction(node) || backends_.front()->gains_from_halves(node));
 }
 
-std::vector<Step> Placement::compile(const CompileContext& context) {
-  std::vector<const Node*> nodes;
-  std::vector<const Backend*> places;
-  std::vector<std::string> refused;
+Place Placement::choose(const Node& node) const {
+  Place place{&node};
+  for (const auto& backend : backends_) {
+    const auto refusal = backend->refusal(node);
+    if (!refusal) {
+      place.backend = backend.get();
+      break;
+    }
+    place.reasons.push_back(text("{}: {}", backend->name(), *refusal));
+  }
+  return place;
+}
+
+std::vector<Place> Placement::place(const CompileContext& context) const {
+  std::vector<Place> places;
+  std::set<std::string> listed;
+  std::string refused;
   for (const Node* node : context.uses.live_nodes()) {
     if (node->op->is_view()) continue;
-    nodes.push_back(node);
-    places.push_back(choose(*node, refused));
+    const Place& place = places.emplace_back(choose(*node));
+    if (place.backend != nullptr) continue;
+    const std::string line = text("\n  {} ({})", label_of(*node), reasons_of(place));
+    if (listed.insert(line).second) refused += line;
   }
   if (!refused.empty()) {
-    std::set<std::string_view> listed;
-    std::string lines;
-    for (const std::string& line : refused) {
-      if (listed.insert(line).second) lines += "\n  " + line;
-    }
     unsupported("the chosen backends can't run these nodes; allow fallback or add a backend:{}",
-                lines);
+                refused);
+  }
+  return places;
+}
+
+std::vector<Step> Placement::compile(const CompileContext& context, Writers* writers) {
+  const std::vector<Place> places = place(context);
+  std::vector<const Node*> nodes;
+  for (const Place& place : places) {
+    nodes.push_back(place.node);
+    if (place.reasons.empty() || !reported_.insert(label_of(*place.node)).second) continue;
+    notices_.push_back(text("{} falls back to {} ({})", label_of(*place.node),
+                            place.backend->name(), reasons_of(place)));
   }
 
   std::vector<Step> steps;
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
-    while (end < nodes.size() && places[end] == places[begin]) ++end;
-    const auto partition = std::span(nodes).subspan(begin, end - begin);
-    for (Step& step : places[begin]->compile(partition, context)) steps.push_back(std::move(step));
+    const Backend* backend = places[begin].backend;
+    while (end < nodes.size() && places[end].backend == backend) ++end;
+    for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
+      if (writers != nullptr && !step.outputs.empty()) (*writers)[step.outputs[0].id()] = backend;
+      steps.push_back(std::move(step));
+    }
   }
   return steps;
 }

@@ -8,31 +8,47 @@
 
 namespace falconet {
 
+/// Where a node runs.
+struct Place {
+  const Node* node = nullptr;
+  const Backend* backend = nullptr;
+  /// Why each earlier backend doesn't run it, as in "cpu: it has no kernel for FFT".
+  std::vector<std::string> reasons;
+};
+
+/// The backend whose step writes a value, by the value's id.
+using Writers = std::map<int, const Backend*>;
+
 /// Gives each node to the first backend that accepts it, in the user's order.
 class Placement {
  public:
   explicit Placement(const SessionOptions& options);
-  explicit Placement(std::vector<std::unique_ptr<Backend>> backends)
-      : backends_(std::move(backends)) {}
+  explicit Placement(std::vector<std::unique_ptr<Backend>> backends, bool uses_halves = false)
+      : backends_(std::move(backends)), uses_halves_(uses_halves) {}
 
   /// Whether the first backend runs this composite whole.
   bool keeps_whole(const Node& node) const { return !backends_.front()->refusal(node); }
 
   /// Whether half precision is asked for, and the first backend has it.
   bool uses_halves() const { return uses_halves_; }
-  bool runs_in_halves(const Node& contraction) const {
-    return backends_.front()->gains_from_halves(contraction);
-  }
+  /// Whether the node may then be computed in float16. A contraction must gain from that.
+  bool runs_in_halves(const Node& node) const;
 
-  /// Steps for the graph's live nodes. Throws one Error for all nodes that no backend accepts.
-  std::vector<Step> compile(const CompileContext& context);
+  /// A place for each live node but the views. Throws one Error for all that no backend accepts.
+  std::vector<Place> place(const CompileContext& context) const;
+
+  /// The steps for those places.
+  std::vector<Step> compile(const CompileContext& context, Writers* writers = nullptr);
 
   /// The fallbacks since the last call. Each is reported once, however many plans have it.
   std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
 
+  /// Layers that half precision leaves in float32. The Model owns the names.
+  std::set<std::string_view> float32_layers;
+
  private:
-  /// Null if none accepts it, and then a line is added to `refused`.
-  const Backend* choose(const Node& node, std::vector<std::string>& refused);
+  /// Its backend is null if none accepts the node.
+  Place choose(const Node& node) const;
 
   std::vector<std::unique_ptr<Backend>> backends_;
   bool uses_halves_ = false;

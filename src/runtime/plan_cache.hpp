@@ -16,6 +16,8 @@ struct Plan {
   /// The bytes of each of the program's outputs.
   std::vector<size_t> output_sizes;
   Ending ending;
+  /// What the program was compiled from. Null unless Executor::keeps_graphs.
+  std::unique_ptr<Graph> graph;
 };
 
 using SharedPlan = std::shared_ptr<Plan>;

@@ -1,7 +1,6 @@
 #include "runtime/program.hpp"
 
 #include "backends/arena_plan.hpp"
-#include "ops/contraction.hpp"
 
 namespace falconet {
 namespace {
@@ -9,44 +8,22 @@ namespace {
 // About what a kernel, its names and its addresses take.
 constexpr size_t step_footprint = 512;
 
-/// A node that writes no step's output was fused into the step of the node that reads it.
-std::vector<int64_t> multiply_adds_by_step(const std::vector<Step>& steps, const Graph& graph,
-                                           const Uses& uses) {
-  std::vector<int64_t> counts(steps.size());
-  std::vector<int> step_of(graph.value_count(), -1);
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    for (const Value& output : steps[step].outputs) step_of[output.id()] = step;
-  }
-  for (auto node = uses.live_nodes().rbegin(); node != uses.live_nodes().rend(); ++node) {
-    int step = -1;
-    for (const Value& output : (*node)->outputs) step = std::max(step, step_of[output.id()]);
-    if (step < 0) continue;
-    counts[step] = checked_add(counts[step], ops::multiply_adds(**node));
-    for (const Value& input : (*node)->inputs) {
-      if (input && step_of[input.id()] < 0) step_of[input.id()] = step;
-    }
-  }
-  return counts;
-}
-
 }  // namespace
 
 Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
                  const Workspace& workspace) {
   const Uses uses(graph);
-  MemoryPlan plan = plan_memory(graph, placement.compile({graph, uses, weights, workspace.shares}));
-  const std::vector<int64_t> work = multiply_adds_by_step(plan.steps, graph, uses);
+  Writers writers;
+  MemoryPlan plan =
+      plan_memory(graph, placement.compile({graph, uses, weights, workspace.shares}, &writers));
+  steps_ = describe_steps(plan.steps, writers, graph, uses);
   instructions_.reserve(plan.steps.size());
-  steps_.reserve(plan.steps.size());
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    Step& step = plan.steps[i];
+  for (Step& step : plan.steps) {
     const auto first = static_cast<uint32_t>(addresses_.size());
     for (const Value& input : step.inputs) add_operand(input, plan, weights);
     for (const Value& output : step.outputs) add_operand(output, plan, weights);
     instructions_.push_back({std::move(step.kernel), step.tasks, first,
                              static_cast<uint32_t>(first + step.inputs.size())});
-    steps_.push_back(
-        {std::move(step.name), std::move(step.origins), step.outputs.at(0).type(), work[i]});
     scratch_size_ = std::max(scratch_size_, step.scratch_size);
   }
   const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
@@ -117,9 +94,15 @@ void Program::run(std::span<std::byte* const> inputs, std::span<std::byte* const
       for (; next < count; ++next) execute(instructions_[next]);
     }
     for (; next < count; ++next) {
+      const Instruction& instruction = instructions_[next];
+      const Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs,
+                            scratch};
+      std::vector<PartTime> part_times(workspace.times_parts ? steps_[next].parts.size() : 0);
       const auto start = std::chrono::steady_clock::now();
-      execute(instructions_[next]);
-      workspace.observer(steps_[next], std::chrono::steady_clock::now() - start);
+      part_times.empty() ? execute(instruction)
+                         : instruction.kernel->run_timed(buffers, part_times);
+      const auto duration = std::chrono::steady_clock::now() - start;
+      workspace.observer({steps_[next], buffers.outputs, start, duration, part_times});
     }
   } catch (const Error& error) {
     fail(error.kind(), "layer {}: {}", names_of(steps_[next].origins), error.what());

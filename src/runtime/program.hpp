@@ -5,17 +5,19 @@
 #include "base/cores.hpp"
 #include "base/thread_pool.hpp"
 #include "runtime/memory_plan.hpp"
-#include "runtime/placement.hpp"
+#include "runtime/step_info.hpp"
 
 namespace falconet {
 
-/// What an error message or a profile says of a step.
-struct StepInfo {
-  std::string name;
-  Origins origins;
-  /// That of its first output.
-  Type type;
-  int64_t multiply_adds = 0;
+/// A step that has just run.
+struct StepRun {
+  const StepInfo& step;
+  /// The addresses of `step.outputs`.
+  const std::byte* const* outputs;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::nanoseconds duration;
+  /// One for each of `step.parts`, if Workspace::times_parts.
+  std::span<const PartTime> part_times;
 };
 
 /// What all the programs of a session run on, one at a time.
@@ -31,8 +33,10 @@ struct Workspace {
   Team team;
   /// As large as the most that any program has needed. It holds nothing between programs.
   Bytes arena;
-  /// If set, it is told how long each step took.
-  std::function<void(const StepInfo&, std::chrono::nanoseconds)> observer;
+  /// If set, it is called after each step.
+  std::function<void(const StepRun&)> observer;
+  /// Whether it is told the times of a step's parts, for which a device may run them otherwise.
+  bool times_parts = false;
 };
 
 /// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
@@ -48,6 +52,12 @@ class Program {
 
   /// Roughly how many bytes the program kept to itself when it was made, packed weights apart.
   size_t footprint() const { return footprint_; }
+
+  const std::vector<StepInfo>& steps() const { return steps_; }
+
+  /// The bytes of the arena that tensors take, and those that it needs with the threads' scratch.
+  size_t tensors_size() const { return tensors_size_; }
+  size_t arena_size() const { return arena_size_; }
 
  private:
   struct Instruction {

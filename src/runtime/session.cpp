@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/memory_errors.hpp"
+#include "runtime/names.hpp"
 #include "runtime/ports.hpp"
 
 namespace falconet {
@@ -27,27 +27,14 @@ int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> t
   return 1;
 }
 
-/// Calls `action` in the session's turn. The log is told afterwards, since it may call the session
-/// or wait for a lock, such as Python's, whose holder is forking.
-template <class Action>
-void in_turn(Session::Impl& session, const Action& action) {
-  std::vector<std::string> notices;
-  with_memory_errors([&] {
-    const std::scoped_lock lock(session.mutex);
-    action();
-    notices = session.executor.placement.take_notices();
-  });
-  if (!session.log) return;
-  for (const std::string& notice : notices) session.log(notice);
-}
-
 }  // namespace
 
-Session::Impl::Impl(Model source_model, SessionOptions options)
+Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
     : model(std::move(source_model)),
       log(std::move(options.log)),
-      executor(*model.impl(), Placement(options), thread_count(options.threads)),
+      executor(*model.impl(), std::move(placement), thread_count(options.threads)),
       state(model, options.state, executor.pool) {
+  executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
     input_forms_.push_back(std::make_shared<Form>(
@@ -142,11 +129,6 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
 
 std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
   const SessionState::Snapshot saved = state.current;
-  const auto restore = [&] {
-    // The run may have chosen other zeros for the tied inputs, which `reset` knows.
-    if (saved.is_initial) return state.reset();
-    state.current = saved;
-  };
   const auto rehearse = [&] {
     std::vector<Tensor> outputs(model.outputs().size());
     std::vector<Buffer> spares;
@@ -158,17 +140,17 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
     // The states' shapes, or the branches that they choose, may take a run or two to settle.
     constexpr int later_runs = 2;
     for (int i = 0; i < later_runs && !saved.values.empty(); ++i) rehearse();
-    restore();
+    state.restore(saved);
     return outputs;
   } catch (...) {
-    restore();
+    state.restore(saved);
     throw;
   }
 }
 
 Session::Session(Model model, SessionOptions options)
     : impl_(with_memory_errors(
-          [&] { return std::make_unique<Impl>(std::move(model), std::move(options)); })) {
+          [&] { return std::make_unique<Impl>(std::move(model), options, Placement(options)); })) {
   in_turn(*impl_, [&] { impl_->start(); });
 }
 

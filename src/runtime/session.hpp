@@ -3,12 +3,13 @@
 #include "falconet/session.hpp"
 #include "runtime/caller_buffers.hpp"
 #include "runtime/fork_safe_mutex.hpp"
+#include "runtime/memory_errors.hpp"
 #include "runtime/session_state.hpp"
 
 namespace falconet {
 
 struct [[gnu::visibility("hidden")]] Session::Impl {
-  Impl(Model source_model, SessionOptions options);
+  Impl(Model source_model, SessionOptions options, Placement placement);
 
   /// Sets the state up and, if every shape is declared, makes the first plan.
   void start();
@@ -43,5 +44,19 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// The inputs' batch that the tied inputs' zeros are known to suit.
   std::optional<int64_t> settled_batch_;
 };
+
+/// Calls `action` in the session's turn. The log is told afterwards, since it may call the session
+/// or wait for a lock, such as Python's, whose holder is forking.
+template <class Action>
+void in_turn(Session::Impl& session, const Action& action) {
+  std::vector<std::string> notices;
+  with_memory_errors([&] {
+    const std::scoped_lock lock(session.mutex);
+    action();
+    notices = session.executor.placement.take_notices();
+  });
+  if (!session.log) return;
+  for (const std::string& notice : notices) session.log(notice);
+}
 
 }  // namespace falconet

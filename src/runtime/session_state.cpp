@@ -94,6 +94,12 @@ void SessionState::advance(const Data& results) {
   current.is_initial = false;
 }
 
+void SessionState::restore(const Snapshot& saved) {
+  // A run may have chosen other zeros for the tied inputs, which `reset` knows.
+  if (saved.is_initial) return reset();
+  current = saved;
+}
+
 void SessionState::reset() {
   // Copies, so that the first run takes as many buffers from the pool as any later one.
   next_.clear();

@@ -42,6 +42,9 @@ class SessionState {
 
   void reset();
 
+  /// Goes back to an earlier `current`.
+  void restore(const Snapshot& saved);
+
   Snapshot current;
 
  private:

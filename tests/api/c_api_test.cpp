@@ -66,6 +66,38 @@ TEST_F(CApi, DescribesASessionThatOutlivesItsModel) {
   EXPECT_EQ(falconet_session_output(session, 1), nullptr);
 }
 
+TEST_F(CApi, ProfilesAndGivesTheTensorOfAProfiledLayer) {
+  falconet_profile* profile = nullptr;
+  EXPECT_THAT(refusal(falconet_session_profile(session, &input, 1, -1, &profile)),
+              HasSubstr("-1 runs"));
+  ASSERT_EQ(falconet_session_profile(session, &input, 1, 1, &profile), FALCONET_OK);
+  double flops = 0;
+  const char* layer = nullptr;
+  for (size_t i = 0; i < falconet_profile_step_count(profile); ++i) {
+    const falconet_profile_step& step = *falconet_profile_step_at(profile, i);
+    EXPECT_STREQ(step.backend, "cpu");
+    EXPECT_GT(step.seconds, 0);
+    flops += step.flops;
+    if (layer == nullptr && step.layer_count > 0) layer = step.layers[0];
+  }
+  EXPECT_EQ(flops, 2 * shape[0] * Model(demo).summary().multiply_adds.value());
+  EXPECT_GT(falconet_profile_unprofiled_seconds(profile), 0);
+  EXPECT_EQ(falconet_profile_step_at(profile, falconet_profile_step_count(profile)), nullptr);
+
+  falconet_model* opened = nullptr;
+  ASSERT_EQ(falconet_model_with_outputs(model, &layer, 1, &opened), FALCONET_OK);
+  falconet_session* other = nullptr;
+  const falconet_session_options options{
+      .struct_size = sizeof options, .keep_fp32 = &layer, .keep_fp32_count = 1};
+  ASSERT_EQ(falconet_session_create(opened, &options, &other), FALCONET_OK);
+  EXPECT_STREQ(falconet_session_output(other, 1)->name, layer);
+  falconet_session_free(other);
+  falconet_model_free(opened);
+  falconet_profile_free(profile);
+  layer = "absent";
+  EXPECT_THAT(refusal(falconet_session_create(model, &options, &other)), HasSubstr("'absent'"));
+}
+
 TEST_F(CApi, AlternatesBetweenTheCallersMemoryAndItsOwn) {
   for (const int64_t batch : {2, 1, 1, 2}) {
     shape[0] = scores_shape[0] = batch;

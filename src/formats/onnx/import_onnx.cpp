@@ -80,6 +80,7 @@ Source import_onnx(const Bytes& file, const std::filesystem::path& folder) {
   onnx::Ledger ledger{model};
   onnx::Scope scope(ledger, *main);
   main->outputs = scope.add_graph(model.graph, scope.add_inputs(source.inputs.size()));
+  scope.add_aliases(model.graph);
   source.main = std::move(main);
   return source;
 }

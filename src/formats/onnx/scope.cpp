@@ -131,7 +131,10 @@ Slots Scope::add_graph(const GraphProto& graph, const Slots& inputs) {
   const auto bind = [&](std::string_view name, Slot slot) {
     spend(sizeof(Slot) + name.size());
     slots_[name] = slot;
-    if (slot != no_slot && region_.slots[slot].name.empty()) region_.slots[slot].name = name;
+    if (slot == no_slot || !region_.slots[slot].name.empty()) return;
+    // Like its nodes, a function's values are named after the call.
+    region_.slots[slot].name = frame_ ? text("{}/{}", frame_->call.name, name) : std::string(name);
+    if (frame_) spend(frame_->call.name.size());
   };
   for (size_t i = 0; i < inputs.size(); ++i) bind(graph.inputs[i].name, inputs[i]);
   for (const auto& [name, literal] : graph.initialisers) bind(name, add_constant(name, literal));
@@ -152,6 +155,21 @@ Slots Scope::add_graph(const GraphProto& graph, const Slots& inputs) {
             output.name);
   }
   return outputs;
+}
+
+void Scope::add_aliases(const GraphProto& graph) {
+  const Translation same = [](const Operands& operands) { return operands.inputs; };
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : node.outputs) {
+      const Slot slot = find(name);
+      if (slot == no_slot || region_.slots[slot].name == name) continue;
+      SlotInfo info = region_.slots[slot];
+      info.name = name;
+      const Slot alias = add_slot(std::move(info));
+      if (region_.slots[alias].constant) continue;
+      region_.operators.push_back({std::string(label_of(node)), "Identity", {slot}, {alias}, same});
+    }
+  }
 }
 
 std::vector<Attribute> Scope::bound_attributes(const NodeProto& node) {

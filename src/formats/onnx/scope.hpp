@@ -48,6 +48,10 @@ class Scope {
   Slots add_inputs(size_t count);
   /// Adds a graph's initialisers and nodes, with a slot for each input, and gives its outputs.
   Slots add_graph(const GraphProto& graph, const Slots& inputs);
+  /// After `add_graph`, gives a slot of its own, which nothing reads, to each result that is
+  /// another under a new name, as those of Identity and of calls are. Users can then ask for it by
+  /// name.
+  void add_aliases(const GraphProto& graph);
   /// Adds an operator on behalf of `node`, and gives new slots for its outputs.
   Slots add_step(const BoundNode& node, Slots inputs, size_t output_count,
                  decltype(Operator::action) action);

@@ -84,6 +84,9 @@ class SubgraphReader {
         table.large_bytes(field::op::custom_options, field::op::custom_options_offset),
         types(table, field::op::inputs), types(table, field::op::outputs),
         types(table, field::op::intermediates)};
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
+      region_.slots[op.outputs[i]].type = {layer.outputs[i].element(), {}};
+    }
     std::vector<int> variables;
     for (const int64_t tensor : table.integers(field::op::inputs)) {
       op.inputs.push_back(tensor == -1 ? no_slot : slot_to_read(tensor));

@@ -1,0 +1,20 @@
+#pragma once
+
+// Runs a few nodes of a graph by themselves.
+
+#include "backends/backend.hpp"
+
+namespace falconet {
+
+using Nodes = std::vector<const Node*>;
+
+/// The elements of a value that isn't constant.
+using Lookup = std::function<Bytes(Value)>;
+
+/// Computes `outputs` with these nodes, which are in order, on the calling thread. Composites that
+/// the backend refuses are decomposed. It uses none of the runtime's plans, so that it can be held
+/// against them.
+std::vector<Bytes> run_alone(const Nodes& nodes, const Values& outputs, const Lookup& lookup,
+                             const Backend& backend, WeightCache& weights);
+
+}  // namespace falconet

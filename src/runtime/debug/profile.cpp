@@ -1,0 +1,190 @@
+#include <algorithm>
+#include <cmath>
+
+#include "falconet/debug.hpp"
+#include "runtime/debug/peaks.hpp"
+#include "runtime/session.hpp"
+
+namespace falconet {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Bounds on the runs where the caller leaves their number open.
+constexpr int fewest_runs = 5;
+constexpr int most_runs = 2000;
+constexpr auto time_to_take = std::chrono::seconds(1);
+// The runs end early rather than keep more events than this, which is about 100 MB.
+constexpr size_t most_events = 4'000'000;
+
+double seconds_of(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+double median_of(std::vector<double> numbers) {
+  const auto middle = numbers.begin() + std::ssize(numbers) / 2;
+  std::ranges::nth_element(numbers, middle);
+  return *middle;
+}
+
+/// Observes a session's runs.
+class Profiler {
+ public:
+  explicit Profiler(Executor& executor) : executor_(executor) {
+    executor.workspace.times_parts = true;
+  }
+
+  /// Calls `run`, which runs the session once.
+  void record(const std::function<void()>& run) {
+    executor_.observer = [this](const Plan& plan, std::span<std::byte* const>) { enter(plan); };
+    executor_.workspace.observer = [this](const StepRun& step) { add(step); };
+    runs_.emplace_back().reserve(runs_.size() > 1 ? runs_.front().size() : 0);
+    start_ = Clock::now();
+    try {
+      run();
+    } catch (...) {
+      detach();
+      throw;
+    }
+    events_ += runs_.back().size();
+    detach();
+  }
+
+  bool is_full() const { return events_ > most_events; }
+
+  Profile finish() {
+    Profile profile{.runs = static_cast<int>(runs_.size())};
+    std::vector<std::vector<double>> times(rows_.size(), std::vector<double>(runs_.size()));
+    for (size_t run = 0; run < runs_.size(); ++run) {
+      for (const ProfileEvent& event : runs_[run]) times[event.step][run] += event.seconds;
+    }
+    std::vector<double> medians;
+    std::vector<double> distances(runs_.size());
+    for (const std::vector<double>& row : times) {
+      medians.push_back(median_of(row));
+      for (size_t run = 0; run < row.size(); ++run) {
+        distances[run] += std::abs(row[run] - medians.back());
+      }
+    }
+    profile.timeline = runs_[std::ranges::min_element(distances) - distances.begin()];
+    // Steps that this run didn't call, as in a branch that the state chooses, are left out.
+    std::map<size_t, size_t> positions;
+    for (ProfileEvent& event : profile.timeline) {
+      const size_t row = event.step;
+      const auto [position, is_new] = positions.try_emplace(row, profile.steps.size());
+      if (is_new) profile.steps.push_back(step_of(rows_[row], medians[row]));
+      event.step = position->second;
+      ProfileStep& step = profile.steps[event.step];
+      ++step.calls;
+      step.flops += 2 * static_cast<double>(rows_[row].multiply_adds);
+      step.bytes += static_cast<double>(rows_[row].bytes);
+    }
+    profile.peak_bytes_per_second = measure_peak_bytes(executor_.workspace);
+    return profile;
+  }
+
+ private:
+  void detach() {
+    executor_.observer = nullptr;
+    executor_.workspace.observer = nullptr;
+  }
+
+  /// A plan's rows are consecutive: one for each step, followed by one for each of its parts.
+  void enter(const Plan& plan) {
+    const auto [first, is_new] = first_rows_.try_emplace(plan.number, rows_.size());
+    next_row_ = first->second;
+    if (!is_new) return;
+    for (const StepInfo& step : plan.program.steps()) {
+      if (step.parts.empty()) {
+        rows_.push_back(step);
+        continue;
+      }
+      rows_.push_back({.name = text("transfers and waiting for {}", step.backend_name()),
+                       .type = step.type,
+                       .bytes = step.bytes});
+      rows_.insert(rows_.end(), step.parts.begin(), step.parts.end());
+    }
+  }
+
+  /// A step that has parts is charged with the time that they leave over.
+  void add(const StepRun& run) {
+    const double start = seconds_of(run.start - start_);
+    std::chrono::nanoseconds rest = run.duration;
+    for (const PartTime& part : run.part_times) rest -= part.duration;
+    runs_.back().push_back({next_row_++, start, std::max(seconds_of(rest), 0.0)});
+    for (const PartTime& part : run.part_times) {
+      runs_.back().push_back(
+          {next_row_++, start + seconds_of(part.start), seconds_of(part.duration)});
+    }
+  }
+
+  ProfileStep step_of(const StepInfo& row, double seconds) {
+    ProfileStep step{.layers = {row.origins.begin(), row.origins.end()},
+                     .backend = std::string(row.backend_name()),
+                     .kernel = row.name,
+                     .dtype = row.type.dtype,
+                     .shape = row.type.shape,
+                     .seconds = seconds};
+    if (row.multiply_adds == 0) return step;
+    const auto [peak, is_new] = peaks_.try_emplace({step.backend, row.operands});
+    if (is_new) peak->second = measure_peak_flops(row.backend, row.operands, executor_.workspace);
+    step.peak_flops_per_second = peak->second;
+    return step;
+  }
+
+  Executor& executor_;
+  /// Copies, since a loop may push a plan out of the cache.
+  std::vector<StepInfo> rows_;
+  std::map<std::uint64_t, size_t> first_rows_;
+  size_t next_row_ = 0;
+  Clock::time_point start_;
+  /// Each run's events, whose steps are positions in `rows_`.
+  std::vector<std::vector<ProfileEvent>> runs_;
+  size_t events_ = 0;
+  std::map<std::pair<std::string, DType>, double> peaks_;
+};
+
+Profile profile_runs(Session::Impl& session, const std::vector<Tensor>& inputs, int runs) {
+  session.prepare(inputs);
+  const SessionState::Snapshot saved = session.state.current;
+  std::vector<Tensor> outputs(session.model.outputs().size());
+  const std::function<void()> run = [&] { session.run(inputs, outputs); };
+  Profiler profiler(session.executor);
+  std::vector<double> unprofiled;
+  const Clock::time_point begin = Clock::now();
+  const auto wants_more = [&] {
+    const int64_t done = std::ssize(unprofiled);
+    if (runs > 0) return done < runs;
+    return done < fewest_runs || (done < most_runs && Clock::now() - begin < time_to_take);
+  };
+  try {
+    // The two kinds alternate, so that a change in the machine's speed affects both alike.
+    while (wants_more() && !profiler.is_full()) {
+      profiler.record(run);
+      session.state.restore(saved);
+      const Clock::time_point start = Clock::now();
+      run();
+      unprofiled.push_back(seconds_of(Clock::now() - start));
+      session.state.restore(saved);
+    }
+  } catch (...) {
+    session.state.restore(saved);
+    throw;
+  }
+  Profile profile = profiler.finish();
+  profile.unprofiled_seconds = median_of(unprofiled);
+  return profile;
+}
+
+}  // namespace
+
+Profile profile(Session& session, const std::vector<Tensor>& inputs, int runs) {
+  constexpr int most_asked = 1'000'000;
+  if (runs < 0 || runs > most_asked) {
+    fail(Error::Kind::invalid_argument,
+         "{} runs are asked for; give 1 to {}, or 0 for about a second's worth", runs, most_asked);
+  }
+  Profile result;
+  in_turn(session.impl(), [&] { result = profile_runs(session.impl(), inputs, runs); });
+  return result;
+}
+
+}  // namespace falconet

@@ -1,0 +1,21 @@
+#pragma once
+
+// Tells an error from rounding. docs/debugging.md gives the rules.
+
+#include "runtime/debug/alone.hpp"
+
+namespace falconet {
+
+/// Some nodes, and what a backend made of them.
+struct Attempt {
+  Nodes nodes;
+  Values outputs;
+  std::vector<Bytes> results;
+};
+
+/// Describes the first result that differs from the reference's by more than rounding, if any does.
+/// `expected` gives the attempt's inputs, and the reference's result for each of its nodes.
+std::optional<std::string> beyond_rounding(const Attempt& attempt, const Lookup& expected,
+                                           const Backend& reference, WeightCache& weights);
+
+}  // namespace falconet

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "falconet/debug.hpp"
+#include "runtime/debug/rounding.hpp"
+#include "runtime/plan_cache.hpp"
+
+namespace falconet {
+
+/// Follows a run, and holds each step against `reference` on the inputs that the step really had.
+///
+/// A step may fuse several nodes, so each of them is also run alone, on the reference's values for
+/// its inputs. That finds the very layer. A step is blamed as a whole only if none of them is.
+class StepChecker {
+ public:
+  StepChecker(Verification& verification, WeightCache& weights)
+      : verification_(verification), weights_(weights) {}
+
+  /// Call this before a stage runs. Its plan must have kept its graph.
+  void start(const Plan& plan, std::span<std::byte* const> inputs);
+
+  /// Call this after each of its steps.
+  void check(const StepRun& run);
+
+ private:
+  /// The nodes that lead to `outputs` from where `is_start` holds, in order.
+  static Nodes nodes_for(const Values& outputs, const std::function<bool(Value)>& is_start);
+  /// Not the values that a backend made for itself.
+  bool is_the_graphs(Value value) const { return value.producer() && uses_->is_used(value); }
+
+  void check_step(const Attempt& attempt, const StepInfo& step);
+  void check_node(const Attempt& attempt, const StepInfo& step);
+  void check_parts(const Attempt& whole, const StepInfo& step);
+  void check_together(const Attempt& attempt, const StepInfo& step);
+  Attempt attempt_alone(const Nodes& nodes, Values outputs, const Backend& backend);
+  void report(Finding::Kind kind, const Nodes& nodes, const StepInfo& step, std::string detail);
+  void forget_inputs(const Nodes& nodes);
+
+  Verification& verification_;
+  WeightCache& weights_;
+  const std::unique_ptr<Backend> reference_ = make_backend("reference");
+  std::set<std::pair<Finding::Kind, std::vector<std::string>>> reported_;
+
+  // Of the stage that is running. Values go by their ids.
+  std::optional<Uses> uses_;
+  std::map<int, const StepInfo*> last_writers_;
+  /// What the run gave, or for a value within a step, what the reference does.
+  std::map<int, Bytes> contents_;
+  const Lookup lookup_ = [this](Value value) { return contents_.at(value.id()); };
+  /// The nodes that the reference has run.
+  std::set<const Node*> done_;
+  /// Those after which results needn't agree, because of a finding or a rounding to an integer.
+  std::set<const Node*> diverged_;
+};
+
+}  // namespace falconet
