@@ -10,6 +10,7 @@ from falconet import _core
 from falconet._builder import Builder
 from falconet._error import Error
 from falconet._model import Model
+from falconet._profile import Profile, ProfileEvent, ProfileStep
 from falconet._recorder import Symbol
 from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
@@ -20,6 +21,9 @@ __all__ = [
     "Error",
     "Metrics",
     "Model",
+    "Profile",
+    "ProfileEvent",
+    "ProfileStep",
     "Quantisation",
     "Session",
     "Symbol",

@@ -1,6 +1,7 @@
 """A network and its weights."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,19 @@ def tensor_infos(described: list[Any]) -> list[TensorInfo]:
     ]
 
 
+def name_list(names: str | Iterable[str]) -> list[str]:
+    """One name isn't taken for a list of letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 class Model:
     """A network and its weights. It never changes, and any number of sessions may share it.
 
     A pickled model carries its weights, external data included, and needs none of its files.
     """
+
+    # The names that `with_outputs` has added.
+    _added: tuple[str, ...] = ()
 
     def __init__(self, source: ModelSource, *, signature: str | None = None) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
@@ -68,13 +77,32 @@ class Model:
         """What the file says about the model, such as its "labels", "mean" and "std"."""
         return self._core.metadata()
 
+    def with_outputs(self, names: str | Iterable[str]) -> "Model":
+        """The same network, with intermediate tensors added after its outputs.
+
+        Each name is that of a tensor in the file's main graph, or of a layer, which stands for its
+        first result.
+        """
+        added = name_list(names)
+        model = object.__new__(Model)
+        model.__dict__.update(self.__dict__)
+        model._core = self._core.with_outputs(added)
+        model._added = (*self._added, *added)
+        return model
+
     def _content(self) -> memoryview:
         """The bytes of the model's own file."""
         return self._core.files()[b""].data
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = {os.fsdecode(name): data.tobytes() for name, data in self._core.files().items()}
-        return _from_files, (files.pop(""), files, self._signature)
+        parts = files.pop(""), files, self._signature
+        return (_with_outputs, (parts, self._added)) if self._added else (_from_files, parts)
+
+
+def _with_outputs(parts: tuple[Any, ...], names: tuple[str, ...]) -> Model:
+    """Unpickles a model that has had outputs added."""
+    return _from_files(*parts).with_outputs(names)
 
 
 def _from_files(content: bytes, external: dict[str, bytes], signature: str | None) -> Model:

@@ -1,6 +1,6 @@
 """Running a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
-from falconet._model import Model, ModelSource
+from falconet._model import Model, ModelSource, name_list
 from falconet._ports import Inputs, Outputs
+from falconet._profile import Profile, profile_from
 from falconet._tensor import Array, TensorInfo
 
 # By name, or in the model's order.
@@ -35,6 +36,7 @@ class Session:
         backend: str = "cpu",
         threads: int = 0,
         precision: str = "fp32",
+        keep_fp32: str | Iterable[str] = (),
         fallback: bool = True,
         state: Mapping[str, str] | None = None,
         signature: str | None = None,
@@ -46,6 +48,7 @@ class Session:
             threads: The most threads that a run may use. 0 means the cores of this process,
                 apart from the little ones of a big.LITTLE chip.
             precision: "fp16" computes float models in half precision where the first backend can.
+            keep_fp32: The names of layers that stay in float32 under "fp16".
             fallback: Whether "cpu" and then "reference" take what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
                 It starts as zeros, and leaves `inputs`.
@@ -56,6 +59,7 @@ class Session:
         elif signature is not None:
             raise Error("a Model has its signature already: pass `signature` to falconet.Model")
         state = dict(state or {})
+        keep_fp32 = name_list(keep_fp32)
         self._model = model
         self._remake = partial(
             Session,
@@ -63,6 +67,7 @@ class Session:
             backend=backend,
             threads=threads,
             precision=precision,
+            keep_fp32=keep_fp32,
             fallback=fallback,
             state=state,
         )
@@ -80,6 +85,7 @@ class Session:
                 bool(fallback),
                 threads,
                 precision,
+                keep_fp32,
                 state,
                 self._inputs,
                 self._outputs,
@@ -88,7 +94,7 @@ class Session:
             raise TypeError(
                 'Session takes options such as backend="cpu,reference", threads=2, '
                 'precision="fp32" and state={"input": "output"}, but was given '
-                f"{backend=}, {threads=}, {precision=} and {state=}"
+                f"{backend=}, {threads=}, {precision=}, {keep_fp32=} and {state=}"
             ) from None
 
     @property
@@ -144,6 +150,15 @@ class Session:
                 for info, shape in zip(infos, given, strict=True)
             ]
         )
+
+    def profile(self, inputs: Tensors, *, runs: int = 0) -> Profile:
+        """Times each step, and leaves the state as it was. Other runs pay nothing for this.
+
+        Args:
+            inputs: As for `run`.
+            runs: How many runs to take the medians of. 0 means about a second's worth.
+        """
+        return profile_from(*self._core.profile(inputs, runs))
 
     def reset(self) -> None:
         """Puts the state (recurrent cells, variables, tied inputs) back to how it started."""

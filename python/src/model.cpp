@@ -64,6 +64,10 @@ void bind_model(nb::module_& module) {
            [](const Model& model, const std::string& name) { return model.input_index(name); })
       .def("output_index",
            [](const Model& model, const std::string& name) { return model.output_index(name); })
+      .def("with_outputs",
+           [](const Model& model, const std::vector<std::string>& names) {
+             return without_gil([&] { return model.with_outputs(names); });
+           })
       .def("files", files)
       .def("metadata", metadata)
       .def("signatures", signatures);

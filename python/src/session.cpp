@@ -6,6 +6,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "falconet/debug.hpp"
 
 namespace falconet::python {
 namespace {
@@ -110,8 +111,29 @@ nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   return self.outputs.results(without_gil([&] { return self.session.prepare_for(sources); }));
 }
 
+/// The fields of a Profile, from which the package makes its own.
+nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
+  Objects arrays = self.inputs.arrange(inputs);
+  const std::vector<Tensor> sources = self.inputs.views(arrays, false);
+  const Profile result = without_gil([&] { return profile(self.session, sources, runs); });
+  nb::list steps;
+  for (const ProfileStep& step : result.steps) {
+    nb::list layers;
+    for (const std::string& layer : step.layers) layers.append(to_str(layer));
+    steps.append(nb::make_tuple(nb::tuple(layers), step.backend, step.kernel, to_numpy(step.dtype),
+                                nb::tuple(nb::cast(step.shape)), step.calls, step.seconds,
+                                step.flops, step.bytes, step.peak_flops_per_second));
+  }
+  nb::list timeline;
+  for (const ProfileEvent& event : result.timeline) {
+    timeline.append(nb::make_tuple(event.step, event.start, event.seconds));
+  }
+  return nb::make_tuple(steps, timeline, result.runs, result.unprofiled_seconds,
+                        result.peak_bytes_per_second);
+}
+
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
-            int threads, const std::string& precision,
+            int threads, const std::string& precision, const std::vector<std::string>& keep_fp32,
             const std::map<std::string, std::string>& state, nb::object inputs,
             nb::object outputs) {
   Session session = without_gil([&] {
@@ -120,7 +142,8 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
                            .threads = threads,
                            .state = state,
                            .log = log,
-                           .precision = precision});
+                           .precision = precision,
+                           .keep_fp32 = keep_fp32});
   });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));
@@ -144,6 +167,7 @@ void bind_session(nb::module_& module) {
       .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)
+      .def("profile", profile_fields)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
       .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })
       .def("threads", [](const BoundSession& self) { return self.session.threads(); });

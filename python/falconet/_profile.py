@@ -1,0 +1,70 @@
+"""Where a run's time goes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ProfileStep:
+    """A kernel's call on the CPU, or a dispatch on a GPU. It may do the work of several layers.
+
+    Attributes:
+        layers: Their names in the model's file.
+        kernel: For people to read. It may change from release to release.
+        dtype, shape: Those of its first result.
+        calls: How often one run calls it. The figures below are for all those calls together.
+        seconds: The median over the runs. A GPU's comes from its timestamps.
+        flops: Twice the multiply-adds of its convolutions and matrix products.
+        bytes: What it has to read and write, weights included.
+        peak_flops_per_second: As measured for its backend and numbers, or 0 if unknown.
+    """
+
+    layers: tuple[str, ...]
+    backend: str
+    kernel: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    calls: int
+    seconds: float
+    flops: float
+    bytes: float
+    peak_flops_per_second: float
+
+
+@dataclass(frozen=True)
+class ProfileEvent:
+    """One call of `Profile.steps[step]`, in seconds from the start of the run."""
+
+    step: int
+    start: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What `Session.profile` measured.
+
+    Attributes:
+        steps: In the order of their first calls.
+        timeline: The calls in the run that came nearest to the medians.
+        runs: How many runs were profiled.
+        unprofiled_seconds: The median time of as many runs that weren't.
+        peak_bytes_per_second: The measured speed of main memory, for the session's threads.
+    """
+
+    steps: list[ProfileStep]
+    timeline: list[ProfileEvent]
+    runs: int
+    unprofiled_seconds: float
+    peak_bytes_per_second: float
+
+
+def profile_from(steps: list[Any], timeline: list[Any], *figures: Any) -> Profile:
+    """From the fields that the library gives."""
+    return Profile(
+        [ProfileStep(*step) for step in steps],
+        [ProfileEvent(*event) for event in timeline],
+        *figures,
+    )
