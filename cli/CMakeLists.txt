@@ -10,6 +10,13 @@ target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})
 target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY})
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
+# The command carries the page of `profile --html` as a string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS debug/profile_page.html)
+file(READ debug/profile_page.html page)
+file(CONFIGURE OUTPUT profile_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+target_include_directories(falconet_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(debug/json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
 # CLI11 and nlohmann/json run once, and optimising them would double the time to build.
 set_source_files_properties(main.cpp bench_report.cpp results/json_report.cpp PROPERTIES COMPILE_OPTIONS -O0
                             SKIP_PRECOMPILE_HEADERS ON)

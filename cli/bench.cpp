@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
-#include <random>
 
 #include "bench_report.hpp"
 #include "commands.hpp"
-#include "elements.hpp"
-#include "inputs.hpp"
 #include "message.hpp"
+#include "random_inputs.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -20,27 +18,6 @@ constexpr size_t most_runs = 100'000;
 
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-/// Floats lie in [0, 1), and pixels and quantised numbers anywhere. Other integers are 1, which is
-/// a valid index, length, mask and divisor.
-Tensor random_input(const Port& port, std::minstd_rand& generator) {
-  Tensor tensor(port.info.dtype, smallest_shape(port));
-  if (has_open_dimensions(port)) {
-    notice(concat("input '", port.info.name, "' is taken as ", describe(tensor.shape()),
-                  "; --shape sets its open dimensions"));
-  }
-  const DType dtype = tensor.dtype();
-  if (port.info.quantisation || dtype == DType::int8 || dtype == DType::uint8) {
-    std::generate_n(static_cast<uint8_t*>(tensor.data()), tensor.byte_size(),
-                    [&] { return generator() >> 8; });
-    return tensor;
-  }
-  std::vector<float> values(tensor.size(), 1);
-  std::uniform_real_distribution<float> unit;
-  if (is_floating(dtype)) std::ranges::generate(values, [&] { return unit(generator); });
-  assign(tensor, values, std::nullopt);
-  return tensor;
 }
 
 /// The milliseconds of each run, in rising order.
@@ -86,10 +63,8 @@ void bench(const Options& options) {
   report.threads = session.threads();
 
   const Ports ports(model, options);
-  std::vector<Tensor> inputs = read_inputs(ports, options);
-  std::minstd_rand generator;
+  const std::vector<Tensor> inputs = given_or_random_inputs(ports, options);
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (!inputs[i]) inputs[i] = random_input(ports[i], generator);
     report.inputs.emplace_back(ports[i].info.name, inputs[i].shape());
   }
 

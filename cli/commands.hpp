@@ -8,5 +8,8 @@ namespace falconet::cli {
 void run(const Options& options);
 void bench(const Options& options);
 void inspect(const Options& options);
+void profile(const Options& options);
+/// Returns whether the model passed.
+bool verify(const Options& options);
 
 }  // namespace falconet::cli

@@ -12,15 +12,19 @@ namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+constexpr int finding_status = 3;
 
 constexpr const char* overview = R"(Examples:
   falconet run model.tflite -i photo.jpg --labels labels.txt
   falconet run model.onnx -i inputs.npz -o outputs.npz
   falconet bench model.onnx --threads 1
   falconet inspect model.onnx
+  falconet profile model.onnx --html profile.html
+  falconet verify model.onnx --backend cpu
 
 `falconet run --help` lists a command's options.
-Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage error.)";
+Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage error,
+3 if `verify` finds a fault.)";
 
 constexpr const char* run_examples = R"(Examples:
   falconet run model.tflite -i photo.jpg --labels labels.txt
@@ -37,7 +41,18 @@ constexpr const char* bench_examples = R"(Examples:
 
 constexpr const char* inspect_examples = R"(Examples:
   falconet inspect model.tflite
-  falconet inspect model.onnx --shape input=1x3x224x224)";
+  falconet inspect model.onnx --shape input=1x3x224x224 --json
+  falconet inspect model.onnx --graph --dot graph.dot)";
+
+constexpr const char* profile_examples = R"(Examples:
+  falconet profile model.tflite --threads 1
+  falconet profile model.onnx --shape input=1x3x224x224 --html profile.html --trace trace.json)";
+
+constexpr const char* verify_examples = R"(Examples:
+  falconet verify model.tflite -i photo.jpg --backend cpu
+  falconet verify model.onnx -i inputs.npz --precision fp16 --keep-fp32 head/conv
+
+Exit status: 3 for an error beyond rounding, NaN or fp16 overflow. Saturation is only a warning.)";
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, const char* examples,
                       Options& options) {
@@ -73,6 +88,8 @@ void add_backend_options(CLI::App& command, Options& options) {
                   "fp32 (default), or fp16 where the hardware has it")
       ->transform(CLI::IsMember({"fp32", "fp16"}, CLI::ignore_case))
       ->option_text("P");
+  command.add_option("--keep-fp32", options.keep_fp32, "Layers that stay in float32 under fp16")
+      ->option_text("LAYER ...");
 }
 
 void add_session_options(CLI::App& command, Options& options) {
@@ -102,6 +119,9 @@ void add_commands(CLI::App& app, Options& options) {
       ->check(CLI::Range(0.0, 1.0))
       ->option_text("S");
   runner.add_flag("--json", options.json, "Prints the result as a line of JSON");
+  runner.add_option("--tensor", options.tensors, "Adds intermediate tensors to the outputs")
+      ->excludes("--labels", "--draw")
+      ->option_text("NAME ...");
   add_session_options(runner, options);
   runner.callback([&] { run(options); });
 
@@ -119,12 +139,47 @@ void add_commands(CLI::App& app, Options& options) {
       ->option_text("N");
   timer.add_flag("--json", options.json, "Prints the figures as JSON");
   timer.callback([&] { bench(options); });
+}
 
-  CLI::App& inspector =
-      add_command(app, "inspect", "Lists a model's inputs, outputs, operators and size",
-                  inspect_examples, options);
-  add_backend_options(inspector, options);
-  inspector.callback([&] { inspect(options); });
+void add_inspect(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, "inspect", "Describes a model, and how it would be run",
+                                  inspect_examples, options);
+  add_input_options(command, options);
+  add_backend_options(command, options);
+  command.add_flag("--graph", options.graph, "Lists the optimised graph and its steps too");
+  command.add_option("--dot", options.dot, "Writes the optimised graph for Graphviz")
+      ->option_text("FILE");
+  command.add_flag("--json", options.json, "Prints all of it as JSON");
+  command.callback([&] {
+    options.placement = command.count("--backend") > 0;
+    inspect(options);
+  });
+}
+
+void add_profile(CLI::App& app, Options& options) {
+  CLI::App& command =
+      add_command(app, "profile", "Finds the slow layers", profile_examples, options);
+  add_input_options(command, options);
+  add_session_options(command, options);
+  command.add_option("--runs", options.runs, "How many to time (default: a second's worth)")
+      ->check(CLI::Range(1, 1'000'000))
+      ->option_text("N");
+  command.add_flag("--json", options.json, "Prints the profile as JSON");
+  command.add_option("--html", options.html, "Writes a page with a table, timeline and roofline")
+      ->option_text("FILE");
+  command.add_option("--trace", options.trace, "Writes a trace that Perfetto opens")
+      ->option_text("FILE");
+  command.callback([&] { profile(options); });
+}
+
+void add_verify(CLI::App& app, Options& options, int& status) {
+  CLI::App& command =
+      add_command(app, "verify", "Finds the wrong layer, beside the reference backend",
+                  verify_examples, options);
+  add_input_options(command, options);
+  add_session_options(command, options);
+  command.add_flag("--json", options.json, "Prints the findings as JSON");
+  command.callback([&] { status = verify(options) ? 0 : finding_status; });
 }
 
 /// An option that takes a list would swallow a model after it, as in `bench --shape 1x3 m.onnx -i
@@ -139,10 +194,14 @@ void put_model_first(std::span<char*> arguments) {
 
 int execute(int count, char** arguments) {
   Options options;
+  int status = 0;
   CLI::App app("Falconet runs .tflite and .onnx models.", "falconet");
   app.set_version_flag("--version", concat("falconet ", version()));
   app.require_subcommand(0, 1);
   add_commands(app, options);
+  add_inspect(app, options);
+  add_profile(app, options);
+  add_verify(app, options, status);
   app.footer(overview);
   put_model_first({arguments, static_cast<size_t>(count)});
   try {
@@ -155,7 +214,7 @@ int execute(int count, char** arguments) {
     return usage_status;
   }
   if (!std::cout.flush()) fail("can't write to standard output");
-  return 0;
+  return status;
 }
 
 }  // namespace

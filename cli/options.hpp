@@ -10,9 +10,11 @@ struct Options {
   std::string model;
   std::string signature;
   std::vector<std::string> shapes;
+  std::vector<std::string> tensors;
 
   std::string backend = "cpu";
   std::string precision = "fp32";
+  std::vector<std::string> keep_fp32;
   bool no_fallback = false;
   int threads = 0;
   std::vector<std::string> state;
@@ -30,6 +32,12 @@ struct Options {
   bool json = false;
   double seconds = 2;
   int runs = 0;
+
+  std::string trace;
+  std::string html;
+  bool placement = false;
+  bool graph = false;
+  std::string dot;
 };
 
 }  // namespace falconet::cli

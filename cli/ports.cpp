@@ -96,21 +96,26 @@ std::string Ports::listing() const {
 }
 
 Model open_model(const Options& options) {
-  return Model(options.model, {.signature = options.signature});
+  return Model(options.model, {.signature = options.signature}).with_outputs(options.tensors);
 }
 
-Session open_session(const Model& model, const Options& options) {
+SessionOptions session_options(const Model& model, const Options& options) {
   SessionOptions settings{.backend = options.backend,
                           .fallback = !options.no_fallback,
                           .threads = options.threads,
                           .log = notice,
-                          .precision = options.precision};
+                          .precision = options.precision,
+                          .keep_fp32 = options.keep_fp32};
   for (const std::string& tie : options.state) {
     if (!settings.state.insert(split_tie(model, tie)).second) {
       fail("--state ", tie, " ties an input that is tied already");
     }
   }
-  return Session(model, std::move(settings));
+  return settings;
+}
+
+Session open_session(const Model& model, const Options& options) {
+  return Session(model, session_options(model, options));
 }
 
 Shape smallest_shape(const Port& port) {

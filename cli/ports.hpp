@@ -42,6 +42,7 @@ class Ports {
 };
 
 Model open_model(const Options& options);
+SessionOptions session_options(const Model& model, const Options& options);
 Session open_session(const Model& model, const Options& options);
 
 /// The port's shape with 1 for each open dimension. Throws if even the rank is open.

@@ -26,6 +26,8 @@ Interpreter::Interpreter(const Model& model, const Options& options)
 }
 
 std::optional<Predictions> Interpreter::interpret(const Result& result) {
+  // Predictions would hide the tensors that were asked for, or mistake one for a segmentation.
+  if (!options_.tensors.empty()) return std::nullopt;
   std::optional<Predictions> predictions = find(result);
   if (!predictions && labels_) {
     if (!options_.labels.empty()) {

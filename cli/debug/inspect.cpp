@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <iomanip>
+
+#include "commands.hpp"
+#include "debug/reports.hpp"
+#include "debug/wording.hpp"
+#include "files/file.hpp"
+#include "message.hpp"
+#include "random_inputs.hpp"
+
+namespace falconet::cli {
+namespace {
+
+/// "3,504,872"
+std::string grouped(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+void print_tensors(std::string_view title, const std::vector<TensorInfo>& infos) {
+  print(title);
+  for (const TensorInfo& info : infos) print(concat("  ", info.name, ": ", describe(info)));
+}
+
+void print_operators(const std::map<std::string, int64_t>& counts) {
+  std::vector<std::pair<std::string, int64_t>> operators(counts.begin(), counts.end());
+  std::ranges::stable_sort(operators, {}, [](const auto& entry) { return -entry.second; });
+  int64_t total = 0;
+  for (const auto& [name, count] : operators) total += count;
+  print(concat("operators: ", total));
+  for (const auto& [name, count] : operators) print(concat(std::setw(6), count, "  ", name));
+}
+
+void print_summary(const InspectReport& report, bool is_open) {
+  const ModelSummary& summary = report.summary;
+  print(concat("format: ", summary.format));
+  for (const std::string& name : report.model.signatures()) print(concat("signature: ", name));
+  print_tensors("inputs:", report.model.inputs());
+  print_tensors("outputs:", report.model.outputs());
+  print_operators(summary.operators);
+  print(concat("parameters: ", grouped(summary.parameters)));
+  if (summary.multiply_adds) {
+    print(concat("multiply-adds: ", grouped(*summary.multiply_adds),
+                 is_open ? " (with 1 for each open dimension; --shape sets them)" : ""));
+  } else {
+    print(concat("multiply-adds: unknown (",
+                 is_open ? "--shape sets the open dimensions" : "they depend on the data", ")"));
+  }
+}
+
+void print_memory(const InspectReport& report) {
+  if (!report.obstacle.empty()) {
+    return print(concat("planned memory: unknown (", listed({report.obstacle}), ")"));
+  }
+  const auto size = [](size_t bytes) { return size_text(static_cast<double>(bytes)); };
+  const size_t on_device = report.total(&StagePlan::device_bytes);
+  print(concat("planned memory: ", size(report.total(&StagePlan::weight_bytes)), " of weights, ",
+               size(report.largest(&StagePlan::arena_bytes)), " of intermediate tensors, ",
+               size(report.largest(&StagePlan::scratch_bytes)), " of scratch",
+               on_device > 0 ? concat(", ", size(on_device), " on the device") : ""));
+}
+
+void print_placement(const StagePlan& stage, const std::string& suffix) {
+  print(concat("placement", suffix));
+  std::vector<std::vector<std::string>> rows;
+  for (const StagePlan::Node& node : stage.nodes) {
+    if (node.backend.empty()) continue;
+    std::string layers = listed_briefly(node.layers);
+    for (const std::string& refusal : node.refusals) layers += concat("  (not on ", refusal, ")");
+    rows.push_back({node.backend, node.operation, layers});
+  }
+  print_table(rows, 0);
+}
+
+void print_graph(const StagePlan& stage, const std::string& suffix) {
+  print(concat("optimised graph", suffix, "\n", to_listing(stage), "\nsteps", suffix));
+  std::vector<std::vector<std::string>> rows;
+  for (const StagePlan::Step& step : stage.steps) {
+    rows.push_back({step.backend, step.kernel, listed_briefly(step.layers)});
+  }
+  print_table(rows, 0);
+}
+
+void print_report(const InspectReport& report, const Options& options, bool is_open) {
+  print_summary(report, is_open);
+  print_memory(report);
+  if (options.precision == "fp16") {
+    print(report.precision == "fp16"
+              ? "precision: fp16"
+              : "precision: fp16 has no effect, as this backend has no half-precision arithmetic "
+                "here");
+  }
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    const std::string suffix = report.stages.size() > 1 ? concat(" of stage ", i + 1, ":") : ":";
+    if (options.placement) print_placement(report.stages[i], suffix);
+    if (options.graph) print_graph(report.stages[i], suffix);
+  }
+}
+
+/// A model is described even if it can't be planned, unless the plan is what was asked for.
+void add_stages(InspectReport& report, const Ports& ports, const Options& options, bool is_open) {
+  try {
+    report.stages = falconet::inspect(report.model, given_or_blank_inputs(ports, options),
+                                      session_options(report.model, options));
+  } catch (const std::runtime_error& error) {
+    if (!options.inputs.empty()) throw;
+    if (options.graph || !options.dot.empty()) {
+      fail(error.what(), is_open ? "; --shape sets the open dimensions" : "");
+    }
+    report.obstacle = is_open ? "--shape sets the open dimensions" : error.what();
+  }
+}
+
+}  // namespace
+
+size_t InspectReport::largest(size_t StagePlan::* bytes) const {
+  size_t most = 0;
+  for (const StagePlan& stage : stages) most = std::max(most, stage.*bytes);
+  return most;
+}
+
+size_t InspectReport::total(size_t StagePlan::* bytes) const {
+  size_t sum = 0;
+  for (const StagePlan& stage : stages) sum += stage.*bytes;
+  return sum;
+}
+
+void inspect(const Options& options) {
+  check_report_path(options.dot, options);
+  InspectReport report{.model = open_model(options), .precision = "fp32"};
+  // A fault in these options is an error, where one in the model only leaves it without a plan.
+  // The session stays, so that the weights are packed once.
+  std::optional<Session> session;
+  if (options.backend != "cpu" || options.precision != "fp32" || !options.keep_fp32.empty()) {
+    SessionOptions settings = session_options(report.model, options);
+    settings.log = nullptr;  // The placement says the same.
+    report.precision = session.emplace(report.model, settings).precision();
+  }
+  const Ports ports(report.model, options);
+  std::vector<Shape> shapes;
+  bool is_open = false;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (!options.shapes.empty()) shapes.push_back(smallest_shape(ports[i]));
+    is_open |= has_open_dimensions(ports[i]);
+  }
+  report.summary = report.model.summary(shapes);
+  add_stages(report, ports, options, is_open);
+
+  if (!options.dot.empty()) write_file(options.dot, to_dot(report.stages));
+  if (options.json) return print(to_json(report));
+  print_report(report, options, is_open);
+}
+
+}  // namespace falconet::cli

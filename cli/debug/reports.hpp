@@ -1,0 +1,50 @@
+#pragma once
+
+// What `profile`, `verify` and `inspect` have found, and its forms. docs/debugging.md has the keys.
+
+#include "falconet/debug.hpp"
+
+namespace falconet::cli {
+
+struct ProfileReport {
+  std::string model;
+  std::string backend;
+  std::string precision;
+  int threads = 0;
+  Profile profile;
+
+  /// The steps' times added up.
+  double steps_seconds() const;
+};
+
+struct InspectReport {
+  Model model;
+  ModelSummary summary;
+  std::string precision;
+  std::vector<StagePlan> stages;
+  /// Why there are no stages, if there are none.
+  std::string obstacle;
+
+  /// The most that a stage takes, of memory that stages share.
+  size_t largest(size_t StagePlan::* bytes) const;
+  size_t total(size_t StagePlan::* bytes) const;
+};
+
+/// "mismatch", "nan", "overflow" or "saturated"
+std::string_view name_of(Finding::Kind kind);
+
+std::string to_json(const ProfileReport& report);
+std::string to_json(const Verification& verification);
+std::string to_json(const InspectReport& report);
+
+/// In the Trace Event Format, which Perfetto opens.
+std::string to_trace(const ProfileReport& report);
+
+/// A page that needs no other file.
+std::string to_html(const ProfileReport& report);
+
+/// A line for each node.
+std::string to_listing(const StagePlan& stage);
+std::string to_dot(const std::vector<StagePlan>& stages);
+
+}  // namespace falconet::cli
