@@ -26,12 +26,12 @@ SEED ?= 0
 SHARDS ?= 3
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
-  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev ccache
+  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
-  chromium graphviz
+  chromium graphviz dataset-fashion-mnist
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
-ARM_LIBRARIES := libzip-dev libzip4 zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
+ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19
 
@@ -142,6 +142,7 @@ sanitize: test-deps
 	  ctest --test-dir $(BUILD)-sanitize -j $(JOBS) --output-on-failure --no-tests=error
 
 test-full: SHARDS := 1
+test-full: export FALCONET_FULL := 1
 test-full: $(VENV)/full.installed test test-arm sanitize
 
 lint: configure-all configure-arm $(VENV)/lint.installed

@@ -1,13 +1,14 @@
 # The falconet command. It links the shared library, so it can reach only the public API.
-falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h zip.h)
+falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h zip.h zlib.h)
 find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
+find_library(FALCONET_ZLIB_LIBRARY z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(falconet_cli ${sources})
 set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
 target_include_directories(falconet_cli PRIVATE .)
 target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})
-target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY})
+target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY} ${FALCONET_ZLIB_LIBRARY})
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
 # The command carries the page of `profile --html` as a string.

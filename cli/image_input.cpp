@@ -19,15 +19,7 @@ constexpr std::array<std::string_view, 6> layouts = {"NHWC", "NCHW", "HWC", "CHW
 constexpr std::array<int64_t, 3> channel_counts = {3, 1, 4};
 
 ImageLayout layout_of(const TensorInfo& input, const std::string& path) {
-  for (const int64_t channels : channel_counts) {
-    for (const std::string_view axes : layouts) {
-      if (!input.shape || input.shape->size() != axes.size()) continue;
-      const ImageLayout layout{axes, *input.shape};
-      // [1, 784] and [?, 784] are batches of vectors, which a picture would be squashed into.
-      const bool is_vector = !layout.has('C') && layout.extent('H') <= 1;
-      if (layout.extent('C') == channels && !is_vector) return layout;
-    }
-  }
+  if (const std::optional<ImageLayout> layout = image_layout(input)) return *layout;
   fail(path, " is an image, but input '", input.name, "' is ", describe(input),
        ": an image needs a height, a width and 1, 3 or 4 channels, first or last. "
        "Fix open dimensions with --shape, or give a .npy file");
@@ -59,6 +51,19 @@ Options with_own_normalisation(Options options, const Model& model, const Tensor
 }
 
 }  // namespace
+
+std::optional<ImageLayout> image_layout(const TensorInfo& input) {
+  for (const int64_t channels : channel_counts) {
+    for (const std::string_view axes : layouts) {
+      if (!input.shape || input.shape->size() != axes.size()) continue;
+      const ImageLayout layout{axes, *input.shape};
+      // [1, 784] and [?, 784] are batches of vectors, which a picture would be squashed into.
+      const bool is_vector = !layout.has('C') && layout.extent('H') <= 1;
+      if (layout.extent('C') == channels && !is_vector) return layout;
+    }
+  }
+  return {};
+}
 
 size_t ImageLayout::stride(char axis) const {
   if (!has(axis)) return 0;
@@ -93,9 +98,12 @@ ImageInput::ImageInput(const std::string& path, const TensorInfo& input, const O
 }
 
 FedImage ImageInput::read(std::string_view bytes, const std::string& path) const {
+  return prepare(decode_image(bytes, path, channels()));
+}
+
+FedImage ImageInput::prepare(Image image) const {
   ImageLayout layout = layout_;
-  const auto channels = static_cast<size_t>(layout.extent('C'));
-  Image image = decode_image(bytes, path, channels);
+  const size_t channels = image.channels;
   layout.close('N', 1);
   layout.close('H', static_cast<int64_t>(image.height));
   layout.close('W', static_cast<int64_t>(image.width));
@@ -118,6 +126,16 @@ FedImage ImageInput::read(std::string_view bytes, const std::string& path) const
   for (size_t i = item; i < values.size(); ++i) values[i] = values[i - item];
   assign(fed.tensor, values, quantisation_);
   return fed;
+}
+
+std::pair<std::vector<double>, std::vector<double>> ImageInput::real_normalisation(
+    const TensorInfo& input) const {
+  std::pair result(mean_, deviation_);
+  if (quantisation_ || !input.quantisation) return result;
+  // The pixels go in as raw integers.
+  for (double& mean : result.first) mean += input.quantisation->zero_points[0];
+  for (double& deviation : result.second) deviation /= input.quantisation->scales[0];
+  return result;
 }
 
 Tensor image_input(std::string_view bytes, const std::string& path, const TensorInfo& input,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "falconet/model.hpp"
+#include "files/image.hpp"
 #include "options.hpp"
 
 namespace falconet::cli {
@@ -23,6 +24,9 @@ struct ImageLayout {
     if (extent(axis) < 0) shape[axes.find(axis)] = value;
   }
 };
+
+/// Empty if the input doesn't suit images.
+std::optional<ImageLayout> image_layout(const TensorInfo& input);
 
 /// An upright picture's size, and the shape that it was stretched to.
 struct Framing {
@@ -47,6 +51,15 @@ class ImageInput {
   /// Decodes an image file's `bytes`, and resizes, lays out and scales the picture. An open height
   /// or width is the picture's own, and every item of a batch gets the picture.
   FedImage read(std::string_view bytes, const std::string& path) const;
+
+  /// The same for a decoded picture, which has `channels()` channels.
+  FedImage prepare(Image image) const;
+  size_t channels() const { return layout_.extent('C'); }
+
+  /// The mean and deviation that turn pixels into the numbers that the input's elements stand for.
+  /// `input` is the constructor's.
+  std::pair<std::vector<double>, std::vector<double>> real_normalisation(
+      const TensorInfo& input) const;
 
  private:
   DType dtype_;

@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "falconet/falconet.hpp"
 #include "message.hpp"
+#include "train/flags.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -21,6 +22,7 @@ constexpr const char* overview = R"(Examples:
   falconet inspect model.onnx
   falconet profile model.onnx --html profile.html
   falconet verify model.onnx --backend cpu
+  falconet train model.tflite --new-classifier --data photos/ -o mine.onnx
 
 `falconet run --help` lists a command's options.
 Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage error,
@@ -182,12 +184,26 @@ void add_verify(CLI::App& app, Options& options, int& status) {
   command.callback([&] { status = verify(options) ? 0 : finding_status; });
 }
 
+void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) {
+  CLI::App& command = add_command(
+      app, "train", "Trains or fine-tunes a model, and writes it as ONNX", train_examples, options);
+  add_train_options(command, options, settings);
+  add_input_options(command, options);
+  add_session_options(command, options);
+  for (const char* name : {"--input", "--quantise", "--precision", "--state"}) {
+    command.remove_option(command.get_option(name));
+  }
+  command.callback([&] { train(options, settings); });
+}
+
 /// An option that takes a list would swallow a model after it, as in `bench --shape 1x3 m.onnx -i
 /// x.npy`, so the model is moved to just after the subcommand.
 void put_model_first(std::span<char*> arguments) {
   if (arguments.size() < 3 || arguments[2][0] != '-') return;
-  const auto model = std::ranges::find_if(arguments.subspan(2), [](std::string_view word) {
-    return word.ends_with(".onnx") || word.ends_with(".tflite");
+  const auto model = std::ranges::find_if(arguments.subspan(2), [](char* const& argument) {
+    const std::string_view word = argument, before = *(&argument - 1);
+    const bool is_output = before == "-o" || before == "--output" || word.starts_with('-');
+    return !is_output && (word.ends_with(".onnx") || word.ends_with(".tflite"));
   });
   if (model != arguments.end()) std::rotate(arguments.begin() + 2, model, model + 1);
 }
@@ -202,6 +218,8 @@ int execute(int count, char** arguments) {
   add_inspect(app, options);
   add_profile(app, options);
   add_verify(app, options, status);
+  TrainOptions training;
+  add_train_command(app, options, training);
   app.footer(overview);
   put_model_first({arguments, static_cast<size_t>(count)});
   try {

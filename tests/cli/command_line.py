@@ -14,9 +14,9 @@ COMMAND = Path(os.environ.get("FALCONET_BUILD", ROOT / "build")) / "bin" / "falc
 DEMO = ROOT / "examples" / "fashion"
 
 
-def falconet(*arguments, status=0, **options):
+def falconet(*arguments, status=0, timeout=120, **options):
     done = subprocess.run(
-        [COMMAND, *arguments], capture_output=True, text=True, timeout=120, **options
+        [COMMAND, *arguments], capture_output=True, text=True, timeout=timeout, **options
     )
     assert done.returncode == status, done.stderr
     return done

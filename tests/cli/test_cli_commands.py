@@ -11,7 +11,7 @@ from command_line import DEMO, echo_model, falconet, npy, refusal, results, save
 from onnx import helper, numpy_helper
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["bench"], ["inspect"]])
+@pytest.mark.parametrize("command", [[], ["run"], ["bench"], ["inspect"], ["train"]])
 def test_help_shows_examples(command):
     assert f"Examples:\n  falconet {' '.join(command)}" in falconet(*command, "--help").stdout
 

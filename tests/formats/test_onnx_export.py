@@ -228,6 +228,34 @@ def test_layers_give_the_same_results(nodes, sample, written, constants, tmp_pat
         assert_same(in_onnx_runtime(proto, feed), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_quantised_layers_keep_their_integers(dtype, tmp_path):
+    middle = 0 if dtype == np.int8 else 128
+    rng = np.random.default_rng(0)
+    builder = falconet.Builder()
+
+    def scaled(scale):
+        return falconet.Quantisation((scale,), (middle + 3,))
+
+    per_channel = falconet.Quantisation((0.01, 0.02, 1e-12), (0, 0, 0), axis=0)
+    weights = builder.weights(rng.integers(-99, 99, (3, 3, 3, 2), np.int8), per_channel)
+    x = builder.input("x", dtype, [1, 6, 6, 2], scaled(0.02))
+    bias = np.int32([50, -900, 2**30 + 99])  # The last channel is a dead one, as TFLite writes it.
+    x = builder.conv(x, weights, bias, padding="same", quantisation=scaled(0.1))
+    x = builder.pool("average", builder.activation("relu6", x), 2)
+    x = builder.dequantise(builder.reshape(x, [1, 27]))
+    builder.output("y", builder.fully_connected(x, floats(2, 27), name="head"))
+
+    proto, trainer = export(builder.build(), tmp_path)
+    stored = {one.data_type for one in proto.graph.initializer if len(one.dims) == 4}
+    assert stored == {onnx.TensorProto.INT8}
+    feed = {"x": floats(5, 6, 6, 2)}
+    expected = trainer.predict(feed)
+    np.testing.assert_allclose(run(proto, feed)[0], expected, atol=1e-5)
+    one_step = 0.1 * np.abs(floats(2, 27)).max()
+    np.testing.assert_allclose(in_onnx_runtime(proto, feed)[0], expected, atol=2 * one_step)
+
+
 def test_names_metadata_and_the_open_batch(tmp_path):
     nodes = [node("Conv", "x w", "c", name="stem"), node("Relu", "c", "r"), node("Conv", "r w")]
     original = with_a_head(nodes, IMAGE, w=floats(4, 4, 1, 1))
@@ -289,6 +317,7 @@ def test_what_cannot_be_written_is_named(nodes, cause, tmp_path):
         "mobilenet_v1_025_128_uint8.tflite",
         "micro_kws_qdq.onnx",
         "micro_kws_qoperator.onnx",
+        "arm_ds_cnn_s_int16x8.tflite",
         "mnist_cntk.onnx",
     ],
 )
@@ -298,6 +327,9 @@ def test_real_models_with_new_classifiers(name, tmp_path):
     proto, trainer = export(MODELS / name, tmp_path, loss="cross_entropy", train=[], classes=7)
     assert kinds(proto)["Transpose"] <= 2
     assert ("QuantizeLinear" in kinds(proto)) == ("float" not in name and "cntk" not in name)
+    chosen = ["classifier/*"] if "micro_kws" in name else []  # These add constants when quantised.
+    again = falconet.Trainer(proto.SerializeToString(), train=chosen).parameters
+    assert [one.name for one in again][-2:] == ["classifier/weight", "classifier/bias"]
     (port,) = trainer.inputs
     x = floats(3, *port.shape[1:])
     expected = trainer.predict(x)

@@ -14,6 +14,7 @@
 #include "passes/layout.hpp"
 #include "passes/match.hpp"
 #include "passes/rewriter.hpp"
+#include "passes/rules.hpp"
 
 namespace falconet::onnx::writer {
 namespace {
@@ -133,7 +134,10 @@ std::unique_ptr<Graph> rewritten(const Graph& graph,
 }  // namespace
 
 std::unique_ptr<Graph> arrange(const Graph& graph) {
-  auto arranged = rewritten(*rewritten(graph, decomposed), rearranged);
+  // Importing a QDQ model has turned its biases into floats, and this gets the integers back.
+  constexpr passes::Rule folding[] = {passes::fold_quantisation};
+  const auto folded = passes::apply_rules(graph, Uses(graph), folding);
+  auto arranged = rewritten(*rewritten(folded ? *folded : graph, decomposed), rearranged);
   auto tidied = passes::choose_layouts(*arranged, Uses(*arranged));
   return tidied ? std::move(tidied) : std::move(arranged);
 }

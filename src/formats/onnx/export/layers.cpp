@@ -44,6 +44,17 @@ Term factor(const Site& n, Value value) {
   return n.draft.cast(n.raw(value), DType::float32);
 }
 
+/// Absent if the numbers might not fit. 16-bit layers have int64 biases, which nearly always do.
+Term as_int32(Term term, Value value) {
+  if (value.dtype() == DType::int32) return term;
+  if (!value.is_constant()) return {};
+  const std::vector<int64_t> numbers = value.integers();
+  if (std::ranges::min(numbers) < INT32_MIN || std::ranges::max(numbers) > INT32_MAX) return {};
+  Term narrow = integers(numbers, {DType::int32, value.shape()});
+  narrow.name = std::move(term.name);
+  return narrow;
+}
+
 /// An integer bias counts in units of x's scale times the weights'.
 Term real_bias(const Site& n) {
   const Value bias = n.input(2);
@@ -54,10 +65,10 @@ Term real_bias(const Site& n) {
     units.scales.push_back(n.input(0).type().scale() * weights.scale(i));
     units.zero_points.push_back(0);
   }
-  if (bias.dtype() == DType::int32) {
+  if (const Term narrow = as_int32(n.raw(bias, "bias"), bias)) {
     // Not `share`, which would refuse the scale of a dead channel where it underflows.
     const Element element{DType::int32, std::make_shared<const Quantisation>(std::move(units))};
-    return dequantise_linear(n.draft, n.raw(bias, "bias"), element);
+    return dequantise_linear(n.draft, narrow, element);
   }
   const Term scales = reals({units.scales.begin(), units.scales.end()},
                             {DType::float32, {std::ssize(units.scales)}});

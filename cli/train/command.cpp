@@ -1,0 +1,213 @@
+// Brings the data, the model and the classes' names together, and exports the result.
+
+#include "train/command.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "files/file.hpp"
+#include "message.hpp"
+#include "metadata.hpp"
+#include "ports.hpp"
+#include "train/loop.hpp"
+#include "train/targets.hpp"
+
+namespace falconet::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Names = std::vector<std::string>;
+using Metadata = std::map<std::string, std::string>;
+
+/// Fills in the default paths, and refuses those that would overwrite something else.
+void settle_paths(const Options& options, TrainOptions& settings) {
+  if (extension_of(options.output) != ".onnx") {
+    fail("can't write ", options.output, ": -o writes a .onnx file");
+  }
+  const auto beside = [&](const char* extension) {
+    return fs::path(options.output).replace_extension(extension);
+  };
+  if (settings.history.empty()) settings.history = beside(".csv");
+  if (settings.checkpoint.empty()) settings.checkpoint = beside(".checkpoint");
+
+  std::set<fs::path> taken;
+  const auto take = [&](const std::string& path) {
+    return path.empty() || taken.insert(fs::weakly_canonical(fs::absolute(path))).second;
+  };
+  for (const std::string& path :
+       {options.model, options.labels, settings.data, settings.validation})
+    take(path);
+  for (const std::string& path : {options.output, settings.history, settings.checkpoint}) {
+    if (!take(path)) fail("can't write ", path, ": that file has another purpose in this run");
+    const fs::path folder = fs::absolute(path).parent_path();
+    if (fs::is_directory(path)) fail("can't write ", path, ": it is a folder");
+    if (!fs::is_directory(folder)) fail("can't write ", path, ": its folder doesn't exist");
+  }
+  if (settings.resume && !fs::exists(settings.checkpoint)) {
+    fail("there is no ", settings.checkpoint, " to resume from: give the same -o or --checkpoint ",
+         "as before, or leave out --resume");
+  }
+  std::error_code absent;
+  if (!settings.resume && fs::last_write_time(settings.checkpoint, absent) >
+                              fs::last_write_time(options.output, absent)) {
+    notice(concat("starting afresh, though --resume would continue from ", settings.checkpoint));
+  }
+}
+
+DataSet read_all_data(const TrainOptions& settings, const std::optional<Model>& model) {
+  Names inputs;
+  for (size_t i = 0; model && i < model->inputs().size(); ++i)
+    inputs.push_back(model->inputs()[i].name);
+  DataSet data = read_data(settings.data, inputs);
+  if (!settings.validation.empty()) {
+    DataSet other = read_data(settings.validation, inputs);
+    data.validation = std::move(other.validation ? *other.validation : other.training);
+  }
+  return data;
+}
+
+/// A new network takes samples in their own shape, so that `run` can give it an image.
+Shape mlp_sample(const Samples& samples, int64_t width) {
+  if (samples.files.empty()) {
+    const Shape shape = sample_shape(samples.arrays[0].tensor.shape());
+    if (count_of(shape) == width) return shape;
+    fail("--mlp starts with ", width, " inputs, but a sample in ", samples.source, " has ",
+         count_of(shape));
+  }
+  const Image first = decode_image(read_file(samples.files[0]), samples.files[0], 1);
+  const Shape own{static_cast<int64_t>(first.height), static_cast<int64_t>(first.width)};
+  for (const bool is_own_size : {true, false}) {
+    for (const int64_t channels : {1, 3}) {
+      const int64_t side = std::llround(std::sqrt(static_cast<double>(std::max<int64_t>(width, 0)) /
+                                                  static_cast<double>(channels)));
+      Shape shape = is_own_size ? own : Shape{side, side};
+      shape.push_back(channels);
+      if (count_of(shape) == width) return shape;
+    }
+  }
+  fail("--mlp starts with ", width, " inputs, which suit neither ", samples.files[0], " (",
+       first.width, " x ", first.height, ") nor a square image, in grey or RGB");
+}
+
+int64_t new_classes(const DataSet& data, const Options& options, const std::string& loss) {
+  int64_t count = outputs_needed(data.training, loss);
+  if (!data.training.classes.empty()) return count;
+  if (data.validation) count = std::max(count, outputs_needed(*data.validation, loss));
+  // The last classes may have no samples.
+  return options.labels.empty() ? count : std::max<int64_t>(count, Labels(options.labels).size());
+}
+
+/// The names from --labels, or else those that the model has for the classes that it keeps.
+Names known_classes(const Options& options, const Model& model, bool is_new, size_t count) {
+  if (options.labels.empty()) {
+    const std::optional<Labels> own = is_new ? std::nullopt : metadata_labels(model);
+    return own ? own->for_classes(count > 0 ? count : own->size()).value_or(Names()) : Names();
+  }
+  const Labels labels(options.labels);
+  if (auto names = labels.for_classes(count > 0 ? count : labels.size())) return *names;
+  fail(labels.path(), " has ", counted(labels.size(), "label"), ", but there are ", count,
+       " classes");
+}
+
+/// Settles which number each folder's class has, and gives the classes' names if they are known.
+Names settle_classes(DataSet& data, const Options& options, const Model& model, bool is_new,
+                     size_t count) {
+  const Names known = known_classes(options, model, is_new, count);
+  Samples& training = data.training;
+  const auto is_known = [&](const std::string& name) {
+    return std::ranges::count(known, name) > 0;
+  };
+  if (!training.classes.empty() && std::ranges::all_of(training.classes, is_known)) {
+    renumber(training, known);
+  } else if (!training.classes.empty() && training.classes.size() != count) {
+    fail(training.source, " has ", counted(training.classes.size(), "class folder"),
+         ", but the model has ", count,
+         " classes: give --new-classifier, or an --mlp that ends in ", training.classes.size());
+  }
+  if (data.validation && !data.validation->classes.empty()) {
+    if (!training.classes.empty() || !known.empty()) {
+      renumber(*data.validation, training.classes.empty() ? known : training.classes);
+    }
+  }
+  return training.classes.empty() || !options.labels.empty() ? known : training.classes;
+}
+
+/// 0 where the shape doesn't tell, as for a segmentation. One chance tells two classes apart.
+size_t class_count(const TensorInfo& output, const std::string& loss) {
+  Shape extents = sample_shape(output.shape.value_or(Shape{-1, -1}));
+  std::erase(extents, 1);
+  if (extents.empty()) return loss == "binary_cross_entropy" ? 2 : 1;
+  return extents.size() == 1 ? std::max<int64_t>(extents[0], 0) : 0;
+}
+
+/// The model's own, such as its licence, with what training has changed.
+Metadata metadata_for(const Model& model, const Names& classes, const Batches& batches) {
+  Metadata metadata;
+  try {
+    metadata = model.metadata();
+  } catch (const Error& error) {
+    notice(concat(error.what(), ". It isn't exported"));
+  }
+  metadata.erase("labels");
+  metadata.erase("labels_file");
+  for (const std::string& name : classes) {
+    metadata["labels"] += concat(&name == classes.data() ? "" : "\n", name);
+  }
+  for (const auto& [key, value] : batches.normalisation()) metadata[key] = value;
+  return metadata;
+}
+
+/// So that a layer or a folder that can't be written is named before any time is spent.
+void try_export(Trainer& trainer, const Batches& batches, const std::string& output) {
+  trainer.predict(batches.load(all_of(1)).inputs);  // This settles any open dimensions.
+  const fs::path trial = fs::path(output).replace_filename(concat(".falconet-", getpid(), ".onnx"));
+  trainer.export_onnx(trial);
+  fs::remove(trial);
+}
+
+}  // namespace
+
+void train(const Options& options, TrainOptions settings) {
+  if (options.model.empty() && settings.mlp.empty()) {
+    fail("there is nothing to train: give a model file, or a new network such as --mlp 784,128,10");
+  }
+  settle_paths(options, settings);
+  std::optional<Model> model;
+  if (settings.mlp.empty()) model = open_model(options);
+  DataSet data = read_all_data(settings, model);
+  TrainerOptions& chosen = settings.trainer;
+  if (!model)
+    model = make_mlp(settings.mlp, chosen.seed, mlp_sample(data.training, settings.mlp[0]));
+
+  auto [kept, held] = split(data.training, data.validation ? 0 : settings.split, chosen.seed);
+  chosen.total_steps = settings.epochs * ((std::ssize(kept) + settings.batch - 1) / settings.batch);
+  if (settings.new_classifier) chosen.classes = new_classes(data, options, chosen.loss);
+  chosen.session = {.backend = options.backend,
+                    .fallback = !options.no_fallback,
+                    .threads = options.threads,
+                    .log = notice};
+  Trainer trainer(*model, chosen);
+
+  const TensorInfo& output = trainer.output();
+  const Names classes = settle_classes(data, options, *model, settings.new_classifier,
+                                       class_count(output, chosen.loss));
+  const auto batches_of = [&](const Samples& samples) {
+    return Batches(samples, targets_for(samples, output, chosen.loss), *model, options);
+  };
+  const Batches all = batches_of(data.training);
+  const Batches training = all.part(std::move(kept));
+  const Batches validation =
+      data.validation ? batches_of(*data.validation) : all.part(std::move(held));
+  const Metadata metadata = metadata_for(*model, classes, training);
+  try_export(trainer, training, options.output);
+
+  run_epochs(trainer, training, validation, settings);
+  trainer.export_onnx(options.output, metadata);
+  print(concat("wrote ", options.output, " and ", settings.history));
+}
+
+}  // namespace falconet::cli

@@ -1,0 +1,121 @@
+// A folder of images with a subfolder for each class. Only the files' names are kept in memory.
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "files/image.hpp"
+#include "message.hpp"
+#include "train/data.hpp"
+
+namespace falconet::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view image_extensions[] = {".jpg", ".jpeg", ".png", ".bmp"};
+constexpr size_t most_named_strays = 3;
+
+/// What file managers and archivers leave behind.
+bool is_hidden(const fs::path& path) {
+  const std::string name = lower_case(path.filename());
+  return name.starts_with('.') || name == "__macosx" || name == "thumbs.db" ||
+         name == "desktop.ini";
+}
+
+/// Throws for a file that is named as an image, but isn't one.
+bool is_image_file(const fs::path& path) {
+  const std::string extension = lower_case(path.extension());
+  const bool should_be = std::ranges::count(image_extensions, extension) > 0;
+  std::string start(8, '\0');
+  std::error_code ignored;
+  if (fs::is_regular_file(path, ignored))
+    std::ifstream(path, std::ios::binary).read(start.data(), 8);
+  if (should_be && !is_image(start)) {
+    fail(path.string(), " can't be read as a JPEG, PNG or BMP image: repair or remove it");
+  }
+  // A BMP's signature is two letters, with which a text may start too.
+  return should_be || (is_image(start) && !start.starts_with("BM"));
+}
+
+/// In order, so that the file system's own doesn't matter. Other files go to `strays`.
+std::vector<std::string> images_under(const fs::path& folder, std::vector<std::string>& strays) {
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    if (is_hidden(entry->path())) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink() || !entry->is_directory()) {
+      (is_image_file(entry->path()) ? files : strays).push_back(entry->path());
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+/// By their bytes, but numbers by value, so that folder "10" follows "9".
+void sort_classes(std::vector<std::string>& names) {
+  const bool are_numbers = std::ranges::all_of(names, [](const std::string& name) {
+    return name.find_first_not_of("0123456789") == std::string::npos;
+  });
+  std::ranges::sort(names, {}, [&](const std::string& name) {
+    return std::pair(are_numbers ? name.size() : 0, std::string_view(name));
+  });
+}
+
+void report(std::vector<std::string> strays) {
+  if (strays.empty()) return;
+  std::ranges::sort(strays);
+  std::string list;
+  for (size_t i = 0; i < std::min(strays.size(), most_named_strays); ++i) {
+    list += concat(i == 0 ? "" : ", ", strays[i]);
+  }
+  notice(concat("passed over ", counted(strays.size(), "file"), " other than JPEG, PNG or BMP: ",
+                list, strays.size() > most_named_strays ? "..." : ""));
+}
+
+}  // namespace
+
+Samples list_images(const std::string& folder) {
+  Samples samples;
+  samples.source = folder;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (entry.is_directory() && !is_hidden(entry.path())) {
+      samples.classes.push_back(entry.path().filename());
+    }
+  }
+  if (samples.classes.empty()) {
+    fail(folder, " has neither IDX files nor a subfolder of images for each class");
+  }
+  sort_classes(samples.classes);
+
+  std::vector<int64_t> labels;
+  std::vector<std::string> strays;
+  for (int64_t label = 0; label < std::ssize(samples.classes); ++label) {
+    const fs::path path = fs::path(folder) / samples.classes[label];
+    if (samples.classes[label].find_first_of("\r\n") != std::string::npos) {
+      fail(path.string(), " has a line break in its name, which a class's name can't have");
+    }
+    const std::vector<std::string> files = images_under(path, strays);
+    if (files.empty())
+      fail(path.string(), " has no JPEG, PNG or BMP images: add some, or remove it");
+    samples.files.insert(samples.files.end(), files.begin(), files.end());
+    labels.resize(samples.files.size(), label);
+  }
+  report(std::move(strays));
+  samples.targets = Tensor::view(labels.data(), {std::ssize(labels)}).clone();
+  return samples;
+}
+
+void renumber(Samples& samples, const std::vector<std::string>& classes) {
+  std::vector<int64_t> places;
+  for (const std::string& name : samples.classes) {
+    places.push_back(std::ranges::find(classes, name) - classes.begin());
+    if (places.back() == std::ssize(classes)) {
+      fail(samples.source, " has the class '", name, "', which the training data lacks");
+    }
+  }
+  for (int64_t& label : samples.targets.values<int64_t>()) label = places[label];
+  samples.classes = classes;
+}
+
+}  // namespace falconet::cli
