@@ -3,6 +3,7 @@ project(falconet VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A fast runtime for TFLite and ONNX models")
 
 option(FALCONET_CLI "Build the falconet command" ON)
+option(FALCONET_GPU "Build the Vulkan and OpenCL modules, where their libraries are found" ON)
 option(FALCONET_TESTS "Build the tests" OFF)
 option(FALCONET_PYTHON "Build the Python module" OFF)
 

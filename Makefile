@@ -4,6 +4,7 @@
 #   make build       builds the library and the command
 #   make deps        installs the Debian packages for those two
 #   make test        builds everything, and runs the C++ and Python tests and the shared cases
+#   make test-gpu    runs a sample of the tests on Vulkan and OpenCL, software ones if need be
 #   make arm         cross-builds the library and the command for 64-bit Arm, into build-arm/install
 #   make test-arm    runs a sample of the tests on three emulated Arm CPUs
 #   make sanitize    runs a sample of the C++ tests under AddressSanitizer and UBSan
@@ -11,6 +12,7 @@
 #   make lint        checks format, static analysis, types and the direction of includes
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
+#   make bench-gpu   times it on each GPU, beside CLBlast
 #   make bench-scenarios   times many callers, large batches, large images and denormals
 #   make bench-training    times a training step, beside PyTorch if that is installed
 #
@@ -21,14 +23,18 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 SHARED ?= ../shared
 MODELS ?= $(wildcard $(SHARED)/models)
-# `make sanitize` and `make test-arm` run one of SHARDS parts of the tests, and SEED says which.
+# With SHARDS above 1 `make sanitize`, `test-arm` and `test-gpu` run a part of the tests, and SEED
+# says which.
 SEED ?= 0
 SHARDS ?= 3
+GPUS ?= vulkan opencl
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
-  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache
+  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache libvulkan-dev \
+  glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   chromium graphviz dataset-fashion-mnist
+GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
 ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
@@ -56,7 +62,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-training
+  bench-training test-gpu bench-gpu
 .NOTPARALLEL:
 
 build: deps
@@ -81,7 +87,7 @@ $(VENV)/%.installed: requirements/%.txt | test-deps
 configure-all: test-deps $(VENV)/test.installed
 	$(call configure,$(BUILD)) -DFALCONET_TESTS=ON -DFALCONET_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
-test: test-cpp test-python test-shared
+test: test-cpp test-python test-shared test-gpu
 
 test-cpp: configure-all
 	cmake --build $(BUILD) -j $(JOBS)
@@ -108,6 +114,13 @@ else
 	done
 endif
 
+test-gpu: configure-all
+	@scripts/install-packages $(GPU_PACKAGES)
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python test_backends
+	FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_SHARED=$(abspath $(SHARED)) SEED=$(SEED) \
+	  SHARDS=$(SHARDS) FALCONET_TEST_GPUS="$(GPUS)" FALCONET_CACHE=$(abspath $(BUILD))/gpu-cache \
+	  $(PYTHON) -m pytest -q -rs -n $(JOBS) tests/gpu
+
 ARM := $(BUILD)-arm
 
 $(ARM)/libraries/fetched:
@@ -132,7 +145,7 @@ test-arm: build arm $(VENV)/test.installed
 # clang builds this three times as fast as g++. Warnings (-w) are for `make lint` to report.
 sanitize: test-deps
 	@scripts/install-packages $(SANITIZE_PACKAGES)
-	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF \
+	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF -DFALCONET_GPU=OFF \
 	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_CXX_FLAGS_DEBUG="-O0 -gline-tables-only" \
 	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
@@ -171,6 +184,11 @@ bench: bench-programs
 
 bench-training: bench-programs
 	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)
+
+bench-gpu: configure-all
+	@scripts/install-packages libclblast-dev
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	$(PYTHON) -m bench.gpu $(BENCH_OPTIONS)
 
 bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)

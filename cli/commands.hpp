@@ -7,6 +7,8 @@ namespace falconet::cli {
 // Each prints its result, or throws an exception whose message is for the user.
 void run(const Options& options);
 void bench(const Options& options);
+void list_devices();
+void tune(const Options& options);
 void inspect(const Options& options);
 void profile(const Options& options);
 /// Returns whether the model passed.

@@ -23,6 +23,7 @@ constexpr const char* overview = R"(Examples:
   falconet profile model.onnx --html profile.html
   falconet verify model.onnx --backend cpu
   falconet train model.tflite --new-classifier --data photos/ -o mine.onnx
+  falconet devices
 
 `falconet run --help` lists a command's options.
 Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage error,
@@ -56,6 +57,10 @@ constexpr const char* verify_examples = R"(Examples:
 
 Exit status: 3 for an error beyond rounding, NaN or fp16 overflow. Saturation is only a warning.)";
 
+constexpr const char* tune_examples = R"(Examples:
+  falconet tune model.tflite
+  falconet tune model.onnx --backend opencl --shape input=1x3x224x224 --precision fp16)";
+
 CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, const char* examples,
                       Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
@@ -83,7 +88,8 @@ void add_input_options(CLI::App& command, Options& options) {
 
 void add_backend_options(CLI::App& command, Options& options) {
   command
-      .add_option("--backend", options.backend, "In order of preference: cpu (default), reference")
+      .add_option("--backend", options.backend,
+                  "In order: cpu (default), vulkan[:N], opencl[:N], gpu, reference")
       ->option_text("A[,B...]");
   command
       .add_option("--precision", options.precision,
@@ -196,6 +202,20 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
   command.callback([&] { train(options, settings); });
 }
 
+void add_device_commands(CLI::App& app, Options& options) {
+  app.add_subcommand("devices", "Lists the backends and GPUs, and why any is unavailable")
+      ->callback(list_devices);
+  CLI::App& command =
+      add_command(app, "tune", "Finds and stores the fastest kernels for a GPU (default: gpu)",
+                  tune_examples, options);
+  add_input_options(command, options);
+  add_backend_options(command, options);
+  command.callback([&] {
+    if (command.count("--backend") == 0) options.backend = "gpu";
+    tune(options);
+  });
+}
+
 /// An option that takes a list would swallow a model after it, as in `bench --shape 1x3 m.onnx -i
 /// x.npy`, so the model is moved to just after the subcommand.
 void put_model_first(std::span<char*> arguments) {
@@ -220,6 +240,7 @@ int execute(int count, char** arguments) {
   add_verify(app, options, status);
   TrainOptions training;
   add_train_command(app, options, training);
+  add_device_commands(app, options);
   app.footer(overview);
   put_model_first({arguments, static_cast<size_t>(count)});
   try {

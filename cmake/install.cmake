@@ -7,6 +7,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # clang links a sanitizer into pro
 endif()
 set_target_properties(falconet PROPERTIES LINK_DEPENDS ${exports})
 
+get_property(drivers GLOBAL PROPERTY falconet_drivers)
 if(SKBUILD)
   include(${CMAKE_CURRENT_LIST_DIR}/wheel.cmake)
   return()
@@ -16,6 +17,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 install(TARGETS falconet EXPORT falconet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ${drivers} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/falconet TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

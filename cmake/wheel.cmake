@@ -2,7 +2,7 @@
 
 # A wheel can't hold links, so the library's one file has the name that programs ask for.
 set_property(TARGET falconet PROPERTY VERSION)
-install(TARGETS falconet LIBRARY DESTINATION falconet/lib NAMELINK_SKIP)
+install(TARGETS falconet ${drivers} LIBRARY DESTINATION falconet/lib NAMELINK_SKIP)
 
 set_target_properties(falconet_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS falconet_core LIBRARY DESTINATION falconet)
@@ -22,6 +22,9 @@ endif()
 # The licences of what is compiled in or bundled, as Debian and its relatives keep them. A runtime
 # package's name holds a version, and the notices only point to the text of the Apache licence.
 set(packages libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev)
+if(TARGET falconet_vulkan)
+  list(APPEND packages glslang-dev spirv-tools)
+endif()
 if(TARGET falconet_cli)
   list(APPEND packages libcli11-dev nlohmann-json3-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*)
 endif()

@@ -7,11 +7,11 @@ add_library(falconet_internal INTERFACE)
 target_include_directories(falconet_internal INTERFACE . ../include)
 target_include_directories(falconet_internal SYSTEM INTERFACE ${dependency_includes})
 # A debug build is the exception: it has Highway's assertions, which call into its library.
-set(system_libraries Threads::Threads $<$<CONFIG:Debug>:hwy>)
+set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} $<$<CONFIG:Debug>:hwy>)
 target_link_libraries(falconet_internal INTERFACE ${system_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/backends/cpu/simd/")
+list(FILTER sources EXCLUDE REGEX "/backends/(cpu/simd|gpu/vulkan|gpu/opencl)/")
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 
@@ -19,7 +19,7 @@ set_source_files_properties(runtime/version.cpp PROPERTIES
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Two libraries, as a precompiled header serves one level of optimisation.
-set(hot "/src/(base|backends)/|/ops/scalar_")
+set(hot "/src/(base|backends/(cpu|reference))/|/ops/scalar_")
 set(hot_sources ${sources})
 list(FILTER hot_sources INCLUDE REGEX ${hot})
 list(FILTER sources EXCLUDE REGEX ${hot})
@@ -32,6 +32,7 @@ foreach(part falconet_hot falconet_cold)
   list(APPEND objects $<TARGET_OBJECTS:${part}>)
 endforeach()
 include(backends/cpu/simd/targets.cmake)
+include(backends/gpu/gpu.cmake)
 
 add_library(falconet SHARED ${objects})
 add_library(falconet::falconet ALIAS falconet)
@@ -39,7 +40,13 @@ target_include_directories(falconet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(falconet PUBLIC cxx_std_20)
 target_link_libraries(falconet PRIVATE ${system_libraries})
 set_target_properties(falconet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# It finds the drivers' modules beside itself.
+set_target_properties(falconet PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+if(drivers)
+  add_dependencies(falconet ${drivers})
+endif()
 
 # The same code with its internals in reach, for tests and benchmarks.
 add_library(falconet_static STATIC EXCLUDE_FROM_ALL ${objects})
 target_link_libraries(falconet_static PUBLIC falconet_internal)
+target_link_options(falconet_static INTERFACE LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

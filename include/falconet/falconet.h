@@ -95,7 +95,7 @@ typedef struct falconet_state {
 
 typedef struct falconet_session_options {
   size_t struct_size;
-  const char* backend; /* In order of preference, separated by commas: "cpu" or "reference". */
+  const char* backend; /* In order of preference, separated by commas, such as "vulkan,cpu". */
   int32_t threads;     /* The most that a run may use. 0 means the cores of this process. */
   int32_t no_fallback; /* Unless set, "cpu" and then "reference" take what `backend` can't run. */
   const falconet_state* state; /* These leave the session's inputs. */

@@ -13,7 +13,8 @@
 namespace falconet {
 
 struct SessionOptions {
-  /// Backends in order of preference, separated by commas: "cpu" or "reference".
+  /// Backends in order of preference, separated by commas: "cpu", "vulkan", "opencl", one device
+  /// such as "vulkan:1", "gpu" for the best there is, or "reference".
   std::string backend = "cpu";
   /// Whether "cpu" and then "reference" take what those backends can't run.
   bool fallback = true;

@@ -8,6 +8,7 @@ import logging as _logging
 
 from falconet import _core
 from falconet._builder import Builder
+from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
 from falconet._model import Model
 from falconet._profile import Profile, ProfileEvent, ProfileStep
@@ -18,6 +19,7 @@ from falconet._trainer import Metrics, Trainer, make_mlp
 
 __all__ = [
     "Builder",
+    "DeviceInfo",
     "Error",
     "Metrics",
     "Model",
@@ -30,6 +32,7 @@ __all__ = [
     "TensorInfo",
     "Trainer",
     "dequantise",
+    "devices",
     "make_mlp",
     "quantise",
 ]

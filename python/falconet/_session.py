@@ -44,7 +44,8 @@ class Session:
         """
         Args:
             model: A Model, or the path or bytes of a .tflite or .onnx file.
-            backend: Backends in order of preference, separated by commas: "cpu" or "reference".
+            backend: Backends in order of preference, separated by commas: "cpu", "vulkan",
+                "opencl", one device such as "vulkan:1", "gpu" or "reference".
             threads: The most threads that a run may use. 0 means the cores of this process,
                 apart from the little ones of a big.LITTLE chip.
             precision: "fp16" computes float models in half precision where the first backend can.

@@ -34,6 +34,14 @@ NB_MODULE(_core, module) {
   import_numpy();
   module.attr("version") = to_str(version());
   module.def("from_dlpack", from_dlpack);
+  module.def("devices", [] {
+    nb::list list;
+    for (const DeviceInfo& it : without_gil(devices)) {
+      list.append(nb::make_tuple(to_str(it.backend), to_str(it.kind), to_str(it.description),
+                                 to_str(it.unavailable)));
+    }
+    return list;
+  });
   bind_model(module);
   bind_session(module);
   bind_builder(module);

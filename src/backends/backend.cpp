@@ -1,31 +1,51 @@
 #include "backends/backend.hpp"
 
 #include "backends/cpu/cpu.hpp"
+#include "backends/gpu/drivers.hpp"
+#include "backends/gpu/gpu.hpp"
 #include "backends/reference/reference.hpp"
 
 namespace falconet {
 namespace {
 
+std::unique_ptr<Backend> make_cpu(std::string_view /*name*/) {
+  return make_cpu_backend(cpu::default_target());
+}
+std::unique_ptr<Backend> make_reference(std::string_view /*name*/) {
+  return make_reference_backend();
+}
+std::unique_ptr<Backend> make_gpu(std::string_view name) {
+  return make_gpu_backend(gpu::open_device(name));
+}
+
 struct Maker {
   std::string_view name;
-  std::unique_ptr<Backend> (*make)();
+  std::unique_ptr<Backend> (*make)(std::string_view name);
+  /// Whether a colon and the number of a device may follow.
+  bool has_devices = false;
 };
 
 constexpr Maker makers[] = {
-    {"cpu", [] { return make_cpu_backend(cpu::default_target()); }},
-    {"reference", make_reference_backend},
+    {"cpu", make_cpu},
+    {"vulkan", make_gpu, true},
+    {"opencl", make_gpu, true},
+    {"gpu", make_gpu},
+    {"reference", make_reference},
+    // Arm NN's names.
+    {"cpuacc", make_cpu},
+    {"gpuacc", make_gpu},
+    {"cpuref", make_reference},
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(std::string_view name) {
-  std::string names;
   for (const Maker& maker : makers) {
-    if (maker.name == name) return maker.make();
-    names += text("{}{}", names.empty() ? "" : ", ", maker.name);
+    if (maker.name == (maker.has_devices ? name.substr(0, name.find(':')) : name))
+      return maker.make(name);
   }
-  fail(Error::Kind::invalid_argument, "there is no backend named '{}': choose from {}", name,
-       names);
+  fail(Error::Kind::invalid_argument,
+       "there is no backend named '{}': choose from cpu, vulkan, opencl, gpu, reference", name);
 }
 
 }  // namespace falconet

@@ -77,11 +77,13 @@ struct Step {
 
 class Variable;
 
-/// A graph input that holds a Variable, and the graph output that replaces its contents.
+/// A graph input that holds a Variable, and the graph output, if any, that is its next contents.
 struct Carried {
-  std::shared_ptr<Variable> variable;
+  Variable* variable = nullptr;
   Value before;
   Value after;
+  /// Set by a backend that works on its own copy. The two then need no memory on the host.
+  bool stays_on_device = false;
 };
 
 struct CompileContext {
@@ -90,7 +92,7 @@ struct CompileContext {
   WeightCache& weights;
   /// Into how many shares to cut a step that is worth sharing: at least the number of threads.
   int threads = 1;
-  std::span<const Carried> carried = {};
+  std::span<Carried> carried = {};
 };
 
 class Backend {

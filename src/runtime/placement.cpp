@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "backends/devices.hpp"
 #include "passes/match.hpp"
+#include "runtime/partitions.hpp"
 
 namespace falconet {
 namespace {
@@ -48,9 +50,20 @@ Placement::Placement(const SessionOptions& options) {
   if (names.empty()) {
     fail(Error::Kind::invalid_argument, "no backend is named; give one, such as 'cpu'");
   }
-  if (options.fallback) names.insert(names.end(), {"cpu", "reference"});
-  for (auto name = names.begin(); name != names.end(); ++name) {
-    if (std::find(names.begin(), name, *name) == name) backends_.push_back(make_backend(*name));
+  std::string absences;
+  for (const std::string& name : names) {
+    try {
+      add(make_backend(name));
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+      notices_.emplace_back(error.what());
+      absences += text("{}{}", absences.empty() ? "" : "\n", error.what());
+    }
+  }
+  if (backends_.empty()) unsupported("{}", absences);
+  if (options.fallback) {
+    add(make_backend("cpu"));
+    add(make_backend("reference"));
   }
 
   const std::vector<std::string> precision = split_names(options.precision);
@@ -59,6 +72,24 @@ Placement::Placement(const SessionOptions& options) {
          options.precision);
   }
   uses_halves_ = precision[0] == "fp16" && backends_.front()->has_halves();
+}
+
+void Placement::add(std::unique_ptr<Backend> backend) {
+  if (named(backend->name()) == nullptr) backends_.push_back(std::move(backend));
+}
+
+const Backend* Placement::named(std::string_view name) const {
+  const auto found = std::ranges::find(backends_, name, &Backend::name);
+  return found != backends_.end() ? found->get() : nullptr;
+}
+
+void Placement::tune_first(std::function<void(std::string_view)> report) {
+  std::unique_ptr<Backend>& first = backends_.front();
+  if (!first->is_device()) {
+    fail(Error::Kind::invalid_argument,
+         "only a GPU is tuned, and '{}' is none; choose vulkan or opencl", first->name());
+  }
+  first = make_tuning_backend(*first, std::move(report));
 }
 
 bool Placement::runs_in_halves(const Node& node) const {
@@ -95,6 +126,7 @@ std::vector<Place> Placement::place(const CompileContext& context) const {
     unsupported("the chosen backends can't run these nodes; allow fallback or add a backend:{}",
                 refused);
   }
+  gather_partitions(places, named("cpu"));
   return places;
 }
 

@@ -22,9 +22,13 @@ using Writers = std::map<int, const Backend*>;
 /// Gives each node to the first backend that accepts it, in the user's order.
 class Placement {
  public:
+  /// A backend that is unavailable is passed over, with a notice, if another that is named isn't.
   explicit Placement(const SessionOptions& options);
   explicit Placement(std::vector<std::unique_ptr<Backend>> backends, bool uses_halves = false)
       : backends_(std::move(backends)), uses_halves_(uses_halves) {}
+
+  /// Makes the first backend, which must be a GPU, tune what it compiles.
+  void tune_first(std::function<void(std::string_view)> report);
 
   /// Whether the first backend runs this composite whole.
   bool keeps_whole(const Node& node) const { return !backends_.front()->refusal(node); }
@@ -34,7 +38,8 @@ class Placement {
   /// Whether the node may then be computed in float16. A contraction must gain from that.
   bool runs_in_halves(const Node& node) const;
 
-  /// A place for each live node but the views. Throws one Error for all that no backend accepts.
+  /// A place for each live node but the views, in an order in which they can run. Throws one Error
+  /// for all that no backend accepts.
   std::vector<Place> place(const CompileContext& context) const;
 
   /// The steps for those places.
@@ -47,6 +52,8 @@ class Placement {
   std::set<std::string_view> float32_layers;
 
  private:
+  void add(std::unique_ptr<Backend> backend);
+  const Backend* named(std::string_view name) const;
   /// Its backend is null if none accepts the node.
   Place choose(const Node& node) const;
 

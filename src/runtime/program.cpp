@@ -11,11 +11,11 @@ constexpr size_t step_footprint = 512;
 }  // namespace
 
 Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
-                 const Workspace& workspace) {
+                 const Workspace& workspace, std::span<Carried> carried) {
   const Uses uses(graph);
   Writers writers;
-  MemoryPlan plan =
-      plan_memory(graph, placement.compile({graph, uses, weights, workspace.shares}, &writers));
+  MemoryPlan plan = plan_memory(
+      graph, placement.compile({graph, uses, weights, workspace.shares, carried}, &writers));
   steps_ = describe_steps(plan.steps, writers, graph, uses);
   instructions_.reserve(plan.steps.size());
   for (Step& step : plan.steps) {

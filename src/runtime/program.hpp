@@ -43,7 +43,8 @@ struct Workspace {
 class Program {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
-  Program(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace);
+  Program(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
+          std::span<Carried> carried = {});
 
   /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
   /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.

@@ -29,7 +29,8 @@ struct StepPlan {
 
   Shape output;
   int class_axis;
-  size_t variables_read;
+  /// For each variable that it reads, whether a device works on its own copy.
+  std::vector<bool> stays_on_device;
   std::vector<size_t> variables_written;
   Program program;
 };
@@ -180,9 +181,18 @@ StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
   StepGraph step = make_step(job, std::move(forward), {prepared.dtype(), prepared.shape()}, network,
                              optimiser, state.variables);
   step.graph = optimise(*step.graph, [&](const Node& node) { return placement.keeps_whole(node); });
-  plans.push_front({job, types, given, output, scores.axis, step.variables_read,
-                    std::move(step.variables_written),
-                    Program(*step.graph, placement, network.model.impl()->weights, workspace)});
+  std::vector<Carried> carried;
+  for (size_t i = 0; i < step.variables_read; ++i) {
+    carried.push_back({&state.variables[i].variable, step.graph->inputs()[types.size() + i]});
+  }
+  for (size_t i = 0; i < step.variables_written.size(); ++i) {
+    carried[step.variables_written[i]].after = step.graph->outputs[1 + i];
+  }
+  Program program(*step.graph, placement, network.model.impl()->weights, workspace, carried);
+  std::vector<bool> stays_on_device;
+  for (const Carried& it : carried) stays_on_device.push_back(it.stays_on_device);
+  plans.push_front({job, types, given, output, scores.axis, std::move(stays_on_device),
+                    std::move(step.variables_written), std::move(program)});
   constexpr size_t max_plans = 32;
   if (plans.size() > max_plans) plans.pop_back();
   return plans.front();
@@ -197,12 +207,14 @@ void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
   for (const Tensor& input : inputs) {
     sources.push_back(static_cast<std::byte*>(held.emplace_back(aligned(input)).data()));
   }
-  for (size_t i = 0; i < plan.variables_read; ++i)
-    sources.push_back(state.variables[i].variable.current());
+  for (size_t i = 0; i < plan.stays_on_device.size(); ++i) {
+    sources.push_back(plan.stays_on_device[i] ? nullptr : state.variables[i].variable.current());
+  }
   for (void* extra : extras) sources.push_back(static_cast<std::byte*>(extra));
   std::vector<std::byte*> results{static_cast<std::byte*>(result)};
-  for (const size_t i : plan.variables_written)
-    results.push_back(state.variables[i].variable.next());
+  for (const size_t i : plan.variables_written) {
+    results.push_back(plan.stays_on_device[i] ? nullptr : state.variables[i].variable.next());
+  }
   plan.program.run(sources, results, workspace);
   for (size_t i = 0; i < inputs.size(); ++i) sample_shapes[i] = inputs[i].shape();
 }

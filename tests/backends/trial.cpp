@@ -1,10 +1,14 @@
 #include "backends/trial.hpp"
 
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/cpu.hpp"
+#include "backends/gpu/drivers.hpp"
+#include "backends/gpu/gpu.hpp"
+#include "ops/contraction.hpp"
 #include "support/execution.hpp"
 
 namespace falconet::testing {
@@ -15,17 +19,54 @@ int setting(const char* name, int otherwise) {
   return value != nullptr ? std::stoi(value) : otherwise;
 }
 
+/// The GPU that takes the place of the cpu backend, if any.
+const char* const gpu_name = std::getenv("FALCONET_TEST_GPU");
+
 struct Candidate {
   std::string name;
   std::unique_ptr<Backend> backend;
+  std::vector<Execution> executions;
 };
 
-std::vector<Candidate> candidates() {
+/// What Vulkan and OpenCL 1.2 promise of every device. The grid is narrower still than Vulkan's
+/// 65,535 groups, so that small graphs need its second axis.
+gpu::driver::Limits least_limits(const gpu::Device& device) {
+  if (device.language == gpu::Language::glsl) return {128 << 20, 16 << 10, 4, 128, 64};
+  return {128 << 20, 32 << 10, 24, 1, INT32_MAX};
+}
+
+/// It takes a random tiling for each dispatch, as tuning could choose any.
+std::unique_ptr<Backend> gpu_under_test(int seed) {
+  static const auto& device = *new std::shared_ptr(gpu::open_device(gpu_name));
+  gpu::Settings settings;
+  if (setting("FALCONET_TEST_LEAST_LIMITS", 0) != 0) settings.limits = least_limits(*device);
+  settings.choose = [seed](const gpu::Dispatch&, Digest shape, std::span<const gpu::Variant> all) {
+    return std::bit_cast<std::array<uint64_t, 2>>(shape.mix(seed))[0] % all.size();
+  };
+  return make_gpu_backend(device, std::move(settings));
+}
+
+std::vector<Candidate> candidates(int seed, const Backend& reference) {
   std::vector<Candidate> list;
+  if (gpu_name != nullptr) {
+    list.push_back({gpu_name, gpu_under_test(seed), {{1, false, seed % 2 == 0, &reference}}});
+    return list;
+  }
   for (const cpu::Target& target : targets_under_test()) {
-    list.push_back({text("cpu {}", target.name()), make_cpu_backend(target)});
+    list.push_back({text("cpu {}", target.name()),
+                    make_cpu_backend(target),
+                    {{1, seed % 3 == 2, seed % 2 == 0}, {3, seed % 3 == 1, seed % 2 == 1}}});
   }
   return list;
+}
+
+int64_t work_of(const Graph& graph) {
+  int64_t work = 0;
+  for (const Node& node : graph.nodes()) {
+    work += ops::multiply_adds(node) / 4 + node.outputs[0].size() +
+            (node.inputs.empty() ? 0 : node.inputs[0].size());
+  }
+  return work;
 }
 
 double largest_finite(const Bytes& tensor, const Type& type) {
@@ -107,20 +148,25 @@ ops::WindowAxis Trial::window_axis(int64_t extent, int64_t most) {
 void hold_against_reference(const Tolerance& tolerance,
                             const std::function<Values(Trial&)>& build) {
   const auto reference = make_backend("reference");
-  const std::vector<Candidate> backends = candidates();
   const int first = setting("FALCONET_TEST_FIRST_SEED", 0);
-  for (int seed = first; seed < first + setting("FALCONET_TEST_SEEDS", 12); ++seed) {
+  int left = setting("FALCONET_TEST_SEEDS", 12);
+  constexpr int most_passed_over = 40;
+  for (int seed = first, passed_over = 0; left > 0; ++seed) {
     // Tests draw their first choices alike, so each gets a series of its own.
     const std::string name = ::testing::UnitTest::GetInstance()->current_test_info()->name();
     uint64_t series = seed;
     for (const char letter : name) series = series * 131 + letter;
     Trial trial(series);
     trial.graph.outputs = build(trial);
+    if (work_of(trial.graph) > setting("FALCONET_TEST_MOST_WORK", INT32_MAX)) {
+      if (++passed_over == most_passed_over) GTEST_SKIP() << "Its graphs are too large.";
+      continue;
+    }
+    --left;
     SCOPED_TRACE(text("seed {}\n{}", seed, to_text(trial.graph)));
     const Outcome expected = execute(trial.graph, *reference, trial.inputs);
-    for (const auto& [backend_name, backend] : backends) {
-      for (const Execution execution : {Execution{1, seed % 3 == 2, seed % 2 == 0},
-                                        Execution{3, seed % 3 == 1, seed % 2 == 1}}) {
+    for (const auto& [backend_name, backend, executions] : candidates(seed, *reference)) {
+      for (const Execution& execution : executions) {
         const Outcome actual = execute(trial.graph, *backend, trial.inputs, execution);
         for (size_t i = 0; i < actual.outputs.size(); ++i) {
           const Type& type = trial.graph.outputs[i].type();

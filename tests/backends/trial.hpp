@@ -4,6 +4,9 @@
 //
 // FALCONET_TEST_SEEDS sets how many random graphs each test tries, and FALCONET_TEST_FIRST_SEED
 // where it starts. A failure prints its seed, graph and steps.
+//
+// FALCONET_TEST_GPU names a GPU to test in place of `cpu`, and FALCONET_TEST_LEAST_LIMITS=1 holds
+// it to the least limits that its API allows. FALCONET_TEST_MOST_WORK passes over larger graphs.
 
 #include <gtest/gtest.h>
 

@@ -100,23 +100,28 @@ Outcome execute(const Graph& graph, const Backend& backend, const std::vector<By
     if (fused) lowered = std::move(fused);
   }
   const Uses uses(*lowered);
-  std::vector<const Node*> partition;
+  std::vector<std::pair<const Backend*, std::vector<const Node*>>> partitions;
   for (const Node* node : uses.live_nodes()) {
     if (node->op->is_view()) continue;
-    if (const auto reason = backend.refusal(*node)) {
+    const auto reason = backend.refusal(*node);
+    if (reason && execution.fallback == nullptr) {
       unsupported("{} refuses {}: {}", backend.name(), node->op->name(), *reason);
     }
-    partition.push_back(node);
+    const Backend* place = reason ? execution.fallback : &backend;
+    if (partitions.empty() || partitions.back().first != place) partitions.push_back({place, {}});
+    partitions.back().second.push_back(node);
   }
   WeightCache weights;
   Memory memory(execution.guard_starts);
   for (size_t i = 0; i < inputs.size(); ++i)
     memory[lowered->inputs().at(i)].set_for_good(inputs[i]);
   Outcome outcome;
-  for (const Step& step :
-       backend.compile(partition, {*lowered, uses, weights, execution.threads})) {
-    memory.run(step);
-    outcome.steps += text("{} in {} tasks\n", step.name, step.tasks);
+  for (const auto& [place, nodes] : partitions) {
+    for (const Step& step : place->compile(nodes, {*lowered, uses, weights, execution.threads})) {
+      memory.run(step);
+      outcome.steps += text("{} in {} tasks\n", step.name, step.tasks);
+      for (const StepPart& part : step.parts) outcome.steps += text("  {}\n", part.name);
+    }
   }
   for (const Value& output : lowered->outputs) {
     outcome.outputs.push_back(Bytes::copy_of(memory[output].data(), output.type().byte_size()));

@@ -13,6 +13,8 @@ struct Execution {
   bool guard_starts = false;
   /// Whether Maps are first fused into long expressions, as they are in a session.
   bool fuses_maps = false;
+  /// Runs the primitives that the backend refuses.
+  const Backend* fallback = nullptr;
 };
 
 struct Outcome {
@@ -21,8 +23,9 @@ struct Outcome {
   std::string steps;
 };
 
-/// Composites that the backend refuses are decomposed, and a primitive that it refuses is an Error.
-/// Inputs and constants are read-only, and outputs and scratch memory start as NaN.
+/// Composites that the backend refuses are decomposed, and a primitive that it refuses is an Error
+/// unless there is a fallback. Inputs and constants are read-only, and outputs and scratch memory
+/// start as NaN.
 Outcome execute(const Graph& graph, const Backend& backend, const std::vector<Bytes>& inputs,
                 const Execution& execution = {});
 

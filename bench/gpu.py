@@ -1,0 +1,101 @@
+"""Tunes and times Falconet on GPUs: matrix products beside CLBlast's, and whole models."""
+
+import argparse
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+import falconet
+from bench import clblast
+from bench.markdown import figure, table
+from bench.options import make_parser, parse
+from bench.suite import Library
+
+# Rows, depth and columns. The last three are pointwise and 3x3 layers of ResNet-50.
+PRODUCTS = [(256, 256, 256), (1024, 1024, 1024), (3136, 64, 256), (784, 1152, 128), (49, 2048, 512)]
+
+
+def seconds_of(runners: list[Callable[[], object]], options: argparse.Namespace) -> list[float]:
+    """They take turns, and each gets the median of its runs."""
+    times: list[list[float]] = [[] for _ in runners]
+    for runner in runners:
+        runner()
+    for _ in range(options.rounds):
+        for runner, own in zip(runners, times, strict=True):
+            end = time.perf_counter() + options.seconds
+            while (start := time.perf_counter()) < end:
+                runner()
+                own.append(time.perf_counter() - start)
+    return [statistics.median(own) for own in times]
+
+
+def open_session(path: Path, device: str, options: argparse.Namespace, tunes: bool) -> falconet.Session:
+    if tunes:
+        command = [options.build / "bin" / "falconet", "tune", path, "--backend", device]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return falconet.Session(path, backend=device, fallback=False)
+
+
+def product_row(
+    shape: tuple[int, int, int], device: str, library: Library, options: argparse.Namespace
+) -> list[str]:
+    rows, depth, columns = shape
+    random = np.random.default_rng(0)
+    x = random.standard_normal((rows, depth), np.float32)
+    weights = random.standard_normal((depth, columns), np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "w"], ["y"])],
+        "product",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, (rows, columns))],
+        [numpy_helper.from_array(weights, "w")],
+    )
+    path = library.cache / "product.onnx"
+    onnx.save(helper.make_model(graph), path)
+    session = open_session(path, device, options, tunes=True)
+    out = session.prepare()
+    runners: list[Callable[[], object]] = [lambda: session.run([x], out=out)["y"]]
+    if device.startswith("opencl"):
+        runners.append(partial(clblast.Product(int(device.split(":")[1]), rows, weights), x))
+    for runner in runners:
+        np.testing.assert_allclose(np.asarray(runner()), x @ weights, atol=1e-2)
+    ours, *peer = (2e-9 * rows * depth * columns / it for it in seconds_of(runners, options))
+    theirs = [figure(peer[0]), figure(ours / peer[0])] if peer else ["-", "-"]
+    return ["×".join(map(str, shape)), figure(ours), *theirs]
+
+
+def main() -> None:
+    parser = make_parser(__doc__, rounds=5)
+    parser.add_argument("--devices", nargs="+", help="such as vulkan:0; by default, all")
+    parser.add_argument("--models", nargs="*", default=["mobilenet_v2", "resnet50"])
+    parser.add_argument("--tune-models", action="store_true", help="slow on a software GPU")
+    options, library = parse(parser)
+    pages = []
+    for device in falconet.devices():
+        name = device.backend
+        if device.kind == "CPU" or device.unavailable or name not in (options.devices or [name]):
+            continue
+        products = [product_row(shape, name, library, options) for shape in PRODUCTS]
+        models = []
+        for case in library.cases(library.expand(options.models)):
+            sessions = open_session(case.path, name, options, options.tune_models), falconet.Session(case.path)
+            times = seconds_of([partial(it.run, case.inputs) for it in sessions], options)
+            models.append([case.name, *(figure(1e3 * it) for it in times)])
+        pages += [
+            f"## {name}: {device.description} ({device.kind})",
+            table(["Product", "GFLOP/s", "CLBlast's", "Ratio"], products),
+            table(["Model", "ms", "ms on cpu"], models),
+        ]
+        print(*pages[-3:], sep="\n\n", end="\n\n", flush=True)
+    (options.out / "gpu.md").write_text("\n\n".join(pages) + "\n")
+
+
+if __name__ == "__main__":
+    main()

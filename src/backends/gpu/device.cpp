@@ -1,0 +1,131 @@
+#include "backends/gpu/device.hpp"
+
+#include <unistd.h>
+
+#include "base/sizes.hpp"
+
+namespace falconet::gpu {
+namespace {
+
+constexpr size_t block_size = 2 << 20;
+
+size_t padded(size_t size) { return round_up(static_cast<int64_t>(size), driver::alignment); }
+
+}  // namespace
+
+Device::Device(std::string name, Language language, driver::Description description,
+               std::unique_ptr<driver::Device> driver)
+    : name(std::move(name)),
+      language(language),
+      description(std::move(description)),
+      cache(text("{}, {}", this->description.name, this->description.build)),
+      process_(getpid()),
+      driver_(std::move(driver)) {}
+
+Device::~Device() {
+  if (getpid() == process_) return;
+  // A forked child lacks the driver's threads, and would wait for them for ever.
+  for (auto& entry : programs_) std::ignore = entry.second.release();
+  std::ignore = driver_.release();
+}
+
+template <class T>
+std::shared_ptr<T> Device::adopt(std::unique_ptr<T> object) {
+  return {object.release(), [device = shared_from_this()](T* it) mutable {
+            if (getpid() == device->process_) delete it;
+            device.reset();  // A weak pointer would keep this function, and so the device.
+          }};
+}
+
+bool Device::is_usable() const { return !has_failed_ && getpid() == process_; }
+
+void Device::check_process() const {
+  if (getpid() == process_) return;
+  fail(Error::Kind::device,
+       "{} was opened before this process was forked, and GPU drivers don't survive that; start "
+       "the process afresh (in Python, with the 'spawn' method), or use 'cpu'",
+       name);
+}
+
+void Device::report_failure() {
+  try {
+    throw;
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    fail(Error::Kind::limit, "{} ({}) ran out of memory; use smaller inputs, fp16, or 'cpu'", name,
+         description.name);
+  } catch (const std::exception& error) {
+    has_failed_ = true;
+    fail(Error::Kind::device, "{} ({}) failed: {}; make a new session, or use 'cpu'", name,
+         description.name, error.what());
+  }
+}
+
+Storage Device::allocate(size_t size) {
+  size = padded(size);
+  return {adopt(call([&] { return driver_->allocate(size); })), 0, size};
+}
+
+std::optional<Storage> Device::import(std::span<std::byte> memory) {
+  auto buffer = call([&] { return driver_->import(memory); });
+  if (!buffer) return std::nullopt;
+  return Storage{adopt(std::move(buffer)), 0, memory.size()};
+}
+
+Storage Device::upload(std::span<const std::byte> bytes) {
+  const size_t size = padded(bytes.size());
+  Storage storage;
+  if (size > block_size / 4) {
+    storage = allocate(size);
+  } else {
+    const std::scoped_lock lock(mutex_);
+    storage = {block_.lock(), block_used_, size};
+    if (!storage.buffer || block_used_ + size > block_size) {
+      storage = {allocate(block_size).buffer, 0, size};
+      block_ = storage.buffer;
+    }
+    block_used_ = storage.offset + size;
+  }
+  write(storage, bytes);
+  return storage;
+}
+
+void Device::write(const Storage& storage, std::span<const std::byte> bytes) {
+  const std::byte* const source = bytes.data();
+  const driver::Script script{.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
+  call([&] { driver_->record(script)->run(&source, nullptr); });
+}
+
+void Device::read(const Storage& storage, std::span<std::byte> bytes) {
+  std::byte* const target = bytes.data();
+  const driver::Script script{.outputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
+  call([&] { driver_->record(script)->run(nullptr, &target); });
+}
+
+const driver::Program& Device::program(const Digest& key, int bindings,
+                                       const std::function<std::string()>& source) {
+  check_process();
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<driver::Program>& program = programs_[key];
+  if (program) return *program;
+  if (const auto saved = cache.read(key)) {
+    try {
+      return *(program = driver_->load(*saved, bindings));
+    } catch (const std::exception&) {
+      // A driver may refuse what an older build of it made, and it is then compiled again.
+    }
+  }
+  call([&] {
+    program = driver_->compile(source(), bindings);
+    ++programs_compiled_;
+    if (!cache.folder().empty()) cache.write(key, program->save());
+  });
+  return *program;
+}
+
+std::shared_ptr<driver::Recording> Device::record(const driver::Script& script) {
+  return adopt(call([&] { return driver_->record(script); }));
+}
+
+}  // namespace falconet::gpu

@@ -1,0 +1,63 @@
+#include "backends/gpu/dispatch.hpp"
+
+#include <bit>
+
+namespace falconet::gpu {
+
+void Dispatch::define(std::string_view macro, std::string_view body) {
+  macros += text("#define {} {}\n", macro, body);
+}
+
+void Dispatch::define(std::string_view macro, int64_t number) { define(macro, text("{}", number)); }
+
+void Dispatch::set(std::string_view parameter, int64_t number) {
+  macros += text("#define p_{} PARAMETER({})\n", parameter, parameters.size());
+  parameters.push_back(static_cast<int32_t>(number));
+}
+
+void Dispatch::set_float(std::string_view parameter, float number) {
+  set(parameter, std::bit_cast<int32_t>(number));
+}
+
+void Dispatch::add(Operand operand) {
+  macros += text("#define load_{0}(i) LOAD_{1}({0}, i)\n#define load4_{0}(i) LOAD4_{1}({0}, i)\n",
+                 operand.name, operand.dtype);
+  operands.push_back(std::move(operand));
+}
+
+void Dispatch::write_result(Value value, DType dtype) {
+  define("RESULT_BITS", 8 * static_cast<int64_t>(size_of(dtype)));
+  operands.insert(operands.begin(), {"result", dtype, value, nullptr, true});
+}
+
+void Dispatch::launch(int64_t group_count, int threads_in_group) {
+  groups = group_count;
+  threads = threads_in_group;
+  set("groups", groups);
+  define("THREADS", threads);
+  define("PARAMETERS", std::ssize(parameters));
+  std::string list;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    list +=
+        text(" EACH({}, {}, {})", i, operands[i].name, operands[i].is_written ? "WRITTEN" : "READ");
+  }
+  define("OPERANDS(EACH)", list);
+}
+
+const driver::Program& Dispatch::program(Device& device) const {
+  const bool is_glsl = device.language == Language::glsl;
+  Digest key = Digest().mix(macros).mix(epilogue);
+  // The empty name gives a digest of all the files.
+  key.mix(kernel_file(""));
+  for (const std::string_view file : files) key.mix(file);
+  return device.program(key, static_cast<int>(operands.size()), [&] {
+    std::string source =
+        text("{}{}{}{}{}{}{}", is_glsl ? "#version 450\n" : "", macros,
+             kernel_file(is_glsl ? "prelude.glsl" : "prelude.cl"), kernel_file("elements.cl"),
+             is_glsl ? kernel_file("maths.glsl") : "", kernel_file("scalars.cl"), epilogue);
+    for (const std::string_view file : files) source += kernel_file(text("{}.cl", file));
+    return source + "ENTRY_POINT\n";
+  });
+}
+
+}  // namespace falconet::gpu

@@ -1,0 +1,172 @@
+#include "backends/gpu/drivers.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace falconet::gpu {
+namespace {
+
+using driver::Description;
+
+struct Api {
+  std::string_view name;
+  Language language;
+  /// Debian's packages, and what provides a device.
+  std::string_view loader;
+  std::string_view headers;
+  std::string_view drivers;
+};
+
+constexpr Api apis[] = {
+    {"vulkan", Language::glsl, "libvulkan1", "libvulkan-dev, glslang-dev and spirv-tools",
+     "mesa-vulkan-drivers"},
+    {"opencl", Language::opencl_c, "ocl-icd-libopencl1", "ocl-icd-opencl-dev",
+     "intel-opencl-icd or mesa-opencl-icd, or pocl-opencl-icd for the CPU"},
+};
+
+/// A driver's module, which stays loaded once it is.
+struct Module {
+  explicit Module(const Api& api);
+
+  const Api& api;
+  const int process = getpid();
+  const driver::Table* table = nullptr;
+  std::vector<Description> devices;
+  std::vector<std::weak_ptr<Device>> opened;
+  /// Why there are no devices.
+  std::string absence;
+};
+
+Module::Module(const Api& api) : api(api) {
+  // It lies beside the library, which has that folder on its search path.
+  const std::string file = text("libfalconet_{}.so", api.name);
+  void* const handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    const std::string error = dlerror();
+    absence =
+        error.starts_with(file)
+            ? text("Falconet was built without it; install {}, and build it again", api.headers)
+            : text("{}; install its loader (Debian's {})", error, api.loader);
+    return;
+  }
+  table = static_cast<const driver::Table*>(dlsym(handle, "falconet_driver"));
+  if (table == nullptr || table->version != driver::version) {
+    absence = text("{} is from another release of Falconet; install them together", file);
+    return;
+  }
+  try {
+    devices = table->describe_devices();
+    opened.resize(devices.size());
+    absence = text("it has no device; install your GPU's driver, such as Debian's {}", api.drivers);
+  } catch (const std::exception& error) {
+    absence = error.what();
+  }
+}
+
+std::mutex mutex;
+
+/// Modules are loaded one by one, since a session needs only its own. They are never freed.
+Module& module_of(const Api& api) {
+  static Module* modules[std::size(apis)];
+  Module*& module = modules[&api - apis];
+  if (module == nullptr) module = new Module(api);
+  return *module;
+}
+
+std::shared_ptr<Device> open(Module& module, size_t index) {
+  const std::string name = text("{}:{}", module.api.name, index);
+  if (module.process != getpid()) {
+    unsupported(
+        "{} was used before this process was forked, and GPU drivers don't survive that; start "
+        "the process afresh (in Python, with the 'spawn' method)",
+        module.api.name);
+  }
+  const Description& description = module.devices[index];
+  if (!description.defect.empty()) {
+    unsupported("{} ({}) is unavailable: {}", name, description.name, description.defect);
+  }
+  std::shared_ptr<Device> device = module.opened[index].lock();
+  if (device && device->is_usable()) return device;
+  try {
+    device =
+        std::make_shared<Device>(name, module.api.language, description, module.table->open(index));
+  } catch (const std::exception& error) {
+    unsupported("{} ({}) is unavailable: {}", name, description.name, error.what());
+  }
+  module.opened[index] = device;
+  return device;
+}
+
+/// The position of the device to prefer, of which there must be one.
+size_t best_of(const Module& module) {
+  const auto rank = [](const Description& it) { return std::pair(!it.defect.empty(), it.kind); };
+  return std::ranges::min_element(module.devices, {}, rank) - module.devices.begin();
+}
+
+std::shared_ptr<Device> open_best() {
+  Module* best = nullptr;
+  std::string absences;
+  const auto rank = [](const Module& module) {
+    const Description& it = module.devices[best_of(module)];
+    return std::pair(!it.defect.empty(), it.kind == Description::Kind::software);
+  };
+  for (const Api& api : apis) {
+    if (best != nullptr && rank(*best) == std::pair(false, false)) break;
+    Module& module = module_of(api);
+    if (module.devices.empty()) {
+      absences += text("\n  {}: {}", api.name, module.absence);
+    } else if (best == nullptr || rank(module) < rank(*best)) {
+      best = &module;
+    }
+  }
+  if (best == nullptr) unsupported("no GPU is available:{}", absences);
+  return open(*best, best_of(*best));
+}
+
+}  // namespace
+
+std::shared_ptr<Device> open_device(std::string_view name) {
+  const std::scoped_lock lock(mutex);
+  const size_t colon = name.find(':');
+  const Api* api = std::ranges::find(apis, name.substr(0, colon), &Api::name);
+  if (api == std::end(apis)) return open_best();
+
+  size_t index = 0;
+  if (colon != name.npos) {
+    const auto [end, error] =
+        std::from_chars(name.data() + colon + 1, name.data() + name.size(), index);
+    if (error != std::errc() || end != name.data() + name.size()) {
+      fail(Error::Kind::invalid_argument,
+           "'{}' names no device; give its number from `falconet devices`, as in '{}:0'", name,
+           api->name);
+    }
+  }
+  Module& module = module_of(*api);
+  if (module.devices.empty()) unsupported("{} is unavailable: {}", api->name, module.absence);
+  if (index >= module.devices.size()) {
+    unsupported("there is no {}, as the last device is {}:{}; `falconet devices` lists them", name,
+                api->name, module.devices.size() - 1);
+  }
+  return open(module, colon != name.npos ? index : best_of(module));
+}
+
+std::vector<DeviceInfo> describe_devices() {
+  constexpr const char* kinds[] = {"discrete GPU", "integrated GPU", "software"};
+  const std::scoped_lock lock(mutex);
+  std::vector<DeviceInfo> list;
+  for (const Api& api : apis) {
+    const Module& module = module_of(api);
+    if (module.devices.empty()) list.push_back({std::string(api.name), "", "", module.absence});
+    for (size_t i = 0; i < module.devices.size(); ++i) {
+      const Description& it = module.devices[i];
+      list.push_back({text("{}:{}", api.name, i), kinds[static_cast<int>(it.kind)],
+                      text("{}; {}", it.name, it.build), it.defect});
+    }
+  }
+  return list;
+}
+
+}  // namespace falconet::gpu

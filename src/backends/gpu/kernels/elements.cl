@@ -1,0 +1,88 @@
+// Elements of each type within arrays of words. In a kernel a float of any width is a `float`, and
+// an integer or boolean is an `int`. The index of a LOAD4 is a multiple of four.
+
+#define INFINITE float_of(0x7f800000)
+#define NOT_A_NUMBER float_of(0x7fc00000)
+
+// By their bits, as a compiler may assume that x == x.
+bool is_nan(float x) { return (bits_of(x) & 0x7fffffff) > 0x7f800000; }
+bool is_finite(float x) { return (bits_of(x) & 0x7fffffff) < 0x7f800000; }
+
+// Rounds to half precision with ties to even, which a device's own conversion need not do. Adding a
+// large enough number pushes the spare bits out.
+float wrap_float16(float x) {
+  float large = float_of(max(bits_of(x) & 0x7f800000, 113 << 23) + (13 << 23));
+  PRECISE float rounded = (fabs(x) + large) - large;
+  int magnitude = is_nan(x) ? 0x7fc00000 : fabs(x) >= 65520.0f ? 0x7f800000 : bits_of(rounded);
+  return float_of(magnitude | (bits_of(x) & ~0x7fffffff));
+}
+
+#define wrap_float32(x) (x)
+#define wrap_int8(x) (((x) << 24) >> 24)
+#define wrap_uint8(x) ((x) & 255)
+#define wrap_int16(x) (((x) << 16) >> 16)
+#define wrap_uint16(x) ((x) & 65535)
+#define wrap_int32(x) (x)
+#define wrap_int64(x) (x)
+#define wrap_bool(x) ((x) != 0 ? 1 : 0)
+
+int4 bytes_of(int word) { return INT4(word, word >> 8, word >> 16, word >> 24); }
+int4 shorts_of(int2 pair) { return INT4(pair.x, pair.x >> 16, pair.y, pair.y >> 16); }
+float4 halves_of(int2 pair) {
+  return FLOAT4(low_half(pair.x), low_half(pair.x >> 16), low_half(pair.y), low_half(pair.y >> 16));
+}
+
+#define BYTE(name, i) (WORD(name, (i) >> 2) >> (8 * ((i) & 3)))
+#define SHORT(name, i) (WORD(name, (i) >> 1) >> (16 * ((i) & 1)))
+
+#define LOAD_float32(name, i) float_of(WORD(name, i))
+#define LOAD_float16(name, i) low_half(SHORT(name, i))
+#define LOAD_int8(name, i) wrap_int8(BYTE(name, i))
+#define LOAD_uint8(name, i) wrap_uint8(BYTE(name, i))
+#define LOAD_bool(name, i) min(LOAD_uint8(name, i), 1)
+#define LOAD_int16(name, i) wrap_int16(SHORT(name, i))
+#define LOAD_uint16(name, i) wrap_uint16(SHORT(name, i))
+#define LOAD_int32(name, i) WORD(name, i)
+// Only the low word: the host admits an int64 where that is all that counts.
+#define LOAD_int64(name, i) WORD(name, 2 * (i))
+
+#define LOAD4_float32(name, i) float4_of(QUAD(name, (i) >> 2))
+#define LOAD4_float16(name, i) halves_of(PAIR(name, (i) >> 2))
+#define LOAD4_int8(name, i) wrap_int8(bytes_of(WORD(name, (i) >> 2)))
+#define LOAD4_uint8(name, i) wrap_uint8(bytes_of(WORD(name, (i) >> 2)))
+#define LOAD4_bool(name, i) min(LOAD4_uint8(name, i), 1)
+#define LOAD4_int16(name, i) wrap_int16(shorts_of(PAIR(name, (i) >> 2)))
+#define LOAD4_uint16(name, i) wrap_uint16(shorts_of(PAIR(name, (i) >> 2)))
+#define LOAD4_int32(name, i) QUAD(name, (i) >> 2)
+#define LOAD4_int64(name, i) \
+  INT4(WORD(name, 2 * (i)), WORD(name, 2 * (i) + 2), WORD(name, 2 * (i) + 4), WORD(name, 2 * (i) + 6))
+
+// Elements narrower than a word are stored by atomics, since other threads write the rest of it. A
+// kernel stores either single elements or quads, never both.
+void store(ARGS int index, int bits) {
+#if RESULT_BITS == 64
+  PAIR(result, index) = INT2(bits, bits >> 31);
+#elif RESULT_BITS == 32
+  WORD(result, index) = bits;
+#else
+  int shift = (index & (32 / RESULT_BITS - 1)) * RESULT_BITS;
+  int mask = ((1 << RESULT_BITS) - 1) << shift;
+  ATOMIC_AND(result, index / (32 / RESULT_BITS), ~mask);
+  ATOMIC_OR(result, index / (32 / RESULT_BITS), (bits << shift) & mask);
+#endif
+}
+
+// Tensors are padded, so the last quad may reach past the last element.
+void store4(ARGS int index, int4 bits) {
+#if RESULT_BITS == 64
+  QUAD(result, index >> 1) = INT4(bits.x, bits.x >> 31, bits.y, bits.y >> 31);
+  QUAD(result, (index >> 1) + 1) = INT4(bits.z, bits.z >> 31, bits.w, bits.w >> 31);
+#elif RESULT_BITS == 32
+  QUAD(result, index >> 2) = bits;
+#elif RESULT_BITS == 16
+  PAIR(result, index >> 2) = INT2((bits.x & 65535) | (bits.y << 16), (bits.z & 65535) | (bits.w << 16));
+#else
+  WORD(result, index >> 2) =
+      (bits.x & 255) | ((bits.y & 255) << 8) | ((bits.z & 255) << 16) | (bits.w << 24);
+#endif
+}

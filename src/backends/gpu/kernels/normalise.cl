@@ -1,0 +1,71 @@
+// Softmax, in floats or 8 bits, and normalisation, as src/ops/normalisation.hpp defines them.
+
+#define EACH_ELEMENT for (int at = start + SLICE(thread) * p_inner; at < end; at += p_slices * p_inner)
+#define JOINED(total, how) join_slices(PASS PASS_SHARED thread, total, how)
+
+#if INTEGERS
+// floor(2^62 / (high * 2^11 + low)) as a float, by long division on pairs of words.
+float reciprocal(int high, int low) {
+  high += low >> 11;
+  int2 divisor = INT2(high >> 9, ((high & 511) << 11) | (low & 2047));
+  int2 rest = INT2(0, 1 << 19);
+  int2 quotient = INT2(0, 0);
+  for (int bit = 42; bit >= 0; --bit) {
+    rest = INT2(2 * rest.x + (rest.y >> 19), (2 * rest.y) & 0xfffff);
+    quotient = INT2(2 * quotient.x + (quotient.y >> 19), (2 * quotient.y) & 0xfffff);
+    if (rest.x > divisor.x || (rest.x == divisor.x && rest.y >= divisor.y)) {
+      rest -= divisor;
+      rest = INT2(rest.x + (rest.y >> 20), rest.y & 0xfffff);
+      quotient.y += 1;
+    }
+  }
+  PRECISE float rounded = to_float(quotient.x) * 1048576.0f + to_float(quotient.y);
+  return rounded;
+}
+#endif
+
+void compute(ARGS SHARED_ARGS int group, int thread) {
+  int line = LINE(group, thread);
+  int start = line / p_inner * p_extent * p_inner + line % p_inner;
+  // A thread without a line still comes to each barrier.
+  int end = line < p_lines ? start + p_extent * p_inner : start;
+
+#if INTEGERS
+  int largest = -128;
+  EACH_ELEMENT largest = max(largest, load_x(at));
+  largest = JOINED(largest, LARGEST);
+  // The whole sum can pass 32 bits.
+  int high = 0;
+  int low = 0;
+  EACH_ELEMENT {
+    int entry = load_table(largest - load_x(at));
+    high += entry >> 11;
+    low += entry & 2047;
+  }
+  high = JOINED(high, SUMMED);
+  low = JOINED(low, SUMMED);
+  PRECISE float multiplier = reciprocal(max(high, 2048), low) * float_of(p_multiplier);
+  EACH_ELEMENT {
+    float entry = to_float(load_table(largest - load_x(at)));
+    finish(PASS at, quantise(entry, multiplier, p_zero_point, p_lowest, p_highest));
+  }
+#elif SOFTMAX
+  float largest = -INFINITE;
+  EACH_ELEMENT largest = float_max(largest, load_x(at));
+  largest = JOINED(largest, LARGEST);
+  float sum = 0.0f;
+  EACH_ELEMENT sum += exp((load_x(at) - largest) * float_of(p_beta));
+  sum = JOINED(sum, SUMMED);
+  EACH_ELEMENT finish(PASS at, exp((load_x(at) - largest) * float_of(p_beta)) / sum);
+#else
+  float mean = 0.0f;
+  EACH_ELEMENT mean += load_x(at);
+  mean = JOINED(mean, SUMMED);
+  mean = p_centred != 0 ? mean / to_float(p_extent) : 0.0f;
+  float squares = 0.0f;
+  EACH_ELEMENT squares += (load_x(at) - mean) * (load_x(at) - mean);
+  squares = JOINED(squares, SUMMED);
+  float factor = rsqrt(squares / to_float(p_extent) + float_of(p_epsilon));
+  EACH_ELEMENT finish(PASS at, (load_x(at) - mean) * factor);
+#endif
+}

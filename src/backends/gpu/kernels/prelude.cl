@@ -1,0 +1,78 @@
+// What the kernels' common language means in OpenCL C. prelude.glsl defines the same names.
+
+#pragma OPENCL FP_CONTRACT OFF
+#if HALF_ARITHMETIC
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define to_half4(v) convert_half4(v)
+#endif
+
+#define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
+#define INT2(a, b) ((int2)(a, b))
+#define INT4(a, b, c, d) ((int4)(a, b, c, d))
+#define to_float(x) ((float)(x))
+#define to_float4(v) convert_float4(v)
+#define to_int(x) ((int)(x))
+#define to_uint(x) ((uint)(x))
+#define bits_of(x) as_int(x)
+#define float_of(x) as_float(x)
+#define float4_of(v) as_float4(v)
+
+#define PRECISE
+#define UNROLL _Pragma("unroll")
+#define STRUCT(name) typedef struct name name; struct name
+
+// The one place where a product and a sum may be fused.
+#if HALF_ARITHMETIC
+half4 multiply_add(half a, half4 b, half4 c) {
+#else
+float4 multiply_add(float a, float4 b, float4 c) {
+#endif
+#pragma OPENCL FP_CONTRACT ON
+  return a * b + c;
+}
+
+float low_half(int word) {
+  ushort bits = (ushort)word;
+  return vload_half(0, (const half*)&bits);
+}
+
+int bits_of_half(float x) {
+  ushort bits;
+  vstore_half(x, 0, (half*)&bits);
+  return bits;
+}
+
+typedef struct {
+  int words[PARAMETERS];
+} Parameters;
+#define PARAMETER(i) parameters->words[i]
+
+#define READ const
+#define WRITTEN
+#define OPERAND_ARG(slot, name, access) __global access int* restrict name##_words,
+#define OPERAND_NAME(slot, name, access) name##_words,
+#define WORD(name, i) name##_words[i]
+#define PAIR(name, i) ((__global int2*)name##_words)[i]
+#define QUAD(name, i) ((__global int4*)name##_words)[i]
+#define ATOMIC_AND(name, i, bits) atomic_and(name##_words + (i), bits)
+#define ATOMIC_OR(name, i, bits) atomic_or(name##_words + (i), bits)
+#define ARGS OPERANDS(OPERAND_ARG) const Parameters* restrict parameters,
+#define PASS OPERANDS(OPERAND_NAME) parameters,
+
+#define DECLARE_SHARED(type, name, size)
+#define SHARED_ARG(type, name, size) __local type* name,
+#define SHARED_NAME(type, name, size) name,
+#define SHARED_ARRAY(type, name, size) __local type name[size];
+#define SHARED_ARGS SHARED_ARRAYS(SHARED_ARG)
+#define PASS_SHARED SHARED_ARRAYS(SHARED_NAME)
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+// Each operand is a buffer and an offset, as drivers differ on sub-buffers that overlap.
+#define KERNEL_ARG(slot, name, access) __global access int* name##_buffer, uint name##_offset,
+#define KERNEL_OPERAND(slot, name, access) name##_buffer + name##_offset,
+#define ENTRY_POINT                                                                           \
+  __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void run(                     \
+      OPERANDS(KERNEL_ARG) Parameters given) {                                                \
+    SHARED_ARRAYS(SHARED_ARRAY)                                                               \
+    compute(OPERANDS(KERNEL_OPERAND) &given, PASS_SHARED get_group_id(0), get_local_id(0));   \
+  }

@@ -1,0 +1,98 @@
+// Depthwise convolution and pooling. A thread slides over one window, for four channels.
+//
+// For an average, `table` holds how many taps count at each depth, height and width, and then a
+// multiplier for each product of those.
+
+#define SHARED_ARRAYS(EACH)
+
+#if INTEGERS
+#define larger(a, b) max(a, b)
+#define LEAST p_lowest
+#else
+#define larger(a, b) float_max(a, b)
+#define LEAST (-INFINITE)
+#endif
+
+SUM4 pixel_quad(ARGS int offset, int4 channels) {
+#if X_QUADS
+  return load4_x(offset + channels.x);
+#else
+  int4 at = offset + channels / p_multiplier;
+  return MAKE_SUM4(load_x(at.x), load_x(at.y), load_x(at.z), load_x(at.w));
+#endif
+}
+
+#if DEPTHWISE
+SUM4 tap_quad(ARGS int tap, int4 channels) {
+#if W_QUADS
+  return load4_w(tap * p_w_depth_step + channels.x);
+#else
+  int4 at = tap + channels * p_w_column_step;
+  return MAKE_SUM4(load_w(at.x), load_w(at.y), load_w(at.z), load_w(at.w));
+#endif
+}
+#endif
+
+#if AVERAGE
+SUM mean_of(ARGS SUM sum, int taps) {
+#if QUANTISES
+  return quantise(float_of_sum(sum, 0), float_of(load_table(p_multipliers_at + taps)), p_zero_point,
+                  p_lowest, p_highest);
+#else
+  return sum / to_float(max(taps, 1));
+#endif
+}
+#endif
+
+void compute(ARGS int group, int thread) {
+  int item = group * THREADS + thread;
+  int row = item / p_quads;
+  if (row >= p_rows) return;
+  int channel = 4 * (item - row * p_quads);
+  int4 channels = channels_from(channel, p_columns - channel);
+  int line = row / p_width;
+  int plane = line / p_height;
+  int image = plane / p_planes;
+  int4 at = INT4(plane - image * p_planes, line - plane * p_height, row - line * p_width, 0);
+
+#if DEPTHWISE || AVERAGE
+  SUM4 sums = NO_SUM4;
+  SUM4 zeros = weight_zero_points(PASS channels);
+#else
+  SUM4 sums = MAKE_SUM4(LEAST, LEAST, LEAST, LEAST);
+#endif
+  for (int i = 0; i < Z_SIZE; ++i) {
+    int z = at.x * p_z_stride - p_z_before + i * p_z_dilation;
+    for (int j = 0; j < Y_SIZE; ++j) {
+      int y = at.y * p_y_stride - p_y_before + j * p_y_dilation;
+      for (int k = 0; k < X_SIZE; ++k) {
+        int x = at.z * p_x_stride - p_x_before + k * p_x_dilation;
+        if (to_uint(z) < to_uint(p_z_extent) && to_uint(y) < to_uint(p_y_extent) &&
+            to_uint(x) < to_uint(p_x_extent)) {
+          int pixel = ((image * p_z_extent + z) * p_y_extent + y) * p_x_extent + x;
+          SUM4 v = pixel_quad(PASS pixel * p_x_row_step, channels);
+#if DEPTHWISE
+          sums += (v - X_ZERO_POINT) * (tap_quad(PASS (i * Y_SIZE + j) * X_SIZE + k, channels) - zeros);
+#elif AVERAGE
+          sums += v - X_ZERO_POINT;
+#else
+          sums = MAKE_SUM4(larger(sums.x, v.x), larger(sums.y, v.y), larger(sums.z, v.z),
+                           larger(sums.w, v.w));
+#endif
+        }
+      }
+    }
+  }
+
+  int index = row * p_columns + channel;
+#if DEPTHWISE
+  finish_sums(PASS index, p_columns - channel, channels, sums);
+#else
+#if AVERAGE
+  int taps = load_table(at.x) * load_table(p_planes + at.y) * load_table(p_planes + p_height + at.z);
+  sums = MAKE_SUM4(mean_of(PASS sums.x, taps), mean_of(PASS sums.y, taps),
+                   mean_of(PASS sums.z, taps), mean_of(PASS sums.w, taps));
+#endif
+  finish_some(PASS index, p_columns - channel, sums);
+#endif
+}

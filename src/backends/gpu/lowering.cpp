@@ -1,0 +1,142 @@
+#include "backends/gpu/lowering.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "backends/gpu/epilogue.hpp"
+#include "ops/elementwise.hpp"
+
+namespace falconet::gpu {
+namespace {
+
+Digest shape_of(const Dispatch& dispatch) {
+  return Digest()
+      .mix("variant")
+      .mix(dispatch.macros)
+      .mix(std::as_bytes(std::span(dispatch.parameters)));
+}
+
+}  // namespace
+
+Lowering::Lowering(std::span<const Node* const> partition, const CompileContext& context,
+                   Device& device, const driver::Limits& limits, const Chooser& choose)
+    : context(context),
+      device(device),
+      limits(limits),
+      partition_(partition),
+      choose_(choose),
+      pending_(partition.begin(), partition.end()) {}
+
+std::vector<Dispatch> Lowering::run(void (*lower)(const Node&, Lowering&)) {
+  std::vector<Dispatch> ordered;
+  for (const Node* node : partition_) {
+    if (pending_.erase(node) != 0) {
+      last_fused_ = node;
+      lower(*node, *this);
+      waiting_[last_fused_] = std::exchange(made_, {});
+    }
+    if (auto due = waiting_.extract(node))
+      std::ranges::move(due.mapped(), std::back_inserter(ordered));
+  }
+  return ordered;
+}
+
+std::pair<const Node*, Value> Lowering::following_map(Value value) const {
+  const Node* reader = context.uses.sole_reader(value);
+  while (reader != nullptr && reader->op->is_view() &&
+         reader->outputs[0].dtype() == value.dtype()) {
+    value = reader->outputs[0];
+    reader = context.uses.sole_reader(value);
+  }
+  const bool suits = pending_.contains(reader) && reader->as<ops::Map>() != nullptr &&
+                     reader->outputs[0].size() == value.size();
+  return {suits ? reader : nullptr, value};
+}
+
+void Lowering::add_with_maps(Dispatch dispatch, const Node& node,
+                             const std::vector<Variant>& variants) {
+  const Digest shape = shape_of(dispatch);
+  const bool is_map = node.as<ops::Map>() != nullptr;
+  Value result = node.outputs[0];
+  Epilogue epilogue(dispatch, is_map ? DType::int32 : result.dtype(), *this);
+  if (is_map) epilogue.add(node, {});
+  // A longer chain would save little, and make a program that serves no other layer.
+  constexpr int max_maps = 4;
+  for (int maps = 0; maps < max_maps; ++maps) {
+    const auto [map, flowing] = following_map(result);
+    if (map == nullptr || !epilogue.has_room_for(*map, flowing)) break;
+    epilogue.add(*map, flowing);
+    for (const std::string_view origin : map->origins) {
+      if (std::ranges::count(dispatch.origins, origin) == 0) dispatch.origins.push_back(origin);
+    }
+    pending_.erase(map);
+    last_fused_ = map;
+    result = map->outputs[0];
+  }
+  epilogue.store_into(result);
+  push(std::move(dispatch), shape, variants);
+}
+
+void Lowering::add(Dispatch dispatch, Value result, const std::vector<Variant>& variants) {
+  const Digest shape = shape_of(dispatch);
+  Epilogue(dispatch, result.dtype(), *this).store_into(result);
+  push(std::move(dispatch), shape, variants);
+}
+
+void Lowering::add_raw(Dispatch dispatch, Value result, DType dtype,
+                       const std::vector<Variant>& variants) {
+  const Digest shape = shape_of(dispatch);
+  dispatch.write_result(result, dtype);
+  push(std::move(dispatch), shape, variants);
+}
+
+void Lowering::push(Dispatch dispatch, const Digest& shape, const std::vector<Variant>& variants) {
+  for (Operand& operand : dispatch.operands) {
+    if (!operand.value || !operand.value.is_constant()) continue;
+    const Constant& constant = *operand.value.constant();
+    operand.storage = upload(constant.digest(), [&] { return constant.bytes(); });
+  }
+  const Variant& variant = variants[variants.size() > 1 ? choose_(dispatch, shape, variants) : 0];
+  variant.apply(dispatch);
+  if (variants.size() > 1) dispatch.name += " " + variant.name;
+  made_.push_back(std::move(dispatch));
+}
+
+int Lowering::group_size() const {
+  return static_cast<int>(std::bit_floor<unsigned>(std::min(limits.threads, 128)));
+}
+
+std::vector<Variant> Lowering::one_thread_each(int64_t items, bool is_worth_tuning) const {
+  std::vector<Variant> variants;
+  for (const int threads : {group_size(), 32, 64, 256}) {
+    if (!variants.empty() &&
+        (!is_worth_tuning || threads > limits.threads || threads == group_size()))
+      continue;
+    variants.push_back({text("in groups of {}", threads),
+                        [=](Dispatch& it) { it.launch(ceil_div(items, threads), threads); }});
+  }
+  return variants;
+}
+
+std::shared_ptr<const Storage> Lowering::upload(Digest key, const std::function<Bytes()>& make) {
+  return context.weights.get<Storage>(key.mix("storage").mix(device.identity),
+                                      [&] { return device.upload(make().span()); });
+}
+
+std::shared_ptr<const Storage> Lowering::upload(std::span<const std::byte> bytes) {
+  return upload(Digest().mix("table").mix(bytes),
+                [&] { return Bytes::copy_of(bytes.data(), bytes.size()); });
+}
+
+void Lowering::add_table(Dispatch& dispatch, std::vector<int32_t> words) {
+  if (words.empty()) words.push_back(0);
+  dispatch.add({"table", DType::int32, {}, upload(std::as_bytes(std::span(words)))});
+}
+
+Value Lowering::status() {
+  if (!status_) status_ = context.graph.temporary({DType::int32, {4}});
+  return status_;
+}
+
+}  // namespace falconet::gpu

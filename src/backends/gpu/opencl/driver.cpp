@@ -1,0 +1,321 @@
+// The driver for OpenCL 1.2 and later.
+
+#include "backends/gpu/driver.hpp"
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <stdexcept>
+
+namespace falconet::gpu::opencl {
+namespace {
+
+using namespace driver;
+
+void check(cl_int status, const char* action) {
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) {
+    throw std::bad_alloc();
+  }
+  if (status != CL_SUCCESS) {
+    throw std::runtime_error("OpenCL error " + std::to_string(status) + " while " + action);
+  }
+}
+
+template <auto release>
+struct Release {
+  void operator()(auto* handle) const { release(handle); }
+};
+
+template <class Handle, auto release>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<release>>;
+
+/// Calls a function whose last argument receives its status.
+auto create(const char* action, auto function, auto... arguments) {
+  cl_int status = CL_SUCCESS;
+  const auto handle = function(arguments..., &status);
+  check(status, action);
+  return handle;
+}
+
+template <class T>
+T property(cl_device_id device, cl_device_info name) {
+  T value{};
+  check(clGetDeviceInfo(device, name, sizeof value, &value, nullptr), "asking about a device");
+  return value;
+}
+
+/// Calls a function that gives the size of some text, and then the text.
+std::string text_from(auto function, auto... arguments) {
+  size_t size = 0;
+  check(function(arguments..., 0, nullptr, &size), "asking for a text");
+  std::string text(size, '\0');
+  check(function(arguments..., size, text.data(), nullptr), "asking for a text");
+  text.resize(std::strlen(text.c_str()));
+  return text;
+}
+
+std::vector<cl_device_id> all_devices() {
+  // A platform without devices, or a machine without platforms, is an error to these calls.
+  std::array<cl_platform_id, 32> platforms{};
+  cl_uint platform_count = 0;
+  clGetPlatformIDs(platforms.size(), platforms.data(), &platform_count);
+  std::vector<cl_device_id> devices;
+  for (size_t i = 0; i < std::min<size_t>(platform_count, platforms.size()); ++i) {
+    cl_uint count = 0;
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS)
+      continue;
+    devices.resize(devices.size() + count);
+    check(
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, count, &*(devices.end() - count), nullptr),
+        "listing devices");
+  }
+  return devices;
+}
+
+Description describe(cl_device_id device) {
+  const auto text = [&](cl_device_info name) { return text_from(clGetDeviceInfo, device, name); };
+  const auto type = property<cl_device_type>(device, CL_DEVICE_TYPE);
+  const bool is_unified = property<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
+  std::vector<size_t> extents(property<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
+  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, extents.size() * sizeof(size_t),
+                        extents.data(), nullptr),
+        "asking about a device");
+
+  Description it{text(CL_DEVICE_NAME), text(CL_DEVICE_VERSION) + ", " + text(CL_DRIVER_VERSION)};
+  it.kind = (type & CL_DEVICE_TYPE_CPU) != 0 ? Description::Kind::software
+            : is_unified                     ? Description::Kind::integrated
+                                             : Description::Kind::discrete;
+  // A binding is a pointer and an offset, each aligned to 8 bytes at most.
+  const auto room =
+      std::max(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), max_parameters * 4);
+  it.limits = {
+      .buffer_size = property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .shared_size = property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE),
+      .bindings = static_cast<int>((room - max_parameters * 4) / 16),
+      .threads = static_cast<int>(
+          std::min(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), extents.at(0))),
+      .groups = INT32_MAX,
+      .has_fast_shared_memory =
+          property<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
+      .has_half_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos};
+  // The version reads "OpenCL <major>.<minor> ...".
+  if (it.build < "OpenCL 1.2" || it.limits.bindings < 4) {
+    it.defect = "it needs OpenCL 1.2's full profile; update its driver";
+  } else if (property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) == 0) {
+    it.defect = "its driver has no compiler";
+  } else if (property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE) == 0) {
+    it.defect = "it is big-endian";
+  }
+  return it;
+}
+
+struct Memory final : Buffer {
+  Memory(cl_mem handle, bool is_imported) : handle(handle), is_imported(is_imported) {}
+
+  Owned<cl_mem, clReleaseMemObject> handle;
+  bool is_imported;
+};
+
+const Memory& memory_of(const Range& range) { return static_cast<const Memory&>(*range.buffer); }
+
+struct Binary final : Program {
+  explicit Binary(cl_program handle) : handle(handle) {}
+
+  std::string save() const override {
+    size_t size = 0;
+    check(clGetProgramInfo(handle.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+          "saving a program");
+    std::string saved(size, '\0');
+    char* start = saved.data();
+    check(clGetProgramInfo(handle.get(), CL_PROGRAM_BINARIES, sizeof start, &start, nullptr),
+          "saving a program");
+    return saved;
+  }
+
+  Owned<cl_program, clReleaseProgram> handle;
+};
+
+/// OpenCL 1.2 has no command buffers, so this is kernels whose arguments are set once. The queue
+/// runs them in order.
+class Sequence final : public Recording {
+ public:
+  Sequence(cl_command_queue queue, const Script& script) : queue_(queue), script_(script) {
+    for (const Command& command : script.commands) {
+      kernels_.push_back(make_kernel(command));
+      if (memory_of(command.bindings[0]).is_imported) {
+        written_imports_.push_back(command.bindings[0]);
+      }
+    }
+    events_.resize(script.is_timed ? kernels_.size() : 0);
+  }
+
+  void run(const std::byte* const* inputs, std::byte* const* outputs) override {
+    try {
+      enqueue(inputs, outputs);
+    } catch (...) {
+      clFinish(queue_);  // What is queued already may still touch the caller's memory.
+      throw;
+    }
+    check(clFinish(queue_), "waiting for the device");
+  }
+
+  std::vector<Interval> times() override {
+    const auto time = [](const Event& event, cl_profiling_info name) {
+      cl_ulong value = 0;
+      check(clGetEventProfilingInfo(event.get(), name, sizeof value, &value, nullptr), "timing");
+      return std::chrono::nanoseconds(value);
+    };
+    std::vector<Interval> intervals;
+    for (const Event& event : events_) {
+      intervals.push_back(
+          {time(event, CL_PROFILING_COMMAND_START), time(event, CL_PROFILING_COMMAND_END)});
+    }
+    return intervals;
+  }
+
+ private:
+  using Event = Owned<cl_event, clReleaseEvent>;
+  using Kernel = Owned<cl_kernel, clReleaseKernel>;
+
+  static Kernel make_kernel(const Command& command) {
+    cl_program program = static_cast<const Binary*>(command.program)->handle.get();
+    Kernel kernel(create("making a kernel", clCreateKernel, program, "run"));
+    cl_uint position = 0;
+    const auto set = [&](const void* value, size_t size) {
+      check(clSetKernelArg(kernel.get(), position++, size, value), "setting an argument");
+    };
+    for (const Range& range : command.bindings) {
+      cl_mem buffer = memory_of(range).handle.get();
+      const auto words = static_cast<cl_uint>(range.offset / 4);
+      set(&buffer, sizeof buffer);
+      set(&words, sizeof words);
+    }
+    set(command.parameters.data(), command.parameters.size() * 4);
+    return kernel;
+  }
+
+  void enqueue(const std::byte* const* inputs, std::byte* const* outputs) {
+    for (const Range& to : script_.inputs) {
+      check(clEnqueueWriteBuffer(queue_, memory_of(to).handle.get(), CL_FALSE, to.offset, to.size,
+                                 *inputs++, 0, nullptr, nullptr),
+            "sending a tensor");
+    }
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      cl_event event = nullptr;
+      enqueue(script_.commands[i], kernels_[i].get(), script_.is_timed ? &event : nullptr);
+      if (script_.is_timed) events_[i].reset(event);
+    }
+    for (const Range& from : script_.outputs) {
+      check(clEnqueueReadBuffer(queue_, memory_of(from).handle.get(), CL_FALSE, from.offset,
+                                from.size, *outputs++, 0, nullptr, nullptr),
+            "fetching a tensor");
+    }
+    // Only mapping such a buffer promises that the host sees what was written to it.
+    for (const Range& range : written_imports_) {
+      cl_mem buffer = memory_of(range).handle.get();
+      void* view = create("fetching a tensor", clEnqueueMapBuffer, queue_, buffer, CL_FALSE,
+                          CL_MAP_READ, range.offset, range.size, 0, nullptr, nullptr);
+      check(clEnqueueUnmapMemObject(queue_, buffer, view, 0, nullptr, nullptr),
+            "fetching a tensor");
+    }
+  }
+
+  void enqueue(const Command& command, cl_kernel kernel, cl_event* event) {
+    const size_t threads = command.threads;
+    const size_t all = threads * command.groups;
+    check(clEnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &all, &threads, 0, nullptr, event),
+          "starting a kernel");
+  }
+
+  cl_command_queue queue_;
+  Script script_;
+  std::vector<Kernel> kernels_;
+  std::vector<Event> events_;
+  std::vector<Range> written_imports_;
+};
+
+class Context final : public Device {
+ public:
+  explicit Context(cl_device_id device)
+      : device_(device),
+        context_(
+            create("opening the device", clCreateContext, nullptr, 1, &device_, nullptr, nullptr)),
+        queue_(make_queue(0)),
+        timed_queue_(make_queue(CL_QUEUE_PROFILING_ENABLE)) {}
+
+  std::unique_ptr<Buffer> allocate(size_t size) override {
+    return std::make_unique<Memory>(
+        create("allocating", clCreateBuffer, context_.get(), CL_MEM_READ_WRITE, size, nullptr),
+        false);
+  }
+
+  std::unique_ptr<Buffer> import(std::span<std::byte> memory) override {
+    if (property<cl_bool>(device_, CL_DEVICE_HOST_UNIFIED_MEMORY) == 0) return nullptr;
+    cl_mem handle = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                   memory.size(), memory.data(), nullptr);
+    return handle != nullptr ? std::make_unique<Memory>(handle, true) : nullptr;
+  }
+
+  std::unique_ptr<Program> compile(const std::string& source, int /*bindings*/) override {
+    const char* text = source.c_str();
+    return build(create("compiling", clCreateProgramWithSource, context_.get(), 1, &text, nullptr));
+  }
+
+  std::unique_ptr<Program> load(const std::string& saved, int /*bindings*/) override {
+    const size_t size = saved.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(saved.data());
+    return build(create("loading a program", clCreateProgramWithBinary, context_.get(), 1, &device_,
+                        &size, &bytes, nullptr));
+  }
+
+  std::unique_ptr<Recording> record(const Script& script) override {
+    return std::make_unique<Sequence>((script.is_timed ? timed_queue_ : queue_).get(), script);
+  }
+
+ private:
+  cl_command_queue make_queue(cl_command_queue_properties properties) {
+    return create("making a queue", clCreateCommandQueue, context_.get(), device_, properties);
+  }
+
+  std::unique_ptr<Program> build(cl_program handle) {
+    auto program = std::make_unique<Binary>(handle);
+    const auto floats = property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG);
+    // Some compilers print their warnings.
+    const char* options = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0
+                              ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+                              : "-w -cl-std=CL1.2";
+    const cl_int status = clBuildProgram(handle, 1, &device_, options, nullptr, nullptr);
+    if (status == CL_BUILD_PROGRAM_FAILURE) {
+      throw std::runtime_error("a kernel didn't compile:\n" +
+                               text_from(clGetProgramBuildInfo, handle, device_,
+                                         cl_program_build_info{CL_PROGRAM_BUILD_LOG}));
+    }
+    check(status, "compiling");
+    return program;
+  }
+
+  cl_device_id device_;
+  Owned<cl_context, clReleaseContext> context_;
+  Owned<cl_command_queue, clReleaseCommandQueue> queue_;
+  Owned<cl_command_queue, clReleaseCommandQueue> timed_queue_;
+};
+
+std::vector<Description> describe_devices() {
+  std::vector<Description> descriptions;
+  for (cl_device_id device : all_devices()) descriptions.push_back(describe(device));
+  return descriptions;
+}
+
+std::unique_ptr<Device> open(size_t index) {
+  return std::make_unique<Context>(all_devices().at(index));
+}
+
+}  // namespace
+}  // namespace falconet::gpu::opencl
+
+const falconet::gpu::driver::Table falconet_driver{falconet::gpu::driver::version,
+                                                   falconet::gpu::opencl::describe_devices,
+                                                   falconet::gpu::opencl::open};

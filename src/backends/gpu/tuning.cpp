@@ -1,0 +1,95 @@
+#include "backends/gpu/tuning.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace falconet::gpu {
+namespace {
+
+/// The seconds that a launched dispatch takes, on values that are all zero.
+double time_dispatch(const Dispatch& dispatch, Device& device) {
+  std::vector<Storage> storages;
+  driver::Command command{
+      &dispatch.program(device), {}, dispatch.parameters, dispatch.groups, dispatch.threads};
+  for (const Operand& it : dispatch.operands) {
+    storages.push_back(
+        it.storage ? *it.storage : device.upload(Bytes::zeros(it.value.type().byte_size()).span()));
+    command.bindings.push_back(storages.back().range());
+  }
+  const auto time = [&](size_t repeats, int rounds) {
+    const auto recording = device.record({.commands = std::vector(repeats, command),
+                                          .grid_width = device.description.limits.groups});
+    double best = HUGE_VAL;
+    while (rounds-- > 0) {
+      const auto start = std::chrono::steady_clock::now();
+      device.call([&] { recording->run(nullptr, nullptr); });
+      best = std::min(
+          best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    }
+    return best / static_cast<double>(repeats);
+  };
+  // A submission costs more than a short dispatch, so one holds enough of them to hide that.
+  constexpr double enough = 0.005;
+  const double once = time(1, 2);
+  return once > 4 * enough ? once
+                           : time(static_cast<size_t>(std::clamp(enough / once, 1.0, 100.0)), 3);
+}
+
+}  // namespace
+
+Chooser stored_choices(const Device& device) {
+  return [&device](const Dispatch&, const Digest& shape, std::span<const Variant> variants) {
+    const auto found =
+        std::ranges::find(variants, device.cache.read(shape).value_or(""), &Variant::name);
+    return found != variants.end() ? static_cast<size_t>(found - variants.begin()) : 0;
+  };
+}
+
+Chooser timed_choices(Device& device, std::function<void(std::string_view)> report) {
+  return [&device, report = std::move(report), tuned = std::set<Digest>()](
+             const Dispatch& dispatch, const Digest& shape,
+             std::span<const Variant> variants) mutable {
+    if (!tuned.insert(shape).second) return stored_choices(device)(dispatch, shape, variants);
+    std::vector<double> times;
+    for (const Variant& variant : variants) {
+      Dispatch trial = dispatch;
+      variant.apply(trial);
+      times.push_back(time_dispatch(trial, device));
+    }
+    // The default's program is likely to serve other layers too, so it wins what may be noise.
+    size_t best = std::ranges::min_element(times) - times.begin();
+    if (times[best] > 0.97 * times[0]) best = 0;
+    if (!device.cache.write(shape, variants[best].name)) {
+      fail(Error::Kind::io,
+           "tuning can't be stored in '{}'; set FALCONET_CACHE to a folder that you can write",
+           device.cache.folder().string());
+    }
+    if (report) {
+      report(text("{} '{}': {:.3f} ms, from {:.3f}, as {}", dispatch.name,
+                  dispatch.origins.empty() ? "" : dispatch.origins.front(), times[best] * 1e3,
+                  times[0] * 1e3, variants[best].name));
+    }
+    return best;
+  };
+}
+
+double measure_peak(Device& device) {
+  constexpr int turns = 1024;
+  constexpr int sums = 8;
+  const int threads = std::min(device.description.limits.threads, 128);
+  Graph graph(evaluate);
+  // More groups, until there are enough to fill the device for some milliseconds.
+  for (int64_t groups = 64;; groups *= 4) {
+    Dispatch dispatch("peak", {"peak"}, {});
+    dispatch.set("turns", turns);
+    dispatch.define("SUMS", sums);
+    dispatch.write_result(graph.temporary({DType::float32, {groups * threads}}), DType::float32);
+    dispatch.launch(groups, threads);
+    const double seconds = time_dispatch(dispatch, device);
+    if (seconds > 0.005 || groups >= 1 << 16)
+      return 8.0 * sums * turns * threads * static_cast<double>(groups) / seconds;
+  }
+}
+
+}  // namespace falconet::gpu

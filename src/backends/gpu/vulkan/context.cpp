@@ -1,0 +1,172 @@
+// Finding and opening devices of Vulkan 1.1 and later.
+
+#include "backends/gpu/vulkan/context.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace falconet::gpu::vulkan {
+namespace {
+
+using driver::Description;
+
+constexpr const char* half_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
+constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
+constexpr uint32_t arm_vendor = 0x13B5;
+
+/// Calls a function that gives a count, and then that many things.
+template <class T>
+std::vector<T> list_from(auto function, auto... arguments) {
+  uint32_t count = 0;
+  function(arguments..., &count, nullptr);
+  std::vector<T> list(count);
+  function(arguments..., &count, list.data());
+  list.resize(count);
+  return list;
+}
+
+Description::Kind kind_of(VkPhysicalDeviceType type) {
+  if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return Description::Kind::software;
+  return type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? Description::Kind::integrated
+                                                        : Description::Kind::discrete;
+}
+
+std::vector<Adapter> find_adapters() {
+  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                      .pEngineName = "Falconet",
+                                      .apiVersion = VK_API_VERSION_1_1};
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                  .pApplicationInfo = &application};
+  // It is never destroyed, since a session may last until the process ends.
+  static VkInstance instance = VK_NULL_HANDLE;
+  const VkResult result = vkCreateInstance(&info, nullptr, &instance);
+  if (result == VK_ERROR_INCOMPATIBLE_DRIVER) return {};
+  check(result, "starting");
+  const auto devices = list_from<VkPhysicalDevice>(vkEnumeratePhysicalDevices, instance);
+  return {devices.begin(), devices.end()};
+}
+
+}  // namespace
+
+void check(VkResult result, const char* action) {
+  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
+      result == VK_ERROR_TOO_MANY_OBJECTS) {
+    throw std::bad_alloc();
+  }
+  if (result == VK_SUCCESS) return;
+  const std::string what = result == VK_ERROR_DEVICE_LOST
+                               ? "the device was lost"
+                               : "Vulkan error " + std::to_string(result);
+  throw std::runtime_error(what + " while " + action);
+}
+
+Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+  const VkPhysicalDeviceProperties& basic = all.properties;
+  vkGetPhysicalDeviceProperties(handle, &all.properties);
+  description.name = basic.deviceName;
+  description.kind = kind_of(basic.deviceType);
+  description.build = "Vulkan " + std::to_string(VK_API_VERSION_MAJOR(basic.apiVersion)) + "." +
+                      std::to_string(VK_API_VERSION_MINOR(basic.apiVersion)) + ", driver " +
+                      std::to_string(basic.driverVersion);
+  const auto families =
+      list_from<VkQueueFamilyProperties>(vkGetPhysicalDeviceQueueFamilyProperties, handle);
+  const auto family = std::ranges::find_if(
+      families, [](const auto& it) { return (it.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  if (basic.apiVersion < VK_API_VERSION_1_1 || family == families.end()) {
+    description.defect = "it needs Vulkan 1.1 with compute shaders; update its driver";
+    return;
+  }
+  queue_family = static_cast<uint32_t>(family - families.begin());
+  timestamp_bits = family->timestampValidBits;
+  tick = basic.limits.timestampPeriod;
+  vkGetPhysicalDeviceMemoryProperties(handle, &memory);
+
+  const auto extensions =
+      list_from<VkExtensionProperties>(vkEnumerateDeviceExtensionProperties, handle, nullptr);
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(extensions,
+                               [&](const auto& it) { return it.extensionName == name; });
+  };
+  VkPhysicalDeviceExternalMemoryHostPropertiesEXT imports{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
+  VkPhysicalDeviceMaintenance3Properties allocations{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
+      has(import_extension) ? &imports : nullptr};
+  all.pNext = &allocations;
+  vkGetPhysicalDeviceProperties2(handle, &all);
+  // A discrete GPU would read such memory across its bus, again for each use.
+  if (description.kind != Description::Kind::discrete) {
+    import_alignment = imports.minImportedHostPointerAlignment;
+  }
+  VkPhysicalDeviceShaderFloat16Int8Features halves{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &halves};
+  if (has(half_extension)) vkGetPhysicalDeviceFeatures2(handle, &features);
+
+  const VkPhysicalDeviceLimits& most = basic.limits;
+  description.limits = {
+      .buffer_size =
+          std::min<size_t>(most.maxStorageBufferRange, allocations.maxMemoryAllocationSize),
+      .shared_size = most.maxComputeSharedMemorySize,
+      .bindings = static_cast<int>(std::min(most.maxPerStageDescriptorStorageBuffers, 64U)),
+      .threads = static_cast<int>(
+          std::min(most.maxComputeWorkGroupInvocations, most.maxComputeWorkGroupSize[0])),
+      .groups = most.maxComputeWorkGroupCount[0],
+      // Vulkan has no way to ask.
+      .has_fast_shared_memory = basic.vendorID != arm_vendor,
+      .has_half_arithmetic = halves.shaderFloat16 == VK_TRUE};
+}
+
+const std::vector<Adapter>& adapters() {
+  static const auto& all = *new std::vector<Adapter>(find_adapters());
+  return all;
+}
+
+Context::Context(const Adapter& adapter) : adapter(adapter) {
+  const float priority = 1;
+  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                      .queueFamilyIndex = adapter.queue_family,
+                                      .queueCount = 1,
+                                      .pQueuePriorities = &priority};
+  const VkPhysicalDeviceShaderFloat16Int8Features halves{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
+      .shaderFloat16 = VK_TRUE};
+  const bool has_halves = adapter.description.limits.has_half_arithmetic;
+  std::vector<const char*> extensions;
+  if (has_halves) extensions.push_back(half_extension);
+  if (adapter.import_alignment != 0) extensions.push_back(import_extension);
+  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                .pNext = has_halves ? &halves : nullptr,
+                                .queueCreateInfoCount = 1,
+                                .pQueueCreateInfos = &queue,
+                                .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                .ppEnabledExtensionNames = extensions.data()};
+  check(vkCreateDevice(adapter.handle, &info, nullptr, &device), "opening the device");
+  vkGetDeviceQueue(device, adapter.queue_family, 0, &queue_);
+}
+
+Context::~Context() { vkDestroyDevice(device, nullptr); }
+
+void Context::submit(VkCommandBuffer commands, VkFence fence) {
+  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .commandBufferCount = 1,
+                          .pCommandBuffers = &commands};
+  const std::scoped_lock lock(queue_mutex_);
+  check(vkQueueSubmit(queue_, 1, &info, fence), "submitting work");
+}
+
+}  // namespace falconet::gpu::vulkan
+
+const falconet::gpu::driver::Table falconet_driver{
+    falconet::gpu::driver::version,
+    [] {
+      std::vector<falconet::gpu::driver::Description> descriptions;
+      for (const auto& it : falconet::gpu::vulkan::adapters())
+        descriptions.push_back(it.description);
+      return descriptions;
+    },
+    [](size_t index) -> std::unique_ptr<falconet::gpu::driver::Device> {
+      using namespace falconet::gpu::vulkan;
+      return std::make_unique<Context>(adapters().at(index));
+    }};

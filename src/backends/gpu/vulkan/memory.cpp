@@ -1,0 +1,90 @@
+#include <stdexcept>
+
+#include "backends/gpu/vulkan/context.hpp"
+
+namespace falconet::gpu::vulkan {
+namespace {
+
+constexpr auto host_pointer = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
+constexpr VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+constexpr VkMemoryPropertyFlags cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+constexpr VkMemoryPropertyFlags reachable =
+    VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+
+VkBufferCreateInfo buffer_info(size_t size, bool is_imported) {
+  static constexpr VkExternalMemoryBufferCreateInfo external{
+      .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = host_pointer};
+  return {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+          .pNext = is_imported ? &external : nullptr,
+          .size = size,
+          .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+                   VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+}
+
+/// The kinds of memory that suit a place, best first.
+std::vector<VkMemoryPropertyFlags> preferences(const Adapter& adapter, Memory::Place place) {
+  if (place != Memory::Place::device) return {reachable | cached, reachable};
+  if (adapter.description.kind == driver::Description::Kind::discrete) return {local};
+  return {local | reachable | cached, local | reachable, local};
+}
+
+uint32_t types_that_import(VkDevice device, std::byte* memory) {
+  const auto ask = reinterpret_cast<PFN_vkGetMemoryHostPointerPropertiesEXT>(
+      vkGetDeviceProcAddr(device, "vkGetMemoryHostPointerPropertiesEXT"));
+  VkMemoryHostPointerPropertiesEXT answer{VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+  check(ask(device, host_pointer, memory, &answer), "importing memory");
+  return answer.memoryTypeBits;
+}
+
+}  // namespace
+
+Memory::Memory(const Context& context, size_t size, Place place, std::byte* host_memory)
+    : buffer(context.device, vkCreateBuffer, buffer_info(size, place == Place::imported),
+             "making a buffer") {
+  VkMemoryRequirements needs{};
+  vkGetBufferMemoryRequirements(context.device, buffer, &needs);
+  const VkImportMemoryHostPointerInfoEXT imported{
+      VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, nullptr, host_pointer, host_memory};
+  VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size};
+  if (place == Place::imported) {
+    const size_t page = context.adapter.import_alignment;
+    info.pNext = &imported;
+    info.allocationSize = (size + page - 1) / page * page;
+    needs.memoryTypeBits &=
+        needs.size <= info.allocationSize ? types_that_import(context.device, host_memory) : 0;
+  }
+
+  const VkPhysicalDeviceMemoryProperties& offered = context.adapter.memory;
+  for (const VkMemoryPropertyFlags wanted : preferences(context.adapter, place)) {
+    for (uint32_t type = 0; type < offered.memoryTypeCount; ++type) {
+      if ((needs.memoryTypeBits >> type & 1) == 0) continue;
+      if ((offered.memoryTypes[type].propertyFlags & wanted) != wanted) continue;
+      info.memoryTypeIndex = type;
+      allocation = std::make_unique<Owned<VkDeviceMemory, vkFreeMemory>>(
+          context.device, vkAllocateMemory, info, "allocating");
+      check(vkBindBufferMemory(context.device, buffer, *allocation, 0), "allocating");
+      if ((wanted & reachable) == 0 || place == Place::imported) return;
+      void* view = nullptr;
+      check(vkMapMemory(context.device, *allocation, 0, VK_WHOLE_SIZE, 0, &view), "mapping memory");
+      mapped = static_cast<std::byte*>(view);
+      return;
+    }
+  }
+  throw std::runtime_error("the device has no memory for buffers");
+}
+
+std::unique_ptr<driver::Buffer> Context::allocate(size_t size) {
+  return std::make_unique<Memory>(*this, size, Memory::Place::device);
+}
+
+std::unique_ptr<driver::Buffer> Context::import(std::span<std::byte> memory) {
+  const size_t page = adapter.import_alignment;
+  if (page == 0 || reinterpret_cast<uintptr_t>(memory.data()) % page != 0) return nullptr;
+  try {
+    return std::make_unique<Memory>(*this, memory.size(), Memory::Place::imported, memory.data());
+  } catch (const std::exception&) {
+    return nullptr;  // Drivers refuse some kinds of memory, such as a mapped file.
+  }
+}
+
+}  // namespace falconet::gpu::vulkan

@@ -1,0 +1,199 @@
+// A script as one command buffer, which is submitted again for each run.
+
+#include <cstring>
+#include <optional>
+#include <stdexcept>
+
+#include "backends/gpu/vulkan/context.hpp"
+
+namespace falconet::gpu::vulkan {
+namespace {
+
+using driver::Command;
+using driver::Range;
+
+const Memory& memory_of(const Range& range) { return static_cast<const Memory&>(*range.buffer); }
+
+size_t padded(size_t size) {
+  return (size + driver::alignment - 1) / driver::alignment * driver::alignment;
+}
+
+/// The bytes of a script's parameters, and of the tensors that the host can't reach directly.
+size_t staged_size(const driver::Script& script) {
+  size_t size = driver::alignment;
+  for (const Command& command : script.commands) size += padded(command.parameters.size() * 4);
+  for (const auto* list : {&script.inputs, &script.outputs}) {
+    for (const Range& range : *list) size += memory_of(range).mapped ? 0 : padded(range.size);
+  }
+  return size;
+}
+
+class Commands final : public driver::Recording {
+ public:
+  Commands(Context& context, const driver::Script& script)
+      : context_(context),
+        device_(context.device),
+        stage_(context, staged_size(script), Memory::Place::host),
+        pool_(device_, vkCreateCommandPool,
+              VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                      .queueFamilyIndex = context.adapter.queue_family},
+              "recording"),
+        fence_(device_, vkCreateFence, VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
+               "recording") {
+    make_pools(script);
+    const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+    check(vkBeginCommandBuffer(commands_, &begin), "recording");
+    if (queries_) vkCmdResetQueryPool(commands_, *queries_, 0, timestamps_);
+    // Earlier submissions wrote the weights, and used the same arena.
+    barrier();
+    const size_t staged_before = staged_;
+    for (const Range& range : script.inputs) inputs_.push_back(transfer(range, true));
+    if (staged_ != staged_before) barrier();
+    for (uint32_t i = 0; i < script.commands.size(); ++i) {
+      if (i > 0 && (script.commands[i].waits || script.is_timed)) barrier();
+      timestamp(2 * i);
+      add(script.commands[i], script.grid_width);
+      timestamp(2 * i + 1);
+    }
+    if (!script.outputs.empty() && !memory_of(script.outputs[0]).mapped) barrier();
+    for (const Range& range : script.outputs) outputs_.push_back(transfer(range, false));
+    barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+    check(vkEndCommandBuffer(commands_), "recording");
+  }
+
+  void run(const std::byte* const* inputs, std::byte* const* outputs) override {
+    for (const auto& place : inputs_) std::memcpy(place.data(), *inputs++, place.size());
+    check(vkResetFences(device_, 1, fence_.address()), "submitting work");
+    context_.submit(commands_, fence_);
+    check(vkWaitForFences(device_, 1, fence_.address(), VK_TRUE, UINT64_MAX), "waiting for it");
+    for (const auto& place : outputs_) std::memcpy(*outputs++, place.data(), place.size());
+  }
+
+  std::vector<driver::Interval> times() override {
+    std::vector<uint64_t> ticks(timestamps_);
+    check(vkGetQueryPoolResults(device_, queries_.value(), 0, timestamps_, ticks.size() * 8,
+                                ticks.data(), 8, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+          "timing");
+    // The counter may wrap.
+    const uint64_t mask = UINT64_MAX >> (64 - context_.adapter.timestamp_bits);
+    const auto time = [&](size_t i) {
+      const auto elapsed = static_cast<double>((ticks[i] - ticks[0]) & mask);
+      return std::chrono::nanoseconds(static_cast<int64_t>(elapsed * context_.adapter.tick));
+    };
+    std::vector<driver::Interval> intervals;
+    for (size_t i = 0; i < ticks.size(); i += 2) intervals.push_back({time(i), time(i + 1)});
+    return intervals;
+  }
+
+ private:
+  static constexpr VkPipelineStageFlags work =
+      VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  static constexpr VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+  static constexpr VkAccessFlags reads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
+
+  void make_pools(const driver::Script& script) {
+    const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
+                                          pool_, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    check(vkAllocateCommandBuffers(device_, &one, &commands_), "recording");
+    const auto count = static_cast<uint32_t>(script.commands.size());
+    if (count == 0) return;
+    VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
+                                    {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 0}};
+    for (const Command& it : script.commands) sizes[1].descriptorCount += it.bindings.size();
+    descriptors_.emplace(device_, vkCreateDescriptorPool,
+                         VkDescriptorPoolCreateInfo{VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                                    nullptr, 0, count, 2, sizes},
+                         "recording");
+    if (!script.is_timed) return;
+    if (context_.adapter.timestamp_bits == 0) throw std::runtime_error("the device has no clock");
+    timestamps_ = 2 * count;
+    queries_.emplace(device_, vkCreateQueryPool,
+                     VkQueryPoolCreateInfo{VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0,
+                                           VK_QUERY_TYPE_TIMESTAMP, timestamps_},
+                     "recording");
+  }
+
+  void barrier(VkPipelineStageFlags waiting = work, VkAccessFlags access = reads | writes) {
+    const VkMemoryBarrier all{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, writes, access};
+    vkCmdPipelineBarrier(commands_, work, waiting, 0, 1, &all, 0, nullptr, 0, nullptr);
+  }
+
+  void timestamp(uint32_t index) {
+    if (queries_)
+      vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *queries_, index);
+  }
+
+  Range stage(size_t size) {
+    staged_ += padded(size);
+    return {&stage_, staged_ - padded(size), size};
+  }
+
+  void copy(const Range& to, const Range& from) {
+    const VkBufferCopy region{from.offset, to.offset, to.size};
+    vkCmdCopyBuffer(commands_, memory_of(from).buffer, memory_of(to).buffer, 1, &region);
+  }
+
+  /// Where the host writes an input, or reads an output.
+  std::span<std::byte> transfer(Range range, bool is_input) {
+    if (!memory_of(range).mapped) {
+      const Range staged = stage(range.size);
+      copy(is_input ? range : staged, is_input ? staged : range);
+      range = staged;
+    }
+    return {memory_of(range).mapped + range.offset, range.size};
+  }
+
+  VkDescriptorSet describe(const Command& command, const Pipeline& pipeline) {
+    const VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
+                                           *descriptors_, 1, pipeline.set_layout.address()};
+    VkDescriptorSet set = VK_NULL_HANDLE;
+    check(vkAllocateDescriptorSets(device_, &info, &set), "recording");
+    const Range parameters = stage(padded(command.parameters.size() * 4));
+    std::memcpy(stage_.mapped + parameters.offset, command.parameters.data(),
+                command.parameters.size() * 4);
+    for (uint32_t i = 0; i <= command.bindings.size(); ++i) {
+      const Range& range = i == 0 ? parameters : command.bindings[i - 1];
+      const VkDescriptorBufferInfo buffer{memory_of(range).buffer, range.offset, range.size};
+      const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                       .dstSet = set,
+                                       .dstBinding = i,
+                                       .descriptorCount = 1,
+                                       .descriptorType = i == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+                                                                : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                       .pBufferInfo = &buffer};
+      vkUpdateDescriptorSets(device_, 1, &write, 0, nullptr);
+    }
+    return set;
+  }
+
+  void add(const Command& command, int64_t grid_width) {
+    const auto& pipeline = static_cast<const Pipeline&>(*command.program);
+    VkDescriptorSet set = describe(command, pipeline);
+    vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
+    vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set,
+                            0, nullptr);
+    const int64_t height = (command.groups + grid_width - 1) / grid_width;
+    vkCmdDispatch(commands_, (command.groups + height - 1) / height, height, 1);
+  }
+
+  Context& context_;
+  VkDevice device_;
+  Memory stage_;
+  size_t staged_ = 0;
+  std::optional<Owned<VkDescriptorPool, vkDestroyDescriptorPool>> descriptors_;
+  std::optional<Owned<VkQueryPool, vkDestroyQueryPool>> queries_;
+  uint32_t timestamps_ = 0;
+  Owned<VkCommandPool, vkDestroyCommandPool> pool_;
+  Owned<VkFence, vkDestroyFence> fence_;
+  VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  std::vector<std::span<std::byte>> inputs_;
+  std::vector<std::span<std::byte>> outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<driver::Recording> Context::record(const driver::Script& script) {
+  return std::make_unique<Commands>(*this, script);
+}
+
+}  // namespace falconet::gpu::vulkan

@@ -1,0 +1,19 @@
+#include "backends/devices.hpp"
+
+#include "runtime/session.hpp"
+
+namespace falconet {
+
+std::vector<DeviceInfo> devices() { return with_memory_errors(describe_devices); }
+
+void tune(const Model& model, const std::vector<Tensor>& inputs, const SessionOptions& options) {
+  with_memory_errors([&] {
+    Placement placement(options);
+    placement.tune_first(options.log);
+    Session::Impl session(model, options, std::move(placement));
+    session.start();
+    session.prepare(inputs);
+  });
+}
+
+}  // namespace falconet

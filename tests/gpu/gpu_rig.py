@@ -1,0 +1,25 @@
+"""What the GPU tests share. `make test-gpu` sets the variables."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("FALCONET_BUILD", ROOT / "build"))
+COMMAND = BUILD / "bin" / "falconet"
+SHARED = Path(os.environ.get("FALCONET_SHARED", ROOT.parent / "shared"))
+DEMO = ROOT / "examples" / "fashion"
+# With SHARDS above 1, a sample is run, and SEED says which.
+SHARDS, SEED = int(os.environ.get("SHARDS", "1")), int(os.environ.get("SEED", "0"))
+
+each_gpu = pytest.mark.parametrize("gpu", os.environ.get("FALCONET_TEST_GPUS", "none").split())
+needs_shared = pytest.mark.skipif(not (SHARED / "check").exists(), reason=f"{SHARED} is absent")
+
+
+def call(*command, status=0, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    assert done.returncode == status, done.stdout[-6000:] + done.stderr[-4000:]
+    return done

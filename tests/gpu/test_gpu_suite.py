@@ -1,0 +1,70 @@
+"""The backend suite on each GPU, and under the checkers, whose findings leave the exit status 0."""
+
+import re
+
+import pytest
+from gpu_rig import BUILD, SEED, SHARDS, call, each_gpu
+
+SUITE = BUILD / "bin" / "test_backends"
+# The other tests in that program are of the cpu backend, or have no device.
+ON_THE_DEVICE = "-Target.*:Halves.ANetwork*:Reference*:Execution*:OnANotedGpu.*"
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
+
+
+def run_suite(gpu, parts, part, *, under=(), **variables):
+    """Runs one of `parts` parts, and fails on any line that GoogleTest didn't write."""
+    done = call(
+        *under,
+        SUITE,
+        f"--gtest_filter={ON_THE_DEVICE}",
+        "--gtest_brief=1",
+        GTEST_TOTAL_SHARDS=parts,
+        GTEST_SHARD_INDEX=(SEED + part) % parts,
+        FALCONET_TEST_GPU=gpu,
+        FALCONET_TEST_SEEDS=1 if SHARDS > 1 else 3,
+        FALCONET_TEST_FIRST_SEED=3 * SEED + part,
+        **variables,
+    )
+    ours = re.compile(r"\[[ =A-Z-]{10}\]|Running main|.*: Skipped$|Its graphs are too large|$")
+    assert [line for line in (done.stdout + done.stderr).splitlines() if not ours.match(line)] == []
+    assert int(re.search(r"PASSED  \] (\d+)", done.stdout)[1]) > 0
+
+
+def checked(gpu):
+    return VALIDATION if gpu.startswith("vulkan") else {}
+
+
+def parts_for(gpu):
+    """An OpenCL program takes ten times as long to compile."""
+    return SHARDS if gpu.startswith("vulkan") else SHARDS**3
+
+
+def test_the_validation_layer_is_there():
+    done = call(BUILD / "bin" / "falconet", "devices", VK_LOADER_DEBUG="layer", **VALIDATION)
+    assert re.search("Insert instance layer .?VK_LAYER_KHRONOS_validation", done.stderr)
+
+
+@each_gpu
+def test_backend_suite(gpu):
+    run_suite(gpu, parts_for(gpu), 0, **checked(gpu))
+
+
+@each_gpu
+def test_backend_suite_within_the_least_limits(gpu):
+    run_suite(gpu, parts_for(gpu) * SHARDS, 1, FALCONET_TEST_LEAST_LIMITS=1, **checked(gpu))
+
+
+@pytest.mark.parametrize("least", [0, 1])
+def test_backend_suite_under_oclgrind(least):
+    run_suite(
+        "opencl",
+        SHARDS ** (2 + least),
+        2,
+        under=["oclgrind", "--data-races", "--check-api"],
+        FALCONET_TEST_MOST_WORK=4000,
+        FALCONET_TEST_LEAST_LIMITS=least,
+        FALCONET_CACHE="",
+    )
