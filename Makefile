@@ -37,7 +37,8 @@ TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
-ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev libgmock-dev
+ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev \
+  libgmock-dev libvulkan-dev libvulkan1 glslang-dev spirv-tools ocl-icd-opencl-dev ocl-icd-libopencl1
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19
 
