@@ -61,6 +61,18 @@ constexpr const char* tune_examples = R"(Examples:
   falconet tune model.tflite
   falconet tune model.onnx --backend opencl --shape input=1x3x224x224 --precision fp16)";
 
+void add_limits(CLI::App& command, Limits& limits) {
+  const auto add = [&](const char* name, auto& limit, const char* purpose) {
+    return command.add_option(name, limit, purpose)->group("Limits")->option_text("N");
+  };
+  add("--max-memory", limits.memory, "Bytes, such as 500MB or 2GB (default: the machine's)")
+      ->transform(CLI::AsSizeValue(false));
+  add("--max-rank", limits.rank, "Dimensions of a tensor (default 16)");
+  add("--max-operators", limits.operators, "Operators in a graph (default 1000000)");
+  add("--max-nesting", limits.nesting, "Branches, loops and calls within each other (default 100)");
+  add("--max-iterations", limits.iterations, "Iterations of loops in one run (default 4194304)");
+}
+
 CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, const char* examples,
                       Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
@@ -70,6 +82,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
       ->option_text("[NAME=]1x3x224x224 ...");
   command.add_option("--signature", options.signature, "The TFLite signature to use")
       ->option_text("NAME");
+  add_limits(command, options.limits);
   return command;
 }
 
@@ -109,6 +122,9 @@ void add_session_options(CLI::App& command, Options& options) {
       ->option_text("N");
   command.add_option("--state", options.state, "Feeds an input from an output of the run before")
       ->option_text("IN=OUT ...");
+  command.add_option("--timeout", options.timeout, "Gives up on a run after this many seconds")
+      ->group("Limits")
+      ->option_text("S");
 }
 
 void add_commands(CLI::App& app, Options& options) {
@@ -196,7 +212,7 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
   add_train_options(command, options, settings);
   add_input_options(command, options);
   add_session_options(command, options);
-  for (const char* name : {"--input", "--quantise", "--precision", "--state"}) {
+  for (const char* name : {"--input", "--quantise", "--precision", "--state", "--timeout"}) {
     command.remove_option(command.get_option(name));
   }
   command.callback([&] { train(options, settings); });

@@ -3,12 +3,15 @@
 #include <string>
 #include <vector>
 
+#include "falconet/model.hpp"
+
 namespace falconet::cli {
 
 /// The command line, as typed. docs/cli.md says what each option means.
 struct Options {
   std::string model;
   std::string signature;
+  Limits limits;
   std::vector<std::string> shapes;
   std::vector<std::string> tensors;
 
@@ -17,6 +20,7 @@ struct Options {
   std::vector<std::string> keep_fp32;
   bool no_fallback = false;
   int threads = 0;
+  double timeout = 0;
   std::vector<std::string> state;
 
   std::vector<std::string> inputs;

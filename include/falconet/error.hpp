@@ -18,6 +18,7 @@ class FALCONET_API Error : public std::runtime_error {
     io,                ///< A file can't be read or written.
     limit,             ///< Memory ran out, or a documented limit was passed.
     device,            ///< A GPU was lost, or its driver failed. A new Session opens it again.
+    cancelled,         ///< The call was cancelled, or ran out of time.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

@@ -26,7 +26,8 @@ enum {
   FALCONET_UNSUPPORTED = 3,      /* The model is valid, but needs something that Falconet lacks. */
   FALCONET_IO = 4,               /* A file can't be read or written. */
   FALCONET_LIMIT = 5,            /* Memory ran out, or a documented limit was passed. */
-  FALCONET_DEVICE = 6            /* A GPU was lost, or its driver failed. */
+  FALCONET_DEVICE = 6,           /* A GPU was lost, or its driver failed. */
+  FALCONET_CANCELLED = 7         /* The call was cancelled, or ran out of time. */
 };
 
 /* The type of a tensor's elements. A boolean is one byte, 0 or 1. */
@@ -85,6 +86,12 @@ typedef struct falconet_tensor_info {
 typedef struct falconet_model_options {
   size_t struct_size;
   const char* signature; /* Which signature of a TFLite model to run. */
+  /* Bounds on what the model may ask for, when it is read and in all its sessions. */
+  size_t max_memory;      /* Bytes of weights and tensors at once. By default, the machine's. */
+  int64_t max_operators;  /* In a graph, once its calls are inlined. By default 1,000,000. */
+  int64_t max_iterations; /* Of all loops in one run. By default 4,194,304. */
+  int32_t max_rank;       /* By default 16, and at most 64. */
+  int32_t max_nesting;    /* Of branches, loops and calls. By default 100, and at most 1,000. */
 } falconet_model_options;
 
 /* An input that is fed from an output of the run before, and starts as zeros. */
@@ -107,6 +114,7 @@ typedef struct falconet_session_options {
   const char* precision; /* "fp32", or "fp16" for half precision where the first backend has it. */
   const char* const* keep_fp32; /* The names of layers that stay in float32 under "fp16". */
   size_t keep_fp32_count;
+  double timeout; /* The seconds after which a call ends as if cancelled. */
 } falconet_session_options;
 
 /* A kernel's call on the CPU, or a dispatch on a GPU, which may do the work of several layers. The
@@ -193,6 +201,10 @@ FALCONET_API falconet_status falconet_session_result(falconet_session* session, 
 
 /* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
 FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
+
+/* Makes the call that is under way fail with FALCONET_CANCELLED, and leave the state as it was. Any
+ * thread may call this, and so may a signal handler. Null is ignored. */
+FALCONET_API void falconet_session_cancel(falconet_session* session);
 
 /* Times each step over `runs` runs, or with 0 for about a second. It leaves the session's state and
  * results as they were. Runs at other times pay nothing for this. */

@@ -12,9 +12,26 @@
 
 namespace falconet {
 
+/// Bounds on what a model may ask for, when it is read and in all its sessions. Passing one is an
+/// Error of kind `limit`. The defaults lie far above what real models need.
+struct Limits {
+  /// Bytes of weights and tensors that the model, its sessions and their results hold at once, a
+  /// GPU's own memory apart. 0 means as much as the machine has.
+  std::size_t memory = 0;
+  /// Dimensions of a tensor. At most 64.
+  int rank = 16;
+  /// Operators in a graph, once its calls are inlined.
+  std::int64_t operators = 1'000'000;
+  /// Branches, loops and calls within each other. At most 1,000.
+  int nesting = 100;
+  /// Iterations of all loops in one run.
+  std::int64_t iterations = std::int64_t{1} << 22;
+};
+
 struct ModelOptions {
   /// Which signature of a TFLite model to run. Empty chooses the first subgraph.
   std::string signature;
+  Limits limits;
 };
 
 /// The size and make-up of a model.

@@ -31,6 +31,9 @@ struct SessionOptions {
   /// Layers that stay in float32 under "fp16", by their names in the model's file or their
   /// results'.
   std::vector<std::string> keep_fp32;
+  /// The seconds after which a call, waiting and planning included, ends as if cancelled. 0 means
+  /// never.
+  double timeout = 0;
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads take
@@ -74,6 +77,10 @@ class FALCONET_API Session {
 
   /// Puts the state (recurrent cells, variables, tied inputs) back to how it started.
   void reset();
+
+  /// Makes the calls that are under way throw an Error of kind `cancelled`, and leave the state as
+  /// it was. Later calls run as usual. Any thread may call this, and so may a signal handler.
+  void cancel() noexcept;
 
   /// Internal to Falconet.
   struct Impl;

@@ -10,6 +10,7 @@ from falconet import _core
 from falconet._builder import Builder
 from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
+from falconet._limits import Limits
 from falconet._model import Model
 from falconet._profile import Profile, ProfileEvent, ProfileStep
 from falconet._recorder import Symbol
@@ -21,6 +22,7 @@ __all__ = [
     "Builder",
     "DeviceInfo",
     "Error",
+    "Limits",
     "Metrics",
     "Model",
     "Profile",

@@ -9,6 +9,7 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
+from falconet._limits import Limits
 from falconet._tensor import Quantisation, TensorInfo
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -41,21 +42,26 @@ class Model:
     # The names that `with_outputs` has added.
     _added: tuple[str, ...] = ()
 
-    def __init__(self, source: ModelSource, *, signature: str | None = None) -> None:
+    def __init__(self, source: ModelSource, *, signature: str | None = None, limits: Limits | None = None) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
 
         `signature` chooses among those of a TFLite file; the default is its first subgraph.
+        `limits` bounds what the model may ask for, now and in all its sessions.
         """
+        if not isinstance(limits, Limits | None):
+            raise Error("`limits` must be a falconet.Limits, such as Limits(memory=2**30)")
+        options = signature or "", limits or Limits()
         if isinstance(source, bytes | bytearray | memoryview):
-            self._core = _core.Model.from_bytes(np.frombuffer(source, np.uint8), signature or "")
+            self._core = _core.Model.from_bytes(np.frombuffer(source, np.uint8), *options)
         elif isinstance(source, str | os.PathLike):
-            self._core = _core.Model.from_path(os.fsencode(source), signature or "")
+            self._core = _core.Model.from_path(os.fsencode(source), *options)
         else:
             raise Error(
                 f"a model is a path or bytes, not {type(source).__name__}; "
                 "for an onnx.ModelProto, pass its SerializeToString()"
             )
         self._signature = signature
+        self._limits = limits
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -96,7 +102,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = {os.fsdecode(name): data.tobytes() for name, data in self._core.files().items()}
-        parts = files.pop(""), files, self._signature
+        parts = files.pop(""), files, self._signature, self._limits
         return (_with_outputs, (parts, self._added)) if self._added else (_from_files, parts)
 
 
@@ -105,10 +111,10 @@ def _with_outputs(parts: tuple[Any, ...], names: tuple[str, ...]) -> Model:
     return _from_files(*parts).with_outputs(names)
 
 
-def _from_files(content: bytes, external: dict[str, bytes], signature: str | None) -> Model:
+def _from_files(content: bytes, external: dict[str, bytes], signature: str | None, limits: Limits | None) -> Model:
     """Unpickles a model. External data is found only by path, so it passes through a folder."""
     if not external:
-        return Model(content, signature=signature)
+        return Model(content, signature=signature, limits=limits)
     import tempfile  # noqa: PLC0415 - it would lengthen every start-up
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -122,4 +128,4 @@ def _from_files(content: bytes, external: dict[str, bytes], signature: str | Non
         with tempfile.NamedTemporaryFile(dir=folder) as file:
             file.write(content)
             file.flush()
-            return Model(file.name, signature=signature)
+            return Model(file.name, signature=signature, limits=limits)

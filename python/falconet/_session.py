@@ -39,6 +39,7 @@ class Session:
         keep_fp32: str | Iterable[str] = (),
         fallback: bool = True,
         state: Mapping[str, str] | None = None,
+        timeout: float | None = None,
         signature: str | None = None,
     ) -> None:
         """
@@ -53,6 +54,7 @@ class Session:
             fallback: Whether "cpu" and then "reference" take what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
                 It starts as zeros, and leaves `inputs`.
+            timeout: The seconds after which a call ends as if cancelled.
             signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
         """
         if not isinstance(model, Model):
@@ -71,6 +73,7 @@ class Session:
             keep_fp32=keep_fp32,
             fallback=fallback,
             state=state,
+            timeout=timeout,
         )
         core, inputs, outputs = model._core, model.inputs, model.outputs
         tied = {core.input_index(name) for name in state}
@@ -88,6 +91,7 @@ class Session:
                 precision,
                 keep_fp32,
                 state,
+                timeout or 0,
                 self._inputs,
                 self._outputs,
             )
@@ -95,7 +99,7 @@ class Session:
             raise TypeError(
                 'Session takes options such as backend="cpu,reference", threads=2, '
                 'precision="fp32" and state={"input": "output"}, but was given '
-                f"{backend=}, {threads=}, {precision=}, {keep_fp32=} and {state=}"
+                f"{backend=}, {threads=}, {precision=}, {keep_fp32=}, {state=} and {timeout=}"
             ) from None
 
     @property
@@ -164,6 +168,13 @@ class Session:
     def reset(self) -> None:
         """Puts the state (recurrent cells, variables, tied inputs) back to how it started."""
         self._core.reset()
+
+    def cancel(self) -> None:
+        """Makes the calls that other threads have under way raise an Error of kind "cancelled".
+
+        They leave the state as it was, and later calls run as usual.
+        """
+        self._core.cancel()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._remake, ()

@@ -6,20 +6,40 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "falconet/error.hpp"
 
 namespace falconet::python {
 namespace {
 
-Model from_path(const nb::bytes& path, const std::string& signature) {
+/// `limits` is the package's Limits.
+ModelOptions options_of(const std::string& signature, const nb::tuple& limits) {
+  const auto read = [&](const char* name, auto& limit) {
+    if (!nb::try_cast(limits.attr(name), limit)) {
+      throw Error(Error::Kind::invalid_argument,
+                  std::string("the limit '") + name + "' is no integer, or is out of range");
+    }
+  };
+  ModelOptions options{.signature = signature};
+  read("memory", options.limits.memory);
+  read("rank", options.limits.rank);
+  read("operators", options.limits.operators);
+  read("nesting", options.limits.nesting);
+  read("iterations", options.limits.iterations);
+  return options;
+}
+
+Model from_path(const nb::bytes& path, const std::string& signature, const nb::tuple& limits) {
   const std::string name(path.c_str(), path.size());
-  return without_gil([&] { return Model(name, {.signature = signature}); });
+  const ModelOptions options = options_of(signature, limits);
+  return without_gil([&] { return Model(name, options); });
 }
 
 /// `array` is dense, and holds uint8.
-Model from_bytes(nb::handle array, const std::string& signature) {
+Model from_bytes(nb::handle array, const std::string& signature, const nb::tuple& limits) {
+  const ModelOptions options = options_of(signature, limits);
   const Tensor contents = view_of(array, DType::uint8);
   const std::span bytes = std::as_bytes(contents.values<std::uint8_t>());
-  return without_gil([&] { return Model::from_bytes(bytes, {.signature = signature}); });
+  return without_gil([&] { return Model::from_bytes(bytes, options); });
 }
 
 nb::dict files(nb::handle model) {

@@ -3,6 +3,7 @@
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "falconet/falconet.hpp"
+#include "interrupt.hpp"
 
 namespace falconet::python {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   // In the order of Error::Kind.
   constexpr std::array kinds{
-      "invalid_argument", "invalid_model", "unsupported", "io", "limit", "device"};
+      "invalid_argument", "invalid_model", "unsupported", "io", "limit", "device", "cancelled"};
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
@@ -32,6 +33,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   import_numpy();
+  prepare_for_interrupts();
   module.attr("version") = to_str(version());
   module.def("from_dlpack", from_dlpack);
   module.def("devices", [] {

@@ -7,6 +7,7 @@
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "falconet/debug.hpp"
+#include "interrupt.hpp"
 
 namespace falconet::python {
 namespace {
@@ -97,25 +98,25 @@ nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
     dense = given = self.outputs.arrange(out);
     targets = self.outputs.views(dense, true);
   }
-  without_gil([&] { self.session.run(sources, targets); });
+  interruptibly(self.session, [&] { self.session.run(sources, targets); });
   return self.outputs.results(std::move(targets), given, dense);
 }
 
 nb::dict prepare(BoundSession& self, const std::vector<Shape>& shapes) {
-  return self.outputs.results(without_gil([&] { return self.session.prepare(shapes); }));
+  return self.outputs.results(interruptibly(self.session, [&] { return self.session.prepare(shapes); }));
 }
 
 nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   Objects arrays = self.inputs.arrange(inputs);
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
-  return self.outputs.results(without_gil([&] { return self.session.prepare_for(sources); }));
+  return self.outputs.results(interruptibly(self.session, [&] { return self.session.prepare_for(sources); }));
 }
 
 /// The fields of a Profile, from which the package makes its own.
 nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
   Objects arrays = self.inputs.arrange(inputs);
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
-  const Profile result = without_gil([&] { return profile(self.session, sources, runs); });
+  const Profile result = interruptibly(self.session, [&] { return profile(self.session, sources, runs); });
   nb::list steps;
   for (const ProfileStep& step : result.steps) {
     nb::list layers;
@@ -134,7 +135,7 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
 
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
             int threads, const std::string& precision, const std::vector<std::string>& keep_fp32,
-            const std::map<std::string, std::string>& state, nb::object inputs,
+            const std::map<std::string, std::string>& state, double timeout, nb::object inputs,
             nb::object outputs) {
   Session session = without_gil([&] {
     return Session(model, {.backend = backend,
@@ -143,7 +144,7 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
                            .state = state,
                            .log = log,
                            .precision = precision,
-                           .keep_fp32 = keep_fp32});
+                           .keep_fp32 = keep_fp32, .timeout = timeout});
   });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));
@@ -169,6 +170,7 @@ void bind_session(nb::module_& module) {
       .def("prepare_for", prepare_for)
       .def("profile", profile_fields)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
+      .def("cancel", [](BoundSession& self) { self.session.cancel(); })
       .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })
       .def("threads", [](const BoundSession& self) { return self.session.threads(); });
 }

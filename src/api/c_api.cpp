@@ -35,7 +35,7 @@ namespace falconet {
 namespace {
 
 static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
-static_assert(FALCONET_DEVICE == 1 + static_cast<int>(Error::Kind::device));
+static_assert(FALCONET_CANCELLED == 1 + static_cast<int>(Error::Kind::cancelled));
 
 thread_local std::string last_error;
 
@@ -99,12 +99,17 @@ std::vector<std::string> read_names(const char* const* names, size_t count, cons
 
 ModelOptions model_options(const falconet_model_options* given) {
   const falconet_model_options options = read_options(given);
-  return {.signature = options.signature != nullptr ? options.signature : ""};
+  Limits limits{.memory = options.max_memory};
+  if (options.max_rank != 0) limits.rank = options.max_rank;
+  if (options.max_operators != 0) limits.operators = options.max_operators;
+  if (options.max_nesting != 0) limits.nesting = options.max_nesting;
+  if (options.max_iterations != 0) limits.iterations = options.max_iterations;
+  return {.signature = options.signature != nullptr ? options.signature : "", .limits = limits};
 }
 
 SessionOptions session_options(const falconet_session_options* given) {
   const falconet_session_options options = read_options(given);
-  SessionOptions result{.fallback = options.no_fallback == 0, .threads = options.threads};
+  SessionOptions result{.fallback = options.no_fallback == 0, .threads = options.threads, .timeout = options.timeout};
   if (options.backend != nullptr) result.backend = options.backend;
   if (options.precision != nullptr) result.precision = options.precision;
   result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");
@@ -349,6 +354,10 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
 
 falconet_status falconet_session_reset(falconet_session* session) {
   return guarded([&] { not_null(session, "session")->session.reset(); });
+}
+
+void falconet_session_cancel(falconet_session* session) {
+  if (session != nullptr) session->session.cancel();
 }
 
 falconet_status falconet_session_profile(falconet_session* session, const falconet_tensor* inputs,

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 namespace {
@@ -19,44 +20,65 @@ constexpr size_t cache_line = 64;
 // save both the page faults of a first run and the TLB misses of later ones.
 constexpr size_t large_block = size_t{2} << 20;
 
-size_t physical_memory() {
-  static const size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return bytes;
-}
-
-std::shared_ptr<std::byte> allocate_large(size_t size) {
-  // The kernel may grant more than it has, and kill the process when the pages are touched.
-  if (size > physical_memory()) return nullptr;
-  const size_t reserved = size + large_block;
-  void* block = mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
-  void* aligned = block;
-  size_t room = reserved;
-  std::align(large_block, size, aligned, room);
-  madvise(aligned, size / large_block * large_block, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(aligned), [=](std::byte*) { munmap(block, reserved); }};
-}
-
-std::shared_ptr<std::byte> allocate_small(size_t size) {
-  void* block = nullptr;
-  if (posix_memalign(&block, cache_line, std::max<size_t>(size, 1)) != 0) return nullptr;
-  // Mapping a block's pages in one call takes a third less time than a fault for each.
-  void* pages = block;
-  if (size >= (64 << 10) && std::align(sysconf(_SC_PAGESIZE), 1, pages, size) != nullptr) {
-    madvise(pages, size, MADV_POPULATE_WRITE);
+/// Memory that counts against the budget of the call that allocated it.
+class Block {
+ public:
+  explicit Block(size_t size)
+      : budget_(Watch::current_budget()),
+        size_(size) {
+    budget_->take(size);
+    size >= large_block ? allocate_large() : allocate_small();
   }
-  return {static_cast<std::byte*>(block), std::free};
-}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() {
+    if (mapping_ != MAP_FAILED) {
+      munmap(mapping_, size_ + large_block);
+    } else {
+      std::free(data_);
+    }
+    budget_->give_back(size_);
+  }
+
+  /// Null if the system had no memory.
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  void allocate_large() {
+    size_t room = size_ + large_block;
+    if (room < size_) return;
+    mapping_ = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping_ == MAP_FAILED) return;
+    data_ = mapping_;
+    std::align(large_block, size_, data_, room);
+    madvise(data_, size_ / large_block * large_block, MADV_HUGEPAGE);
+  }
+
+  void allocate_small() {
+    if (posix_memalign(&data_, cache_line, std::max<size_t>(size_, 1)) != 0) return;
+    // Mapping a block's pages in one call takes a third less time than a fault for each.
+    void* pages = data_;
+    size_t size = size_;
+    if (size >= (64 << 10) && std::align(sysconf(_SC_PAGESIZE), 1, pages, size) != nullptr) {
+      madvise(pages, size, MADV_POPULATE_WRITE);
+    }
+  }
+
+  std::shared_ptr<Budget> budget_;
+  size_t size_;
+  void* mapping_ = MAP_FAILED;
+  void* data_ = nullptr;
+};
 
 }  // namespace
 
 Bytes Bytes::allocate(size_t size) {
-  auto data = size >= large_block ? allocate_large(size) : allocate_small(size);
-  if (!data) {
+  const auto block = std::make_shared<const Block>(size);
+  if (block->data() == nullptr) {
     fail(Error::Kind::limit,
          "out of memory: {} MB more are needed; use smaller inputs or free some", size >> 20);
   }
-  return {std::move(data), size};
+  return {{block, block->data()}, size};
 }
 
 Bytes Bytes::zeros(size_t size) {

@@ -12,6 +12,9 @@ using std::int64_t;
 /// No tensor has more elements than this, so sums and small multiples of sizes can't overflow.
 constexpr int64_t max_elements = int64_t{1} << 40;
 
+/// The most that Limits::rank can be raised to.
+constexpr int max_rank = 64;
+
 /// Arithmetic on numbers from a file. These throw where the result would overflow.
 int64_t checked_add(int64_t a, int64_t b);
 int64_t checked_mul(int64_t a, int64_t b);

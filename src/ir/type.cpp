@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/watch.hpp"
+
 namespace falconet {
 
 SharedQuantisation share(Quantisation quantisation) {
@@ -27,10 +29,15 @@ bool Element::operator==(const Element& other) const {
          (quantisation && other.quantisation && *quantisation == *other.quantisation);
 }
 
-void Type::verify() const {
-  if (rank() > max_rank) {
-    fail(Error::Kind::limit, "the shape {} has more than {} dimensions", shape, max_rank);
+void check_rank(const Shape& shape) {
+  if (std::ssize(shape) > limits().rank) {
+    fail(Error::Kind::limit, "a shape has {} dimensions, which is more than {}; raise the limit 'rank'",
+         shape.size(), limits().rank);
   }
+}
+
+void Type::verify() const {
+  check_rank(shape);
   element_count(shape);
   if (!quantisation) return;
   require(is_integer(dtype), "{} can't be quantised: only integers can", dtype);

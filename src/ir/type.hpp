@@ -34,7 +34,8 @@ struct Element {
   bool operator==(const Element& other) const;
 };
 
-constexpr int max_rank = 16;
+/// Throws Error if the shape has more dimensions than the limit.
+void check_rank(const Shape& shape);
 
 /// The type of a value in a specialised graph. Every extent is known, and storage is row-major.
 struct Type : Element {

@@ -8,6 +8,7 @@
 #include "passes/layout.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 namespace passes {
@@ -54,6 +55,7 @@ class Pipeline {
 
  private:
   bool advance(std::unique_ptr<Graph> next) {
+    check_watch();
     if (!next) return false;
     uses_ = Uses(*next);
     owned_ = std::move(next);

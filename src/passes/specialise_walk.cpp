@@ -4,29 +4,19 @@
 #include <limits>
 
 #include "ops/movement.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 namespace {
-
-constexpr int max_nesting = 100;
 
 // Unrolling lets a counter fold and steps fuse, but is paid for again at each new shape.
 constexpr int64_t max_unrolled_iterations = 1024;
 constexpr int64_t max_unrolled_operators = 20'000;
 
-// Functions that each call the next twice make a small file inline to any size.
-constexpr int64_t max_operators = 1'000'000;
-
 /// An Error that names its operator already, so that those around it add nothing.
 struct LocatedError : Error {
   using Error::Error;
 };
-
-void check_nesting(int depth) {
-  if (depth > max_nesting) {
-    fail(Error::Kind::limit, "branches, loops and calls are nested more than {} deep", max_nesting);
-  }
-}
 
 std::string describe(const Value& value) {
   if (!value) return "none";
@@ -119,9 +109,11 @@ Walker::Walker(Graph& graph, int depth) : graph_(graph), depth_(depth) { check_n
 void Walker::apply(const Operator& op, Scope& scope) {
   Values inputs;
   try {
-    if (++operators_ > max_operators) {
-      fail(Error::Kind::limit, "the model has more than {} operators once its calls are inlined",
-           max_operators);
+    check_watch();
+    // Functions that each call the next twice make a small file inline to any size.
+    if (++operators_ > limits().operators) {
+      fail(Error::Kind::limit, "the model has more than {} operators once its calls are inlined; raise the limit 'operators'",
+           limits().operators);
     }
     inputs = scope.read(op.inputs);
     graph_.origins.assign(1, op.name.empty() ? op.kind : op.name);
@@ -188,14 +180,15 @@ Values Walker::unroll(const Loop& loop, const Values& inputs) {
   const bool conditional = static_cast<bool>(inputs[1]);
   const int64_t trips =
       inputs[0] ? known(inputs[0]).integer() : std::numeric_limits<int64_t>::max();
-  if (!conditional && trips > max_unrolled_iterations) throw Cut{};
+  const int64_t most_trips = std::min(max_unrolled_iterations, limits().iterations);
+  if (!conditional && trips > most_trips) throw Cut{};
 
   Values arguments = inputs;
   if (!conditional) arguments[1] = graph_.scalar(1, DType::boolean);
   std::vector<Values> rows(scanned);
-  const int64_t operator_limit = std::min(operators_ + max_unrolled_operators, max_operators / 4);
+  const int64_t operator_limit = std::min(operators_ + max_unrolled_operators, limits().operators / 4);
   for (int64_t i = 0; i < trips && known(arguments[1]).real() != 0; ++i) {
-    if (i == max_unrolled_iterations || ++operators_ > operator_limit) throw Cut{};
+    if (i == most_trips || ++operators_ > operator_limit) throw Cut{};
     arguments[0] = graph_.integers({i}, {DType::int64, {}});
     const Values results = inline_region(*loop.body, arguments);
     if (conditional) arguments[1] = results[0];

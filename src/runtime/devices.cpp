@@ -7,7 +7,7 @@ namespace falconet {
 std::vector<DeviceInfo> devices() { return with_memory_errors(describe_devices); }
 
 void tune(const Model& model, const std::vector<Tensor>& inputs, const SessionOptions& options) {
-  with_memory_errors([&] {
+  within(model.impl()->budget, [&] {
     Placement placement(options);
     placement.tune_first(options.log);
     Session::Impl session(model, options, std::move(placement));

@@ -30,9 +30,6 @@ class Destination {
 /// known stages allocates nothing.
 class Executor {
  public:
-  /// The loops of one run may iterate this often in all.
-  static constexpr int64_t max_iterations = int64_t{1} << 22;
-
   Executor(Model::Impl& model, Placement backends, int threads);
 
   /// Replaces the region's inputs and the states, in `values`, with its outputs and the new states.

@@ -48,9 +48,10 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
 
   int64_t iteration = 0;
   for (; iteration < trips && goes_on(); ++iteration) {
-    if (++iterations_ > max_iterations) {
-      fail(Error::Kind::limit, "{} hasn't ended after the {} iterations that one run may make",
-           label_of(op), max_iterations);
+    check_watch();
+    if (++iterations_ > limits().iterations) {
+      fail(Error::Kind::limit, "{} hasn't ended after the {} iterations that one run may make; raise the limit 'iterations'",
+           label_of(op), limits().iterations);
     }
     values[0] = {counter_form_, pool.copy_of(&iteration, sizeof(iteration))};
     run_region(*loop.body, values, depth + 1, nullptr);

@@ -2,7 +2,7 @@
 
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 
 namespace falconet {
 namespace {
@@ -52,6 +52,7 @@ Model make_model(Source source) {
               source.main->outputs.size() == source.outputs.size(),
           "the model's inputs and outputs aren't those of its graph");
   auto impl = std::make_shared<Model::Impl>();
+  impl->budget = Watch::current_budget();
   for (const Port& port : source.inputs) impl->inputs.push_back(port.info);
   for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
   impl->source = std::move(source);
@@ -59,10 +60,10 @@ Model make_model(Source source) {
 }
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options)
-    : Model(with_memory_errors([&] { return read_model(path, options); })) {}
+    : Model(within(std::make_shared<Budget>(options.limits), [&] { return read_model(path, options); })) {}
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
-  return with_memory_errors(
+  return within(std::make_shared<Budget>(options.limits),
       [&] { return import_file(Bytes::copy_of(bytes.data(), bytes.size()), {}, options); });
 }
 

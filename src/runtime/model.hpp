@@ -3,10 +3,12 @@
 #include "backends/weight_cache.hpp"
 #include "falconet/model.hpp"
 #include "ir/source.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
+  std::shared_ptr<Budget> budget;
   Source source;
   /// Those of `source`, without their aliases.
   std::vector<TensorInfo> inputs;
@@ -17,7 +19,7 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   std::string metadata_fault;
 };
 
-/// The Model of what an importer or the Builder made.
+/// The Model of what an importer or the Builder made. It takes the current Watch's budget, if any.
 Model make_model(Source source);
 
 }  // namespace falconet

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
+
 namespace falconet {
 namespace {
 
@@ -44,10 +46,10 @@ void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
 }
 
 void check_input_shape(const TensorInfo& info, const Shape& shape, bool resizable_batch) {
-  if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > max_rank) {
+  if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > limits().rank) {
     fail(Error::Kind::invalid_argument,
          "input '{}' has the shape {}, but needs at most {} dimensions, none of them negative",
-         info.name, shape, max_rank);
+         info.name, shape, limits().rank);
   }
   const auto allows = [](int64_t declared, int64_t given) {
     return is_open(declared) || declared == given;

@@ -1,6 +1,7 @@
 #include "runtime/program.hpp"
 
 #include "backends/arena_plan.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 namespace {
@@ -77,13 +78,20 @@ void Program::run(std::span<std::byte* const> inputs, std::span<std::byte* const
   bind(inputs, outputs, workspace.arena);
   std::byte* const* const addresses = addresses_.data();
   std::byte* const scratch = workspace.arena.data() + tensors_size_;
+  const Watch* const watch = Watch::current();
+  const auto should_stop = [watch] { return watch != nullptr && watch->should_stop(); };
   const auto execute = [&](const Instruction& instruction) {
     Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs, scratch};
-    if (instruction.tasks == 1) return instruction.kernel->run(buffers, 0);
-    workspace.team.for_each(instruction.tasks, [buffers, kernel = instruction.kernel.get(),
+    if (instruction.tasks == 1) {
+      instruction.kernel->run(buffers, 0);
+    } else {
+    workspace.team.for_each(instruction.tasks, [buffers, should_stop, kernel = instruction.kernel.get(),
                                                 stride = scratch_size_](int64_t task, int thread) {
+      if (should_stop()) return;
       kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
     });
+    }
+    if (should_stop()) watch->check();
   };
 
   const Team::Shift shift(workspace.team);

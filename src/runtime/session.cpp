@@ -1,6 +1,7 @@
 #include "runtime/session.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/names.hpp"
 #include "runtime/ports.hpp"
@@ -18,6 +19,13 @@ int thread_count(int asked) {
   return asked;
 }
 
+double checked_timeout(double seconds) {
+  if (seconds < 0 || std::isnan(seconds)) {
+    fail(Error::Kind::invalid_argument, "the timeout is {}; give seconds, or 0 for none", seconds);
+  }
+  return seconds;
+}
+
 /// The extent of the first open dimension that leads an input, or 1.
 int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> tensors) {
   for (size_t i = 0; i < infos.size(); ++i) {
@@ -32,6 +40,7 @@ int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> t
 Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
     : model(std::move(source_model)),
       log(std::move(options.log)),
+      timeout(checked_timeout(options.timeout)),
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),
       state(model, options.state, executor.pool) {
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
@@ -149,8 +158,8 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
 }
 
 Session::Session(Model model, SessionOptions options)
-    : impl_(with_memory_errors(
-          [&] { return std::make_unique<Impl>(std::move(model), options, Placement(options)); })) {
+    : impl_(within(model.impl()->budget,
+          [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {
   in_turn(*impl_, [&] { impl_->start(); });
 }
 
@@ -179,6 +188,7 @@ void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 
 std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
   check_input_count(inputs(), shapes.size());
+  const Watch watch(model().impl()->budget);
   std::vector<Tensor> zeros;
   for (size_t i = 0; i < shapes.size(); ++i) {
     check_input_shape(inputs()[i], shapes[i], model().impl()->source.resizable_batch);
@@ -192,6 +202,8 @@ std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {
   in_turn(*impl_, [&] { outputs = impl_->prepare(inputs); });
   return outputs;
 }
+
+void Session::cancel() noexcept { ++impl_->cancellations; }
 
 void Session::reset() {
   in_turn(*impl_, [&] { impl_->state.reset(); });

@@ -3,7 +3,7 @@
 #include "falconet/session.hpp"
 #include "runtime/caller_buffers.hpp"
 #include "runtime/fork_safe_mutex.hpp"
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/session_state.hpp"
 
 namespace falconet {
@@ -22,6 +22,8 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
 
   Model model;
   std::function<void(std::string_view)> log;
+  std::atomic<unsigned> cancellations = 0;
+  double timeout;
   /// The model's inputs that aren't tied.
   std::vector<TensorInfo> inputs;
   Executor executor;
@@ -51,6 +53,7 @@ template <class Action>
 void in_turn(Session::Impl& session, const Action& action) {
   std::vector<std::string> notices;
   with_memory_errors([&] {
+    const Watch watch(session.model.impl()->budget, {&session.cancellations, session.timeout});
     const std::scoped_lock lock(session.mutex);
     action();
     notices = session.executor.placement.take_notices();

@@ -2,7 +2,7 @@
 
 #include "ir/uses.hpp"
 #include "ops/contraction.hpp"
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "runtime/ports.hpp"
 #include "runtime/whole_stage.hpp"
@@ -23,6 +23,7 @@ std::optional<int64_t> count_multiply_adds(const Source& source, std::span<const
 
 ModelSummary Model::summary(std::span<const Shape> shapes) const {
   if (!shapes.empty()) check_input_count(inputs(), shapes.size());
+  const Watch watch(impl_->budget);
   const Source& source = impl_->source;
   for (size_t i = 0; i < shapes.size(); ++i) {
     check_input_shape(inputs()[i], shapes[i], source.resizable_batch);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "runtime/names.hpp"
 #include "runtime/ports.hpp"
@@ -70,7 +70,7 @@ Model add_outputs(const Model::Impl& model, const std::vector<std::string>& name
 }  // namespace
 
 Model Model::with_outputs(const std::vector<std::string>& names) const {
-  return names.empty() ? *this : with_memory_errors([&] { return add_outputs(*impl_, names); });
+  return names.empty() ? *this : within(impl_->budget, [&] { return add_outputs(*impl_, names); });
 }
 
 }  // namespace falconet

@@ -5,7 +5,7 @@
 #include "ops/contraction.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalisation.hpp"
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "train/arguments.hpp"
 #include "train/random.hpp"

@@ -7,7 +7,7 @@
 #include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/fork_safe_mutex.hpp"
-#include "runtime/memory_errors.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/ports.hpp"
 #include "runtime/program.hpp"
 #include "train/arguments.hpp"
@@ -62,6 +62,7 @@ const SessionOptions& checked(const SessionOptions& options) {
          "{} threads are asked for; give 1 to {}, or 0 for all usable cores", options.threads,
          max_threads);
   expect(options.state.empty(), "training ties no state: give those inputs with each batch");
+  expect(options.timeout == 0, "training takes no timeout: stop between its steps instead");
   choose("precision for training", options.precision, {"fp32"});
   return options;
 }
@@ -83,7 +84,7 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   template <class Action>
   auto in_turn(const Action& action) {
     std::vector<std::string> notices;
-    auto result = with_memory_errors([&] {
+    auto result = within(network.model.impl()->budget, [&] {
       const std::scoped_lock lock(mutex);
       auto made = action();
       notices = placement.take_notices();
@@ -256,7 +257,7 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
 }
 
 Trainer::Trainer(Model model, TrainerOptions options)
-    : impl_(with_memory_errors([&] { return std::make_unique<Impl>(std::move(model), options); })) {
+    : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;

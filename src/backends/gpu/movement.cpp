@@ -83,7 +83,10 @@ bool has_weights(const ops::Resize& op) {
 }  // namespace
 
 Refusal refuse_copy(const Node& node, const driver::Limits& limits) {
-  const size_t table_size = node.as<ops::Copy>()->regions.size() * 16 * (max_rank + 2);
+  size_t table_size = 0;
+  for (const ops::CopyRegion& region : node.as<ops::Copy>()->regions) {
+    table_size += 16 * (std::max<size_t>(region.extents.size(), 16) + 2);
+  }
   if (table_size > limits.buffer_size) return "it has too many regions";
   return std::nullopt;
 }

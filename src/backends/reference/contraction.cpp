@@ -7,6 +7,7 @@
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
 #include "ops/quantise.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -124,6 +125,7 @@ struct Convolution : Arithmetic {
     for (int64_t channel = 0; channel < channels; ++channel) {
       const T* group = image + channel / (channels / groups) * depth;
       const T* filter = filters + channel * filter_size;
+      check_watch();
       for (int64_t column = 0; column < width; ++column) {
         T sum = 0;
         for_each_tap(taps, z, y, column, [&](int64_t tap, int64_t pixel) {
@@ -180,6 +182,7 @@ struct Product : Arithmetic {
       const T* a = as + matrix_of(batch, a_strides) * rows * depth;
       const T* b = bs + matrix_of(batch, b_strides) * columns * depth;
       for (int64_t row = 0; row < rows; ++row) {
+        check_watch();
         for (int64_t column = 0; column < columns; ++column) {
           finish(buffers, dot(a + row * depth, b + column * depth, depth), column,
                  (batch * rows + row) * columns + column);

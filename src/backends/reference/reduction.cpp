@@ -6,6 +6,7 @@
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
 #include "ops/quantise.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -119,6 +120,7 @@ Routine pool_as(const Node& node) {
     const int64_t width = taps[2].output_extent();
     const int64_t pixels = taps[0].output_extent() * height * width;
     for (int64_t at = 0; at < x.shape[0] * pixels; ++at) {
+      check_watch();
       const int64_t image = at / pixels * image_size;
       const int64_t z = at % pixels / (height * width);
       const int64_t y = at / width % height;

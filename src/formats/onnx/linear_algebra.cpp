@@ -19,6 +19,8 @@ using namespace ops;
 /// One letter for each axis. The axes of an ellipsis have the codes ..., 2, 1.
 using Labels = std::string;
 
+static_assert(max_rank < 'A');
+
 bool holds(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
 
 Labels ellipsis_labels(int64_t count) {

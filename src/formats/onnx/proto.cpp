@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/onnx/wire.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -132,9 +133,7 @@ class Reader {
   }
 
   GraphProto graph(std::string_view message, int depth) {
-    if (depth > max_nesting) {
-      fail(Error::Kind::limit, "subgraphs are nested more than {} deep", max_nesting);
-    }
+    check_nesting(depth);
     GraphProto result;
     for (Fields field(message); field.next();) {
       switch (field.number()) {

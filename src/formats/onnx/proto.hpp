@@ -9,9 +9,6 @@
 
 namespace falconet::onnx {
 
-/// How deep subgraphs and function calls may lie within each other.
-constexpr int max_nesting = 100;
-
 using Names = std::vector<std::string_view>;
 
 struct ValueInfo {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/control_flow.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::onnx {
 
@@ -14,8 +15,10 @@ struct Scope::Frame {
 
 namespace {
 
-/// Room for about 400,000 nodes.
-constexpr size_t max_region_bytes = size_t{256} << 20;
+/// Inlining can make a small file any size, in nodes or in their names and attributes, so it is
+/// their bytes that are bounded: this many for each operator that the limit allows, and a few MB.
+constexpr size_t bytes_per_operator = 256;
+constexpr size_t bytes_besides = size_t{4} << 20;
 
 /// Operators that meant something else before opset 7. The rest are read in any opset.
 constexpr std::string_view changed_by_opset_7[] = {"Add",   "And",     "BatchNormalization",
@@ -54,9 +57,7 @@ size_t footprint(const Attribute& attribute) {
 }  // namespace
 
 Scope Scope::subgraph(Region& region) const {
-  if (depth_ >= max_nesting) {
-    fail(Error::Kind::limit, "subgraphs and functions are nested more than {} deep", max_nesting);
-  }
+  check_nesting(depth_ + 1);
   Scope inner(ledger_, region);
   inner.opsets_ = opsets_;
   inner.frame_ = frame_;
@@ -66,10 +67,11 @@ Scope Scope::subgraph(Region& region) const {
 
 void Scope::spend(size_t bytes) {
   ledger_.spent += bytes;
-  if (ledger_.spent > max_region_bytes) {
+  const size_t most = bytes_besides + bytes_per_operator * limits().operators;
+  if (ledger_.spent > most) {
     fail(Error::Kind::limit,
-         "the graph is too large: with its functions inlined, its nodes take more than {} MB",
-         max_region_bytes >> 20);
+         "the graph is too large: with its functions inlined, its nodes take more than {} MB; raise the limit 'operators'",
+         most >> 20);
   }
 }
 

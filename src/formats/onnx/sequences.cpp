@@ -4,6 +4,7 @@
 
 #include "formats/onnx/operators.hpp"
 #include "ops/movement.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -62,7 +63,7 @@ Value concat_from_sequence(const Site& n) {
 }
 
 /// An optional is its element, or else a tensor of this type, which is of no other use.
-Type nothing() { return {DType::complex64, Shape(max_rank, 0)}; }
+Type nothing() { return {DType::complex64, Shape(limits().rank, 0)}; }
 
 bool has_element(Value x) { return x && (x.is_sequence() || x.type() != nothing()); }
 

@@ -2,11 +2,10 @@
 
 #include "formats/tflite/registry.hpp"
 #include "formats/tflite/schema.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::tflite {
 namespace {
-
-constexpr int max_nesting = 64;
 
 /// A variable tensor starts as real zeros.
 SharedConstant initial_value(const Type& type) {
@@ -191,9 +190,7 @@ SharedRegion ModelReader::region(int64_t subgraph) {
   Entry& entry = item_of(entries_, subgraph, "subgraph");
   if (entry.is_open)
     unsupported("subgraph {} calls itself, and recursion isn't supported", subgraph);
-  if (std::ssize(open_) + entry.height > max_nesting) {
-    fail(Error::Kind::limit, "subgraphs are nested more than {} deep", max_nesting);
-  }
+  check_nesting(std::ssize(open_) + entry.height);
   if (!entry.region) {
     entry.is_open = true;
     open_.push_back(&entry);

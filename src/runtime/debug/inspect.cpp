@@ -100,7 +100,7 @@ std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tenso
 
 std::vector<StagePlan> inspect(const Model& model, const std::vector<Tensor>& inputs,
                                const SessionOptions& options) {
-  return with_memory_errors([&] {
+  return within(model.impl()->budget, [&] {
     Session::Impl session(model, options, Placement(options));
     return stages_of(session, inputs);
   });

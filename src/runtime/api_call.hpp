@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "base/error.hpp"
+#include "base/watch.hpp"
 
 namespace falconet {
 
@@ -18,6 +19,13 @@ auto with_memory_errors(const Action& action) {
   } catch (const std::length_error&) {
     fail(Error::Kind::limit, "out of memory: the model or its inputs ask for an impossible size");
   }
+}
+
+/// The same, within a model's limits.
+template <class Action>
+auto within(const std::shared_ptr<Budget>& budget, const Action& action) {
+  const Watch watch(budget);
+  return with_memory_errors(action);
 }
 
 }  // namespace falconet
