@@ -216,6 +216,25 @@ TEST(Winograd, LayersTooLargeToStoreTransformed) {
   });
 }
 
+TEST(NanAndInfinity, ReachOnlyTheOutputsWhoseWindowsHoldThem) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const Arithmetic floats{"float32", DType::float32, DType::float32};
+    Layers layers(trial, floats);
+    const int64_t channels = trial.pick({3, 16, 40, 140});
+    const Type type{DType::float32, {1, trial.between(3, 13), trial.between(3, 13), channels}};
+    const Bytes pixels = trial.tensor(type);
+    for (const float odd : {NAN, INFINITY, -INFINITY}) {
+      pixels.as<float>()[trial.between(0, type.size() - 1)] = odd;
+    }
+    const Value x = trial.input(type, pixels);
+    const int64_t groups = trial.chance(0.2) ? channels : 1;
+    const Value y = layers.convolve<ops::Conv>(
+        x, groups > 1 ? channels : trial.pick({17, 130}),
+        square_window(trial, x, trial.pick({3, 3, 3, 3, 1, 5}), trial.pick({1, 1, 1, 2})), groups);
+    return Values{trial.chance(0.5) ? ops::relu(y + trial.input(y.type())) : y};
+  });
+}
+
 TEST_P(Contraction, ThreeByThree) {
   hold([](Trial& trial, Layers& layers) {
     const bool is_deep = trial.chance(0.3);

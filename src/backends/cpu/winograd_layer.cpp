@@ -1,6 +1,7 @@
 #include "backends/cpu/winograd_layer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -53,6 +54,7 @@ class WinogradLayer final : public Layer {
         zeros_(std::max(g.input_channels, layout_.padded_columns)) {
     name = text("winograd {}x{}", m_, m_);
     weight_bytes = (stored_ ? positions_ : 9) * layout_.offset_of(layout_.padded_columns);
+    bias_at_ = panel_offset(layout_.padded_columns);
     parts = layout_.panels();
     row_multiple = m_;
     const int64_t down = ceil_div(g.output[y], m_);
@@ -102,7 +104,7 @@ class WinogradLayer final : public Layer {
         for (int64_t panel = band.parts.begin; panel < band.parts.end; ++panel) {
           const bool fetches = streams_ && panel + 1 == band.parts.end;
           multiply(band, block.size(), panel, fetches ? input_after(band, rows, block) : Patch());
-          transform_outputs(band, rows, block, layout_.columns_of(panel), channels,
+          transform_outputs(band, rows, block, panel, channels,
                             reinterpret_cast<float*>(results));
         }
       }
@@ -111,11 +113,11 @@ class WinogradLayer final : public Layer {
   }
 
  private:
-  /// For each panel, that panel of each position's matrix, or else the nine taps of each chunk.
-  /// Then the bias.
+  /// For each panel, that panel of each position's matrix if those are stored, and the nine taps of
+  /// each chunk. Then the bias.
   Bytes pack(const Operands& operands, Target target) const {
     const int64_t depth = geometry.input_channels;
-    const Bytes packed = Bytes::allocate(weight_bytes + geometry.output_channels * 4);
+    const Bytes packed = Bytes::allocate(bias_at_ + geometry.output_channels * 4);
     const Bytes weights = operands.weight_bytes();
     const PanelLayout direct(Arithmetic::floats, target, 9, depth, geometry.output_channels);
     const Bytes taps = Bytes::allocate(direct.offset_of(width_));
@@ -126,7 +128,7 @@ class WinogradLayer final : public Layer {
       auto* to = reinterpret_cast<float*>(panel_in(packed, panel));
       if (stored_) {
         transforms_.weights(taps.as<float>(), depth * width, to, depth * width);
-        continue;
+        to += positions_ * depth * width;
       }
       for (int64_t k = 0; k < depth; k += chunk) {
         for (int64_t tap = 0; tap < 9; ++tap) {
@@ -137,7 +139,7 @@ class WinogradLayer final : public Layer {
     }
     const Bytes bias =
         operands.bias ? operands.bias.bytes() : Bytes::zeros(geometry.output_channels * 4);
-    std::memcpy(packed.data() + weight_bytes, bias.data(), bias.size());
+    std::memcpy(packed.data() + bias_at_, bias.data(), bias.size());
     return packed;
   }
 
@@ -164,8 +166,12 @@ class WinogradLayer final : public Layer {
     }
   }
 
+  size_t panel_offset(int64_t column) const {
+    return (9 + (stored_ ? positions_ : 0)) * layout_.offset_of(column);
+  }
+
   std::byte* panel_in(const Bytes& packed, int64_t panel) const {
-    return packed.data() + (stored_ ? positions_ : 9) * layout_.offset_of(layout_.starts[panel]);
+    return packed.data() + panel_offset(layout_.starts[panel]);
   }
 
   /// Part of the input, which is only ever fetched into the cache.
@@ -230,14 +236,15 @@ class WinogradLayer final : public Layer {
   }
 
   /// `results` holds the strip's pixels, from the first of the band's `channels` on.
-  void transform_outputs(const Band& band, Span rows, Span block, Span columns, Span channels,
+  void transform_outputs(const Band& band, Span rows, Span block, int64_t panel, Span channels,
                          float* results) const {
     const Geometry& g = geometry;
+    const Span columns = layout_.columns_of(panel);
     const int64_t pixel_stride = epilogue.rest ? channels.size() : g.output_channels;
     WinogradTransforms::Output out{
         .position_stride = sums_stride_,
         .channels = columns.size(),
-        .bias = reinterpret_cast<const float*>(packed_->data() + weight_bytes) + columns.begin,
+        .bias = reinterpret_cast<const float*>(packed_->data() + bias_at_) + columns.begin,
         .pixel_stride = pixel_stride,
         .row_stride = g.output[x] * pixel_stride,
         .residual_pixel_stride = g.output_channels,
@@ -256,7 +263,59 @@ class WinogradLayer final : public Layer {
                        g.output_offset(band.image, rows.begin + top) + left * g.output_channels +
                        columns.begin;
       }
-      transforms_.output(out);
+      if (reads_finite_pixels(out.from)) [[likely]] {
+        transforms_.output(out);
+      } else {
+        convolve_directly(band, rows.begin + top, left, panel, out);
+      }
+    }
+  }
+
+  /// Each input of a tile reaches one of its four corner positions, in every output channel.
+  bool reads_finite_pixels(const float* sums) const {
+    const int64_t last = (m_ + 1) * sums_stride_;
+    return std::isfinite(sums[0] + sums[last] + sums[(m_ + 2) * last] + sums[(m_ + 3) * last]);
+  }
+
+  /// The transforms would spread a NaN over its whole tile, and turn an infinity into NaN.
+  void convolve_directly(const Band& band, int64_t top, int64_t left, int64_t panel,
+                         const WinogradTransforms::Output& out) const {
+    for (int64_t row = 0; row < std::min(m_, out.height); ++row) {
+      for (int64_t column = 0; column < std::min(m_, out.width); ++column) {
+        // The tile's transformed sums are of no further use.
+        auto* sums = const_cast<float*>(out.from);
+        std::copy_n(out.bias, out.channels, sums);
+        add_window(band, top + row, left + column, panel, sums);
+        for (int64_t c = 0; c < out.channels; ++c) {
+          if (out.residual != nullptr) {
+            sums[c] += out.residual[row * out.residual_row_stride +
+                                    column * out.residual_pixel_stride + c];
+          }
+          out.to[row * out.row_stride + column * out.pixel_stride + c] =
+              std::clamp(sums[c], out.finish.low, out.finish.high);
+        }
+      }
+    }
+  }
+
+  /// Adds the products of one output pixel to a panel's sums.
+  void add_window(const Band& band, int64_t row, int64_t column, int64_t panel, float* sums) const {
+    const Geometry& g = geometry;
+    const int64_t depth = g.input_channels;
+    const int64_t width = layout_.width_of(panel);
+    const float* taps = reinterpret_cast<const float*>(panel_in(*packed_, panel)) +
+                        (stored_ ? positions_ * depth * width : 0);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const int64_t down = row + tap / 3 - g.window[y].before;
+      const int64_t along = column + tap % 3 - g.window[x].before;
+      if (down < 0 || down >= g.input[y] || along < 0 || along >= g.input[x]) continue;
+      const float* pixel = reinterpret_cast<const float*>(band.input.at(down)) + along * depth;
+      for (int64_t k = 0; k < depth; ++k) {
+        const int64_t first = k / chunk * chunk;
+        const float* weights =
+            taps + (9 * first + tap * std::min(chunk, depth - first) + k - first) * width;
+        for (int64_t c = 0; c < width; ++c) sums[c] += pixel[k] * weights[c];
+      }
     }
   }
 
@@ -278,6 +337,7 @@ class WinogradLayer final : public Layer {
   int64_t inputs_stride_ = 0;
   int64_t weights_stride_ = 0;
   int64_t sums_stride_ = 0;
+  size_t bias_at_ = 0;
   size_t inputs_at_ = 0;
   size_t weights_at_ = 0;
   size_t sums_at_ = 0;
