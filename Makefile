@@ -8,12 +8,14 @@
 #   make arm         cross-builds the library and the command for 64-bit Arm, into build-arm/install
 #   make test-arm    runs a sample of the tests on three emulated Arm CPUs
 #   make sanitize    runs a sample of the C++ tests under AddressSanitizer and UBSan
+#   make test-threads   runs the tests that use threads under ThreadSanitizer
+#   make fuzz        runs libFuzzer on each reader of files, for SECONDS each
 #   make test-full   all of those whole, with the large packages that a few tests skip without
 #   make lint        checks format, static analysis, types and the direction of includes
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
 #   make bench-gpu   times it on each GPU, beside CLBlast
-#   make bench-scenarios   times many callers, large batches, large images and denormals
+#   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
 #   make bench-training    times a training step, beside PyTorch if that is installed
 #
 # Each installs what it lacks: Debian packages with apt-get, and Python ones into $(VENV).
@@ -28,6 +30,8 @@ MODELS ?= $(wildcard $(SHARED)/models)
 SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
+FUZZ ?= onnx tflite tensor labels exif idx checkpoint cache
+SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache libvulkan-dev \
@@ -63,7 +67,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-training test-gpu bench-gpu
+  bench-training test-gpu bench-gpu test-threads fuzz fuzzer
 .NOTPARALLEL:
 
 build: deps
@@ -96,7 +100,8 @@ test-cpp: configure-all
 
 test-python: configure-all
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
-	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile tests
+	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile \
+	  $(PYTHON_TESTS)
 
 CHECK = $(PYTHON) $(SHARED)/check --command $(BUILD)/bin/falconet --jobs $(JOBS)
 # Models that the cpu backend runs alone, with each instruction set.
@@ -117,10 +122,10 @@ endif
 
 test-gpu: configure-all
 	@scripts/install-packages $(GPU_PACKAGES)
-	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python test_backends
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python test_backends test_passes
 	FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_SHARED=$(abspath $(SHARED)) SEED=$(SEED) \
 	  SHARDS=$(SHARDS) FALCONET_TEST_GPUS="$(GPUS)" FALCONET_CACHE=$(abspath $(BUILD))/gpu-cache \
-	  $(PYTHON) -m pytest -q -rs -n $(JOBS) tests/gpu
+	  $(PYTHON) -m pytest -q -rs -n $(JOBS) tests/gpu tests/python/test_python_locale.py
 
 ARM := $(BUILD)-arm
 
@@ -143,21 +148,47 @@ test-arm: build arm $(VENV)/test.installed
 	  SHARDS=$(SHARDS) FALCONET_SHARED=$(abspath $(SHARED)) $(PYTHON) -m pytest -q -rs tests/arm
 	$(PYTHON) -m bench.arm_estimates $(ARM)/lib/libfalconet.so
 
-# clang builds this three times as fast as g++. Warnings (-w) are for `make lint` to report.
+# $(call configure_sanitizers,FOLDER,FLAGS). clang builds these three times as fast as g++. Warnings
+# (-w) are for `make lint` to report.
+configure_sanitizers = scripts/install-packages $(SANITIZE_PACKAGES) && \
+  $(call configure,$(1)) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF -DFALCONET_GPU=OFF \
+  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_FLAGS_DEBUG=-gline-tables-only -DCMAKE_CXX_FLAGS="$(2) -fno-sanitize-recover=all -w" \
+  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+ASAN_UBSAN := -fsanitize=address -fsanitize=undefined
+
 sanitize: test-deps
-	@scripts/install-packages $(SANITIZE_PACKAGES)
-	$(call configure,$(BUILD)-sanitize) -DFALCONET_TESTS=ON -DFALCONET_CLI=OFF -DFALCONET_GPU=OFF \
-	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_CXX_FLAGS_DEBUG="-O0 -gline-tables-only" \
-	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
-	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -w"
+	$(call configure_sanitizers,$(BUILD)-sanitize,$(ASAN_UBSAN))
 	cmake --build $(BUILD)-sanitize -j $(JOBS)
 	GTEST_TOTAL_SHARDS=$(SHARDS) GTEST_SHARD_INDEX=$$(($(SEED) % $(SHARDS))) \
 	  ctest --test-dir $(BUILD)-sanitize -j $(JOBS) --output-on-failure --no-tests=error
 
+test-threads: test-deps
+	$(call configure_sanitizers,$(BUILD)-threads,-fsanitize=thread)
+	cmake --build $(BUILD)-threads -j $(JOBS) --target test_base test_runtime
+	$(BUILD)-threads/bin/test_base --gtest_filter='-*Fork*'
+	$(BUILD)-threads/bin/test_runtime --gtest_filter='*Threads*'
+
+CORPUS := $(abspath $(BUILD)-fuzz)/corpus
+
+$(CORPUS):
+	PYTEST_ADDOPTS="-p fuzz_seeds -o pythonpath=tests/fuzz" FALCONET_SEEDS=$@ $(MAKE) test-python \
+	  PYTHON_TESTS=tests/formats
+
+fuzzer: test-deps
+	$(call configure_sanitizers,$(BUILD)-fuzz,-O1 $(ASAN_UBSAN) -fsanitize=fuzzer-no-link)
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target falconet_fuzz
+
+# A finding is left in that folder, in a file that the fuzzer runs again if it is given its name.
+fuzz: fuzzer | $(CORPUS)
+	cd $(BUILD)-fuzz && for target in $(FUZZ); do \
+	  FALCONET_FUZZ=$$target bin/falconet_fuzz -max_total_time=$(SECONDS) -max_len=8192 -timeout=10 \
+	    corpus/$$target || exit; \
+	done
+
 test-full: SHARDS := 1
 test-full: export FALCONET_FULL := 1
-test-full: $(VENV)/full.installed test test-arm sanitize
+test-full: $(VENV)/full.installed test test-arm sanitize test-threads
 
 lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -193,6 +224,7 @@ bench-gpu: configure-all
 
 bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)
+	$(if $(ARGS),,$(PYTHON) -m bench.scaling)
 
 clean:
-	rm -rf $(BUILD) $(ARM) $(BUILD)-sanitize
+	rm -rf $(BUILD) $(ARM) $(BUILD)-sanitize $(BUILD)-threads $(BUILD)-fuzz

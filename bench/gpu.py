@@ -1,8 +1,10 @@
 """Tunes and times Falconet on GPUs: matrix products beside CLBlast's, and whole models."""
 
 import argparse
+import os
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +18,7 @@ import falconet
 from bench import clblast
 from bench.markdown import figure, table
 from bench.options import make_parser, parse
-from bench.suite import Library
+from bench.suite import Case, Library
 
 # Rows, depth and columns. The last three are pointwise and 3x3 layers of ResNet-50.
 PRODUCTS = [(256, 256, 256), (1024, 1024, 1024), (3136, 64, 256), (784, 1152, 128), (49, 2048, 512)]
@@ -71,6 +73,22 @@ def product_row(
     return ["×".join(map(str, shape)), figure(ours), *theirs]
 
 
+def start_up(case: Case, device: str, options: argparse.Namespace) -> list[float]:
+    """The seconds of a whole command that runs the model once, with empty caches and then warm."""
+    command = [options.build / "bin" / "falconet", "run", case.path, "--backend", device]
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        # Drivers keep their own caches there too.
+        variables = os.environ | {"XDG_CACHE_HOME": folder, "FALCONET_CACHE": f"{folder}/falconet"}
+        np.savez(f"{folder}/inputs.npz", *case.inputs)
+        command += ["-i", f"{folder}/inputs.npz"]
+        for _ in range(2):
+            start = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=variables)
+            times.append(time.perf_counter() - start)
+    return times
+
+
 def main() -> None:
     parser = make_parser(__doc__, rounds=5)
     parser.add_argument("--devices", nargs="+", help="such as vulkan:0; by default, all")
@@ -87,11 +105,12 @@ def main() -> None:
         for case in library.cases(library.expand(options.models)):
             sessions = open_session(case.path, name, options, options.tune_models), falconet.Session(case.path)
             times = seconds_of([partial(it.run, case.inputs) for it in sessions], options)
+            times += start_up(case, name, options)
             models.append([case.name, *(figure(1e3 * it) for it in times)])
         pages += [
             f"## {name}: {device.description} ({device.kind})",
             table(["Product", "GFLOP/s", "CLBlast's", "Ratio"], products),
-            table(["Model", "ms", "ms on cpu"], models),
+            table(["Model", "ms", "ms on cpu", "Cold start, ms", "Warm start, ms"], models),
         ]
         print(*pages[-3:], sep="\n\n", end="\n\n", flush=True)
     (options.out / "gpu.md").write_text("\n\n".join(pages) + "\n")

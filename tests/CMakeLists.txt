@@ -21,6 +21,7 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_subdirectory(fuzz)
 if(TARGET falconet_avx2)
   add_subdirectory(vnni)
 endif()

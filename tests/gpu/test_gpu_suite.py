@@ -57,6 +57,14 @@ def test_backend_suite_within_the_least_limits(gpu):
     run_suite(gpu, parts_for(gpu) * SHARDS, 1, FALCONET_TEST_LEAST_LIMITS=1, **checked(gpu))
 
 
+@each_gpu
+def test_random_graphs(gpu):
+    count = (400 if gpu.startswith("vulkan") else 40) // SHARDS**2
+    program = BUILD / "bin" / "test_passes"
+    variables = {"FALCONET_TEST_GPU": gpu, "FALCONET_RANDOM_GRAPHS": count}
+    assert "PASSED  ] 1 " in call(program, "--gtest_filter=RandomGraphs.*", **variables).stdout
+
+
 @pytest.mark.parametrize("least", [0, 1])
 def test_backend_suite_under_oclgrind(least):
     run_suite(

@@ -1,4 +1,5 @@
-// Holds `optimise` against `lower` on random graphs. FALCONET_RANDOM_GRAPHS sets how many.
+// Holds optimised plans against unoptimised random graphs. FALCONET_RANDOM_GRAPHS sets how many, and
+// FALCONET_TEST_GPU names a GPU to test in place of `cpu`.
 
 #include <algorithm>
 #include <cstdlib>
@@ -220,10 +221,12 @@ class RandomGraph : public Trial {
 
 TEST(RandomGraphs, KeepTheirResults) {
   const char* wanted = std::getenv("FALCONET_RANDOM_GRAPHS");
+  const char* gpu = std::getenv("FALCONET_TEST_GPU");
   for (int seed = 0; seed < (wanted ? std::atoi(wanted) : 2000) && !HasFailure(); ++seed) {
     SCOPED_TRACE(text("seed {}", seed));
     RandomGraph trial(seed);
-    EXPECT_NO_THROW(trial.check(trial.grow())) << to_text(trial.graph());
+    ASSERT_NO_THROW(trial.check(trial.grow())) << to_text(trial.graph());
+    EXPECT_NO_THROW(trial.check_on(gpu ? gpu : "cpu", 1 + seed % 2)) << to_text(trial.graph());
   }
 }
 

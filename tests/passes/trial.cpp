@@ -7,6 +7,8 @@
 #include "ops/movement.hpp"
 #include "ops/normalisation.hpp"
 #include "passes/optimise.hpp"
+#include "runtime/placement.hpp"
+#include "runtime/program.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -93,23 +95,44 @@ Value Trial::conv_channels_first(Value x, Value weights, Value bias, ops::Conv o
       ops::conv(ops::channels_last(x), ops::channels_last(weights), bias, op));
 }
 
+void Trial::compare(const Graph& optimised, const std::vector<Bytes>& actual, int steps) const {
+  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+    const Type& type = graph_.outputs[i].type();
+    const bool is_same_type = optimised.outputs.at(i).type() == type;
+    if (!is_same_type || first_difference(expected_[i], actual[i], type, steps) >= 0) {
+      ADD_FAILURE() << "output " << i << " differs\n" << to_text(graph_) << to_text(optimised);
+      break;
+    }
+  }
+}
+
+void Trial::check_on(const std::string& backend, int threads) {
+  SCOPED_TRACE(backend);
+  Placement placement(SessionOptions{.backend = backend});
+  const auto graph = optimise(graph_, [&](const Node& node) { return placement.keeps_whole(node); });
+  WeightCache weights;
+  Workspace workspace(threads);
+  Program program(*graph, placement, weights, workspace);
+  std::vector<std::byte*> sources;
+  for (const Bytes& input : inputs_) sources.push_back(input.data());
+  std::vector<Bytes> actual;
+  std::vector<std::byte*> targets;
+  for (const Bytes& output : expected_) {
+    targets.push_back(actual.emplace_back(Bytes::zeros(output.size())).data());
+  }
+  program.run(sources, targets, workspace);
+  compare(*graph, actual, 0);
+}
+
 std::string Trial::check(Values outputs, int steps) {
   graph_.outputs = outputs;
   optimised_ = optimise(graph_, [](const Node& node) {
     return node.as<ops::Attention>() || node.as<ops::Normalise>() || node.as<ops::Softmax>();
   });
-  std::vector<Bytes> inputs;
-  for (const Value& input : graph_.inputs()) inputs.push_back(random_bytes(input.type()));
-  const std::vector<Bytes> expected = run(graph_, inputs);
-  const std::vector<Bytes> actual = run(*optimised_, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Type& type = outputs[i].type();
-    const bool is_same_type = optimised_->outputs.at(i).type() == type;
-    if (!is_same_type || first_difference(expected[i], actual[i], type, steps) >= 0) {
-      ADD_FAILURE() << "output " << i << " differs\n" << to_text(graph_) << to_text(*optimised_);
-      break;
-    }
-  }
+  inputs_.clear();
+  for (const Value& input : graph_.inputs()) inputs_.push_back(random_bytes(input.type()));
+  expected_ = run(graph_, inputs_);
+  compare(*optimised_, run(*optimised_, inputs_), steps);
   std::string names;
   const Uses uses(*optimised_);
   for (const Node* node : uses.live_nodes()) {

@@ -29,15 +29,21 @@ class Trial {
   /// order. Integers may differ by `steps`. Composites other than movement stay whole.
   std::string check(Values outputs, int steps = 0);
 
+  /// After `check`, expects the same results from a whole plan, as a session would run it.
+  void check_on(const std::string& backend, int threads);
+
   /// The graph that `check` named.
   const Graph& optimised() const { return *optimised_; }
 
  private:
   Bytes random_bytes(const Type& type);
+  void compare(const Graph& optimised, const std::vector<Bytes>& actual, int steps) const;
 
   Graph graph_;
   std::mt19937 random_;
   std::unique_ptr<Graph> optimised_;
+  std::vector<Bytes> inputs_;
+  std::vector<Bytes> expected_;
 };
 
 }  // namespace falconet::testing

@@ -1,6 +1,7 @@
 """A program that embeds Falconet may have set a locale that writes 1.234,5."""
 
 import locale
+import os
 import subprocess
 
 import numpy as np
@@ -36,8 +37,10 @@ def scaling():
     return builder.build()
 
 
-@pytest.mark.parametrize("backend", ["reference", "cpu"])
-def test_results(backend):
+# `make test-gpu` names GPUs, and runs this file again.
+@pytest.mark.parametrize("backend", ["reference", "cpu", *os.environ.get("FALCONET_TEST_GPUS", "").split()])
+def test_results(backend, monkeypatch):
+    monkeypatch.setenv("FALCONET_CACHE", "")
     x = np.arange(1500, dtype=np.float32)
     y = falconet.Session(scaling(), backend=backend, fallback=False).run([x])["y"]
     np.testing.assert_array_equal(y, x * 0.375 + 1234.5)

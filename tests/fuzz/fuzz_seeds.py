@@ -1,0 +1,62 @@
+"""A pytest plugin that keeps the small models that tests open, as the fuzzer's seeds.
+
+It adds a few files for the other targets. FALCONET_SEEDS names the folder.
+"""
+
+import gzip
+import hashlib
+import io
+import os
+import struct
+from pathlib import Path
+
+import numpy as np
+
+import falconet
+
+FOLDER = Path(os.environ["FALCONET_SEEDS"])
+LARGEST = 8192
+
+
+def keep(target, content):
+    (FOLDER / target).mkdir(parents=True, exist_ok=True)
+    (FOLDER / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
+
+
+def saved(save, *arrays):
+    file = io.BytesIO()
+    save(file, *arrays)
+    return file.getvalue()
+
+
+def keep_other_files():
+    array = np.arange(6).reshape(2, 3)
+    for x in (array, array.astype(">f4"), np.asfortranarray(array, np.float16), array > 2):
+        for save in (np.save, np.savez, np.savez_compressed):
+            keep("tensor", saved(save, x))
+    keep("tensor", b"# title\n[1, 2.5e3; nan]\r\n-4 inf\n")
+    keep("labels", b"background\ncat\r\n\ndog\n")
+    keep("labels", b"0: cat\n1 dog\n3,bird\n")
+    tiff = b"II*\0\x08\0\0\0\x01\0" + struct.pack("<HHII", 274, 3, 1, 6) + bytes(4)
+    keep("exif", b"\xff\xd8\xff\xe1" + struct.pack(">H", len(tiff) + 8) + b"Exif\0\0" + tiff)
+    keep("exif", b"\x89PNG\r\n\x1a\n" + struct.pack(">I", len(tiff)) + b"eXIf" + tiff + bytes(4))
+    idx = struct.pack(">4B2I6h", 0, 0, 0x0B, 2, 2, 3, *range(6))
+    keep("idx", idx)
+    keep("idx", gzip.compress(idx, mtime=0))
+    keep("cache", bytes(40))
+    checkpoint = FOLDER / f"checkpoint.{os.getpid()}"
+    falconet.Trainer(falconet.make_mlp([3, 2])).save(checkpoint)
+    keep("checkpoint", checkpoint.read_bytes()[:-16])  # The fuzzer adds the digest.
+    checkpoint.unlink()
+
+
+def pytest_configure():
+    keep_other_files()
+    open_model = falconet.Model.__init__
+
+    def open_and_keep(self, source, **options):
+        open_model(self, source, **options)
+        if isinstance(source, bytes) and len(source) <= LARGEST:
+            keep("tflite" if source[4:8] == b"TFL3" else "onnx", source)
+
+    falconet.Model.__init__ = open_and_keep

@@ -1,0 +1,132 @@
+// libFuzzer targets for everything that reads a user's file. FALCONET_FUZZ names the one to run.
+// Each may refuse its input, but must not crash, hang, leak or throw anything but its own error.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <random>
+
+#include "backends/gpu/disk_cache.hpp"
+#include "base/dtype.hpp"
+#include "base/sizes.hpp"
+#include "falconet/falconet.hpp"
+#include "files/exif.hpp"
+#include "files/idx.hpp"
+#include "files/labels.hpp"
+#include "files/npy.hpp"
+#include "files/npz.hpp"
+#include "files/numbers.hpp"
+
+namespace falconet {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Mostly small numbers, which make valid indices and shapes, and now and then any bits at all.
+Tensor random_input(const TensorInfo& info, std::mt19937& random) {
+  Shape shape = info.shape.value_or(Shape{2, 3});
+  for (int64_t& extent : shape) extent = extent < 0 ? 1 + static_cast<int64_t>(random() % 4) : extent;
+  if (element_count(shape) > 50'000) throw Error(Error::Kind::limit, "the input is too large");
+  Tensor tensor(info.dtype, shape);
+  const bool is_wild = random() % 4 == 0 && info.dtype != DType::boolean;
+  for (int64_t i = 0; i < element_count(shape); ++i) {
+    store_real(tensor.data(), info.dtype, i, static_cast<double>(random() % 3));
+  }
+  for (size_t i = 0; is_wild && i < tensor.byte_size(); ++i) {
+    static_cast<std::uint8_t*>(tensor.data())[i] = random();
+  }
+  return tensor;
+}
+
+void fuzz_model(std::string_view bytes) {
+  constexpr Limits limits{.memory = 4 << 20, .operators = 2000, .iterations = 100};
+  const Model model = Model::from_bytes(std::as_bytes(std::span(bytes)), {.limits = limits});
+  std::mt19937 random(bytes.size());
+  std::vector<Tensor> inputs;
+  for (const TensorInfo& info : model.inputs()) inputs.push_back(random_input(info, random));
+  const char* backend = random() % 4 == 0 ? "reference" : "cpu";
+  Session(model, {.backend = backend, .threads = 1, .timeout = 0.25}).run(inputs);
+}
+
+void fuzz_tflite(std::string_view bytes) {
+  if (bytes.find("TFL3") == 4) fuzz_model(bytes);
+}
+
+void fuzz_onnx(std::string_view bytes) {
+  if (bytes.find("TFL3") != 4) fuzz_model(bytes);
+}
+
+void fuzz_tensor(std::string_view bytes) {
+  if (cli::is_npy(bytes)) {
+    cli::parse_npy(bytes, "input");
+  } else if (cli::is_npz(bytes)) {
+    cli::parse_npz(bytes, "input");
+  } else if (cli::is_text(bytes)) {
+    cli::parse_numbers(bytes, "input");
+  }
+}
+
+void fuzz_labels(std::string_view bytes) {
+  const cli::Labels labels("labels", bytes);
+  labels.for_classes(10);
+  labels.by_number();
+}
+
+void fuzz_exif(std::string_view bytes) { cli::exif_turn(bytes); }
+
+/// A folder of this process's own, within the one that it runs in.
+const fs::path& scratch() {
+  static const fs::path folder = fs::absolute("scratch") / std::to_string(getpid());
+  fs::create_directories(folder);
+  return folder;
+}
+
+fs::path written(const fs::path& path, std::string_view bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+void fuzz_idx(std::string_view bytes) { cli::read_idx(written(scratch() / "data", bytes)); }
+
+/// A fuzzer can't guess the digest that ends a checkpoint, so the right one is added.
+void fuzz_checkpoint(std::string_view bytes) {
+  static Trainer trainer(make_mlp({3, 2}), {.session = {.threads = 1}});
+  const Digest digest = Digest().mix(bytes);
+  std::string file(bytes);
+  file.append(reinterpret_cast<const char*>(&digest), sizeof digest);
+  trainer.load(written(scratch() / "checkpoint", file));
+}
+
+/// An entry must read back as it was written, and no other bytes may pass for it.
+void fuzz_cache(std::string_view bytes) {
+  setenv("FALCONET_CACHE", scratch().c_str(), 1);
+  const gpu::DiskCache cache("device");
+  const Digest key;
+  if (!cache.write(key, bytes) || cache.read(key) != bytes) std::abort();
+  written(fs::directory_iterator(cache.folder())->path(), bytes);
+  if (cache.read(key)) std::abort();
+}
+
+}  // namespace
+}  // namespace falconet
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer chose the name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  using namespace falconet;
+  static const std::map<std::string, void (*)(std::string_view)> targets{
+      {"onnx", fuzz_onnx},     {"tflite", fuzz_tflite},         {"tensor", fuzz_tensor},
+      {"labels", fuzz_labels}, {"exif", fuzz_exif},             {"idx", fuzz_idx},
+      {"cache", fuzz_cache},   {"checkpoint", fuzz_checkpoint}};
+  static const char* const name = std::getenv("FALCONET_FUZZ");
+  static const auto target = targets.at(name != nullptr ? name : "onnx");
+  try {
+    target({data, size});
+  } catch (const std::runtime_error& error) {
+    // A rewrite that changes a type is caught, and reported in these words.
+    if (std::strstr(error.what(), "a fault in Falconet") != nullptr) throw;
+  }
+  return 0;
+}
