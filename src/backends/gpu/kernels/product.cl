@@ -74,9 +74,9 @@ SUM x_element(ARGS int4 row, int k) {
 FACTOR4 x_quad(ARGS int4 row, int k) {
 #if X_QUADS && CONVOLUTION
   int4 tap = row + load4_table(p_taps_at + k);
-  SUM4 quad = NO_SUM4;
-  if (is_inside(PASS tap)) quad = load4_x(tap.w) - X_ZERO_POINT;
-  return factors_of(quad);
+  SUM4 four = NO_SUM4;
+  if (is_inside(PASS tap)) four = load4_x(tap.w) - X_ZERO_POINT;
+  return factors_of(four);
 #elif X_QUADS
   return factors_of(load4_x(row.w + k) - X_ZERO_POINT);
 #else
@@ -90,9 +90,9 @@ SUM4 w_quad(ARGS int offset, int4 columns, int k) {
   return load4_w(offset + k * p_w_depth_step + columns.x);
 #else
   int4 at = offset + k * p_w_depth_step + columns * p_w_column_step;
-  SUM4 quad = NO_SUM4;
-  if (k < p_depth) quad = MAKE_SUM4(load_w(at.x), load_w(at.y), load_w(at.z), load_w(at.w));
-  return quad;
+  SUM4 four = NO_SUM4;
+  if (k < p_depth) four = MAKE_SUM4(load_w(at.x), load_w(at.y), load_w(at.z), load_w(at.w));
+  return four;
 #endif
 }
 
@@ -160,9 +160,9 @@ void compute(ARGS SHARED_ARGS int group, int thread) {
     UNROLL for (int i = 0; i < X_LOADS; ++i) {
       int2 item = tile_item(thread + i * THREADS, TILE_ROWS, X_TRANSPOSED == 0);
       if (thread + i * THREADS < STEP * TILE_ROWS) {
-        FACTOR4 quad = factors_of(NO_SUM4);
-        if (start + 4 * item.x < p_depth) quad = x_quad(PASS rows[i], start + 4 * item.x);
-        x_tile[item.x * X_PITCH + item.y] = quad;
+        FACTOR4 four = factors_of(NO_SUM4);
+        if (start + 4 * item.x < p_depth) four = x_quad(PASS rows[i], start + 4 * item.x);
+        x_tile[item.x * X_PITCH + item.y] = four;
       }
     }
     UNROLL for (int i = 0; i < W_LOADS; ++i) {
