@@ -11,7 +11,7 @@ bool is_finite(float x) { return (bits_of(x) & 0x7fffffff) < 0x7f800000; }
 // Rounds to half precision with ties to even, which a device's own conversion need not do. Adding a
 // large enough number pushes the spare bits out.
 float wrap_float16(float x) {
-  float large = float_of(max(bits_of(x) & 0x7f800000, 113 << 23) + (13 << 23));
+  float large = float_of(clamp(bits_of(x) & 0x7f800000, 113 << 23, 142 << 23) + (13 << 23));
   PRECISE float rounded = (fabs(x) + large) - large;
   int magnitude = is_nan(x) ? 0x7fc00000 : fabs(x) >= 65520.0f ? 0x7f800000 : bits_of(rounded);
   return float_of(magnitude | (bits_of(x) & ~0x7fffffff));
