@@ -15,6 +15,28 @@ int int_sub(int a, int b) { return to_int(to_uint(a) - to_uint(b)); }
 int int_mul(int a, int b) { return to_int(to_uint(a) * to_uint(b)); }
 int int_abs(int a) { return a < 0 ? int_sub(0, a) : a; }
 
+// A GPU's quotient may be 2.5 units out in the last place, so that 41 / 41 floors to 0. This one is
+// rounded correctly among normal numbers: the remainder of a guess is small, so wrapping integers
+// give it exactly. No such quotient is a tie.
+float float_div(float a, float b) {
+  int a_exponent = (bits_of(a) >> 23) & 255;
+  int b_exponent = (bits_of(b) >> 23) & 255;
+  int x = (bits_of(a) & 0x7fffff) | 0x800000;
+  int y = (bits_of(b) & 0x7fffff) | 0x800000;
+  int exponent = a_exponent - b_exponent + (x < y ? 126 : 127);
+  if (min(min(a_exponent, b_exponent), exponent) < 1 || max(max(a_exponent, b_exponent), exponent) > 254) {
+    return a / b;
+  }
+  if (x < y) x *= 2;
+  float reciprocal_y = 1.0f / to_float(y);
+  int guess = to_int(to_float(x) * reciprocal_y * 8388608.0f);
+  int rest = int_sub(int_mul(x, 0x800000), int_mul(guess, y));
+  int correction = to_int(rint(to_float(rest) * reciprocal_y));
+  rest -= correction * y;
+  int significand = guess + correction + (2 * rest > y ? 1 : 2 * rest < -y ? -1 : 0);
+  return float_of((((exponent - 1) << 23) + significand) | ((bits_of(a) ^ bits_of(b)) & ~0x7fffffff));
+}
+
 // By magnitudes: the lowest number over -1 may trap, and GLSL leaves % of a negative undefined.
 int int_div(int a, int b) {
   int quotient = b == 0 ? 0 : to_int(to_uint(int_abs(a)) / max(to_uint(int_abs(b)), 1u));
