@@ -60,4 +60,10 @@ const driver::Program& Dispatch::program(Device& device) const {
   });
 }
 
+bool Dispatch::runs_as(const Variant& variant, Device& device) const {
+  Dispatch trial = *this;
+  variant.apply(trial);
+  return trial.program(device).allows(trial.threads);
+}
+
 }  // namespace falconet::gpu

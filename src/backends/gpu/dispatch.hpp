@@ -51,6 +51,8 @@ struct Dispatch {
   void launch(int64_t group_count, int threads_in_group);
 
   const driver::Program& program(Device& device) const;
+  /// Whether the device can run it in this way. Finding out compiles the program.
+  bool runs_as(const Variant& variant, Device& device) const;
 
   std::string name;
   std::vector<std::string_view> files;

@@ -16,7 +16,7 @@
 namespace falconet::gpu::driver {
 
 /// Raised with any change to this header.
-constexpr std::uint32_t version = 1;
+constexpr std::uint32_t version = 2;
 
 /// Bindings start at a multiple of this, which suits every device, and are padded to one.
 constexpr size_t alignment = 256;
@@ -60,6 +60,9 @@ class Program {
 
   /// What `Device::load` needs to make it again.
   virtual std::string save() const = 0;
+
+  /// A program that needs many registers may be allowed fewer threads in a group than `Limits` has.
+  virtual bool allows(int /*threads*/) const { return true; }
 };
 
 struct Range {

@@ -97,7 +97,13 @@ void Lowering::push(Dispatch dispatch, const Digest& shape, const std::vector<Va
     const Constant& constant = *operand.value.constant();
     operand.storage = upload(constant.digest(), [&] { return constant.bytes(); });
   }
-  const Variant& variant = variants[variants.size() > 1 ? choose_(dispatch, shape, variants) : 0];
+  size_t choice = 0;
+  if (variants.size() > 1) {
+    choice = choose_(dispatch, shape, variants);
+    for (size_t next = 0; next < variants.size() && !dispatch.runs_as(variants[choice], device);)
+      choice = next++;
+  }
+  const Variant& variant = variants[choice];
   variant.apply(dispatch);
   if (variants.size() > 1) dispatch.name += " " + variant.name;
   made_.push_back(std::move(dispatch));

@@ -55,7 +55,7 @@ Chooser timed_choices(Device& device, std::function<void(std::string_view)> repo
     for (const Variant& variant : variants) {
       Dispatch trial = dispatch;
       variant.apply(trial);
-      times.push_back(time_dispatch(trial, device));
+      times.push_back(dispatch.runs_as(variant, device) ? time_dispatch(trial, device) : HUGE_VAL);
     }
     // The default's program is likely to serve other layers too, so it wins what may be noise.
     size_t best = std::ranges::min_element(times) - times.begin();

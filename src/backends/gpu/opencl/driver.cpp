@@ -135,7 +135,10 @@ struct Binary final : Program {
     return saved;
   }
 
+  bool allows(int threads) const override { return static_cast<size_t>(threads) <= most_threads; }
+
   Owned<cl_program, clReleaseProgram> handle;
+  size_t most_threads = 0;
 };
 
 /// OpenCL 1.2 has no command buffers, so this is kernels whose arguments are set once. The queue
@@ -294,6 +297,11 @@ class Context final : public Device {
                                          cl_program_build_info{CL_PROGRAM_BUILD_LOG}));
     }
     check(status, "compiling");
+    const Owned<cl_kernel, clReleaseKernel> kernel(
+        create("making a kernel", clCreateKernel, handle, "run"));
+    check(clGetKernelWorkGroupInfo(kernel.get(), device_, CL_KERNEL_WORK_GROUP_SIZE,
+                                   sizeof program->most_threads, &program->most_threads, nullptr),
+          "asking about a kernel");
     return program;
   }
 
