@@ -81,7 +81,7 @@ class Memory final : public driver::Buffer {
   /// Comes first, so that it is freed last.
   std::unique_ptr<Owned<VkDeviceMemory, vkFreeMemory>> allocation;
   Owned<VkBuffer, vkDestroyBuffer> buffer;
-  /// Null unless the host can reach it, as it can all memory of an integrated GPU.
+  /// Null unless the host can reach it, as it can most memory of an integrated GPU.
   std::byte* mapped = nullptr;
 };
 

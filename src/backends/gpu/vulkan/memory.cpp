@@ -25,7 +25,7 @@ VkBufferCreateInfo buffer_info(size_t size, bool is_imported) {
 std::vector<VkMemoryPropertyFlags> preferences(const Adapter& adapter, Memory::Place place) {
   if (place != Memory::Place::device) return {reachable | cached, reachable};
   if (adapter.description.kind == driver::Description::Kind::discrete) return {local};
-  return {local | reachable | cached, local | reachable, local};
+  return {local | reachable | cached, local | reachable, local, reachable};
 }
 
 uint32_t types_that_import(VkDevice device, std::byte* memory) {
@@ -55,13 +55,20 @@ Memory::Memory(const Context& context, size_t size, Place place, std::byte* host
   }
 
   const VkPhysicalDeviceMemoryProperties& offered = context.adapter.memory;
+  bool is_full = false;
   for (const VkMemoryPropertyFlags wanted : preferences(context.adapter, place)) {
     for (uint32_t type = 0; type < offered.memoryTypeCount; ++type) {
       if ((needs.memoryTypeBits >> type & 1) == 0) continue;
       if ((offered.memoryTypes[type].propertyFlags & wanted) != wanted) continue;
       info.memoryTypeIndex = type;
-      allocation = std::make_unique<Owned<VkDeviceMemory, vkFreeMemory>>(
-          context.device, vkAllocateMemory, info, "allocating");
+      try {
+        allocation = std::make_unique<Owned<VkDeviceMemory, vkFreeMemory>>(
+            context.device, vkAllocateMemory, info, "allocating");
+      } catch (const std::bad_alloc&) {
+        // The best kind may have a heap of only 256 MiB, as on AMD's integrated GPUs.
+        is_full = true;
+        break;
+      }
       check(vkBindBufferMemory(context.device, buffer, *allocation, 0), "allocating");
       if ((wanted & reachable) == 0 || place == Place::imported) return;
       void* view = nullptr;
@@ -70,6 +77,7 @@ Memory::Memory(const Context& context, size_t size, Place place, std::byte* host
       return;
     }
   }
+  if (is_full) throw std::bad_alloc();
   throw std::runtime_error("the device has no memory for buffers");
 }
 

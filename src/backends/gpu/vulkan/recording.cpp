@@ -1,5 +1,6 @@
 // A script as one command buffer, which is submitted again for each run.
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 #include <stdexcept>
@@ -55,7 +56,8 @@ class Commands final : public driver::Recording {
       add(script.commands[i], script.grid_width);
       timestamp(2 * i + 1);
     }
-    if (!script.outputs.empty() && !memory_of(script.outputs[0]).mapped) barrier();
+    const auto is_staged = [](const Range& range) { return !memory_of(range).mapped; };
+    if (std::ranges::any_of(script.outputs, is_staged)) barrier();
     for (const Range& range : script.outputs) outputs_.push_back(transfer(range, false));
     barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     check(vkEndCommandBuffer(commands_), "recording");
