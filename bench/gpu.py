@@ -38,7 +38,9 @@ def seconds_of(runners: list[Callable[[], object]], options: argparse.Namespace)
     return [statistics.median(own) for own in times]
 
 
-def open_session(path: Path, device: str, options: argparse.Namespace, tunes: bool) -> falconet.Session:
+def open_session(
+    path: Path, device: str, options: argparse.Namespace, tunes: bool
+) -> falconet.Session:
     if tunes:
         command = [options.build / "bin" / "falconet", "tune", path, "--backend", device]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -103,7 +105,10 @@ def main() -> None:
         products = [product_row(shape, name, library, options) for shape in PRODUCTS]
         models = []
         for case in library.cases(library.expand(options.models)):
-            sessions = open_session(case.path, name, options, options.tune_models), falconet.Session(case.path)
+            sessions = (
+                open_session(case.path, name, options, options.tune_models),
+                falconet.Session(case.path),
+            )
             times = seconds_of([partial(it.run, case.inputs) for it in sessions], options)
             times += start_up(case, name, options)
             models.append([case.name, *(figure(1e3 * it) for it in times)])

@@ -32,6 +32,7 @@ std::string to_json(const BenchReport& report) {
   for (const auto& [name, shape] : report.inputs)
     inputs.push_back({{"name", name}, {"shape", shape}});
   const Json object = {
+      {"format_version", 1},
       {"model", report.model},
       {"backend", report.backend},
       {"threads", report.threads},

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <span>
 
+#include "between.hpp"
 #include "commands.hpp"
 #include "falconet/falconet.hpp"
 #include "message.hpp"
@@ -118,7 +119,7 @@ void add_session_options(CLI::App& command, Options& options) {
   command.add_flag("--no-fallback", options.no_fallback, "Fails rather than use another backend");
   command
       .add_option("--threads", options.threads, "Default: the fast cores that the process may use")
-      ->check(CLI::Range(0, 4096))
+      ->check(CLI::Range(0, 1024))
       ->option_text("N");
   command.add_option("--state", options.state, "Feeds an input from an output of the run before")
       ->option_text("IN=OUT ...");
@@ -140,7 +141,7 @@ void add_commands(CLI::App& app, Options& options) {
   runner.add_option("--draw", options.draw, "Draws the objects or the segmentation on the image")
       ->option_text("FILE|FOLDER");
   runner.add_option("--threshold", options.threshold, "The least score of an object (default 0.5)")
-      ->check(CLI::Range(0.0, 1.0))
+      ->check(between(0, 1))
       ->option_text("S");
   runner.add_flag("--json", options.json, "Prints the result as a line of JSON");
   runner.add_option("--tensor", options.tensors, "Adds intermediate tensors to the outputs")
@@ -155,7 +156,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_session_options(timer, options);
   CLI::Option* seconds =
       timer.add_option("--seconds", options.seconds, "How long to time (default 2)")
-          ->check(CLI::Range(0.0, 86400.0))
+          ->check(between(0, 86400))
           ->option_text("S");
   timer.add_option("--runs", options.runs, "Times this many runs instead")
       ->check(CLI::Range(1, 100'000'000))
@@ -212,7 +213,8 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
   add_train_options(command, options, settings);
   add_input_options(command, options);
   add_session_options(command, options);
-  for (const char* name : {"--input", "--quantise", "--precision", "--state", "--timeout"}) {
+  for (const char* name :
+       {"--input", "--quantise", "--precision", "--keep-fp32", "--state", "--timeout"}) {
     command.remove_option(command.get_option(name));
   }
   command.callback([&] { train(options, settings); });

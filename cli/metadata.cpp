@@ -55,7 +55,7 @@ std::vector<double> metadata_numbers(const Model& model, const std::string& key)
 std::optional<Labels> metadata_labels(const Model& model) {
   return unless_unreadable([&]() -> std::optional<Labels> {
     if (const std::string* text = entry_of(model, "labels")) {
-      return Labels("the model's metadata", *text);
+      return Labels::literal("the model's metadata", *text);
     }
     const std::string* name = entry_of(model, "labels_file");
     if (name == nullptr) return std::nullopt;

@@ -96,7 +96,8 @@ std::string Ports::listing() const {
 }
 
 Model open_model(const Options& options) {
-  return Model(options.model, {.signature = options.signature, .limits = options.limits}).with_outputs(options.tensors);
+  return Model(options.model, {.signature = options.signature, .limits = options.limits})
+      .with_outputs(options.tensors);
 }
 
 SessionOptions session_options(const Model& model, const Options& options) {
@@ -105,7 +106,8 @@ SessionOptions session_options(const Model& model, const Options& options) {
                           .threads = options.threads,
                           .log = notice,
                           .precision = options.precision,
-                          .keep_fp32 = options.keep_fp32, .timeout = options.timeout};
+                          .keep_fp32 = options.keep_fp32,
+                          .timeout = options.timeout};
   for (const std::string& tie : options.state) {
     if (!settings.state.insert(split_tie(model, tie)).second) {
       fail("--state ", tie, " ties an input that is tied already");

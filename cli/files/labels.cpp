@@ -119,14 +119,23 @@ Labels::Labels(std::string path, std::string_view text) : path_(std::move(path))
   if (filled_.empty()) fail(path_, " is empty: it needs one label a line");
 }
 
+Labels Labels::literal(std::string path, std::string_view text) {
+  Labels labels(std::move(path), text);
+  labels.may_be_numbered_ = false;
+  return labels;
+}
+
 std::optional<Names> Labels::for_classes(size_t count) const {
-  if (auto names = fitted(numbered_names(filled_, count).value_or(filled_), count)) return names;
+  const auto numbered = may_be_numbered_ ? numbered_names(filled_, count) : std::nullopt;
+  if (auto names = fitted(numbered.value_or(filled_), count)) return names;
   // Too few names, so the blank lines stand for classes that have none.
   return lines_.size() == count ? std::optional(lines_) : std::nullopt;
 }
 
 Names Labels::by_number() const {
-  if (const auto entries = numbered_entries(filled_); !entries.empty()) return spread(entries, 0);
+  if (const auto entries = numbered_entries(filled_); may_be_numbered_ && !entries.empty()) {
+    return spread(entries, 0);
+  }
   if (lines_.size() != filled_.size()) {
     fail(path_, " has a blank line ", std::ranges::find(lines_, "") - lines_.begin() + 1,
          ", which may or may not stand for a class: remove it, or number the lines");

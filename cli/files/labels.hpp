@@ -17,6 +17,9 @@ class Labels {
   /// From a file's contents. `path` says in messages where they came from.
   Labels(std::string path, std::string_view text);
 
+  /// The same, but a number that starts a line is part of its name.
+  static Labels literal(std::string path, std::string_view text);
+
   const std::string& path() const { return path_; }
   size_t size() const { return filled_.size(); }
 
@@ -33,6 +36,7 @@ class Labels {
   /// The lines up to the last that isn't blank, and those of them that aren't blank.
   std::vector<std::string> lines_;
   std::vector<std::string> filled_;
+  bool may_be_numbered_ = true;
 };
 
 }  // namespace falconet::cli

@@ -20,6 +20,8 @@ FolderListing list_pictures(const std::filesystem::path& folder,
     if (path.filename().native().starts_with('.') ||
         (is_folder && fs::equivalent(path, excluded, ignored))) {
       entry.disable_recursion_pending();
+    } else if (is_folder && entry->is_symlink(ignored)) {
+      listing.other_files.push_back(path.lexically_relative(folder));  // It could lead in a circle.
     } else if (!is_folder) {
       // Reading a pipe could wait for ever.
       const bool is_picture = has_image_extension(path) && !entry->is_other(ignored);

@@ -27,14 +27,27 @@ std::vector<size_t> best_of(std::span<const double> scores) {
   return order;
 }
 
+/// One output from 0 to 1 tells two classes apart, as the chance of the second.
+std::vector<double> both_chances(const std::vector<double>& scores) {
+  std::vector<double> chances;
+  for (const double chance : scores) chances.insert(chances.end(), {1 - chance, chance});
+  return chances;
+}
+
+bool is_chance(double score) { return score >= 0 && score <= 1; }
+
 }  // namespace
 
 std::optional<Predictions> find_classes(std::span<const Output> outputs, const Labels& labels) {
   for (const Output& output : outputs) {
-    const size_t classes = class_count(output.tensor.shape());
+    size_t classes = class_count(output.tensor.shape());
+    const bool is_one_chance = classes == 1 && labels.size() == 2 && !labels.for_classes(1) &&
+                               std::ranges::all_of(output.values(), is_chance);
+    if (is_one_chance) classes = 2;
     const auto names = classes > 0 ? labels.for_classes(classes) : std::nullopt;
     if (!names) continue;
-    const std::vector<double> scores = output.values();
+    const std::vector<double> scores =
+        is_one_chance ? both_chances(output.values()) : output.values();
     Predictions predictions{Predictions::Kind::classes};
     for (size_t start = 0; start < scores.size(); start += classes) {
       for (const size_t number : best_of(std::span(scores).subspan(start, classes))) {

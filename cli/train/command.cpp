@@ -31,12 +31,21 @@ void settle_paths(const Options& options, TrainOptions& settings) {
   const auto beside = [&](const char* extension) {
     return fs::path(options.output).replace_extension(extension);
   };
-  if (settings.history.empty()) settings.history = beside(".csv");
+  if (settings.history.empty()) {
+    settings.history = beside(".csv");
+    // The user's own data may have that name.
+    if (fs::is_regular_file(settings.history) &&
+        !read_file(settings.history).starts_with("epoch,steps,")) {
+      fail("can't write ", settings.history, ": it isn't a history; give another --history");
+    }
+  }
   if (settings.checkpoint.empty()) settings.checkpoint = beside(".checkpoint");
 
   std::set<fs::path> taken;
   const auto take = [&](const std::string& path) {
-    return path.empty() || taken.insert(fs::weakly_canonical(fs::absolute(path))).second;
+    if (path.empty()) return true;
+    std::error_code unnamed;  // As a pipe is.
+    return taken.insert(fs::weakly_canonical(fs::absolute(path), unnamed)).second || unnamed;
   };
   for (const std::string& path :
        {options.model, options.labels, settings.data, settings.validation})
@@ -127,6 +136,9 @@ Names settle_classes(DataSet& data, const Options& options, const Model& model, 
     fail(training.source, " has ", counted(training.classes.size(), "class folder"),
          ", but the model has ", count,
          " classes: give --new-classifier, or an --mlp that ends in ", training.classes.size());
+  } else if (!training.classes.empty() && !options.labels.empty()) {
+    notice(concat("--labels renames the folders in order: '", training.classes[0], "' is '",
+                  known[0], "', and so on"));
   }
   if (data.validation && !data.validation->classes.empty()) {
     if (!training.classes.empty() || !known.empty()) {
@@ -185,6 +197,14 @@ void train(const Options& options, TrainOptions settings) {
 
   auto [kept, held] = split(data.training, data.validation ? 0 : settings.split, chosen.seed);
   chosen.total_steps = settings.epochs * ((std::ssize(kept) + settings.batch - 1) / settings.batch);
+  if (chosen.accumulate > chosen.total_steps) {
+    fail("--accumulate ", chosen.accumulate, " is more than the run's ", chosen.total_steps,
+         " steps");
+  }
+  if (chosen.schedule != "constant" && chosen.warmup_steps >= chosen.total_steps) {
+    fail("--warmup ", chosen.warmup_steps, " must be less than the run's ", chosen.total_steps,
+         " steps");
+  }
   if (settings.new_classifier) chosen.classes = new_classes(data, options, chosen.loss);
   chosen.session = {.backend = options.backend,
                     .fallback = !options.no_fallback,

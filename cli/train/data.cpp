@@ -171,16 +171,23 @@ DataSet read_folder(const std::string& path) {
   if (const auto parts = idx_files(entries); !parts.empty())
     return from_parts(parts, path, read_idx_pair);
 
-  // A folder "train" may also be a class, as in pictures of vehicles. Then there are others.
+  // A folder "train" may also be a class, as in pictures of vehicles. Then there are others, but no
+  // "val".
   std::map<std::string, fs::path> parts;
+  std::vector<fs::path> others;
   for (const fs::path& entry : entries) {
     std::string name = entry.filename();
     if (!fs::is_directory(entry) || name == "__MACOSX") continue;
     const std::string part = take_part(name);
-    if (!name.empty()) return {list_images(path), {}};
-    parts.emplace(part, entry);
+    if (name.empty()) {
+      parts.emplace(part, entry);
+    } else {
+      others.push_back(entry);
+    }
   }
-  return parts.empty() ? DataSet{list_images(path), {}} : from_parts(parts, path, list_images);
+  if (parts.empty() || (parts.size() == 1 && !others.empty())) return {list_images(path), {}};
+  for (const fs::path& other : others) notice(concat("passed over the folder ", other.string()));
+  return from_parts(parts, path, list_images);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "between.hpp"
 #include "train/command.hpp"
 
 namespace falconet::cli {
@@ -63,7 +64,7 @@ inline void add_train_options(CLI::App& command, Options& options, TrainOptions&
   command
       .add_option("--split", settings.split,
                   "The share to hold out where the data has no such part (default 0.1)")
-      ->check(CLI::Range(0.0, 0.9))
+      ->check(between(0, 0.9))
       ->excludes("--validation")
       ->option_text("F");
   command.add_option("--labels", options.labels, "The classes' names, one a line")

@@ -52,13 +52,14 @@ std::vector<std::string> images_under(const fs::path& folder, std::vector<std::s
   return files;
 }
 
-/// By their bytes, but numbers by value, so that folder "10" follows "9".
+/// By their bytes, but by value if each starts with a number, so that "10 jam" follows "9 ham".
 void sort_classes(std::vector<std::string>& names) {
-  const bool are_numbers = std::ranges::all_of(names, [](const std::string& name) {
-    return name.find_first_not_of("0123456789") == std::string::npos;
-  });
+  const auto digits = [](const std::string& name) {
+    return std::min(name.find_first_not_of("0123456789"), name.size());
+  };
+  const bool are_numbered = std::ranges::all_of(names, digits);
   std::ranges::sort(names, {}, [&](const std::string& name) {
-    return std::pair(are_numbers ? name.size() : 0, std::string_view(name));
+    return std::pair(are_numbered ? digits(name) : 0, std::string_view(name));
   });
 }
 

@@ -97,7 +97,8 @@ class Loop {
     while (place_.batches < batches_in_epoch_ && trainer_.steps() < last_step_) {
       const Batch batch = load(training_, order, place_.batches);
       try {
-        place_.tally.add(trainer_.step(batch.inputs, batch.targets, batch.weights), batch.weight);
+        place_.tally.add(trainer_.step(batch.inputs, batch.targets, batch.weights), batch.weight,
+                         batch.targets.shape()[0]);
       } catch (const Error& error) {
         give_up(concat("step ", trainer_.steps() + 1, " failed: ", error.what()));
       }
@@ -111,7 +112,8 @@ class Loop {
     Tally tally;
     for (int64_t i = 0; i < validation_.count(settings_.batch); ++i) {
       const Batch batch = load(validation_, order, i);
-      tally.add(trainer_.evaluate(batch.inputs, batch.targets, batch.weights), batch.weight);
+      tally.add(trainer_.evaluate(batch.inputs, batch.targets, batch.weights), batch.weight,
+                batch.targets.shape()[0]);
     }
     if (!std::isfinite(tally.loss)) {
       give_up("the validation loss is NaN or infinite: check that data, or lower --lr");

@@ -13,12 +13,12 @@ constexpr int format_version = 1;
 
 }  // namespace
 
-void Tally::add(const Metrics& metrics, double weight) {
+void Tally::add(const Metrics& metrics, double weight, int64_t samples) {
   loss += metrics.loss * weight;
   loss_weight += weight;
   if (!metrics.accuracy) return;
-  right += *metrics.accuracy * weight;
-  answers += weight;
+  right += *metrics.accuracy * static_cast<double>(samples);
+  answers += static_cast<double>(samples);
 }
 
 Metrics Tally::mean() const {

@@ -15,8 +15,8 @@ struct Tally {
   /// 0 where the loss has no accuracy.
   double answers = 0;
 
-  /// `weight` is the number of samples, or the sum of their weights.
-  void add(const Metrics& metrics, double weight);
+  /// `weight` is the sum of the samples' weights, which count for the loss alone.
+  void add(const Metrics& metrics, double weight, int64_t samples);
   Metrics mean() const;
 };
 

@@ -59,7 +59,7 @@ struct TrainerOptions {
 struct Metrics {
   /// The mean over the batch, weighted if there are sample weights.
   double loss = 0;
-  /// The share, from 0 to 1, of answers that were right. Empty for "mse".
+  /// The share, from 0 to 1, of answers that were right, whatever their weights. Empty for "mse".
   std::optional<double> accuracy;
 };
 

@@ -39,10 +39,9 @@ class Model:
     A pickled model carries its weights, external data included, and needs none of its files.
     """
 
-    # The names that `with_outputs` has added.
-    _added: tuple[str, ...] = ()
-
-    def __init__(self, source: ModelSource, *, signature: str | None = None, limits: Limits | None = None) -> None:
+    def __init__(
+        self, source: ModelSource, *, signature: str | None = None, limits: Limits | None = None
+    ) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
 
         `signature` chooses among those of a TFLite file; the default is its first subgraph.
@@ -89,12 +88,7 @@ class Model:
         Each name is that of a tensor in the file's main graph, or of a layer, which stands for its
         first result.
         """
-        added = name_list(names)
-        model = object.__new__(Model)
-        model.__dict__.update(self.__dict__)
-        model._core = self._core.with_outputs(added)
-        model._added = (*self._added, *added)
-        return model
+        return _WithOutputs(self, name_list(names))
 
     def _content(self) -> memoryview:
         """The bytes of the model's own file."""
@@ -102,16 +96,23 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = {os.fsdecode(name): data.tobytes() for name, data in self._core.files().items()}
-        parts = files.pop(""), files, self._signature, self._limits
-        return (_with_outputs, (parts, self._added)) if self._added else (_from_files, parts)
+        return _from_files, (files.pop(""), files, self._signature, self._limits)
 
 
-def _with_outputs(parts: tuple[Any, ...], names: tuple[str, ...]) -> Model:
-    """Unpickles a model that has had outputs added."""
-    return _from_files(*parts).with_outputs(names)
+class _WithOutputs(Model):
+    """It is pickled as the model that it came from, and the names."""
+
+    def __init__(self, model: Model, names: list[str]) -> None:
+        self._core = model._core.with_outputs(names)
+        self._arguments = (model, names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WithOutputs, self._arguments
 
 
-def _from_files(content: bytes, external: dict[str, bytes], signature: str | None, limits: Limits | None) -> Model:
+def _from_files(
+    content: bytes, external: dict[str, bytes], signature: str | None, limits: Limits | None
+) -> Model:
     """Unpickles a model. External data is found only by path, so it passes through a folder."""
     if not external:
         return Model(content, signature=signature, limits=limits)

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from falconet._tensor import Array, TensorInfo
 FilePath = str | os.PathLike[str]
 
 
-class Metrics(NamedTuple):
+@dataclass(frozen=True)
+class Metrics:
     """How a model did on one batch."""
 
     # The mean over the batch, weighted if there are sample weights.
     loss: float
-    # The share, from 0 to 1, of answers that were right. None for "mse".
+    # The share, from 0 to 1, of answers that were right, whatever their weights. None for "mse".
     accuracy: float | None
 
 

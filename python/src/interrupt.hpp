@@ -1,7 +1,5 @@
 #pragma once
 
-
-
 #include "bindings.hpp"
 #include "falconet/error.hpp"
 #include "falconet/session.hpp"
@@ -9,8 +7,8 @@
 namespace falconet::python {
 
 /// While it lasts, a Ctrl-C that would raise KeyboardInterrupt on this thread cancels the session's
-/// call too. Python runs its handlers only between bytecodes, and taking the GIL during a run to ask
-/// for them could deadlock with a thread that forks. So this puts a handler before Python's.
+/// call too. Python runs its handlers only between bytecodes, and taking the GIL during a run to
+/// ask for them could deadlock with a thread that forks. So this puts a handler before Python's.
 class CancelOnInterrupt {
  public:
   /// Needs the GIL.

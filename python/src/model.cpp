@@ -12,7 +12,7 @@ namespace falconet::python {
 namespace {
 
 /// `limits` is the package's Limits.
-ModelOptions options_of(const std::string& signature, const nb::tuple& limits) {
+ModelOptions options_of(const std::string& signature, nb::handle limits) {
   const auto read = [&](const char* name, auto& limit) {
     if (!nb::try_cast(limits.attr(name), limit)) {
       throw Error(Error::Kind::invalid_argument,
@@ -28,14 +28,14 @@ ModelOptions options_of(const std::string& signature, const nb::tuple& limits) {
   return options;
 }
 
-Model from_path(const nb::bytes& path, const std::string& signature, const nb::tuple& limits) {
+Model from_path(const nb::bytes& path, const std::string& signature, nb::handle limits) {
   const std::string name(path.c_str(), path.size());
   const ModelOptions options = options_of(signature, limits);
   return without_gil([&] { return Model(name, options); });
 }
 
 /// `array` is dense, and holds uint8.
-Model from_bytes(nb::handle array, const std::string& signature, const nb::tuple& limits) {
+Model from_bytes(nb::handle array, const std::string& signature, nb::handle limits) {
   const ModelOptions options = options_of(signature, limits);
   const Tensor contents = view_of(array, DType::uint8);
   const std::span bytes = std::as_bytes(contents.values<std::uint8_t>());

@@ -10,8 +10,8 @@ namespace {
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   // In the order of Error::Kind.
-  constexpr std::array kinds{
-      "invalid_argument", "invalid_model", "unsupported", "io", "limit", "device", "cancelled"};
+  constexpr std::array kinds{"invalid_argument", "invalid_model", "unsupported", "io", "limit",
+                             "device",           "cancelled"};
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {

@@ -103,20 +103,23 @@ nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
 }
 
 nb::dict prepare(BoundSession& self, const std::vector<Shape>& shapes) {
-  return self.outputs.results(interruptibly(self.session, [&] { return self.session.prepare(shapes); }));
+  return self.outputs.results(
+      interruptibly(self.session, [&] { return self.session.prepare(shapes); }));
 }
 
 nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   Objects arrays = self.inputs.arrange(inputs);
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
-  return self.outputs.results(interruptibly(self.session, [&] { return self.session.prepare_for(sources); }));
+  return self.outputs.results(
+      interruptibly(self.session, [&] { return self.session.prepare_for(sources); }));
 }
 
 /// The fields of a Profile, from which the package makes its own.
 nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
   Objects arrays = self.inputs.arrange(inputs);
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
-  const Profile result = interruptibly(self.session, [&] { return profile(self.session, sources, runs); });
+  const Profile result =
+      interruptibly(self.session, [&] { return profile(self.session, sources, runs); });
   nb::list steps;
   for (const ProfileStep& step : result.steps) {
     nb::list layers;
@@ -144,7 +147,8 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
                            .state = state,
                            .log = log,
                            .precision = precision,
-                           .keep_fp32 = keep_fp32, .timeout = timeout});
+                           .keep_fp32 = keep_fp32,
+                           .timeout = timeout});
   });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));

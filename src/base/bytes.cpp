@@ -23,9 +23,7 @@ constexpr size_t large_block = size_t{2} << 20;
 /// Memory that counts against the budget of the call that allocated it.
 class Block {
  public:
-  explicit Block(size_t size)
-      : budget_(Watch::current_budget()),
-        size_(size) {
+  explicit Block(size_t size) : budget_(Watch::current_budget()), size_(size) {
     budget_->take(size);
     size >= large_block ? allocate_large() : allocate_small();
   }

@@ -56,6 +56,10 @@ Watch::Watch(const std::shared_ptr<Budget>& budget, Patience patience)
 
 Watch::~Watch() { innermost = outer_; }
 
+Watch::Loan::Loan(const Watch* watch) : before_(std::exchange(innermost, watch)) {}
+
+Watch::Loan::~Loan() { innermost = before_; }
+
 const Watch* Watch::current() { return innermost; }
 
 std::shared_ptr<Budget> Watch::current_budget() {
@@ -82,6 +86,8 @@ void check_nesting(int64_t depth) {
          limits().nesting);
   }
 }
+
+bool should_stop() noexcept { return innermost != nullptr && innermost->should_stop(); }
 
 void check_watch() {
   if (innermost != nullptr) innermost->check();

@@ -47,12 +47,24 @@ class Watch {
   /// This thread's innermost one, or null.
   static const Watch* current();
 
-  /// That one's budget, or else a new one with the default limits.
+  /// Makes another thread's Watch, or null, the current one of a thread that helps with its work.
+  class Loan {
+   public:
+    explicit Loan(const Watch* watch);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+   private:
+    const Watch* before_;
+  };
+
+  /// The current one's budget, or else a new one with the default limits.
   static std::shared_ptr<Budget> current_budget();
 
   const Limits& limits() const { return budget_->limits(); }
 
-  /// Once true, it stays so. Any thread may ask.
+  /// Once true, it stays so.
   bool should_stop() const noexcept { return is_cancelled() || is_late(); }
 
   /// Throws Error if the call should stop.
@@ -63,9 +75,8 @@ class Watch {
     return patience_.cancellations != nullptr && *patience_.cancellations != cancellations_before_;
   }
   bool is_late() const noexcept {
-    return patience_.seconds > 0 &&
-           std::chrono::steady_clock::now() - start_ >
-               std::chrono::duration<double>(patience_.seconds);
+    return patience_.seconds > 0 && std::chrono::steady_clock::now() - start_ >
+                                        std::chrono::duration<double>(patience_.seconds);
   }
 
   const std::shared_ptr<Budget>& budget_;
@@ -81,7 +92,10 @@ const Limits& limits();
 /// Throws Error if regions may not lie so deep within each other.
 void check_nesting(std::int64_t depth);
 
-/// Throws Error if the current Watch says to stop. Long loops call it.
+/// Whether the current Watch says to stop. A kernel may then return with its work undone.
+bool should_stop() noexcept;
+
+/// Throws Error if so. Long loops that may throw call this instead.
 void check_watch();
 
 }  // namespace falconet

@@ -31,8 +31,9 @@ bool Element::operator==(const Element& other) const {
 
 void check_rank(const Shape& shape) {
   if (std::ssize(shape) > limits().rank) {
-    fail(Error::Kind::limit, "a shape has {} dimensions, which is more than {}; raise the limit 'rank'",
-         shape.size(), limits().rank);
+    fail(Error::Kind::limit,
+         "a shape has {} dimensions, which is more than {}; raise the limit 'rank'", shape.size(),
+         limits().rank);
   }
 }
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "ops/held_weights.hpp"
 #include "passes/duplicates.hpp"
 #include "passes/half_precision.hpp"
 #include "passes/layout.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
-#include "base/watch.hpp"
 
 namespace falconet {
 namespace passes {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/movement.hpp"
 #include "base/watch.hpp"
+#include "ops/movement.hpp"
 
 namespace falconet {
 namespace {
@@ -112,7 +112,9 @@ void Walker::apply(const Operator& op, Scope& scope) {
     check_watch();
     // Functions that each call the next twice make a small file inline to any size.
     if (++operators_ > limits().operators) {
-      fail(Error::Kind::limit, "the model has more than {} operators once its calls are inlined; raise the limit 'operators'",
+      fail(Error::Kind::limit,
+           "the model has more than {} operators once its calls are inlined; raise the limit "
+           "'operators'",
            limits().operators);
     }
     inputs = scope.read(op.inputs);
@@ -186,7 +188,8 @@ Values Walker::unroll(const Loop& loop, const Values& inputs) {
   Values arguments = inputs;
   if (!conditional) arguments[1] = graph_.scalar(1, DType::boolean);
   std::vector<Values> rows(scanned);
-  const int64_t operator_limit = std::min(operators_ + max_unrolled_operators, limits().operators / 4);
+  const int64_t operator_limit =
+      std::min(operators_ + max_unrolled_operators, limits().operators / 4);
   for (int64_t i = 0; i < trips && known(arguments[1]).real() != 0; ++i) {
     if (i == most_trips || ++operators_ > operator_limit) throw Cut{};
     arguments[0] = graph_.integers({i}, {DType::int64, {}});

@@ -50,7 +50,9 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
   for (; iteration < trips && goes_on(); ++iteration) {
     check_watch();
     if (++iterations_ > limits().iterations) {
-      fail(Error::Kind::limit, "{} hasn't ended after the {} iterations that one run may make; raise the limit 'iterations'",
+      fail(Error::Kind::limit,
+           "{} hasn't ended after the {} iterations that one run may make; raise the limit "
+           "'iterations'",
            label_of(op), limits().iterations);
     }
     values[0] = {counter_form_, pool.copy_of(&iteration, sizeof(iteration))};

@@ -60,11 +60,13 @@ Model make_model(Source source) {
 }
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options)
-    : Model(within(std::make_shared<Budget>(options.limits), [&] { return read_model(path, options); })) {}
+    : Model(within(std::make_shared<Budget>(options.limits),
+                   [&] { return read_model(path, options); })) {}
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
-  return within(std::make_shared<Budget>(options.limits),
-      [&] { return import_file(Bytes::copy_of(bytes.data(), bytes.size()), {}, options); });
+  return within(std::make_shared<Budget>(options.limits), [&] {
+    return import_file(Bytes::copy_of(bytes.data(), bytes.size()), {}, options);
+  });
 }
 
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }

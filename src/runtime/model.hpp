@@ -1,9 +1,9 @@
 #pragma once
 
 #include "backends/weight_cache.hpp"
+#include "base/watch.hpp"
 #include "falconet/model.hpp"
 #include "ir/source.hpp"
-#include "base/watch.hpp"
 
 namespace falconet {
 

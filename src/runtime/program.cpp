@@ -79,19 +79,20 @@ void Program::run(std::span<std::byte* const> inputs, std::span<std::byte* const
   std::byte* const* const addresses = addresses_.data();
   std::byte* const scratch = workspace.arena.data() + tensors_size_;
   const Watch* const watch = Watch::current();
-  const auto should_stop = [watch] { return watch != nullptr && watch->should_stop(); };
   const auto execute = [&](const Instruction& instruction) {
     Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs, scratch};
     if (instruction.tasks == 1) {
       instruction.kernel->run(buffers, 0);
     } else {
-    workspace.team.for_each(instruction.tasks, [buffers, should_stop, kernel = instruction.kernel.get(),
-                                                stride = scratch_size_](int64_t task, int thread) {
-      if (should_stop()) return;
-      kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
-    });
+      workspace.team.for_each(
+          instruction.tasks, [buffers, watch, kernel = instruction.kernel.get(),
+                              stride = scratch_size_](int64_t task, int thread) {
+            const Watch::Loan loan(watch);
+            if (should_stop()) return;
+            kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
+          });
     }
-    if (should_stop()) watch->check();
+    check_watch();
   };
 
   const Team::Shift shift(workspace.team);

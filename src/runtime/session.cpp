@@ -159,7 +159,7 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
 
 Session::Session(Model model, SessionOptions options)
     : impl_(within(model.impl()->budget,
-          [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {
+                   [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {
   in_turn(*impl_, [&] { impl_->start(); });
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "falconet/session.hpp"
+#include "runtime/api_call.hpp"
 #include "runtime/caller_buffers.hpp"
 #include "runtime/fork_safe_mutex.hpp"
-#include "runtime/api_call.hpp"
 #include "runtime/session_state.hpp"
 
 namespace falconet {

@@ -30,6 +30,7 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
   std::FILE* file = std::fopen(partial.c_str(), "wb");
   check(file != nullptr);
   if (file != nullptr) {
+    if (exists) fs::permissions(partial, fs::status(target, ignored).permissions(), ignored);
     check(std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
           std::fflush(file) == 0 && fsync(fileno(file)) == 0);
     check(std::fclose(file) == 0);

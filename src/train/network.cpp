@@ -255,7 +255,7 @@ void Network::check_patterns() const {
   std::ranges::for_each(options_.freeze, check);
   expect(!parameters_.empty(),
          "nothing is left to train: the output depends on no float weight that is chosen. To train "
-         "a quantised model, give it a new classifier with `classes`");
+         "a quantised model, give it a new classifier with `classes` (--new-classifier)");
 }
 
 Bytes Network::initial_value(size_t parameter) const {

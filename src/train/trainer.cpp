@@ -6,8 +6,8 @@
 
 #include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
-#include "runtime/fork_safe_mutex.hpp"
 #include "runtime/api_call.hpp"
+#include "runtime/fork_safe_mutex.hpp"
 #include "runtime/ports.hpp"
 #include "runtime/program.hpp"
 #include "train/arguments.hpp"
@@ -62,6 +62,7 @@ const SessionOptions& checked(const SessionOptions& options) {
          "{} threads are asked for; give 1 to {}, or 0 for all usable cores", options.threads,
          max_threads);
   expect(options.state.empty(), "training ties no state: give those inputs with each batch");
+  expect(options.keep_fp32.empty(), "training is all in float32, so it takes no keep_fp32");
   expect(options.timeout == 0, "training takes no timeout: stop between its steps instead");
   choose("precision for training", options.precision, {"fp32"});
   return options;
@@ -257,8 +258,7 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
 }
 
 Trainer::Trainer(Model model, TrainerOptions options)
-    : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {
-}
+    : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;

@@ -306,3 +306,45 @@ def test_bad_options():
     assert "absent" in refusal(*MLP, "--data", "absent")
     falconet(*base, DEMO / "model.onnx", "-o", "net.onnx", status=2)
     assert os.listdir() == ["data.npz"]
+
+
+def test_folders_that_start_with_numbers_keep_their_names():
+    names = ["9 star", "10 star", "8 star"]
+    write_folders("photos", *stripes(90), names)
+    trained("--data", "photos")
+    assert metadata()["labels"] == "8 star\n9 star\n10 star"
+    for i, name in enumerate(names):
+        best = falconet("run", "net.onnx", "-i", f"photos/{name}/{i:04}.png").stdout.splitlines()[0]
+        assert name in best
+
+
+def test_a_stray_folder_beside_train_and_val_is_no_class():
+    for folder in ("train", "val", "unsorted"):
+        write_folders(f"photos/{folder}", *stripes(9), NAMES)
+    assert "unsorted" in falconet(*MLP, "--data", "photos").stderr
+    assert set(metadata()["labels"].split("\n")) == set(NAMES)
+
+
+def test_other_files_and_their_permissions_are_left_alone():
+    Path("net.csv").write_text("my,data\n")
+    assert "--history" in refusal(*MLP, "--data", archive())
+    assert Path("net.csv").read_text() == "my,data\n"
+    Path("net.onnx").touch(0o600)
+    trained("--data", archive(), "--history", "history.csv")
+    assert Path("net.onnx").stat().st_mode & 0o777 == 0o600
+
+
+def test_accuracy_with_sample_weights_is_the_same_at_any_batch_size():
+    x, y = stripes(40)
+    data = archive(x=x, y=y, sample_weight=np.arange(1, 41, dtype=np.float32))
+    rows = []
+    for batch in ("1", "40"):
+        falconet("train", "--mlp", "36,3", "--data", data, "--lr", "0", "--batch", batch, "-o", "net.onnx")
+        rows.append(history()[0]["accuracy"])
+    assert rows[0] == pytest.approx(rows[1])
+
+
+def test_options_that_would_learn_nothing_are_refused():
+    assert "--accumulate" in refusal(*MLP, "--data", archive(), "--accumulate", "1000")
+    assert "--warmup" in refusal(*MLP, "--data", archive(), "--schedule", "cosine", "--warmup", "99")
+    falconet(*MLP, "--data", archive(), "--split", "nan", status=2)

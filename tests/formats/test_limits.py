@@ -51,7 +51,11 @@ def loop(trips):
 
 def endless_product():
     """One step of 10^13 multiply-adds, on 100 MB."""
-    nodes = [node("Expand", "x shape", "image"), node("Expand", "x size", "w"), node("Conv", "image w")]
+    nodes = [
+        node("Expand", "x shape", "image"),
+        node("Expand", "x size", "w"),
+        node("Conv", "image w"),
+    ]
     return model(nodes, ONE, shape=np.int64([1, 1, 4000, 4000]), size=np.int64([1, 1, 1000, 1000]))
 
 
@@ -114,7 +118,7 @@ def test_memory_counts_while_it_is_held_and_limits_survive_a_pickle():
     [
         (expanded(1 << 38), "'memory'"),
         (nested(10_000), "'nesting'"),
-        (model([node("Add", "x b", "y"), node("Neg", "y", "b")], ONE), "cycle"),
+        (model([node("Add", "x b", "y"), node("Neg", "y", "b")], ONE), "depends on its own output"),
     ],
     ids=["terabyte", "deep", "cycle"],
 )
@@ -179,7 +183,9 @@ def in_new_process(script, *arguments):
     preamble = "import os, pickle, signal, sys, threading, numpy as np, falconet\n"
     command = [sys.executable, "-c", preamble + script]
     given = pickle.dumps(arguments)
-    return subprocess.run(command, input=given, stdout=subprocess.PIPE, check=True, timeout=300).stdout
+    return subprocess.run(
+        command, input=given, stdout=subprocess.PIPE, check=True, timeout=300
+    ).stdout
 
 
 def test_ctrl_c_raises_keyboard_interrupt_and_the_session_goes_on():

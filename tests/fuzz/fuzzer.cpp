@@ -28,7 +28,8 @@ namespace fs = std::filesystem;
 /// Mostly small numbers, which make valid indices and shapes, and now and then any bits at all.
 Tensor random_input(const TensorInfo& info, std::mt19937& random) {
   Shape shape = info.shape.value_or(Shape{2, 3});
-  for (int64_t& extent : shape) extent = extent < 0 ? 1 + static_cast<int64_t>(random() % 4) : extent;
+  for (int64_t& extent : shape)
+    extent = extent < 0 ? 1 + static_cast<int64_t>(random() % 4) : extent;
   if (element_count(shape) > 50'000) throw Error(Error::Kind::limit, "the input is too large");
   Tensor tensor(info.dtype, shape);
   const bool is_wild = random() % 4 == 0 && info.dtype != DType::boolean;
@@ -117,8 +118,9 @@ void fuzz_cache(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace falconet;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"onnx", fuzz_onnx},     {"tflite", fuzz_tflite},         {"tensor", fuzz_tensor},
-      {"labels", fuzz_labels}, {"exif", fuzz_exif},             {"idx", fuzz_idx},
+      {"onnx", fuzz_onnx},     {"tflite", fuzz_tflite},
+      {"tensor", fuzz_tensor}, {"labels", fuzz_labels},
+      {"exif", fuzz_exif},     {"idx", fuzz_idx},
       {"cache", fuzz_cache},   {"checkpoint", fuzz_checkpoint}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");

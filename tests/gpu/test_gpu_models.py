@@ -34,7 +34,15 @@ def sample(paths, parts):
 
 def check(paths, *flags):
     done = call(
-        sys.executable, SHARED / "check", "--command", COMMAND, "--timeout", "900", *paths, "--", *flags
+        sys.executable,
+        SHARED / "check",
+        "--command",
+        COMMAND,
+        "--timeout",
+        "900",
+        *paths,
+        "--",
+        *flags,
     )
     assert f"{len(paths)} passed, 0 failed" in done.stdout
 

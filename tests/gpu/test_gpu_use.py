@@ -17,7 +17,9 @@ RUN_DEMO = [COMMAND, "run", DEMO / "model.onnx", "-i", DEMO / "boot.png"]
 def one_node(kind, inputs, weights=()):
     names = [it.name for it in [*inputs, *weights]]
     output = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
-    graph = helper.make_graph([helper.make_node(kind, names, ["y"])], "one", inputs, [output], weights)
+    graph = helper.make_graph(
+        [helper.make_node(kind, names, ["y"])], "one", inputs, [output], weights
+    )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 
@@ -91,10 +93,17 @@ def test_tuning_is_stored_and_used(product, tmp_path):
     report = call(COMMAND, "tune", model, "--backend", "vulkan", FALCONET_CACHE=cache).stdout
     choice = re.search(r", as (.+)", report)[1]
     assert any(contents.endswith(choice.encode()) for _, contents in entries(cache).values())
-    assert choice in call(COMMAND, "inspect", model, "--backend", "vulkan", "--json", FALCONET_CACHE=cache).stdout
+    assert (
+        choice
+        in call(
+            COMMAND, "inspect", model, "--backend", "vulkan", "--json", FALCONET_CACHE=cache
+        ).stdout
+    )
     run_product(product, "vulkan", cache)
     assert "GPU" in call(COMMAND, "tune", model, "--backend", "cpu", status=1).stderr
-    unwritable = call(COMMAND, "tune", model, "--backend", "vulkan", status=1, FALCONET_CACHE=model / "x")
+    unwritable = call(
+        COMMAND, "tune", model, "--backend", "vulkan", status=1, FALCONET_CACHE=model / "x"
+    )
     assert "FALCONET_CACHE" in unwritable.stderr
 
 

@@ -1,5 +1,5 @@
-// Holds optimised plans against unoptimised random graphs. FALCONET_RANDOM_GRAPHS sets how many, and
-// FALCONET_TEST_GPU names a GPU to test in place of `cpu`.
+// Holds optimised plans against unoptimised random graphs. FALCONET_RANDOM_GRAPHS sets how many,
+// and FALCONET_TEST_GPU names a GPU to test in place of `cpu`.
 
 #include <algorithm>
 #include <cstdlib>

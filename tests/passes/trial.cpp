@@ -109,7 +109,8 @@ void Trial::compare(const Graph& optimised, const std::vector<Bytes>& actual, in
 void Trial::check_on(const std::string& backend, int threads) {
   SCOPED_TRACE(backend);
   Placement placement(SessionOptions{.backend = backend});
-  const auto graph = optimise(graph_, [&](const Node& node) { return placement.keeps_whole(node); });
+  const auto graph =
+      optimise(graph_, [&](const Node& node) { return placement.keeps_whole(node); });
   WeightCache weights;
   Workspace workspace(threads);
   Program program(*graph, placement, weights, workspace);

@@ -189,7 +189,7 @@ def onnxruntime_script(ort, source):
     yield [(arg.name, arg.type, arg.shape) for arg in session.get_inputs() + session.get_outputs()]
     meta = session.get_modelmeta()
     yield meta.producer_name, meta.graph_name, meta.domain, meta.version, meta.description
-    yield meta.graph_description, meta.custom_metadata_map
+    yield meta.graph_description, sorted(meta.custom_metadata_map.items())
     x = np.random.default_rng(0).random((3, 1, 28, 28), np.float32)
     yield session.run(None, {"image": x})
     yield session.run(["scores"], {"image": x[:1].tolist()}, ort.RunOptions())

@@ -38,7 +38,9 @@ def scaling():
 
 
 # `make test-gpu` names GPUs, and runs this file again.
-@pytest.mark.parametrize("backend", ["reference", "cpu", *os.environ.get("FALCONET_TEST_GPUS", "").split()])
+@pytest.mark.parametrize(
+    "backend", ["reference", "cpu", *os.environ.get("FALCONET_TEST_GPUS", "").split()]
+)
 def test_results(backend, monkeypatch):
     monkeypatch.setenv("FALCONET_CACHE", "")
     x = np.arange(1500, dtype=np.float32)

@@ -236,3 +236,11 @@ def test_onnx_backend_runs_nodes():
     np.testing.assert_array_equal(y, np.int8([1]), strict=True)
     node = helper.make_node("Clip", ["x", "", "max"], ["y"])
     assert falconet.onnx_backend.run_node(node, [np.int32([5]), np.int32(2)])["y"] == [2]
+
+
+def test_a_model_with_no_file_and_added_outputs_is_pickled():
+    model = falconet.make_mlp([4, 3, 2])
+    first = falconet.Session(model).profile([np.ones((1, 4), np.float32)], runs=1).steps[0]
+    added = model.with_outputs(first.layers[0])
+    assert len(added.outputs) == 2
+    assert pickle.loads(pickle.dumps(added)).outputs == added.outputs

@@ -55,8 +55,9 @@ Model slow_running_sum() {
     return Values{operands.states[0] = operands.states[0] + operands.inputs[0]};
   };
   const Slot sum = main.add("sum", {main.input()}, 1, accumulate).front();
-  return model_of(main.finish(main.add("idle", {count, no_slot, sum}, 1, Loop{body.finish(carried), 1})),
-                  {integer_named("n"), vector_named("x")}, {state_of({0})});
+  return model_of(
+      main.finish(main.add("idle", {count, no_slot, sum}, 1, Loop{body.finish(carried), 1})),
+      {integer_named("n"), vector_named("x")}, {state_of({0})});
 }
 
 TEST(Threads, OneMayCancelAnothersRunWhichLeavesTheStateAsItWas) {

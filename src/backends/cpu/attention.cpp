@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/packing.hpp"
+#include "base/watch.hpp"
 #include "ops/attention.hpp"
 #include "ops/shape_rule.hpp"
 
@@ -45,7 +46,7 @@ class AttentionKernel final : public Kernel {
 
   void run(const Buffers& buffers, int64_t task) const override {
     const Span mine = share_of(units, task, tasks);
-    for (int64_t unit = mine.begin; unit < mine.end; ++unit) {
+    for (int64_t unit = mine.begin; unit < mine.end && !should_stop(); ++unit) {
       const int64_t entry = unit / blocks_ / heads_;
       const int64_t head = unit / blocks_ % heads_;
       if (unit == mine.begin || unit % blocks_ == 0) pack(buffers, entry, head);

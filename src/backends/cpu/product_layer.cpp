@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/watch.hpp"
+
 namespace falconet::cpu {
 namespace {
 
@@ -235,6 +237,7 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
 /// One block of pixels, which starts `first_pixel` into the band, by each of the band's panels.
 void ProductLayer::multiply(const Band& band, const std::byte* packed, Product product,
                             int64_t first_pixel) const {
+  if (should_stop()) return;
   const PanelLayout& layout = packer_.layout;
   const ColumnData data = packer_.column_data(packed);
   const int64_t channels = geometry.output_channels;

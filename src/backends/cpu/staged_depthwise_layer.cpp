@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/staged_depthwise_kernels.hpp"
+#include "base/watch.hpp"
 #include "ops/contraction.hpp"
 
 namespace falconet::cpu {
@@ -113,7 +114,7 @@ class StagedDepthwiseLayer final : public Layer {
                         .tap_offsets = tap_offsets_,
                         .finish = epilogue.finish,
                         .output_stride = epilogue.rest ? channels.size() : g.output_channels};
-    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
+    for (int64_t row = band.rows.begin; row < band.rows.end && !should_stop(); row += strip_rows_) {
       const int64_t rows = std::min(strip_rows_, band.rows.end - row);
       const int64_t top = row * g.window[y].stride - g.window[y].before;
       for (int64_t i = 0; i < g.rows_read(rows); ++i) {

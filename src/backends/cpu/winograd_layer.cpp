@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backends/cpu/winograd_kernels.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -91,7 +92,7 @@ class WinogradLayer final : public Layer {
   void run(const Band& band) const override {
     const Geometry& g = geometry;
     const Span channels{layout_.starts[band.parts.begin], layout_.starts[band.parts.end]};
-    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
+    for (int64_t row = band.rows.begin; row < band.rows.end && !should_stop(); row += strip_rows_) {
       const Span rows{row, std::min(row + strip_rows_, band.rows.end)};
       const int64_t first_pixel = (row - band.rows.begin) * g.output[x];
       std::byte* results =
@@ -104,8 +105,7 @@ class WinogradLayer final : public Layer {
         for (int64_t panel = band.parts.begin; panel < band.parts.end; ++panel) {
           const bool fetches = streams_ && panel + 1 == band.parts.end;
           multiply(band, block.size(), panel, fetches ? input_after(band, rows, block) : Patch());
-          transform_outputs(band, rows, block, panel, channels,
-                            reinterpret_cast<float*>(results));
+          transform_outputs(band, rows, block, panel, channels, reinterpret_cast<float*>(results));
         }
       }
       finish_tile(band, first_pixel, rows.size() * g.output[x], channels, results);

@@ -5,8 +5,8 @@
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
-#include "ops/quantise.hpp"
 #include "base/watch.hpp"
+#include "ops/quantise.hpp"
 
 namespace falconet::reference {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "formats/onnx/wire.hpp"
 #include "base/watch.hpp"
+#include "formats/onnx/wire.hpp"
 
 namespace falconet::onnx {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/onnx/control_flow.hpp"
 #include "base/watch.hpp"
+#include "formats/onnx/control_flow.hpp"
 
 namespace falconet::onnx {
 
@@ -70,7 +70,8 @@ void Scope::spend(size_t bytes) {
   const size_t most = bytes_besides + bytes_per_operator * limits().operators;
   if (ledger_.spent > most) {
     fail(Error::Kind::limit,
-         "the graph is too large: with its functions inlined, its nodes take more than {} MB; raise the limit 'operators'",
+         "the graph is too large: with its functions inlined, its nodes take more than {} MB; "
+         "raise the limit 'operators'",
          most >> 20);
   }
 }
@@ -147,6 +148,8 @@ Slots Scope::add_graph(const GraphProto& graph, const Slots& inputs) {
               node.outputs.size(), outputs.size());
       for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], outputs[i]);
     } catch (const Error& error) {
+      // The outermost few say where a limit was met, and a hundred more would bury the cause.
+      if (depth_ > 3 && error.kind() == Error::Kind::limit) throw;
       fail(error.kind(), "node '{}' ({}): {}", label_of(node), node.type, error.what());
     }
   }

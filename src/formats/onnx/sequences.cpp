@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "formats/onnx/operators.hpp"
 #include "ops/movement.hpp"
-#include "base/watch.hpp"
 
 namespace falconet::onnx {
 namespace {

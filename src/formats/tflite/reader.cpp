@@ -1,8 +1,8 @@
 #include "formats/tflite/reader.hpp"
 
+#include "base/watch.hpp"
 #include "formats/tflite/registry.hpp"
 #include "formats/tflite/schema.hpp"
-#include "base/watch.hpp"
 
 namespace falconet::tflite {
 namespace {
