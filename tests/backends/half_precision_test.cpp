@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
 
 #include "backends/trial.hpp"
 #include "ops/activation.hpp"
@@ -29,7 +30,7 @@ Bytes small_integers(Trial& trial, const Type& type) {
 }
 
 TEST(Halves, ContractionsOfSmallIntegersAreExact) {
-  if (!make_backend("cpu")->has_halves())
+  if (!make_backend("cpu")->has_halves() && std::getenv("FALCONET_TEST_GPU") == nullptr)
     GTEST_SKIP() << "This CPU has no half-precision arithmetic.";
   hold_against_reference(exact, [](Trial& trial) {
     const auto tensor = [&](const Shape& shape, bool is_constant) {

@@ -207,7 +207,7 @@ for _ in range(2):
     [
         (100_000, "session.run([x[:, :, :4, :4]])"),
         # The plan cache has to fill first.
-        (1000, "session.run([x[:, :, : 3 + i % 75, : 3 + i // 75]])"),
+        (1000, "session.run([x[:, :, : 3 + i % 75, : 3 + i % 77]])"),
         (1000, "falconet.Session(content).run([x[:, :, :8, :8]])"),
     ],
     ids=["runs", "shapes", "loads"],

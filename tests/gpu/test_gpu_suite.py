@@ -71,7 +71,8 @@ def test_backend_suite_under_oclgrind(least):
         "opencl",
         SHARDS ** (2 + least),
         2,
-        under=["oclgrind", "--data-races", "--check-api"],
+        # It can't interpret what LLVM makes of `restrict`.
+        under=["oclgrind", "--data-races", "--check-api", "--build-options", "-Drestrict="],
         FALCONET_TEST_MOST_WORK=4000,
         FALCONET_TEST_LEAST_LIMITS=least,
         FALCONET_CACHE="",

@@ -125,8 +125,8 @@ struct Convolution : Arithmetic {
     for (int64_t channel = 0; channel < channels; ++channel) {
       const T* group = image + channel / (channels / groups) * depth;
       const T* filter = filters + channel * filter_size;
-      check_watch();
       for (int64_t column = 0; column < width; ++column) {
+        if (column % 16 == 0) check_watch();
         T sum = 0;
         for_each_tap(taps, z, y, column, [&](int64_t tap, int64_t pixel) {
           sum += dot(group + pixel * pixel_size, filter + tap * depth, depth);

@@ -50,7 +50,7 @@ float4 halves_of(int2 pair) {
 #define LOAD4_float16(name, i) halves_of(PAIR(name, (i) >> 2))
 #define LOAD4_int8(name, i) wrap_int8(bytes_of(WORD(name, (i) >> 2)))
 #define LOAD4_uint8(name, i) wrap_uint8(bytes_of(WORD(name, (i) >> 2)))
-#define LOAD4_bool(name, i) min(LOAD4_uint8(name, i), 1)
+#define LOAD4_bool(name, i) min(LOAD4_uint8(name, i), INT4(1, 1, 1, 1))
 #define LOAD4_int16(name, i) wrap_int16(shorts_of(PAIR(name, (i) >> 2)))
 #define LOAD4_uint16(name, i) wrap_uint16(shorts_of(PAIR(name, (i) >> 2)))
 #define LOAD4_int32(name, i) QUAD(name, (i) >> 2)

@@ -13,7 +13,7 @@ float float_floor_mod(float a, float b) {
 int int_add(int a, int b) { return to_int(to_uint(a) + to_uint(b)); }
 int int_sub(int a, int b) { return to_int(to_uint(a) - to_uint(b)); }
 int int_mul(int a, int b) { return to_int(to_uint(a) * to_uint(b)); }
-int int_abs(int a) { return a < 0 ? int_sub(0, a) : a; }
+int int_abs(int a) { return to_int(abs(a)); }
 
 // A GPU's quotient may be 2.5 units out in the last place, so that 41 / 41 floors to 0. This one is
 // rounded correctly among normal numbers: the remainder of a guess is small, so wrapping integers

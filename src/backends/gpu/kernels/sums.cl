@@ -21,7 +21,11 @@
 #endif
 
 // The four channels from `first` on, of which `count` exist. The rest repeat the last that does.
-int4 channels_from(int first, int count) { return first + min(INT4(0, 1, 2, 3), count - 1); }
+int4 channels_from(int first, int count) {
+  int last = count - 1;
+  // Oclgrind gets the minimum of a vector and a scalar wrong.
+  return first + min(INT4(0, 1, 2, 3), INT4(last, last, last, last));
+}
 
 SUM4 weight_zero_points(ARGS int4 channels) {
 #if W_ZERO_POINTS
