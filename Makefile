@@ -44,7 +44,7 @@ ARM_TEST_PACKAGES := qemu-user llvm-19
 ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev \
   libgmock-dev libvulkan-dev libvulkan1 glslang-dev spirv-tools ocl-icd-opencl-dev ocl-icd-libopencl1
 LINT_PACKAGES := clang-format-19 clang-tidy-19
-SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19
+SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19 llvm-19
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PATH="$(BIN):$$PATH" PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python

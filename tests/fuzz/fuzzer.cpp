@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <map>
 #include <random>
@@ -128,7 +127,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     target({data, size});
   } catch (const std::runtime_error& error) {
     // A rewrite that changes a type is caught, and reported in these words.
-    if (std::strstr(error.what(), "a fault in Falconet") != nullptr) throw;
+    if (std::string_view(error.what()).ends_with("; please report it")) throw;
   }
   return 0;
 }

@@ -45,7 +45,7 @@ class Requantiser {
   HWY_INLINE explicit Requantiser(const Finish& finish)
       : high_(hn::Set(df, finish.high - static_cast<float>(finish.zero_point))),
         zero_(hn::Set(d16, static_cast<int16_t>(finish.zero_point - shift(finish)))),
-        low_(hn::Set(d8, static_cast<int8_t>(static_cast<int>(finish.low) - shift(finish)))),
+        low_(hn::Set(d8, static_cast<int8_t>(lowest(finish) - shift(finish)))),
         flip_(hn::Set(d8, static_cast<int8_t>(-shift(finish)))) {}
 
   /// A value too far below zero converts to the lowest integer, which is as good.
@@ -63,6 +63,12 @@ class Requantiser {
  private:
   static HWY_INLINE int shift(const Finish& finish) {
     return finish.dtype == DType::uint8 ? 128 : 0;
+  }
+
+  /// A product makes a Requantiser even for float results, whose bounds no integer holds.
+  static HWY_INLINE int lowest(const Finish& finish) {
+    const bool is_byte = finish.dtype == DType::int8 || finish.dtype == DType::uint8;
+    return is_byte ? static_cast<int>(finish.low) : 0;
   }
 
   Floats high_;
