@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/watch.hpp"
+
 namespace falconet {
 namespace {
 
@@ -17,7 +19,7 @@ TapRun taps_within(const ops::WindowAxis& window, int64_t output, int64_t begin,
 }
 
 AxisTaps forward_axis(const ops::WindowAxis& window, int64_t input, int64_t output) {
-  AxisTaps axis{input, window.size, 1, window.dilation, std::vector<TapRun>(output)};
+  AxisTaps axis{input, window.size, 1, window.dilation, table_of<TapRun>(output)};
   for (int64_t o = 0; o < output; ++o) axis.runs[o] = taps_within(window, o, 0, input);
   return axis;
 }
@@ -26,8 +28,9 @@ AxisTaps forward_axis(const ops::WindowAxis& window, int64_t input, int64_t outp
 AxisTaps transposed_axis(const ops::WindowAxis& window, int64_t input, int64_t output) {
   const int64_t common = std::gcd(window.stride, window.dilation);
   AxisTaps axis{input, window.size, window.stride / common, -window.dilation / common,
-                std::vector<TapRun>(output)};
+                table_of<TapRun>(output)};
   for (int64_t tap = 0; tap < window.size; ++tap) {
+    check_watch();
     for (int64_t i = 0; i < input; ++i) {
       const int64_t o = i * window.stride - window.before + tap * window.dilation;
       if (o < 0 || o >= output) continue;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
@@ -85,6 +86,13 @@ void check_nesting(int64_t depth) {
          "branches, loops and calls are nested more than {} deep; raise the limit 'nesting'",
          limits().nesting);
   }
+}
+
+void check_room(double bytes) {
+  const auto size = static_cast<size_t>(bytes < 0x1p63 ? std::max(bytes, 0.0) : 0x1p63);
+  const std::shared_ptr<Budget> budget = Watch::current_budget();
+  budget->take(size);
+  budget->give_back(size);
 }
 
 bool should_stop() noexcept { return innermost != nullptr && innermost->should_stop(); }

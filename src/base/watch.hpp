@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <vector>
 
 #include "falconet/model.hpp"
 
@@ -91,6 +92,17 @@ const Limits& limits();
 
 /// Throws Error if regions may not lie so deep within each other.
 void check_nesting(std::int64_t depth);
+
+/// Throws Error unless the budget could spare that much. Planning asks before it works in
+/// proportion to a size that a model merely states.
+void check_room(double bytes);
+
+/// Zeros, for a table whose length a model merely states.
+template <class T>
+std::vector<T> table_of(std::int64_t length) {
+  check_room(static_cast<double>(length) * sizeof(T));
+  return std::vector<T>(length);
+}
 
 /// Whether the current Watch says to stop. A kernel may then return with its work undone.
 bool should_stop() noexcept;

@@ -1,5 +1,7 @@
 #include "ir/graph.hpp"
 
+#include "base/watch.hpp"
+
 namespace falconet {
 
 void fail_absent_value() { fail(Error::Kind::invalid_model, "an input that is needed is missing"); }
@@ -17,7 +19,7 @@ Bytes Value::bytes() const {
 
 std::vector<int64_t> Value::integers() const {
   const Bytes contents = bytes();
-  std::vector<int64_t> numbers(size());
+  std::vector<int64_t> numbers = table_of<int64_t>(size());
   for (int64_t i = 0; i < std::ssize(numbers); ++i)
     numbers[i] = load_integer(contents.data(), dtype(), i);
   return numbers;
@@ -25,7 +27,7 @@ std::vector<int64_t> Value::integers() const {
 
 std::vector<double> Value::reals() const {
   const Bytes contents = bytes();
-  std::vector<double> numbers(size());
+  std::vector<double> numbers = table_of<double>(size());
   for (int64_t i = 0; i < std::ssize(numbers); ++i)
     numbers[i] = load_real(contents.data(), dtype(), i);
   return numbers;

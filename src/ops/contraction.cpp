@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
@@ -87,7 +88,7 @@ Value real_bias(Value bias, const Type& x, const Type& weights, int channel_axis
     require(bias.type().is_quantised(), "the bias {} has no scale", bias.type());
     return dequantise(bias);
   }
-  std::vector<double> units(weights.shape[channel_axis]);
+  std::vector<double> units = table_of<double>(weights.shape[channel_axis]);
   for (int64_t i = 0; i < std::ssize(units); ++i) units[i] = double{x.scale()} * weights.scale(i);
   return cast(raw(bias), DType::float32) *
          bias.graph().reals(units, {DType::float32, {std::ssize(units)}});

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "ops/contraction.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -37,7 +38,7 @@ std::vector<int64_t> tap_sources(const Window& original, const Window& window, c
                                  int64_t none) {
   const size_t rank = original.size();
   const Shape strides = dense_strides(extents);
-  std::vector<int64_t> sources(element_count(extents));
+  std::vector<int64_t> sources = table_of<int64_t>(element_count(extents));
   for (int64_t i = 0; i < std::ssize(sources); ++i) {
     int64_t source = 0;
     for (size_t axis = 0; axis < rank && source != none; ++axis) {
@@ -57,7 +58,7 @@ std::vector<int64_t> tap_sources(const Window& original, const Window& window, c
 /// The original output channel of each of the Conv's, which go by group, phase and channel.
 std::vector<int64_t> channel_sources(int64_t groups, int64_t phases, int64_t channels) {
   const int64_t each = channels / groups;
-  std::vector<int64_t> sources(element_count(Shape{phases, channels}));
+  std::vector<int64_t> sources = table_of<int64_t>(element_count(Shape{phases, channels}));
   for (int64_t i = 0; i < std::ssize(sources); ++i)
     sources[i] = i / (phases * each) * each + i % each;
   return sources;
@@ -78,7 +79,7 @@ Value phase_weights(Value weights, const ConvTranspose& op, const Window& window
   }
   shape.push_back(depth);
 
-  std::vector<int64_t> zeros(outputs);
+  std::vector<int64_t> zeros = table_of<int64_t>(outputs);
   for (int64_t i = 0; i < outputs; ++i) zeros[i] = type.zero_point(i);
   const Value zero_tap =
       broadcast(graph.integers(zeros, {type.dtype, {outputs, 1, 1}}), {outputs, 1, depth});

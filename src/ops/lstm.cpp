@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "ops/activation.hpp"
 #include "ops/contraction.hpp"
 #include "ops/elementwise.hpp"
@@ -151,7 +152,7 @@ Value project(Value x, Value weights, Value bias) {
   }
   op.output = Element{DType::int32};
   const Value sums = cast(matmul(x, weights, {}, op), DType::float32);
-  std::vector<double> units(weights.dim(0));
+  std::vector<double> units = table_of<double>(weights.dim(0));
   for (int64_t i = 0; i < std::ssize(units); ++i) units[i] = double{x.type().scale()} * w.scale(i);
   const Value products = sums * x.graph().reals(units, {DType::float32, {weights.dim(0)}});
   return bias ? products + bias : products;

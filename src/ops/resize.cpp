@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/watch.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/shape_rule.hpp"
 
@@ -17,6 +18,7 @@ void expect_table_size(double entries) {
     fail(Error::Kind::limit, "resizing one axis would take {} samples, but the limit is 2^28",
          entries);
   }
+  check_room(entries * sizeof(double));
 }
 
 double rounded(double coordinate, Rounding rounding) {
@@ -126,7 +128,10 @@ ResizeAxis resize_axis(int axis, int64_t extent, const std::vector<double>& coor
   const double taps = 2 * std::ceil((sampling.filter == Filter::cubic ? 2 : 1) * sampling.stretch);
   expect_table_size(taps * static_cast<double>(coordinates.size()));
   table.taps = static_cast<int>(taps);
-  for (const double coordinate : coordinates) add_taps(table, coordinate, extent, sampling);
+  for (const double coordinate : coordinates) {
+    check_watch();
+    add_taps(table, coordinate, extent, sampling);
+  }
   return table;
 }
 
@@ -146,6 +151,7 @@ Value resize_image(Value x, int64_t height, int64_t width, Filter filter, bool a
                    bool half_pixel_centres) {
   require(x.rank() == 4 && height >= 0 && width >= 0, "{} can't be resized to {} by {}", x.type(),
           height, width);
+  check_room(static_cast<double>(element_count(Shape{x.dim(0), height, width, x.dim(3)})));
   const Sampling sampling{filter, align_corners ? Rounding::half_up : Rounding::floor};
   const float centre = half_pixel_centres ? 0.5F : 0;
   std::vector<ResizeAxis> axes;

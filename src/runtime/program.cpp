@@ -14,6 +14,13 @@ constexpr size_t step_footprint = 512;
 Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
                  const Workspace& workspace, std::span<Carried> carried) {
   const Uses uses(graph);
+  // Kernels make tables by their operands' extents, which is in vain if one of those can't exist.
+  size_t largest = 0;
+  for (const Node* node : uses.live_nodes()) {
+    for (const Value& output : node->outputs)
+      largest = std::max(largest, output.type().byte_size());
+  }
+  if (largest > limits().memory) check_room(static_cast<double>(largest));
   Writers writers;
   MemoryPlan plan = plan_memory(
       graph, placement.compile({graph, uses, weights, workspace.shares, carried}, &writers));

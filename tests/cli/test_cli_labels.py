@@ -96,5 +96,10 @@ def test_a_file_that_does_not_fit_is_refused(text, encoding, word):
 
 def test_one_chance_tells_two_labels_apart():
     Path("two.txt").write_text("no\nyes\n")
-    done = falconet("run", echo_model([1, 1]), "-i", npy(np.float32([[0.25]])), "--labels", "two.txt")
-    assert [line.split()[:2] for line in done.stdout.splitlines()] == [["0.7500", "no"], ["0.2500", "yes"]]
+    done = falconet(
+        "run", echo_model([1, 1]), "-i", npy(np.float32([[0.25]])), "--labels", "two.txt"
+    )
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
+        ["0.7500", "no"],
+        ["0.2500", "yes"],
+    ]

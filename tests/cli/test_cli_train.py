@@ -339,12 +339,26 @@ def test_accuracy_with_sample_weights_is_the_same_at_any_batch_size():
     data = archive(x=x, y=y, sample_weight=np.arange(1, 41, dtype=np.float32))
     rows = []
     for batch in ("1", "40"):
-        falconet("train", "--mlp", "36,3", "--data", data, "--lr", "0", "--batch", batch, "-o", "net.onnx")
+        falconet(
+            "train",
+            "--mlp",
+            "36,3",
+            "--data",
+            data,
+            "--lr",
+            "0",
+            "--batch",
+            batch,
+            "-o",
+            "net.onnx",
+        )
         rows.append(history()[0]["accuracy"])
     assert rows[0] == pytest.approx(rows[1])
 
 
 def test_options_that_would_learn_nothing_are_refused():
     assert "--accumulate" in refusal(*MLP, "--data", archive(), "--accumulate", "1000")
-    assert "--warmup" in refusal(*MLP, "--data", archive(), "--schedule", "cosine", "--warmup", "99")
+    assert "--warmup" in refusal(
+        *MLP, "--data", archive(), "--schedule", "cosine", "--warmup", "99"
+    )
     falconet(*MLP, "--data", archive(), "--split", "nan", status=2)

@@ -44,6 +44,11 @@ def expanded(*shape):
     return model([node("Expand", "x shape")], ONE, shape=np.int64(shape))
 
 
+def stretched(kind, inputs, attributes=None, batch=1, **constants):
+    nodes = [node("Expand", "x shape", "row"), node(kind, inputs, **(attributes or {}))]
+    return model(nodes, ONE, shape=np.int64([batch, 1, 2]), **constants)
+
+
 def loop(trips):
     body = graph([node("Neg", "a", "b")], "i go a", "go b")
     return model([node("Loop", "trips _ x", body=body)], ONE, trips=np.int64(trips))
@@ -117,10 +122,15 @@ def test_memory_counts_while_it_is_held_and_limits_survive_a_pickle():
     ("proto", "message"),
     [
         (expanded(1 << 38), "'memory'"),
+        (stretched("Resize", "row _ _ sizes", sizes=np.int64([1 << 12, 1, 1 << 26])), "'memory'"),
+        (
+            stretched("MaxPool", "row", {"kernel_shape": [2], "pads": [1 << 26] * 2}, 1 << 12),
+            "'memory'",
+        ),
         (nested(10_000), "'nesting'"),
         (model([node("Add", "x b", "y"), node("Neg", "y", "b")], ONE), "depends on its own output"),
     ],
-    ids=["terabyte", "deep", "cycle"],
+    ids=["terabyte", "resized", "pooled", "deep", "cycle"],
 )
 def test_an_impossible_model_is_refused_in_200_mb(proto, message, tmp_path):
     onnx.save(proto, tmp_path / "m.onnx")

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/watch.hpp"
 #include "formats/onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 
@@ -119,7 +120,7 @@ std::vector<double> coordinates_of(const Stretch& stretch, Transform transform) 
     fail(Error::Kind::limit, "axis {} can't be resized to {}: the limit is 2^27", stretch.axis,
          stretch.output);
   }
-  std::vector<double> coordinates(static_cast<size_t>(stretch.output));
+  std::vector<double> coordinates = table_of<double>(static_cast<int64_t>(stretch.output));
   for (size_t i = 0; i < coordinates.size(); ++i) {
     coordinates[i] = stretch.source(static_cast<double>(i), transform);
   }
@@ -161,6 +162,10 @@ Sampling sampling_of(const Site& n, const Stretch& stretch) {
 
 Value resample(const Site& n, const Stretches& stretches, Transform transform) {
   const bool crops = transform == Transform::tf_crop_and_resize;
+  auto elements = static_cast<double>(n[0].size());
+  for (const Stretch& stretch : stretches)
+    elements *= stretch.output / std::max(stretch.input, 1.0);
+  check_room(elements * static_cast<double>(size_of(n[0].dtype())));
   std::vector<ResizeAxis> tables;
   for (const Stretch& stretch : stretches) {
     const bool whole = stretch.start == 0 && stretch.end == 1;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/watch.hpp"
 #include "formats/tflite/operator.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/generate.hpp"
@@ -41,7 +42,7 @@ Value real_bias(Value bias, double unit) {
 /// The same, where the unit is x's scale times that of each row of the weights.
 Value real_bias(Value bias, const Element& x, Value weights) {
   if (!bias || is_float(bias.dtype())) return bias;
-  std::vector<double> units(weights.dim(0));
+  std::vector<double> units = table_of<double>(weights.dim(0));
   const bool by_row = weights.type().is_per_axis() && weights.type().quantisation->axis == 0;
   for (int64_t i = 0; i < std::ssize(units); ++i) units[i] = weights.type().scale(by_row ? i : 0);
   return real_bias(bias, x.scale()) * bias.graph().reals(units, {DType::float32, {weights.dim(0)}});
