@@ -50,7 +50,7 @@ class Product:
         devices: list[int] = []
         for platform in map(c_void_p, platforms[: count.value]):
             if self._cl.clGetDeviceIDs(platform, ALL_DEVICES, 64, found, byref(count)) == 0:
-                devices += found[: count.value]
+                devices += filter(None, found[: count.value])
         return devices
 
     def _create(self, name: str, *arguments: Any) -> c_void_p:
