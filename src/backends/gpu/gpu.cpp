@@ -113,7 +113,7 @@ bool GpuBackend::rounds_rightly() const {
   std::array<float, count> xs{};
   std::array<float, count> expected{};
   for (int i = 0; i < count; ++i) {
-    const auto x = static_cast<float>(i - count / 2);
+    const float x = static_cast<float>(i) - static_cast<float>(count) / 2;
     xs[i] = i % 3 == 0 ? x + 0.5F : x / 7;
     expected[i] = xs[i] * xs[i] - std::rint(xs[i]);
   }
