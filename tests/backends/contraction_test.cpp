@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/layer.hpp"
 #include "backends/trial.hpp"
 #include "ops/activation.hpp"
 #include "ops/elementwise.hpp"
@@ -213,6 +214,19 @@ TEST(Winograd, LayersTooLargeToStoreTransformed) {
     const Value x = image(trial, layers, trial.pick({6, 6, 26}), channels);
     return Values{layers.epilogue(layers.convolve<ops::Conv>(
         x, 128 * 128 / channels + trial.between(1, 20), square_window(trial, x, 3, 1)))};
+  });
+}
+
+TEST(Product, WithAnEpilogueFarLargerThanItsWeights) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    // A third of the cache, so that the weights count neither as small nor as large.
+    const int64_t depth = 6;
+    const int64_t columns = cpu::cache_bytes() / 3 / 4 / depth + trial.between(0, 20);
+    const Value product = trial.graph.apply(
+        ops::MatMul(), {trial.input({DType::float32, {trial.between(25, 30), depth}}),
+                        trial.input({DType::float32, {depth, columns}})});
+    using namespace ops;
+    return Values{trial.input(product.type()) * 0.9 - product * 0.5};
   });
 }
 

@@ -27,6 +27,13 @@ void Layer::finish_tile(const Band& band, int64_t first_pixel, int64_t pixels, S
   }
 }
 
+void Layer::fetch_for_tile(const Band& band, int64_t first_pixel, Span elements) const {
+  const int64_t at = first_pixel * geometry.output_channels + elements.begin;
+  const int64_t begin = geometry.output_offset(band.image, band.rows.begin) + at;
+  epilogue.rest->fetch(band.extras, {begin, begin + elements.size()},
+                       band.output + at * output_element_bytes_);
+}
+
 void fill_with(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t bytes) {
   if (element_bytes == 2) {
     std::fill_n(reinterpret_cast<int16_t*>(to), bytes / 2, static_cast<int16_t>(zero_point));

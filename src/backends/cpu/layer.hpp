@@ -95,6 +95,9 @@ class Layer {
   void finish_tile(const Band& band, int64_t first_pixel, int64_t pixels, Span channels,
                    const std::byte* tile) const;
 
+  /// Starts to fetch what that will touch for some `elements` of a tile that has every channel.
+  void fetch_for_tile(const Band& band, int64_t first_pixel, Span elements) const;
+
  private:
   int64_t output_element_bytes_;
 };

@@ -160,6 +160,19 @@ void MapRunner::run(const std::byte* const* inputs, Span range, std::byte* outpu
   }
 }
 
+void MapRunner::fetch(const std::byte* const* inputs, Span range, const std::byte* output) const {
+  const auto fetch_lines = [&](const std::byte* from, size_t element_size) {
+    for (size_t at = 0; at < range.size() * element_size; at += 64)
+      __builtin_prefetch(from + at, 0, 2);
+  };
+  for (size_t i = 1; i < inputs_.size(); ++i) {
+    const Access& access = inputs_[i];
+    if (access.extents.size() == 1 && access.strides[0] == 1)
+      fetch_lines(inputs[i] + range.begin * access.element_size, access.element_size);
+  }
+  fetch_lines(output, output_size_);
+}
+
 void lower_map(const Node& node, Lowering& lowering) {
   std::vector<Type> inputs;
   for (const Value& input : node.inputs) inputs.push_back(input.type());

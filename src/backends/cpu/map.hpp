@@ -23,6 +23,9 @@ class MapRunner {
   void run(const std::byte* const* inputs, Span range, std::byte* output, std::byte* scratch,
            const std::byte* tile = nullptr) const;
 
+  /// Starts to bring into the cache what `run` with a tile will read and write.
+  void fetch(const std::byte* const* inputs, Span range, const std::byte* output) const;
+
  private:
   /// How an input is read, with neighbouring axes merged, innermost first.
   struct Access {

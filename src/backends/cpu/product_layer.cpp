@@ -90,6 +90,14 @@ void ProductLayer::plan_blocks() {
       ceil_div(image_pixels, std::clamp<int64_t>(fitting, 2 * tile_multiple, 1024));
   block_pixels_ = std::min(round_up(ceil_div(image_pixels, blocks), tile_multiple), image_pixels);
   block_panels_ = small_weights ? parts : ceil_div(256, layout.width_of(0));
+  // Where the epilogue moves far more memory than the weights take, as a weight's update does, it
+  // gets a few whole rows at a time, which arrive during their product.
+  fetches_for_epilogue_ = epilogue.rest && !small_weights && weight_bytes <= cache_bytes() &&
+                          g.output_size() * result_size > 4 * weight_bytes;
+  if (fetches_for_epilogue_) {
+    block_pixels_ = std::min(tile_multiple, image_pixels);
+    block_panels_ = parts;
+  }
 
   int64_t stage_bytes = staged_ ? block_pixels_ * pixel_bytes_ : 0;
   if (g.is_pointwise()) {
@@ -292,6 +300,10 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
       if (epilogue.residual != 0)
         product.residual = band.extras[epilogue.residual] + (offset + channel) * result_size;
       product.out = results + (channel - block.begin) * result_size;
+      if (fetches_for_epilogue_) {
+        fetch_for_tile(band, first_pixel,
+                       {channel * product.rows, (channel + columns.size()) * product.rows});
+      }
       layout.kernel.multiply(product);
     }
     finish_tile(band, first_pixel, product.rows, block, results);

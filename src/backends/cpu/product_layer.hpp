@@ -41,6 +41,7 @@ class ProductLayer final : public Layer {
   /// What the row terms multiply each row's sum by, or 0 if there are none.
   int32_t row_factor_ = 0;
   bool staged_ = true;
+  bool fetches_for_epilogue_ = false;
   /// The bytes of an element, pixel and row of A.
   int64_t element_bytes_;
   int64_t pixel_bytes_;
