@@ -1,5 +1,7 @@
 #include "base/sizes.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace falconet {
@@ -30,6 +32,12 @@ int64_t element_count(std::span<const int64_t> shape) {
       fail(Error::Kind::limit, "the shape {} is too large: a tensor holds at most 2^40 elements",
            Shape(shape.begin(), shape.end()));
     }
+  }
+  // An empty tensor costs its file nothing, yet tables are made by its extents as by any other's.
+  if (empty && std::ranges::max(shape) > int64_t{1} << 24) {
+    fail(Error::Kind::limit,
+         "the shape {} is too large: an empty tensor's other extents are at most 2^24",
+         Shape(shape.begin(), shape.end()));
   }
   return empty ? 0 : count;
 }

@@ -88,6 +88,16 @@ def test_each_limit_is_named_and_can_be_raised(name, proto, low, high):
     assert (np.abs(run(proto, Limits(**{name: high}))) == 1).all()
 
 
+def test_an_empty_tensor_cannot_have_a_vast_extent():
+    def empty(rows):
+        weights = helper.make_tensor("w", onnx.TensorProto.FLOAT, [rows, 0], [])
+        return model([node("Constant", "", "w", value=weights), node("Add", "w x")], ONE)
+
+    assert run(empty(1 << 24)).shape == (1 << 24, 0)
+    with pytest.raises(falconet.Error, match="an empty tensor's other extents"):
+        run(empty(1 << 30))
+
+
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_kernels_take_a_raised_rank(backend):
     x, y = floats(*[2] * 18), floats(*[2, 1] * 9)

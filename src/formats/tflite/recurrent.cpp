@@ -62,6 +62,7 @@ Value stacked(Values gates) {
   }
   Quantisation rows;
   for (Value& gate : gates) {
+    check_room(8 * static_cast<double>(std::ssize(rows.scales) + gate.dim(0)));
     rows.scales.insert(rows.scales.end(), gate.dim(0), gate.type().scale());
     rows.zero_points.insert(rows.zero_points.end(), gate.dim(0), gate.type().zero_point());
     gate = raw(gate);
