@@ -32,6 +32,15 @@ struct ModelOptions {
   /// Which signature of a TFLite model to run. Empty chooses the first subgraph.
   std::string signature;
   Limits limits;
+  /// Lets a TFLite model's inputs take other extents than its file declares, as LiteRT's
+  /// `resize_tensor_input` does. A layer that the new size doesn't suit is an error in the run.
+  bool resizable = false;
+  /// ONNX inputs that have a default value in the file, and that the caller will feed instead. They
+  /// follow the other inputs, in this order. `Model::optional_inputs` lists the candidates.
+  std::vector<std::string> fed_inputs;
+  /// Opens a model even if Falconet lacks some of its operators, so that it can be described.
+  /// `ModelSummary::unsupported` lists them, and a Session of such a model is an error.
+  bool allow_unsupported = false;
 };
 
 /// The size and make-up of a model.
@@ -43,6 +52,8 @@ struct ModelSummary {
   std::int64_t parameters = 0;
   /// Those of convolutions and matrix products in one run. Empty where they depend on the data.
   std::optional<std::int64_t> multiply_adds;
+  /// The keys of `operators` that Falconet can't run. See `ModelOptions::allow_unsupported`.
+  std::vector<std::string> unsupported;
 };
 
 /// A network and its weights. It never changes, and copies of it are cheap and share everything,
@@ -57,6 +68,10 @@ class FALCONET_API Model {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+
+  /// The ONNX inputs that have a default value in the file. They are constants, and not among
+  /// `inputs`, unless `ModelOptions::fed_inputs` names them.
+  const std::vector<TensorInfo>& optional_inputs() const;
 
   /// The position of an input or output. A TFLite tensor answers both to its name in the signature
   /// and to its own. Throws an Error that lists the names there are.

@@ -34,6 +34,10 @@ struct SessionOptions {
   /// The seconds after which a call, waiting and planning included, ends as if cancelled. 0 means
   /// never.
   double timeout = 0;
+  /// Whether float results may differ from the file's own arithmetic by more than the rounding of
+  /// each operator, for speed. Without it there is no Winograd convolution, no sum is reordered
+  /// across operators, and denormal numbers aren't flushed to zero.
+  bool fast_math = true;
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads take

@@ -116,6 +116,12 @@ struct Source {
   /// How often each kind of operator occurs in the file, and the elements in its weights.
   std::map<std::string, int64_t> operator_counts;
   int64_t parameters = 0;
+  /// See Model::optional_inputs.
+  std::vector<TensorInfo> optional_inputs;
+  /// The kinds of operator that Falconet lacks. If there are any, `main` can't be run.
+  std::vector<std::string> unsupported;
+  /// What the importer found doubtful in the file. Each new session passes these to its log.
+  std::vector<std::string> notices;
 };
 
 }  // namespace falconet

@@ -71,6 +71,9 @@ Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& op
 
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return impl_->outputs; }
+const std::vector<TensorInfo>& Model::optional_inputs() const {
+  return impl_->source.optional_inputs;
+}
 const std::vector<std::string>& Model::signatures() const { return impl_->source.signatures; }
 
 const std::map<std::string, std::string>& Model::metadata() const {

@@ -160,6 +160,7 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
 Session::Session(Model model, SessionOptions options)
     : impl_(within(model.impl()->budget,
                    [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {
+  if (impl_->log) std::ranges::for_each(model.impl()->source.notices, impl_->log);
   in_turn(*impl_, [&] { impl_->start(); });
 }
 
