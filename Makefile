@@ -114,7 +114,11 @@ ifeq ($(wildcard $(SHARED)/check),)
 else
 	$(CHECK) $(SHARED)/models $(SHARED)/cases -- --backend cpu
 	$(CHECK) $(SHARED)/models $(SHARED)/cases -- --backend reference
-	for isa in avx512 avx2 portable; do \
+	for backend in cpu reference; do \
+	  $(CHECK) $(SHARED)/reports/ordinary -- --backend $$backend && \
+	  $(CHECK) $(SHARED)/reports -- --backend $$backend --no-fast-math || exit; \
+	done
+	for isa in avx512 avx512-novnni avx2 avx2-novnni portable; do \
 	  FALCONET_ISA=$$isa $(CHECK) $(SHARED)/models --match '$(CPU_ONLY)' \
 	    -- --backend cpu --no-fallback || exit; \
 	done

@@ -93,7 +93,7 @@ Loop widest_allowed() {
   Loop widest{};
   for (const Loop& loop : loops()) {
     if (loop.is_supported) widest = loop;
-    if (cap != nullptr && strcasecmp(cap, loop.isa) == 0) break;
+    if (cap != nullptr && strncasecmp(cap, loop.isa, std::strlen(loop.isa)) == 0) break;
   }
   return widest;
 }

@@ -112,6 +112,8 @@ void add_backend_options(CLI::App& command, Options& options) {
       ->option_text("P");
   command.add_option("--keep-fp32", options.keep_fp32, "Layers that stay in float32 under fp16")
       ->option_text("LAYER ...");
+  command.add_flag("--no-fast-math", options.no_fast_math,
+                   "No Winograd, no sums reordered across operators, no denormals flushed");
 }
 
 void add_session_options(CLI::App& command, Options& options) {

@@ -19,6 +19,7 @@ struct Options {
   std::string precision = "fp32";
   std::vector<std::string> keep_fp32;
   bool no_fallback = false;
+  bool no_fast_math = false;
   int threads = 0;
   double timeout = 0;
   std::vector<std::string> state;

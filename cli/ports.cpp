@@ -107,7 +107,8 @@ SessionOptions session_options(const Model& model, const Options& options) {
                           .log = notice,
                           .precision = options.precision,
                           .keep_fp32 = options.keep_fp32,
-                          .timeout = options.timeout};
+                          .timeout = options.timeout,
+                          .fast_math = !options.no_fast_math};
   for (const std::string& tie : options.state) {
     if (!settings.state.insert(split_tie(model, tie)).second) {
       fail("--state ", tie, " ties an input that is tied already");

@@ -209,7 +209,8 @@ void train(const Options& options, TrainOptions settings) {
   chosen.session = {.backend = options.backend,
                     .fallback = !options.no_fallback,
                     .threads = options.threads,
-                    .log = notice};
+                    .log = notice,
+                    .fast_math = !options.no_fast_math};
   Trainer trainer(*model, chosen);
 
   const TensorInfo& output = trainer.output();

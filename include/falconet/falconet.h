@@ -115,6 +115,9 @@ typedef struct falconet_session_options {
   const char* const* keep_fp32; /* The names of layers that stay in float32 under "fp16". */
   size_t keep_fp32_count;
   double timeout; /* The seconds after which a call ends as if cancelled. */
+  /* If set, there is no Winograd convolution, no sum is reordered across operators, and denormal
+   * numbers aren't flushed to zero. */
+  int64_t no_fast_math;
 } falconet_session_options;
 
 /* A kernel's call on the CPU, or a dispatch on a GPU, which may do the work of several layers. The

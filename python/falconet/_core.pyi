@@ -43,6 +43,7 @@ class Session:
         keep_fp32: list[str],
         state: dict[str, str],
         timeout: float,
+        fast_math: bool,
         inputs: Inputs,
         outputs: Outputs,
         /,

@@ -41,6 +41,7 @@ class Session:
         state: Mapping[str, str] | None = None,
         timeout: float | None = None,
         signature: str | None = None,
+        fast_math: bool = True,
     ) -> None:
         """
         Args:
@@ -56,6 +57,8 @@ class Session:
                 It starts as zeros, and leaves `inputs`.
             timeout: The seconds after which a call ends as if cancelled.
             signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
+            fast_math: If false, there is no Winograd convolution, no sum is reordered across
+                operators, and denormal numbers aren't flushed to zero.
         """
         if not isinstance(model, Model):
             model = Model(model, signature=signature)
@@ -74,6 +77,7 @@ class Session:
             fallback=fallback,
             state=state,
             timeout=timeout,
+            fast_math=fast_math,
         )
         core, inputs, outputs = model._core, model.inputs, model.outputs
         tied = {core.input_index(name) for name in state}
@@ -92,6 +96,7 @@ class Session:
                 keep_fp32,
                 state,
                 timeout or 0,
+                bool(fast_math),
                 self._inputs,
                 self._outputs,
             )

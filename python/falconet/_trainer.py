@@ -86,6 +86,7 @@ class Trainer:
         backend: str = "cpu",
         threads: int = 0,
         fallback: bool = True,
+        fast_math: bool = True,
     ) -> None:
         """
         Args:
@@ -104,7 +105,7 @@ class Trainer:
             train: Patterns, with * and ?, for the names of the weights to train or of their
                 layers. By default all float weights or, with `classes`, the new classifier alone.
             freeze: Patterns for weights to leave as they are.
-            backend: As for a Session, like `threads` and `fallback`.
+            backend: As for a Session, like `threads`, `fallback` and `fast_math`.
         """
         if not isinstance(model, Model):
             model = Model(model)
@@ -129,6 +130,7 @@ class Trainer:
             "backend": backend,
             "threads": threads,
             "fallback": bool(fallback),
+            "fast_math": bool(fast_math),
         }
         options = _core.TrainerOptions()
         for name, value in given.items():

@@ -138,8 +138,8 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
 
 void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
             int threads, const std::string& precision, const std::vector<std::string>& keep_fp32,
-            const std::map<std::string, std::string>& state, double timeout, nb::object inputs,
-            nb::object outputs) {
+            const std::map<std::string, std::string>& state, double timeout, bool fast_math,
+            nb::object inputs, nb::object outputs) {
   Session session = without_gil([&] {
     return Session(model, {.backend = backend,
                            .fallback = fallback,
@@ -148,7 +148,8 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
                            .log = log,
                            .precision = precision,
                            .keep_fp32 = keep_fp32,
-                           .timeout = timeout});
+                           .timeout = timeout,
+                           .fast_math = fast_math});
   });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));

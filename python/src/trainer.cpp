@@ -96,6 +96,7 @@ void bind_trainer_options(nb::module_& module) {
       .def_rw("seed", &Options::seed);
   add_session_option(options, "backend", &SessionOptions::backend);
   add_session_option(options, "fallback", &SessionOptions::fallback);
+  add_session_option(options, "fast_math", &SessionOptions::fast_math);
   add_session_option(options, "threads", &SessionOptions::threads);
 }
 

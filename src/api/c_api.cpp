@@ -109,8 +109,10 @@ ModelOptions model_options(const falconet_model_options* given) {
 
 SessionOptions session_options(const falconet_session_options* given) {
   const falconet_session_options options = read_options(given);
-  SessionOptions result{
-      .fallback = options.no_fallback == 0, .threads = options.threads, .timeout = options.timeout};
+  SessionOptions result{.fallback = options.no_fallback == 0,
+                        .threads = options.threads,
+                        .timeout = options.timeout,
+                        .fast_math = options.no_fast_math == 0};
   if (options.backend != nullptr) result.backend = options.backend;
   if (options.precision != nullptr) result.precision = options.precision;
   result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");

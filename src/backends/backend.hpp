@@ -93,6 +93,8 @@ struct CompileContext {
   /// Into how many shares to cut a step that is worth sharing: at least the number of threads.
   int threads = 1;
   std::span<Carried> carried = {};
+  /// Whether a kernel may use an algorithm that rounds worse than a plain sum, as Winograd's does.
+  bool fast_math = true;
 };
 
 class Backend {
@@ -108,6 +110,9 @@ class Backend {
   /// contraction.
   virtual bool has_halves() const { return false; }
   virtual bool gains_from_halves(const Node& /*contraction*/) const { return false; }
+
+  /// Whether it can compute with denormal floats. A backend on the CPU follows its thread's mode.
+  virtual bool can_keep_denormals() const { return true; }
 
   /// Whether it has memory of its own, to and from which a partition's values must travel.
   virtual bool is_device() const { return false; }

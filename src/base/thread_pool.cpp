@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -23,18 +24,8 @@ namespace {
 constexpr std::chrono::microseconds spin_time{400};
 
 #if defined(__x86_64__)
-constexpr uint64_t kernel_float_mode = 0x9FC0;  // Masked exceptions, ties to even, FTZ and DAZ.
-uint64_t float_mode() { return _mm_getcsr(); }
-void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
 void relax() { _mm_pause(); }
 #else
-constexpr uint64_t kernel_float_mode = uint64_t{1} << 24;  // FZ, and ties to even.
-uint64_t float_mode() {
-  uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 void relax() { asm volatile("yield"); }
 #endif
 
@@ -79,6 +70,7 @@ struct alignas(64) Member {
   int size = 0;
   int index = 0;
   std::atomic<int> asleep{0};
+  Denormals denormals = Denormals::flush;
 
   /// Runs `first`, the rest of this share and then what the others have left, and reports them.
   void work(int64_t first) {
@@ -99,10 +91,14 @@ struct Worker {
 
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "falconet");
-    set_float_mode(kernel_float_mode);
+    const FloatMode usual_mode(Denormals::flush);
     for (;;) {
       wait_for_share();
-      if (const int64_t task = member.share.claim(true); task >= 0) member.work(task);
+      const int64_t task = member.share.claim(true);
+      if (task < 0) continue;
+      std::optional<FloatMode> other_mode;
+      if (member.denormals != Denormals::flush) other_mode.emplace(member.denormals);
+      member.work(task);
     }
   }
 
@@ -189,6 +185,7 @@ struct Team::State {
   alignas(64) std::atomic<int64_t> unfinished{0};
   alignas(64) size_t threads = 1;
   Pool* pool = nullptr;
+  Denormals denormals = Denormals::flush;
   std::vector<Worker*> workers;
   /// The caller, then the workers.
   std::vector<Member*> members;
@@ -221,19 +218,18 @@ Team::Team(int threads) : state_(std::make_unique<State>()) {
 
 Team::~Team() = default;
 
-Team::Shift::Shift(Team& team) : team_(team), callers_mode_(float_mode()) {
+Team::Shift::Shift(Team& team, Denormals denormals) : team_(team), mode_(denormals) {
   State& state = *team_.state_;
   state.pool = &Pool::instance();
   state.pool->start_workers(static_cast<int>(state.threads) - 1);
   ++state.pool->busy;
-  set_float_mode(kernel_float_mode);
+  state.denormals = denormals;
 }
 
 Team::Shift::~Shift() {
   State& state = *team_.state_;
   while (!state.workers.empty()) state.give_back_one();
   --state.pool->busy;
-  set_float_mode(callers_mode_);
 }
 
 void Team::share(int64_t tasks, const void* job, Invoke invoke) {
@@ -253,6 +249,7 @@ void Team::share(int64_t tasks, const void* job, Invoke invoke) {
     member.unfinished = &state.unfinished;
     member.size = size;
     member.index = i;
+    member.denormals = state.denormals;
     // The caller's first task is its own from the start, so that no worker takes it.
     member.share.assign(i == 0 ? 1 : tasks * i / size, tasks * (i + 1) / size);
     if (member.asleep != 0 && member.asleep.exchange(0) != 0) member.asleep.notify_one();

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/float_mode.hpp"
+
 namespace falconet {
 
 /// The calling thread and the workers that it borrows from the process's one pool.
@@ -17,18 +19,18 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
-  /// Spans one run: counts the caller's core as busy, and flushes denormals to zero on it, as on
-  /// the workers. The caller's floating-point mode is restored at the end.
+  /// Spans one run: counts the caller's core as busy, and sets how it and the workers treat
+  /// denormals. The caller's floating-point mode is restored at the end.
   class Shift {
    public:
-    explicit Shift(Team& team);
+    explicit Shift(Team& team, Denormals denormals = Denormals::flush);
     Shift(const Shift&) = delete;
     Shift& operator=(const Shift&) = delete;
     ~Shift();
 
    private:
     Team& team_;
-    std::uint64_t callers_mode_;
+    FloatMode mode_;
   };
 
   /// Within a Shift, calls `job(task, thread)` for each task in [0, tasks), with `thread` below

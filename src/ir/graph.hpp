@@ -163,6 +163,9 @@ class Graph {
   Values outputs;
   /// Given to each node that is added.
   Origins origins;
+  /// In a graph that a pass made: the value that equals each of the earlier graph's, by that one's
+  /// id. It is absent where there is none.
+  Values counterparts;
   /// Supplies the contents of a value that isn't constant, or throws to cut the plan there.
   std::function<Bytes(Value)> resolve;
 

@@ -7,11 +7,20 @@ namespace falconet::ops {
 /// softmax(scale * q k' + mask) v for each head, on float tensors.
 ///
 /// Inputs: q [batch, queries, heads, depth], k [batch, keys, heads, depth],
-/// v [batch, keys, heads, value depth], and a mask of rank 4 that broadcasts to
-/// [batch, heads, queries, keys], or absent. The result is [batch, queries, heads, value depth].
-/// These are the layouts in which projections give and take them, so nothing need be transposed.
+/// v [batch, keys, heads, value depth], a float `mask` and a boolean `hidden`. The result is
+/// [batch, queries, heads, value depth]. These are the layouts in which projections give and take
+/// them, so nothing need be transposed.
+///
+/// The last two inputs have rank 4 and broadcast to [batch, heads, queries, keys]. Both may be
+/// absent, but `hidden` needs a mask. Where it is true, the score is the mask's element alone. That
+/// is how a `Where` masks scores: unlike an added mask, it also hides a NaN or infinite product.
+///
+/// A scale below 1 is applied to the queries, so that a product overflows only if its score does.
 struct Attention final : Op {
   float scale = 1;
+  /// Whether a query whose softmax is NaN, as when every key is masked with -infinity, gets weights
+  /// of zero instead.
+  bool zeroes_nan_weights = false;
 
   std::string_view name() const override { return "Attention"; }
   std::string attributes() const override;

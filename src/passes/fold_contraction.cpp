@@ -1,6 +1,7 @@
 // Rules that hand a neighbour's work to a contraction or a pool, where it costs nothing.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "ops/contraction.hpp"
@@ -73,19 +74,56 @@ std::optional<AffineStep> affine_step(Value result) {
   return AffineStep{operation.op, x.value, constant, is_second && operation.op == Scalar::sub};
 }
 
-/// Whether the step's constant varies along the last axis of `product` alone, and can be folded.
+/// Whether the step's constant varies along the last axis of `product` alone.
 bool is_per_channel(const AffineStep& step, Value result, Value product) {
   const Value constant = step.constant.value;
-  if (constant) {
-    const auto shape = regroup(constant.shape(), result.shape(), product.shape());
-    if (!shape || shape->back() != constant.size()) return false;
+  if (!constant) return true;
+  const auto shape = regroup(constant.shape(), result.shape(), product.shape());
+  return shape && shape->back() == constant.size();
+}
+
+double largest_magnitude(const std::vector<double>& numbers) {
+  double largest = 0;
+  for (const double number : numbers) {
+    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
   }
-  // Infinite weights would give NaN where the scaled sum is merely infinite.
-  const auto is_tame = [&](double factor) {
-    return std::isfinite(static_cast<float>(step.op == Scalar::div ? 1 / factor : factor));
-  };
-  if (!step.scales()) return true;
-  return constant ? std::ranges::all_of(constant.reals(), is_tame) : is_tame(step.constant.number);
+  return largest;
+}
+
+/// Whether a tensor with this largest magnitude fits float32, with its precision intact.
+bool is_in_range(double largest) {
+  return largest == 0 || (largest >= FLT_MIN / FLT_EPSILON && largest <= FLT_MAX);
+}
+
+/// Whether the steps can go into the weights and bias without overflowing or underflowing there.
+/// Infinite weights, for example, would give NaN where the scaled sum is finite or merely infinite.
+bool folds_within_range(const std::vector<AffineStep>& steps, Value weights, Value bias) {
+  // Bounds on the factor so far, and on the bias so far.
+  double factor = 1;
+  double shift = bias ? largest_magnitude(bias.reals()) : 0;
+  for (const AffineStep& step : steps) {
+    std::vector<double> numbers =
+        step.constant.value ? step.constant.value.reals() : std::vector{step.constant.number};
+    if (step.op == Scalar::div) {
+      for (double& number : numbers) number = 1 / number;
+    }
+    const double largest = largest_magnitude(numbers);
+    if (step.scales()) {
+      if (!std::ranges::all_of(numbers, [](double x) { return std::isfinite(x); })) return false;
+      factor *= largest;
+      shift *= largest;
+    } else {
+      shift += largest;
+    }
+    if (!is_in_range(largest) || !is_in_range(factor) || shift > FLT_MAX) return false;
+  }
+  // Reading large weights would slow the planning of every shape, and a moderate factor is safe for
+  // any between 1e-26 and 1e33.
+  constexpr double moderate = 65536;
+  constexpr int64_t cheap_to_read = 4096;
+  const bool is_moderate = factor <= moderate && factor >= 1 / moderate;
+  if (factor == 1 || (is_moderate && weights.size() > cheap_to_read)) return true;
+  return is_in_range(factor * largest_magnitude(weights.reals()));
 }
 
 bool has_constant_float_weights(const Node& node) {
@@ -151,8 +189,11 @@ Match fold_padding(const Node& node, const Uses& /*uses*/) {
   return without_pad(node, average, *pad);
 }
 
-/// Batch norm, a separate bias and other constant arithmetic on each output channel of a float
-/// contraction go into its weights and bias.
+/// Pattern: a float32 Conv or MatMul with constant weights, followed by additions, subtractions,
+/// multiplications and divisions by a constant for each output channel. Batch norm and a separate
+/// bias are such. They go into the weights and the bias.
+///
+/// It is valid while those stay within float32's range. It reorders sums, so it needs fast math.
 Match fold_scale_and_shift(const Node& node, const Uses& uses) {
   constexpr size_t max_steps = 8;
   const Value result = node.outputs.front();
@@ -181,6 +222,7 @@ Match fold_scale_and_shift(const Node& node, const Uses& uses) {
     steps[i].operand = operands.size();
     operands.push_back(steps[i].constant.value);
   }
+  if (!folds_within_range(steps, operands[1], operands[2])) return {};
   return Replacement{operands, [=](const Values& in) {
                        return ops::view(contract_with(*contraction, steps, in), result.type());
                      }};

@@ -65,7 +65,14 @@ class Layouts {
 
   std::unique_ptr<Graph> finish() {
     rewriter_.set(old_.outputs, settled(old_.outputs));
-    return rewriter_.finish();
+    std::unique_ptr<Graph> graph = rewriter_.finish();
+    for (size_t id = 0; id < pending_.size(); ++id) {
+      if (!pending_[id].empty()) graph->counterparts[id] = {};
+    }
+    for (size_t i = 0; i < old_.outputs.size(); ++i) {
+      graph->counterparts[old_.outputs[i].id()] = graph->outputs[i];
+    }
+    return graph;
   }
 
  private:

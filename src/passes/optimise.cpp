@@ -9,6 +9,7 @@
 #include "passes/layout.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
+#include "passes/widen_fp16.hpp"
 
 namespace falconet {
 namespace passes {
@@ -22,6 +23,11 @@ constexpr Rule recognition[] = {
     recognise_activation, fold_scale_and_shift,      drop_identity,
     expand_small_power,   reduce_before_reshape};
 constexpr Rule folding[] = {fold_scale_and_shift, fold_padding};
+// Without fast math, only the rules that keep each sum as the graph has it.
+constexpr Rule strict_recognition[] = {fold_quantisation,    release_weights, recognise_normalise,
+                                       recognise_softmax,    drop_identity,   expand_small_power,
+                                       reduce_before_reshape};
+constexpr Rule strict_folding[] = {fold_padding};
 constexpr Rule fusion[] = {fuse_maps, merge_copies};
 constexpr Rule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
                                 narrow_before_copy};
@@ -29,7 +35,8 @@ constexpr Rule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_befor
 /// The graph as the passes so far have left it. A pass that has nothing to do copies nothing.
 class Pipeline {
  public:
-  explicit Pipeline(const Graph& graph) : graph_(&graph), uses_(graph) {}
+  explicit Pipeline(const Graph& graph, bool traces_values = false)
+      : graph_(&graph), uses_(graph), traces_values_(traces_values) {}
 
   void run(const std::function<std::unique_ptr<Graph>(const Graph&, const Uses&)>& pass) {
     advance(pass(*graph_, uses_));
@@ -57,6 +64,11 @@ class Pipeline {
   bool advance(std::unique_ptr<Graph> next) {
     check_watch();
     if (!next) return false;
+    if (traces_values_ && owned_) {
+      Values traced = std::move(owned_->counterparts);
+      for (Value& value : traced) value = value ? next->counterparts[value.id()] : value;
+      next->counterparts = std::move(traced);
+    }
     uses_ = Uses(*next);
     owned_ = std::move(next);
     graph_ = owned_.get();
@@ -79,6 +91,7 @@ class Pipeline {
   const Graph* graph_;
   std::unique_ptr<Graph> owned_;
   Uses uses_;
+  bool traces_values_;
 };
 
 }  // namespace
@@ -90,18 +103,19 @@ std::unique_ptr<Graph> lower(const Graph& graph, const KeepsWhole& keeps_whole) 
   return pipeline.finish();
 }
 
-std::unique_ptr<Graph> optimise(const Graph& graph, const KeepsWhole& keeps_whole,
-                                const InHalves& in_halves) {
-  passes::Pipeline pipeline(graph);
-  pipeline.apply(passes::recognition);
+std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& options) {
+  using Rules = std::span<const passes::Rule>;
+  passes::Pipeline pipeline(graph, options.traces_values);
+  pipeline.run(passes::widen_fp16_statistics);
+  pipeline.apply(options.fast_math ? Rules(passes::recognition) : passes::strict_recognition);
   pipeline.run(passes::choose_layouts);
-  pipeline.apply(passes::folding);
+  pipeline.apply(options.fast_math ? Rules(passes::folding) : passes::strict_folding);
   pipeline.run(passes::merge_duplicates);
-  pipeline.lower(keeps_whole);
+  pipeline.lower(options.keeps_whole);
   pipeline.apply(passes::fusion, 1);
-  if (in_halves) {
+  if (options.in_halves) {
     pipeline.run([&](const Graph& fused, const Uses& uses) {
-      return passes::use_half_precision(fused, uses, in_halves);
+      return passes::use_half_precision(fused, uses, options.in_halves);
     });
   }
   pipeline.apply(passes::last_fusion);

@@ -13,10 +13,22 @@ using KeepsWhole = std::function<bool(const Node&)>;
 /// Whether a float32 contraction, or a Map or Copy between two, may be computed in float16.
 using InHalves = std::function<bool(const Node&)>;
 
+struct OptimiseOptions {
+  KeepsWhole keeps_whole;
+  /// Null keeps everything in its own precision.
+  InHalves in_halves = nullptr;
+  /// Whether rewrites may reorder or distribute float arithmetic across operators.
+  bool fast_math = true;
+  /// Whether the result's `Graph::counterparts` refer to the given graph, across all passes.
+  bool traces_values = false;
+};
+
 /// Each gives a graph with the same inputs and outputs, in which every live composite is one that
 /// `keeps_whole` accepted. `lower` does nothing else, and is what `optimise` is tested against.
-std::unique_ptr<Graph> optimise(const Graph& graph, const KeepsWhole& keeps_whole,
-                                const InHalves& in_halves = {});
+///
+/// No rewrite gives NaN or infinity where the graph's own arithmetic is finite, and none hides a
+/// NaN that is in the data. With fast math, one may avoid an overflow that the graph would have.
+std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& options);
 std::unique_ptr<Graph> lower(const Graph& graph, const KeepsWhole& keeps_whole);
 
 }  // namespace falconet

@@ -20,11 +20,12 @@ Value solely_behind_views(Value value, const Uses& uses) {
   return {};
 }
 
-/// The Copy that alone feeds `input`, if it rearranges one tensor and crops little of it.
+/// The Copy that alone feeds `input`, if it crops little of what it rearranges.
 const Node* shuffle_before(Value input, const Uses& uses) {
   const Value copied = solely_behind_views(input, uses);
-  if (!made_by<ops::Copy>(copied) || copied.producer()->inputs.size() != 1) return nullptr;
-  const int64_t source_size = input_of(copied).size();
+  if (!made_by<ops::Copy>(copied)) return nullptr;
+  int64_t source_size = 0;
+  for (const Value& source : copied.producer()->inputs) source_size += source.size();
   return source_size <= copied.size() + copied.size() / 4 ? copied.producer() : nullptr;
 }
 
@@ -61,14 +62,19 @@ Match map_before_copy(const Node& node, const Uses& uses) {
   if (!map || node.inputs.size() != 1 || node.inputs[0].size() != result.size()) return {};
   const Node* shuffle = shuffle_before(node.inputs[0], uses);
   if (!shuffle || size_of(result.dtype()) > size_of(node.inputs[0].dtype())) return {};
-  const Value product = solely_behind_views(shuffle->inputs[0], uses);
-  if (!product || !product.producer() || !is_contraction(*product.producer())) return {};
-  return Replacement{{product}, [=](const Values& in) {
-                       ops::Map early;
-                       early.expression = map->expression;
-                       early.shape = product.shape();
-                       return ops::copy({in[0].graph().apply(std::move(early), in)}, result.type(),
-                                        shuffle->as<ops::Copy>()->regions);
+  Values products;
+  for (const Value& source : shuffle->inputs) {
+    const Value product = products.emplace_back(solely_behind_views(source, uses));
+    if (!product || !product.producer() || !is_contraction(*product.producer())) return {};
+  }
+  return Replacement{products, [=](Values in) {
+                       for (Value& product : in) {
+                         ops::Map early;
+                         early.expression = map->expression;
+                         early.shape = product.shape();
+                         product = product.graph().apply(std::move(early), {product});
+                       }
+                       return ops::copy(in, result.type(), shuffle->as<ops::Copy>()->regions);
                      }};
 }
 
@@ -79,7 +85,8 @@ Match narrow_before_copy(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   const Value x = node.inputs[0];
   const Node* shuffle = shuffle_before(x, uses);
-  if (!shuffle || result.dim(-1) >= x.dim(-1) || shuffle->inputs[0].size() % x.dim(-1) != 0)
+  if (!shuffle || shuffle->inputs.size() != 1 || result.dim(-1) >= x.dim(-1) ||
+      shuffle->inputs[0].size() % x.dim(-1) != 0)
     return {};
   std::vector<ops::CopyRegion> regions = shuffle->as<ops::Copy>()->regions;
   for (ops::CopyRegion& region : regions) {

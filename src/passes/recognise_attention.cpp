@@ -16,25 +16,25 @@ namespace {
 using ops::Scalar;
 
 constexpr int max_score_steps = 8;
-/// A float32 score that is added to this, or to less, leaves it as it is.
-constexpr double absorbs_any_score = -1e30;
 
-/// Something that is added to the scores.
-struct Mask {
-  Value value;
-  /// That of the scores where it meets them.
-  Shape scores;
-  /// What the scores are multiplied by afterwards.
-  double factor = 1;
-  /// For a boolean `value`: what is added where it is true, and where it is false.
-  std::optional<std::pair<double, double>> choice = {};
+/// One thing that the graph does to the scores between the first MatMul and the softmax.
+struct ScoreStep {
+  enum class Kind : std::uint8_t { scale, add, replace_where_true, replace_where_false };
+
+  Kind kind = Kind::scale;
+  /// The factor, or what replaces a score.
+  double number = 0;
+  /// The added mask, or the condition.
+  Value mask = {};
+  /// The shape of the scores where the mask meets them.
+  Shape scores = {};
 };
 
 struct Scores {
   /// The MatMul of queries and keys.
   Value product;
-  double scale = 1;
-  std::vector<Mask> masks;
+  /// In the order in which the graph applies them.
+  std::vector<ScoreStep> steps;
 };
 
 /// A float32 MatMul that adds no bias and broadcasts neither operand, or null.
@@ -49,38 +49,37 @@ const ops::MatMul* plain_product(Value value) {
   return broadcasts || input_of(value).size() == 0 ? nullptr : matmul;
 }
 
-/// Follows `value` back to a product, through scaling and masks. `scores` is what comes after it.
-std::optional<Scores> trace_scores(Value value, Scores scores, const Uses& uses, int steps_left) {
+/// Follows `value` back to a MatMul, through scaling and masks.
+std::optional<Scores> trace_scores(Value value, const Uses& uses, int steps_left) {
+  using enum ScoreStep::Kind;
   if (!value || !value.producer() || !uses.sole_reader(value) || steps_left == 0) return {};
-  const auto trace = [&](Value earlier, std::optional<Mask> mask = {}) -> std::optional<Scores> {
+  const auto trace = [&](Value earlier, std::optional<ScoreStep> step) -> std::optional<Scores> {
     if (!earlier || earlier.size() != value.size()) return {};
-    Scores longer = scores;
-    if (mask) longer.masks.push_back(*mask);
-    return trace_scores(earlier, std::move(longer), uses, steps_left - 1);
-  };
-  if (plain_product(value)) {
-    scores.product = value;
+    auto scores = trace_scores(earlier, uses, steps_left - 1);
+    if (scores && step) scores->steps.push_back(std::move(*step));
     return scores;
-  }
-  if (is_plain_view(*value.producer())) return trace(input_of(value));
-  if (const Value x = before_scaling(value, scores.scale)) return trace(x);
+  };
+  if (plain_product(value)) return Scores{value, {}};
+  if (is_plain_view(*value.producer())) return trace(input_of(value), {});
+  double factor = 1;
+  if (const Value x = before_scaling(value, factor)) return trace(x, ScoreStep{scale, factor});
 
   const Operation operation = operation_of(value);
   if (operation.op == Scalar::add) {
     for (const auto& [x, mask] : operation.both_ways()) {
       if (!mask.value) continue;
-      if (auto found = trace(x.value, Mask{mask.value, value.shape(), scores.scale})) return found;
+      if (auto found = trace(x.value, ScoreStep{add, 0, mask.value, value.shape()})) return found;
     }
   }
   const auto& [condition, then, otherwise] = operation.operands;
-  if (operation.op != Scalar::select || !condition.value ||
-      then.is_literal() == otherwise.is_literal() ||
-      (then.is_literal() ? then : otherwise).number > absorbs_any_score) {
-    return {};
+  if (operation.op != Scalar::select || !condition.value) return {};
+  if (then.is_literal()) {
+    return trace(otherwise.value,
+                 ScoreStep{replace_where_true, then.number, condition.value, value.shape()});
   }
-  return trace(
-      then.is_literal() ? otherwise.value : then.value,
-      Mask{condition.value, value.shape(), scores.scale, {{then.number, otherwise.number}}});
+  if (!otherwise.is_literal()) return {};
+  return trace(then.value,
+               ScoreStep{replace_where_false, otherwise.number, condition.value, value.shape()});
 }
 
 /// x of select(is_nan(x), 0, x), with which PyTorch clears the rows that are masked out whole.
@@ -98,7 +97,7 @@ Value before_clearing(Value value) {
 struct Found {
   Value result;
   Scores scores;
-  bool clears_nan = false;
+  ops::Attention op;
   /// [batch, heads, queries, keys]
   Shape shape;
   std::vector<Shape> mask_shapes;
@@ -109,8 +108,9 @@ struct Found {
     shape = {product.size() / (heads * product.dim(-2) * product.dim(-1)), heads, product.dim(-2),
              product.dim(-1)};
     mask_shapes.clear();
-    for (const Mask& mask : scores.masks) {
-      const auto mask_shape = regroup(mask.value.shape(), mask.scores, shape);
+    for (const ScoreStep& step : scores.steps) {
+      if (!step.mask) continue;
+      const auto mask_shape = regroup(step.mask.shape(), step.scores, shape);
       if (!mask_shape) return false;
       mask_shapes.push_back(*mask_shape);
     }
@@ -124,36 +124,50 @@ struct Found {
     return ops::transpose(x, is_depth_first ? Shape{0, 3, 1, 2} : Shape{0, 2, 1, 3});
   }
 
-  Value total_mask(const Values& operands) const {
-    Value total;
-    for (size_t i = 0; i < scores.masks.size(); ++i) {
-      const Mask& mask = scores.masks[i];
-      Value term = ops::reshape(operands[3 + i], mask_shapes[i]);
-      const auto number = [&](double value) { return term.graph().scalar(value, DType::float32); };
-      if (mask.choice) {
-        term = ops::select(term, number(mask.choice->first), number(mask.choice->second));
+  /// Attention's `mask` and `hidden`. The mask is what the steps make of a score of zero, so a
+  /// replaced score goes through exactly the arithmetic that it has in the graph.
+  std::pair<Value, Value> masks(const Values& operands) const {
+    using enum ScoreStep::Kind;
+    const auto number = [&](double x) { return operands[0].graph().scalar(x, DType::float32); };
+    Value mask;
+    Value hidden;
+    for (size_t index = 0; const ScoreStep& step : scores.steps) {
+      if (step.kind == scale) {
+        if (mask && step.number != 1) mask = ops::map(Scalar::mul, {mask, number(step.number)});
+        continue;
       }
-      if (mask.factor != 1) term = ops::map(Scalar::mul, {term, number(mask.factor)});
-      total = total ? ops::map(Scalar::add, {total, term}) : term;
+      Value operand = ops::reshape(operands[3 + index], mask_shapes[index]);
+      ++index;
+      if (step.kind == add) {
+        mask = mask ? ops::map(Scalar::add, {mask, operand}) : operand;
+        continue;
+      }
+      if (step.kind == replace_where_false) operand = ops::map(Scalar::bit_not, {operand});
+      mask = ops::select(operand, number(step.number), mask ? mask : number(0));
+      hidden = hidden ? ops::map(Scalar::bit_or, {hidden, operand}) : operand;
     }
-    return total;
+    return {mask, hidden};
   }
 
   Value build(const Values& in) const {
     const ops::MatMul& first = *made_by<ops::MatMul>(scores.product);
-    ops::Attention op;
-    op.scale = static_cast<float>(scores.scale);
-    Value y = in[0].graph().apply(
+    const auto [mask, hidden] = masks(in);
+    const Value y = in[0].graph().apply(
         op, {by_position(in[0], first.transpose_a), by_position(in[1], !first.transpose_b),
-             by_position(in[2], made_by<ops::MatMul>(result)->transpose_b), total_mask(in)});
-    if (clears_nan) y = ops::select(ops::map(Scalar::is_nan, {y}), ops::scalar_like(y, 0), y);
+             by_position(in[2], made_by<ops::MatMul>(result)->transpose_b), mask, hidden});
     return ops::reshape(ops::transpose(y, {0, 2, 1, 3}), result.shape());
   }
 };
 
 }  // namespace
 
-/// softmax(scale * q k' + masks) v, with the scale on q, k or the scores.
+/// Pattern: `MatMul(Softmax(steps(MatMul(q, k'))), v)`. The steps are any run of scaling by a
+/// literal, adding a mask, and `Where(condition, scores, literal)` either way round. q and k may be
+/// scaled too, and NaN weights may be replaced by zeros.
+///
+/// It is valid when the total scale is a positive normal number. It adds the masks to each other
+/// before it adds them to the scores, so it needs fast math. A softmax's beta above 1 could make a
+/// finite mask infinite, and isn't matched.
 Match recognise_attention(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   const ops::MatMul* second = plain_product(result);
@@ -162,23 +176,32 @@ Match recognise_attention(const Node& node, const Uses& uses) {
   const Value cleared = before_clearing(behind_views(weights));
   const Value shares = behind_views(cleared ? cleared : weights);
   const auto* softmax = made_by<ops::Softmax>(shares);
-  if (!softmax || softmax->axis != shares.rank() - 1 || shares.dim(-1) != weights.dim(-1))
+  if (!softmax || softmax->axis != shares.rank() - 1 || shares.dim(-1) != weights.dim(-1) ||
+      softmax->beta > 1)
     return {};
   if (uses.is_output(shares) || uses.readers(shares).size() > (cleared ? 2 : 1)) return {};
-  auto scores = trace_scores(input_of(shares), {{}, softmax->beta, {}}, uses, max_score_steps);
+  auto scores = trace_scores(input_of(shares), uses, max_score_steps);
   if (!scores) return {};
+  scores->steps.push_back({ScoreStep::Kind::scale, softmax->beta});
   const Value product = scores->product;
   if (product.dim(-1) != weights.dim(-1) || product.dim(-2) != weights.dim(-2)) return {};
 
   Values operands{input_of(product, 0), input_of(product, 1), node.inputs[1]};
+  double scale = 1;
   for (Value& operand : std::span(operands).first(2)) {
-    if (const Value x = before_scaling(operand, scores->scale)) operand = x;
+    if (const Value x = before_scaling(operand, scale)) operand = x;
   }
-  if (!std::isnormal(static_cast<float>(scores->scale)) || scores->scale < 0) return {};
-  for (const Mask& mask : scores->masks) operands.push_back(mask.value);
+  for (const ScoreStep& step : scores->steps) {
+    if (step.mask) operands.push_back(step.mask);
+    if (step.kind == ScoreStep::Kind::scale) scale *= step.number;
+  }
+  ops::Attention op;
+  op.scale = static_cast<float>(scale);
+  op.zeroes_nan_weights = static_cast<bool>(cleared);
+  if (!std::isnormal(op.scale) || scale < 0) return {};
 
   // Queries that no Transpose has split into heads are best read as they lie, as a batch.
-  Found found{result, std::move(*scores), static_cast<bool>(cleared), {}, {}};
+  Found found{result, std::move(*scores), op, {}, {}};
   const int64_t heads = product.rank() > 2 ? product.dim(-3) : 1;
   const bool is_split = product.rank() > 3 || made_by<ops::Transpose>(behind_views(operands[0]));
   if (!(!is_split && found.split_batch(1)) && !found.split_batch(heads)) return {};

@@ -163,7 +163,8 @@ Match recognise_keras_normalise(const Node& node, const Uses& /*uses*/) {
   return {};
 }
 
-/// exp(x) / sum(exp(x)), where x may have had its maximum subtracted.
+/// Pattern: `e / sum(e)`, where `e = exp(x - max(x))`. Without that subtraction the graph's own
+/// result differs from a softmax wherever the powers or their sum overflow, so it isn't matched.
 Match recognise_softmax(const Node& node, const Uses& /*uses*/) {
   const Value result = node.outputs.front();
   const Operation quotient = operation_of(result);
@@ -176,7 +177,8 @@ Match recognise_softmax(const Node& node, const Uses& /*uses*/) {
     return {};
   }
   const Value x = before_subtracting(exponent, Reduction::max, sum.axes);
-  return Replacement{{x ? x : exponent},
+  if (!x) return {};
+  return Replacement{{x},
                      [axis = sum.axes[0]](const Values& in) { return ops::softmax(in[0], axis); }};
 }
 

@@ -45,6 +45,7 @@ void Rewriter::copy(const Node& node) {
 std::unique_ptr<Graph> Rewriter::finish() {
   graph_->outputs = (*this)[old_.outputs];
   graph_->origins.clear();
+  graph_->counterparts = std::move(replacements_);
   return std::move(graph_);
 }
 

@@ -25,6 +25,7 @@ Executor::Executor(Model::Impl& model, Placement backends, int threads)
 
 void Executor::run(const Region& region, Data& values, Destination* destination) {
   iterations_ = 0;
+  workspace.denormals = Denormals::flush;
   try {
     run_region(region, values, 0, destination);
   } catch (...) {
@@ -88,14 +89,15 @@ SharedPlan Executor::plan_after_control(const Plan& before, Data& values, int de
 }
 
 SharedPlan Executor::make_plan(const Position& position, const Data& values, int depth) {
+  // Constant folding must not depend on the mode that the application has set.
+  const FloatMode mode(Denormals::keep);
   std::vector<Form> arguments;
   arguments.reserve(values.size());
   for (const Datum& value : values) arguments.push_back(*value.form);
   Stage stage = specialise(position, arguments, model_.source.states.size(), depth, evaluate);
-  const InHalves in_halves = [&](const Node& node) { return placement.runs_in_halves(node); };
-  stage.graph = optimise(
-      *stage.graph, [&](const Node& node) { return placement.keeps_whole(node); },
-      placement.uses_halves() ? in_halves : nullptr);
+  std::unique_ptr<Graph> unoptimised = std::move(stage.graph);
+  stage.graph = optimise(*unoptimised, placement.optimise_options());
+  if (!keeps_graphs) unoptimised.reset();
 
   std::vector<size_t> sizes;
   for (const Value& output : stage.graph->outputs) sizes.push_back(output.type().byte_size());
@@ -103,6 +105,7 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
       Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace),
            std::move(sizes), std::move(stage.ending)});
   if (keeps_graphs) plan->graph = std::move(stage.graph);
+  plan->unoptimised = std::move(unoptimised);
   plans.insert(key_, plan);
   return plan;
 }

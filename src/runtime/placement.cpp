@@ -45,7 +45,7 @@ std::string names_of(const Origins& origins) {
   return origins.size() > most_listed ? names + ", ..." : names;
 }
 
-Placement::Placement(const SessionOptions& options) {
+Placement::Placement(const SessionOptions& options) : fast_math_(options.fast_math) {
   std::vector<std::string> names = split_names(options.backend);
   if (names.empty()) {
     fail(Error::Kind::invalid_argument, "no backend is named; give one, such as 'cpu'");
@@ -72,6 +72,22 @@ Placement::Placement(const SessionOptions& options) {
          options.precision);
   }
   uses_halves_ = precision[0] == "fp16" && backends_.front()->has_halves();
+
+  for (const auto& backend : backends_) {
+    if (fast_math_ || backend->can_keep_denormals()) continue;
+    notices_.push_back(
+        text("{} flushes denormal numbers to zero even without fast math; use the "
+             "cpu backend if the model's data depends on them",
+             backend->name()));
+  }
+}
+
+OptimiseOptions Placement::optimise_options() const {
+  OptimiseOptions options{
+      .keeps_whole = [this](const Node& node) { return !backends_.front()->refusal(node); },
+      .fast_math = fast_math_};
+  if (uses_halves_) options.in_halves = [this](const Node& node) { return runs_in_halves(node); };
+  return options;
 }
 
 void Placement::add(std::unique_ptr<Backend> backend) {
@@ -98,10 +114,13 @@ bool Placement::runs_in_halves(const Node& node) const {
          (!passes::is_contraction(node) || backends_.front()->gains_from_halves(node));
 }
 
-Place Placement::choose(const Node& node) const {
+Place Placement::choose(const Node& node, bool needs_denormals) const {
   Place place{&node};
   for (const auto& backend : backends_) {
-    const auto refusal = backend->refusal(node);
+    auto refusal = backend->refusal(node);
+    if (!refusal && needs_denormals && !backend->can_keep_denormals()) {
+      refusal = "it would flush a denormal constant to zero";
+    }
     if (!refusal) {
       place.backend = backend.get();
       break;
@@ -112,12 +131,17 @@ Place Placement::choose(const Node& node) const {
 }
 
 std::vector<Place> Placement::place(const CompileContext& context) const {
+  return place(context, DenormalUsers(context.uses, context.weights));
+}
+
+std::vector<Place> Placement::place(const CompileContext& context,
+                                    const DenormalUsers& users) const {
   std::vector<Place> places;
   std::set<std::string> listed;
   std::string refused;
   for (const Node* node : context.uses.live_nodes()) {
     if (node->op->is_view()) continue;
-    const Place& place = places.emplace_back(choose(*node));
+    const Place& place = places.emplace_back(choose(*node, users.nodes.contains(node)));
     if (place.backend != nullptr) continue;
     const std::string line = text("\n  {} ({})", label_of(*node), reasons_of(place));
     if (listed.insert(line).second) refused += line;
@@ -130,8 +154,10 @@ std::vector<Place> Placement::place(const CompileContext& context) const {
   return places;
 }
 
-std::vector<Step> Placement::compile(const CompileContext& context, Writers* writers) {
-  const std::vector<Place> places = place(context);
+Placement::Compiled Placement::compile(CompileContext context) {
+  context.fast_math = fast_math_;
+  DenormalUsers users(context.uses, context.weights);
+  const std::vector<Place> places = place(context, users);
   std::vector<const Node*> nodes;
   for (const Place& place : places) {
     nodes.push_back(place.node);
@@ -140,16 +166,17 @@ std::vector<Step> Placement::compile(const CompileContext& context, Writers* wri
                             place.backend->name(), reasons_of(place)));
   }
 
-  std::vector<Step> steps;
+  Compiled compiled{.constants = std::move(users.constants)};
+  if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
     const Backend* backend = places[begin].backend;
     while (end < nodes.size() && places[end].backend == backend) ++end;
     for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
-      if (writers != nullptr && !step.outputs.empty()) (*writers)[step.outputs[0].id()] = backend;
-      steps.push_back(std::move(step));
+      if (!step.outputs.empty()) compiled.writers[step.outputs[0].id()] = backend;
+      compiled.steps.push_back(std::move(step));
     }
   }
-  return steps;
+  return compiled;
 }
 
 }  // namespace falconet

@@ -4,7 +4,10 @@
 #include <utility>
 
 #include "backends/backend.hpp"
+#include "base/float_mode.hpp"
 #include "falconet/session.hpp"
+#include "passes/optimise.hpp"
+#include "runtime/denormals.hpp"
 
 namespace falconet {
 
@@ -30,20 +33,27 @@ class Placement {
   /// Makes the first backend, which must be a GPU, tune what it compiles.
   void tune_first(std::function<void(std::string_view)> report);
 
-  /// Whether the first backend runs this composite whole.
-  bool keeps_whole(const Node& node) const { return !backends_.front()->refusal(node); }
+  /// How to optimise a graph for these backends. The result refers to this Placement.
+  OptimiseOptions optimise_options() const;
 
   /// Whether half precision is asked for, and the first backend has it.
   bool uses_halves() const { return uses_halves_; }
-  /// Whether the node may then be computed in float16. A contraction must gain from that.
-  bool runs_in_halves(const Node& node) const;
 
   /// A place for each live node but the views, in an order in which they can run. Throws one Error
   /// for all that no backend accepts.
   std::vector<Place> place(const CompileContext& context) const;
 
+  struct Compiled {
+    std::vector<Step> steps;
+    Writers writers;
+    /// How the steps on the CPU must treat them.
+    Denormals denormals = Denormals::flush;
+    /// See DenormalUsers::constants.
+    std::vector<std::shared_ptr<const Bytes>> constants;
+  };
+
   /// The steps for those places.
-  std::vector<Step> compile(const CompileContext& context, Writers* writers = nullptr);
+  Compiled compile(CompileContext context);
 
   /// The fallbacks since the last call. Each is reported once, however many plans have it.
   std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
@@ -55,10 +65,14 @@ class Placement {
   void add(std::unique_ptr<Backend> backend);
   const Backend* named(std::string_view name) const;
   /// Its backend is null if none accepts the node.
-  Place choose(const Node& node) const;
+  Place choose(const Node& node, bool needs_denormals) const;
+  std::vector<Place> place(const CompileContext& context, const DenormalUsers& users) const;
+  /// Whether the node may be computed in float16. A contraction must gain from that.
+  bool runs_in_halves(const Node& node) const;
 
   std::vector<std::unique_ptr<Backend>> backends_;
   bool uses_halves_ = false;
+  bool fast_math_ = true;
   std::set<std::string> reported_;
   std::vector<std::string> notices_;
 };

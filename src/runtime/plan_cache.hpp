@@ -18,6 +18,8 @@ struct Plan {
   Ending ending;
   /// What the program was compiled from. Null unless Executor::keeps_graphs.
   std::unique_ptr<Graph> graph;
+  /// What the passes made that graph from. Null in the same case.
+  std::unique_ptr<Graph> unoptimised;
 };
 
 using SharedPlan = std::shared_ptr<Plan>;

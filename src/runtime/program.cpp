@@ -21,10 +21,11 @@ Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
       largest = std::max(largest, output.type().byte_size());
   }
   if (largest > limits().memory) check_room(static_cast<double>(largest));
-  Writers writers;
-  MemoryPlan plan = plan_memory(
-      graph, placement.compile({graph, uses, weights, workspace.shares, carried}, &writers));
-  steps_ = describe_steps(plan.steps, writers, graph, uses);
+  Placement::Compiled compiled =
+      placement.compile({graph, uses, weights, workspace.shares, carried});
+  denormals_ = compiled.denormals;
+  MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
+  steps_ = describe_steps(plan.steps, compiled.writers, graph, uses);
   instructions_.reserve(plan.steps.size());
   for (Step& step : plan.steps) {
     const auto first = static_cast<uint32_t>(addresses_.size());
@@ -102,7 +103,9 @@ void Program::run(std::span<std::byte* const> inputs, std::span<std::byte* const
     check_watch();
   };
 
-  const Team::Shift shift(workspace.team);
+  // A denormal that this stage computes may be read by a later one.
+  if (denormals_ == Denormals::keep) workspace.denormals = Denormals::keep;
+  const Team::Shift shift(workspace.team, workspace.denormals);
   const size_t count = instructions_.size();
   size_t next = 0;
   try {

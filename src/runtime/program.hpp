@@ -33,6 +33,8 @@ struct Workspace {
   Team team;
   /// As large as the most that any program has needed. It holds nothing between programs.
   Bytes arena;
+  /// How this run treats them. Once a program has kept them, the rest of the run does.
+  Denormals denormals = Denormals::flush;
   /// If set, it is called after each step.
   std::function<void(const StepRun&)> observer;
   /// Whether it is told the times of a step's parts, for which a device may run them otherwise.
@@ -90,6 +92,7 @@ class Program {
   size_t arena_size_ = 0;
   const std::byte* bound_arena_ = nullptr;
   size_t footprint_ = 0;
+  Denormals denormals_ = Denormals::flush;
 };
 
 }  // namespace falconet

@@ -182,7 +182,7 @@ StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
   }
   StepGraph step = make_step(job, std::move(forward), {prepared.dtype(), prepared.shape()}, network,
                              optimiser, state.variables);
-  step.graph = optimise(*step.graph, [&](const Node& node) { return placement.keeps_whole(node); });
+  step.graph = optimise(*step.graph, placement.optimise_options());
   std::vector<Carried> carried;
   for (size_t i = 0; i < step.variables_read; ++i) {
     carried.push_back({&state.variables[i].variable, step.graph->inputs()[types.size() + i]});

@@ -126,12 +126,16 @@ TEST(Attention, WithAndWithoutMasks) {
     for (int64_t& extent : mask) extent = trial.chance(0.4) ? 1 : extent;
     ops::Attention op;
     op.scale = 1 / std::sqrt(static_cast<float>(depth));
+    op.scale *= trial.chance(0.2) ? 8.0F : 1.0F;
+    op.zeroes_nan_weights = trial.chance(0.3);
+    const Value added = trial.chance(0.6) ? masked(trial, mask, 1, 0.3) : Value();
+    const Value hidden = added && trial.chance(0.5) ? trial.input({DType::boolean, mask}) : Value();
     return Values{trial.graph.apply(
         op,
         {trial.input({float32, {batch, queries, heads, depth}}, -2, 2),
          trial.input({float32, {batch, keys, heads, depth}}, -2, 2),
          trial.input({float32, {batch, keys, heads, trial.chance(0.7) ? depth : trial.extent(70)}}),
-         trial.chance(0.6) ? masked(trial, mask, 1, 0.3) : Value()})};
+         added, hidden})};
   });
 }
 

@@ -79,7 +79,7 @@ TEST(Halves, ANetworkKeepsItsAnswerAndItsReductionsTheirRange) {
   build_network(trial);
   const Outcome expected = execute(trial.graph, *make_backend("reference"), trial.inputs);
   const auto halved =
-      optimise(trial.graph, [](const Node&) { return false; }, [](const Node&) { return true; });
+      optimise(trial.graph, {[](const Node&) { return false; }, [](const Node&) { return true; }});
   for (const Node& node : halved->nodes()) {
     if (node.as<ops::Conv>() || node.as<ops::Reduce>()) {
       EXPECT_EQ(node.inputs[0].dtype(), node.as<ops::Conv>() ? DType::float16 : DType::float32);

@@ -244,3 +244,24 @@ def test_a_loop_counts_its_calls_and_hides_its_tensors():
     assert report("verify", model, *inputs, "--keep-fp32", "turn")["steps"] == {"cpu": 6}
     assert len(report("inspect", model, *inputs)["stages"]) == 1
     assert "within a branch or a loop" in refusal("run", model, *inputs, "--tensor", "after")
+
+
+def test_verify_finds_a_rewrite_that_changes_the_result():
+    """The file's own arithmetic overflows, and folding the two factors into the weights doesn't."""
+    model = save_model(
+        [
+            helper.make_node("MatMul", ["x", "w"], ["a"], name="dense"),
+            helper.make_node("Mul", ["a", "up"], ["b"], name="up"),
+            helper.make_node("Div", ["b", "up"], ["c"], name="down"),
+            helper.make_node("Softmax", ["c"], ["y"], name="later"),
+        ],
+        [tensor("x", "f4", [2, 4])],
+        [tensor("y", "f4", [2, 4])],
+        weights(w=np.eye(4, dtype="f4"), up=np.float32(1e30)),
+    )
+    np.save("x.npy", np.full((2, 4), 1e10, "f4"))
+    (finding,) = report("verify", model, "-i", "x.npy", status=3)["findings"]
+    assert (finding["kind"], finding["backend"]) == ("mismatch", "optimiser")
+    assert finding["layers"] == ["dense", "up", "down"]
+    strict = report("verify", model, "-i", "x.npy", "--no-fast-math", status=3)["findings"]
+    assert [(it["kind"], it["layers"]) for it in strict] == [("nan", ["later"])]

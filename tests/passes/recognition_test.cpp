@@ -82,7 +82,7 @@ TEST_F(Recognition, AttentionAsPyTorchExportsIt) {
   const Value hidden = graph().reals({0, -HUGE_VAL, 0, 0, 0}, {DType::float32, {5, 1}});
   const Value shares = softmax(matmul(heads(5) * 0.7, keys() * 0.7) + hidden, -1);
   const Value cleared = select(map(Scalar::is_nan, {shares}), scalar_like(shares, 0), shares);
-  EXPECT_EQ(check({weighted(cleared)}), "Attention Map");
+  EXPECT_EQ(check({weighted(cleared)}), "Attention");
 }
 
 TEST_F(Recognition, AttentionWithABiasAndABooleanMask) {

@@ -109,8 +109,7 @@ void Trial::compare(const Graph& optimised, const std::vector<Bytes>& actual, in
 void Trial::check_on(const std::string& backend, int threads) {
   SCOPED_TRACE(backend);
   Placement placement(SessionOptions{.backend = backend});
-  const auto graph =
-      optimise(graph_, [&](const Node& node) { return placement.keeps_whole(node); });
+  const auto graph = optimise(graph_, placement.optimise_options());
   WeightCache weights;
   Workspace workspace(threads);
   Program program(*graph, placement, weights, workspace);
@@ -127,9 +126,10 @@ void Trial::check_on(const std::string& backend, int threads) {
 
 std::string Trial::check(Values outputs, int steps) {
   graph_.outputs = outputs;
-  optimised_ = optimise(graph_, [](const Node& node) {
-    return node.as<ops::Attention>() || node.as<ops::Normalise>() || node.as<ops::Softmax>();
-  });
+  optimised_ = optimise(graph_, {[](const Node& node) {
+                          return node.as<ops::Attention>() || node.as<ops::Normalise>() ||
+                                 node.as<ops::Softmax>();
+                        }});
   inputs_.clear();
   for (const Value& input : graph_.inputs()) inputs_.push_back(random_bytes(input.type()));
   expected_ = run(graph_, inputs_);

@@ -42,7 +42,7 @@ MemoryPlan plan_of(const std::function<Value(Value)>& function) {
   const auto lowered = lower(graph, [](const Node&) { return false; });
   WeightCache weights;
   Placement placement({.backend = "reference"});
-  return plan_memory(*lowered, placement.compile({*lowered, Uses(*lowered), weights}));
+  return plan_memory(*lowered, placement.compile({*lowered, Uses(*lowered), weights}).steps);
 }
 
 TEST(MemoryPlan, ContiguousSlicesAndConcatenationsCopyNothing) {

@@ -33,7 +33,7 @@ class PlacementTest : public ::testing::Test {
   }
 
   std::vector<Step> compile(Placement& placement) {
-    return placement.compile({graph_, Uses(graph_), weights_});
+    return placement.compile({graph_, Uses(graph_), weights_}).steps;
   }
 
   Graph graph_{evaluate};

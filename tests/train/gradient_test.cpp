@@ -388,7 +388,7 @@ void check_gradients(const Recipe& recipe, uint64_t seed) {
   differentiate(single, recipe);
   const auto cpu = make_backend("cpu");
   const auto optimised =
-      optimise(single.graph, [&](const Node& node) { return !cpu->refusal(node); });
+      optimise(single.graph, {[&](const Node& node) { return !cpu->refusal(node); }});
   const std::vector<Numbers> fast = numbers_from(*optimised, single.values, "cpu");
   for (size_t i = 0; i < found.size(); ++i) expect_close(fast[i], found[i], 1e-4);
 }

@@ -49,7 +49,7 @@ std::unique_ptr<Layer> make_layer(const Node& node, Lowering& lowering) {
                                lowering.target);
   }
   const Operands operands(node);
-  if (suits_winograd(geometry, operands)) {
+  if (lowering.context.fast_math && suits_winograd(geometry, operands)) {
     return make_winograd_layer(geometry, operands, Epilogue(node, true, lowering), lowering);
   }
   if (suits_depthwise(geometry, operands, lowering.target)) {
@@ -68,10 +68,11 @@ int64_t weight_bytes_of(const Node& node) {
                                          : 0;
 }
 
-bool can_be_chained(const Node& node) {
+bool can_be_chained(const Node& node, const Lowering& lowering) {
   if (node.as<ops::Conv>() == nullptr) return suits_max_pool_layer(node);
   const Operands operands(node);
-  return operands.is_constant() && !suits_winograd(geometry_of(node), operands);
+  return operands.is_constant() &&
+         !(lowering.context.fast_math && suits_winograd(geometry_of(node), operands));
 }
 
 }  // namespace
@@ -107,7 +108,8 @@ void lower_conv(const Node& node, Lowering& lowering) {
     return lower_with_packing(node, operands, geometry_of(node), true, {}, lowering);
   Chain chain(operands.x, make_layer(node, lowering));
   while (const Node* next = lowering.absorbable_reader(chain.output())) {
-    if (!can_be_chained(node) || !can_be_chained(*next) || next->inputs[0] != chain.output() ||
+    if (!can_be_chained(node, lowering) || !can_be_chained(*next, lowering) ||
+        next->inputs[0] != chain.output() ||
         !chain.gains_from(geometry_of(*next), weight_bytes_of(*next), lowering)) {
       break;
     }

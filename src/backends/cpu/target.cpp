@@ -14,18 +14,30 @@ namespace {
 
 constexpr std::array<std::string_view, 3> isa_names{"portable", "avx2", "avx512"};
 
-Isa isa_cap() {
+/// The most that FALCONET_ISA allows.
+struct Cap {
+  Isa isa = Isa::avx512;
+  bool dot_products = true;
+};
+
+Cap isa_cap() {
   const char* setting = std::getenv("FALCONET_ISA");
   std::string name = setting != nullptr ? setting : "";
-  if (name.empty()) return Isa::avx512;
+  if (name.empty()) return {};
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  constexpr std::string_view suffix = "-novnni";
+  const bool is_plain = name.ends_with(suffix);
+  if (is_plain) name.resize(name.size() - suffix.size());
   const auto* found = std::ranges::find(isa_names, name);
   if (found == isa_names.end()) {
     fail(Error::Kind::invalid_argument,
-         "FALCONET_ISA is '{}', but must be avx512, avx2 or portable, or be unset", setting);
+         "FALCONET_ISA is '{}', but must be avx512, avx512-novnni, avx2, avx2-novnni or portable, "
+         "or be unset",
+         setting);
   }
-  return static_cast<Isa>(found - isa_names.begin());
+  const auto isa = static_cast<Isa>(found - isa_names.begin());
+  return {isa, !is_plain && isa != Isa::portable};
 }
 
 }  // namespace
@@ -78,7 +90,7 @@ std::vector<Target> supported_targets() {
 Target default_target() {
   std::vector<Target> targets = supported_targets();
   std::erase_if(targets, [cap = isa_cap()](const Target& target) {
-    return target.isa > cap || (cap == Isa::portable && target.dot_products);
+    return target.isa > cap.isa || (target.dot_products && !cap.dot_products);
   });
   if (targets.empty()) {
     unsupported("the cpu backend needs SSE4.2, which this CPU lacks; use the reference backend");

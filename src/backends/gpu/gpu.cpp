@@ -1,6 +1,7 @@
 #include "backends/gpu/gpu.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "backends/gpu/epilogue.hpp"
@@ -95,7 +96,15 @@ class GpuBackend final : public Backend {
 
   std::optional<double> peak_flops() const override { return measure_peak(*device_); }
 
+  bool can_keep_denormals() const override;
+
  private:
+  static constexpr int probe_size = 64;
+  using Probe = std::array<float, probe_size>;
+
+  /// Runs a Map of one input on the device. Drivers promise less than many of them do, so trying is
+  /// the way to know.
+  Probe run_probe(ops::Expression expression, const Probe& xs) const;
   bool rounds_rightly() const;
 
   std::shared_ptr<Device> device_;
@@ -103,34 +112,48 @@ class GpuBackend final : public Backend {
   Chooser choose_;
   mutable Arena arena_;
   mutable std::optional<bool> rounds_rightly_;
+  mutable std::optional<bool> keeps_denormals_;
 };
+
+GpuBackend::Probe GpuBackend::run_probe(ops::Expression expression, const Probe& xs) const {
+  Graph graph(evaluate);
+  const Value x = graph.input({DType::float32, {probe_size}});
+  ops::Map probe;
+  probe.shape = x.shape();
+  probe.expression = std::move(expression);
+  graph.outputs = {graph.apply(probe, {x})};
+
+  const Uses uses(graph);
+  WeightCache weights;
+  Probe found{};
+  const auto* input = reinterpret_cast<const std::byte*>(xs.data());
+  auto* output = reinterpret_cast<std::byte*>(found.data());
+  compile(uses.live_nodes(), {graph, uses, weights}).front().kernel->run({&input, &output}, 0);
+  return found;
+}
+
+bool GpuBackend::can_keep_denormals() const {
+  if (keeps_denormals_) return *keeps_denormals_;
+  constexpr uint32_t denormal_bits = 1000;
+  Probe xs{};
+  xs.fill(std::bit_cast<float>(denormal_bits));
+  const Probe doubled = run_probe({{ops::Scalar::input}, {ops::Scalar::add}}, xs);
+  return *(keeps_denormals_ = std::bit_cast<uint32_t>(doubled[0]) == 2 * denormal_bits);
+}
 
 /// Tries ties, and products whose rounding error shows if they are fused with a sum or cut short.
 bool GpuBackend::rounds_rightly() const {
   if (rounds_rightly_) return *rounds_rightly_;
   using namespace ops;
-  constexpr int count = 64;
-  std::array<float, count> xs{};
-  std::array<float, count> expected{};
-  for (int i = 0; i < count; ++i) {
-    const float x = static_cast<float>(i) - static_cast<float>(count) / 2;
+  Probe xs{};
+  Probe expected{};
+  for (int i = 0; i < probe_size; ++i) {
+    const float x = static_cast<float>(i) - static_cast<float>(probe_size) / 2;
     xs[i] = i % 3 == 0 ? x + 0.5F : x / 7;
     expected[i] = xs[i] * xs[i] - std::rint(xs[i]);
   }
-  Graph graph(evaluate);
-  const Value x = graph.input({DType::float32, {count}});
-  Map probe;
-  probe.shape = x.shape();
-  probe.expression = {
-      {Scalar::input}, {Scalar::mul}, {Scalar::round}, {Scalar::sub, DType::float32, {1, 2}}};
-  graph.outputs = {graph.apply(probe, {x})};
-
-  const Uses uses(graph);
-  WeightCache weights;
-  std::array<float, count> found{};
-  const auto* input = reinterpret_cast<const std::byte*>(xs.data());
-  auto* output = reinterpret_cast<std::byte*>(found.data());
-  compile(uses.live_nodes(), {graph, uses, weights}).front().kernel->run({&input, &output}, 0);
+  const Probe found = run_probe(
+      {{Scalar::input}, {Scalar::mul}, {Scalar::round}, {Scalar::sub, DType::float32, {1, 2}}}, xs);
   return *(rounds_rightly_ = found == expected);
 }
 

@@ -67,6 +67,21 @@ class Memory {
 
 }  // namespace
 
+Nodes nodes_leading_to(const Values& outputs, const std::function<bool(Value)>& is_start) {
+  std::map<int, const Node*> nodes;
+  for (Values pending = outputs; !pending.empty();) {
+    const Node* node = pending.back().producer();
+    pending.pop_back();
+    if (!nodes.emplace(node->outputs[0].id(), node).second) continue;
+    for (const Value& input : node->inputs) {
+      if (input && input.producer() && !is_start(input)) pending.push_back(input);
+    }
+  }
+  Nodes ordered;
+  for (const auto& [id, node] : nodes) ordered.push_back(node);
+  return ordered;
+}
+
 std::vector<Bytes> run_alone(const Nodes& nodes, const Values& outputs, const Lookup& lookup,
                              const Backend& backend, WeightCache& weights) {
   Graph copy(evaluate);

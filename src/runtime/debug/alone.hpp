@@ -11,6 +11,9 @@ using Nodes = std::vector<const Node*>;
 /// The elements of a value that isn't constant.
 using Lookup = std::function<Bytes(Value)>;
 
+/// The nodes that lead to `outputs` from where `is_start` holds, in order.
+Nodes nodes_leading_to(const Values& outputs, const std::function<bool(Value)>& is_start);
+
 /// Computes `outputs` with these nodes, which are in order, on the calling thread. Composites that
 /// the backend refuses are decomposed. It uses none of the runtime's plans, so that it can be held
 /// against them.

@@ -20,6 +20,10 @@ struct Precision {
   double least;
 };
 
+/// Larger numbers are marks, such as the lowest float in a mask. They say nothing of a tensor's
+/// typical size, and rounding doesn't move them.
+constexpr double sentinel = 1e30;
+
 Precision precision_of(DType dtype) {
   if (dtype == DType::float16) return {2e-2, 4e-3, 6.2e-5};
   if (dtype == DType::bfloat16) return {2e-2, 8e-3, 1.2e-38};
@@ -44,7 +48,9 @@ struct Allowance {
   double relative = 0;
 };
 
-Allowance allowance_for(const Nodes& nodes, Value output, const Numbers& expected) {
+Allowance allowance_for(const Attempt& attempt, Value output, const Numbers& expected) {
+  const Nodes& nodes = attempt.nodes;
+  if (attempt.is_rewritten && output.type().is_quantised()) return {1};
   const bool is_approximate =
       std::ranges::any_of(nodes, [](const Node* node) { return approximates(*node); });
   if (!is_float(expected.dtype)) return {is_approximate && output.type().is_quantised() ? 1. : 0.};
@@ -60,7 +66,7 @@ Allowance allowance_for(const Nodes& nodes, Value output, const Numbers& expecte
   double squares = 0;
   for (int64_t i = 0; i < expected.size; ++i) {
     const double number = expected[i];
-    if (std::isfinite(number * number)) squares += number * number;
+    if (std::abs(number) < sentinel) squares += number * number;
   }
   const double typical = std::sqrt(squares / std::max(static_cast<double>(expected.size), 1.0));
   // An approximation is good to some millionths, however small its result.
@@ -99,7 +105,9 @@ Bytes disturbed(Value value, const Bytes& contents, int direction) {
   const double share = direction * precision_of(numbers.dtype).disturbance;
   std::mt19937 coin(value.id());
   for (int64_t i = 0; i < numbers.size; ++i) {
-    store_real(result.data(), numbers.dtype, i, numbers[i] * (coin() % 2 ? 1 + share : 1 - share));
+    const double factor = coin() % 2 ? 1 + share : 1 - share;
+    store_real(result.data(), numbers.dtype, i,
+               std::abs(numbers[i]) < sentinel ? numbers[i] * factor : numbers[i]);
   }
   return result;
 }
@@ -130,7 +138,7 @@ std::optional<std::string> beyond_rounding(const Attempt& attempt, const Lookup&
     if (std::ranges::equal(contents.span(), attempt.results[i].span())) continue;
     const Numbers wanted(output.type(), contents.data());
     const Numbers found(output.type(), attempt.results[i].data());
-    const Allowance allowance = allowance_for(attempt.nodes, output, wanted);
+    const Allowance allowance = allowance_for(attempt, output, wanted);
     const Outliers outliers = outliers_of(found, wanted, allowance);
 
     const auto is_explained = [&](int direction) {

@@ -11,6 +11,9 @@ struct Attempt {
   Nodes nodes;
   Values outputs;
   std::vector<Bytes> results;
+  /// Whether the results come from a rewritten form of the nodes. That may sum in integers where
+  /// they sum in floats, which moves a quantised result by a step.
+  bool is_rewritten = false;
 };
 
 /// Describes the first result that differs from the reference's by more than rounding, if any does.

@@ -50,8 +50,8 @@ void StepChecker::check(const StepRun& run) {
     attempt.outputs.push_back(output);
     attempt.results.push_back(Bytes::copy_of(run.outputs[i], output.type().byte_size()));
   }
-  attempt.nodes =
-      nodes_for(attempt.outputs, [&](Value value) { return contents_.contains(value.id()); });
+  attempt.nodes = nodes_leading_to(attempt.outputs,
+                                   [&](Value value) { return contents_.contains(value.id()); });
   for (const Node* node : attempt.nodes) {
     const std::vector<Bytes> results = attempt_alone({node}, node->outputs, *reference_).results;
     for (size_t i = 0; i < results.size(); ++i) contents_[node->outputs[i].id()] = results[i];
@@ -62,21 +62,6 @@ void StepChecker::check(const StepRun& run) {
     contents_[attempt.outputs[i].id()] = attempt.results[i];
   }
   forget_inputs(attempt.nodes);
-}
-
-Nodes StepChecker::nodes_for(const Values& outputs, const std::function<bool(Value)>& is_start) {
-  std::map<int, const Node*> nodes;
-  for (Values pending = outputs; !pending.empty();) {
-    const Node* node = pending.back().producer();
-    pending.pop_back();
-    if (!nodes.emplace(node->outputs[0].id(), node).second) continue;
-    for (const Value& input : node->inputs) {
-      if (input && input.producer() && !is_start(input)) pending.push_back(input);
-    }
-  }
-  Nodes ordered;
-  for (const auto& [id, node] : nodes) ordered.push_back(node);
-  return ordered;
 }
 
 void StepChecker::check_step(const Attempt& attempt, const StepInfo& step) {
@@ -126,7 +111,7 @@ void StepChecker::check_parts(const Attempt& whole, const StepInfo& step) {
     std::erase_if(outputs, [&](Value output) {
       return !members.contains(output.producer()) || written.contains(output.id());
     });
-    const Nodes nodes = nodes_for(outputs, [&](Value value) {
+    const Nodes nodes = nodes_leading_to(outputs, [&](Value value) {
       return written.contains(value.id()) || !members.contains(value.producer());
     });
     for (const Value& output : outputs) written.insert(output.id());

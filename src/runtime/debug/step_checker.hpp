@@ -22,8 +22,6 @@ class StepChecker {
   void check(const StepRun& run);
 
  private:
-  /// The nodes that lead to `outputs` from where `is_start` holds, in order.
-  static Nodes nodes_for(const Values& outputs, const std::function<bool(Value)>& is_start);
   /// Not the values that a backend made for itself.
   bool is_the_graphs(Value value) const { return value.producer() && uses_->is_used(value); }
 

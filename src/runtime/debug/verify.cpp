@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "passes/widen_fp16.hpp"
 #include "runtime/debug/numbers.hpp"
+#include "runtime/debug/rewrite_checker.hpp"
 #include "runtime/debug/step_checker.hpp"
 #include "runtime/ports.hpp"
 #include "runtime/session.hpp"
@@ -28,6 +30,31 @@ void check_inputs(const std::vector<TensorInfo>& infos, const std::vector<Tensor
   }
 }
 
+/// Holds the passes' work on a stage against its graph as the importer gave it.
+void check_passes(const Plan& plan, std::span<std::byte* const> addresses, Session::Impl& session,
+                  Verification& verification) {
+  const FloatMode mode(Denormals::keep);
+  // Widening is part of what a float16 graph means here, and narrowing is judged step by step.
+  const auto widened = passes::widen_fp16_statistics(*plan.unoptimised, Uses(*plan.unoptimised));
+  const Graph& original = widened ? *widened : *plan.unoptimised;
+  OptimiseOptions options = session.executor.placement.optimise_options();
+  options.in_halves = nullptr;
+  options.traces_values = true;
+  std::vector<Bytes> inputs;
+  for (size_t i = 0; const Value& input : original.inputs()) {
+    inputs.push_back(Bytes::copy_of(addresses[i++], input.type().byte_size()));
+  }
+  for (Finding& finding : check_rewrites(original, *optimise(original, options), inputs,
+                                         session.model.impl()->weights)) {
+    const auto is_same = [&](const Finding& earlier) {
+      return earlier.kernel == finding.kernel && earlier.layers == finding.layers;
+    };
+    if (std::ranges::none_of(verification.findings, is_same)) {
+      verification.findings.push_back(std::move(finding));
+    }
+  }
+}
+
 std::vector<Tensor> run_checked(Session::Impl& session, const std::vector<Tensor>& inputs,
                                 Verification& verification) {
   StepChecker checker(verification, session.model.impl()->weights);
@@ -35,6 +62,7 @@ std::vector<Tensor> run_checked(Session::Impl& session, const std::vector<Tensor
   executor.keeps_graphs = true;
   session.start();
   executor.observer = [&](const Plan& plan, std::span<std::byte* const> addresses) {
+    check_passes(plan, addresses, session, verification);
     checker.start(plan, addresses);
   };
   executor.workspace.observer = [&](const StepRun& run) { checker.check(run); };
@@ -67,7 +95,10 @@ Verification verify(const Model& model, const std::vector<Tensor>& inputs,
                     const SessionOptions& options, Placement placement) {
   Verification verification{.precision = placement.uses_halves() ? "fp16" : "fp32"};
   // The reference goes first, since its run also checks the inputs.
-  Session reference(model, {.backend = "reference", .threads = 1, .state = options.state});
+  Session reference(model, {.backend = "reference",
+                            .threads = 1,
+                            .state = options.state,
+                            .fast_math = options.fast_math});
   const std::vector<Tensor> expected = reference.run(inputs);
   check_inputs(reference.inputs(), inputs, verification);
 

@@ -1,14 +1,20 @@
 #include "backends/cpu/attention.hpp"
+#include "backends/cpu/simd/lanes.hpp"
 #include "backends/cpu/simd/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
-float exponentiate(float* scores, int64_t count, float scale, const float* mask) {
+float exponentiate(const ScoreRow& row) {
+  const auto [scores, count, scale, mask, hidden, headroom] = row;
   Floats largest = splat(-infinity);
   for (int64_t i = 0; i < count; i += lanes) {
     Floats score = hn::Load(df, scores + i) * splat(scale);
+    if (hidden != nullptr) {
+      const auto is_visible = hn::Eq(load_lanes(hidden + i, count - i), hn::Zero(di));
+      score = hn::IfThenElseZero(hn::RebindMask(df, is_visible), score);
+    }
     if (mask != nullptr) score += load(df, mask + i, count - i);
     if (count - i < lanes)
       score = hn::IfThenElse(hn::FirstN(df, count - i), score, splat(-infinity));
@@ -18,16 +24,16 @@ float exponentiate(float* scores, int64_t count, float scale, const float* mask)
   largest = hn::MaxOfLanes(df, largest);
   Floats sum = hn::Zero(df);
   for (int64_t i = 0; i < count; i += lanes) {
-    const Floats weight = exp(hn::Load(df, scores + i) - largest);
+    const Floats weight = exp(hn::Load(df, scores + i) - largest) * splat(headroom);
     hn::Store(weight, df, scores + i);
     sum += weight;
   }
   return 1 / sum_of(sum);
 }
 
-void scale(float* values, int64_t count, float factor) {
+void scale(const float* from, float* to, int64_t count, float factor) {
   for (int64_t i = 0; i < count; i += lanes)
-    store(load(df, values + i, count - i) * splat(factor), df, values + i, count - i);
+    store(load(df, from + i, count - i) * splat(factor), df, to + i, count - i);
 }
 
 }  // namespace

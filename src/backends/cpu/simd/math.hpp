@@ -103,13 +103,16 @@ HWY_INLINE Floats gelu(Floats x) {
 
 HWY_INLINE Floats log(Floats x) {
   // x = m * 2^n with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)).
-  const Ints bits = hn::BitCast(di, x);
+  // A denormal has no exponent to read until it is scaled up.
+  const auto is_tiny = hn::Lt(x, splat(0x1p-126F));
+  const Ints bits = hn::BitCast(di, hn::IfThenElse(is_tiny, hn::Mul(x, splat(0x1p24F)), x));
   const Ints n = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, 0x3F3504F3)));
   const Floats m = hn::BitCast(df, hn::Sub(bits, hn::ShiftLeft<23>(n)));
   const Floats s = hn::Div(hn::Sub(m, splat(1)), hn::Add(m, splat(1)));
   const Floats log_m =
       hn::Mul(s, polynomial(hn::Mul(s, s), 0.299295054F, 0.399746465F, 0.666668173F, 2.0F));
-  Floats result = hn::MulAdd(hn::ConvertTo(df, n), splat(0.693147181F), log_m);
+  const Floats exponent = hn::Sub(hn::ConvertTo(df, n), hn::IfThenElseZero(is_tiny, splat(24)));
+  Floats result = hn::MulAdd(exponent, splat(0.693147181F), log_m);
   result = hn::IfThenElse(hn::Lt(x, splat(infinity)), result, x);
   result = hn::IfThenElse(hn::Eq(x, hn::Zero(df)), splat(-infinity), result);
   return hn::IfThenElse(hn::Lt(x, hn::Zero(df)), hn::NaN(df), result);
