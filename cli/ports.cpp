@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
+#include <set>
 
+#include "files/file.hpp"
+#include "files/npz.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -44,11 +48,50 @@ Shape parse_shape(std::string_view extents) {
   return shape;
 }
 
-/// A batch of 1 is left for the library to judge, since a TFLite model lets it be resized.
-bool allows(Shape declared, const Shape& shape) {
-  if (declared.size() > 1 && declared[0] == 1) declared[0] = -1;
+bool is_tflite(const Model& model) {
+  const std::span<const std::byte> file = model.files()[""];
+  return file.size() >= 8 && std::memcmp(file.data() + 4, "TFL3", 4) == 0;
+}
+
+/// --shape opens a TFLite model as resizable, so it may change any extent of one.
+bool allows(const Model& model, const Shape& declared, const Shape& shape) {
+  if (is_tflite(model)) return declared.size() == shape.size();
   return std::ranges::equal(
       declared, shape, [](int64_t fixed, int64_t given) { return fixed < 0 || fixed == given; });
+}
+
+/// The names that the command line gives to inputs. A name may hold '=', so every cut counts.
+std::set<std::string> names_given(const Options& options) {
+  std::set<std::string> names;
+  for (const std::string& argument : options.shapes) {
+    if (const size_t cut = argument.rfind('='); cut != std::string::npos) {
+      names.insert(argument.substr(0, cut));
+    }
+  }
+  for (const std::string& argument : options.inputs) {
+    std::error_code ignored;
+    // Not a pipe, which can be read only once.
+    if (std::filesystem::is_regular_file(argument, ignored)) {
+      const std::string bytes = read_file(argument);
+      if (!is_npz(bytes)) continue;
+      for (const NamedTensor& array : parse_npz(bytes, argument)) names.insert(array.name);
+    } else if (!std::filesystem::exists(argument, ignored)) {
+      for (size_t cut = 0; cut < argument.size(); ++cut) {
+        if (argument[cut] == '=') names.insert(argument.substr(0, cut));
+      }
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> fed_inputs(const Model& model, const Options& options) {
+  std::vector<std::string> fed;
+  if (model.optional_inputs().empty()) return fed;
+  const std::set<std::string> names = names_given(options);
+  for (const TensorInfo& info : model.optional_inputs()) {
+    if (names.contains(info.name)) fed.push_back(info.name);
+  }
+  return fed;
 }
 
 }  // namespace
@@ -72,7 +115,7 @@ void Ports::apply_shape(const std::string& argument) {
   Port& port = ports_[named ? index_of(argument.substr(0, cut)) : 0];
   if (port.shape_was_given) fail("--shape is given twice for input '", port.info.name, "'");
   const Shape shape = parse_shape(named ? argument.substr(cut + 1) : argument);
-  if (port.info.shape && !allows(*port.info.shape, shape)) {
+  if (port.info.shape && !allows(model_, *port.info.shape, shape)) {
     fail("--shape gives ", describe(shape), " for input '", port.info.name, "', which needs ",
          describe(*port.info.shape));
   }
@@ -95,9 +138,17 @@ std::string Ports::listing() const {
   return concat(counted(size(), "input"), names, names.empty() ? "" : ")");
 }
 
-Model open_model(const Options& options) {
-  return Model(options.model, {.signature = options.signature, .limits = options.limits})
-      .with_outputs(options.tensors);
+Model open_model(const Options& options, bool allow_unsupported) {
+  ModelOptions settings{.signature = options.signature,
+                        .limits = options.limits,
+                        .resizable = !options.shapes.empty(),
+                        .allow_unsupported = allow_unsupported};
+  // Only the model can say which names are optional inputs. The first one is freed before the
+  // second is read.
+  std::optional<Model> model(std::in_place, options.model, settings);
+  settings.fed_inputs = fed_inputs(*model, options);
+  if (!settings.fed_inputs.empty()) model.emplace(options.model, settings);
+  return model->with_outputs(options.tensors);
 }
 
 SessionOptions session_options(const Model& model, const Options& options) {

@@ -41,7 +41,8 @@ class Ports {
   std::vector<Port> ports_;
 };
 
-Model open_model(const Options& options);
+/// An input with a default value is fed if -i or --shape names it, and is a constant otherwise.
+Model open_model(const Options& options, bool allow_unsupported = false);
 SessionOptions session_options(const Model& model, const Options& options);
 Session open_session(const Model& model, const Options& options);
 

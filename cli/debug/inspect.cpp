@@ -37,10 +37,16 @@ void print_summary(const InspectReport& report, bool is_open) {
   print(concat("format: ", summary.format));
   for (const std::string& name : report.model.signatures()) print(concat("signature: ", name));
   print_tensors("inputs:", report.model.inputs());
+  if (!report.model.optional_inputs().empty()) {
+    print_tensors("optional inputs:", report.model.optional_inputs());
+  }
   print_tensors("outputs:", report.model.outputs());
   print_operators(summary.operators);
   print(concat("parameters: ", grouped(summary.parameters)));
-  if (summary.multiply_adds) {
+  if (!summary.unsupported.empty()) {
+    print("unsupported, so the model can't run:");
+    for (const std::string& lacking : summary.unsupported) print(concat("  ", lacking));
+  } else if (summary.multiply_adds) {
     print(concat("multiply-adds: ", grouped(*summary.multiply_adds),
                  is_open ? " (with 1 for each open dimension; --shape sets them)" : ""));
   } else {
@@ -84,6 +90,7 @@ void print_graph(const StagePlan& stage, const std::string& suffix) {
 
 void print_report(const InspectReport& report, const Options& options, bool is_open) {
   print_summary(report, is_open);
+  if (!report.summary.unsupported.empty()) return;
   print_memory(report);
   if (options.precision == "fp16") {
     print(report.precision == "fp16"
@@ -128,15 +135,8 @@ size_t InspectReport::total(size_t StagePlan::* bytes) const {
 
 void inspect(const Options& options) {
   check_report_path(options.dot, options);
-  InspectReport report{.model = open_model(options), .precision = "fp32"};
-  // A fault in these options is an error, where one in the model only leaves it without a plan.
-  // The session stays, so that the weights are packed once.
-  std::optional<Session> session;
-  if (options.backend != "cpu" || options.precision != "fp32" || !options.keep_fp32.empty()) {
-    SessionOptions settings = session_options(report.model, options);
-    settings.log = nullptr;  // The placement says the same.
-    report.precision = session.emplace(report.model, settings).precision();
-  }
+  const bool needs_plan = options.graph || !options.dot.empty() || !options.inputs.empty();
+  InspectReport report{.model = open_model(options, !needs_plan), .precision = "fp32"};
   const Ports ports(report.model, options);
   std::vector<Shape> shapes;
   bool is_open = false;
@@ -145,7 +145,19 @@ void inspect(const Options& options) {
     is_open |= has_open_dimensions(ports[i]);
   }
   report.summary = report.model.summary(shapes);
-  add_stages(report, ports, options, is_open);
+  if (report.summary.unsupported.empty()) {
+    // A fault in these options is an error, where one in the model only leaves it without a plan.
+    // The session stays, so that the weights are packed once.
+    std::optional<Session> session;
+    if (options.backend != "cpu" || options.precision != "fp32" || !options.keep_fp32.empty()) {
+      SessionOptions settings = session_options(report.model, options);
+      settings.log = nullptr;  // The placement says the same.
+      report.precision = session.emplace(report.model, settings).precision();
+    }
+    add_stages(report, ports, options, is_open);
+  } else {
+    report.obstacle = "the model can't run";
+  }
 
   if (!options.dot.empty()) write_file(options.dot, to_dot(report.stages));
   if (options.json) return print(to_json(report));

@@ -92,6 +92,13 @@ typedef struct falconet_model_options {
   int64_t max_iterations; /* Of all loops in one run. By default 4,194,304. */
   int32_t max_rank;       /* By default 16, and at most 64. */
   int32_t max_nesting;    /* Of branches, loops and calls. By default 100, and at most 1,000. */
+  /* ONNX inputs that have a default value in the file, and that the caller will feed instead. They
+   * follow the other inputs, in this order. */
+  const char* const* fed_inputs;
+  size_t fed_input_count;
+  int32_t resizable; /* Lets a TFLite model's inputs take other extents than its file declares. */
+  /* Opens a model that Falconet can't run, for its metadata. A session of it is an error. */
+  int32_t allow_unsupported;
 } falconet_model_options;
 
 /* An input that is fed from an output of the run before, and starts as zeros. */

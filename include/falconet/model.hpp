@@ -52,7 +52,7 @@ struct ModelSummary {
   std::int64_t parameters = 0;
   /// Those of convolutions and matrix products in one run. Empty where they depend on the data.
   std::optional<std::int64_t> multiply_adds;
-  /// The keys of `operators` that Falconet can't run. See `ModelOptions::allow_unsupported`.
+  /// What stops it running: keys of `operators`, then phrases such as "input 'a': string [?]".
   std::vector<std::string> unsupported;
 };
 

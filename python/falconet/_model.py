@@ -1,9 +1,11 @@
 """A network and its weights."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -33,6 +35,16 @@ def name_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+class ModelOptions(NamedTuple):
+    """The keywords of Model, as the library takes them."""
+
+    signature: str
+    limits: Limits
+    resizable: bool
+    fed_inputs: list[str]
+    allow_unsupported: bool
+
+
 class Model:
     """A network and its weights. It never changes, and any number of sessions may share it.
 
@@ -40,27 +52,48 @@ class Model:
     """
 
     def __init__(
-        self, source: ModelSource, *, signature: str | None = None, limits: Limits | None = None
+        self,
+        source: ModelSource,
+        *,
+        signature: str | None = None,
+        limits: Limits | None = None,
+        resizable: bool = False,
+        fed_inputs: str | Iterable[str] = (),
+        allow_unsupported: bool = False,
     ) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
 
-        `signature` chooses among those of a TFLite file; the default is its first subgraph.
-        `limits` bounds what the model may ask for, now and in all its sessions.
+        Args:
+            source: The path or the bytes.
+            signature: Chooses among those of a TFLite file; the default is its first subgraph.
+            limits: Bounds on what the model may ask for, now and in all its sessions.
+            resizable: Lets a TFLite model's inputs take other extents than its file declares.
+            fed_inputs: Those of `optional_inputs` that every run will give. They follow the other
+                inputs, in this order.
+            allow_unsupported: Opens a model that Falconet can't run, to read its ports and its
+                metadata. A Session of it raises the error that opening it would have.
         """
         if not isinstance(limits, Limits | None):
             raise Error("`limits` must be a falconet.Limits, such as Limits(memory=2**30)")
-        options = signature or "", limits or Limits()
+        options = ModelOptions(
+            signature or "",
+            limits or Limits(),
+            bool(resizable),
+            name_list(fed_inputs),
+            bool(allow_unsupported),
+        )
+        if not all(isinstance(name, str) for name in (options.signature, *options.fed_inputs)):
+            raise TypeError(f"names must be strings, but got {signature=} and {fed_inputs=}")
         if isinstance(source, bytes | bytearray | memoryview):
-            self._core = _core.Model.from_bytes(np.frombuffer(source, np.uint8), *options)
+            self._core = _core.Model.from_bytes(np.frombuffer(source, np.uint8), options)
         elif isinstance(source, str | os.PathLike):
-            self._core = _core.Model.from_path(os.fsencode(source), *options)
+            self._core = _core.Model.from_path(os.fsencode(source), options)
         else:
             raise Error(
                 f"a model is a path or bytes, not {type(source).__name__}; "
                 "for an onnx.ModelProto, pass its SerializeToString()"
             )
-        self._signature = signature
-        self._limits = limits
+        self._options = options
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -71,6 +104,11 @@ class Model:
     def outputs(self) -> list[TensorInfo]:
         """The outputs, in the model's order."""
         return tensor_infos(self._core.outputs())
+
+    @property
+    def optional_inputs(self) -> list[TensorInfo]:
+        """The ONNX inputs that have a default value in the file. A run may give them by name."""
+        return tensor_infos(self._core.optional_inputs())
 
     @property
     def signatures(self) -> list[str]:
@@ -94,9 +132,27 @@ class Model:
         """The bytes of the model's own file."""
         return self._core.files()[b""].data
 
+    def _files(self) -> tuple[memoryview, dict[str, memoryview]]:
+        """The model's own file, and its external data."""
+        files = {os.fsdecode(name): array.data for name, array in self._core.files().items()}
+        return files.pop(""), files
+
+    @cached_property
+    def _variants(self) -> "WeakValueDictionary[tuple[str, ...], Model]":
+        return WeakValueDictionary()
+
+    def _feeding(self, names: tuple[str, ...]) -> "Model":
+        """This model with more `fed_inputs`. The sessions that ask for the same ones share it."""
+        return self._variants.get(names) or self._variants.setdefault(names, self._reopen(names))
+
+    def _reopen(self, fed_inputs: tuple[str, ...]) -> "Model":
+        options = self._options._replace(fed_inputs=[*self._options.fed_inputs, *fed_inputs])
+        return _from_files(*self._files(), *options)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        files = {os.fsdecode(name): data.tobytes() for name, data in self._core.files().items()}
-        return _from_files, (files.pop(""), files, self._signature, self._limits)
+        content, external = self._files()
+        copies = {name: bytes(data) for name, data in external.items()}
+        return _from_files, (bytes(content), copies, *self._options)
 
 
 class _WithOutputs(Model):
@@ -106,16 +162,24 @@ class _WithOutputs(Model):
         self._core = model._core.with_outputs(names)
         self._arguments = (model, names)
 
+    def _reopen(self, fed_inputs: tuple[str, ...]) -> Model:
+        model, names = self._arguments
+        return _WithOutputs(model._feeding(fed_inputs), names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _WithOutputs, self._arguments
 
 
 def _from_files(
-    content: bytes, external: dict[str, bytes], signature: str | None, limits: Limits | None
+    content: bytes | memoryview, external: Mapping[str, bytes | memoryview], *values: Any
 ) -> Model:
-    """Unpickles a model. External data is found only by path, so it passes through a folder."""
+    """Opens a model again. External data is found only by path, so it passes through a folder.
+
+    `values` are those of ModelOptions. Pickles of earlier releases hold only the first few.
+    """
+    options = dict(zip(ModelOptions._fields, values, strict=False))
     if not external:
-        return Model(content, signature=signature, limits=limits)
+        return Model(content, **options)
     import tempfile  # noqa: PLC0415 - it would lengthen every start-up
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -129,4 +193,4 @@ def _from_files(
         with tempfile.NamedTemporaryFile(dir=folder) as file:
             file.write(content)
             file.flush()
-            return Model(file.name, signature=signature, limits=limits)
+            return Model(file.name, **options)

@@ -16,6 +16,9 @@ from falconet._tensor import Array, TensorInfo
 # By name, or in the model's order.
 Tensors = Mapping[str, Any] | Sequence[Any]
 
+# Each set of optional inputs that runs give takes a copy of the weights, so only a few are kept.
+_MOST_VARIANTS = 4
+
 
 def _is_open(extent: object) -> bool:
     """Other runtimes write an open dimension as None, or as its name."""
@@ -82,6 +85,12 @@ class Session:
             lambda name: inputs[core.input_index(name)].name,
         )
         self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
+        self._optional = {info.name for info in model.optional_inputs} - {i.name for i in inputs}
+        # The sessions that run in place of this one, by the optional inputs that they take.
+        self._variants: dict[tuple[str, ...], Session] = {}
+        # The optional inputs of the runs that the state has come from, or None while it is fresh.
+        self._state_from: tuple[str, ...] | None = None
+        self._has_state = bool(state)
         try:
             self._core = _core.Session(
                 core,
@@ -130,10 +139,40 @@ class Session:
         """Runs the model, and returns its outputs by name, in the model's order.
 
         Args:
-            inputs: NumPy arrays, DLPack objects or Python numbers, by name or in order.
+            inputs: NumPy arrays, DLPack objects or Python numbers, by name or in order. By name,
+                they may include any of the model's `optional_inputs`.
             out: Arrays to write outputs into. Those left out, or None, are allocated.
         """
-        return self._core.run(inputs, out)
+        if not self._optional:
+            return self._core.run(inputs, out)
+        names = self._optional_among(inputs)
+        outputs = self._variant(names)._core.run(inputs, out)
+        if self._has_state:
+            self._state_from = names
+        return outputs
+
+    def _optional_among(self, given: Tensors | None) -> tuple[str, ...]:
+        if not isinstance(given, Mapping) or self._optional.isdisjoint(given):
+            return ()
+        return tuple(sorted(self._optional.intersection(given)))
+
+    def _variant(self, names: tuple[str, ...]) -> "Session":
+        """The session that takes these optional inputs. In this one they are all constants."""
+        if self._state_from not in (None, names):
+            raise Error(
+                f"this call gives the optional inputs {list(names)}, but the state comes from runs "
+                f"that gave {list(self._state_from or ())}: give the same ones, or reset() first"
+            )
+        if not names:
+            return self
+        session = self._variants.get(names)
+        if session is None:
+            session = Session(self._model._feeding(names), **self._remake.keywords)
+            # Another thread may have made one meanwhile, and the state must have one home.
+            session = self._variants.setdefault(names, session)
+            for oldest in list(self._variants)[:-_MOST_VARIANTS]:
+                self._variants.pop(oldest, None)
+        return session
 
     def prepare(self, shapes: Tensors | None = None) -> dict[str, Array]:
         """Does all set-up without advancing the state, and returns arrays that suit `out`.
@@ -142,6 +181,8 @@ class Session:
             shapes: A shape for each input, by name or in order; by default, the declared ones. In
                 place of a shape, give an array for an input whose value chooses a branch.
         """
+        if names := self._optional_among(shapes):
+            return self._variant(names).prepare(shapes)
         infos = self._inputs.infos
         given = [info.shape for info in infos] if shapes is None else self._inputs.arrange(shapes)
         for info, shape in zip(infos, given, strict=True):
@@ -163,18 +204,23 @@ class Session:
             inputs: As for `run`.
             runs: How many runs to take the medians of. 0 means about a second's worth.
         """
-        return profile_from(*self._core.profile(inputs, runs))
+        return profile_from(
+            *self._variant(self._optional_among(inputs))._core.profile(inputs, runs)
+        )
 
     def reset(self) -> None:
         """Puts the state (recurrent cells, variables, tied inputs) back to how it started."""
-        self._core.reset()
+        for session in (self, *self._variants.values()):
+            session._core.reset()
+        self._state_from = None
 
     def cancel(self) -> None:
         """Makes the calls that other threads have under way raise an Error of kind "cancelled".
 
         They leave the state as it was, and later calls run as usual.
         """
-        self._core.cancel()
+        for session in (self, *self._variants.values()):
+            session._core.cancel()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._remake, ()

@@ -11,15 +11,19 @@
 namespace falconet::python {
 namespace {
 
-/// `limits` is the package's Limits.
-ModelOptions options_of(const std::string& signature, nb::handle limits) {
+/// `given` is the package's ModelOptions.
+ModelOptions options_of(nb::handle given) {
+  const nb::object limits = given.attr("limits");
   const auto read = [&](const char* name, auto& limit) {
     if (!nb::try_cast(limits.attr(name), limit)) {
       throw Error(Error::Kind::invalid_argument,
                   std::string("the limit '") + name + "' is no integer, or is out of range");
     }
   };
-  ModelOptions options{.signature = signature};
+  ModelOptions options{.signature = nb::cast<std::string>(given.attr("signature")),
+                       .resizable = nb::cast<bool>(given.attr("resizable")),
+                       .fed_inputs = nb::cast<std::vector<std::string>>(given.attr("fed_inputs")),
+                       .allow_unsupported = nb::cast<bool>(given.attr("allow_unsupported"))};
   read("memory", options.limits.memory);
   read("rank", options.limits.rank);
   read("operators", options.limits.operators);
@@ -28,15 +32,15 @@ ModelOptions options_of(const std::string& signature, nb::handle limits) {
   return options;
 }
 
-Model from_path(const nb::bytes& path, const std::string& signature, nb::handle limits) {
+Model from_path(const nb::bytes& path, nb::handle given) {
   const std::string name(path.c_str(), path.size());
-  const ModelOptions options = options_of(signature, limits);
+  const ModelOptions options = options_of(given);
   return without_gil([&] { return Model(name, options); });
 }
 
 /// `array` is dense, and holds uint8.
-Model from_bytes(nb::handle array, const std::string& signature, nb::handle limits) {
-  const ModelOptions options = options_of(signature, limits);
+Model from_bytes(nb::handle array, nb::handle given) {
+  const ModelOptions options = options_of(given);
   const Tensor contents = view_of(array, DType::uint8);
   const std::span bytes = std::as_bytes(contents.values<std::uint8_t>());
   return without_gil([&] { return Model::from_bytes(bytes, options); });
@@ -80,6 +84,7 @@ void bind_model(nb::module_& module) {
       .def_static("from_bytes", from_bytes)
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("optional_inputs", [](const Model& model) { return describe(model.optional_inputs()); })
       .def("input_index",
            [](const Model& model, const std::string& name) { return model.input_index(name); })
       .def("output_index",

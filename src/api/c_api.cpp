@@ -104,7 +104,11 @@ ModelOptions model_options(const falconet_model_options* given) {
   if (options.max_operators != 0) limits.operators = options.max_operators;
   if (options.max_nesting != 0) limits.nesting = options.max_nesting;
   if (options.max_iterations != 0) limits.iterations = options.max_iterations;
-  return {.signature = options.signature != nullptr ? options.signature : "", .limits = limits};
+  return {.signature = options.signature != nullptr ? options.signature : "",
+          .limits = limits,
+          .resizable = options.resizable != 0,
+          .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
+          .allow_unsupported = options.allow_unsupported != 0};
 }
 
 SessionOptions session_options(const falconet_session_options* given) {

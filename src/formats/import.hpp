@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "falconet/model.hpp"
+#include "ir/notices.hpp"
 #include "ir/source.hpp"
 
 namespace falconet {
@@ -11,11 +12,13 @@ namespace falconet {
 /// Weights stay slices of `file` where they can.
 Source import_tflite(const Bytes& file, const ModelOptions& options);
 
-/// `folder` holds the model's external data. It is empty for a model given as bytes.
-Source import_onnx(const Bytes& file, const std::filesystem::path& folder);
+/// `path` is the file's, for finding its external data. It is empty for a model given as bytes. The
+/// translations add to `notices` whenever they run.
+Source import_onnx(const Bytes& file, const std::filesystem::path& path,
+                   const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 /// Tells the format by content, and says what a file is when it is no model at all.
-Source import_model(const Bytes& file, const std::filesystem::path& folder,
-                    const ModelOptions& options);
+Source import_model(const Bytes& file, const std::filesystem::path& path,
+                    const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 }  // namespace falconet

@@ -1,5 +1,7 @@
 #include "runtime/model.hpp"
 
+#include <algorithm>
+
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
 #include "runtime/api_call.hpp"
@@ -21,12 +23,30 @@ size_t index_of(std::string_view name, const std::vector<Port>& ports, std::stri
        role, names.empty() ? "none" : names);
 }
 
-Model import_file(const Bytes& file, const std::filesystem::path& folder,
+std::string with_path(const std::filesystem::path& path, const Error& error) {
+  return path.empty() ? error.what() : text("{}: {}", path.string(), error.what());
+}
+
+Model import_file(const Bytes& file, const std::filesystem::path& path,
                   const ModelOptions& options) {
-  Source source = import_model(file, folder, options);
+  const auto notices = std::make_shared<Notices>();
+  Source source;
+  std::string refusal;
+  // The strict import comes first in any case, since its error is the one that a session must give.
+  try {
+    ModelOptions strict = options;
+    strict.allow_unsupported = false;
+    source = import_model(file, path, strict, notices);
+  } catch (const Error& error) {
+    if (!options.allow_unsupported || error.kind() != Error::Kind::unsupported) throw;
+    refusal = with_path(path, error);
+    source = import_model(file, path, options, notices);
+  }
   source.files[""] = file;
   const auto read_metadata = source.format == "onnx" ? onnx_metadata : tflite_metadata;
   Model model = make_model(std::move(source));
+  model.impl()->notices = notices;
+  model.impl()->refusal = std::move(refusal);
   try {
     model.impl()->metadata = read_metadata(file);
   } catch (const Error& error) {
@@ -37,19 +57,19 @@ Model import_file(const Bytes& file, const std::filesystem::path& folder,
 
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
   const Bytes file = Bytes::read_file(path);
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   try {
-    return import_file(file, folder, options);
+    return import_file(file, path, options);
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", path.string(), error.what());
+    throw Error(error.kind(), with_path(path, error));
   }
 }
 
 }  // namespace
 
 Model make_model(Source source) {
-  require(source.main && source.main->inputs.size() == source.inputs.size() &&
-              source.main->outputs.size() == source.outputs.size(),
+  require(!source.unsupported.empty() ||
+              (source.main && source.main->inputs.size() == source.inputs.size() &&
+               source.main->outputs.size() == source.outputs.size()),
           "the model's inputs and outputs aren't those of its graph");
   auto impl = std::make_shared<Model::Impl>();
   impl->budget = Watch::current_budget();
@@ -57,6 +77,11 @@ Model make_model(Source source) {
   for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
   impl->source = std::move(source);
   return Model(std::move(impl));
+}
+
+Model runnable(Model model) {
+  if (!model.impl()->refusal.empty()) unsupported("{}", model.impl()->refusal);
+  return model;
 }
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options)
@@ -89,6 +114,14 @@ std::map<std::string, std::span<const std::byte>> Model::files() const {
 }
 
 size_t Model::input_index(std::string_view name) const {
+  const auto has_name = [&](const TensorInfo& info) { return info.name == name; };
+  if (std::ranges::any_of(optional_inputs(), has_name) &&
+      std::ranges::none_of(inputs(), has_name)) {
+    fail(Error::Kind::invalid_argument,
+         "input '{}' has a default value, so it is a constant unless the model's option "
+         "`fed_inputs` names it",
+         name);
+  }
   return index_of(name, impl_->source.inputs, "input");
 }
 

@@ -3,6 +3,7 @@
 #include "backends/weight_cache.hpp"
 #include "base/watch.hpp"
 #include "falconet/model.hpp"
+#include "ir/notices.hpp"
 #include "ir/source.hpp"
 
 namespace falconet {
@@ -17,9 +18,17 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   std::map<std::string, std::string> metadata;
   /// Why the metadata couldn't be read, if it couldn't.
   std::string metadata_fault;
+  /// Shared with the translations in `source`.
+  std::shared_ptr<Notices> notices = std::make_shared<Notices>();
+  /// What opening the model would have thrown without `ModelOptions::allow_unsupported`, if
+  /// anything.
+  std::string refusal;
 };
 
 /// The Model of what an importer or the Builder made. It takes the current Watch's budget, if any.
 Model make_model(Source source);
+
+/// Gives the model back, or throws its `refusal`.
+Model runnable(Model model);
 
 }  // namespace falconet

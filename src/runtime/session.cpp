@@ -38,7 +38,7 @@ int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> t
 }  // namespace
 
 Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
-    : model(std::move(source_model)),
+    : model(runnable(std::move(source_model))),
       log(std::move(options.log)),
       timeout(checked_timeout(options.timeout)),
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),

@@ -30,6 +30,8 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   SessionState state;
   /// Guards the executor, the state and all below.
   ForkSafeMutex mutex;
+  /// How many of the model's notices the log has had.
+  size_t notices_seen = 0;
 
  private:
   /// Fills `values_` with the model's inputs and states.
@@ -57,6 +59,7 @@ void in_turn(Session::Impl& session, const Action& action) {
     const std::scoped_lock lock(session.mutex);
     action();
     notices = session.executor.placement.take_notices();
+    if (session.log) session.model.impl()->notices->collect(session.notices_seen, notices);
   });
   if (!session.log) return;
   for (const std::string& notice : notices) session.log(notice);

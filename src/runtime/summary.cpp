@@ -29,6 +29,8 @@ ModelSummary Model::summary(std::span<const Shape> shapes) const {
     check_input_shape(inputs()[i], shapes[i], source.resizable_batch);
   }
   ModelSummary summary{source.format, source.operator_counts, source.parameters};
+  summary.unsupported = source.unsupported;
+  if (!impl_->refusal.empty()) return summary;
   try {
     summary.multiply_adds = with_memory_errors([&] { return count_multiply_adds(source, shapes); });
   } catch (const Error&) {

@@ -64,13 +64,15 @@ Model add_outputs(const Model::Impl& model, const std::vector<std::string>& name
   Model result = make_model(std::move(source));
   result.impl()->metadata = model.metadata;
   result.impl()->metadata_fault = model.metadata_fault;
+  result.impl()->notices = model.notices;
   return result;
 }
 
 }  // namespace
 
 Model Model::with_outputs(const std::vector<std::string>& names) const {
-  return names.empty() ? *this : within(impl_->budget, [&] { return add_outputs(*impl_, names); });
+  if (names.empty()) return *this;
+  return within(impl_->budget, [&] { return add_outputs(*runnable(*this).impl(), names); });
 }
 
 }  // namespace falconet

@@ -115,7 +115,7 @@ constexpr std::string_view classifier = "classifier";
 }  // namespace
 
 Network::Network(Model source_model, const TrainerOptions& options)
-    : model(std::move(source_model)),
+    : model(runnable(std::move(source_model))),
       loss(loss_named(options.loss)),
       options_(options),
       chosen_output_(options.output.empty() ? 0 : model.output_index(options.output)),

@@ -89,6 +89,7 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
       const std::scoped_lock lock(mutex);
       auto made = action();
       notices = placement.take_notices();
+      network.model.impl()->notices->collect(notices_seen, notices);
       return made;
     });
     for (const std::string& notice : notices) {
@@ -130,6 +131,8 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   const Network network;
   Workspace workspace;
   const std::function<void(std::string_view)> log;
+  /// How many of the model's notices the log has had.
+  size_t notices_seen = 0;
   const int64_t accumulate;
   TrainingState state;
   /// Those of the last batch, which an exported model takes.
@@ -258,7 +261,9 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
 }
 
 Trainer::Trainer(Model model, TrainerOptions options)
-    : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {}
+    : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {
+  if (impl_->log) std::ranges::for_each(model.impl()->source.notices, impl_->log);
+}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;

@@ -1,6 +1,7 @@
 """How tensors and graphs are stored in a file, and files that are damaged."""
 
 import contextlib
+import pickle
 
 import numpy as np
 import onnx
@@ -177,6 +178,26 @@ def test_all_unsupported_operators_are_listed_at_once():
     assert refused(proto, "Inner.*StringConcat.*com.example.Frobnicate").kind == "unsupported"
 
 
+@pytest.mark.parametrize(
+    "proto",
+    [
+        model([node("Frobnicate", "x", domain="com.example")], X),
+        model([node("Neg", "x")], X, words=np.array(["a"], object)),
+        model([node("Add", "x x")], X, opset=6),
+    ],
+    ids=["operator", "tensor", "opset"],
+)
+def test_an_unsupported_model_may_be_opened_but_never_run(proto, tmp_path):
+    onnx.save(proto, tmp_path / "m.onnx")
+    expected = refused(tmp_path / "m.onnx", ".")
+    opened = falconet.Model(tmp_path / "m.onnx", allow_unsupported=True)
+    assert [info.name for info in opened.inputs + opened.outputs] == ["x", "y"]
+    for use in (falconet.Session, falconet.Trainer, lambda m: m.with_outputs("x")):
+        with pytest.raises(falconet.Error) as caught:
+            use(opened)
+        assert (caught.value.kind, str(caught.value)) == ("unsupported", str(expected))
+
+
 def test_unsupported_types_are_named():
     refused(holding(numpy_helper.from_array(np.array(["a"], object), "w")), "'w'.*string")
     proto = adding()
@@ -184,8 +205,9 @@ def test_unsupported_types_are_named():
     refused(proto, "input 'l'.*sequence")
 
 
-def test_a_newer_opset_is_tried_and_one_before_7_only_where_it_meant_the_same():
+def test_a_newer_opset_is_tried_and_one_before_7_only_where_it_meant_the_same(doubts):
     assert_same(run(model([node("Add", "x x")], X, opset=99), X), [X["x"] * 2])
+    assert len(doubts.take()) == 1
     assert_same(run(model([node("Neg", "x")], X, opset=6), X), [-X["x"]])
     refused(model([node("Add", "x x")], X, opset=6), "opset 6 is too old")
 
@@ -256,6 +278,41 @@ def test_external_data_may_not_leave_the_folder(external, tmp_path):
     refused(external(location="absent/../link.bin"), "can't read")
 
 
+@pytest.fixture
+def cached(external, tmp_path):
+    """Lays the model out as Hugging Face's cache does, and gives the link to it."""
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    (tmp_path / "model" / "data" / "w.bin").rename(blobs / "b2")
+    for name, target in {"m.onnx": "blobs/b1", "m.data": "blobs/b2", "far": "outside.bin"}.items():
+        (snapshot / name).symlink_to(f"../../{target}")
+
+    def save(location):
+        external(location=location).rename(blobs / "b1")
+        return snapshot / "m.onnx"
+
+    return save
+
+
+@pytest.mark.parametrize("location", ["m.data", "b2"])
+def test_external_data_may_lie_beside_the_file_that_a_link_leads_to(cached, location):
+    opened = falconet.Model(cached(location))
+    for each in (opened, pickle.loads(pickle.dumps(opened))):
+        assert_same(falconet.Session(each).run(X).values(), run(adding(), X))
+
+
+def test_a_linked_model_opens_no_other_way_out(cached, tmp_path):
+    (tmp_path / "blobs" / "away").symlink_to(tmp_path / "outside.bin")
+    direct = "../../outside.bin", "../../blobs/b2", tmp_path / "blobs" / "b2"
+    for location in ("far", "away", *direct):
+        refused(cached(location), "leads out of the model's folder")
+    link = cached("m.data")
+    link.unlink()
+    link.write_bytes((tmp_path / "blobs" / "b1").read_bytes())
+    refused(link, "leads out of the model's folder")
+
+
 def test_external_data_that_was_never_fetched(external):
     path = external()
     (path.parent / "data" / "w.bin").write_text("version https://git-lfs.github.com/spec/v1\n" * 9)
@@ -295,7 +352,7 @@ def test_every_truncation_is_refused():
         refused(data[:size], ".")
 
 
-def test_a_changed_byte_gives_a_result_or_an_error():
+def test_a_changed_byte_gives_a_result_or_an_error(doubts):
     data = varied_file()
     rng = np.random.default_rng(3)
     ran = 0
@@ -306,3 +363,4 @@ def test_a_changed_byte_gives_a_result_or_an_error():
                 run(changed, [floats(2, 3)])
                 ran += 1
     assert 0 < ran < 4 * len(data)
+    assert doubts.take()

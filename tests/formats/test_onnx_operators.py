@@ -227,3 +227,44 @@ def test_random_operators_have_their_distributions(op, inputs, attributes, mean,
 def test_bad_operands_are_refused(op, inputs, message):
     proto, feed = single(op, inputs)
     refused(proto, message, feed)
+
+
+def joining(shapes, axis, how):
+    feed = {name: floats(*shape) for name, shape in zip("abc", shapes, strict=False)}
+    if how == "Concat":
+        return model([node("Concat", " ".join(feed), axis=axis)], feed), feed
+    joined = node("ConcatFromSequence", "s", axis=axis, new_axis=int(how == "stack"))
+    return model([node("SequenceConstruct", " ".join(feed), "s"), joined], feed), feed
+
+
+@pytest.mark.parametrize("how", ["Concat", "ConcatFromSequence"])
+@pytest.mark.parametrize(
+    ("shapes", "axis"),
+    [
+        ([(0, 0), (2, 3)], 0),
+        ([(2, 3), (0, 5), (1, 3)], 0),
+        ([(7, 0), (2, 3)], -1),
+        ([(0, 3), (0, 5)], 0),
+        ([(2, 0), (3, 0)], 1),
+        ([(2, 0), (0, 3)], 0),
+    ],
+)
+def test_an_empty_part_of_a_concat_may_have_other_extents(shapes, axis, how):
+    agree(*joining(shapes, axis, how))
+
+
+def test_empty_tensors_of_different_shapes_can_be_stacked():
+    agree(*joining([(0, 3), (0, 5)], 0, "stack"))
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_an_empty_part_of_a_concat_may_have_another_rank(axis):
+    proto, feed = joining([(0,), (2, 3)], axis, "Concat")
+    assert_same(run(proto, feed), [feed["b"]])
+
+
+@pytest.mark.parametrize("how", ["Concat", "stack"])
+def test_an_empty_part_may_not_leave_a_hole_in_the_result(how):
+    """ONNX Runtime gives rows that nothing has written."""
+    proto, feed = joining([(2, 0), (2, 3)], 0, how)
+    refused(proto, "can't be joined", feed)

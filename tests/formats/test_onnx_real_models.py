@@ -8,7 +8,16 @@ from onnx_graphs import BACKENDS, assert_same, floats, peer
 
 import falconet
 
-SILERO = Path(__file__).parents[3] / "shared" / "models" / "silero_vad.onnx"
+MODELS = Path(__file__).parents[3] / "shared" / "models"
+SILERO = MODELS / "silero_vad.onnx"
+
+
+@pytest.mark.skipif(not MODELS.exists(), reason="../shared is absent")
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.onnx")), ids=lambda path: path.stem)
+def test_every_attribute_of_a_trained_model_is_read(path, doubts):
+    session, case = falconet.Session(path), np.load(path.with_suffix(".npz"))
+    session.run([case[f"input_{i}"] for i in range(len(session.inputs))])
+    assert doubts.take() == []
 
 
 @pytest.mark.skipif(not SILERO.exists(), reason="../shared is absent")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 BUILD = Path(os.environ.get("FALCONET_BUILD", Path(__file__).parents[2] / "build"))
 Log = c.CFUNCTYPE(None, c.c_void_p, c.c_char_p)
@@ -29,6 +29,15 @@ Options = struct(
     state_count=c.c_size_t,
     log=Log,
     log_context=c.c_void_p,
+)
+ModelOptions = struct(
+    struct_size=c.c_size_t,
+    signature=c.c_char_p,
+    limits=c.c_int64 * 4,
+    fed_inputs=c.POINTER(c.c_char_p),
+    fed_input_count=c.c_size_t,
+    resizable=c.c_int32,
+    allow_unsupported=c.c_int32,
 )
 
 
@@ -70,3 +79,31 @@ def test_state_reset_log_and_fallback(doubling):
     assert [(context, b"product" in message) for context, message in notices] == [(7, True)]
     library.falconet_session_free(session)
     library.falconet_model_free(model)
+
+
+def test_model_options(doubling):
+    library = c.CDLL(str(BUILD / "lib" / "libfalconet.so"))
+    proto = ModelProto.FromString(doubling)
+    proto.graph.input.append(helper.make_tensor_value_info("two", TensorProto.INT64, [1, 1]))
+
+    def attempt(**fields):
+        """The statuses of opening the model and a session, and the session's count of inputs."""
+        content, model, session = proto.SerializeToString(), c.c_void_p(), c.c_void_p()
+        options = c.byref(ModelOptions(**{"struct_size": c.sizeof(ModelOptions)} | fields))
+        size = c.c_size_t(len(content))
+        found = (
+            library.falconet_model_from_bytes(content, size, options, c.byref(model)),
+            library.falconet_session_create(model, None, c.byref(session)),
+            library.falconet_session_input_count(session),
+        )
+        library.falconet_session_free(session)
+        library.falconet_model_free(model)
+        return found
+
+    fed = {"fed_inputs": c.pointer(c.c_char_p(b"two")), "fed_input_count": 1}
+    assert attempt(**fed) == (0, 0, 2)
+    # A program from before these options has a shorter struct.
+    assert attempt(**fed, struct_size=ModelOptions.fed_inputs.offset) == (0, 0, 1)
+    proto.graph.node[1].op_type = "Frobnicate"
+    assert attempt()[0] == 3
+    assert attempt(allow_unsupported=1) == (0, 3, 0)

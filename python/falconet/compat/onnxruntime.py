@@ -139,7 +139,8 @@ class InferenceSession:
         self._session = Session(path_or_bytes, threads=self._options.intra_op_num_threads)
         if bytes(self._session.model._content()[4:8]) == b"TFL3":
             raise Error("this is a .tflite model: open it with falconet.Session")
-        self._scalars = {info.name for info in self._session.inputs if info.shape == ()}
+        inputs = self._session.inputs + self._session.model.optional_inputs
+        self._scalars = {info.name for info in inputs if info.shape == ()}
         self._output_names = [info.name for info in self._session.outputs]
 
     @cached_property
@@ -157,6 +158,11 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._described[1])
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default value, which `run` takes too."""
+        model = self._session.model
+        return _node_args(model.optional_inputs, Message(model._content()).message(7).messages(11))
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._described[2]

@@ -21,7 +21,9 @@ Value celu(Value x, const Site& n) {
 }
 
 Value selu(Value x, const Site& n) {
-  return elu(x, n.real("alpha", 1.67326319F)) * n.real("gamma", 1.05070102F);
+  const bool is_old = n.opset < 6;
+  return elu(x, n.real("alpha", is_old ? 1.6732F : 1.67326319F)) *
+         n.real("gamma", is_old ? 1.0507F : 1.05070102F);
 }
 
 Value shrink(Value x, const Site& n) {

@@ -1,5 +1,6 @@
 // Puts a graph's nodes in an order in which they can run, and finds what it captures.
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -63,8 +64,9 @@ std::vector<int> running_order(const GraphProto& graph, std::vector<std::vector<
 void arrange(GraphProto& graph) {
   std::unordered_set<std::string_view> initialised;
   for (const NamedLiteral& initialiser : graph.initialisers) initialised.insert(initialiser.name);
-  std::erase_if(graph.inputs,
-                [&](const ValueInfo& input) { return initialised.contains(input.name); });
+  const auto has_default = [&](const ValueInfo& input) { return initialised.contains(input.name); };
+  std::ranges::copy_if(graph.inputs, std::back_inserter(graph.optional_inputs), has_default);
+  std::erase_if(graph.inputs, has_default);
 
   Producers producers = producers_in(graph);
   const auto producer_of = [&](std::string_view name) {

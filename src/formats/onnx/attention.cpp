@@ -20,6 +20,7 @@ using namespace ops;
 
 /// These operators take [batch, heads, positions, depth] or, with a count of heads, rank 3.
 Value heads_of(const Site& n, Value x, std::string_view count) {
+  if (x.rank() == 4) n.ignore({count});
   return x.rank() == 4 ? swap_heads(x) : split_heads(x, n.integer(count));
 }
 
@@ -77,6 +78,9 @@ Values attention(const Site& n) {
   const Value v = repeat_heads(cast(values, q.dtype()), q.dim(2));
   const float scale = n.real("scale", usual_scale(q));
   const Value mask = mask_of(n, q, k);
+  n.ignore({"softmax_precision"});  // The softmax is always in float32 or wider.
+  if (n.flag("is_causal")) n.ignore({"right_window_size"});
+  if (!n.wants(3)) n.ignore({"qk_matmul_output_mode"});
 
   // A query that may see no key gives zeros, where a softmax would give NaN.
   Value blind;
@@ -107,6 +111,7 @@ Values linear_attention(const Site& n) {
                                                       {"linear", {false, false}},
                                                       {"gated", {true, false}},
                                                       {"delta", {false, true}}});
+  n.ignore({"chunk_size"});  // A hint for tuning.
   const int64_t key_heads = n.integer("kv_num_heads");
   const int64_t heads = n.integer("v_num_heads", 0) > 0 ? n.integer("v_num_heads") : key_heads;
   const auto wide = [](Value x, int64_t count) { return split_heads(widened(x), count); };

@@ -1,5 +1,7 @@
 #include "formats/onnx/attributes.hpp"
 
+#include <algorithm>
+
 namespace falconet::onnx {
 namespace {
 
@@ -80,11 +82,32 @@ DType dtype_from(int64_t code) {
   return type.dtype;
 }
 
+std::string data_type_name(int64_t code) {
+  const bool is_known = code >= 0 && code < std::ssize(data_types);
+  return is_known ? std::string(data_types[code].name) : text("data type {}", code);
+}
+
 const Attribute* Attributes::find(std::string_view name) const {
-  for (const Attribute& attribute : list_) {
-    if (attribute.name == name) return &attribute;
+  const auto found = std::ranges::find(list_, name, &Attribute::name);
+  if (found == list_.end()) return nullptr;
+  is_read_[found - list_.begin()] = true;
+  return &*found;
+}
+
+bool Attributes::has(std::string_view name) const {
+  return std::ranges::find(list_, name, &Attribute::name) != list_.end();
+}
+
+void Attributes::ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) find(name);
+}
+
+std::vector<std::string_view> Attributes::unread() const {
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < list_.size(); ++i) {
+    if (!is_read_[i]) names.push_back(list_[i].name);
   }
-  return nullptr;
+  return names;
 }
 
 const Attribute& Attributes::needed(std::string_view name) const {

@@ -24,6 +24,9 @@ struct DataType {
 DataType data_type_from(int64_t code);
 DType dtype_from(int64_t code);
 
+/// "float32", "string" and so on, whether or not the type is supported.
+std::string data_type_name(int64_t code);
+
 /// A tensor in the file.
 struct Literal {
   Type type;
@@ -46,13 +49,20 @@ struct Attribute {
 };
 
 /// Looks a node's attributes up by name. Each call throws if the attribute is of another kind, or
-/// is missing and has no fallback.
+/// is missing and has no fallback. It remembers which ones were read, so that the user can be told
+/// of the rest; it is therefore for one thread.
 class Attributes {
  public:
-  explicit Attributes(const std::vector<Attribute>& list) : list_(list) {}
+  explicit Attributes(const std::vector<Attribute>& list) : list_(list), is_read_(list.size()) {}
 
   const Attribute* find(std::string_view name) const;
-  bool has(std::string_view name) const { return find(name) != nullptr; }
+  /// This alone doesn't count as reading it.
+  bool has(std::string_view name) const;
+
+  /// Declares that these have no bearing on the node's result, so that they give no notice.
+  void ignore(std::initializer_list<std::string_view> names) const;
+  /// The attributes that have been neither read nor ignored.
+  std::vector<std::string_view> unread() const;
 
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const {
@@ -86,6 +96,7 @@ class Attributes {
   const Attribute& needed(std::string_view name) const;
 
   const std::vector<Attribute>& list_;
+  mutable std::vector<bool> is_read_;
 };
 
 }  // namespace falconet::onnx

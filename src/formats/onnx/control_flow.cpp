@@ -17,7 +17,7 @@ Slots head(const Slots& slots, int64_t count) { return {slots.begin(), slots.beg
 Slots tail(const Slots& slots, int64_t skipped) { return {slots.begin() + skipped, slots.end()}; }
 
 const GraphProto& graph_attribute(const BoundNode& node, std::string_view name) {
-  const Attribute* attribute = Attributes(node.attributes).find(name);
+  const Attribute* attribute = node.reader.find(name);
   if (attribute == nullptr || !attribute->graph) {
     fail(Error::Kind::invalid_model, "the attribute '{}' must be a graph", name);
   }
@@ -170,7 +170,7 @@ Slots add_scan(Scope& scope, const BoundNode& node, const Slots& states, const S
 }
 
 Slots lower_scan(Scope& scope, const BoundNode& node) {
-  const Attributes attributes(node.attributes);
+  const Attributes& attributes = node.reader;
   const GraphProto& graph = graph_attribute(node, "body");
   const bool is_batched = node.opset < 9;
   const int64_t skipped = is_batched ? 1 : 0;

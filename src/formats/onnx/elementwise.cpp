@@ -90,7 +90,34 @@ Value bit_cast(const Site& n) {
   return bitcast(n[0], {dtype, n[0].shape()});
 }
 
+/// These attributes bear only on casts to 8-bit floats, which are refused.
+void ignore_float8_options(const Site& n) { n.ignore({"saturate", "round_mode"}); }
+
+/// Before opset 6, `to` is the name of one of TensorProto's data types rather than its number.
+DType named_dtype(const Site& n) {
+  return n.choice<DType>("to", {{"FLOAT", DType::float32},
+                                {"FLOAT16", DType::float16},
+                                {"DOUBLE", DType::float64},
+                                {"BOOL", DType::boolean},
+                                {"INT8", DType::int8},
+                                {"INT16", DType::int16},
+                                {"INT32", DType::int32},
+                                {"INT64", DType::int64},
+                                {"UINT8", DType::uint8},
+                                {"UINT16", DType::uint16},
+                                {"UINT32", DType::uint32},
+                                {"UINT64", DType::uint64}});
+}
+
+Value cast_to(const Site& n) {
+  ignore_float8_options(n);
+  const Attribute* to = n.find("to");
+  const bool is_named = n.opset < 6 && to != nullptr && !to->strings.empty();
+  return cast(n[0], is_named ? named_dtype(n) : dtype_from(n.integer("to")));
+}
+
 Value cast_like(const Site& n) {
+  ignore_float8_options(n);
   if (n.narrow_bits(1) != 0)
     unsupported("casts to {}-bit integers aren't supported", n.narrow_bits(1));
   return cast(n[0], n[1].dtype());
@@ -128,7 +155,7 @@ Rules elementwise_rules() {
       {"BitwiseNot", unary<Scalar::bit_not>},
       {"BitwiseOr", binary<Scalar::bit_or>},
       {"BitwiseXor", binary<Scalar::bit_xor>},
-      {"Cast", [](const Site& n) { return cast(n[0], dtype_from(n.integer("to"))); }},
+      {"Cast", cast_to},
       {"CastLike", cast_like},
       {"Ceil", unary<Scalar::ceil>},
       {"Clip", clip},

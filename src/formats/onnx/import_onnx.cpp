@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "formats/import.hpp"
@@ -7,11 +8,12 @@ namespace falconet {
 namespace onnx {
 namespace {
 
-/// Counts the operators in the main graph, its subgraphs and the functions that they call, and
-/// refuses all those that aren't supported at once.
-std::map<std::string, int64_t> survey(const ModelProto& model) {
-  std::map<std::string, int64_t> counts;
-  std::map<std::string, std::string_view> missing;
+/// The operators that aren't supported, each with the first node that uses it.
+using Missing = std::map<std::string, std::string_view>;
+
+/// Counts the operators in the main graph, its subgraphs and the functions that they call.
+Missing survey(const ModelProto& model, std::map<std::string, int64_t>& counts) {
+  Missing missing;
   std::vector<const GraphProto*> pending{&model.graph};
   std::set<const FunctionProto*> called;
   const auto add_subgraphs = [&](const std::vector<Attribute>& attributes) {
@@ -36,7 +38,10 @@ std::map<std::string, int64_t> survey(const ModelProto& model) {
       }
     }
   }
-  if (missing.empty()) return counts;
+  return missing;
+}
+
+[[noreturn]] void refuse(const Missing& missing) {
   std::string list;
   for (const auto& [kind, first] : missing) {
     list += text("{}{} (first at node '{}')", list.empty() ? "" : ", ", kind, first);
@@ -59,27 +64,116 @@ Port port_of(const ValueInfo& value, bool is_input) {
   return port;
 }
 
-}  // namespace
-}  // namespace onnx
+/// Before IR version 4 every weight had to be listed as an input, so ONNX Runtime takes none of
+/// them for one. An input of a type that no caller could give just stays a constant.
+std::vector<TensorInfo> optional_inputs_of(const ModelProto& model) {
+  std::vector<TensorInfo> infos;
+  if (model.ir_version < 4) return infos;
+  std::set<std::string_view> seen;
+  for (const ValueInfo& input : model.graph.optional_inputs) {
+    try {
+      if (seen.insert(input.name).second) infos.push_back(port_of(input, true).info);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return infos;
+}
 
-Source import_onnx(const Bytes& file, const std::filesystem::path& folder) {
-  const onnx::ModelProto model = onnx::read_model(file, folder);
-  Source source{.format = "onnx"};
-  source.operator_counts = onnx::survey(model);
-  if (model.refusal) throw Error(*model.refusal);
-  source.parameters = model.parameters;
-  source.files = model.external_files;
-  require(!model.graph.outputs.empty(), "the model has no outputs");
-  for (const auto& input : model.graph.inputs) source.inputs.push_back(onnx::port_of(input, true));
-  for (const auto& output : model.graph.outputs)
-    source.outputs.push_back(onnx::port_of(output, false));
+/// Turns the named optional inputs into ordinary ones, after the others.
+void feed(GraphProto& graph, const std::vector<TensorInfo>& optional,
+          const std::vector<std::string>& names) {
+  std::set<std::string_view> fed;
+  for (const std::string& name : names) {
+    if (std::ranges::find(optional, name, &TensorInfo::name) == optional.end()) {
+      std::string list;
+      for (const TensorInfo& info : optional) {
+        list += text("{}'{}'", list.empty() ? "" : ", ", info.name);
+      }
+      fail(Error::Kind::invalid_argument,
+           "'{}' is to be fed, but is no input with a default value; those are: {}", name,
+           list.empty() ? "none" : list);
+    }
+    if (!fed.insert(name).second) {
+      fail(Error::Kind::invalid_argument, "'{}' is listed twice among the fed inputs", name);
+    }
+    graph.inputs.push_back(*std::ranges::find(graph.optional_inputs, name, &ValueInfo::name));
+  }
+  std::erase_if(graph.initialisers,
+                [&](const NamedLiteral& initialiser) { return fed.contains(initialiser.name); });
+}
 
+/// "string [?, 3]", or "sequence"
+std::string declared_type(const ValueInfo& value) {
+  if (value.kind != "tensor") return std::string(value.kind);
+  if (!value.shape) return data_type_name(value.data_type);
+  std::string extents;
+  for (const int64_t extent : *value.shape) {
+    extents += (extents.empty() ? "" : ", ") + (extent < 0 ? "?" : std::to_string(extent));
+  }
+  return text("{} [{}]", data_type_name(value.data_type), extents);
+}
+
+/// With `lacking`, a port that a TensorInfo can't describe goes there rather than being refused.
+std::vector<Port> ports_of(const std::vector<ValueInfo>& values, bool are_inputs,
+                           std::vector<std::string>* lacking) {
+  std::vector<Port> ports;
+  for (const ValueInfo& value : values) {
+    try {
+      ports.push_back(port_of(value, are_inputs));
+    } catch (const Error& error) {
+      if (lacking == nullptr || error.kind() != Error::Kind::unsupported) throw;
+      lacking->push_back(
+          text("{} '{}': {}", are_inputs ? "input" : "output", value.name, declared_type(value)));
+    }
+  }
+  return ports;
+}
+
+void add_main_region(Source& source, const ModelProto& model, std::shared_ptr<Notices> notices) {
   auto main = std::make_shared<Region>();
-  onnx::Ledger ledger{model};
-  onnx::Scope scope(ledger, *main);
+  Ledger ledger{model, std::move(notices)};
+  Scope scope(ledger, *main);
   main->outputs = scope.add_graph(model.graph, scope.add_inputs(source.inputs.size()));
   scope.add_aliases(model.graph);
   source.main = std::move(main);
+  for (const auto& [domain, version] : ledger.opsets_used) {
+    if (version <= newest_opset(domain)) continue;
+    source.notices.push_back(
+        text("the model uses opset {} of {}, but the newest that Falconet knows is {}, so an "
+             "operator that has changed since may give wrong results",
+             version, domain.empty() ? "ai.onnx" : domain, newest_opset(domain)));
+  }
+}
+
+}  // namespace
+}  // namespace onnx
+
+Source import_onnx(const Bytes& file, const std::filesystem::path& path,
+                   const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
+  onnx::ModelProto model = onnx::read_model(file, path);
+  Source source{.format = "onnx"};
+  std::vector<std::string>* lacking = options.allow_unsupported ? &source.unsupported : nullptr;
+  const onnx::Missing missing = onnx::survey(model, source.operator_counts);
+  if (lacking == nullptr && !missing.empty()) onnx::refuse(missing);
+  if (lacking == nullptr && model.refusal) throw Error(*model.refusal);
+  for (const auto& [kind, first] : missing) source.unsupported.push_back(kind);
+  if (model.refusal) source.unsupported.emplace_back(model.refusal->what());
+  source.parameters = model.parameters;
+  source.files = model.external_files;
+  require(!model.graph.outputs.empty(), "the model has no outputs");
+  source.optional_inputs = onnx::optional_inputs_of(model);
+  onnx::feed(model.graph, source.optional_inputs, options.fed_inputs);
+  source.inputs = onnx::ports_of(model.graph.inputs, true, lacking);
+  source.outputs = onnx::ports_of(model.graph.outputs, false, lacking);
+  if (!source.unsupported.empty()) return source;
+
+  try {
+    onnx::add_main_region(source, model, notices);
+  } catch (const Error& error) {
+    if (lacking == nullptr || error.kind() != Error::Kind::unsupported) throw;
+    lacking->emplace_back(error.what());
+  }
   return source;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Layers that the quantised and fused operators are built on. Values may be marked as quantised.
+// Layers that several families of operators are built on. Values may be marked as quantised.
 
 #include "formats/onnx/operators.hpp"
 #include "ops/contraction.hpp"
@@ -46,5 +46,9 @@ class NamedActivation {
  private:
   size_t kind_;
 };
+
+/// As in ONNX Runtime, an empty part needn't match the others' extents. A loop of no iterations
+/// gives such a part, since nothing says what shape its rows would have had.
+Value concat_skipping_empty(Values parts, int64_t axis);
 
 }  // namespace falconet::onnx

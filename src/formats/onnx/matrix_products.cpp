@@ -41,6 +41,7 @@ Value matrix_product(Value a, Value b, Value bias, MatMul op, Value zero_point) 
 
 Value gemm(const Site& n) {
   require(n[1].rank() == 2, "B must be a matrix, but is {}", n[1].type());
+  if (n.opset < 7) n.ignore({"broadcast"});  // It only permits what C's shape says already.
   MatMul op;
   op.transpose_a = n.flag("transA");
   op.transpose_b = n.flag("transB");

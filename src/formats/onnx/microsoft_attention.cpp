@@ -35,6 +35,7 @@ Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
 Value masked_attention(const Site& n, const Values& qkv, int64_t past, Value padding, Value bias) {
   const Value q = widened(qkv[0]);
   const Value k = widened(qkv[1]);
+  if (!padding) n.ignore({"mask_filter_value"});
   Value mask = bias ? widened(bias) : bias;
   if (padding) {
     const Value allowed = allowed_keys(padding, q.dim(0), k.dim(1));
@@ -54,6 +55,7 @@ Values projected_attention(const Site& n, Value padding, Value cache, Value bias
   if (n.flag("do_rotary") || n.flag("past_present_share_buffer")) {
     unsupported("do_rotary and past_present_share_buffer aren't supported");
   }
+  if (!n.flag("do_rotary")) n.ignore({"rotary_embedding_dim"});
   const int64_t columns = n[1].dim(1);
   const Shape widths = n.integers("qkv_hidden_sizes", Shape(3, columns / 3));
   require(

@@ -79,6 +79,7 @@ Values embed(const Site& n, Value positions, const std::function<Value(size_t, V
   if (n[1]) sum = sum + look_up(4, n[1]);
   const Value scale = real(5, n[5]);
   const Value y = layer_norm(sum, -1, scale, real(6, n[6]), epsilon_of(n), true).front();
+  n.ignore({"mask_index_type"});  // It says only whether the lengths are wanted.
   const Value lengths = n[7] ? reduce(Reduction::sum, cast(n[7], DType::int32), {1}, false)
                              : filled(n.graph, {DType::int32, {n[0].dim(0)}}, 0);
   return {y, lengths, sum};

@@ -110,6 +110,7 @@ Value unpacked(Value bytes, int64_t rows, int64_t count, int64_t bits) {
 }
 
 Value matmul_n_bits(const Site& n) {
+  n.ignore({"accuracy_level"});  // It permits a lower precision, and requires none.
   const int64_t bits = n.integer("bits", 4);
   const int64_t rows = n.integer("N");
   const int64_t depth = n[0].dim(-1);

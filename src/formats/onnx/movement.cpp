@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/layers.hpp"
 #include "ops/blocks.hpp"
 
 namespace falconet::onnx {
@@ -79,7 +79,7 @@ Value transposed(const Site& n) {
 
 Value padded(const Site& n) {
   const Value x = n[0];
-  const std::vector<int64_t> amounts = n.list(1, "pads");
+  const std::vector<int64_t> amounts = n.list(1, n.opset < 2 ? "paddings" : "pads");
   const size_t count = n[3] ? n[3].size() : x.rank();
   require(amounts.size() == 2 * count, "it has {} pads, but needs two for each of {} axes",
           amounts.size(), count);
@@ -98,6 +98,8 @@ Value padded(const Site& n) {
   if (mode == PadMode::constant) {
     if (n[2] && n[2].size() > 0) fill = reshape(n[2], {});
     if (n.has("value")) fill = n.graph.scalar(n.real("value"), x.dtype());
+  } else {
+    n.ignore({"value"});
   }
   return pad(x, std::move(before), std::move(after), mode, fill);
 }
@@ -123,12 +125,31 @@ Value exchanged(const Site& n) {
   return channels_first(exchange(channels_last(n[0]), n.integer("blocksize"), blocks_innermost));
 }
 
+Value concatenated(const Site& n) {
+  return concat_skipping_empty(n.inputs, n.opset < 4 ? n.integer("axis", 1) : n.integer("axis"));
+}
+
 }  // namespace
+
+Value concat_skipping_empty(Values parts, int64_t axis) {
+  require(!parts.empty(), "there is nothing to concatenate");
+  const Value leader = std::ranges::max(
+      parts, {}, [](Value part) { return std::pair(part.size() > 0, part.rank()); });
+  const int along = normalise_axis(axis, leader.rank());
+  for (Value& part : parts) {
+    if (part.size() > 0) continue;
+    Shape shape = leader.shape();
+    shape[along] = along < part.rank() ? part.dim(along) : 0;
+    // Otherwise the part claims room in the result that it has no elements for, which is an error.
+    if (element_count(shape) == 0) part = reshape(part, std::move(shape));
+  }
+  return concat(parts, along);
+}
 
 Rules movement_rules() {
   return {
       {"CenterCropPad", centre_crop_pad},
-      {"Concat", [](const Site& n) { return concat(n.inputs, n.integer("axis")); }},
+      {"Concat", concatenated},
       {"DepthToSpace", exchanged<depth_to_space>},
       {"Expand",
        [](const Site& n) {

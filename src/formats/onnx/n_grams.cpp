@@ -45,13 +45,14 @@ Value pool_counts(const Site& n, Value tokens) {
   require(bounds.front() == 0 && std::ranges::is_sorted(bounds),
           "ngram_counts must rise from 0, and stay within the pool");
   const int64_t max_stride = checked_add(n.integer("max_skip_count"), 1);
+  const int64_t shortest = n.integer("min_gram_length");
+  const int64_t longest = n.integer("max_gram_length");
   Values counts;
   for (int64_t length = 1; length < std::ssize(bounds); ++length) {
     const int64_t size = bounds[length] - bounds[length - 1];
     if (size == 0) continue;
     const Value grams = reshape(slice(pool, 0, {bounds[length - 1], size}), {-1, length});
-    const bool is_wanted =
-        length >= n.integer("min_gram_length") && length <= n.integer("max_gram_length");
+    const bool is_wanted = length >= shortest && length <= longest;
     counts.push_back(occurrences(tokens, grams, !is_wanted ? 0 : length == 1 ? 1 : max_stride));
   }
   return concat(counts, 1);

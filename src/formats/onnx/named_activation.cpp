@@ -67,7 +67,7 @@ int NamedActivation::parameter_count() const {
 Value NamedActivation::operator()(Value x) const {
   const Kind& kind = kinds[kind_];
   if (kind.function != nullptr) return kind.function(x, parameters);
-  NodeFacts facts{.wanted = {true}, .narrow_bits = {0}};
+  NodeFacts facts{.opset = newest_opset(""), .wanted = {true}, .narrow_bits = {0}};
   for (int i = 0; i < parameter_count(); ++i) {
     if (const auto& given = parameters[i]) {
       facts.attributes.push_back({.name = std::string(kind.parameters[i]), .reals = {*given}});

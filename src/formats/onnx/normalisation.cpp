@@ -23,6 +23,9 @@ Axes axes_from(int first, Value x) {
 
 float epsilon_of(const Site& n) { return n.real("epsilon", 1e-5F); }
 
+/// `stash_type` asks for a precision of the statistics, which are always in float32 or wider here.
+void ignore_stash_type(const Site& n) { n.ignore({"stash_type"}); }
+
 struct Moments {
   Value mean;
   Value variance;
@@ -43,18 +46,18 @@ Value scale_and_shift(const Site& n, Value x) {
 
 Values batch_normalisation(const Site& n) {
   // Without `spatial`, each element of a sample has statistics of its own.
-  const bool flat = n[0].rank() == 1 || !n.flag("spatial", true);
+  const bool flat = !n.flag("spatial", true) || n[0].rank() == 1;
   const Value x = flat ? reshape(n[0], {n[0].dim(0), n[1].size()}) : n[0];
   const auto normalised = [&](Value mean, Value variance) {
     return reshape(batch_norm(x, 1, n[1], n[2], mean, variance, epsilon_of(n)), n[0].shape());
   };
   const bool training = n.opset >= 14 ? n.flag("training_mode") : n.wants(1);
+  const double momentum = n.real("momentum", 0.9F);  // Only the running statistics use it.
   if (!training) return {normalised(n[3], n[4])};
 
   Axes axes = axes_from(2, x);
   axes.push_back(0);
   const auto [mean, variance] = moments(widened(x), axes);
-  const double momentum = n.real("momentum", 0.9F);
   const auto like = [](Value seen, Value stored) {
     return cast(reshape(seen, stored.shape()), stored.dtype());
   };
@@ -74,6 +77,7 @@ Value instance_normalisation(const Site& n) {
 
 Value group_normalisation(const Site& n) {
   const Value x = n[0];
+  ignore_stash_type(n);
   const int64_t groups = n.integer("num_groups");
   require(groups > 0 && x.dim(1) % groups == 0, "{} channels don't make {} groups", x.dim(1),
           groups);
@@ -86,12 +90,18 @@ Value group_normalisation(const Site& n) {
 }
 
 Values layer_normalisation(const Site& n) {
-  return layer_norm(n[0], n.integer("axis", -1), n[1], n[2], epsilon_of(n), true,
-                    n.wants(1) || n.wants(2));
+  Values results = layer_norm(n[0], n.integer("axis", -1), n[1], n[2], epsilon_of(n), true,
+                              n.wants(1) || n.wants(2));
+  const int64_t stash_type = n.integer("stash_type", 1);
+  for (Value& statistic : std::span(results).subspan(1)) {
+    if (statistic) statistic = cast(statistic, dtype_from(stash_type));
+  }
+  return results;
 }
 
 /// Also ONNX Runtime's SimplifiedLayerNormalization, which it puts in the default domain.
 Values rms_normalisation(const Site& n) {
+  ignore_stash_type(n);
   const Values results =
       layer_norm(n[0], n.integer("axis", -1), n[1], {}, epsilon_of(n), false, n.wants(1));
   return {results.front(), results.back()};
@@ -120,10 +130,16 @@ Value lrn(const Site& n) {
                              n.real("beta", 0.75F));
 }
 
+/// Before opset 9 this was an experimental operator with two flags, which are read as ONNX Runtime
+/// reads them.
 Value mean_variance_normalisation(const Site& n) {
   const Value x = widened(n[0]);
-  const Axes axes = n.integers("axes", n.has("axes") ? axes_from(0, x) : Axes{0, 2, 3});
-  const auto [mean, variance] = moments(x, axes);
+  const bool is_old = n.opset < 9;
+  Axes usual = is_old && n.flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
+  std::erase_if(usual, [&](int64_t axis) { return axis >= x.rank(); });
+  const auto [mean, variance] =
+      moments(x, n.integers("axes", n.has("axes") ? axes_from(0, x) : usual));
+  if (is_old && !n.flag("normalize_variance", true)) return cast(x - mean, n[0].dtype());
   return cast((x - mean) / (map(Scalar::sqrt, {variance}) + n.real("epsilon", 1e-9F)),
               n[0].dtype());
 }

@@ -72,6 +72,11 @@ bool is_supported(std::string_view domain, std::string_view name) {
          (domain.empty() && std::ranges::count(structural, name) > 0);
 }
 
+int newest_opset(std::string_view domain) {
+  if (domain.empty()) return 29;
+  return domain == "ai.onnx.ml" ? 5 : 1;
+}
+
 std::map<std::string, std::vector<std::string>> supported_operators() {
   std::map<std::string, std::vector<std::string>> names;
   for (const auto& [key, rule] : all_rules())

@@ -113,6 +113,9 @@ const Rule* find_rule(std::string_view domain, std::string_view name);
 /// Whether it has a rule, or is one of the few that the importer handles itself.
 bool is_supported(std::string_view domain, std::string_view name);
 
+/// The last version of a domain whose specification the rules follow.
+int newest_opset(std::string_view domain);
+
 /// The names of all operators that can be imported, in order, under their domains.
 std::map<std::string, std::vector<std::string>> supported_operators();
 

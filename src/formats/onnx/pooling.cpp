@@ -58,11 +58,12 @@ Value column_major(Value positions, const Shape& extents) {
 Values max_pool(const Site& n) {
   const Value x = channels_last(n[0]);
   const Value largest = channels_first(pool(x, pool_of(n, x, Pooling::max)));
+  const bool is_column_major = n.flag("storage_order");  // Only the indices depend on it.
   if (!n.wants(1)) return {largest};
 
   const Shape extents = spatial_extents(n[0]);
   Value positions = channels_first(pool(x, pool_of(n, x, Pooling::arg_max)));
-  if (n.flag("storage_order")) positions = column_major(positions, extents);
+  if (is_column_major) positions = column_major(positions, extents);
   // The indices count through the whole tensor.
   Shape planes(x.rank(), 1);
   std::copy_n(n[0].shape().begin(), 2, planes.begin());
@@ -98,7 +99,7 @@ Value over_space(Reduction kind, Value x) {
 /// The p-norm, given a function that adds up.
 template <class Sum>
 Value p_norm(const Site& n, const Sum& sum) {
-  const auto p = static_cast<double>(n.integer("p", 2));
+  const double p = n.opset < 2 ? n.real("p", 2) : static_cast<double>(n.integer("p", 2));
   require(p > 0, "p is {}, but must be positive", p);
   const auto power = [](Value x, double exponent) {
     return map(Scalar::pow, {x, scalar_like(x, exponent)});

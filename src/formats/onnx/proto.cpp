@@ -60,12 +60,13 @@ ValueInfo read_value_info(std::string_view message) {
 
 class Reader {
  public:
-  Reader(const Bytes& file, const std::filesystem::path& folder) : tensors_(file, folder) {}
+  Reader(const Bytes& file, const std::filesystem::path& path) : tensors_(file, path) {}
 
   ModelProto model(std::string_view message) {
     bool has_graph = false;
     for (Fields field(message); field.next();) {
       has_graph |= field.number() == 7;
+      if (field.number() == 1) model_.ir_version = field.integer();
       if (field.number() == 7) model_.graph = graph(field.bytes(), 0);
       if (field.number() == 8) read_opset(field.bytes(), model_.opsets);
       if (field.number() == 25) add_function(field.bytes());
@@ -177,9 +178,9 @@ class Reader {
 
 }  // namespace
 
-ModelProto read_model(const Bytes& file, const std::filesystem::path& folder) {
+ModelProto read_model(const Bytes& file, const std::filesystem::path& path) {
   try {
-    return Reader(file, folder).model({file.as<char>(), file.size()});
+    return Reader(file, path).model({file.as<char>(), file.size()});
   } catch (const protozero::exception& error) {
     fail(Error::Kind::invalid_model, "the ONNX file is damaged or cut short ({})", error.what());
   }

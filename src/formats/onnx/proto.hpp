@@ -34,6 +34,8 @@ struct NodeProto {
 struct GraphProto {
   /// Without those that have an initialiser.
   std::vector<ValueInfo> inputs;
+  /// Those that have one, which is their default value.
+  std::vector<ValueInfo> optional_inputs;
   std::vector<ValueInfo> outputs;
   std::vector<NamedLiteral> initialisers;
   /// In an order in which they can run.
@@ -52,6 +54,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  int64_t ir_version = 0;
   GraphProto graph;
   Opsets opsets;
   /// By domain, name and overload.
@@ -71,7 +74,8 @@ struct ModelProto {
   }
 };
 
-ModelProto read_model(const Bytes& file, const std::filesystem::path& folder);
+/// `path` is that of the file, for finding its external data, or is empty.
+ModelProto read_model(const Bytes& file, const std::filesystem::path& path);
 
 /// Brings a graph as it is in the file to what GraphProto promises. Its subgraphs come first.
 void arrange(GraphProto& graph);

@@ -33,6 +33,10 @@ bool has_fixed_quantisation(const Site& n) {
   return n[1].size() > 0 && std::ranges::all_of(n[1].reals(), is_usable);
 }
 
+void ignore_layout_of_one_scale(const Site& n) {
+  if (n[1].size() == 1) n.ignore({"axis", "block_size"});
+}
+
 Element fixed_element(const Site& n, DType dtype) {
   const int axis = n[1].size() > 1 ? normalise_axis(n.integer("axis", 1), n[0].rank()) : 0;
   return element_of(dtype, n[1], n[2], axis);
@@ -192,6 +196,8 @@ Value scaled_product(const ScaledIntegers& a, const ScaledIntegers& b, Value bia
 }
 
 Value quantise_linear(const Site& n) {
+  ignore_layout_of_one_scale(n);
+  n.ignore({"saturate"});  // It bears only on 8-bit floats.
   DataType type{DType::uint8};
   if (n[2]) type = {n[2].dtype(), n.narrow_bits(2)};
   if (const int64_t code = n.integer("output_dtype", 0)) type = data_type_from(code);
@@ -209,6 +215,7 @@ Value quantise_linear(const Site& n) {
 }
 
 Value dequantise_linear(const Site& n) {
+  ignore_layout_of_one_scale(n);
   const Value x = n[0];
   const Value y =
       has_fixed_quantisation(n)

@@ -63,6 +63,7 @@ Values dropout(const Site& n) {
   const double ratio = !is_training ? 0 : n[1] ? n[1].real() : 0.5;
   require(ratio >= 0 && ratio < 1, "its ratio is {}, but must lie in [0, 1)", ratio);
   if (ratio == 0) {
+    n.ignore({"ratio", "seed"});  // Outside training, nothing is dropped.
     const Type mask(n.opset < 10 ? x.dtype() : DType::boolean, x.shape());
     return {x, n.wants(1) ? filled(n.graph, mask, 1) : Value()};
   }

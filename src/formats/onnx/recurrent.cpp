@@ -33,12 +33,12 @@ struct Direction {
   /// h and, for an LSTM, c.
   Values initial;
   std::span<const NamedActivation> activations;
+  double bound = n.real("clip", HUGE_VALF);
 
   Value gate(Value gates, int index, int axis = -1) const {
     return gates ? slice(gates, axis, {index * hidden, hidden}) : gates;
   }
   Value activate(int index, Value sum) const {
-    const double bound = n.real("clip", HUGE_VALF);
     return activations[index](clamp(sum, -bound, bound));
   }
   bool is_ordinary() const {

@@ -15,7 +15,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 std::vector<int64_t> reduced_axes(const Site& n) {
   std::vector<int64_t> axes = n.list(1, "axes");
-  if (axes.empty() && !n.flag("noop_with_empty_axes")) {
+  if (!n.flag("noop_with_empty_axes") && axes.empty()) {
     axes.resize(n[0].rank());
     std::iota(axes.begin(), axes.end(), 0);
   }

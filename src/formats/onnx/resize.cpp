@@ -162,16 +162,18 @@ Sampling sampling_of(const Site& n, const Stretch& stretch) {
 
 Value resample(const Site& n, const Stretches& stretches, Transform transform) {
   const bool crops = transform == Transform::tf_crop_and_resize;
+  if (!crops) n.ignore({"extrapolation_value"});
   auto elements = static_cast<double>(n[0].size());
   for (const Stretch& stretch : stretches)
     elements *= stretch.output / std::max(stretch.input, 1.0);
   check_room(elements * static_cast<double>(size_of(n[0].dtype())));
   std::vector<ResizeAxis> tables;
   for (const Stretch& stretch : stretches) {
+    const Sampling sampling = sampling_of(n, stretch);
     const bool whole = stretch.start == 0 && stretch.end == 1;
     if (stretch.numerator == stretch.denominator && whole) continue;
     tables.push_back(resize_axis(stretch.axis, n[0].dim(stretch.axis),
-                                 coordinates_of(stretch, transform), sampling_of(n, stretch)));
+                                 coordinates_of(stretch, transform), sampling));
   }
   Value y = ops::resize(n[0], std::move(tables));
   for (const Stretch& stretch : stretches) {
@@ -203,6 +205,7 @@ Value any_resize(const Site& n) {
   Stretches stretches = stretches_of(n);
   if (is_given(2)) {
     set_scales(stretches, n[2].reals());
+    n.ignore({"keep_aspect_ratio_policy"});  // It applies to sizes only.
   } else {
     set_sizes(stretches, n, n[3].reals());
   }

@@ -54,6 +54,17 @@ size_t footprint(const Attribute& attribute) {
   return bytes;
 }
 
+/// A model repeats its layers, so one notice stands for all the nodes of an operator.
+void report_unread(const Attributes& attributes, std::string_view type, std::string_view node,
+                   Notices& notices) {
+  for (const std::string_view name : attributes.unread()) {
+    notices.add(text("{} {}", type, name),
+                text("the attribute '{}' of {} is ignored (first at node '{}'), so the results may "
+                     "be wrong",
+                     name, type, node));
+  }
+}
+
 }  // namespace
 
 Scope Scope::subgraph(Region& region) const {
@@ -209,23 +220,32 @@ Slots Scope::add_node(const NodeProto& node) {
   }
   if (const FunctionProto* function = ledger_.model.callee(node)) return add_call(bound, *function);
 
-  const Opsets& opsets = opsets_->contains(node.domain) ? *opsets_ : ledger_.model.opsets;
-  if (!node.domain.empty()) {
-    bound.opset = opsets.contains(node.domain) ? opsets.at(node.domain) : 1;
-    return add_translation(std::move(bound), *find_rule(node.domain, node.type));
-  }
-  require(opsets.contains(""), "the model doesn't say which opset it uses; it may be cut short");
-  bound.opset = opsets.at("");
-  if (bound.opset < 7 && std::ranges::count(changed_by_opset_7, node.type) > 0) {
+  bound.opset = opset_of(node.domain);
+  if (node.domain.empty() && bound.opset < 7 &&
+      std::ranges::count(changed_by_opset_7, node.type) > 0) {
     unsupported("opset {} is too old; convert the model to 7 or later with onnx.version_converter",
                 bound.opset);
   }
+  if (const Rule* rule = find_rule(node.domain, node.type)) return add_translation(bound, *rule);
+
+  Slots outputs = bound.inputs;
   if (node.type == "Constant") {
-    return {add_constant({}, constant_value(Attributes(bound.attributes)))};
+    outputs = {add_constant({}, constant_value(bound.reader))};
+  } else if (node.type != "Identity") {
+    outputs = find_lowering(node.type)(*this, bound);
   }
-  if (node.type == "Identity") return bound.inputs;
-  if (const Lowering lower = find_lowering(node.type)) return lower(*this, bound);
-  return add_translation(std::move(bound), *find_rule(node.domain, node.type));
+  report_unread(bound.reader, node.type, bound.name, *ledger_.notices);
+  return outputs;
+}
+
+int Scope::opset_of(std::string_view domain) {
+  const Opsets& opsets = opsets_->contains(domain) ? *opsets_ : ledger_.model.opsets;
+  require(!domain.empty() || opsets.contains(domain),
+          "the model doesn't say which opset it uses; it may be cut short");
+  const int version = opsets.contains(domain) ? opsets.at(domain) : 1;
+  int& highest = ledger_.opsets_used[domain];
+  highest = std::max(highest, version);
+  return version;
 }
 
 Slots Scope::add_call(const BoundNode& node, const FunctionProto& function) {
@@ -241,7 +261,7 @@ Slots Scope::add_call(const BoundNode& node, const FunctionProto& function) {
   return inner.add_graph(function.body, inputs);
 }
 
-Slots Scope::add_translation(BoundNode node, const Rule& rule) {
+Slots Scope::add_translation(BoundNode& node, const Rule& rule) {
   NodeFacts facts{std::move(node.attributes), node.opset};
   for (const std::string_view name : node.outputs) facts.wanted.push_back(!name.empty());
   for (const Slot slot : node.inputs) {
@@ -249,8 +269,13 @@ Slots Scope::add_translation(BoundNode node, const Rule& rule) {
         ledger_.narrow_bits.find(slot == no_slot ? nullptr : region_.slots[slot].constant.get());
     facts.narrow_bits.push_back(found == ledger_.narrow_bits.end() ? 0 : found->second);
   }
-  auto translate = [&rule, facts = std::move(facts)](const Operands& operands) {
-    Values results = rule(Site(facts, operands.graph, operands.inputs));
+  auto translate = [&rule, facts = std::move(facts), name = node.name,
+                    notices = ledger_.notices](const Operands& operands) {
+    const Site site(facts, operands.graph, operands.inputs);
+    Values results = rule(site);
+    // Many operators had this hint for working in place, which changes no result.
+    if (site.opset < 6) site.ignore({"consumed_inputs"});
+    report_unread(site, rule.name, name, *notices);
     results.resize(facts.wanted.size());
     for (size_t i = 0; i < results.size(); ++i) {
       require(results[i] || !facts.wanted[i], "it can't give an output at position {}", i);

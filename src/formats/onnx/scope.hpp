@@ -4,6 +4,7 @@
 
 #include "formats/onnx/operators.hpp"
 #include "formats/onnx/proto.hpp"
+#include "ir/notices.hpp"
 #include "ir/source.hpp"
 
 namespace falconet::onnx {
@@ -13,6 +14,9 @@ using Slots = std::vector<Slot>;
 /// What all scopes of one model share.
 struct Ledger {
   const ModelProto& model;
+  std::shared_ptr<Notices> notices;
+  /// The highest version of each domain that a node has used.
+  Opsets opsets_used;
   std::unordered_map<const Constant*, int> narrow_bits;
   /// Roughly the bytes that the regions take. Inlining could make that exponential in the file's.
   size_t spent = 0;
@@ -26,6 +30,8 @@ struct BoundNode {
   const Names& outputs;
   std::vector<Attribute> attributes;
   int opset = 0;
+  /// For a node that the importer handles itself, rather than by a translation.
+  Attributes reader{attributes};
 };
 
 /// The names that one graph or function body sees, while its nodes are added to a Region. A
@@ -64,8 +70,9 @@ class Scope {
 
   std::vector<Attribute> bound_attributes(const NodeProto& node);
   Slots add_node(const NodeProto& node);
+  int opset_of(std::string_view domain);
   Slots add_call(const BoundNode& node, const FunctionProto& function);
-  Slots add_translation(BoundNode node, const Rule& rule);
+  Slots add_translation(BoundNode& node, const Rule& rule);
 
   Ledger& ledger_;
   Region& region_;

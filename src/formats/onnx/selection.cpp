@@ -18,6 +18,7 @@ namespace {
 using namespace ops;
 
 Values top(const Site& n) {
+  n.ignore({"sorted"});  // Without it any order will do, the sorted one included.
   return top_k(n[0], n.opset < 10 ? n.integer("k") : n[1].integer(), n.integer("axis", -1),
                n.flag("largest", true));
 }

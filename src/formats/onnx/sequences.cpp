@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/watch.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/layers.hpp"
 #include "ops/movement.hpp"
 
 namespace falconet::onnx {
@@ -43,6 +43,7 @@ Value without_item(const Site& n) {
 Value split_to_sequence(const Site& n) {
   const Value x = n[0];
   const int64_t axis = n.integer("axis", 0);
+  if (n[1]) n.ignore({"keepdims"});  // As the specification says.
   if (n[1] && n[1].rank() > 0) return n.graph.sequence(split(x, axis, n[1].integers()));
   const int64_t extent = x.dim(axis);
   const int64_t each = n[1] ? std::min(n[1].integer(), max_elements) : 1;
@@ -57,9 +58,13 @@ Value split_to_sequence(const Site& n) {
 }
 
 Value concat_from_sequence(const Site& n) {
-  const Values& items = n[0].items();
+  Values items = n[0].items();
   require(!items.empty(), "the sequence is empty");
-  return n.flag("new_axis") ? stack(items, n.integer("axis")) : concat(items, n.integer("axis"));
+  const int64_t axis = n.integer("axis");
+  if (n.flag("new_axis")) {
+    for (Value& item : items) item = unsqueeze(item, {axis});
+  }
+  return concat_skipping_empty(std::move(items), axis);
 }
 
 /// An optional is its element, or else a tensor of this type, which is of no other use.
@@ -74,6 +79,7 @@ Rules sequence_rules() {
       {"ConcatFromSequence", concat_from_sequence},
       {"Optional",
        [](const Site& n) {
+         n.ignore({"type"});  // Nothing can take an element from an empty optional.
          return n[0] ? n[0] : n.graph.constant(nothing(), Constant::stored({}));
        }},
       {"OptionalGetElement",
@@ -85,7 +91,11 @@ Rules sequence_rules() {
        [](const Site& n) { return n.graph.scalar(has_element(n[0]) ? 1 : 0, DType::boolean); }},
       {"SequenceAt", item_at},
       {"SequenceConstruct", [](const Site& n) { return n.graph.sequence(n.inputs); }},
-      {"SequenceEmpty", [](const Site& n) { return n.graph.sequence({}); }},
+      {"SequenceEmpty",
+       [](const Site& n) {
+         n.ignore({"dtype"});  // A sequence takes its type from its items.
+         return n.graph.sequence({});
+       }},
       {"SequenceErase", without_item},
       {"SequenceInsert", with_item},
       {"SequenceLength",

@@ -53,6 +53,11 @@ Value constant_of_shape(const Site& n) {
   return broadcast(reshape(n.graph.constant(value.type, value.contents), {}), n[0].integers());
 }
 
+Value numbers_in_range(const Site& n) {
+  n.ignore({"stash_type"});  // float64 is at least as precise as any that it may ask for.
+  return range(n[0], n[1], n[2], DType::float64);
+}
+
 /// Each element's column less its row, for a matrix that is the last two axes of x.
 Value diagonals(Value x) {
   return iota(x.graph(), x.dim(-1), DType::int64, 1, 2) -
@@ -81,7 +86,7 @@ Rules shape_rules() {
       {"ConstantOfShape", constant_of_shape},
       {"EyeLike", eye_like},
       {"Flatten", flatten},
-      {"Range", [](const Site& n) { return range(n[0], n[1], n[2], DType::float64); }},
+      {"Range", numbers_in_range},
       {"Reshape", reshaped},
       {"Shape", shape_of},
       {"Size", [](const Site& n) { return n.graph.integers({n[0].size()}, {DType::int64, {}}); }},

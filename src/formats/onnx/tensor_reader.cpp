@@ -63,6 +63,8 @@ struct TensorReader::Header {
 
 namespace {
 
+namespace fs = std::filesystem;
+
 Bytes from_numbers(const std::vector<int64_t>& numbers, DType dtype) {
   const size_t width = size_of(dtype);
   Bytes bytes = Bytes::allocate(numbers.size() * width);
@@ -130,30 +132,50 @@ std::vector<int64_t> flat_positions(const Literal& indices, int64_t count, const
   return positions;
 }
 
+/// Not weakly_canonical, which leaves the link in "absent/../link" unresolved.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::canonical(path, error);
+  if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
+  return real;
+}
+
+bool stays_within(const fs::path& relative) {
+  return !relative.empty() && relative.is_relative() && *relative.begin() != "..";
+}
+
+/// Data must lie in the model's folder or, if the model is a link, in that of the file it leads to.
+/// In Hugging Face's cache, both the model and its data are links into one folder of blobs.
+fs::path find_external_file(const fs::path& model, const fs::path& location) {
+  const fs::path folder = resolved(model.has_parent_path() ? model.parent_path() : ".");
+  std::error_code ignored;
+  // Only links may lead to the second folder: the model itself can't name a place outside the
+  // first.
+  const bool follows_link =
+      fs::is_symlink(model, ignored) && stays_within(location.lexically_normal());
+  const fs::path linked_folder = follows_link ? resolved(model).parent_path() : folder;
+  const bool is_beside_target =
+      !fs::exists(folder / location, ignored) && fs::exists(linked_folder / location, ignored);
+  fs::path path = resolved((is_beside_target ? linked_folder : folder) / location);
+  require(stays_within(path.lexically_relative(folder)) ||
+              stays_within(path.lexically_relative(linked_folder)),
+          "its data is said to lie in '{}', which leads out of the model's folder; put the file "
+          "itself beside the model",
+          location.string());
+  return path;
+}
+
 }  // namespace
 
 const Bytes& TensorReader::external_file(std::string_view location) {
-  if (folder_.empty()) {
+  if (path_.empty()) {
     fail(Error::Kind::io,
          "its data lies in the file '{}', so open the model by its path rather than from bytes",
          location);
   }
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
-  std::error_code error;
-  const auto resolved = [&](const std::filesystem::path& path) {
-    // Not weakly_canonical, which leaves the link in "absent/../link" unresolved.
-    auto real = std::filesystem::canonical(path, error);
-    if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
-    return real;
-  };
-  const auto folder = resolved(folder_);
-  const auto path = resolved(folder / portable.c_str());
-  const auto within = path.lexically_relative(folder);
-  require(!within.empty() && *within.begin() != "..",
-          "its data is said to lie in '{}', which leads out of the model's folder; put the file "
-          "itself beside the model",
-          location);
+  const fs::path path = find_external_file(path_, portable.c_str());
   if (!external_files_.contains(path)) external_files_[path] = Bytes::read_file(path);
   const Bytes& file = external_files_[path];
   require(!std::string_view(file.as<char>(), file.size()).starts_with("version https://git-lfs"),

@@ -16,8 +16,9 @@ struct NamedLiteral {
 /// the file's bytes, or in those of the external file that holds them.
 class TensorReader {
  public:
-  TensorReader(Bytes file, std::filesystem::path folder)
-      : file_(std::move(file)), folder_(std::move(folder)) {}
+  /// `path` is empty for a model that is given as bytes.
+  TensorReader(Bytes file, std::filesystem::path path)
+      : file_(std::move(file)), path_(std::move(path)) {}
 
   NamedLiteral dense(std::string_view message);
   NamedLiteral sparse(std::string_view message);
@@ -33,7 +34,7 @@ class TensorReader {
   const Bytes& external_file(std::string_view location);
 
   Bytes file_;
-  std::filesystem::path folder_;
+  std::filesystem::path path_;
   std::map<std::filesystem::path, Bytes> external_files_;
   std::map<std::string, Bytes> locations_;
 };

@@ -24,6 +24,9 @@ ops::Window explicit_window(const Site& n, const Shape& sizes) {
   const Shape dilations = numbers_of(n, "dilations", axes, 1);
   const Shape pads =
       auto_pad_of(n) == AutoPad::none ? numbers_of(n, "pads", 2 * axes, 0) : Shape(2 * axes, 0);
+  // Exporters write zeros beside `auto_pad`. Other numbers there contradict it, and get a notice.
+  // They are looked at through a copy, so that this doesn't count as reading them.
+  if (Attributes(n).integers("pads", pads) == pads) n.ignore({"pads"});
   ops::Window window;
   for (size_t axis = 0; axis < axes; ++axis) {
     window.push_back({sizes[axis], strides[axis], dilations[axis], pads[axis], pads[axes + axis]});
