@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, defs, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 from onnx_graphs import BACKENDS, assert_same, peer
@@ -21,8 +21,34 @@ TYPES = {
     "UINT8 UINT16 UINT32 UINT64".split()
 }
 
-# These expect the numbers of NumPy's random generator, which the specification doesn't ask for.
-RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
+
+def named(prefix, endings):
+    return {f"test_{prefix}{ending}" for ending in endings.split(",")}
+
+
+# The cases below don't pass. Every other case whose inputs and outputs are of TYPES must.
+
+# These run, but expect the numbers of NumPy's generator, which the specification doesn't ask for.
+RANDOM = named("bernoulli", ",_double,_seed,_expanded,_double_expanded,_seed_expanded") | named(
+    "training_dropout", ",_mask,_default,_default_mask"
+)
+
+# These are refused by design: the preview domains, and decoding pictures.
+OUT_OF_SCOPE = (
+    named("", "adagrad,adagrad_multiple,adam,adam_multiple")
+    | named("", "momentum,momentum_multiple,nesterov_momentum")
+    | named("flexattention", ",_scaled,_gqa,_diff_head_sizes,_score_mod,_prob_mod,_fp16,_double")
+    | named("flexattention", "_causal_mask,_soft_cap,_relative_positional")
+    | named("image_decoder_decode_", "jpeg_rgb,jpeg_grayscale,jpeg_bgr,jpeg2k_rgb,bmp_rgb")
+    | named("image_decoder_decode_", "png_rgb,tiff_rgb,webp_rgb,pnm_rgb")
+)
+
+# These are refused, though they are in scope.
+LACKING = (
+    named("dequantizepacked_", "q4_0,q5_1,iq4_nl_float16,mxfp4,empty")
+    | named("ai_onnx_ml_", "array_feature_extractor,binarizer")
+    | named("ai_onnx_ml_tree_ensemble_", "single_tree,set_membership")
+)
 
 
 def rounded_once(model, feed):
@@ -51,13 +77,10 @@ DISPUTED = {
 }
 
 
-def is_in_scope(case):
+def has_supported_ports(case):
+    """Not strings, floats or integers of few bits, sequences, maps or optionals."""
     graph = case.model.graph
-    return (
-        all(node.domain in ("", "ai.onnx") for node in graph.node)
-        and all(v.type.tensor_type.elem_type in TYPES for v in [*graph.input, *graph.output])
-        and not RANDOM.match(case.name)
-    )
+    return all(v.type.tensor_type.elem_type in TYPES for v in [*graph.input, *graph.output])
 
 
 def arrays(values):
@@ -82,7 +105,7 @@ def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = load_model_tests(kind="node")
-    return [case for case in found if is_in_scope(case)]
+    return [case for case in found if has_supported_ports(case)]
 
 
 @pytest.fixture(scope="module")
@@ -97,23 +120,70 @@ def passed_by_peer(cases):
     return sum(map(passes, cases))
 
 
+def oracle_of(case):
+    return next((o for name, o in DISPUTED.items() if re.fullmatch(name, case.name)), None)
+
+
+def outcome_of(case, model, backend):
+    """One of "passes", "differs", "is refused" and "fails", and the details."""
+    try:
+        check(case, onnx_backend.prepare(model, backend=backend).run, oracle_of(case))
+    except falconet.Error as error:
+        is_refusal = error.kind == "unsupported" and "support" in str(error)
+        return "is refused" if is_refusal else "fails", str(error)
+    except AssertionError as error:
+        return "differs", " ".join(str(error).split())[:300]
+    return "passes", ""
+
+
+def expected_of(case):
+    if case.name in OUT_OF_SCOPE | LACKING:
+        return "is refused"
+    return "differs" if case.name in RANDOM else "passes"
+
+
+def assert_as_listed(cases, models, backend, doubts):
+    surprises = []
+    for case, model in zip(cases, models, strict=True):
+        outcome, details = outcome_of(case, model, backend)
+        expected = expected_of(case)
+        # A few random bits may happen to be the stored ones.
+        if outcome != expected and (outcome, expected) != ("passes", "differs"):
+            surprises.append(
+                f"{case.name} {outcome}, but is listed as one that {expected}. {details}"
+            )
+        surprises += [f"{case.name}: {notice}" for notice in doubts.take()]
+    assert not surprises, "\n".join(surprises)
+
+
+def test_every_exception_is_a_case(cases):
+    assert RANDOM | OUT_OF_SCOPE | LACKING <= {case.name for case in cases}
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_node_cases_pass_or_are_refused(cases, passed_by_peer, backend):
-    passed, wrong, refused = 0, {}, {}
-    for case in cases:
-        oracle = next((o for name, o in DISPUTED.items() if re.fullmatch(name, case.name)), None)
-        try:
-            check(case, onnx_backend.prepare(case.model, backend=backend).run, oracle)
-            passed += oracle is None
-        except falconet.Error as error:
-            (refused if error.kind == "unsupported" else wrong)[case.name] = str(error)
-        except AssertionError as error:
-            wrong[case.name] = " ".join(str(error).split())[:300]
+def test_node_cases_pass_but_for_those_listed(cases, passed_by_peer, backend, doubts):
+    assert_as_listed(cases, (case.model for case in cases), backend, doubts)
+    passed = sum(expected_of(case) == "passes" and not oracle_of(case) for case in cases)
     print(f"Of {len(cases)} cases, Falconet passes {passed} on {backend}")
-    print(f"It refuses {len(refused)}, and {len(cases) - passed - len(refused)} differ")
     print(f"ONNX Runtime {onnxruntime.__version__} passes {passed_by_peer}")
-    for name, message in refused.items():
-        print(f"Refused: {name}: {message}")
-    assert not wrong, "\n".join(f"{name}: {message}" for name, message in wrong.items())
-    assert all("support" in message for message in refused.values())
     assert passed > passed_by_peer
+
+
+def with_defaults_spelled_out(model):
+    """As many exporters write it: each node has all the attributes that have a default."""
+    spelled = ModelProto()
+    spelled.CopyFrom(model)
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    for node in spelled.graph.node:
+        given = {attribute.name for attribute in node.attribute}
+        schema = defs.get_schema(node.op_type, opsets[node.domain], node.domain)
+        for name, attribute in schema.attributes.items():
+            if attribute.default_value.type and name not in given:
+                node.attribute.append(attribute.default_value)
+    return spelled
+
+
+def test_every_default_of_the_specification_is_read_and_changes_nothing(cases, doubts):
+    single = [case for case in cases if len(case.model.graph.node) == 1]
+    models = (with_defaults_spelled_out(case.model) for case in single)
+    assert_as_listed(single, models, "reference", doubts)
