@@ -1,4 +1,4 @@
-"""Rewrites and kernels keep a graph's meaning for NaN, infinities, the lowest float and denormals."""
+"""Rewrites and kernels keep a graph's meaning for NaN, infinities, huge floats and denormals."""
 
 import numpy as np
 import pytest
