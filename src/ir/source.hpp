@@ -107,6 +107,8 @@ struct Source {
   std::vector<Port> outputs;
   /// Whether an input that is declared as [1, ...], with more axes, may be given any batch.
   bool resizable_batch = false;
+  /// Whether the inputs take any extents, so that their declared shapes are only defaults.
+  bool resizable = false;
   std::vector<StateInfo> states;
   /// May be null. It has no inputs or outputs, and sets states before the first run.
   SharedRegion initialiser;

@@ -45,7 +45,7 @@ void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
        given == 1 ? "input is" : "inputs are", inputs.size(), names);
 }
 
-void check_input_shape(const TensorInfo& info, const Shape& shape, bool resizable_batch) {
+void check_input_shape(const TensorInfo& info, const Shape& shape, const Source& source) {
   if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > limits().rank) {
     fail(Error::Kind::invalid_argument,
          "input '{}' has the shape {}, but needs at most {} dimensions, none of them negative",
@@ -56,15 +56,20 @@ void check_input_shape(const TensorInfo& info, const Shape& shape, bool resizabl
   };
   if (!info.shape) return;
   const Shape& declared = *info.shape;
-  const int batches = resizable_batch && declared.size() > 1 && declared[0] == 1 ? 1 : 0;
-  if (shape.size() != declared.size() ||
-      !std::equal(declared.begin() + batches, declared.end(), shape.begin() + batches, allows)) {
-    fail(Error::Kind::invalid_argument, "input '{}' has the shape {}, but the model needs {}",
-         info.name, shape, declared_text(declared));
+  const int batches = source.resizable_batch && declared.size() > 1 && declared[0] == 1 ? 1 : 0;
+  const bool has_rank = shape.size() == declared.size();
+  if (has_rank && (source.resizable || std::equal(declared.begin() + batches, declared.end(),
+                                                  shape.begin() + batches, allows))) {
+    return;
   }
+  fail(Error::Kind::invalid_argument, "input '{}' has the shape {}, but the model needs {}{}",
+       info.name, shape, declared_text(declared),
+       has_rank && source.format == "tflite"
+           ? ". To try that size, ask for it with --shape, or the model option `resizable`"
+           : "");
 }
 
-void check_input(const TensorInfo& info, const Tensor& tensor, bool resizable_batch) {
+void check_input(const TensorInfo& info, const Tensor& tensor, const Source& source) {
   if (!tensor) {
     fail(Error::Kind::invalid_argument, "input '{}' is missing: its Tensor has no storage",
          info.name);
@@ -74,7 +79,7 @@ void check_input(const TensorInfo& info, const Tensor& tensor, bool resizable_ba
          info.name, tensor.dtype(), info.dtype,
          info.quantisation && is_float(tensor.dtype()) ? "quantise" : "convert");
   }
-  check_input_shape(info, tensor.shape(), resizable_batch);
+  check_input_shape(info, tensor.shape(), source);
 }
 
 }  // namespace falconet

@@ -57,7 +57,7 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
 
 void Session::Impl::start() {
   state.initialise(executor);
-  if (!std::ranges::all_of(model.inputs(), is_fixed)) return;
+  if (model.impl()->source.resizable || !std::ranges::all_of(model.inputs(), is_fixed)) return;
   gather_arguments();
   executor.plan(*model.impl()->source.main, values_);
   values_.clear();
@@ -121,7 +121,7 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
   }
   CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    check_input(inputs[i], tensors[i], model.impl()->source.resizable_batch);
+    check_input(inputs[i], tensors[i], model.impl()->source);
     input_forms_[positions_[i]]->type.shape = tensors[i].shape();
     given_[i] = buffers.receive(tensors[i]);
   }
@@ -192,7 +192,7 @@ std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
   const Watch watch(model().impl()->budget);
   std::vector<Tensor> zeros;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    check_input_shape(inputs()[i], shapes[i], model().impl()->source.resizable_batch);
+    check_input_shape(inputs()[i], shapes[i], model().impl()->source);
     zeros.emplace_back(inputs()[i].dtype, shapes[i]);
   }
   return prepare_for(zeros);

@@ -26,14 +26,14 @@ ModelSummary Model::summary(std::span<const Shape> shapes) const {
   const Watch watch(impl_->budget);
   const Source& source = impl_->source;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    check_input_shape(inputs()[i], shapes[i], source.resizable_batch);
+    check_input_shape(inputs()[i], shapes[i], source);
   }
   ModelSummary summary{source.format, source.operator_counts, source.parameters};
   try {
     summary.multiply_adds = with_memory_errors([&] { return count_multiply_adds(source, shapes); });
   } catch (const Error&) {
     // Extents of 1 are only a guess, and an image of one pixel suits few networks.
-    if (!shapes.empty() || std::ranges::all_of(inputs(), is_fixed)) throw;
+    if (!shapes.empty() || (!source.resizable && std::ranges::all_of(inputs(), is_fixed))) throw;
   }
   return summary;
 }

@@ -147,7 +147,7 @@ std::vector<Type> Trainer::Impl::types_of(const std::vector<Tensor>& tensors) co
     TensorInfo info = network.inputs()[i];
     if (info.quantisation && tensors[i].dtype() == DType::float32)
       info = {info.name, DType::float32, info.shape};
-    check_input(info, tensors[i], false);
+    check_input(info, tensors[i], network.model.impl()->source);
     expect(tensors[i].size() > 0, "input '{}' has the shape {}, but a batch can't be empty",
            info.name, tensors[i].shape());
     expect(tensors[i].shape()[0] == tensors[0].shape()[0],

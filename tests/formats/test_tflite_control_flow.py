@@ -14,6 +14,7 @@ from tflite_graphs import (
     graph,
     model,
     op,
+    open_session,
     refused,
     schema,
 )
@@ -113,9 +114,9 @@ def test_a_variable_lasts_from_run_to_run():
 def test_reset_runs_the_initialiser_again_and_sessions_keep_their_own_state(backend):
     shared, feed = falconet.Model(accumulator()), [floats(3)]
     first = Peer(accumulator()).run(feed)
-    session = falconet.Session(shared, backend=backend)
+    session = open_session(shared, backend=backend)
     session.run(feed)
-    assert_same(falconet.Session(shared, backend=backend).run(feed).values(), first)
+    assert_same(open_session(shared, backend=backend).run(feed).values(), first)
     session.reset()
     assert_same(session.run(feed).values(), first)
 
@@ -162,7 +163,7 @@ def two_signatures():
 @pytest.mark.parametrize("key", [None, "subtract", "divide"])
 def test_signatures_name_the_ports_and_choose_the_subgraph(key):
     content, a, b = two_signatures(), floats(2), floats(2, seed=1)
-    session = falconet.Session(content, signature=key)
+    session = open_session(content, signature=key)
     assert session.model.signatures == ["subtract", "divide"]
     assert [info.name for info in session.inputs] == ["B", "A"]
     expected = Peer(content).interpreter.get_signature_runner(key or "subtract")(A=a, B=b)
@@ -196,7 +197,48 @@ def test_a_batch_of_one_may_be_resized_but_no_other_dimension():
     content = classifier()
     assert falconet.Model(content).inputs[0].shape == (1, 6, 6, 2)
     agree(content, [floats(3, 6, 6, 2)], [floats(1, 6, 6, 2)])
-    refused(content, r"'image' has the shape \[1, 7, 6, 2\]", [floats(1, 7, 6, 2)])
+    message = r"'image' has the shape \[1, 7, 6, 2\].*--shape.*`resizable`"
+    refused(content, message, [floats(1, 7, 6, 2)])
+
+
+@pytest.mark.parametrize("declaration", [{}, {"shapeSignature": [-1, 6, 6, 2]}])
+def test_a_resizable_model_takes_any_extents_of_the_declared_rank(declaration):
+    content = classifier(**declaration)
+    resizable = falconet.Model(content, resizable=True)
+    assert resizable.inputs[0].shape[1:] == (6, 6, 2)
+    feeds = [[floats(1, 9, 4, 2)], [floats(2, 3, 11, 2)], [floats(1, 6, 6, 2)]]
+    gives(resizable, feeds, [Peer(content).run(feed) for feed in feeds])
+    refused(resizable, r"needs \[., 6, 6, 2\]$", [floats(6, 6, 2)])
+    error = refused(resizable, r"'image' \[1, 6, 6, 3\].*CONV_2D", [floats(1, 6, 6, 3)])
+    assert error.kind == "invalid_argument"
+
+
+@pytest.mark.parametrize("name", ["AVERAGE_POOL_2D", "CONV_2D"])
+def test_a_resized_input_that_is_smaller_than_a_window_is_an_error(name):
+    x, y = fed(floats(1, 3, 3, 2)), Tensor(shape=(1, 1, 1, 2))
+    options = {"padding": schema.Padding.VALID, "strideH": 1, "strideW": 1}
+    if name == "CONV_2D":
+        main = graph(op(name, [x, floats(2, 3, 3, 2), floats(2)], y, **options))
+    else:
+        main = graph(op(name, [x], y, filterHeight=3, filterWidth=3, **options))
+    feed = [floats(1, 3, 2, 2)]
+    refused(falconet.Model(model(main), resizable=True), "spans 3 elements of axis 2", feed)
+    # Where the file itself leaves the extent open, the result is empty, as in LiteRT.
+    y.fields["shapeSignature"] = [1, 1, -1, 2]
+    gives(falconet.Model(model(main), resizable=True), [feed], [[floats(1, 1, 0, 2)]])
+
+
+def test_a_resizable_model_need_not_run_at_its_declared_size():
+    content = model(graph(op("RESHAPE", [fed(floats(1)), [2, -1]], Tensor(shape=(2, 1)))))
+    gives(falconet.Model(content, resizable=True), [[floats(6)]], [[floats(6).reshape(2, 3)]])
+
+
+@pytest.mark.parametrize("extent", [3, 5])
+def test_a_resized_transposed_convolution_is_not_cropped_to_a_constant_shape(extent):
+    inputs = [[1, 8, 8, 2], floats(2, 2, 2, 3), fed(floats(1, 4, 4, 3))]
+    layer = op("TRANSPOSE_CONV", inputs, Tensor(shape=(1, 8, 8, 2)), strideH=2, strideW=2)
+    resizable = falconet.Model(model(graph(layer)), resizable=True)
+    refused(resizable, r"fixes its output at \[1, 8, 8, 2\]", [floats(1, 4, extent, 3)])
 
 
 def test_a_batch_that_the_model_cannot_take_is_the_callers_error():

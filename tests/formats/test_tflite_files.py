@@ -33,7 +33,9 @@ import falconet
 BUILTINS = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
 # They work on strings or hash tables, or have no kernel in TFLite either.
 LACKING = re.compile(
-    r"STABLEHLO_(?!COMPOSITE).*|HASHTABLE(_FIND|_IMPORT|_SIZE)?|SKIP_GRAM|CONCAT_EMBEDDINGS|DELEGATE"
+    r"STABLEHLO_(?!(ADD|AND|CASE|COMPOSITE|GATHER|MAXIMUM|MINIMUM|MULTIPLY|PAD|REDUCE_WINDOW"
+    r"|RNG_BIT_GENERATOR|SCATTER|SHIFT_LEFT)$).*"
+    r"|HASHTABLE(_FIND|_IMPORT|_SIZE)?|SKIP_GRAM|CONCAT_EMBEDDINGS|DELEGATE"
 )
 
 
@@ -59,6 +61,22 @@ def test_all_that_is_unsupported_is_listed_at_once():
     assert error.kind == "unsupported"
     for part in ("FlexErf", "STABLEHLO_SORT", "'words'", "string", "number 9", "Mine (custom)"):
         assert part in str(error)
+
+
+def test_a_model_that_lacks_operators_can_still_be_described():
+    x, middle, y = fed(floats(2, 3), name="x"), Tensor(), Tensor(shape=(2, 3), name="y")
+    words = Tensor(name="words", fields={"type": schema.TensorType.STRING})
+    main = graph(op("FlexErf", [x], middle), op("ADD", [middle, x], y), op("CAST", [y], words))
+    main.outputs = [y, words]
+    described = falconet.Model(model(main), allow_unsupported=True)
+    ports = [(port.name, port.shape) for port in described.inputs + described.outputs]
+    assert ports == [("x", (2, 3)), ("y", (2, 3)), ("words (string)", None)]
+    with pytest.raises(falconet.Error, match="FlexErf") as caught:
+        falconet.Session(described)
+    assert caught.value.kind == "unsupported"
+    # The option changes nothing for a model that lacks none.
+    whole = falconet.Model(packed(adder()), allow_unsupported=True)
+    gives(whole, [[floats(4)]], [[floats(4) + floats(4, seed=1)]])
 
 
 @pytest.mark.parametrize(
@@ -171,7 +189,7 @@ def test_a_damaged_file_gives_an_error_or_a_result():
         for position in random.integers(len(content), size=random.integers(1, 4)):
             damaged[position] = random.choice([0, 1, 2, 3, 127, 128, 255, random.integers(256)])
         with contextlib.suppress(falconet.Error):
-            run(bytes(damaged), feed)
+            falconet.Session(bytes(damaged)).run(feed)
             results += 1
     assert 100 < results < 2900
 

@@ -8,11 +8,14 @@ from flatbuffers import flexbuffers
 from tflite_graphs import (
     REFERENCE,
     XNNPACK,
+    Peer,
     Tensor,
+    assert_same,
     check,
     constant,
     fed,
     floats,
+    gives,
     graph,
     integers,
     like,
@@ -117,6 +120,105 @@ def test_hybrid_layers_compute_in_float(name, x_shape, w_shape, axis, options, f
     real = (numbers.swapaxes(axis, -1) * scale).swapaxes(axis, -1)
     expected = run(model(graph(op(name, [x, real, bias], Tensor(), **options))), [x.example])
     check(op(name, [x, weights, bias], Tensor(), **options), expected=expected)
+
+
+def float_layer(name, weights):
+    """An operator on floats, with `weights(*shape)`, whose first axis has 4 elements or 1."""
+    image, strides = fed(floats(1, 5, 6, 4)), {"strideH": 1, "strideW": 1}
+    inputs, options = {
+        "BATCH_MATMUL": ([image, weights(4, 6)], {"adjX": False}),
+        "CONV_2D": ([image, weights(4, 3, 3, 4), floats(4)], strides),
+        "DEPTHWISE_CONV_2D": ([image, weights(1, 3, 3, 4), floats(4)], strides),
+        "EMBEDDING_LOOKUP": ([fed([3, 0, 1]), weights(4, 6)], {}),
+        "FULLY_CONNECTED": ([image, weights(4, 4), floats(4)], {}),
+        "TRANSPOSE_CONV": ([[1, 5, 6, 4], weights(4, 3, 3, 4), image], strides),
+    }[name]
+    return op(name, inputs, Tensor(), **options)
+
+
+def check_unsigned_weights(name, bits, zero):
+    def numbers(*shape):
+        return integers(np.uint8, *shape, high=2**bits - 1)
+
+    def stored(*shape):
+        if bits == 8:
+            return constant(numbers(*shape), 0.01, zero)
+        weights = int4(numbers(*shape), 0.01)
+        weights.zero, weights.fields["type"] = zero, schema.TensorType.UINT4
+        return weights
+
+    plain = graph(float_layer(name, lambda *shape: (np.float32(numbers(*shape)) - zero) * 0.01))
+    expected = Peer(model(plain)).run([x.example for x in plain.inputs])
+    check(float_layer(name, stored), expected=expected)
+
+
+ONCE_UINT8 = ["CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"]
+NEVER_UINT8 = ["BATCH_MATMUL", "TRANSPOSE_CONV"]
+
+
+@pytest.mark.parametrize(("bits", "zero"), [(8, 128), (8, 77), (8, 255), (4, 8), (4, 3), (4, 0)])
+@pytest.mark.parametrize("name", [*ONCE_UINT8, *NEVER_UINT8, "DEPTHWISE_CONV_2D"])
+def test_a_float_layer_subtracts_the_zero_point_of_unsigned_weights(name, bits, zero):
+    check_unsigned_weights(name, bits, zero)
+
+
+@pytest.mark.parametrize("name", NEVER_UINT8)
+def test_uint8_weights_are_unsigned_where_no_converter_stored_int8_so(name):
+    check_unsigned_weights(name, 8, 0)
+
+
+# LiteRT's CONV_2D gives all the channels of such weights the first one's scale.
+@pytest.mark.parametrize(
+    ("name", "channels"),
+    [*((name, 1) for name in ONCE_UINT8), ("EMBEDDING_LOOKUP", 4), ("FULLY_CONNECTED", 4)],
+)
+def test_uint8_weights_without_a_zero_point_are_int8_as_in_litert(name, channels):
+    layer = float_layer(name, lambda *shape: constant(integers(np.uint8, *shape), scales(channels)))
+    # LiteRT also quantises the input. Unsigned weights would be wrong by about 1.
+    check(layer, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "block", "scales_shape", "offsets"),
+    [
+        ("FULLY_CONNECTED", (4, 64), (2, 32), (2, 2), None),
+        ("FULLY_CONNECTED", (5, 64), (3, 48), (2, 2), integers(np.int8, 2, 2)),
+        ("EMBEDDING_LOOKUP", (5, 64), (2, 16), (1, 4), floats(3, 1)),
+        ("DEQUANTIZE", (5, 7, 6), (2, 3, 4), (3, 3, 2), floats(3, 3, 2)),
+        ("DEQUANTIZE", (5, 7, 6), (9, 1, 2), (1, 7, 1), np.int32([[[9]]])),
+    ],
+)
+def test_weights_in_blocks_of_any_shape(name, shape, block, scales_shape, offsets):
+    grid = [-(-extent // size) for extent, size in zip(shape, block, strict=True)]
+    numbers, factors = integers(np.int8, *shape), floats(*scales_shape) / 100
+    # The first operator makes the scales tensor 1, and the second the zero points tensor 3.
+    blocks = table("BlockwiseQuantization", scales=1, blockSize=2, blockShape=list(block))
+    blocks.zeroPoints = -1 if offsets is None else 3
+    offsets = np.int32(0) if offsets is None else offsets
+    details = table("QuantizationParameters", detailsType=2, details=blocks)
+    x = fed([4, 0, 2]) if name == "EMBEDDING_LOOKUP" else fed(floats(3, 64))
+    weights = constant(numbers, quantization=details)
+    layer = op(name, [weights] if name == "DEQUANTIZE" else [x, weights], Tensor())
+    readers = [op("RANK", [each], Tensor(np.int32)) for each in (factors, offsets)]
+    main = graph(*readers, layer, inputs=[x])
+
+    def spread(values):
+        positions = (np.arange(extent) // size for extent, size in zip(shape, block, strict=True))
+        return np.broadcast_to(values, grid)[np.ix_(*positions)]
+
+    real = (np.float32(numbers) - np.float32(spread(offsets))) * spread(factors)
+    if name == "EMBEDDING_LOOKUP":
+        real = real[x.example]
+    if name == "FULLY_CONNECTED":
+        real = x.example @ real.T
+    else:  # LiteRT's FULLY_CONNECTED would also quantise x.
+        assert_same(Peer(model(main)).run([x.example]), [real])
+    gives(model(main), [[x.example]], [[real]])
+    for wrong in (block[1:], (0, *block[1:])):
+        blocks.blockShape = list(wrong)
+        refused(model(main), "don't suit")
+    blocks.blockShape = [2] * len(shape)
+    refused(model(main), "need scales and zero points of the shape")
 
 
 def test_weights_in_blocks():

@@ -15,11 +15,10 @@ from tflite_graphs import (
     like,
     model,
     op,
+    open_session,
     refused,
     run,
 )
-
-import falconet
 
 F32, I8, U8, I16, I32, I64 = np.float32, np.int8, np.uint8, np.int16, np.int32, np.int64
 
@@ -372,7 +371,7 @@ def test_shapes_as_data():
 )
 def test_random_numbers_are_new_in_each_run_and_follow_their_seed(name, mean, deviation):
     content = model(graph(op(name, [[100, 100]], Tensor(name="y"), seed=1, seed2=2)))
-    session = falconet.Session(content)
+    session = open_session(content)
     first, second = (session.run([])["y"] for _ in range(2))
     assert (first.mean(), first.std()) == pytest.approx((mean, deviation), abs=0.04)
     assert (first != second).mean() > 0.99

@@ -16,11 +16,13 @@ from tflite_graphs import (
     graph,
     model,
     op,
+    open_session,
     refused,
     variable,
 )
 
 import falconet
+import falconet.compat.litert
 
 BATCH, TIME, FEATURES, CELLS, PROJECTED = 2, 4, 5, 7, 3
 RELU, RELU6, TANH = 1, 3, 4
@@ -184,7 +186,7 @@ def test_an_integer_lstm_saturates_the_inputs_share_of_a_gate(rng):
     [x] = frames(rng, main.inputs[0], 1)
     [expected] = Peer(model(main)).run([x])
     # Such steep gates magnify each rounding, so only the first step can be held closely.
-    [actual] = falconet.Session(model(main)).run([x]).values()
+    [actual] = open_session(model(main)).run([x]).values()
     assert_same([actual[:, 0]], [expected[:, 0]], steps=2)
     assert np.mean(np.abs(actual.astype(int) - expected)) < 1
 
@@ -218,12 +220,50 @@ def test_an_lstm_on_int16_follows_the_float_one(rng):
 def test_two_runs_equal_one_of_twice_the_length(rng, variant, kind, backend):
     layer = sequence_lstm(rng, kind=kind, variant=variant, shape=sequence_shape(False))
     layer.inputs[0].fields["shapeSignature"] = [BATCH, -1, FEATURES]
-    session = falconet.Session(model(graph(layer)), backend=backend)
+    session = open_session(model(graph(layer)), backend=backend)
     first, second = frames(rng, layer.inputs[0], 2)
     parts = [y for x in (first, first[:, :0], second) for y in session.run([x]).values()]
     session.reset()
     whole = session.run([np.concatenate([first, second], 1)]).values()
     assert_same(whole, [np.concatenate(parts, 1)], atol=1e-6)
+
+
+def test_a_resizable_lstm_takes_another_length_but_its_state_fixes_the_batch(rng):
+    layer = sequence_lstm(rng, kind="float", variant="plain", shape=sequence_shape(False))
+    content, x = model(graph(layer)), reals(rng, BATCH, TIME + 3, FEATURES)
+    resizable = falconet.Model(content, resizable=True)
+    gives(resizable, [[x]], [Peer(content).run([x])])
+    refused(resizable, "batch is fixed", [x[:1]])
+
+
+def test_the_stand_in_for_litert_clears_variable_tensors_when_it_resizes(rng):
+    layer = sequence_lstm(rng, kind="float", variant="plain", shape=sequence_shape(False))
+    content = model(graph(layer))
+    ours, theirs = Peer(content), Peer(content)
+    ours.interpreter = falconet.compat.litert.Interpreter(model_content=content)
+    for time in (TIME, TIME + 2, 1):
+        feed = [reals(rng, BATCH, time, FEATURES)]
+        assert_same(ours.run(feed), theirs.run(feed))
+
+
+@pytest.mark.parametrize("name", ["LSTM", "RNN", "SVDF"])
+def test_the_zero_point_of_uint8_weights_counts(rng, name):
+    x, bias = source("float", BATCH, FEATURES), reals(rng, CELLS)
+    first, second = weights(rng, "hybrid", CELLS, FEATURES), weights(rng, "hybrid", CELLS, CELLS)
+    state = variable(np.float32, (BATCH, CELLS * (CELLS if name == "SVDF" else 1)))
+    if name == "LSTM":
+        layer = lstm(rng, name, "hybrid", VARIANTS[-1], x.shape)
+    else:
+        options = {"rank": 1} if name == "SVDF" else {"fusedActivationFunction": TANH}
+        layer = op(name, [x, first, second, bias, state], Tensor(), **options)
+    symmetric, feeds = layer.inputs, [[frame] for frame in frames(rng, x)]
+    layer.inputs = [dequantised(tensor) for tensor in symmetric]
+    peer = Peer(model(graph(layer)))
+    layer.inputs = [
+        constant(np.uint8(w.contents + np.int32(127)), w.scale, 127) if w and w.scale else w
+        for w in symmetric
+    ]
+    gives(model(graph(layer)), feeds, [peer.run(feed) for feed in feeds], atol=2e-5)
 
 
 @pytest.mark.parametrize("is_quantised", [False, True])

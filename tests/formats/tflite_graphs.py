@@ -6,6 +6,7 @@
 An operator's input is a Tensor, None if it is left out, or else the contents of a constant.
 """
 
+import logging.handlers
 from dataclasses import dataclass, field
 
 import flatbuffers
@@ -98,7 +99,7 @@ class Operator:
     intermediates: list
 
 
-def op(name, inputs, outputs=(), *, custom=None, intermediates=(), **options):
+def op(name, /, inputs, outputs=(), *, custom=None, intermediates=(), **options):
     """`custom` holds a custom operator's options. The others go by their names in the schema."""
     inputs = [x if x is None or isinstance(x, Tensor) else constant(x) for x in inputs]
     outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
@@ -268,8 +269,27 @@ class Peer:
         ]
 
 
+def open_with_notices(content, **options):
+    """A session, and what it says of the parts of the file that the importer left unread."""
+    logger, handler = logging.getLogger("falconet"), logging.handlers.BufferingHandler(1000)
+    logger.addHandler(handler)
+    try:
+        session = falconet.Session(content, **options)
+    finally:
+        logger.removeHandler(handler)
+    lines = [record.getMessage() for record in handler.buffer]
+    return session, [line for line in lines if "results may be wrong" in line]
+
+
+def open_session(content, **options):
+    """Fails if the importer has left any of the file unread."""
+    session, notices = open_with_notices(content, **options)
+    assert notices == []
+    return session
+
+
 def run(content, feed, backend="cpu"):
-    return list(falconet.Session(content, backend=backend).run(feed).values())
+    return list(open_session(content, backend=backend).run(feed).values())
 
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5, steps=0):
@@ -287,7 +307,7 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5, steps=0):
 def gives(content, feeds, expected, **tolerances):
     """Runs the feeds, in order, through one session of each backend."""
     for backend in BACKENDS:
-        session = falconet.Session(content, backend=backend)
+        session = open_session(content, backend=backend)
         for feed, outputs in zip(feeds, expected, strict=True):
             assert_same(session.run(feed).values(), outputs, **tolerances)
 

@@ -74,8 +74,8 @@ class _Table:
         return [_Table(self._data, self._follow(first + 4 * i)) for i in range(count)]
 
 
-def _root(content: bytes | bytearray | memoryview) -> _Table:
-    return _Table(memoryview(content), int.from_bytes(content[:4], "little"))
+def _root(content: memoryview) -> _Table:
+    return _Table(content, int.from_bytes(content[:4], "little"))
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,9 @@ class SubgraphFile:
 
     def __init__(self, content: memoryview, number: int) -> None:
         subgraph = _root(content).tables(2)[number]
-        self._content = content
-        self._number = number
         self._tensors = subgraph.tables(0)
         self.tensor_count = len(self._tensors)
+        self.has_variable_tensors = any(tensor.number(5, "u1") for tensor in self._tensors)
         self.inputs: list[int] = subgraph.array(1, "<i4").tolist()
         self.outputs: list[int] = subgraph.array(2, "<i4").tolist()
 
@@ -135,13 +134,3 @@ class SubgraphFile:
             },
             "sparsity_parameters": {},
         }
-
-    def declaring(self, shapes: dict[int, tuple[int, ...]]) -> bytearray:
-        """A copy of the file in which these tensors declare other shapes of the same rank."""
-        content = bytearray(self._content)
-        tensors = _root(content).tables(2)[self._number].tables(0)
-        for index, shape in shapes.items():
-            for field in (0, 7):
-                if (declared := tensors[index].array(field, "<i4")).size:
-                    declared[:] = shape
-        return content

@@ -43,20 +43,16 @@ def _refusing_with_value_error() -> Iterator[None]:
         raise ValueError(str(error)) from error
 
 
-def _admits(declared: Sequence[int] | None, shape: Sequence[int]) -> bool:
-    return declared is None or (
-        len(declared) == len(shape)
-        and all(d in (-1, n) for d, n in zip(declared, shape, strict=True))
-    )
+def _admits(declared: Sequence[int], shape: Sequence[int]) -> bool:
+    return all(d in (-1, n) for d, n in zip(declared, shape, strict=True))
 
 
 class _Subgraph:
     """A session, and arrays for its inputs and outputs under their numbers in the file."""
 
-    def __init__(self, model: Model, number: int, signature: str | None, threads: int) -> None:
+    def __init__(self, model: Model, number: int, threads: int) -> None:
         self.file = SubgraphFile(model._content(), number)
         self.session = Session(model, threads=threads)
-        self._signature = signature
         self._shapes = {i: tuple(self.file.details(i)["shape"].tolist()) for i in self.file.inputs}
         self._arrays: dict[int, Array] = {}
         self._is_allocated = False
@@ -82,10 +78,8 @@ class _Subgraph:
         if self._is_allocated:
             return
         shapes = [self._shapes[index] for index in self.file.inputs]
-        if not all(map(_admits, (info.shape for info in self.session.inputs), shapes)):
-            # LiteRT lets a fixed dimension be resized, which makes it another model.
-            model = Model(self.file.declaring(self._shapes), signature=self._signature)
-            self.session = Session(model, threads=self.session.threads)
+        if self.file.has_variable_tensors:
+            self.session.reset()  # LiteRT clears them whenever it allocates.
         for index, info in zip(self.file.inputs, self.session.inputs, strict=True):
             if index not in self._arrays or self._arrays[index].shape != self._shapes[index]:
                 self._arrays[index] = np.zeros(self._shapes[index], info.dtype)
@@ -172,13 +166,13 @@ class Interpreter:
         if unknown := [name for name in experimental if not name.startswith("experimental_")]:
             raise TypeError(f"Interpreter has no arguments {unknown}")
         with _refusing_with_value_error():
-            model = Model(source)
+            model = Model(source, resizable=True)
         self._content = model._content()
         if bytes(self._content[4:8]) != b"TFL3":
             raise ValueError("this is no .tflite model: open it with falconet.Session")
         self._threads = num_threads or 0
         self._signatures = read_signatures(self._content)
-        self._main = _Subgraph(model, 0, None, self._threads)
+        self._main = _Subgraph(model, 0, self._threads)
         self._subgraphs = {0: self._main}
 
     def allocate_tensors(self) -> None:
@@ -229,6 +223,6 @@ class Interpreter:
         signature = self._signatures[signature_key]
         number = signature.subgraph
         if number not in self._subgraphs:
-            model = Model(self._content, signature=signature_key)
-            self._subgraphs[number] = _Subgraph(model, number, signature_key, self._threads)
+            model = Model(self._content, signature=signature_key, resizable=True)
+            self._subgraphs[number] = _Subgraph(model, number, self._threads)
         return SignatureRunner(self._subgraphs[number], signature)

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "formats/tflite/reader.hpp"
+#include "ops/elementwise.hpp"
 
 namespace falconet::tflite {
 namespace {
@@ -22,6 +23,13 @@ void add_call(Operator& op, const Layer& layer, Region& region, ModelReader& mod
   region.operators.push_back(op);
 }
 
+/// It names a subgraph of ordinary operators that computes it.
+void add_composite(Operator& op, const Layer& layer, Region& region, ModelReader& model) {
+  // Its name, attributes and version are for a delegate that has a kernel of its own.
+  layer.options.ignore({0, 2, 3, 4});
+  add_call<1>(op, layer, region, model);
+}
+
 void add_call_once(Operator& op, const Layer& layer, Region& /*region*/, ModelReader& model) {
   require_slots(op, 0, 0);
   model.call_once(layer.options.integer(0));
@@ -33,6 +41,53 @@ void add_if(Operator& op, const Layer& layer, Region& region, ModelReader& model
     require_slots(op, branch->inputs.size() + 1, branch->outputs.size());
   }
   op.action = action;
+  region.operators.push_back(op);
+}
+
+/// A region with a CASE's inputs and outputs, which halves the `branches` with an If until one is
+/// left. They are numbered from `first`. An index that is out of range ends at the last.
+SharedRegion choice_among(const Operator& op, std::span<const SharedRegion> branches,
+                          int64_t first) {
+  Region choice;
+  while (choice.inputs.size() < op.inputs.size()) choice.inputs.push_back(add_slot(choice));
+  while (choice.outputs.size() < op.outputs.size()) choice.outputs.push_back(add_slot(choice));
+  Operator chosen{op.name, op.kind, choice.inputs, choice.outputs};
+  if (branches.size() == 1) {
+    chosen.inputs.erase(chosen.inputs.begin());
+    chosen.action = Call{branches.front()};
+  } else {
+    const int64_t half = std::ssize(branches) / 2;
+    const auto is_in_first_half = [end = first + half](const Operands& operands) -> Values {
+      const Value index = operands.inputs[0];
+      require(index.dtype() == DType::int32 && index.size() == 1,
+              "its index must be one int32, but is {}", index.type());
+      // A negative index wraps to a large one.
+      const Value position = ops::cast(real(index), DType::uint32);
+      return {ops::map(ops::Scalar::less,
+                       {position, ops::scalar_like(position, static_cast<double>(end))})};
+    };
+    const Slot condition = add_slot(choice);
+    choice.operators.push_back(
+        {op.name, op.kind, {choice.inputs[0]}, {condition}, is_in_first_half});
+    chosen.inputs.insert(chosen.inputs.begin(), condition);
+    chosen.action = If{choice_among(op, branches.first(half), first),
+                       choice_among(op, branches.subspan(half), first + half)};
+  }
+  choice.operators.push_back(std::move(chosen));
+  return std::make_shared<const Region>(std::move(choice));
+}
+
+/// Its inputs are the index of a branch, and then the arguments that every branch takes.
+void add_case(Operator& op, const Layer& layer, Region& region, ModelReader& model) {
+  std::vector<SharedRegion> branches;
+  for (const int64_t subgraph : layer.options.integers(0)) {
+    const SharedRegion& branch = branches.emplace_back(model.region(subgraph));
+    require_slots(op, branch->inputs.size() + 1, branch->outputs.size());
+    // Each branch adds regions that repeat the operator's slots and name.
+    layer.options.spend(sizeof(SlotInfo) * (op.inputs.size() + op.outputs.size()) + op.name.size());
+  }
+  require(!branches.empty(), "it has no branches");
+  op.action = Call{choice_among(op, branches, 0)};
   region.operators.push_back(op);
 }
 
@@ -132,8 +187,8 @@ constexpr auto entries = std::to_array<ControlEntry>({
     {142, "VAR_HANDLE", add_handle},
     {143, "READ_VARIABLE", add_read},
     {144, "ASSIGN_VARIABLE", add_assign},
-    // It names a subgraph of ordinary operators that computes it.
-    {206, "STABLEHLO_COMPOSITE", add_call<1>},
+    {206, "STABLEHLO_COMPOSITE", add_composite},
+    {209, "STABLEHLO_CASE", add_case},
 });
 
 }  // namespace

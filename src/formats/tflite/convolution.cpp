@@ -18,22 +18,24 @@ using namespace ops;
 Value bias_of(Value bias) { return bias && bias.size() > 0 ? bias : Value(); }
 
 /// Every 2-D options table starts with the padding and the strides. Widths come before heights.
-Sliding sliding_2d(const Table& options, std::optional<int> dilations_field) {
+Sliding sliding_2d(const Layer& layer, std::optional<int> dilations_field) {
+  const Table& options = layer.options;
   const auto axis = [&](int offset) {
     return WindowAxis{
         .stride = options.integer(1 + offset),
         .dilation = dilations_field ? options.integer(*dilations_field + offset, 1) : 1};
   };
-  return {{axis(1), axis(0)}, is_same_padding(options.code(0))};
+  return {{axis(1), axis(0)}, is_same_padding(options.code(0)), layer.expects_elements};
 }
 
 /// The options list the depth, the width and then the height.
-Sliding sliding_3d(const Table& options) {
+Sliding sliding_3d(const Layer& layer) {
+  const Table& options = layer.options;
   const auto axis = [&](int offset) {
     return WindowAxis{.stride = options.integer(1 + offset),
                       .dilation = options.integer(5 + offset, 1)};
   };
-  return {{axis(0), axis(2), axis(1)}, is_same_padding(options.code(0))};
+  return {{axis(0), axis(2), axis(1)}, is_same_padding(options.code(0)), layer.expects_elements};
 }
 
 /// `order` brings the weights to Conv's layout. The groups follow from the channels.
@@ -51,15 +53,17 @@ Rule convolution(Sliding sliding, Ending ending, Shape order) {
 }
 
 Rule conv_2d(const Layer& layer) {
-  return convolution(sliding_2d(layer.options, 4), {layer, layer.options.code(3)}, {0, 1, 2, 3});
+  layer.options.ignore({6});  // The bias tensor gives quantized_bias_type.
+  return convolution(sliding_2d(layer, 4), {layer, layer.options.code(3)}, {0, 1, 2, 3});
 }
 
 Rule depthwise_conv_2d(const Layer& layer) {
-  return convolution(sliding_2d(layer.options, 5), {layer, layer.options.code(4)}, {3, 1, 2, 0});
+  layer.options.ignore({3});  // The shapes give depth_multiplier.
+  return convolution(sliding_2d(layer, 5), {layer, layer.options.code(4)}, {3, 1, 2, 0});
 }
 
 Rule conv_3d(const Layer& layer) {
-  return convolution(sliding_3d(layer.options), {layer, layer.options.code(4)}, {4, 0, 1, 2, 3});
+  return convolution(sliding_3d(layer), {layer, layer.options.code(4)}, {4, 0, 1, 2, 3});
 }
 
 /// The transpose of the convolution that would read a tensor of the shape `output`.
@@ -76,26 +80,47 @@ Value transposed(Value x, Value weights, Value bias, const Sliding& sliding, con
                               along.reach() - along.before - output[axis]);
   }
   op.output = if_quantised(element);
-  return conv_transpose(x, weights_for(x.dtype(), weights), bias_of(bias), std::move(op));
+  return conv_transpose(x, weights, bias_of(bias), std::move(op));
+}
+
+/// Converters often write the output's shape as a constant. Where x has been resized and that shape
+/// has not followed, running on would silently crop or pad the result.
+void require_resized_together(Value x, const Shape& output, const Window& window,
+                              const Shape& declared_x, const Shape& declared_output) {
+  if (std::ssize(declared_x) != x.rank() || declared_x.size() != output.size() ||
+      declared_output.size() != output.size()) {
+    return;
+  }
+  for (int axis = 1; axis < x.rank() - 1; ++axis) {
+    require(x.dim(axis) == declared_x[axis] || output[axis] != declared_output[axis] ||
+                window[axis - 1].output_extent(output[axis]) == x.dim(axis),
+            "the file fixes its output at {}, which doesn't suit an input of {}. Convert the model "
+            "again for that size",
+            output, x.shape());
+  }
 }
 
 /// Its inputs are the output's shape, the weights, x and the bias.
-Rule transposed_convolution(Sliding sliding, Ending ending, Shape order) {
-  return [=](const Inputs& in) {
+Rule transposed_convolution(const Layer& layer, Sliding sliding, Ending ending, Shape order) {
+  const Shape declared_x = layer.inputs.size() > 2 ? layer.inputs[2].shape : Shape();
+  return [=, declared_output = layer.output().shape](const Inputs& in) {
     require_rank(in[1], static_cast<int>(order.size()), "weights");
     const Shape output = integers_of(in[0], std::ssize(order), "output shape");
-    return ending(
-        transposed(in[2], transpose(in[1], order), in[3], sliding, output, ending.element));
+    const Value weights = transpose(in[1], order);
+    require_resized_together(in[2], output, sliding.sized_by(weights).over(output), declared_x,
+                             declared_output);
+    return ending(transposed(in[2], weights, in[3], sliding, output, ending.element));
   };
 }
 
 Rule transpose_conv(const Layer& layer) {
-  return transposed_convolution(sliding_2d(layer.options, {}), {layer, layer.options.code(3)},
+  layer.options.ignore({4});  // The bias tensor gives quantized_bias_type.
+  return transposed_convolution(layer, sliding_2d(layer, {}), {layer, layer.options.code(3)},
                                 {0, 1, 2, 3});
 }
 
 Rule conv_3d_transpose(const Layer& layer) {
-  return transposed_convolution(sliding_3d(layer.options), {layer, layer.options.code(4)},
+  return transposed_convolution(layer, sliding_3d(layer), {layer, layer.options.code(4)},
                                 {3, 0, 1, 2, 4});
 }
 
@@ -130,12 +155,15 @@ Rule transpose_conv_with_bias(const Layer& layer) {
 Value unshuffled(Value weights) {
   require(weights.dtype() == DType::uint8 && weights.dim(0) % 4 == 0 && weights.dim(1) % 16 == 0,
           "shuffled weights are uint8 in blocks of 4 by 16, but these are {}", weights.type());
-  const Value blocks = reshape(weights_for(DType::float32, weights),
-                               {weights.dim(0) / 4, weights.dim(1) / 16, 4, 16});
+  const Value blocks =
+      reshape(as_symmetric_int8(weights), {weights.dim(0) / 4, weights.dim(1) / 16, 4, 16});
   return reshape(transpose(blocks, {0, 2, 1, 3}), weights.shape());
 }
 
 Rule fully_connected(const Layer& layer) {
+  // Float inputs aren't quantised, so asymmetric_quantize_inputs has no effect. The bias tensor
+  // gives quantized_bias_type.
+  layer.options.ignore({3, 4});
   const Ending ending(layer, layer.options.code(0));
   const int format = layer.options.code(1);
   if (format > 1) unsupported("its weights' format, number {}, is unknown", format);
@@ -157,6 +185,7 @@ Rule fully_connected(const Layer& layer) {
 }
 
 Rule batch_matmul(const Layer& layer) {
+  layer.options.ignore({2});  // asymmetric_quantize_inputs: float inputs aren't quantised.
   MatMul op;
   op.transpose_a = layer.options.flag(0);
   op.transpose_b = layer.options.flag(1);
@@ -164,7 +193,7 @@ Rule batch_matmul(const Layer& layer) {
   const bool gives_sums = layer.output().dtype == DType::int32;
   return [=](const Inputs& in) {
     if (!gives_sums || !is_8_bit(in[0].dtype())) {
-      return matmul(in[0], weights_for(in[0].dtype(), in[1]), {}, op);
+      return matmul(in[0], in[1], {}, op);
     }
     MatMul sums = op;
     sums.output = Element{DType::int32};

@@ -49,7 +49,24 @@ NamedOptions::NamedOptions(const Bytes& bytes) {
 
 const NamedOptions::Item& NamedOptions::item(const std::string& name) const {
   require(has(name), "its option '{}' is missing", name);
-  return items_.at(name);
+  const Item& found = items_.at(name);
+  found.is_read = true;
+  return found;
+}
+
+void NamedOptions::ignore(std::initializer_list<const char*> names) const {
+  for (const char* name : names) {
+    if (has(name)) item(name);
+  }
+}
+
+std::vector<std::string> NamedOptions::unread() const {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : items_) {
+    // TensorFlow keeps names such as "_output_shapes" for notes to its own tools.
+    if (!entry.is_read && !name.starts_with('_')) names.push_back(name);
+  }
+  return names;
 }
 
 const std::vector<double>& NamedOptions::numbers(const std::string& name, size_t count) const {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/sizes.hpp"
@@ -28,10 +29,16 @@ class NamedOptions {
   Shape integers(const std::string& name, size_t count) const;
   const std::string& string(const std::string& name) const { return item(name).letters; }
 
+  /// Counts options as read, though their values can't change what Falconet computes.
+  void ignore(std::initializer_list<const char*> names) const;
+  /// The options whose values nothing has asked for, apart from TensorFlow's own annotations.
+  std::vector<std::string> unread() const;
+
  private:
   struct Item {
     std::vector<double> numbers;
     std::string letters;
+    mutable bool is_read = false;
   };
 
   const Item& item(const std::string& name) const;

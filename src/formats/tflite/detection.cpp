@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "formats/tflite/custom_options.hpp"
 #include "formats/tflite/operator.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
@@ -40,7 +39,7 @@ Results suppress_v4(const Inputs& in) {
 Results suppress_v5(const Inputs& in) { return suppress(in, static_cast<float>(in[5].real())); }
 
 Rule post_process(const Layer& layer) {
-  const NamedOptions named(layer.custom_options);
+  const NamedOptions& named = layer.named_options();
   DetectionOptions options{
       .classes = named.integer("num_classes"),
       .max_detections = named.integer("max_detections"),
@@ -55,6 +54,8 @@ Rule post_process(const Layer& layer) {
     options.detections_per_class = named.integer("detections_per_class", usual);
     require(options.detections_per_class > 0, "its detections_per_class is {}, but must be above 0",
             options.detections_per_class);
+  } else {
+    named.ignore({"detections_per_class"});  // The fast method doesn't go class by class.
   }
   return [options](const Inputs& in) -> Results {
     return ops::detection_post_process(in[0], in[1], in[2], options);

@@ -56,6 +56,12 @@ Rule activated(const Layer& layer) {
   return with_ending(compute, {layer, layer.options.code(0)});
 }
 
+template <Scalar op>
+Rule additive(const Layer& layer) {
+  layer.options.ignore({1});  // pot_scale_int16 chooses between two kernels for the same sum.
+  return activated<binary<op>>(layer);
+}
+
 /// Rounding keeps the order of numbers, so each side can take the result's scale first.
 template <Scalar op>
 Rule extreme(const Layer& layer) {
@@ -120,6 +126,7 @@ Rule gaussian(const Layer& layer) {
 }
 
 Rule casting(const Layer& layer) {
+  layer.options.ignore({0, 1});  // The tensors give in_data_type and out_data_type.
   return [dtype = layer.output().dtype](const Inputs& in) {
     Value x = raw(in[0]);
     if (x.dtype() == dtype) return x;
@@ -193,7 +200,7 @@ Rule bucketing(const Layer& layer) {
 }
 
 constexpr auto entries = std::to_array<OperatorEntry>({
-    {0, "ADD", activated<binary<Scalar::add>>},
+    {0, "ADD", additive<Scalar::add>},
     {6, "DEQUANTIZE", plain<dequantised>},
     {8, "FLOOR", plain<unary<Scalar::floor>>},
     {14, "LOGISTIC", plain<unary<Scalar::sigmoid>>},
@@ -202,7 +209,7 @@ constexpr auto entries = std::to_array<OperatorEntry>({
     {20, "RELU_N1_TO_1", clamped<-1, 1>},
     {21, "RELU6", clamped<0, 6>},
     {28, "TANH", plain<unary<Scalar::tanh>>},
-    {41, "SUB", activated<binary<Scalar::sub>>},
+    {41, "SUB", additive<Scalar::sub>},
     {42, "DIV", activated<binary<Scalar::div>>},
     {47, "EXP", plain<unary<Scalar::exp>>},
     {53, "CAST", casting},

@@ -89,7 +89,7 @@ Rule random_classes(const Layer& layer) {
 }
 
 constexpr auto entries = std::to_array<OperatorEntry>({
-    {77, "SHAPE", plain<shape_of>},
+    {77, "SHAPE", ignoring<shape_of, 0>},
     {85, "ONE_HOT", one_hot_encoding},
     {93, "ZEROS_LIKE", plain<zeros_like>},
     {94, "FILL", plain<repeated>},

@@ -45,28 +45,33 @@ void make_names_distinct(std::vector<Port>& ports, std::string_view role) {
   }
 }
 
-/// A port has the signature's name, or else its tensor's.
+/// A port has the signature's name, or else its tensor's. In a model that is only described, one of
+/// a type that Falconet lacks is given as bytes of no known shape, under a name such as "words
+/// (string)".
 std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
-                             const std::vector<Table>& signature_names, bool is_input) {
+                             const std::vector<Table>& signature_names, bool is_input,
+                             bool is_only_described) {
   std::multimap<int64_t, std::string> names;
   for (const Table& entry : signature_names) {
     names.emplace(entry.integer(field::tensor_map::tensor), entry.string(field::tensor_map::name));
   }
   std::vector<Port> ports;
   for (const int64_t index : indices) {
-    Port port{tensors.info(index, is_input)};
+    const bool lacks_type = is_only_described && !tensors.is_supported(index);
+    Port port{lacks_type ? TensorInfo{tensors.name(index), DType::uint8}
+                         : tensors.info(index, is_input)};
     if (const auto found = names.lower_bound(index); names.contains(index)) {
       port.alias = std::exchange(port.info.name, found->second);
       names.erase(found);
     }
+    if (lacks_type) port.info.name += text(" ({})", tensors.type_name(index));
     ports.push_back(std::move(port));
   }
   make_names_distinct(ports, is_input ? "input" : "output");
   return ports;
 }
 
-void refuse_lacking(const std::set<std::string>& lacking) {
-  if (lacking.empty()) return;
+[[noreturn]] void refuse_lacking(const std::set<std::string>& lacking) {
   const auto has = [&](std::string_view start) {
     return std::ranges::any_of(lacking, [&](const auto& name) { return name.starts_with(start); });
   };
@@ -77,17 +82,38 @@ void refuse_lacking(const std::set<std::string>& lacking) {
               joined(lacking, "; "), remedy);
 }
 
+/// Stands in for a main region that lacks operators. Any attempt to run it gives the refusal.
+SharedRegion refusing_region(const Region& main, const std::set<std::string>& lacking) {
+  Region region;
+  while (region.inputs.size() < main.inputs.size()) region.inputs.push_back(add_slot(region));
+  while (region.outputs.size() < main.outputs.size()) region.outputs.push_back(add_slot(region));
+  const auto refuse = [lacking](const Operands& /*operands*/) -> Values {
+    refuse_lacking(lacking);
+  };
+  region.operators.push_back({"main", "subgraph", region.inputs, region.outputs, refuse});
+  return std::make_shared<const Region>(std::move(region));
+}
+
 Source read_model(const Table& model, const ModelOptions& options) {
-  constexpr int schema_version = 3;
-  if (const int version = model.integer(field::model::version); version != schema_version) {
+  constexpr uint32_t schema_version = 3;
+  const auto version = model.scalar<uint32_t>(field::model::version);
+  if (version < schema_version) {
     unsupported("the TFLite file has schema version {}, but only version {} is supported", version,
                 schema_version);
   }
-  ModelReader reader(model);
+  ModelReader reader(model, options.allow_unsupported);
+  if (version > schema_version) {
+    reader.notices.add(
+        text("the TFLite file has schema version {}, but is read as version {}, the "
+             "newest that Falconet knows, so its results may be wrong",
+             version, schema_version));
+  }
+  reader.notices.check_fields("the model", model, field::model::count);
   Source& source = reader.source;
   source.format = "tflite";
   // Converters write 1 for the batch, often without marking it as open, and LiteRT resizes it.
   source.resizable_batch = true;
+  source.resizable = options.resizable;
   const std::vector<Table> signatures = model.tables(field::model::signatures);
   for (const Table& signature : signatures) {
     source.signatures.push_back(signature.string(field::signature::key));
@@ -95,14 +121,22 @@ Source read_model(const Table& model, const ModelOptions& options) {
   const Table signature = choose_signature(signatures, source.signatures, options.signature);
   const int main = signature.integer(field::signature::subgraph);
   source.main = reader.region(main);
-  refuse_lacking(reader.lacking);
+  const bool is_only_described = options.allow_unsupported && !reader.lacking_kinds.empty();
+  if (is_only_described) {
+    source.main = refusing_region(*source.main, reader.lacking);
+    source.unsupported.assign(reader.lacking_kinds.begin(), reader.lacking_kinds.end());
+  } else if (!reader.lacking.empty()) {
+    refuse_lacking(reader.lacking);
+  }
 
   const Table& subgraph = reader.subgraph(main);
   source.inputs = read_ports(reader.tensors(main), subgraph.integers(field::subgraph::inputs),
-                             signature.tables(field::signature::inputs), true);
-  source.outputs = read_ports(reader.tensors(main), subgraph.integers(field::subgraph::outputs),
-                              signature.tables(field::signature::outputs), false);
+                             signature.tables(field::signature::inputs), true, is_only_described);
+  source.outputs =
+      read_ports(reader.tensors(main), subgraph.integers(field::subgraph::outputs),
+                 signature.tables(field::signature::outputs), false, is_only_described);
   source.parameters = reader.parameters();
+  source.notices = reader.notices.lines();
   return std::move(source);
 }
 

@@ -98,6 +98,11 @@ Value densified(const Inputs& in) {
   return scatter_nd(background, indices, broadcast(in[2], {indices.dim(0)}), Combine::replace);
 }
 
+Rule sparse_to_dense(const Layer& layer) {
+  layer.options.ignore({0});  // validate_indices asks only for a check of their order.
+  return densified;
+}
+
 /// The segments are numbered in order, so the last number tells how many there are.
 Value sorted_segment_sum(const Inputs& in) {
   require_rank(in[1], 1, "segment numbers");
@@ -165,8 +170,8 @@ constexpr auto entries = std::to_array<OperatorEntry>({
     {10, "HASHTABLE_LOOKUP", plain<table_lookup>},
     {33, "EMBEDDING_LOOKUP_SPARSE", sparse_embedding_lookup},
     {36, "GATHER", gathering},
-    {68, "SPARSE_TO_DENSE", plain<densified>},
-    {103, "UNIQUE", plain<distinct>},
+    {68, "SPARSE_TO_DENSE", sparse_to_dense},
+    {103, "UNIQUE", ignoring<distinct, 0>},
     {107, "GATHER_ND", plain<gathered_nd>},
     {109, "WHERE", plain<true_positions>},
     {112, "REVERSE_SEQUENCE", sequence_reversal},

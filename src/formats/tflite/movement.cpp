@@ -7,6 +7,7 @@
 
 #include "formats/tflite/operator.hpp"
 #include "ops/blocks.hpp"
+#include "ops/dilation.hpp"
 
 namespace falconet::tflite {
 namespace {
@@ -69,12 +70,14 @@ Rule concatenation(const Layer& layer) {
 }
 
 Rule packing(const Layer& layer) {
+  layer.options.ignore({0});  // values_count is the number of inputs.
   return [axis = layer.options.integer(1), element = layer.output().element()](const Inputs& in) {
     return stack(rescaled(in, element), axis);
   };
 }
 
 Rule unpacking(const Layer& layer) {
+  layer.options.ignore({0});  // num is the number of outputs.
   return [axis = layer.options.integer(1), count = std::ssize(layer.outputs)](const Inputs& in) {
     require(in[0].dim(axis) == count, "axis {} must have the extent {}, one for each output", axis,
             count);
@@ -83,6 +86,7 @@ Rule unpacking(const Layer& layer) {
 }
 
 Rule even_splitting(const Layer& layer) {
+  layer.options.ignore({0});  // num_splits is the number of outputs.
   require(!layer.outputs.empty(), "it has no outputs");
   return [count = std::ssize(layer.outputs)](const Inputs& in) {
     const int64_t axis = in[0].integer();
@@ -195,29 +199,17 @@ Value padded(const Inputs& in) {
 }
 
 Rule mirroring(const Layer& layer) {
-  const PadMode mode = layer.options.code(0) == 0 ? PadMode::reflect : PadMode::symmetric;
+  const int code = layer.options.code(0);
+  if (code > 1) unsupported("its mode, number {}, is unknown", code);
+  const PadMode mode = code == 0 ? PadMode::reflect : PadMode::symmetric;
   return [=](const Inputs& in) {
     const Margins margins(in[1], in[0].rank());
     return pad(in[0], margins.before, margins.after, mode);
   };
 }
 
-/// Puts the third input between neighbours, so that they lie `dilation` apart.
 Value dilated(const Inputs& in) {
-  Value x = in[0];
-  const Shape dilations = integers_of(in[1], x.rank(), "dilations");
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t dilation = dilations[axis];
-    require(dilation > 0, "its dilations are {}, but must be positive", dilations);
-    if (x.dim(axis) <= 1) continue;
-    Shape after(x.rank() + 1, 0);
-    after[axis + 1] = dilation - 1;
-    Shape shape = x.shape();
-    shape[axis] = checked_mul(shape[axis], dilation);
-    x = pad(unsqueeze(x, {axis + 1}), Shape(after.size(), 0), after, PadMode::constant, in[2]);
-    x = slice(reshape(x, shape), axis, {0, shape[axis] - after[axis + 1]});
-  }
-  return x;
+  return dilate(in[0], integers_of(in[1], in[0].rank(), "dilations"), in[2]);
 }
 
 template <Value (*exchange)(Value, int64_t, bool)>
@@ -252,7 +244,7 @@ constexpr auto entries = std::to_array<OperatorEntry>({
     {83, "PACK", packing},
     {88, "UNPACK", unpacking},
     {100, "MIRROR_PAD", mirroring},
-    {102, "SPLIT_V", plain<uneven_split>},
+    {102, "SPLIT_V", ignoring<uneven_split, 0>},
     {105, "REVERSE_V2", plain<reversed>},
     {124, "DENSIFY", plain<same>},
     {130, "BROADCAST_TO", plain<broadcast_to>},

@@ -14,6 +14,10 @@ const Type& Layer::output(size_t position) const {
   return outputs[position];
 }
 
+const NamedOptions& Layer::named_options() const {
+  return named ? *named : named.emplace(custom_options);
+}
+
 void Inputs::update(size_t position, Value value) const {
   if (position >= variables_.size() || variables_[position] < 0) return;
   operands_.states[variables_[position]] = conform(value, all()[position].type());
@@ -39,12 +43,21 @@ std::optional<Element> if_quantised(const Element& element) {
   return std::nullopt;
 }
 
-Value weights_for(DType x, Value weights) {
-  if (!weights || !is_float(x) || weights.dtype() != DType::uint8 || weights.type().is_per_axis()) {
-    return weights;
-  }
-  const Element element{DType::int8, per_tensor(weights.type().scale(), 0)};
+Value as_symmetric_int8(Value weights) {
+  Quantisation symmetric =
+      weights.type().is_quantised() ? *weights.type().quantisation : *per_tensor(1, 0);
+  std::ranges::fill(symmetric.zero_points, 0);
+  const Element element{DType::int8, share(std::move(symmetric))};
   return ops::bitcast(weights, {element, weights.shape()});
+}
+
+Value weights_for(DType x, Value weights) {
+  if (!weights || !is_float(x) || weights.dtype() != DType::uint8) return weights;
+  const SharedQuantisation& quantisation = weights.type().quantisation;
+  const bool has_zero_point =
+      quantisation &&
+      std::ranges::any_of(quantisation->zero_points, [](int32_t zero) { return zero != 0; });
+  return has_zero_point ? weights : as_symmetric_int8(weights);
 }
 
 ops::Nonlinearity activation_of(int code) {

@@ -5,13 +5,17 @@
 
 #include <span>
 
+#include "formats/tflite/custom_options.hpp"
 #include "formats/tflite/table.hpp"
 #include "ir/source.hpp"
 #include "ops/nonlinearity.hpp"
 
 namespace falconet::tflite {
 
-/// An operator as the file declares it. It lasts only while its parser runs.
+class ModelReader;
+
+/// An operator as the file declares it. It lasts only while its parser runs. An option that the
+/// parser neither reads nor passes to `ignore` gives the user a notice.
 struct Layer {
   /// Fields are read by their numbers in the schema's table for this operator.
   Table options;
@@ -20,8 +24,17 @@ struct Layer {
   std::vector<Type> inputs;
   std::vector<Type> outputs;
   std::vector<Type> intermediates;
+  /// For an operator whose options name a subgraph.
+  ModelReader* model = nullptr;
+  /// Whether the user may resize the model, though the file fixes the first output's extents after
+  /// the batch, none of them at 0. An empty result then means that the size doesn't suit the layer.
+  bool expects_elements = false;
+  /// Set by `named_options`.
+  mutable std::optional<NamedOptions> named;
 
   const Type& output(size_t position = 0) const;
+  /// The custom options, read as a FlexBuffers map.
+  const NamedOptions& named_options() const;
 };
 
 /// The values that a Rule works on.
@@ -73,6 +86,14 @@ Rule plain(const Layer& /*layer*/) {
   return rule;
 }
 
+/// The same for one whose options only repeat what its tensors say, such as its output's type.
+template <auto rule, int... fields>
+Rule ignoring(const Layer& layer) {
+  layer.options.ignore({fields...});
+  return rule;
+}
+
+std::span<const OperatorEntry> audio_operators();
 std::span<const OperatorEntry> complex_operators();
 std::span<const OperatorEntry> convolution_operators();
 std::span<const OperatorEntry> detection_operators();
@@ -82,8 +103,10 @@ std::span<const OperatorEntry> hashing_operators();
 std::span<const OperatorEntry> indexing_operators();
 std::span<const OperatorEntry> movement_operators();
 std::span<const OperatorEntry> pooling_operators();
+std::span<const OperatorEntry> random_bit_operators();
 std::span<const OperatorEntry> recurrent_operators();
 std::span<const OperatorEntry> reduction_operators();
+std::span<const OperatorEntry> stablehlo_operators();
 
 /// The numbers that x stands for. TFLite's arithmetic ignores a scale on integers above 16 bits.
 Value real(Value x);
@@ -98,7 +121,12 @@ Value rescale(Value x, const Element& element);
 /// What to give an op's `output`: the Element if it is quantised, and else nothing.
 std::optional<Element> if_quantised(const Element& element);
 
-/// The weights of an operator on `x`. Old hybrid models call their symmetric int8 weights uint8.
+/// The same bytes as int8, with the same scales and a zero point of 0.
+Value as_symmetric_int8(Value weights);
+
+/// The weights of an operator on `x`. Old converters stored a float operator's symmetric int8
+/// weights in a uint8 tensor with a zero point of 0, and LiteRT still reads those as int8. With any
+/// other zero point, the weights are the unsigned numbers that the schema describes.
 Value weights_for(DType x, Value weights);
 
 ops::Nonlinearity activation_of(int code);

@@ -17,9 +17,11 @@ namespace {
 
 using namespace ops;
 
-Sliding builtin_sliding(const Table& options) {
+Sliding builtin_sliding(const Layer& layer) {
+  const Table& options = layer.options;
   return {{{options.integer(4), options.integer(2)}, {options.integer(3), options.integer(1)}},
-          is_same_padding(options.code(0))};
+          is_same_padding(options.code(0)),
+          layer.expects_elements};
 }
 
 /// The struct has the members of Pool2DOptions, in their order.
@@ -28,7 +30,9 @@ Sliding struct_sliding(const Shape& members) {
 }
 
 /// From the attributes of TensorFlow's own operator, which cover the batch and the channels too.
-Sliding named_sliding(const NamedOptions& options, size_t rank) {
+Sliding named_sliding(const Layer& layer, size_t rank) {
+  const NamedOptions& options = layer.named_options();
+  options.ignore({"T"});  // The input has this type.
   const Shape sizes = options.integers("ksize", rank);
   const Shape strides = options.integers("strides", rank);
   if (sizes.front() * sizes.back() != 1 || strides.front() * strides.back() != 1 ||
@@ -38,7 +42,7 @@ Sliding named_sliding(const NamedOptions& options, size_t rank) {
   const std::string& padding = options.string("padding");
   require(padding == "SAME" || padding == "VALID", "its padding, '{}', is neither SAME nor VALID",
           padding);
-  Sliding sliding{{}, padding == "SAME"};
+  Sliding sliding{{}, padding == "SAME", layer.expects_elements};
   for (size_t axis = 1; axis < rank - 1; ++axis) {
     sliding.window.push_back({sizes[axis], strides[axis]});
   }
@@ -59,16 +63,16 @@ Rule pooling(Pooling kind, Sliding sliding, Ending ending) {
 
 template <Pooling kind>
 Rule pool_2d(const Layer& layer) {
-  return pooling(kind, builtin_sliding(layer.options), {layer, layer.options.code(5)});
+  return pooling(kind, builtin_sliding(layer), {layer, layer.options.code(5)});
 }
 
 template <Pooling kind>
 Rule pool_3d(const Layer& layer) {
-  return pooling(kind, named_sliding(NamedOptions(layer.custom_options), 5), {layer, 0});
+  return pooling(kind, named_sliding(layer, 5), {layer, 0});
 }
 
 Rule l2_pool(const Layer& layer) {
-  const Sliding sliding = builtin_sliding(layer.options);
+  const Sliding sliding = builtin_sliding(layer);
   const Ending ending(layer, layer.options.code(5));
   return [=](const Inputs& in) {
     const Value x = widened(real(in[0]));
@@ -111,11 +115,12 @@ Rule mediapipe_pool_with_indices(const Layer& layer) {
 }
 
 Rule tensorflow_pool_with_indices(const Layer& layer) {
-  const NamedOptions options(layer.custom_options);
+  const NamedOptions& options = layer.named_options();
+  options.ignore({"Targmax"});  // The second output has this type.
   if (options.integer("include_batch_in_index") != 0) {
     unsupported("indices that include the batch aren't supported");
   }
-  return pooling_with_indices(named_sliding(options, 4), {layer, 0}, DType::int64);
+  return pooling_with_indices(named_sliding(layer, 4), {layer, 0}, DType::int64);
 }
 
 /// Zeros of `shape`, with each element of x at its flat position within its batch entry.
@@ -165,6 +170,8 @@ Rule unpool(const Layer& layer) {
 
 template <Filter filter, int first_field>
 Rule resizing(const Layer& layer) {
+  // new_height and new_width are deprecated: the second input gives the size.
+  if (filter == Filter::linear) layer.options.ignore({0, 1});
   const bool align_corners = layer.options.flag(first_field);
   const bool half_pixel_centres = layer.options.flag(first_field + 1);
   return [=](const Inputs& in) {

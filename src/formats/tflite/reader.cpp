@@ -41,6 +41,7 @@ class SubgraphReader {
         states_(tensors_.size(), -1) {}
 
   SharedRegion read() {
+    model_.notices.check_fields("a subgraph", subgraph_, field::subgraph::count);
     for (const int64_t tensor : subgraph_.integers(field::subgraph::inputs)) {
       region_.inputs.push_back(add_slot(region_, {tensors_.name(tensor)}));
       slots_[tensor] = region_.inputs.back();
@@ -54,8 +55,8 @@ class SubgraphReader {
 
  private:
   void read_operator(const Table& table) {
-    const OperatorKind kind =
-        find_operator(model_.operator_code(table.scalar<uint32_t>(field::op::code)));
+    const Table& code = model_.operator_code(table.scalar<uint32_t>(field::op::code));
+    const OperatorKind kind = find_operator(code);
     ++model_.source.operator_counts[kind.name];
     const Shape outputs = table.integers(field::op::outputs);
     Operator op{outputs.empty() ? kind.name : tensors_.name(outputs[0]), kind.name};
@@ -65,24 +66,49 @@ class SubgraphReader {
     try {
       if (kind.ordinary == nullptr && kind.control == nullptr) {
         model_.lacking.insert(kind.name);
+        pass_over(table, kind);
       } else {
         add_operator(op, table, kind);
+        model_.notices.check_version(kind.name, code.integer(field::code::version, 1));
       }
     } catch (const Error& error) {
       const std::string message = text("{} '{}': {}", op.kind, op.name, error.what());
       if (error.kind() != Error::Kind::unsupported) throw Error(error.kind(), message);
       if (refused_.insert(op.kind).second) model_.lacking.insert(message);
+      pass_over(table, kind);
     }
     for (size_t i = 0; i < outputs.size(); ++i) write(outputs[i], op.outputs[i]);
   }
 
+  /// Accounts for an operator that can't be run.
+  void pass_over(const Table& table, const OperatorKind& kind) {
+    model_.lacking_kinds.insert(kind.name);
+    if (!model_.counts_all_weights()) return;
+    for (const int64_t tensor : table.integers(field::op::inputs)) {
+      if (tensor != -1) tensors_.is_supported(tensor);  // Reading a tensor counts its weights.
+    }
+  }
+
   void add_operator(Operator& op, const Table& table, const OperatorKind& kind) {
-    const Table options = table.table(field::op::options);
+    const Table older = table.table(field::op::options);
+    const Table newer = table.table(field::op::newer_options);
+    std::set<int> asked;
     const Layer layer{
-        options ? options : table.table(field::op::newer_options),
+        (older ? older : newer).recording(asked),
         table.large_bytes(field::op::custom_options, field::op::custom_options_offset),
-        types(table, field::op::inputs), types(table, field::op::outputs),
-        types(table, field::op::intermediates)};
+        types(table, field::op::inputs),
+        types(table, field::op::outputs),
+        types(table, field::op::intermediates),
+        &model_,
+        expects_elements(table)};
+    add_layer(op, table, kind, layer);
+    model_.notices.check_fields("an operator", table, field::op::count);
+    model_.notices.check_options(kind.name, layer.options, asked);
+    if (older) model_.notices.check_options(kind.name, newer, {});
+    if (layer.named) model_.notices.check_options(kind.name, *layer.named);
+  }
+
+  void add_layer(Operator& op, const Table& table, const OperatorKind& kind, const Layer& layer) {
     for (size_t i = 0; i < op.outputs.size(); ++i) {
       region_.slots[op.outputs[i]].type = {layer.outputs[i].element(), {}};
     }
@@ -97,6 +123,14 @@ class SubgraphReader {
     }
     op.action = translation_of(kind.ordinary->parse(layer), layer, std::move(variables));
     region_.operators.push_back(op);
+  }
+
+  bool expects_elements(const Table& op) {
+    const Shape outputs = op.integers(field::op::outputs);
+    if (!model_.source.resizable || outputs.empty()) return false;
+    const Shape shape = tensors_.info(outputs[0], false).shape.value_or(Shape());
+    return shape.empty() ||
+           std::all_of(shape.begin() + 1, shape.end(), [](int64_t extent) { return extent > 0; });
   }
 
   std::vector<Type> types(const Table& op, int list) {
@@ -175,15 +209,16 @@ Slot add_slot(Region& region, SlotInfo info) {
   return static_cast<Slot>(region.slots.size() - 1);
 }
 
-ModelReader::ModelReader(const Table& model)
+ModelReader::ModelReader(const Table& model, bool counts_all_weights)
     : codes_(model.tables(field::model::operator_codes)),
       subgraphs_(model.tables(field::model::subgraphs)),
       buffers_{model.tables(field::model::buffers)},
+      counts_all_weights_(counts_all_weights),
       entries_(subgraphs_.size()) {}
 
 Tensors& ModelReader::tensors(int64_t subgraph) {
   std::optional<Tensors>& tensors = item_of(entries_, subgraph, "subgraph").tensors;
-  return tensors ? *tensors : tensors.emplace(subgraphs_[subgraph], buffers_);
+  return tensors ? *tensors : tensors.emplace(subgraphs_[subgraph], buffers_, notices);
 }
 
 SharedRegion ModelReader::region(int64_t subgraph) {

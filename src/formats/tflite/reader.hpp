@@ -12,7 +12,8 @@ namespace falconet::tflite {
 /// What the subgraphs of one file share.
 class ModelReader {
  public:
-  explicit ModelReader(const Table& model);
+  /// With `counts_all_weights`, `parameters` also covers the operators that Falconet lacks.
+  ModelReader(const Table& model, bool counts_all_weights);
 
   /// Reads a subgraph, once, and those that it calls.
   SharedRegion region(int64_t subgraph);
@@ -22,6 +23,7 @@ class ModelReader {
     return item_of(codes_, index, "operator code");
   }
   int64_t parameters() const { return buffers_.parameters; }
+  bool counts_all_weights() const { return counts_all_weights_; }
 
   /// The index of a new state.
   int add_state(StateInfo state);
@@ -34,6 +36,9 @@ class ModelReader {
   Source source;
   /// What the model needs and Falconet lacks, so that all of it can be reported at once.
   std::set<std::string> lacking;
+  /// The kinds of operator that are the cause, as they are named in the operator counts.
+  std::set<std::string> lacking_kinds;
+  Notices notices;
 
  private:
   struct Entry {
@@ -47,6 +52,7 @@ class ModelReader {
   std::vector<Table> codes_;
   std::vector<Table> subgraphs_;
   Buffers buffers_;
+  bool counts_all_weights_;
   std::vector<Entry> entries_;
   /// The subgraphs that are being read, outermost first.
   std::vector<Entry*> open_;

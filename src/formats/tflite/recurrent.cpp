@@ -1,4 +1,6 @@
 // LSTMs, RNNs and SVDF. Each keeps its state in inputs that are variable tensors.
+//
+// Each ignores its option asymmetric_quantize_inputs, since float inputs aren't quantised here.
 
 #include <array>
 
@@ -204,17 +206,24 @@ Results basic_lstm(const Inputs& in) {
 
 Rule lstm_step(const Layer& layer) {
   constexpr int basic_kernel = 1;
-  if (layer.options.code(3) == basic_kernel) return basic_lstm;
-  return one_way_lstm(lstm_options(layer));
+  const int kernel = layer.options.code(3);
+  if (kernel > basic_kernel) unsupported("its kernel type, number {}, is unknown", kernel);
+  layer.options.ignore({4});  // asymmetric_quantize_inputs
+  if (kernel != basic_kernel) return one_way_lstm(lstm_options(layer));
+  layer.options.ignore({0, 1, 2});  // The basic kernel always uses tanh, and never clips.
+  return basic_lstm;
 }
 
 Rule sequence_lstm(const Layer& layer) {
+  // asymmetric_quantize_inputs, and diagonal_recurrent_tensors, which the weights' rank gives.
+  layer.options.ignore({4, 5});
   Lstm options = lstm_options(layer);
   options.time_major = layer.options.flag(3);
   return one_way_lstm(options);
 }
 
 Rule bidirectional_lstm(const Layer& layer) {
+  layer.options.ignore({5});  // asymmetric_quantize_inputs
   Lstm options = lstm_options(layer);
   options.time_major = layer.options.flag(4, true);
   return [options, merges = layer.options.flag(3)](const Inputs& in) {
@@ -260,6 +269,7 @@ struct Rnn {
 };
 
 Rule rnn_step(const Layer& layer) {
+  layer.options.ignore({1});  // asymmetric_quantize_inputs
   return [rnn = Rnn{activation_of(layer.options.code(0))}](const Inputs& in) -> Results {
     require_rank(in[0], 2, "input");
     return squeeze(rnn.run(unsqueeze(in[0], {0}), weights_for(in[0].dtype(), in[1]), in, 1), {0});
@@ -271,12 +281,14 @@ Rnn sequence_options(const Layer& layer) {
 }
 
 Rule sequence_rnn(const Layer& layer) {
+  layer.options.ignore({2});  // asymmetric_quantize_inputs
   return [rnn = sequence_options(layer)](const Inputs& in) -> Results {
     return rnn.run(in[0], weights_for(in[0].dtype(), in[1]), in, 1);
   };
 }
 
 Rule bidirectional_rnn(const Layer& layer) {
+  layer.options.ignore({3});  // asymmetric_quantize_inputs
   return [options = sequence_options(layer), merges = layer.options.flag(2)](const Inputs& in) {
     Values outputs;
     for (const size_t way : {0, 1}) {
@@ -294,10 +306,12 @@ Rule bidirectional_rnn(const Layer& layer) {
 /// Inputs: x, weights over the features [filters, features] and over time [filters, memory], a
 /// bias, and the state, which holds each filter's last results with the newest at the end.
 Rule svdf(const Layer& layer) {
+  layer.options.ignore({2});  // asymmetric_quantize_inputs
   const int64_t rank = layer.options.integer(0);
+  const int activation_code = layer.options.code(1);
   // The integer kernel leaves its ReLU to the output's range.
   const Nonlinearity activation =
-      layer.output().is_quantised() ? Nonlinearity::none : activation_of(layer.options.code(1));
+      layer.output().is_quantised() ? Nonlinearity::none : activation_of(activation_code);
   return [=](const Inputs& in) -> Results {
     const Value x = in[0];
     const Value over_features = weights_for(x.dtype(), in[1]);

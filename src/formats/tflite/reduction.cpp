@@ -5,10 +5,7 @@
 #include <array>
 
 #include "formats/tflite/operator.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/generate.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
+#include "ops/dilation.hpp"
 #include "ops/normalisation.hpp"
 #include "ops/selection.hpp"
 
@@ -46,36 +43,20 @@ Rule running_sum(const Layer& layer) {
   };
 }
 
-/// Its inputs are x, the initial value, and the window's sizes, strides and dilations. A box can be
-/// reduced one axis at a time.
+/// Its inputs are x, the initial value, and the window's sizes, strides and dilations.
 Rule window_reduction(const Layer& layer) {
-  using Function = std::pair<Reduction, Scalar>;
-  constexpr Function least{Reduction::min, Scalar::min};
-  constexpr Function most{Reduction::max, Scalar::max};
-  constexpr std::array functions{Function{Reduction::sum, Scalar::add},
-                                 Function{Reduction::product, Scalar::mul},
-                                 least,
-                                 most,
-                                 least,
-                                 most};
+  using enum Reduction;
+  // The last two are "all" and "any".
+  constexpr std::array functions{sum, product, min, max, min, max};
   const int code = layer.options.integer(0);
   if (code < 1 || code > std::ssize(functions)) {
     unsupported("its function, number {}, is unknown", code);
   }
-  return [function = functions[code - 1]](const Inputs& in) {
-    Value x = real(in[0]);
-    const Shape sizes = integers_of(in[2], x.rank(), "window");
-    const Shape strides = integers_of(in[3], x.rank(), "strides");
-    const Shape dilations = integers_of(in[4], x.rank(), "dilations");
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const WindowAxis along{sizes[axis], strides[axis], dilations[axis]};
-      const Value starts = iota(in.graph(), along.output_extent(x.dim(axis)), DType::int64, 0, 2);
-      const Value taps = iota(in.graph(), along.size, DType::int64);
-      const Value positions =
-          starts * static_cast<double>(along.stride) + taps * static_cast<double>(along.dilation);
-      x = reduce(function.first, gather(x, positions, axis), {axis + 1}, false);
-    }
-    return map(function.second, {x, reshape(real(in[1]), {})});
+  return [kind = functions[code - 1]](const Inputs& in) {
+    const int rank = in[0].rank();
+    return reduce_windows(kind, real(in[0]), real(in[1]), integers_of(in[2], rank, "window"),
+                          integers_of(in[3], rank, "strides"),
+                          integers_of(in[4], rank, "dilations"));
   };
 }
 
@@ -113,9 +94,9 @@ constexpr auto entries = std::to_array<OperatorEntry>({
     {40, "MEAN", reduction<Reduction::mean>},
     {48, "TOPK_V2", plain<top>},
     {50, "LOG_SOFTMAX", plain<log_soft_maximum>},
-    {56, "ARG_MAX", plain<position_of<Reduction::arg_max>>},
+    {56, "ARG_MAX", ignoring<position_of<Reduction::arg_max>, 0>},
     {74, "SUM", reduction<Reduction::sum>},
-    {79, "ARG_MIN", plain<position_of<Reduction::arg_min>>},
+    {79, "ARG_MIN", ignoring<position_of<Reduction::arg_min>, 0>},
     {81, "REDUCE_PROD", reduction<Reduction::product>},
     {82, "REDUCE_MAX", reduction<Reduction::max>},
     {89, "REDUCE_MIN", reduction<Reduction::min>},

@@ -8,9 +8,10 @@ namespace falconet::tflite {
 namespace {
 
 constexpr std::array families = {
-    complex_operators,    convolution_operators, detection_operators, elementwise_operators,
-    generating_operators, hashing_operators,     indexing_operators,  movement_operators,
-    pooling_operators,    recurrent_operators,   reduction_operators,
+    audio_operators,       complex_operators,    convolution_operators, detection_operators,
+    elementwise_operators, generating_operators, hashing_operators,     indexing_operators,
+    movement_operators,    pooling_operators,    random_bit_operators,  recurrent_operators,
+    reduction_operators,   stablehlo_operators,
 };
 
 /// The built-in operators that aren't imported, to name them in an error.
@@ -25,7 +26,7 @@ constexpr auto other_names = std::to_array<std::pair<int, std::string_view>>({
 });
 
 constexpr int first_stablehlo_code = 162;
-/// In the order of their codes. The gaps are operators that are imported.
+/// In the order of their codes. The gaps are operators that aren't StableHLO's.
 constexpr auto stablehlo_names = std::to_array<std::string_view>({
     // clang-format off
     "LOGISTIC", "ADD", "DIVIDE", "MULTIPLY", "MAXIMUM", "RESHAPE", "CLAMP", "CONCATENATE",
@@ -33,7 +34,7 @@ constexpr auto stablehlo_names = std::to_array<std::string_view>({
     "EXPONENTIAL", "FLOOR", "LOG", "MINIMUM", "NEGATE", "OR", "POWER", "REMAINDER", "RSQRT",
     "SELECT", "SUBTRACT", "TANH", "SCATTER", "COMPARE", "CONVERT", "DYNAMIC_SLICE",
     "DYNAMIC_UPDATE_SLICE", "PAD", "IOTA", "DOT_GENERAL", "REDUCE_WINDOW", "SORT", "WHILE",
-    "GATHER", "TRANSPOSE", "", "RNG_BIT_GENERATOR", "", "", "SHIFT_LEFT", "CBRT", "CASE",
+    "GATHER", "TRANSPOSE", "", "RNG_BIT_GENERATOR", "", "COMPOSITE", "SHIFT_LEFT", "CBRT", "CASE",
     // clang-format on
 });
 

@@ -22,6 +22,11 @@ ops::Window Sliding::over(const Shape& input) const {
   for (size_t axis = 0; same && axis < window.size(); ++axis) {
     padded[axis].pad_same(input[axis + 1]);
   }
+  for (size_t axis = 0; must_fit && axis < window.size(); ++axis) {
+    require(padded[axis].output_extent(input[axis + 1]) > 0,
+            "its window spans {} elements of axis {}, but has only {} there. Use a larger input",
+            padded[axis].reach(), axis + 1, input[axis + 1]);
+  }
   return padded;
 }
 

@@ -10,6 +10,8 @@ struct Sliding {
   ops::Window window;
   /// SAME padding, or else VALID.
   bool same = false;
+  /// Whether an input that is smaller than the window is an error, rather than an empty result.
+  bool must_fit = false;
 
   /// Takes the window's sizes from weights of [output channels, window..., input channels].
   Sliding sized_by(Value weights) const;

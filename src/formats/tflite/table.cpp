@@ -9,6 +9,11 @@ namespace {
 
 constexpr size_t offset_size = sizeof(flatbuffers::uoffset_t);
 
+/// Where a field's offset lies in its table's vtable, which starts with two sizes.
+flatbuffers::voffset_t entry_of(int field) {
+  return static_cast<flatbuffers::voffset_t>((field + 2) * sizeof(flatbuffers::voffset_t));
+}
+
 flatbuffers::Verifier verifier_of(const FlatFile& file) {
   const size_t size = std::min<size_t>(file.bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   return {file.bytes.as<const uint8_t>(), size};
@@ -52,10 +57,9 @@ void Table::spend(size_t size) const {
 
 size_t Table::locate(int field, size_t size) const {
   if (file_ == nullptr) return 0;
+  ignore({field});
   const auto* table = reinterpret_cast<const flatbuffers::Table*>(file_->bytes.data() + position_);
-  // A table's list of field offsets starts with two sizes.
-  const size_t offset = table->GetOptionalFieldOffset(
-      static_cast<flatbuffers::voffset_t>((field + 2) * sizeof(flatbuffers::voffset_t)));
+  const size_t offset = table->GetOptionalFieldOffset(entry_of(field));
   if (offset == 0) return 0;
   require_sound(verifier_of(*file_).Verify(position_ + offset, size), *file_);
   return position_ + offset;
@@ -102,6 +106,28 @@ std::vector<Table> Table::tables(int field) const {
     items.push_back({*file_, follow(*file_, offsets.data() - file_->bytes.data() + at)});
   }
   return items;
+}
+
+std::vector<int> Table::fields() const {
+  if (file_ == nullptr) return {};
+  const auto* table = reinterpret_cast<const flatbuffers::Table*>(file_->bytes.data() + position_);
+  const int size = flatbuffers::ReadScalar<flatbuffers::voffset_t>(table->GetVTable());
+  spend(size);
+  std::vector<int> given;
+  for (int field = 0; entry_of(field) < size; ++field) {
+    if (table->GetOptionalFieldOffset(entry_of(field)) != 0) given.push_back(field);
+  }
+  return given;
+}
+
+Table Table::recording(std::set<int>& asked) const {
+  Table copy = *this;
+  copy.asked_ = &asked;
+  return copy;
+}
+
+void Table::ignore(std::initializer_list<int> fields) const {
+  if (asked_ != nullptr) asked_->insert(fields);
 }
 
 }  // namespace falconet::tflite

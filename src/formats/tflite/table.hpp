@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -67,16 +68,26 @@ class Table {
   Table table(int field) const;
   std::vector<Table> tables(int field) const;
 
+  /// The numbers of the fields that the file gives.
+  std::vector<int> fields() const;
+  /// The same table, which adds the number of each field that it is asked for to `asked`.
+  Table recording(std::set<int>& asked) const;
+  /// Counts fields as read, though their values can't change what Falconet computes.
+  void ignore(std::initializer_list<int> fields) const;
+
+  /// Charges the file's budget, for work that grows faster than the bytes that ask for it.
+  void spend(size_t size) const;
+
  private:
   Table(FlatFile& file, size_t position);
 
   /// The position of a field in the file, or 0 if it is left out.
   size_t locate(int field, size_t size) const;
   Bytes elements(int field, size_t element_size) const;
-  void spend(size_t size) const;
 
   FlatFile* file_ = nullptr;
   size_t position_ = 0;
+  std::set<int>* asked_ = nullptr;
 };
 
 }  // namespace falconet::tflite

@@ -73,6 +73,15 @@ SharedQuantisation read_quantisation(const Table& table, const Type& type, bool 
   return share({std::move(scales), std::move(zero_points), axis});
 }
 
+/// `block_shape` takes precedence over the older `block_size`, which cuts only the last axis.
+Shape block_shape_of(const Table& details, const Shape& shape) {
+  Shape block = details.integers(field::blockwise::block_shape);
+  if (!block.empty() || shape.empty()) return block;
+  block.assign(shape.size(), 1);
+  block.back() = details.integer(field::blockwise::block_size);
+  return block;
+}
+
 /// Kernels rely on a boolean being 0 or 1.
 Bytes normalised_booleans(const Bytes& stored) {
   Bytes booleans = Bytes::allocate(stored.size());
@@ -94,8 +103,9 @@ SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_
 
 }  // namespace
 
-Tensors::Tensors(const Table& subgraph, Buffers& buffers)
+Tensors::Tensors(const Table& subgraph, Buffers& buffers, Notices& notices)
     : buffers_(buffers),
+      notices_(notices),
       tables_(subgraph.tables(field::subgraph::tensors)),
       read_(tables_.size()),
       marks_ranks_(std::ranges::any_of(
@@ -154,6 +164,8 @@ Weights Tensors::read(const Table& tensor) {
   Weights plain = read_plain(tensor);
   const Table quantisation = tensor.table(field::tensor::quantisation);
   const Table details = quantisation.table(field::quantisation::details);
+  notices_.check_fields("a tensor", tensor, field::tensor::count);
+  notices_.check_fields("a tensor's quantisation", quantisation, field::quantisation::count);
   if (!details || !is_integer(plain.type.dtype)) {
     plain.type.quantisation =
         read_quantisation(quantisation, plain.type, plain.contents != nullptr);
@@ -162,16 +174,16 @@ Weights Tensors::read(const Table& tensor) {
   }
 
   constexpr int blockwise = 2;
-  if (quantisation.code(field::quantisation::details_kind) != blockwise || !plain.contents ||
-      !details.integers(field::blockwise::block_shape).empty()) {
-    unsupported("it is quantised other than by tensor, by channel, or in blocks along a row");
+  if (quantisation.code(field::quantisation::details_kind) != blockwise || !plain.contents) {
+    unsupported("it is quantised other than by tensor, by channel, or as weights in blocks");
   }
+  notices_.check_fields("a tensor's blockwise quantisation", details, field::blockwise::count);
   const Weights scales = read_plain(table(details.integer(field::blockwise::scales)));
   require(scales.contents != nullptr, "the scales of its blocks aren't constant");
   const int zero_points = details.integer(field::blockwise::zero_points);
   return dequantised_blocks(plain, scales,
                             zero_points < 0 ? Weights() : read_plain(table(zero_points)),
-                            details.integer(field::blockwise::block_size));
+                            block_shape_of(details, plain.type.shape));
 }
 
 TensorInfo Tensors::info(int64_t index, bool is_input) {
@@ -187,6 +199,21 @@ TensorInfo Tensors::info(int64_t index, bool is_input) {
       !shape.empty() || tensor.flag(field::tensor::has_rank) || (is_input && !marks_ranks_);
   if (has_rank) info.shape = std::move(shape);
   return info;
+}
+
+bool Tensors::is_supported(int64_t index) {
+  try {
+    at(index);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::unsupported) throw;
+    return false;
+  }
+}
+
+std::string_view Tensors::type_name(int64_t index) const {
+  const int code = table(index).code(field::tensor::type);
+  return code < std::ssize(tensor_types) ? tensor_types[code].name : "unknown type";
 }
 
 }  // namespace falconet::tflite

@@ -6,6 +6,7 @@
 #include <optional>
 #include <tuple>
 
+#include "formats/tflite/notices.hpp"
 #include "formats/tflite/weights.hpp"
 
 namespace falconet::tflite {
@@ -30,7 +31,7 @@ struct Buffers {
 /// uses can't stop a model from loading. Errors name the tensor.
 class Tensors {
  public:
-  Tensors(const Table& subgraph, Buffers& buffers);
+  Tensors(const Table& subgraph, Buffers& buffers, Notices& notices);
 
   size_t size() const { return tables_.size(); }
   std::string name(int64_t index) const;
@@ -39,6 +40,11 @@ class Tensors {
   /// The declared type, in which open dimensions are 1, and the contents if there are any. The
   /// handle of a resource variable is an int32.
   const Weights& at(int64_t index);
+
+  /// Reads the tensor, and says whether `at` accepts it. A damaged one still throws.
+  bool is_supported(int64_t index);
+  /// The schema's name for its type, such as "string".
+  std::string_view type_name(int64_t index) const;
 
   /// What users are told of an input or output.
   TensorInfo info(int64_t index, bool is_input);
@@ -49,6 +55,7 @@ class Tensors {
   Weights read_plain(const Table& tensor);
 
   Buffers& buffers_;
+  Notices& notices_;
   std::vector<Table> tables_;
   std::vector<std::optional<Weights>> read_;
   /// Older converters don't, and then an empty shape may be a scalar's or an unknown one.

@@ -102,6 +102,27 @@ Shape leaf_offsets(const std::vector<Level>& levels) {
   return offsets;
 }
 
+/// The strides that read a tensor of scales or zero points at each position of the `grid` of
+/// blocks. It has a number for each block, or else broadcasts to the grid.
+Shape strides_over(const Shape& grid, const Type& numbers) {
+  if (numbers.size() == element_count(grid)) return dense_strides(grid);
+  const auto broadcasts = [](int64_t from, int64_t to) { return from == to || from == 1; };
+  require(std::ranges::equal(numbers.shape, grid, broadcasts),
+          "its blocks need scales and zero points of the shape {}, but it has {}", grid, numbers);
+  return broadcast_strides(numbers.shape, grid);
+}
+
+/// The offset, by those strides, of the block in which a row along the last axis starts.
+int64_t first_block_of_row(int64_t row, const Shape& shape, const Shape& block,
+                           const Shape& strides) {
+  int64_t offset = 0;
+  for (int64_t axis = std::ssize(shape) - 2; axis >= 0; --axis) {
+    offset += row % shape[axis] / block[axis] * strides[axis];
+    row /= shape[axis];
+  }
+  return offset;
+}
+
 }  // namespace
 
 SharedConstant unpacked(Bytes packed, int64_t count, int bits, bool is_signed) {
@@ -140,29 +161,40 @@ SharedConstant densified(SharedConstant values, const Type& type, const Table& s
 }
 
 Weights dequantised_blocks(const Weights& values, const Weights& scales, const Weights& zero_points,
-                           int64_t block_size) {
+                           const Shape& block) {
   const Type type(DType::float32, values.type.shape);
-  require(block_size > 0 && type.rank() > 0 && type.shape.back() % block_size == 0,
-          "blocks of {} don't divide the shape {}", block_size, type.shape);
-  const int64_t blocks = type.size() / block_size;
+  require(type.rank() > 0 && std::ssize(block) == type.rank() && std::ranges::min(block) > 0,
+          "blocks of {} don't suit the shape {}", block, type.shape);
+  Shape grid;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    grid.push_back(ceil_div(type.shape[axis], block[axis]));
+  }
+  const DType zero_dtype = zero_points.type.dtype;
   require(is_integer(values.type.dtype) && is_float(scales.type.dtype) &&
-              scales.type.size() == blocks &&
-              (!zero_points.contents ||
-               (is_integer(zero_points.type.dtype) && zero_points.type.size() == blocks)),
-          "{} in blocks of {} needs {} scales and zero points, but has {}", values.type, block_size,
-          blocks, scales.type);
+              (is_integer(zero_dtype) || is_float(zero_dtype)),
+          "{} can't have scales of {} and zero points of {}", values.type, scales.type.dtype,
+          zero_dtype);
+  const Shape scale_strides = strides_over(grid, scales.type);
+  const Shape zero_strides =
+      zero_points.contents ? strides_over(grid, zero_points.type) : Shape(grid.size(), 0);
   const auto compute = [=] {
     const Bytes integers = values.contents->bytes();
     const Bytes factors = scales.contents->bytes();
     const Bytes zeros = zero_points.contents ? zero_points.contents->bytes() : Bytes();
     Bytes reals = Bytes::allocate(type.byte_size());
-    for (int64_t block = 0; block < blocks; ++block) {
-      const double scale = load_real(factors.data(), scales.type.dtype, block);
-      const double zero =
-          zero_points.contents ? load_real(zeros.data(), zero_points.type.dtype, block) : 0;
-      for (int64_t i = block * block_size; i < (block + 1) * block_size; ++i) {
-        const double integer = load_real(integers.data(), values.type.dtype, i);
-        reals.as<float>()[i] = static_cast<float>((integer - zero) * scale);
+    const int64_t size = type.size();
+    for (int64_t i = 0, row = 0; i < size; ++row) {
+      int64_t scale_at = first_block_of_row(row, type.shape, block, scale_strides);
+      int64_t zero_at = first_block_of_row(row, type.shape, block, zero_strides);
+      for (const int64_t row_end = i + type.shape.back(); i < row_end;) {
+        const double scale = load_real(factors.data(), scales.type.dtype, scale_at);
+        const double zero = zero_points.contents ? load_real(zeros.data(), zero_dtype, zero_at) : 0;
+        for (const int64_t end = std::min(i + block.back(), row_end); i < end; ++i) {
+          const double integer = load_real(integers.data(), values.type.dtype, i);
+          reals.as<float>()[i] = static_cast<float>((integer - zero) * scale);
+        }
+        scale_at += scale_strides.back();
+        zero_at += zero_strides.back();
       }
     }
     return reals;

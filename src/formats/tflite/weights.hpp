@@ -21,9 +21,10 @@ struct Weights {
   SharedConstant contents;
 };
 
-/// float32 (value - zero point) * scale, where each run of `block_size` elements along the last
-/// axis has its own scale and zero point. `zero_points` may be without contents.
+/// float32 (value - zero point) * scale. The tensor is cut into blocks of the extents `block`, of
+/// which the last along each axis may be short. The scales and the zero points have a number for
+/// each block, or broadcast to the blocks. `zero_points` may be without contents.
 Weights dequantised_blocks(const Weights& values, const Weights& scales, const Weights& zero_points,
-                           int64_t block_size);
+                           const Shape& block);
 
 }  // namespace falconet::tflite
