@@ -156,15 +156,7 @@ Value rotary_embedding(const Site& n) {
     return unsqueeze(rows, {-2});
   };
   const Value cosine = angles(n[1]);
-  const Value sine = angles(n[2]);
-
-  const bool interleaved = n.flag("interleaved");
-  const Value a = slice(x, 3, {0, pairs, interleaved ? 2 : 1});
-  const Value b = slice(x, 3, interleaved ? Range{1, pairs, 2} : Range{pairs, pairs});
-  const Value turned = stack({cosine * a - sine * b, sine * a + cosine * b}, interleaved ? 4 : 3);
-  return in_layout_of(n[0], concat({reshape(turned, {x.dim(0), x.dim(1), x.dim(2), width}),
-                                    slice(x, 3, {width, x.dim(3) - width})},
-                                   3));
+  return in_layout_of(n[0], rotate_pairs(x, cosine, angles(n[2]), n.flag("interleaved")));
 }
 
 }  // namespace

@@ -32,6 +32,18 @@ Value after_cache(Value cache, Value fresh) {
   return cache ? swap_heads(concat({cache, swap_heads(fresh)}, 2)) : fresh;
 }
 
+Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {
+  const int64_t pairs = cosine.dim(-1);
+  const int64_t width = 2 * pairs;
+  require(width <= x.dim(3), "{} pairs can't be rotated within heads of {}", pairs, x.dim(3));
+  const Value a = slice(x, 3, {0, pairs, interleaved ? 2 : 1});
+  const Value b = slice(x, 3, interleaved ? Range{1, pairs, 2} : Range{pairs, pairs});
+  const Value turned = stack({cosine * a - sine * b, sine * a + cosine * b}, interleaved ? 4 : 3);
+  return concat({reshape(turned, {x.dim(0), x.dim(1), x.dim(2), width}),
+                 slice(x, 3, {width, x.dim(3) - width})},
+                3);
+}
+
 Value mask_from(Value allowed, double penalty, DType dtype) {
   Graph& graph = allowed.graph();
   return ops::select(allowed, graph.scalar(0, dtype), graph.scalar(penalty, dtype));

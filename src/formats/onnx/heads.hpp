@@ -20,6 +20,11 @@ Value repeat_heads(Value x, int64_t heads);
 /// The new keys or values after those in the cache, if there is one.
 Value after_cache(Value cache, Value fresh);
 
+/// Rotary embedding. The leading elements of each head turn in pairs, as many as the last extent of
+/// the angles, and the rest stay. A pair is two neighbours if `interleaved`, and else one element
+/// from each half of those that turn.
+Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved);
+
 /// 0 where `allowed`, and else `penalty`.
 Value mask_from(Value allowed, double penalty, DType dtype);
 

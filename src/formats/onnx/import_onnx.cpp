@@ -1,6 +1,7 @@
 #include <set>
 
 #include "formats/import.hpp"
+#include "formats/onnx/ml_model.hpp"
 #include "formats/onnx/scope.hpp"
 
 namespace falconet {
@@ -67,12 +68,13 @@ Source import_onnx(const Bytes& file, const std::filesystem::path& folder) {
   Source source{.format = "onnx"};
   source.operator_counts = onnx::survey(model);
   if (model.refusal) throw Error(*model.refusal);
+  onnx::refuse_ml_strings(model.graph);
   source.parameters = model.parameters;
   source.files = model.external_files;
   require(!model.graph.outputs.empty(), "the model has no outputs");
   for (const auto& input : model.graph.inputs) source.inputs.push_back(onnx::port_of(input, true));
   for (const auto& output : model.graph.outputs)
-    source.outputs.push_back(onnx::port_of(output, false));
+    source.outputs.push_back(onnx::port_of(onnx::without_zip_map(model.graph, output), false));
 
   auto main = std::make_shared<Region>();
   onnx::Ledger ledger{model};

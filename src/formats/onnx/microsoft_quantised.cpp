@@ -6,6 +6,8 @@
 #include "formats/onnx/quantised.hpp"
 #include "ops/activation.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/generate.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantise.hpp"
 #include "ops/reduction.hpp"
@@ -134,6 +136,65 @@ Value matmul_n_bits(const Site& n) {
                         op);
 }
 
+/// The same along the last axis of any tensor. Numbers of 8 bits need no unpacking.
+Value unpacked_rows(Value bytes, int64_t count, int64_t bits) {
+  if (bits == 8) return bytes;
+  Shape shape = bytes.shape();
+  shape.back() = count;
+  if (bytes.size() == 0) return reshape(bytes, shape);
+  return reshape(unpacked(bytes, bytes.size() / bytes.dim(-1), count, bits), shape);
+}
+
+/// Only the gathered part of the table is unpacked and dequantised.
+Value gather_block_quantised(const Site& n) {
+  const Value table = n[0];
+  const int axis = normalise_axis(n.integer("gather_axis", 0), table.rank());
+  const int blocked_axis = normalise_axis(n.integer("quantize_axis", 1), table.rank());
+  const int64_t block = n.integer("block_size", 128);
+  const int64_t bits = n.integer("bits", 4);
+  require(is_8_bit(table.dtype()) && (bits == 2 || bits == 4 || bits == 8),
+          "the table must be int4, uint4 or uint8, and bits 2, 4 or 8");
+  require(block > 0 && block <= max_elements, "the block size can't be {}", block);
+  // The reader has widened int4 and uint4 already, whereas uint8 holds several numbers in a byte.
+  const bool is_bytes = n.narrow_bits(0) == 0 && table.dtype() == DType::uint8;
+  const int64_t stored_bits = is_bytes ? bits : 8;
+  const int64_t per_byte = 8 / stored_bits;
+  require(per_byte == 1 || (blocked_axis == table.rank() - 1 && axis != blocked_axis),
+          "a packed table must be quantised along its last axis, and gathered along another");
+
+  const int64_t length = table.dim(blocked_axis) * per_byte;
+  const int64_t blocks = ceil_div(length, block);
+  Shape shape = table.shape();
+  shape[blocked_axis] = blocks;
+  require(n[2].shape() == shape, "the scales must have the shape {}", shape);
+  shape[blocked_axis] = ceil_div(blocks, per_byte);
+  require(!n[3] || n[3].type() == Type(table.dtype(), shape), "the zero points must be {}",
+          Type(table.dtype(), shape));
+
+  require(is_integer(n[1].dtype()), "indices must be integers, but are {}", n[1].type());
+  const Value given = cast(n[1], DType::int64);
+  const auto extent = static_cast<double>(table.dim(axis));
+  const Value bounded = clamp(given, -extent, extent - 1);
+  const Value indices = map(Scalar::floor_mod, {bounded, scalar_like(given, extent)});
+  const auto for_each_number = [&](Value parameter, int64_t parameter_bits) {
+    const auto size = static_cast<double>(block);
+    if (axis == blocked_axis) return gather(parameter, indices / size, axis);
+    const Value picked = unpacked_rows(gather(parameter, indices, axis), blocks, parameter_bits);
+    return gather(picked, iota(n.graph, length, DType::int64) / size,
+                  blocked_axis < axis ? blocked_axis : blocked_axis + indices.rank() - 1);
+  };
+  const Value numbers = unpacked_rows(gather(table, indices, axis), length, stored_bits);
+  const Value zero_points = n[3] ? for_each_number(n[3], stored_bits)
+                                 : scalar_like(table, is_bytes ? 1 << (bits - 1) : 0);
+  const Value y = dequantise_by(numbers, for_each_number(n[2], 8), zero_points);
+
+  // Unlike Gather, this operator gives zeros for an index that is out of range.
+  Shape along = given.shape();
+  along.resize(along.size() + table.rank() - 1 - axis, 1);
+  const Value is_inside = reshape(map(Scalar::equal, {given, bounded}), along);
+  return cast(ops::select(is_inside, y, scalar_like(y, 0)), n[2].dtype());
+}
+
 }  // namespace
 
 Rules microsoft_quantised_rules() {
@@ -141,6 +202,7 @@ Rules microsoft_quantised_rules() {
       {"DequantizeLinear", dequantise_linear},
       {"DynamicQuantizeLSTM", dynamic_lstm},
       {"DynamicQuantizeMatMul", dynamic_matmul},
+      {"GatherBlockQuantized", gather_block_quantised},
       {"MatMulIntegerToFloat",
        [](const Site& n) { return scaled_product({n[0], n[2], n[4]}, {n[1], n[3], n[5]}, n[6]); }},
       {"MatMulNBits", matmul_n_bits},

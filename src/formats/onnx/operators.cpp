@@ -12,6 +12,8 @@ struct Family {
 
 const std::vector<Family> families = {
     // clang-format off
+    {"", experimental_rules},
+    {"", gguf_rules},
     {"", n_gram_rules},
     {"", grid_rules},
     {"", linear_algebra_rules},
@@ -40,6 +42,12 @@ const std::vector<Family> families = {
     {"com.microsoft", microsoft_attention_rules},
     {"com.microsoft", microsoft_fused_rules},
     {"com.microsoft", microsoft_quantised_rules},
+    {"com.microsoft", microsoft_decoder_rules},
+    {"com.microsoft", microsoft_distance_rules},
+    {"ai.onnx.ml", ml_feature_rules},
+    {"ai.onnx.ml", ml_linear_rules},
+    {"ai.onnx.ml", ml_svm_rules},
+    {"ai.onnx.ml", ml_tree_rules},
     // clang-format on
 };
 

@@ -77,6 +77,8 @@ struct Rule {
 using Rules = std::vector<Rule>;
 
 // The families.
+Rules experimental_rules();
+Rules gguf_rules();
 Rules n_gram_rules();
 Rules grid_rules();
 Rules linear_algebra_rules();
@@ -106,6 +108,14 @@ Rules resize_rules();
 Rules microsoft_attention_rules();
 Rules microsoft_fused_rules();
 Rules microsoft_quantised_rules();
+Rules microsoft_decoder_rules();
+
+// Those of classical machine learning.
+Rules microsoft_distance_rules();
+Rules ml_feature_rules();
+Rules ml_linear_rules();
+Rules ml_svm_rules();
+Rules ml_tree_rules();
 
 /// Null if there is none. The default domain is "".
 const Rule* find_rule(std::string_view domain, std::string_view name);

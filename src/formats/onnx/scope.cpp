@@ -180,7 +180,8 @@ void Scope::add_aliases(const GraphProto& graph) {
 std::vector<Attribute> Scope::bound_attributes(const NodeProto& node) {
   std::vector<Attribute> attributes;
   for (const Attribute& attribute : node.attributes) {
-    spend(footprint(attribute));
+    // Outside functions an attribute is copied only once, and those of a forest are its weights.
+    if (frame_ != nullptr) spend(footprint(attribute));
     if (attribute.reference.empty()) {
       attributes.push_back(attribute);
       continue;
