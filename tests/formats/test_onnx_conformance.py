@@ -43,13 +43,6 @@ OUT_OF_SCOPE = (
     | named("image_decoder_decode_", "png_rgb,tiff_rgb,webp_rgb,pnm_rgb")
 )
 
-# These are refused, though they are in scope.
-LACKING = (
-    named("dequantizepacked_", "q4_0,q5_1,iq4_nl_float16,mxfp4,empty")
-    | named("ai_onnx_ml_", "array_feature_extractor,binarizer")
-    | named("ai_onnx_ml_tree_ensemble_", "single_tree,set_membership")
-)
-
 
 def rounded_once(model, feed):
     """ONNX's reference, with each node worked out in float64 and then rounded to its own type."""
@@ -137,7 +130,7 @@ def outcome_of(case, model, backend):
 
 
 def expected_of(case):
-    if case.name in OUT_OF_SCOPE | LACKING:
+    if case.name in OUT_OF_SCOPE:
         return "is refused"
     return "differs" if case.name in RANDOM else "passes"
 
@@ -157,7 +150,7 @@ def assert_as_listed(cases, models, backend, doubts):
 
 
 def test_every_exception_is_a_case(cases):
-    assert RANDOM | OUT_OF_SCOPE | LACKING <= {case.name for case in cases}
+    assert RANDOM | OUT_OF_SCOPE <= {case.name for case in cases}
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

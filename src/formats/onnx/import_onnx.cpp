@@ -2,6 +2,7 @@
 #include <set>
 
 #include "formats/import.hpp"
+#include "formats/onnx/ml_model.hpp"
 #include "formats/onnx/scope.hpp"
 
 namespace falconet {
@@ -159,16 +160,20 @@ Source import_onnx(const Bytes& file, const std::filesystem::path& path,
   if (lacking == nullptr && model.refusal) throw Error(*model.refusal);
   for (const auto& [kind, first] : missing) source.unsupported.push_back(kind);
   if (model.refusal) source.unsupported.emplace_back(model.refusal->what());
+  if (lacking == nullptr) onnx::refuse_ml_strings(model.graph);
   source.parameters = model.parameters;
   source.files = model.external_files;
   require(!model.graph.outputs.empty(), "the model has no outputs");
   source.optional_inputs = onnx::optional_inputs_of(model);
   onnx::feed(model.graph, source.optional_inputs, options.fed_inputs);
   source.inputs = onnx::ports_of(model.graph.inputs, true, lacking);
-  source.outputs = onnx::ports_of(model.graph.outputs, false, lacking);
+  std::vector<onnx::ValueInfo> outputs = model.graph.outputs;
+  for (onnx::ValueInfo& output : outputs) output = onnx::without_zip_map(model.graph, output);
+  source.outputs = onnx::ports_of(outputs, false, lacking);
   if (!source.unsupported.empty()) return source;
 
   try {
+    if (lacking != nullptr) onnx::refuse_ml_strings(model.graph);
     onnx::add_main_region(source, model, notices);
   } catch (const Error& error) {
     if (lacking == nullptr || error.kind() != Error::Kind::unsupported) throw;
