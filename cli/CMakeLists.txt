@@ -4,7 +4,8 @@ find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
 find_library(FALCONET_ZLIB_LIBRARY z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(falconet_cli ${sources})
+# It shares one file of plumbing with the library, which doesn't export it.
+add_executable(falconet_cli ${sources} ../src/base/replace_file.cpp)
 set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
 target_include_directories(falconet_cli PRIVATE .)
 target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})

@@ -29,7 +29,7 @@ ALLOWED = {
     "src/train": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/backends/*", "src/runtime"],
     "src": [],
-    "cli": API,
+    "cli": [*API, "src/base/replace_file.hpp"],
     "python": API,
     "examples": API,
 }

@@ -1,12 +1,10 @@
 #include "files/file.hpp"
 
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <cstdio>
 
+#include "../../src/base/replace_file.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -16,29 +14,11 @@ namespace fs = std::filesystem;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-/// A draft is new, and reaches the disk before it replaces anything, in case the power fails.
-std::error_code write_bytes(const fs::path& path, bool is_draft, std::string_view bytes) {
-  std::FILE* file = std::fopen(path.c_str(), is_draft ? "wbx" : "wb");
+std::error_code write_to_stream(const std::string& path, std::string_view bytes) {
+  std::FILE* file = std::fopen(path.c_str(), "wb");
   if (file == nullptr) return last_error();
-  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
-                       (!is_draft || (std::fflush(file) == 0 && fsync(fileno(file)) == 0));
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
   return std::fclose(file) == 0 && written ? std::error_code() : last_error();
-}
-
-std::error_code replace(const std::string& path, const fs::file_status& old,
-                        std::string_view bytes) {
-  std::error_code error, ignored;
-  // Through a symbolic link, it is the file that is replaced, and not the link.
-  const fs::path target = fs::exists(old) ? fs::canonical(path, error) : fs::path(path);
-  if (error) return error;
-  // Process numbers repeat in containers, and a killed process leaves its draft behind.
-  const auto moment = std::chrono::system_clock::now().time_since_epoch().count();
-  const fs::path draft = target.parent_path() / concat(".falconet-", getpid(), "-", moment, ".tmp");
-  error = write_bytes(draft, true, bytes);
-  if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
-  if (!error) fs::rename(draft, target, error);
-  if (error) fs::remove(draft, ignored);
-  return error;
 }
 
 }  // namespace
@@ -73,7 +53,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   const fs::file_status old = fs::status(path, error);
   // A rename would put a file in the place of a pipe or a device.
   const bool is_stream = fs::exists(old) && !fs::is_regular_file(old);
-  error = is_stream ? write_bytes(path, false, bytes) : replace(path, old, bytes);
+  error = is_stream ? write_to_stream(path, bytes) : replace_file(path, bytes);
   if (error) fail("can't write ", path, ": ", error.message());
 }
 

@@ -2,12 +2,11 @@
 
 #include "train/command.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "../../src/base/replace_file.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
 #include "metadata.hpp"
@@ -176,7 +175,7 @@ Metadata metadata_for(const Model& model, const Names& classes, const Batches& b
 /// So that a layer or a folder that can't be written is named before any time is spent.
 void try_export(Trainer& trainer, const Batches& batches, const std::string& output) {
   trainer.predict(batches.load(all_of(1)).inputs);  // This settles any open dimensions.
-  const fs::path trial = fs::path(output).replace_filename(concat(".falconet-", getpid(), ".onnx"));
+  const fs::path trial = draft_path_beside(output);
   trainer.export_onnx(trial);
   fs::remove(trial);
 }

@@ -5,8 +5,7 @@
 
 namespace falconet::train {
 
-/// Writes a file beside `path` and then renames it, so that whatever happens, even a loss of power,
-/// `path` holds either what it did or all of `contents`.
+/// Calls `replace_file`, and throws Error if that fails or `path` is no regular file.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace falconet::train

@@ -2,13 +2,12 @@
 
 #include "backends/gpu/disk_cache.hpp"
 
-#include <unistd.h>
-
 #include <bit>
 #include <cstdlib>
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/replace_file.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -57,14 +56,8 @@ bool DiskCache::write(const Digest& key, std::string_view contents) const {
   if (folder_.empty()) return false;
   std::error_code error;
   fs::create_directories(folder_, error);
-  const fs::path draft = folder_ / text("{}.{}", hexadecimal(Digest::unique()), getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << seal(key, contents) << contents;
-  file.close();
-  if (file) fs::rename(draft, folder_ / hexadecimal(key), error);
-  const bool is_stored = file && !error;
-  fs::remove(draft, error);
-  return is_stored;
+  return !replace_file(folder_ / hexadecimal(key), seal(key, contents).append(contents),
+                       FileKind::cache_entry);
 }
 
 }  // namespace falconet::gpu
