@@ -40,6 +40,8 @@ target_include_directories(falconet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(falconet PUBLIC cxx_std_20)
 target_link_libraries(falconet PRIVATE ${system_libraries})
 set_target_properties(falconet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# The pool's workers run its code until the process ends, so dlclose must leave it mapped.
+target_link_options(falconet PRIVATE LINKER:-z,nodelete)
 # It finds the drivers' modules beside itself.
 set_target_properties(falconet PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 if(drivers)

@@ -73,6 +73,9 @@ struct Step {
   std::vector<StepPart> parts;
   /// The bytes that its intermediate values take on that device.
   size_t device_memory = 0;
+  /// The heap memory that the kernel holds in tables. It leaves out Bytes, which count themselves,
+  /// and the first few hundred bytes of the kernel's own object.
+  size_t table_bytes = 0;
 };
 
 class Variable;

@@ -3,10 +3,21 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/watch.hpp"
+#include "base/footprint.hpp"
+#include "base/pacer.hpp"
 
 namespace falconet {
 namespace {
+
+/// A table with `entry(i)` at each position. Even zeroing a long one first would take a while.
+template <class Entry>
+auto tabulate(int64_t length, const Entry& entry) {
+  std::vector<decltype(entry(0))> table;
+  check_room(static_cast<double>(length) * sizeof(table[0]));
+  table.reserve(length);
+  Pacer().for_each(length, [&](int64_t i) { table.push_back(entry(i)); });
+  return table;
+}
 
 /// The taps of one output position that read positions in [begin, end).
 TapRun taps_within(const ops::WindowAxis& window, int64_t output, int64_t begin, int64_t end) {
@@ -19,25 +30,24 @@ TapRun taps_within(const ops::WindowAxis& window, int64_t output, int64_t begin,
 }
 
 AxisTaps forward_axis(const ops::WindowAxis& window, int64_t input, int64_t output) {
-  AxisTaps axis{input, window.size, 1, window.dilation, table_of<TapRun>(output)};
-  for (int64_t o = 0; o < output; ++o) axis.runs[o] = taps_within(window, o, 0, input);
-  return axis;
+  return {input, window.size, 1, window.dilation,
+          tabulate(output, [&](int64_t o) { return taps_within(window, o, 0, input); })};
 }
 
 /// The taps that reach one output lie evenly apart, so the first and a count describe them.
 AxisTaps transposed_axis(const ops::WindowAxis& window, int64_t input, int64_t output) {
   const int64_t common = std::gcd(window.stride, window.dilation);
   AxisTaps axis{input, window.size, window.stride / common, -window.dilation / common,
-                table_of<TapRun>(output)};
+                tabulate(output, [](int64_t /*position*/) { return TapRun(); })};
+  Pacer pacer;
   for (int64_t tap = 0; tap < window.size; ++tap) {
-    check_watch();
-    for (int64_t i = 0; i < input; ++i) {
+    pacer.for_each(input, [&](int64_t i) {
       const int64_t o = i * window.stride - window.before + tap * window.dilation;
-      if (o < 0 || o >= output) continue;
+      if (o < 0 || o >= output) return;
       TapRun& run = axis.runs[o];
       if (run.count == 0) run = {tap, i, 0};
       ++run.count;
-    }
+    });
   }
   return axis;
 }
@@ -67,14 +77,17 @@ CountedTaps counted_taps(const ops::Pool& op, const Shape& input, const Shape& o
   for (size_t axis = 0; axis < op.window.size(); ++axis) {
     const auto [before, after] =
         op.counted_padding.empty() ? std::pair<int64_t, int64_t>() : op.counted_padding[axis];
-    std::vector<double>& counts = counted[counted.size() - op.window.size() + axis];
-    counts.resize(output[axis + 1]);
-    for (int64_t o = 0; o < std::ssize(counts); ++o) {
-      const TapRun run = taps_within(op.window[axis], o, -before, input[axis + 1] + after);
-      counts[o] = static_cast<double>(run.count);
-    }
+    const int64_t begin = -before;
+    const int64_t end = input[axis + 1] + after;
+    counted[counted.size() - op.window.size() + axis] = tabulate(output[axis + 1], [&](int64_t o) {
+      return static_cast<double>(taps_within(op.window[axis], o, begin, end).count);
+    });
   }
   return counted;
+}
+
+size_t table_bytes_of(const WindowTaps& taps, const CountedTaps& counted) {
+  return heap_bytes(taps[0].runs, taps[1].runs, taps[2].runs, counted[0], counted[1], counted[2]);
 }
 
 }  // namespace falconet

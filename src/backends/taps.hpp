@@ -39,6 +39,9 @@ WindowTaps transposed_taps(const ops::Window& window, const Shape& input, const 
 using CountedTaps = std::array<std::vector<double>, 3>;
 CountedTaps counted_taps(const ops::Pool& op, const Shape& input, const Shape& output);
 
+/// The heap memory of these tables.
+size_t table_bytes_of(const WindowTaps& taps, const CountedTaps& counted = {});
+
 /// Calls `visit(tap, pixel)`, with row-major positions in the window and in the input's spatial
 /// axes, for each tap of the output at depth `z`, height `y` and width `x`.
 template <class Visit>

@@ -9,6 +9,8 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/footprint.hpp"
+#include "base/pacer.hpp"
 #include "base/watch.hpp"
 
 namespace falconet {
@@ -20,11 +22,14 @@ constexpr size_t cache_line = 64;
 // save both the page faults of a first run and the TLB misses of later ones.
 constexpr size_t large_block = size_t{2} << 20;
 
+thread_local int64_t kept_by_this_thread = 0;
+
 /// Memory that counts against the budget of the call that allocated it.
 class Block {
  public:
   explicit Block(size_t size) : budget_(Watch::current_budget()), size_(size) {
     budget_->take(size);
+    kept_by_this_thread += static_cast<int64_t>(size);
     size >= large_block ? allocate_large() : allocate_small();
   }
   Block(const Block&) = delete;
@@ -36,6 +41,7 @@ class Block {
       std::free(data_);
     }
     budget_->give_back(size_);
+    kept_by_this_thread -= static_cast<int64_t>(size_);
   }
 
   /// Null if the system had no memory.
@@ -70,6 +76,8 @@ class Block {
 
 }  // namespace
 
+int64_t bytes_kept_by_this_thread() { return kept_by_this_thread; }
+
 Bytes Bytes::allocate(size_t size) {
   const auto block = std::make_shared<const Block>(size);
   if (block->data() == nullptr) {
@@ -87,7 +95,7 @@ Bytes Bytes::zeros(size_t size) {
 
 Bytes Bytes::copy_of(const void* data, size_t size) {
   Bytes bytes = allocate(size);
-  if (size > 0) std::memcpy(bytes.data(), data, size);
+  Pacer().copy_n(static_cast<const std::byte*>(data), static_cast<int64_t>(size), bytes.data());
   return bytes;
 }
 

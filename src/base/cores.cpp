@@ -8,6 +8,7 @@
 #include <fstream>
 #include <string>
 
+#include "base/cgroup.hpp"
 #include "base/sizes.hpp"
 #include "base/text.hpp"
 
@@ -15,38 +16,6 @@ namespace falconet {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The whole cores in one cgroup's quota, or 0 if it has none. Version 2 writes "quota period" in
-/// one file, with "max" for no quota; version 1 has a file for each, with -1.
-int64_t quota_of(const fs::path& group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
-}
-
-int quota_of_this_process() {
-  int64_t cores = INT_MAX;
-  // Each line is "id:controllers:path". A quota binds every group below it.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find("cpu,") == std::string::npos &&
-        line.find("cpu:") == std::string::npos) {
-      continue;
-    }
-    const fs::path mount = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    for (fs::path group = fs::path(line.substr(line.rfind(':') + 1)).relative_path();;
-         group = group.parent_path()) {
-      if (const int64_t quota = quota_of(mount / group)) cores = std::min(cores, quota);
-      if (group.empty()) break;
-    }
-  }
-  return static_cast<int>(cores);
-}
 
 std::vector<int64_t> read_numbers(const fs::path& folder, int count, const char* name) {
   std::vector<int64_t> numbers(count);
@@ -80,8 +49,9 @@ Cores::Cores(std::vector<Core> allowed, int quota)
 }
 
 Cores Cores::of_this_process() {
-  static const std::vector<int64_t> speeds =
-      read_core_speeds("/sys/devices/system/cpu", static_cast<int>(sysconf(_SC_NPROCESSORS_CONF)));
+  // Never destroyed, since another thread may open a session while the process exits.
+  static const auto& speeds = *new std::vector<int64_t>(
+      read_core_speeds("/sys/devices/system/cpu", static_cast<int>(sysconf(_SC_NPROCESSORS_CONF))));
   cpu_set_t mask;
   const bool has_mask = sched_getaffinity(0, sizeof mask, &mask) == 0;
   std::vector<Core> allowed;
@@ -89,7 +59,8 @@ Cores Cores::of_this_process() {
     if (!has_mask || CPU_ISSET(core, &mask))
       allowed.push_back({core, core < std::ssize(speeds) ? speeds[core] : 0});
   }
-  static const int quota = quota_of_this_process();
+  static const auto quota =
+      static_cast<int>(std::min<int64_t>(cgroup_cores().value_or(INT_MAX), INT_MAX));
   return {std::move(allowed), quota};
 }
 

@@ -13,6 +13,7 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#include <system_error>
 #endif
 
 namespace falconet {
@@ -131,16 +132,24 @@ class Pool {
     return *pool;
   }
 
-  void start_workers(int wanted) {
+  /// False if the system refused a thread. The workers that did start are used all the same.
+  bool start_workers(int wanted) {
     wanted = std::min(wanted, cores_ - 1);
-    if (started_ >= wanted) return;
+    if (started_ >= wanted) return true;
     const std::scoped_lock lock(mutex_);
-    for (; started_ < wanted; ++started_) {
-      std::thread thread([worker = &workers_[started_]] { worker->serve(); });
-      place(thread, started_);
-      thread.detach();
+    try {
+      for (; started_ < wanted; ++started_) {
+        std::thread thread([worker = &workers_[started_]] { worker->serve(); });
+        place(thread, started_);
+        thread.detach();
+      }
+    } catch (const std::system_error&) {
+      return false;
     }
+    return true;
   }
+
+  int workers_started() const { return started_; }
 
   /// Null if no core is free.
   Worker* borrow() {
@@ -193,6 +202,15 @@ struct Team::State {
   /// The caller, then the workers.
   std::vector<Member*> members;
 
+  /// Starts the workers that the pool lacks, as it does in a forked child. If the system refuses
+  /// one the team shrinks for good, so that later runs don't spend a system call on asking again.
+  void start_workers() {
+    pool = &Pool::instance();
+    if (!pool->start_workers(static_cast<int>(threads) - 1)) {
+      threads = std::min<size_t>(threads, pool->workers_started() + 1);
+    }
+  }
+
   void give_back_one() {
     pool->give_back(*workers.back());
     workers.pop_back();
@@ -216,15 +234,16 @@ Team::Team(int threads) : state_(std::make_unique<State>()) {
   state_->workers.reserve(state_->threads);
   state_->members.reserve(state_->threads);
   state_->members.push_back(&state_->caller);
-  Pool::instance().start_workers(threads - 1);
+  state_->start_workers();
 }
 
 Team::~Team() = default;
 
+int Team::size() const { return static_cast<int>(state_->threads); }
+
 Team::Shift::Shift(Team& team) : team_(team), callers_mode_(float_mode()) {
   State& state = *team_.state_;
-  state.pool = &Pool::instance();
-  state.pool->start_workers(static_cast<int>(state.threads) - 1);
+  state.start_workers();
   ++state.pool->busy;
   set_float_mode(kernel_float_mode);
 }

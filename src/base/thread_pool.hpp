@@ -17,6 +17,9 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
+  /// The threads that were asked for, or fewer if the system refused to start some.
+  int size() const;
+
   /// Spans one run: counts the caller's core as busy, and flushes denormals to zero on it, as on
   /// the workers. The caller's floating-point mode is restored at the end.
   class Shift {

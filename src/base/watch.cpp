@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cgroup.hpp"
 #include "base/error.hpp"
 #include "base/sizes.hpp"
 
@@ -31,8 +32,9 @@ Budget::Budget(const Limits& limits) : limits_(limits) {
   check_range("operators", limits.operators, INT32_MAX);
   check_range("iterations", limits.iterations, INT64_MAX);
   // The kernel may grant more than it has, and kill the process when the pages are touched.
-  static const size_t physical_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (limits.memory == 0) limits_.memory = physical_memory;
+  static const size_t usable_memory = std::min<int64_t>(
+      sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory().value_or(INT64_MAX));
+  if (limits.memory == 0) limits_.memory = usable_memory;
 }
 
 void Budget::take(size_t bytes) {

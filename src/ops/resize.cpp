@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/pacer.hpp"
 #include "base/watch.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/shape_rule.hpp"
@@ -115,12 +116,15 @@ ResizeAxis resize_axis(int axis, int64_t extent, const std::vector<double>& coor
   require(extent > 0 && extent <= INT32_MAX, "an axis of extent {} can't be resized", extent);
   require(sampling.stretch > 0, "a filter can't be stretched by {}", sampling.stretch);
   bool on_samples = sampling.stretch == 1;
+  Pacer pacer;
   for (const double coordinate : coordinates) {
+    pacer.advance(1);
     require(std::isfinite(coordinate), "axis {} would be sampled at {}", axis, coordinate);
     on_samples &= coordinate == clamped(coordinate, extent);
   }
   if (sampling.filter == Filter::nearest || on_samples) {
     for (const double coordinate : coordinates) {
+      pacer.advance(1);
       table.sources.push_back(clamped(rounded(coordinate, sampling.rounding), extent));
     }
     return table;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <list>
 #include <utility>
 
 #include "base/bytes.hpp"
@@ -13,11 +13,24 @@ namespace falconet {
 /// Sizes are rounded up to powers of two, and a block is reused only for its own size. So a run
 /// that repeats an earlier one's requests allocates nothing. For one thread at a time.
 class BufferPool {
+  struct SizeClass;
+
   struct Block {
     Bytes bytes;
     size_t users = 0;
     Block* next_free = nullptr;
-    Block** free_list = nullptr;
+    SizeClass* size_class = nullptr;
+  };
+
+  /// The blocks of one size.
+  struct SizeClass {
+    Block* first_free = nullptr;
+    size_t count = 0;
+    size_t in_use = 0;
+    /// The most that were in use at once since `reset_peak`.
+    size_t peak = 0;
+    /// `trim` keeps at least this many.
+    size_t reserved = 0;
   };
 
  public:
@@ -43,7 +56,8 @@ class BufferPool {
     }
     ~Buffer() {
       if (block_ == nullptr || --block_->users > 0) return;
-      block_->next_free = std::exchange(*block_->free_list, block_);
+      block_->next_free = std::exchange(block_->size_class->first_free, block_);
+      --block_->size_class->in_use;
     }
 
     std::byte* data() const { return data_; }
@@ -65,10 +79,25 @@ class BufferPool {
   Buffer take(size_t size);
   Buffer copy_of(const void* data, size_t size);
 
+  /// The bytes of all blocks, in use or free.
+  size_t size() const { return size_; }
+
+  /// Starts a new measure of the most blocks that are in use at once.
+  void reset_peak();
+  /// Makes the pool keep enough blocks for that peak, until `cancel_reservations`.
+  void reserve_peak();
+  void cancel_reservations();
+
+  /// Frees the blocks that are beyond both the peak and the reservations.
+  void trim();
+  /// The bytes that `trim` would free.
+  size_t surplus() const;
+
  private:
-  std::deque<Block> blocks_;
+  std::list<Block> blocks_;
+  size_t size_ = 0;
   /// By the logarithm of the size.
-  std::array<Block*, 64> free_lists_{};
+  std::array<SizeClass, 64> size_classes_{};
 };
 
 using Buffer = BufferPool::Buffer;

@@ -1,5 +1,6 @@
 #include "runtime/executor.hpp"
 
+#include "base/footprint.hpp"
 #include "passes/optimise.hpp"
 
 namespace falconet {
@@ -23,7 +24,7 @@ Executor::Executor(Model::Impl& model, Placement backends, int threads)
              pool.copy_of(&yes, sizeof(yes))};
 }
 
-void Executor::run(const Region& region, Data& values, Destination* destination) {
+bool Executor::run(const Region& region, Data& values, Destination* destination) {
   iterations_ = 0;
   try {
     run_region(region, values, 0, destination);
@@ -38,7 +39,13 @@ void Executor::run(const Region& region, Data& values, Destination* destination)
     plans.end_run();
     throw;
   }
-  plans.end_run();
+  return plans.end_run();
+}
+
+void Executor::release_memory() {
+  plans.clear();
+  planned_positions_.clear();
+  trimmer.release_all();
 }
 
 void Executor::run_region(const Region& region, Data& values, int depth, Destination* destination) {
@@ -88,6 +95,7 @@ SharedPlan Executor::plan_after_control(const Plan& before, Data& values, int de
 }
 
 SharedPlan Executor::make_plan(const Position& position, const Data& values, int depth) {
+  const int64_t kept_before = bytes_kept_by_this_thread();
   std::vector<Form> arguments;
   arguments.reserve(values.size());
   for (const Datum& value : values) arguments.push_back(*value.form);
@@ -103,7 +111,12 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
       Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace),
            std::move(sizes), std::move(stage.ending)});
   if (keeps_graphs) plan->graph = std::move(stage.graph);
-  plans.insert(key_, plan);
+  stage.graph = nullptr;
+  // A stage's first plan packs the weights, which its later ones share and the cache doesn't count.
+  // Whatever a later plan adds to those belongs to its shapes, as a folded mask does.
+  const bool is_first = planned_positions_.emplace(position.region, position.next_operator).second;
+  const int64_t added = std::max<int64_t>(bytes_kept_by_this_thread() - kept_before, 0);
+  plans.insert(key_, plan, is_first ? 0 : added);
   return plan;
 }
 
@@ -129,6 +142,7 @@ void Executor::execute(Plan& plan, Data& values, Destination* destination) {
   }
 
   if (observer) observer(plan, input_addresses_);
+  trimmer.note_arena_size(plan.program.arena_size());
   plan.program.run(input_addresses_, output_addresses_, workspace);
 
   for (const StageResult& result : results) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+#include <set>
 #include "runtime/buffer_pool.hpp"
+#include "runtime/memory_trimmer.hpp"
 #include "runtime/model.hpp"
 #include "runtime/plan_cache.hpp"
 
@@ -33,16 +36,21 @@ class Executor {
   Executor(Model::Impl& model, Placement backends, int threads);
 
   /// Replaces the region's inputs and the states, in `values`, with its outputs and the new states.
-  void run(const Region& region, Data& values, Destination* destination);
+  /// Returns whether it used only prepared plans.
+  bool run(const Region& region, Data& values, Destination* destination);
 
   /// Makes the region's first plan for these values, whose buffers aren't needed.
   void plan(const Region& region, const Data& values) { first_plan(region, values, 0); }
+
+  /// Between runs, frees the plans, their weights, the arena and the free buffers.
+  void release_memory();
 
   /// Comes first, since the other members hold its buffers.
   BufferPool pool;
   Placement placement;
   PlanCache plans;
   Workspace workspace;
+  MemoryTrimmer trimmer{workspace.arena, pool};
   /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
   std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
   bool keeps_graphs = false;
@@ -74,6 +82,8 @@ class Executor {
 
   Model::Impl& model_;
   std::uint64_t plans_made_ = 0;
+  /// Where in the model the stages start that have been planned, for any shapes.
+  std::set<std::pair<const Region*, size_t>> planned_positions_;
   int64_t iterations_ = 0;
   std::shared_ptr<const Form> counter_form_;
   Datum always_;

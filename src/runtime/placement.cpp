@@ -57,7 +57,7 @@ Placement::Placement(const SessionOptions& options) {
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw;
       notices_.emplace_back(error.what());
-      absences += text("{}{}", absences.empty() ? "" : "\n", error.what());
+      absences += text("{}{}", absences.empty() ? "" : "\n  ", error.what());
     }
   }
   if (backends_.empty()) unsupported("{}", absences);

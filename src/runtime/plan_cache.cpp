@@ -2,7 +2,27 @@
 
 #include <cstring>
 
+#include "base/footprint.hpp"
+
 namespace falconet {
+namespace {
+
+/// All that a plan holds other than its constants.
+size_t footprint_of(const Plan& plan) {
+  const Ending& ending = plan.ending;
+  size_t bytes =
+      sizeof(Plan) + plan.program.footprint() +
+      heap_bytes(plan.output_sizes, ending.results, ending.next.slots, ending.next.answers);
+  for (const StageResult& result : ending.results) {
+    bytes += sizeof(Form) + 2 * allocation_overhead + heap_bytes(result.form->type.shape);
+  }
+  for (const Bytes& answer : ending.next.answers) bytes += answer.size();
+  // About what a value takes, with its share of the nodes and their attributes.
+  constexpr size_t value_footprint = 512;
+  return bytes + (plan.graph ? plan.graph->value_count() * value_footprint : 0);
+}
+
+}  // namespace
 
 void PlanKey::add(const Form& form) {
   const Type& type = form.type;
@@ -28,38 +48,62 @@ void PlanKey::add(std::span<const std::byte> bytes) {
 SharedPlan PlanCache::find(const PlanKey& key) {
   const auto found = index_.find(key.view());
   if (found == index_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, found->second);
-  entries_.front().last_run = run_;
-  return entries_.front().plan;
+  touch(found->second);
+  return found->second->plan;
 }
 
-void PlanCache::insert(const PlanKey& key, SharedPlan plan) {
-  // A plan holds its answers as well as its key, and a form for each result.
-  const size_t footprint = plan->program.footprint() + 2 * key.view().size() +
-                           plan->ending.results.size() * 2 * sizeof(Form);
-  entries_.push_front({std::string(key.view()), std::move(plan), footprint, run_});
-  footprint_ += footprint;
-  grown_ = true;
-  index_.emplace(entries_.front().key, entries_.begin());
-  while (size() > max_plans || (size() > min_plans && footprint_ > max_footprint_in_run)) {
-    drop_oldest();
+void PlanCache::touch(std::list<Entry>::iterator entry) {
+  Queue& from = queue_of(*entry);
+  entry->is_prepared |= is_preparing;
+  entry->last_run = run_;
+  used_only_prepared_ &= entry->is_prepared;
+  Queue& to = queue_of(*entry);
+  to.entries.splice(to.entries.begin(), from.entries, entry);
+  from.footprint -= entry->footprint;
+  to.footprint += entry->footprint;
+  to.has_grown |= &to != &from;
+}
+
+void PlanCache::insert(const PlanKey& key, SharedPlan plan, size_t constant_bytes) {
+  // The entry, and about as much again for its nodes in the list and the index.
+  const size_t footprint =
+      footprint_of(*plan) + constant_bytes + key.view().size() + 2 * sizeof(Entry);
+  Queue& queue = is_preparing ? prepared_ : others_;
+  queue.entries.push_front(
+      {std::string(key.view()), std::move(plan), footprint, run_, is_preparing});
+  queue.footprint += footprint;
+  queue.has_grown = true;
+  used_only_prepared_ &= is_preparing;
+  index_.emplace(queue.entries.front().key, queue.entries.begin());
+  while (queue.entries.size() > max_plans ||
+         (queue.entries.size() > min_plans && queue.footprint > max_footprint_in_run)) {
+    drop_oldest(queue);
   }
 }
 
-void PlanCache::end_run() {
-  // Freeing memory may call the system, which a run that found all its plans must not.
-  while (grown_ && size() > min_plans && footprint_ > max_footprint &&
-         entries_.back().last_run != run_) {
-    drop_oldest();
+bool PlanCache::end_run() {
+  for (Queue* queue : {&prepared_, &others_}) {
+    // Freeing memory may call the system, which a run that found all its plans must not.
+    if (!std::exchange(queue->has_grown, false)) continue;
+    while (queue->entries.size() > min_plans && queue->entries.back().last_run != run_ &&
+           (queue->footprint > max_footprint || queue->entries.size() > max_plans)) {
+      drop_oldest(*queue);
+    }
   }
-  grown_ = false;
   ++run_;
+  return std::exchange(used_only_prepared_, true);
 }
 
-void PlanCache::drop_oldest() {
-  index_.erase(entries_.back().key);
-  footprint_ -= entries_.back().footprint;
-  entries_.pop_back();
+void PlanCache::clear() {
+  index_.clear();
+  prepared_ = {};
+  others_ = {};
+}
+
+void PlanCache::drop_oldest(Queue& queue) {
+  index_.erase(queue.entries.back().key);
+  queue.footprint -= queue.entries.back().footprint;
+  queue.entries.pop_back();
 }
 
 }  // namespace falconet

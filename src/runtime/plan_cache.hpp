@@ -43,6 +43,9 @@ class PlanKey {
 ///
 /// Plans own the packed weights, so old ones stay until the run that replaces them is over and has
 /// taken the weights over. Looser limits hold within a run, for loops that keep finding shapes.
+///
+/// The limits hold separately for the plans that `prepare` has used and for the others, so that no
+/// stream of new shapes can push a prepared one out.
 class PlanCache {
  public:
   /// This many stay, whatever their footprint.
@@ -54,10 +57,17 @@ class PlanCache {
 
   /// Null if there is none.
   SharedPlan find(const PlanKey& key);
-  void insert(const PlanKey& key, SharedPlan plan);
-  void end_run();
+  /// `constant_bytes` are those of the Bytes that the plan added to what the model holds.
+  void insert(const PlanKey& key, SharedPlan plan, size_t constant_bytes);
+  /// Returns whether the run used only prepared plans.
+  bool end_run();
+  void clear();
 
-  size_t size() const { return entries_.size(); }
+  size_t size() const { return index_.size(); }
+  size_t footprint() const { return prepared_.footprint + others_.footprint; }
+
+  /// While it is set, the plans that are found or inserted become prepared ones.
+  bool is_preparing = false;
 
  private:
   struct Entry {
@@ -65,16 +75,26 @@ class PlanCache {
     SharedPlan plan;
     size_t footprint = 0;
     std::uint64_t last_run = 0;
+    bool is_prepared = false;
   };
 
-  void drop_oldest();
+  struct Queue {
+    /// The most recently used is first.
+    std::list<Entry> entries;
+    size_t footprint = 0;
+    bool has_grown = false;
+  };
 
-  /// The most recently used is first.
-  std::list<Entry> entries_;
+  Queue& queue_of(const Entry& entry) { return entry.is_prepared ? prepared_ : others_; }
+  /// Moves an entry to the front of the queue that it now belongs in.
+  void touch(std::list<Entry>::iterator entry);
+  void drop_oldest(Queue& queue);
+
+  Queue prepared_;
+  Queue others_;
   std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
-  size_t footprint_ = 0;
   std::uint64_t run_ = 0;
-  bool grown_ = false;
+  bool used_only_prepared_ = true;
 };
 
 }  // namespace falconet

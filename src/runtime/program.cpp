@@ -1,13 +1,25 @@
 #include "runtime/program.hpp"
 
 #include "backends/arena_plan.hpp"
+#include "base/footprint.hpp"
 #include "base/watch.hpp"
 
 namespace falconet {
 namespace {
 
-// About what a kernel, its names and its addresses take.
-constexpr size_t step_footprint = 512;
+// Allowances for what isn't measured: a kernel's own object, and a dispatch's arguments and its
+// share of a driver's recording.
+constexpr size_t kernel_footprint = 256;
+constexpr size_t dispatch_footprint = 4096;
+
+size_t footprint_of(const std::vector<StepInfo>& steps) {
+  size_t bytes = heap_bytes(steps);
+  for (const StepInfo& step : steps) {
+    bytes += heap_bytes(step.name, step.origins, step.outputs, step.type.shape) +
+             footprint_of(step.parts);
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -33,13 +45,17 @@ Program::Program(Graph& graph, Placement& placement, WeightCache& weights,
     instructions_.push_back({std::move(step.kernel), step.tasks, first,
                              static_cast<uint32_t>(first + step.inputs.size())});
     scratch_size_ = std::max(scratch_size_, step.scratch_size);
+    footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
+                  step.parts.size() * dispatch_footprint;
   }
   const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
   scratch_size_ = scratch;
   tensors_size_ = plan.arena_size;
   arena_size_ =
       checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
-  footprint_ += step_footprint * (steps_.size() + 1);
+  footprint_ += footprint_of(steps_) +
+                constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
+                heap_bytes(instructions_, addresses_, in_arena_, in_buffers_, constants_);
 }
 
 void Program::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {
@@ -52,7 +68,6 @@ void Program::add_operand(Value value, const MemoryPlan& plan, WeightCache& weig
     return;
   }
   std::shared_ptr<const Bytes> bytes = weights.bytes_of(*value.constant());
-  if (value.constant()->depth() > 0 && bytes.use_count() == 1) footprint_ += bytes->size();
   // A constant may have been stored as narrower elements than those it is read as.
   if (reinterpret_cast<uintptr_t>(bytes->data()) % size_of(value.dtype()) != 0) {
     bytes = std::make_shared<const Bytes>(Bytes::copy_of(bytes->data(), bytes->size()));

@@ -26,12 +26,22 @@ struct Workspace {
   explicit Workspace(int thread_count, const Cores& cores = Cores::of_this_process())
       : threads(thread_count == 0 ? cores.default_threads() : thread_count),
         shares(cores.shares_for(threads)),
-        team(threads) {}
+        team(threads) {
+    if (team.size() == threads) return;
+    notice = text(
+        "the system refused to start a thread, so {} of {} will run; raise its limit on "
+        "processes or memory",
+        team.size(), threads);
+    threads = team.size();
+    shares = cores.shares_for(threads);
+  }
 
   int threads;
   int shares;
   Team team;
-  /// As large as the most that any program has needed. It holds nothing between programs.
+  /// For the log, if there are fewer threads than were asked for.
+  std::string notice;
+  /// A program enlarges it as it needs. It holds nothing between programs.
   Bytes arena;
   /// If set, it is called after each step.
   std::function<void(const StepRun&)> observer;
@@ -51,7 +61,7 @@ class Program {
   void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
            Workspace& workspace);
 
-  /// Roughly how many bytes the program kept to itself when it was made, packed weights apart.
+  /// The memory that the program holds, here or on a device, other than in Bytes.
   size_t footprint() const { return footprint_; }
 
   const std::vector<StepInfo>& steps() const { return steps_; }

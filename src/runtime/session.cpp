@@ -35,7 +35,38 @@ int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> t
   return 1;
 }
 
+/// Errors are caught and thrown again with a layer's name in front, so the cause lies within.
+bool is_out_of_memory(const Error& error) {
+  return error.kind() == Error::Kind::limit &&
+         std::string_view(error.what()).find("out of memory") != std::string_view::npos;
+}
+
+/// Sets a flag until the end of a scope.
+class Raised {
+ public:
+  explicit Raised(bool& flag) : flag_(flag) { flag_ = true; }
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
 }  // namespace
+
+template <class Action>
+void Session::Impl::with_all_memory(const Action& action) {
+  if (will_retry_) return action();
+  const Raised will_retry(will_retry_);
+  try {
+    return with_memory_errors(action);
+  } catch (const Error& error) {
+    if (!is_out_of_memory(error)) throw;
+  }
+  executor.release_memory();
+  action();
+}
 
 Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
     : model(std::move(source_model)),
@@ -80,11 +111,12 @@ void Session::Impl::gather_arguments() {
   for (const Datum& value : state.own_values()) values_.push_back(value);
 }
 
-void Session::Impl::execute(CallerBuffers& buffers) {
+bool Session::Impl::execute(CallerBuffers& buffers) {
   gather_arguments();
   try {
-    executor.run(*model.impl()->source.main, values_, &buffers);
+    return executor.run(*model.impl()->source.main, values_, &buffers);
   } catch (const Error& error) {
+    values_.clear();
     if (error.kind() != Error::Kind::invalid_model) throw;
     // Where the caller chose the shapes, they are the likelier cause.
     std::string shapes;
@@ -99,17 +131,19 @@ void Session::Impl::execute(CallerBuffers& buffers) {
 }
 
 /// A model doesn't say whether an open dimension of its state is the batch, so only a failure does.
-void Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
+bool Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
   settled_batch_.reset();
   state.choose_batch(1);
+  bool is_prepared = false;
   try {
-    execute(buffers);
+    is_prepared = execute(buffers);
   } catch (const Error&) {
     if (batch == 1) throw;
     state.choose_batch(batch);
-    execute(buffers);
+    is_prepared = execute(buffers);
   }
   settled_batch_ = batch;
+  return is_prepared;
 }
 
 void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
@@ -119,21 +153,27 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
     fail(Error::Kind::invalid_argument, "the model has {} outputs, but there is room for {}",
          model.outputs().size(), outputs.size());
   }
+  // A run that failed may have left copies of its inputs.
+  std::ranges::fill(given_, Buffer());
   CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
   for (size_t i = 0; i < tensors.size(); ++i) {
     check_input(inputs[i], tensors[i], model.impl()->source.resizable_batch);
     input_forms_[positions_[i]]->type.shape = tensors[i].shape();
-    given_[i] = buffers.receive(tensors[i]);
+    with_all_memory([&] { given_[i] = buffers.receive(tensors[i]); });
   }
-  if (state.may_choose_batch() && settled_batch_ != batch_of(inputs, tensors)) {
-    execute_choosing_batch(buffers, batch_of(inputs, tensors));
-  } else {
-    execute(buffers);
-  }
+  // Each part is retried alone, since an output may by then have overwritten an input.
+  const int64_t batch = state.may_choose_batch() ? batch_of(inputs, tensors) : 1;
+  bool is_prepared = false;
+  with_all_memory([&] {
+    is_prepared = state.may_choose_batch() && settled_batch_ != batch
+                      ? execute_choosing_batch(buffers, batch)
+                      : execute(buffers);
+  });
   buffers.deliver(values_);
-  state.advance(values_);
+  with_all_memory([&] { state.advance(values_); });
   values_.clear();
   std::ranges::fill(given_, Buffer());
+  if (!executor.plans.is_preparing) executor.trimmer.end_run(is_prepared);
 }
 
 std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
@@ -144,23 +184,42 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
     run(tensors, outputs, &spares);
     return outputs;
   };
-  try {
-    std::vector<Tensor> outputs = rehearse();
-    // The states' shapes, or the branches that they choose, may take a run or two to settle.
-    constexpr int later_runs = 2;
-    for (int i = 0; i < later_runs && !saved.values.empty(); ++i) rehearse();
-    state.restore(saved);
-    return outputs;
-  } catch (...) {
-    state.restore(saved);
-    throw;
+  const Raised is_preparing(executor.plans.is_preparing);
+  std::vector<Tensor> outputs;
+  with_all_memory([&] {
+    executor.trimmer.start_preparing();
+    try {
+      outputs = rehearse();
+      // The states' shapes, or the branches that they choose, may take a run or two to settle.
+      constexpr int later_runs = 2;
+      for (int i = 0; i < later_runs && !saved.values.empty(); ++i) rehearse();
+      state.restore(saved);
+    } catch (...) {
+      outputs.clear();
+      state.restore(saved);
+      throw;
+    }
+    executor.trimmer.finish_preparing();
+  });
+  return outputs;
+}
+
+std::vector<Tensor> Session::Impl::prepare_zeros(const std::vector<Shape>& shapes) {
+  check_input_count(inputs, shapes.size());
+  std::vector<Tensor> zeros;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    check_input_shape(inputs[i], shapes[i], model.impl()->source.resizable_batch);
+    with_all_memory([&] { zeros.emplace_back(inputs[i].dtype, shapes[i]); });
   }
+  return prepare(zeros);
 }
 
 Session::Session(Model model, SessionOptions options)
     : impl_(within(model.impl()->budget,
                    [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {
   if (impl_->log) std::ranges::for_each(model.impl()->source.notices, impl_->log);
+  const std::string& notice = impl_->executor.workspace.notice;
+  if (impl_->log && !notice.empty()) impl_->log(notice);
   in_turn(*impl_, [&] { impl_->start(); });
 }
 
@@ -188,14 +247,9 @@ void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 }
 
 std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
-  check_input_count(inputs(), shapes.size());
-  const Watch watch(model().impl()->budget);
-  std::vector<Tensor> zeros;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    check_input_shape(inputs()[i], shapes[i], model().impl()->source.resizable_batch);
-    zeros.emplace_back(inputs()[i].dtype, shapes[i]);
-  }
-  return prepare_for(zeros);
+  std::vector<Tensor> outputs;
+  in_turn(*impl_, [&] { outputs = impl_->prepare_zeros(shapes); });
+  return outputs;
 }
 
 std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {

@@ -20,6 +20,9 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
 
   std::vector<Tensor> prepare(std::span<const Tensor> tensors);
 
+  /// The same, for inputs that are all zeros.
+  std::vector<Tensor> prepare_zeros(const std::vector<Shape>& shapes);
+
   Model model;
   std::function<void(std::string_view)> log;
   std::atomic<unsigned> cancellations = 0;
@@ -34,8 +37,14 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
  private:
   /// Fills `values_` with the model's inputs and states.
   void gather_arguments();
-  void execute(CallerBuffers& buffers);
-  void execute_choosing_batch(CallerBuffers& buffers, int64_t batch);
+  /// Both return whether the run used only prepared plans.
+  bool execute(CallerBuffers& buffers);
+  bool execute_choosing_batch(CallerBuffers& buffers, int64_t batch);
+
+  /// Calls `action`. If memory runs out, it frees all that the session holds for earlier
+  /// runs and calls `action` again. Within another such call, it leaves the retry to that one.
+  template <class Action>
+  void with_all_memory(const Action& action);
 
   /// One for each of the model's inputs. A run changes their shapes, so that it allocates none.
   std::vector<std::shared_ptr<Form>> input_forms_;
@@ -45,6 +54,8 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   Data values_;
   /// The inputs' batch that the tied inputs' zeros are known to suit.
   std::optional<int64_t> settled_batch_;
+  /// Whether a call of `with_all_memory` is under way.
+  bool will_retry_ = false;
 };
 
 /// Calls `action` in the session's turn. The log is told afterwards, since it may call the session

@@ -79,7 +79,9 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
         log(options.session.log),
         accumulate(options.accumulate),
         state{{}, make_variables(network, optimiser, accumulate > 1)},
-        sample_shapes(network.trial_shapes()) {}
+        sample_shapes(network.trial_shapes()) {
+    if (log && !workspace.notice.empty()) log(workspace.notice);
+  }
 
   /// Calls `action` in the trainer's turn. The log is told afterwards, as a session's is.
   template <class Action>

@@ -156,7 +156,10 @@ void lower_attention(const Node& node, Lowering& lowering) {
   const int64_t tasks = kernel->tasks =
       lowering.task_count(0.2 * scores * steps / lowering.target.lanes(), kernel->units);
   const size_t scratch_size = kernel->scratch_size();
-  lowering.add_step(node, "attention", std::move(kernel), tasks, scratch_size);
+  // Its tables are mostly an offset for each key.
+  const size_t table_bytes = sizeof(AttentionKernel) + node.inputs[1].dim(1) * sizeof(int32_t);
+  lowering.add_step(node, "attention", std::move(kernel), tasks, scratch_size).table_bytes =
+      table_bytes;
 }
 
 }  // namespace falconet::cpu

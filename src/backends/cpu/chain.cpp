@@ -38,6 +38,8 @@ class ChainKernel final : public Kernel {
   int64_t strip = 0;
   int64_t row_tasks = 1;
   int64_t part_tasks = 1;
+  /// Whether it takes long enough to check for cancellation between strips.
+  bool is_long = false;
 
   void run(const Buffers& buffers, int64_t task) const override {
     const Layer& last = *links.back().layer;
@@ -48,7 +50,7 @@ class ChainKernel final : public Kernel {
     for (int64_t image = mine.begin / units; image * units < mine.end; ++image) {
       const int64_t begin = std::max<int64_t>(mine.begin - image * units, 0) * last.row_multiple;
       const int64_t end = std::min((mine.end - image * units) * last.row_multiple, height);
-      run_band(buffers, image, {begin, end}, parts);
+      if (!run_band(buffers, image, {begin, end}, parts)) return;
     }
   }
 
@@ -70,7 +72,8 @@ class ChainKernel final : public Kernel {
   size_t windows_at = 0;
 
  private:
-  void run_band(const Buffers& buffers, int64_t image, Span band, Span parts) const {
+  /// False if the call is cancelled.
+  bool run_band(const Buffers& buffers, int64_t image, Span band, Span parts) const {
     const size_t last = links.size() - 1;
     const Geometry& first = links.front().layer->geometry;
     const int64_t volume = first.input[z] * first.input[y] * input_row_bytes;
@@ -88,6 +91,7 @@ class ChainKernel final : public Kernel {
 
     std::array<Span, max_layers> due{};
     for (int64_t row = band.begin; row < band.end; row += strip) {
+      if (is_long && should_stop()) return false;
       due[last] = {row, std::min(row + strip, band.end)};
       for (size_t i = last; i-- > 0;) {
         // Rows that the strip before computed are still in the ring.
@@ -116,6 +120,7 @@ class ChainKernel final : public Kernel {
         }
       }
     }
+    return true;
   }
 };
 
@@ -163,6 +168,7 @@ void Chain::lower(const Node& node, Lowering& lowering) && {
   Origins origins;
   std::string name;
   double nanoseconds = 0;
+  size_t table_bytes = 0;
   for (auto& layer : layers_) {
     Epilogue& epilogue = layer->epilogue;
     const Geometry& g = layer->geometry;
@@ -176,6 +182,7 @@ void Chain::lower(const Node& node, Lowering& lowering) && {
         layer->nanoseconds + epilogue.nanoseconds() * static_cast<double>(g.output_size());
     kernel->windows_at = std::max<size_t>(kernel->windows_at,
                                           round_up(static_cast<int64_t>(layer->scratch_size), 64));
+    table_bytes += sizeof(Link) + layer->footprint();
     kernel->links.push_back({std::move(layer), extras_at, row_bytes});
   }
 
@@ -205,12 +212,14 @@ void Chain::lower(const Node& node, Lowering& lowering) && {
       window_bytes = kernel->plan_windows(units * unit);
     }
   }
+  kernel->is_long = nanoseconds > check_interval;
   const int64_t tasks = kernel->row_tasks * kernel->part_tasks;
   const size_t scratch_size = kernel->windows_at + window_bytes;
   Step& step = lowering.add_step(node, name, std::move(kernel), tasks, scratch_size);
   step.inputs = std::move(inputs);
   step.outputs = {result};
   step.origins = std::move(origins);
+  step.table_bytes = table_bytes;
 }
 
 }  // namespace falconet::cpu

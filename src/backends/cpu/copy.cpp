@@ -92,12 +92,33 @@ ops::CopyRegion part_of(ops::CopyRegion region, int64_t task, int64_t tasks) {
   return region;
 }
 
+/// The most elements that are copied between checks for cancellation.
+constexpr int64_t largest_box = 1 << 21;
+
+/// Appends a region as boxes of at most that size, by halving its longest axis.
+void add_boxes(ops::CopyRegion region, int64_t element_size, const CopyKernels& kernels,
+               std::vector<Box>& boxes) {
+  if (element_count(region.extents) <= largest_box) {
+    return boxes.push_back(box_of(region.simplified(), element_size, kernels));
+  }
+  const auto axis = std::ranges::max_element(region.extents) - region.extents.begin();
+  ops::CopyRegion rest = region;
+  const int64_t half = region.extents[axis] /= 2;
+  rest.extents[axis] -= half;
+  rest.source_offset += half * rest.source_strides[axis];
+  rest.target_offset += half * rest.target_strides[axis];
+  add_boxes(std::move(region), element_size, kernels, boxes);
+  add_boxes(std::move(rest), element_size, kernels, boxes);
+}
+
 class CopyKernel final : public Kernel {
  public:
-  explicit CopyKernel(std::vector<std::vector<Box>> tasks) : tasks_(std::move(tasks)) {}
+  CopyKernel(std::vector<std::vector<Box>> tasks, bool is_long)
+      : tasks_(std::move(tasks)), is_long_(is_long) {}
 
   void run(const Buffers& buffers, int64_t task) const override {
     for (const Box& box : tasks_[task]) {
+      if (is_long_ && should_stop()) return;
       const std::byte* source = buffers.inputs[box.input] + box.source_offset;
       std::byte* target = buffers.outputs[0] + box.target_offset;
       if (box.outer.empty()) {
@@ -110,6 +131,7 @@ class CopyKernel final : public Kernel {
 
  private:
   std::vector<std::vector<Box>> tasks_;
+  bool is_long_;
 };
 
 }  // namespace
@@ -131,10 +153,16 @@ void lower_copy(const Node& node, Lowering& lowering) {
     for (int64_t task = 0; task < tasks; ++task) {
       const ops::CopyRegion part = tasks == 1 ? region : part_of(region.simplified(), task, tasks);
       if (element_count(part.extents) == 0) continue;
-      boxes[task].push_back(box_of(part.simplified(), element_size, functions));
+      add_boxes(part.simplified(), element_size, functions, boxes[task]);
     }
   }
-  lowering.add_step(node, "copy", std::make_unique<CopyKernel>(std::move(boxes)), tasks);
+  size_t table_bytes = heap_bytes(boxes);
+  for (const std::vector<Box>& of_task : boxes) {
+    table_bytes += heap_bytes(of_task);
+    for (const Box& box : of_task) table_bytes += heap_bytes(box.outer);
+  }
+  auto kernel = std::make_unique<CopyKernel>(std::move(boxes), result.size() > largest_box);
+  lowering.add_step(node, "copy", std::move(kernel), tasks).table_bytes = table_bytes;
 }
 
 }  // namespace falconet::cpu

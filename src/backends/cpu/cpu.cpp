@@ -124,6 +124,7 @@ std::vector<Step> Lowering::run() {
   std::unordered_map<const Node*, std::vector<Step>> waiting;
   for (const Node* node : partition_) {
     if (pending_.erase(node) != 0) {
+      check_watch();
       last_absorbed_ = node;
       lower(*node);
       waiting[last_absorbed_] = std::exchange(steps_, {});

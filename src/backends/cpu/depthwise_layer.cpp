@@ -107,6 +107,7 @@ class DepthwiseLayer final : public Layer {
         std::clamp<int64_t>(cache_bytes() / 8 / (row_bytes * g.window[y].stride) / 2 * 2, 2, 32);
     padding_row_.resize(row_bytes);
     fill_with(zero_point_, element_bytes_, padding_row_.data(), row_bytes);
+    table_bytes = sizeof(*this) + heap_bytes(columns_, padding_row_);
     pointers_at_ = epilogue.scratch_size();
     tile_at_ = pointers_at_ + round_up(g.rows_read(strip_rows_) * 8, 64);
     scratch_size =
@@ -136,6 +137,7 @@ class DepthwiseLayer final : public Layer {
                        .columns = columns_.data(),
                        .weight_offset = weight_offset_};
     for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
+      if (nanoseconds > check_interval && should_stop()) return;
       rows.rows = std::min(strip_rows_, band.rows.end - row);
       const int64_t top = row * g.window[y].stride - g.window[y].before;
       for (int64_t i = 0; i < g.rows_read(rows.rows); ++i) {

@@ -5,6 +5,7 @@
 #include "backends/cpu/secondary.hpp"
 #include "backends/cpu/split.hpp"
 #include "backends/indices.hpp"
+#include "base/pacer.hpp"
 #include "ops/indexing.hpp"
 
 namespace falconet::cpu {
@@ -21,9 +22,9 @@ struct Gathering {
   int64_t item_bytes;
 
   void find_offsets(const std::byte* from, int64_t* offsets) const {
-    for (int64_t i = 0; i < indices; ++i) {
+    Pacer().for_each(indices, [&](int64_t i) {
       offsets[i] = checked_index(from, index_type, i, extent) * item_bytes;
-    }
+    });
   }
 
   void move(const std::byte* x, const int64_t* offsets, std::byte* results, Span items) const {
@@ -65,10 +66,13 @@ void lower_gather(const Node& node, Lowering& lowering) {
   };
   if (lowering.task_count(nanoseconds, items) == 1) {
     add_split_step(lowering, node, "gather", {.scratch_size = job.indices * sizeof(int64_t)},
-                   [job, items, table_in](const Buffers& buffers, Span /*all*/) {
+                   [job, items, table_in, piece_size = units_between_checks(items, nanoseconds)](
+                       const Buffers& buffers, Span /*all*/) {
                      auto* offsets = reinterpret_cast<int64_t*>(buffers.scratch);
                      job.find_offsets(buffers.inputs[1], offsets);
-                     job.move(table_in(buffers), offsets, buffers.outputs[0], {0, items});
+                     in_pieces({0, items}, piece_size, [&](Span piece) {
+                       job.move(table_in(buffers), offsets, buffers.outputs[0], piece);
+                     });
                    })
         .inputs = {table, indices};
     return;

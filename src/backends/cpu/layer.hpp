@@ -74,13 +74,22 @@ class Layer {
   Layer(const Geometry& geometry, Epilogue epilogue);
   virtual ~Layer() = default;
 
+  /// Returns early, with the band undone, if the call is cancelled.
   virtual void run(const Band& band) const = 0;
+
+  /// See Step::table_bytes.
+  size_t footprint() const {
+    return table_bytes + heap_bytes(name, epilogue.inputs, epilogue.origins) +
+           (epilogue.rest ? epilogue.rest->table_bytes() : 0);
+  }
 
   const Geometry geometry;
   Epilogue epilogue;
   std::string name;
   size_t scratch_size = 0;
   int64_t weight_bytes = 0;
+  /// The heap memory of the layer and its tables, without its epilogue's.
+  size_t table_bytes = sizeof(Layer);
   /// Into how many parts the output channels can be split between threads.
   int64_t parts = 1;
   /// Bands whose rows are a multiple of this waste no work.

@@ -5,8 +5,11 @@
 
 #include <unordered_set>
 
+#include <algorithm>
 #include "backends/backend.hpp"
 #include "backends/cpu/target.hpp"
+#include "base/footprint.hpp"
+#include "base/watch.hpp"
 
 namespace falconet::cpu {
 
@@ -61,6 +64,26 @@ struct Span {
 inline Span share_of(int64_t units, int64_t task, int64_t tasks) {
   if (tasks == 1) return {0, units};
   return {units * task / tasks, units * (task + 1) / tasks};
+}
+
+/// The estimated nanoseconds of work between a kernel's checks for cancellation. A check costs a
+/// ten-thousandth of this, and an estimate that is a hundred times too low still stops in time.
+constexpr double check_interval = 250'000;
+
+/// Calls `work(piece)` for consecutive pieces of `units` that have at most `piece_size` each, and
+/// leaves the rest undone if the call is cancelled. Work that fits one piece makes no check.
+template <class Work>
+void in_pieces(Span units, int64_t piece_size, const Work& work) {
+  for (int64_t begin = units.begin; begin < units.end; begin += piece_size) {
+    if (begin > units.begin && should_stop()) return;
+    work(Span{begin, std::min(begin + piece_size, units.end)});
+  }
+}
+
+/// How many of `units` like pieces of work, which take `nanoseconds` in all, fit `check_interval`.
+inline int64_t units_between_checks(int64_t units, double nanoseconds) {
+  const double fitting = static_cast<double>(units) / std::max(nanoseconds / check_interval, 1.0);
+  return std::max<int64_t>(static_cast<int64_t>(fitting), 1);
 }
 
 }  // namespace falconet::cpu

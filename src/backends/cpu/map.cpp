@@ -40,25 +40,33 @@ std::vector<uint8_t> tabulate(const ops::Expression& expression) {
 
 class MapKernel final : public Kernel {
  public:
-  MapKernel(MapRunner runner, const Type& result, int64_t tasks)
+  MapKernel(MapRunner runner, const Type& result, int64_t tasks, int64_t instructions)
       : runner_(std::move(runner)),
         size_(result.size()),
         element_size_(size_of(result.dtype)),
-        tasks_(tasks) {}
+        tasks_(tasks),
+        piece_size_(block * ceil_div(blocks_between_checks, instructions)) {}
 
   void run(const Buffers& buffers, int64_t task) const override {
     // Whole cache lines, so that no two threads write to one.
     const Span lines = share_of(ceil_div(size_, 64), task, tasks_);
     const Span range{lines.begin * 64, std::min(lines.end * 64, size_)};
-    runner_.run(buffers.inputs, range, buffers.outputs[0] + range.begin * element_size_,
-                buffers.scratch);
+    in_pieces(range, piece_size_, [&](Span piece) {
+      runner_.run(buffers.inputs, piece, buffers.outputs[0] + piece.begin * element_size_,
+                  buffers.scratch);
+    });
   }
 
  private:
+  /// For one instruction. The estimated time is no guide, since an instruction that has no vector
+  /// form takes a thousand times as long as the others.
+  static constexpr int64_t blocks_between_checks = 1024;
+
   MapRunner runner_;
   int64_t size_;
   size_t element_size_;
   int64_t tasks_;
+  int64_t piece_size_;
 };
 
 }  // namespace
@@ -99,6 +107,9 @@ MapRunner::MapRunner(const ops::Expression& expression, const std::vector<Type>&
     scratch_size_ += scalar_.emplace(expression).scratch_size();
     nanoseconds_ = length;
   }
+  table_bytes_ = heap_bytes(inputs_, table_) + (vector_ ? vector_->table_bytes() : 0) +
+                 (scalar_ ? heap_bytes(expression) : 0);
+  for (const Access& access : inputs_) table_bytes_ += heap_bytes(access.extents, access.strides);
 }
 
 const std::byte* MapRunner::gather(const Access& access, const std::byte* input, Span range,
@@ -181,8 +192,10 @@ void lower_map(const Node& node, Lowering& lowering) {
   const int64_t tasks = lowering.task_count(
       runner.nanoseconds() * static_cast<double>(result.size()), ceil_div(result.size(), 64));
   const size_t scratch_size = runner.scratch_size();
-  lowering.add_step(node, "map", std::make_unique<MapKernel>(std::move(runner), result, tasks),
-                    tasks, scratch_size);
+  const size_t table_bytes = runner.table_bytes();
+  auto kernel = std::make_unique<MapKernel>(std::move(runner), result, tasks,
+                                            std::ssize(node.as<ops::Map>()->expression));
+  lowering.add_step(node, "map", std::move(kernel), tasks, scratch_size).table_bytes = table_bytes;
 }
 
 }  // namespace falconet::cpu

@@ -15,6 +15,9 @@ class MapRunner {
 
   size_t scratch_size() const { return scratch_size_; }
 
+  /// Its heap memory.
+  size_t table_bytes() const { return table_bytes_; }
+
   /// A rough time for one element.
   double nanoseconds() const { return nanoseconds_; }
 
@@ -48,6 +51,7 @@ class MapRunner {
   std::optional<ops::ScalarInterpreter> scalar_;
   size_t arithmetic_at_ = 0;
   size_t scratch_size_ = 0;
+  size_t table_bytes_ = 0;
   double nanoseconds_ = 0;
 };
 

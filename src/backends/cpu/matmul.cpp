@@ -4,6 +4,7 @@
 #include "backends/cpu/chain.hpp"
 #include "backends/cpu/contraction.hpp"
 #include "backends/cpu/product_layer.hpp"
+#include "base/pacer.hpp"
 #include "ops/contraction.hpp"
 #include "ops/movement.hpp"
 
@@ -22,6 +23,8 @@ class PackingKernel final : public Kernel {
   int64_t weight_bytes = 0;
   int64_t tasks = 1;
   size_t packed_at = 0;
+  /// Whether it takes long enough to check for cancellation between images.
+  bool is_long = false;
 
   void run(const Buffers& buffers, int64_t task) const override {
     const Geometry& g = layer->geometry;
@@ -31,6 +34,7 @@ class PackingKernel final : public Kernel {
     // The matrix of weights that is packed whole already, as a convolution's is after one image.
     int64_t ready = -1;
     for (int64_t at = mine.begin; at < mine.end;) {
+      if (is_long && should_stop()) return;
       const int64_t image = at / layer->parts;
       const Span parts{at % layer->parts, std::min(mine.end - image * layer->parts, layer->parts)};
       const auto [a, b] =
@@ -61,13 +65,13 @@ Sources broadcast_sources(const Shape& a, const Shape& b, const Shape& result) {
   const Shape a_strides = broadcast_strides(batch_of(a), batch);
   const Shape b_strides = broadcast_strides(batch_of(b), batch);
   Sources sources(element_count(batch));
-  for (int64_t i = 0; i < std::ssize(sources); ++i) {
+  Pacer().for_each(std::ssize(sources), [&](int64_t i) {
     int64_t rest = i;
     for (size_t axis = batch.size(); axis-- > 0; rest /= batch[axis]) {
       sources[i].first += rest % batch[axis] * a_strides[axis];
       sources[i].second += rest % batch[axis] * b_strides[axis];
     }
-  }
+  });
   return sources;
 }
 
@@ -104,12 +108,15 @@ void lower_with_packing(const Node& node, const Operands& operands, const Geomet
   const double packing = 0.1 * static_cast<double>(g.images() * layer.weight_bytes);
   const int64_t tasks = kernel->tasks =
       lowering.task_count(layer.nanoseconds + packing, g.images() * layer.parts);
+  kernel->is_long = layer.nanoseconds + packing > check_interval;
+  const size_t table_bytes = layer.footprint() + heap_bytes(kernel->sources);
   Step& step = lowering.add_step(node, "packing " + layer.name, std::move(kernel), tasks,
                                  layer.scratch_size + layer.packer().byte_size());
   step.inputs = {operands.x, operands.weights, operands.bias};
   step.inputs.insert(step.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
   step.outputs = {epilogue.output};
   step.origins = epilogue.origins;
+  step.table_bytes = table_bytes;
 }
 
 void lower_matmul(const Node& node, Lowering& lowering) {

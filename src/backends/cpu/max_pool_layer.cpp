@@ -29,6 +29,7 @@ class MaxPoolLayer final : public Layer {
                .horizontal = g.window[x],
                .finish = epilogue.finish};
     for (int64_t done = 0; done < band.rows.size(); ++done) {
+      if (done % 16 == 15 && should_stop()) return;
       const int64_t top = (band.rows.begin + done) * g.window[y].stride - g.window[y].before;
       for (int64_t i = 0; i < MaxRow::size; ++i) {
         job.rows[i] = band.input.at(

@@ -26,7 +26,7 @@ void add_table_softmax(const Node& node, Lowering& lowering, const Along& shape)
   TableSoftmax job{shape.extent, ops::softmax_table(x.scale(), node.as<ops::Softmax>()->beta),
                    1 / result.scale() * 0x1p-62F, ResultFormat(result)};
   const Workload load{shape.outer, time_for(shape.size(), 0.5) + time_for(shape.outer, 20),
-                      round_up(shape.extent, 16) * sizeof(float)};
+                      round_up(shape.extent, 16) * sizeof(float), 256 * sizeof(int32_t)};
   add_split_step(
       lowering, node, "softmax 8-bit", load,
       [softmax = x.dtype == DType::int8 ? functions.softmax_int8 : functions.softmax_uint8,

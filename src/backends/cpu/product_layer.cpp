@@ -70,6 +70,7 @@ ProductLayer::ProductLayer(const Geometry& geometry, const Operands& operands,
       0.2 * static_cast<double>((pixels + 6) * vectors) * static_cast<double>(layout.steps + 6);
   plan_blocks();
   plan_offsets();
+  table_bytes = sizeof(*this) + heap_bytes(row_offsets_, step_offsets_, layout.starts);
   if (operands.is_constant()) packed_ = packer_.pack_once(operands, lowering);
 }
 
@@ -86,8 +87,9 @@ void ProductLayer::plan_blocks() {
   const int64_t fitting = small_weights
                               ? (28 << 10) / (fresh_bytes + g.output_channels * result_size)
                               : cache_bytes() / 3 / fresh_bytes;
-  const int64_t blocks =
-      ceil_div(image_pixels, std::clamp<int64_t>(fitting, 2 * tile_multiple, 1024));
+  // A panel's product can't be cancelled, so a vast window or depth gets fewer pixels at a time.
+  const int64_t most = std::clamp<int64_t>((1 << 24) / layout.steps, 2 * tile_multiple, 1024);
+  const int64_t blocks = ceil_div(image_pixels, std::clamp(fitting, 2 * tile_multiple, most));
   block_pixels_ = std::min(round_up(ceil_div(image_pixels, blocks), tile_multiple), image_pixels);
   block_panels_ = small_weights ? parts : ceil_div(256, layout.width_of(0));
   // Where the epilogue moves far more memory than the weights take, as a weight's update does, it
@@ -98,6 +100,8 @@ void ProductLayer::plan_blocks() {
     block_pixels_ = std::min(tile_multiple, image_pixels);
     block_panels_ = parts;
   }
+
+  checks_each_panel_ = block_pixels_ * weight_bytes > (1 << 28);
 
   int64_t stage_bytes = staged_ ? block_pixels_ * pixel_bytes_ : 0;
   if (g.is_pointwise()) {
@@ -226,7 +230,7 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
       product.a = staged_ ? staged : input + first * stride;
       if (staged_)
         convert(input + first * stride, staged, product.rows * g.input_channels, zero_point);
-      multiply(band, packed, product, first);
+      if (!multiply(band, packed, product, first)) return;
     }
     return;
   }
@@ -237,15 +241,15 @@ void ProductLayer::run(const Band& band, const std::byte* packed) const {
     for (int64_t first = 0; first < pixels; first += block_pixels_) {
       product.rows = std::min(block_pixels_, pixels - first);
       product.row_offsets = row_offsets_.data() + first;
-      multiply(band, packed, product, (row - band.rows.begin) * g.output[x] + first);
+      if (!multiply(band, packed, product, (row - band.rows.begin) * g.output[x] + first)) return;
     }
   }
 }
 
 /// One block of pixels, which starts `first_pixel` into the band, by each of the band's panels.
-void ProductLayer::multiply(const Band& band, const std::byte* packed, Product product,
+bool ProductLayer::multiply(const Band& band, const std::byte* packed, Product product,
                             int64_t first_pixel) const {
-  if (should_stop()) return;
+  if (should_stop()) return false;
   const PanelLayout& layout = packer_.layout;
   const ColumnData data = packer_.column_data(packed);
   const int64_t channels = geometry.output_channels;
@@ -270,6 +274,7 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
                              : band.output + (first_pixel * channels + block.begin) * result_size;
     product.out_stride = (epilogue.rest ? block.size() : channels) * result_size;
     for (int64_t part = first; part < end; ++part) {
+      if (checks_each_panel_ && should_stop()) return false;
       const int64_t group = geometry.groups == 1 ? 0 : part / panels;
       const Span columns = layout.columns_of(part - group * panels);
       const int64_t column = group * layout.padded_columns + columns.begin;
@@ -308,6 +313,7 @@ void ProductLayer::multiply(const Band& band, const std::byte* packed, Product p
     }
     finish_tile(band, first_pixel, product.rows, block, results);
   }
+  return true;
 }
 
 }  // namespace falconet::cpu

@@ -29,7 +29,8 @@ class ProductLayer final : public Layer {
   int32_t zero_point_of(const Band& band) const;
   void convert(const std::byte* from, std::byte* to, int64_t count, int32_t zero_point) const;
   void stage(const Band& band, Span rows, int32_t zero_point, std::byte* to) const;
-  void multiply(const Band& band, const std::byte* packed, Product product,
+  /// False if the call is cancelled.
+  bool multiply(const Band& band, const std::byte* packed, Product product,
                 int64_t first_pixel) const;
 
   const OperandKernels& kernels_;
@@ -42,6 +43,8 @@ class ProductLayer final : public Layer {
   int32_t row_factor_ = 0;
   bool staged_ = true;
   bool fetches_for_epilogue_ = false;
+  /// Whether a block is so slow that it checks for cancellation at each panel.
+  bool checks_each_panel_ = false;
   /// The bytes of an element, pixel and row of A.
   int64_t element_bytes_;
   int64_t pixel_bytes_;

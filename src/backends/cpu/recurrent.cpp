@@ -16,8 +16,10 @@ struct Packing {
   int64_t blocks() const { return ceil_div(hidden, lanes); }
   int64_t size() const { return blocks() * (hidden + 1) * gates * lanes; }
 
+  /// Throws if the call is cancelled.
   void pack(const float* weights, const float* bias, float* packed) const {
     for (int64_t first = 0; first < hidden; first += lanes) {
+      check_watch();
       for (int64_t k = -1; k < hidden; ++k) {
         for (int64_t gate = 0; gate < gates; ++gate) {
           for (int64_t unit = first; unit < first + lanes; ++unit) {
@@ -70,7 +72,7 @@ void lower_recurrent(const Node& node, Lowering& lowering) {
   const auto& op = *node.as<ops::Recurrent>();
   const bool is_lstm = op.cell == ops::Cell::lstm;
   const Shape& shape = node.outputs[0].shape();
-  const RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse, op.cell_bound};
+  RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse, op.cell_bound};
   const Packing packing{sizes.hidden, is_lstm ? 4 : 3, lowering.target.lanes()};
   const Value weights = node.inputs[1];
   const Value bias = node.inputs[2];
@@ -83,9 +85,13 @@ void lower_recurrent(const Node& node, Lowering& lowering) {
   const bool by_blocks = sizes.steps == 1 && blocks > sizes.batch;
   const double for_a_row =
       time_for(packing.size(), sizes.batch == 1 ? 0.08 : 0.03) + time_for(blocks, 25);
-  const Workload load{by_blocks ? blocks : sizes.batch,
-                      time_for(sizes.steps * sizes.batch, for_a_row),
-                      3 * sizes.batch * blocks * packing.lanes * sizeof(float)};
+  const int64_t units = by_blocks ? blocks : sizes.batch;
+  // Rows share each read of the weights, so a share stays whole and the kernel makes the checks.
+  const Workload load{.units = units,
+                      .nanoseconds = time_for(sizes.steps * sizes.batch, for_a_row),
+                      .scratch_size = 3 * sizes.batch * blocks * packing.lanes * sizeof(float),
+                      .piece_size = units};
+  sizes.blocks_between_checks = units_between_checks(sizes.steps * blocks, load.nanoseconds);
   const RecurrentKernels& functions = kernels<RecurrentKernels>(lowering.target.isa);
   Step& step = add_split_step(
       lowering, node, is_lstm ? "lstm" : "gru", load,

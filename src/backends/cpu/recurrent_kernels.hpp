@@ -12,6 +12,8 @@ struct RecurrentJob {
   int64_t hidden;
   bool reverse;
   float cell_bound;
+  /// The kernel checks for cancellation each time that it has taken its rows through this many.
+  int64_t blocks_between_checks = 1;
 
   /// [blocks, 1 + hidden, gates, lanes], with the bias ahead of each block's weights.
   const float* weights = nullptr;

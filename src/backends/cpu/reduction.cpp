@@ -94,7 +94,8 @@ void lower_pool(const Node& node, Lowering& lowering) {
               ResultFormat(result)};
   const int64_t pixels = result.size() / channels;
   const int64_t vectors = pixels * ceil_div(channels, lowering.target.lanes());
-  const Workload load{pixels, time_for(vectors, 1.5 + time_for(taps, 0.7)), taps * sizeof(int64_t)};
+  const Workload load{pixels, time_for(vectors, 1.5 + time_for(taps, 0.7)), taps * sizeof(int64_t),
+                      table_bytes_of(job.taps, job.counted)};
   add_split_step(lowering, node, averages ? "average pool" : "max pool", load,
                  [pool = kernels<PoolKernels>(lowering.target.isa).choose(op.kind, x.dtype),
                   job = std::move(job)](const Buffers& buffers, Span share) {

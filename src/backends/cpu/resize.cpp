@@ -54,11 +54,13 @@ Step& add_picks(const Node& node, Lowering& lowering, const Stage& stage) {
   const int64_t pixel_bytes =
       stage.channels * static_cast<int64_t>(size_of(node.inputs[0].dtype()));
   std::vector<int64_t> offsets;
+  offsets.reserve(stage.columns.sources.size());
   for (const int32_t source : stage.columns.sources) offsets.push_back(source * pixel_bytes);
   const int64_t row_bytes = std::ssize(offsets) * pixel_bytes;
   const int64_t rows = stage.images * stage.rows.extent();
   const Workload load{
-      rows, time_for(rows, time_for(row_bytes, 0.04) + time_for(std::ssize(offsets), 0.5))};
+      rows, time_for(rows, time_for(row_bytes, 0.04) + time_for(std::ssize(offsets), 0.5)), 0,
+      heap_bytes(offsets, stage.rows.sources)};
   return add_split_step(lowering, node, "resize nearest", load,
                         [=, sources = stage.rows.sources, height = stage.height,
                          source_row_bytes = stage.width * pixel_bytes,
@@ -113,13 +115,17 @@ Step& add_blends(const Node& node, Lowering& lowering, const Stage& stage, DType
       is_narrow ? functions.single_elements(to) : functions.pixels(to, columns.taps);
   const int64_t image_bytes = stage.height * length * static_cast<int64_t>(size_of(from));
   const int64_t row_bytes = stage.columns.extent() * channels * static_cast<int64_t>(size_of(to));
-  const Workload load{stage.images * stage.rows.extent(),
-                      time_for(stage.result_size(), is_narrow ? 0.8 : 0.2),
-                      (length + resize_slack) * sizeof(float)};
+  Blend rows = blend_of(stage.rows, length);
+  const int64_t units = stage.images * stage.rows.extent();
+  // A filter that shrinks an image has many taps, so a row can take far longer than its size says.
+  const int64_t taps_in_row = rows.taps * length + std::ssize(stage.columns.sources) * channels;
+  const Workload load{units, time_for(stage.result_size(), is_narrow ? 0.8 : 0.2),
+                      (length + resize_slack) * sizeof(float),
+                      heap_bytes(rows.offsets, rows.weights, columns.offsets, columns.weights),
+                      units_between_checks(units, time_for(units, time_for(taps_in_row, 0.2)))};
   return add_split_step(
       lowering, node, "resize", load,
-      [=, rows = blend_of(stage.rows, length), columns = std::move(columns),
-       down = functions.rows(from),
+      [=, rows = std::move(rows), columns = std::move(columns), down = functions.rows(from),
        format = ResultFormat({to})](const Buffers& buffers, Span share) {
         auto* blended = reinterpret_cast<float*>(buffers.scratch);
         std::fill_n(blended + length, resize_slack, 0.0F);

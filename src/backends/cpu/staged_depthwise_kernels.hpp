@@ -31,6 +31,9 @@ struct StagedDepthwise {
   /// In staged pixels. There is a whole number of blocks of `pixel_offsets`.
   const int32_t* pixel_offsets = nullptr;
   std::span<const int32_t> tap_offsets;
+  /// The strip's output pixels [first_pixel, pixels) are computed. The first is a multiple of
+  /// `block`. Unless it is 0, an earlier call has staged the input.
+  int64_t first_pixel = 0;
   int64_t pixels = 0;
 
   /// Vectors: the bias, which is int32 for integers, the multipliers, and then each tap's weights.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/staged_depthwise_kernels.hpp"
-#include "base/watch.hpp"
+#include "base/pacer.hpp"
 #include "ops/contraction.hpp"
 
 namespace falconet::cpu {
@@ -32,7 +32,9 @@ Bytes pack(const Geometry& g, const Operands& operands, int64_t lanes, bool sums
   const std::vector<double> weights = operands.weights.reals();
   const std::vector<double> biases =
       operands.bias ? operands.bias.reals() : std::vector<double>(g.output_channels);
+  Pacer pacer;
   for (int64_t c = 0; c < g.output_channels; ++c) {
+    pacer.advance(taps);
     const auto put = [&](int64_t row, bool as_float, double number) {
       store_real(packed.data(), as_float ? floats : DType::int32,
                  (c / lanes * (2 + taps) + row) * lanes + c % lanes, number);
@@ -76,17 +78,22 @@ class StagedDepthwiseLayer final : public Layer {
         std::max((24 << 10) / (row_pixels * lanes_ * lane_bytes_), 2 * g.window[y].reach());
     strip_rows_ =
         ceil_div(g.output[y], ceil_div(g.output[y], ceil_div(wanted, g.window[y].stride)));
-    for (int64_t pixel = 0; pixel < strip_rows_ * g.output[x]; ++pixel) {
+    pixel_offsets_.reserve(strip_rows_ * g.output[x] + StagedDepthwise::block);
+    Pacer().for_each(strip_rows_ * g.output[x], [&](int64_t pixel) {
       pixel_offsets_.push_back(
           static_cast<int32_t>(pixel / g.output[x] * g.window[y].stride * row_pixels +
                                pixel % g.output[x] * g.window[x].stride));
-    }
+    });
     pixel_offsets_.resize(pixel_offsets_.size() + StagedDepthwise::block);
     for (int64_t tap = 0; tap < g.taps(); ++tap) {
       tap_offsets_.push_back(
           static_cast<int32_t>(tap / g.window[x].size * g.window[y].dilation * row_pixels +
                                tap % g.window[x].size * g.window[x].dilation));
     }
+    table_bytes = sizeof(*this) + heap_bytes(pixel_offsets_, tap_offsets_);
+    const int64_t blocks = ceil_div(strip_rows_ * g.output[x], StagedDepthwise::block);
+    piece_size_ = StagedDepthwise::block *
+                  units_between_checks(blocks, 2.0 * static_cast<double>(blocks * g.taps()));
     staged_at_ = epilogue.scratch_size();
     pointers_at_ =
         staged_at_ + round_up(g.rows_read(strip_rows_) * row_pixels * lanes_ * lane_bytes_, 64);
@@ -114,14 +121,15 @@ class StagedDepthwiseLayer final : public Layer {
                         .tap_offsets = tap_offsets_,
                         .finish = epilogue.finish,
                         .output_stride = epilogue.rest ? channels.size() : g.output_channels};
-    for (int64_t row = band.rows.begin; row < band.rows.end && !should_stop(); row += strip_rows_) {
+    const bool is_long = nanoseconds > check_interval;
+    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
       const int64_t rows = std::min(strip_rows_, band.rows.end - row);
       const int64_t top = row * g.window[y].stride - g.window[y].before;
       for (int64_t i = 0; i < g.rows_read(rows); ++i) {
         pointers[i] = top + i >= 0 && top + i < g.input[y] ? band.input.at(top + i) : nullptr;
       }
       job.rows = {pointers, static_cast<size_t>(g.rows_read(rows))};
-      job.pixels = rows * g.output[x];
+      const int64_t pixels = rows * g.output[x];
       const int64_t first_pixel = (row - band.rows.begin) * g.output[x];
       std::byte* results =
           epilogue.rest
@@ -131,9 +139,14 @@ class StagedDepthwiseLayer final : public Layer {
         job.count = std::min(lanes_, channels.end - job.channel);
         job.parameters = parameters_->data() + job.channel * (2 + g.taps()) * lane_bytes_;
         job.output = results + (job.channel - channels.begin) * result_bytes_;
-        function_(job);
+        if (is_long && should_stop()) return;
+        in_pieces({0, pixels}, piece_size_, [&](Span piece) {
+          job.first_pixel = piece.begin;
+          job.pixels = piece.end;
+          function_(job);
+        });
       }
-      finish_tile(band, first_pixel, job.pixels, channels, results);
+      finish_tile(band, first_pixel, pixels, channels, results);
     }
   }
 
@@ -147,6 +160,8 @@ class StagedDepthwiseLayer final : public Layer {
   StagedDepthwiseKernels::Function function_ = nullptr;
   std::shared_ptr<const Bytes> parameters_;
   int64_t strip_rows_ = 0;
+  /// The pixels between checks for cancellation, since a large window makes even a strip slow.
+  int64_t piece_size_ = 0;
   std::vector<int32_t> pixel_offsets_;
   std::vector<int32_t> tap_offsets_;
   size_t staged_at_ = 0;

@@ -19,6 +19,9 @@ class VectorProgram {
 
   size_t scratch_size() const { return scalar_scratch_at_ + scalar_scratch_; }
 
+  /// Its heap memory.
+  size_t table_bytes() const { return instructions_.capacity() * sizeof(Instruction); }
+
   /// As ScalarInterpreter::run, with steps of 0 or 1.
   void run(const std::byte* const* inputs, const int64_t* steps, std::byte* output, int64_t count,
            std::byte* scratch) const;

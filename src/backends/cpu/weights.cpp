@@ -78,7 +78,9 @@ void Packer::pack(const std::byte* weights, const std::byte* bias, Span panels,
   const ColumnData data = column_data(packed);
   Matrix b{nullptr, &weights_, depth_is_innermost_ ? 1 : groups * layout.columns,
            depth_is_innermost_ ? depth : 1};
+  const bool is_long = panel_bytes() > (1 << 20);
   for (int64_t index = panels.begin; index < panels.end; ++index) {
+    if (is_long && should_stop()) return;
     const int64_t group = index / layout.panels();
     const int64_t panel = index % layout.panels();
     const Span columns = layout.columns_of(panel);
@@ -119,6 +121,7 @@ std::shared_ptr<const Bytes> Packer::pack_once(const Operands& operands,
     Bytes packed = Bytes::allocate(byte_size());
     const Bytes bias = operands.bias ? operands.bias.bytes() : Bytes();
     pack(operands.weight_bytes().data(), bias.data(), {0, groups * layout.panels()}, packed.data());
+    check_watch();  // Or the cache could keep weights that are packed only in part.
     return packed;
   });
 }

@@ -71,6 +71,7 @@ class Packer {
   }
 
   /// Writes some panels, counted across the groups, to their places in `byte_size()` bytes.
+  /// Returns early if the call is cancelled.
   void pack(const std::byte* weights, const std::byte* bias, Span panels, std::byte* packed) const;
 
   /// The packed form of constant operands.

@@ -85,6 +85,7 @@ class WinogradLayer final : public Layer {
       step_offsets_.push_back(
           static_cast<int32_t>((k / chunk * positions_ * inputs_stride_ + k % chunk) * 4));
     }
+    table_bytes = sizeof(*this) + heap_bytes(zeros_, row_offsets_, step_offsets_, layout_.starts);
     packed_ = lowering.context.weights.get<Bytes>(operands.digest("winograd", lowering.target),
                                                   [&] { return pack(operands, lowering.target); });
   }
@@ -92,7 +93,7 @@ class WinogradLayer final : public Layer {
   void run(const Band& band) const override {
     const Geometry& g = geometry;
     const Span channels{layout_.starts[band.parts.begin], layout_.starts[band.parts.end]};
-    for (int64_t row = band.rows.begin; row < band.rows.end && !should_stop(); row += strip_rows_) {
+    for (int64_t row = band.rows.begin; row < band.rows.end; row += strip_rows_) {
       const Span rows{row, std::min(row + strip_rows_, band.rows.end)};
       const int64_t first_pixel = (row - band.rows.begin) * g.output[x];
       std::byte* results =
@@ -103,6 +104,7 @@ class WinogradLayer final : public Layer {
         const Span block{first, std::min(first + block_tiles_, tiles)};
         transform_inputs(band, rows, block);
         for (int64_t panel = band.parts.begin; panel < band.parts.end; ++panel) {
+          if (nanoseconds > check_interval && should_stop()) return;
           const bool fetches = streams_ && panel + 1 == band.parts.end;
           multiply(band, block.size(), panel, fetches ? input_after(band, rows, block) : Patch());
           transform_outputs(band, rows, block, panel, channels, reinterpret_cast<float*>(results));
@@ -122,6 +124,7 @@ class WinogradLayer final : public Layer {
     const PanelLayout direct(Arithmetic::floats, target, 9, depth, geometry.output_channels);
     const Bytes taps = Bytes::allocate(direct.offset_of(width_));
     for (int64_t panel = 0; panel < parts; ++panel) {
+      check_watch();
       pack_panel(direct, panel, {weights.data(), &operands.weights.type(), 1, 9 * depth},
                  taps.data(), nullptr);
       const int64_t width = layout_.width_of(panel);

@@ -6,7 +6,6 @@
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
-#include "base/watch.hpp"
 #include "ops/quantise.hpp"
 
 namespace falconet::reference {
@@ -52,6 +51,8 @@ class Arithmetic {
 
   size_t scratch_size() const { return (x.size() + weights.size()) * sizeof(double); }
 
+  size_t table_bytes() const { return sizeof(*this) + heap_bytes(multipliers_); }
+
   int64_t x_zero_point(const Buffers& buffers) const {
     return has_zero_point_ ? load_integer(buffers.inputs[3], x.dtype, 0) : x.zero_point();
   }
@@ -82,15 +83,17 @@ class Arithmetic {
 /// Writes `count` elements, taken `step` apart from `first` on.
 template <class T>
 void widen(const std::byte* data, DType dtype, int64_t first, int64_t step, int64_t count,
-           int64_t zero_point, T* wide) {
-  for (int64_t i = 0; i < count; ++i) {
+           int64_t zero_point, T* wide, Pacer& pacer) {
+  pacer.for_each(count, [&](int64_t i) {
     wide[i] = load<T>(data, dtype, first + i * step) - static_cast<T>(zero_point);
-  }
+  });
 }
 
 struct Convolution : Arithmetic {
   WindowTaps taps;
   int64_t groups;
+
+  size_t table_bytes() const { return Arithmetic::table_bytes() + table_bytes_of(taps); }
 
   template <class T>
   void run(const Buffers& buffers) const {
@@ -98,17 +101,18 @@ struct Convolution : Arithmetic {
     const int64_t filter_size = weights.size() / channels;
     T* images = reinterpret_cast<T*>(buffers.scratch);
     T* filters = images + x.size();
-    widen(buffers.inputs[0], x.dtype, 0, 1, x.size(), x_zero_point(buffers), images);
+    Pacer pacer;
+    widen(buffers.inputs[0], x.dtype, 0, 1, x.size(), x_zero_point(buffers), images, pacer);
     for (int64_t channel = 0; channel < channels; ++channel) {
       widen(buffers.inputs[1], weights.dtype, channel * filter_size, 1, filter_size,
-            weights.zero_point(channel), filters + channel * filter_size);
+            weights.zero_point(channel), filters + channel * filter_size, pacer);
     }
     const int64_t image_size = x.size() / x.shape[0];
     int64_t row = 0;
     for (int64_t image = 0; image < x.shape[0]; ++image) {
       for (int64_t z = 0; z < taps[0].output_extent(); ++z) {
         for (int64_t y = 0; y < taps[1].output_extent(); ++y) {
-          run_row(buffers, images + image * image_size, filters, z, y, row++);
+          run_row(buffers, images + image * image_size, filters, z, y, row++, pacer);
         }
       }
     }
@@ -116,7 +120,7 @@ struct Convolution : Arithmetic {
 
   template <class T>
   void run_row(const Buffers& buffers, const T* image, const T* filters, int64_t z, int64_t y,
-               int64_t row) const {
+               int64_t row, Pacer& pacer) const {
     const int64_t channels = result.shape.back();
     const int64_t filter_size = weights.size() / channels;
     const int64_t pixel_size = x.shape.back();
@@ -126,7 +130,7 @@ struct Convolution : Arithmetic {
       const T* group = image + channel / (channels / groups) * depth;
       const T* filter = filters + channel * filter_size;
       for (int64_t column = 0; column < width; ++column) {
-        if (column % 16 == 0) check_watch();
+        pacer.advance(filter_size + 1);
         T sum = 0;
         for_each_tap(taps, z, y, column, [&](int64_t tap, int64_t pixel) {
           sum += dot(group + pixel * pixel_size, filter + tap * depth, depth);
@@ -148,10 +152,11 @@ struct Product : Arithmetic {
   template <class T, class ZeroPoint>
   static void widen_rows(const std::byte* data, const Type& type, bool transposed, int64_t rows,
                          int64_t depth, const ZeroPoint& zero_point, T* wide) {
+    Pacer pacer;
     for (int64_t start = 0, size = type.size(); start < size; start += rows * depth) {
       for (int64_t row = 0; row < rows; ++row) {
         widen(data, type.dtype, start + (transposed ? row : row * depth), transposed ? rows : 1,
-              depth, zero_point(row), wide + start + row * depth);
+              depth, zero_point(row), wide + start + row * depth, pacer);
       }
     }
   }
@@ -178,12 +183,13 @@ struct Product : Arithmetic {
         buffers.inputs[1], weights, !transpose_b, columns, depth,
         [&](int64_t column) { return weights.zero_point(column); }, bs);
     const int64_t batches = result.size() / (rows * columns);
+    Pacer pacer;
     for (int64_t batch = 0; batch < batches; ++batch) {
       const T* a = as + matrix_of(batch, a_strides) * rows * depth;
       const T* b = bs + matrix_of(batch, b_strides) * columns * depth;
       for (int64_t row = 0; row < rows; ++row) {
-        check_watch();
         for (int64_t column = 0; column < columns; ++column) {
+          pacer.advance(depth + 1);
           finish(buffers, dot(a + row * depth, b + column * depth, depth), column,
                  (batch * rows + row) * columns + column);
         }
@@ -195,11 +201,12 @@ struct Product : Arithmetic {
 template <class Contraction>
 Routine routine_of(Contraction contraction) {
   const size_t scratch_size = contraction.scratch_size();
+  const size_t table_bytes = contraction.table_bytes();
   return {[contraction = std::move(contraction)](const Buffers& buffers) {
             if (contraction.sums_in_double()) return contraction.template run<double>(buffers);
             contraction.template run<uint64_t>(buffers);
           },
-          scratch_size};
+          scratch_size, table_bytes};
 }
 
 Shape batch_of(const Value& matrices) {

@@ -25,7 +25,8 @@ ops::CopyRegion as_planes(ops::CopyRegion region) {
 }
 
 template <class T>
-void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* __restrict target) {
+void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* __restrict target,
+                Pacer& pacer) {
   const int64_t rows = region.extents[axis];
   const int64_t columns = region.extents[axis + 1];
   const int64_t source_row = region.source_strides[axis];
@@ -34,7 +35,7 @@ void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* 
   const int64_t target_step = region.target_strides[axis + 1];
   if (source_step == 1 && target_step == 1) {
     for (int64_t row = 0; row < rows; ++row) {
-      std::copy_n(source + row * source_row, columns, target + row * target_row);
+      pacer.copy_n(source + row * source_row, columns, target + row * target_row);
     }
     return;
   }
@@ -43,6 +44,7 @@ void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* 
   for (int64_t top = 0; top < rows; top += tile) {
     for (int64_t left = 0; left < columns; left += tile) {
       const int64_t right = std::min(columns, left + tile);
+      pacer.advance(tile * (right - left));
       for (int64_t row = top; row < std::min(rows, top + tile); ++row) {
         for (int64_t column = left; column < right; ++column) {
           target[row * target_row + column * target_step] =
@@ -54,22 +56,30 @@ void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* 
 }
 
 template <class T>
-void copy_from_axis(const ops::CopyRegion& region, size_t axis, const T* source, T* target) {
-  if (axis + 2 == region.extents.size()) return copy_plane(region, axis, source, target);
+void copy_from_axis(const ops::CopyRegion& region, size_t axis, const T* source, T* target,
+                    Pacer& pacer) {
+  if (axis + 2 == region.extents.size()) return copy_plane(region, axis, source, target, pacer);
   for (int64_t i = 0; i < region.extents[axis]; ++i) {
     copy_from_axis(region, axis + 1, source + i * region.source_strides[axis],
-                   target + i * region.target_strides[axis]);
+                   target + i * region.target_strides[axis], pacer);
   }
 }
 
 template <class T>
 Routine copy_as(std::vector<ops::CopyRegion> regions) {
-  return {[regions = std::move(regions)](const Buffers& buffers) {
-    for (const ops::CopyRegion& region : regions) {
-      copy_from_axis(region, 0, buffers.input<T>(region.input) + region.source_offset,
-                     buffers.output<T>() + region.target_offset);
-    }
-  }};
+  size_t table_bytes = heap_bytes(regions);
+  for (const ops::CopyRegion& region : regions) {
+    table_bytes += heap_bytes(region.extents, region.source_strides, region.target_strides);
+  }
+  return {.run =
+              [regions = std::move(regions)](const Buffers& buffers) {
+                Pacer pacer;
+                for (const ops::CopyRegion& region : regions) {
+                  copy_from_axis(region, 0, buffers.input<T>(region.input) + region.source_offset,
+                                 buffers.output<T>() + region.target_offset, pacer);
+                }
+              },
+          .table_bytes = table_bytes};
 }
 
 }  // namespace
@@ -89,7 +99,7 @@ Routine copy(const Node& node) {
 
 Routine reshape(const Node& node) {
   return {[size = node.outputs[0].type().byte_size()](const Buffers& buffers) {
-    std::copy_n(buffers.inputs[0], size, buffers.outputs[0]);
+    Pacer().copy_n(buffers.inputs[0], static_cast<int64_t>(size), buffers.outputs[0]);
   }};
 }
 

@@ -36,47 +36,56 @@ class Transform {
   explicit Transform(int64_t length) : length_(length) {
     const auto n = static_cast<uint64_t>(length);
     room_ = static_cast<int64_t>(std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1));
-    for (int64_t k = 0; k < room_ / 2; ++k) roots_.push_back(root_of_unity(k, room_));
+    Pacer pacer;
+    roots_.reserve(room_ / 2);
+    pacer.for_each(room_ / 2, [&](int64_t k) { roots_.push_back(root_of_unity(k, room_)); });
     if (room_ == length_) return;
-    filter_.resize(room_);
-    for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k++ + 1) % (2 * length)) {
+    filter_.reserve(room_);
+    pacer.for_each_range(room_, [&](int64_t /*begin*/, int64_t end) { filter_.resize(end); });
+    chirp_.reserve(length);
+    int64_t square = 0;
+    pacer.for_each(length, [&](int64_t k) {
       chirp_.push_back(root_of_unity(square, 2 * length));
       filter_[k] = filter_[(room_ - k) % room_] =
           chirp_[k].conjugate() * Complex{1 / static_cast<double>(room_)};
-    }
-    radix_2(filter_.data());
+      square = (square + 2 * k + 1) % (2 * length);
+    });
+    radix_2(filter_.data(), pacer);
   }
 
   /// How many numbers `apply` needs room for.
   int64_t room() const { return room_; }
 
-  void apply(Complex* z) const {
-    if (room_ == length_) return radix_2(z);
+  size_t table_bytes() const { return heap_bytes(roots_, chirp_, filter_); }
+
+  void apply(Complex* z, Pacer& pacer) const {
+    if (room_ == length_) return radix_2(z, pacer);
     // Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution between two chirps.
-    for (int64_t k = 0; k < room_; ++k) z[k] = k < length_ ? z[k] * chirp_[k] : Complex();
-    radix_2(z);
-    for (int64_t k = 0; k < room_; ++k) z[k] = (z[k] * filter_[k]).conjugate();
-    radix_2(z);
-    for (int64_t k = 0; k < length_; ++k) z[k] = z[k].conjugate() * chirp_[k];
+    pacer.for_each(room_, [&](int64_t k) { z[k] = k < length_ ? z[k] * chirp_[k] : Complex(); });
+    radix_2(z, pacer);
+    pacer.for_each(room_, [&](int64_t k) { z[k] = (z[k] * filter_[k]).conjugate(); });
+    radix_2(z, pacer);
+    pacer.for_each(length_, [&](int64_t k) { z[k] = z[k].conjugate() * chirp_[k]; });
   }
 
  private:
-  void radix_2(Complex* z) const {
-    for (int64_t i = 1, reversed = 0; i < room_; ++i) {
+  void radix_2(Complex* z, Pacer& pacer) const {
+    int64_t reversed = 0;
+    pacer.for_each(room_, [&](int64_t i) {
+      if (i < reversed) std::swap(z[i], z[reversed]);
       int64_t bit = room_ / 2;
       for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
       reversed ^= bit;
-      if (i < reversed) std::swap(z[i], z[reversed]);
-    }
+    });
     for (int64_t half = 1; half < room_; half *= 2) {
       const int64_t step = room_ / (2 * half);
-      for (Complex* pair = z; pair < z + room_; pair += 2 * half) {
-        for (int64_t k = 0; k < half; ++k) {
-          const Complex odd = pair[half + k] * roots_[k * step];
-          pair[half + k] = pair[k] - odd;
-          pair[k] = pair[k] + odd;
-        }
-      }
+      pacer.for_each(room_ / 2, [&](int64_t butterfly) {
+        const int64_t k = butterfly & (half - 1);
+        Complex* pair = z + 2 * (butterfly - k);
+        const Complex odd = pair[half + k] * roots_[k * step];
+        pair[half + k] = pair[k] - odd;
+        pair[k] = pair[k] + odd;
+      });
     }
   }
 
@@ -92,26 +101,27 @@ class Transform {
 Routine fft(const Node& node) {
   const Type& x = node.inputs[0].type();
   const int64_t length = x.shape[x.rank() - 2];
-  const Transform transform(length);
+  const auto transform = std::make_shared<const Transform>(length);
   // The inverse is the conjugate of the transform of the conjugate.
   const bool inverse = node.as<ops::FFT>()->inverse;
   const double sign = inverse ? -1 : 1;
   const double divisor = inverse ? static_cast<double>(length) : 1;
   const auto run = [=, dtype = x.dtype, size = x.size()](const Buffers& buffers) {
     auto* z = reinterpret_cast<Complex*>(buffers.scratch);
+    Pacer pacer;
     for (int64_t start = 0; start < size; start += 2 * length) {
-      for (int64_t k = 0; k < length; ++k) {
+      pacer.for_each(length, [&](int64_t k) {
         z[k] = {load<double>(buffers.inputs[0], dtype, start + 2 * k),
                 load<double>(buffers.inputs[0], dtype, start + 2 * k + 1) * sign};
-      }
-      transform.apply(z);
-      for (int64_t k = 0; k < length; ++k) {
+      });
+      transform->apply(z, pacer);
+      pacer.for_each(length, [&](int64_t k) {
         store(buffers.outputs[0], dtype, start + 2 * k, z[k].re / divisor);
         store(buffers.outputs[0], dtype, start + 2 * k + 1, z[k].im / divisor * sign);
-      }
+      });
     }
   };
-  return {run, transform.room() * sizeof(Complex)};
+  return {run, transform->room() * sizeof(Complex), transform->table_bytes()};
 }
 
 }  // namespace falconet::reference

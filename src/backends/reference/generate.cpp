@@ -32,7 +32,8 @@ float normal(uint64_t bits) {
 
 Routine iota(const Node& node) {
   return {[op = *node.as<ops::Iota>()](const Buffers& buffers) {
-    for (int64_t i = 0; i < op.count; ++i) store_integer(buffers.outputs[0], op.dtype, i, i);
+    Pacer().for_each(op.count,
+                     [&](int64_t i) { store_integer(buffers.outputs[0], op.dtype, i, i); });
   }};
 }
 
@@ -45,9 +46,9 @@ Routine random(const Node& node) {
   return {[counter, draw = op.normal ? normal : uniform,
            size = node.outputs[0].size()](const Buffers& buffers) {
     const uint64_t start = counter->fetch_add(size * golden_ratio);
-    for (int64_t i = 0; i < size; ++i) {
+    Pacer().for_each(size, [&](int64_t i) {
       buffers.output<float>()[i] = draw(scramble(start + (i + 1) * golden_ratio));
-    }
+    });
   }};
 }
 

@@ -20,17 +20,18 @@ Routine gather_as(const Node& node, int64_t units) {
   const int64_t count = node.inputs[1].size() / batches;
   return {[=, index_type = node.inputs[1].dtype()](const Buffers& buffers) {
     Unit* target = buffers.output<Unit>();
+    Pacer pacer;
     for (int64_t table = 0; table < batches * outer; ++table) {
       const Unit* rows = buffers.input<Unit>(0) + table * extent * units;
       const int64_t first = table / outer * count;
-      for (int64_t i = first; i < first + count; ++i) {
-        const int64_t row = checked_index(buffers.inputs[1], index_type, i, extent);
+      pacer.for_each(count, [&](int64_t i) {
+        const int64_t row = checked_index(buffers.inputs[1], index_type, first + i, extent);
         if (units == 1) {
           *target++ = rows[row];
         } else {
-          target = std::copy_n(rows + row * units, units, target);
+          target = pacer.copy_n(rows + row * units, units, target);
         }
-      }
+      });
     }
   }};
 }
@@ -50,19 +51,20 @@ Routine scatter_as(const Node& node) {
            indices = node.inputs[1].type()](const Buffers& buffers) {
     const int64_t width = x.shape[1];
     const int64_t row_bytes = width * static_cast<int64_t>(size_of(x.dtype));
-    std::copy_n(buffers.inputs[0], x.byte_size(), buffers.outputs[0]);
+    Pacer pacer;
+    pacer.copy_n(buffers.inputs[0], x.shape[0] * row_bytes, buffers.outputs[0]);
     for (int64_t i = 0, count = indices.size(); i < count; ++i) {
       const int64_t index = checked_index(buffers.inputs[1], indices.dtype, i, x.shape[0]);
       std::byte* row = buffers.outputs[0] + index * row_bytes;
       const std::byte* update = buffers.inputs[2] + i * row_bytes;
       if (how == ops::Combine::replace) {
-        std::copy_n(update, row_bytes, row);
+        pacer.copy_n(update, row_bytes, row);
         continue;
       }
-      for (int64_t j = 0; j < width; ++j) {
+      pacer.for_each(width, [&](int64_t j) {
         store(row, x.dtype, j,
               combine(reduction_of(how), load<T>(row, x.dtype, j), load<T>(update, x.dtype, j)));
-      }
+      });
     }
   }};
 }

@@ -11,6 +11,7 @@ class MapRoutine {
  public:
   explicit MapRoutine(const Node& node)
       : interpreter_(node.as<ops::Map>()->expression),
+        instructions_(std::ssize(node.as<ops::Map>()->expression)),
         inputs_(node.inputs.size()),
         result_bytes_(static_cast<int64_t>(size_of(node.outputs[0].dtype()))) {
     for (const Value& input : node.inputs) {
@@ -21,14 +22,22 @@ class MapRoutine {
 
   size_t scratch_size() const { return pointers_size() + interpreter_.scratch_size(); }
 
+  size_t table_bytes() const {
+    return instructions_ * sizeof(ops::Instruction) + heap_bytes(input_bytes_, extents_, steps_);
+  }
+
   void operator()(const Buffers& buffers) const {
     auto* sources = reinterpret_cast<const std::byte**>(buffers.scratch);
     std::copy_n(buffers.inputs, inputs_, sources);
     std::byte* target = buffers.outputs[0];
-    walk(extents_.size() - 1, sources, target, buffers.scratch + pointers_size());
+    Pacer pacer;
+    walk(extents_.size() - 1, sources, target, buffers.scratch + pointers_size(), pacer);
   }
 
  private:
+  /// The most elements that are computed between checks for cancellation.
+  static constexpr int64_t longest_run = 8192;
+
   size_t pointers_size() const { return inputs_ * sizeof(std::byte*); }
 
   void merge_axes(const Node& node) {
@@ -57,24 +66,29 @@ class MapRoutine {
   }
 
   /// Leaves `sources` as it found them, and moves `target` past what it writes.
-  void walk(size_t axis, const std::byte** sources, std::byte*& target, std::byte* scratch) const {
+  void walk(size_t axis, const std::byte** sources, std::byte*& target, std::byte* scratch,
+            Pacer& pacer) const {
     const int64_t* steps = steps_.data() + axis * inputs_;
-    if (axis == 0) {
-      interpreter_.run(sources, steps, target, extents_[0], scratch);
-      target += extents_[0] * result_bytes_;
-      return;
-    }
     const auto advance = [&](int64_t positions) {
       for (size_t i = 0; i < inputs_; ++i) sources[i] += positions * steps[i] * input_bytes_[i];
     };
-    for (int64_t position = 0; position < extents_[axis]; ++position) {
-      walk(axis - 1, sources, target, scratch);
-      advance(1);
+    for (int64_t position = 0; position < extents_[axis];) {
+      const int64_t count = axis == 0 ? std::min(longest_run, extents_[0] - position) : 1;
+      if (axis == 0) {
+        interpreter_.run(sources, steps, target, count, scratch);
+        target += count * result_bytes_;
+        pacer.advance(count * instructions_);
+      } else {
+        walk(axis - 1, sources, target, scratch, pacer);
+      }
+      advance(count);
+      position += count;
     }
     advance(-extents_[axis]);
   }
 
   ops::ScalarInterpreter interpreter_;
+  int64_t instructions_;
   size_t inputs_;
   int64_t result_bytes_;
   Shape input_bytes_;
@@ -88,7 +102,8 @@ class MapRoutine {
 Routine map(const Node& node) {
   MapRoutine routine(node);
   const size_t scratch_size = routine.scratch_size();
-  return {std::move(routine), scratch_size};
+  const size_t table_bytes = routine.table_bytes();
+  return {std::move(routine), scratch_size, table_bytes};
 }
 
 }  // namespace falconet::reference

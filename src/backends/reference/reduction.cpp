@@ -5,7 +5,6 @@
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
-#include "base/watch.hpp"
 #include "ops/quantise.hpp"
 
 namespace falconet::reference {
@@ -68,14 +67,13 @@ struct Axis {
 
 /// Visits the offsets of a box's elements in row-major order.
 template <class Visit>
-void for_each_offset(std::span<const Axis> axes, int64_t offset, const Visit& visit) {
+void for_each_offset(std::span<const Axis> axes, int64_t offset, Pacer& pacer, const Visit& visit) {
   if (axes.empty()) return visit(offset);
+  if (axes.size() == 1) {
+    return pacer.for_each(axes[0].extent, [&](int64_t i) { visit(offset + i * axes[0].stride); });
+  }
   for (int64_t i = 0; i < axes[0].extent; ++i) {
-    if (axes.size() == 1) {
-      visit(offset + i * axes[0].stride);
-    } else {
-      for_each_offset(axes.subspan(1), offset + i * axes[0].stride, visit);
-    }
+    for_each_offset(axes.subspan(1), offset + i * axes[0].stride, pacer, visit);
   }
 }
 
@@ -92,10 +90,11 @@ Routine reduce_as(const Node& node) {
   }
   return {[=, result = node.outputs[0].type().element()](const Buffers& buffers) {
     int64_t index = 0;
-    for_each_offset(kept, 0, [&](int64_t start) {
+    Pacer pacer;
+    for_each_offset(kept, 0, pacer, [&](int64_t start) {
       Accumulator<T> accumulator(op.kind, x, op.last_of_ties);
       int64_t count = 0;
-      for_each_offset(reduced, start, [&](int64_t offset) {
+      for_each_offset(reduced, start, pacer, [&](int64_t offset) {
         accumulator.add(load<T>(buffers.inputs[0], x.dtype, offset), count++);
       });
       accumulator.finish(buffers.outputs[0], result, index++, static_cast<double>(count));
@@ -111,16 +110,17 @@ Routine pool_as(const Node& node) {
   const Reduction kind = op.kind == ops::Pooling::average ? Reduction::mean
                          : op.kind == ops::Pooling::max   ? Reduction::max
                                                           : Reduction::arg_max;
-  const WindowTaps taps = window_taps(op.window, x.shape, result.shape);
-  const CountedTaps counted = counted_taps(op, x.shape, result.shape);
-  return {[=](const Buffers& buffers) {
+  WindowTaps taps = window_taps(op.window, x.shape, result.shape);
+  CountedTaps counted = counted_taps(op, x.shape, result.shape);
+  const size_t table_bytes = table_bytes_of(taps, counted);
+  auto run = [=, taps = std::move(taps), counted = std::move(counted)](const Buffers& buffers) {
+    Pacer pacer;
     const int64_t channels = x.shape.back();
     const int64_t image_size = x.size() / x.shape[0];
     const int64_t height = taps[1].output_extent();
     const int64_t width = taps[2].output_extent();
     const int64_t pixels = taps[0].output_extent() * height * width;
     for (int64_t at = 0; at < x.shape[0] * pixels; ++at) {
-      check_watch();
       const int64_t image = at / pixels * image_size;
       const int64_t z = at % pixels / (height * width);
       const int64_t y = at / width % height;
@@ -131,12 +131,15 @@ Routine pool_as(const Node& node) {
         for_each_tap(taps, z, y, column, [&](int64_t /*tap*/, int64_t pixel) {
           const int64_t offset = image + pixel * channels + channel;
           accumulator.add(load<T>(buffers.inputs[0], x.dtype, offset), pixel);
+          pacer.advance(1);
         });
+        pacer.advance(1);
         accumulator.finish(buffers.outputs[0], result, at * channels + channel,
                            std::max(count, 1.0));
       }
     }
-  }};
+  };
+  return {.run = std::move(run), .table_bytes = sizeof(run) + table_bytes};
 }
 
 template <class T>
@@ -145,15 +148,16 @@ Routine scan_as(const Node& node) {
     const int64_t extent = x.shape[op.axis];
     const int64_t inner = element_count(x.shape, op.axis + 1, x.rank());
     const int64_t lines = x.size() / extent;
+    Pacer pacer;
     for (int64_t line = 0; line < lines; ++line) {
       const int64_t start = line / inner * extent * inner + line % inner;
       T total = identity<T>(op.kind, x.dtype);
-      for (int64_t i = 0; i < extent; ++i) {
+      pacer.for_each(extent, [&](int64_t i) {
         const int64_t at = start + (op.reverse ? extent - 1 - i : i) * inner;
         const T next = combine(op.kind, total, load<T>(buffers.inputs[0], x.dtype, at));
         store(buffers.outputs[0], x.dtype, at, op.exclusive ? total : next);
         total = next;
-      }
+      });
     }
   }};
 }

@@ -68,7 +68,10 @@ class ReferenceBackend final : public Backend {
   std::vector<Step> compile(std::span<const Node* const> partition,
                             const CompileContext& /*context*/) const override {
     std::vector<Step> steps;
-    for (const Node* node : partition) steps.push_back(reference_step(*node));
+    for (const Node* node : partition) {
+      check_watch();
+      steps.push_back(reference_step(*node));
+    }
     return steps;
   }
 };
@@ -80,12 +83,14 @@ std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<Refe
 Step reference_step(const Node& node) {
   Routine routine = prepare(node);
   const size_t scratch_size = routine.scratch_size;
+  const size_t table_bytes = routine.table_bytes;
   return {.name = text("{} {} scalar", node.op->name(), node.outputs.front().dtype()),
           .origins = node.origins,
           .inputs = node.inputs,
           .outputs = node.outputs,
           .kernel = std::make_unique<RoutineKernel>(std::move(routine)),
-          .scratch_size = scratch_size};
+          .scratch_size = scratch_size,
+          .table_bytes = table_bytes};
 }
 
 void evaluate(const Node& node, const std::byte* const* inputs, std::byte* const* outputs) {

@@ -19,21 +19,23 @@ struct Pass {
 
   void pick(const std::byte* source, std::byte* target, int64_t element_bytes) const {
     const int64_t row_bytes = inner * element_bytes;
+    Pacer pacer;
     for (int64_t i = 0; i < outer; ++i) {
       for (const int32_t row : table.sources) {
-        target = std::copy_n(source + (i * extent + row) * row_bytes, row_bytes, target);
+        target = pacer.copy_n(source + (i * extent + row) * row_bytes, row_bytes, target);
       }
     }
   }
 
   template <class T>
   void blend(const T* source, T* target) const {
-    std::fill_n(target, result_size(), 0);
+    Pacer pacer;
+    pacer.fill_n(target, result_size(), T{0});
     for (int64_t i = 0; i < outer; ++i) {
       for (size_t first = 0; first < table.sources.size(); first += table.taps, target += inner) {
         for (size_t tap = first; tap < first + table.taps; ++tap) {
           const T* row = source + (i * extent + table.sources[tap]) * inner;
-          for (int64_t j = 0; j < inner; ++j) target[j] += row[j] * table.weights[tap];
+          pacer.for_each(inner, [&](int64_t j) { target[j] += row[j] * table.weights[tap]; });
         }
       }
     }
@@ -44,7 +46,9 @@ struct Pass {
 Routine pick_only(const std::vector<Pass>& passes, const Type& x, int64_t room) {
   const auto element_bytes = static_cast<int64_t>(size_of(x.dtype));
   return {[=](const Buffers& buffers) {
-            if (passes.empty()) std::copy_n(buffers.inputs[0], x.byte_size(), buffers.outputs[0]);
+            if (passes.empty()) {
+              Pacer().copy_n(buffers.inputs[0], x.size() * element_bytes, buffers.outputs[0]);
+            }
             const std::byte* source = buffers.inputs[0];
             for (size_t i = 0; i < passes.size(); ++i) {
               std::byte* half = buffers.scratch + i % 2 * room * element_bytes;
@@ -61,9 +65,9 @@ Routine weighted(const std::vector<Pass>& passes, const Type& x, int64_t room) {
   return {[=](const Buffers& buffers) {
             T* source = reinterpret_cast<T*>(buffers.scratch);
             T* target = source + room;
-            for (int64_t i = 0, size = x.size(); i < size; ++i) {
-              source[i] = load<T>(buffers.inputs[0], x.dtype, i);
-            }
+            Pacer pacer;
+            pacer.for_each(x.size(),
+                           [&](int64_t i) { source[i] = load<T>(buffers.inputs[0], x.dtype, i); });
             for (const Pass& pass : passes) {
               if (pass.table.weights.empty()) {
                 pass.pick(reinterpret_cast<std::byte*>(source),
@@ -73,10 +77,10 @@ Routine weighted(const std::vector<Pass>& passes, const Type& x, int64_t room) {
               }
               std::swap(source, target);
             }
-            for (int64_t i = 0, size = passes.back().result_size(); i < size; ++i) {
+            pacer.for_each(passes.back().result_size(), [&](int64_t i) {
               const T number = is_float(x.dtype) ? source[i] : std::rint(source[i]);
               store(buffers.outputs[0], x.dtype, i, number);
-            }
+            });
           },
           2 * room * sizeof(T)};
 }
@@ -96,9 +100,13 @@ Routine resize(const Node& node) {
     room = std::max(room, element_count(shape));
     has_weights = has_weights || !table.weights.empty();
   }
-  if (!has_weights) return pick_only(passes, x, room);
-  return x.dtype == DType::float64 ? weighted<double>(passes, x, room)
-                                   : weighted<float>(passes, x, room);
+  Routine routine = !has_weights                ? pick_only(passes, x, room)
+                    : x.dtype == DType::float64 ? weighted<double>(passes, x, room)
+                                                : weighted<float>(passes, x, room);
+  for (const Pass& pass : passes) {
+    routine.table_bytes += sizeof(Pass) + heap_bytes(pass.table.sources, pass.table.weights);
+  }
+  return routine;
 }
 
 }  // namespace falconet::reference

@@ -3,13 +3,18 @@
 #include <functional>
 
 #include "backends/backend.hpp"
+#include "base/footprint.hpp"
+#include "base/pacer.hpp"
 
 namespace falconet::reference {
 
 /// The work of one node. `run` holds copies of what it needs, since it outlives the graph.
+/// It is its step's one task, so it throws when its call is cancelled; see Pacer.
 struct Routine {
   std::function<void(const Buffers&)> run;
   size_t scratch_size = 0;
+  /// See Step::table_bytes.
+  size_t table_bytes = 0;
 };
 
 /// Each takes a node whose op has that name.

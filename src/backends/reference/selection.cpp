@@ -14,6 +14,15 @@ struct Entry {
   int64_t position;
 };
 
+/// A comparison through which a long sort can be cancelled.
+template <class Compare>
+auto paced(Compare compare, Pacer& pacer) {
+  return [compare, &pacer](const auto& a, const auto& b) {
+    pacer.advance(1);
+    return compare(a, b);
+  };
+}
+
 template <class T>
 Routine top_k_as(const Node& node) {
   const Type& x = node.inputs[0].type();
@@ -26,15 +35,20 @@ Routine top_k_as(const Node& node) {
       return a.position < b.position;
     };
     auto* entries = reinterpret_cast<Entry<T>*>(buffers.scratch);
+    Pacer pacer;
     for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t i = 0; i < extent; ++i) {
+      pacer.for_each(extent, [&](int64_t i) {
         entries[i] = {load<T>(buffers.inputs[0], dtype, row * extent + i), i};
+      });
+      if (extent <= Pacer::interval) {
+        std::partial_sort(entries, entries + op.k, entries + extent, precedes);
+      } else {
+        std::partial_sort(entries, entries + op.k, entries + extent, paced(precedes, pacer));
       }
-      std::partial_sort(entries, entries + op.k, entries + extent, precedes);
-      for (int64_t i = 0; i < op.k; ++i) {
+      pacer.for_each(op.k, [&](int64_t i) {
         store(buffers.outputs[0], dtype, row * op.k + i, entries[i].value);
         buffers.output<int64_t>(1)[row * op.k + i] = entries[i].position;
-      }
+      });
     }
   };
   return {run, extent * sizeof(Entry<T>)};
@@ -76,14 +90,16 @@ struct Candidate {
 /// Chooses from one class's candidates, which it uses up, and returns how many it chose. Only the
 /// best candidate is ever compared with the chosen boxes, so most are never looked at.
 int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes, std::span<Candidate> heap,
-                 int64_t* positions, float* scores) {
-  std::make_heap(heap.begin(), heap.end());
+                 int64_t* positions, float* scores, Pacer& pacer) {
+  std::make_heap(heap.begin(), heap.end(), paced(std::less(), pacer));
   int64_t chosen = 0;
   while (chosen < op.limit && !heap.empty()) {
     std::pop_heap(heap.begin(), heap.end());
     Candidate& best = heap.back();
     const Box box(boxes + 4 * best.position);
     const float old_score = best.score;
+    // An upper bound on the comparisons below, and an allowance for those of the heap.
+    pacer.advance(chosen - best.compared + 16);
     bool stays = true;
     for (; stays && best.compared < chosen; ++best.compared) {
       const float overlap = intersection_over_union(box, Box(boxes + 4 * positions[best.compared]));
@@ -113,10 +129,11 @@ Routine non_zero(const Node& node) {
   return {[size = node.inputs[0].size()](const Buffers& buffers) {
     auto* positions = buffers.output<int64_t>(0);
     int64_t count = 0;
-    for (int64_t i = 0; i < size; ++i) {
+    Pacer pacer;
+    pacer.for_each(size, [&](int64_t i) {
       if (buffers.input<uint8_t>(0)[i] != 0) positions[count++] = i;
-    }
-    std::fill(positions + count, positions + size, 0);
+    });
+    pacer.fill_n(positions + count, size - count, int64_t{0});
     *buffers.output<int64_t>(1) = count;
   }};
 }
@@ -125,18 +142,20 @@ Routine non_max_suppression(const Node& node) {
   const Shape& shape = node.inputs[1].shape();
   const auto run = [op = *node.as<ops::NonMaxSuppression>(), lists = shape[0] * shape[1],
                     classes = shape[1], boxes = shape[2]](const Buffers& buffers) {
-    std::fill_n(buffers.output<int64_t>(0), lists * op.limit, 0);
-    std::fill_n(buffers.output<float>(1), lists * op.limit, 0.0F);
+    Pacer pacer;
+    pacer.fill_n(buffers.output<int64_t>(0), lists * op.limit, int64_t{0});
+    pacer.fill_n(buffers.output<float>(1), lists * op.limit, 0.0F);
     auto* candidates = reinterpret_cast<Candidate*>(buffers.scratch);
     for (int64_t list = 0; list < lists; ++list) {
       const float* scores = buffers.input<float>(1) + list * boxes;
       size_t count = 0;
-      for (int64_t i = 0; i < boxes; ++i) {
+      pacer.for_each(boxes, [&](int64_t i) {
         if (scores[i] > op.score_threshold) candidates[count++] = {scores[i], i};
-      }
-      buffers.output<int64_t>(2)[list] = suppress(
-          op, buffers.input<float>(0) + list / classes * boxes * 4, {candidates, count},
-          buffers.output<int64_t>(0) + list * op.limit, buffers.output<float>(1) + list * op.limit);
+      });
+      buffers.output<int64_t>(2)[list] =
+          suppress(op, buffers.input<float>(0) + list / classes * boxes * 4, {candidates, count},
+                   buffers.output<int64_t>(0) + list * op.limit,
+                   buffers.output<float>(1) + list * op.limit, pacer);
     }
   };
   return {run, shape[2] * sizeof(Candidate)};

@@ -10,7 +10,7 @@ struct Family {
   Rules (*rules)();
 };
 
-const std::vector<Family> families = {
+constexpr Family families[] = {
     // clang-format off
     {"", n_gram_rules},
     {"", grid_rules},
@@ -50,13 +50,14 @@ constexpr std::string_view structural[] = {"Constant", "Identity", "If",
 using Index = std::map<std::pair<std::string_view, std::string_view>, Rule>;
 
 const Index& all_rules() {
-  static const Index index = [] {
+  // Never destroyed, since another thread may be opening a model while the process exits.
+  static const Index& index = *new Index([] {
     Index rules;
     for (const Family& family : families) {
       for (const Rule& rule : family.rules()) rules.insert({{family.domain, rule.name}, rule});
     }
     return rules;
-  }();
+  }());
   return index;
 }
 

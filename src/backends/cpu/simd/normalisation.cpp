@@ -4,26 +4,41 @@
 #include "backends/cpu/normalisation_kernels.hpp"
 #include "backends/cpu/simd/lanes.hpp"
 #include "backends/cpu/simd/math.hpp"
+#include "base/watch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
+/// A kernel whose rows or columns hold more elements than this has a second form, `is_long`, that
+/// checks for cancellation within each pass. The usual form has no check at all.
+constexpr int64_t longest_unchecked = 1 << 22;
+
+/// Whether to leave a pass at this position. Once one has been left, the later ones end at 0.
+template <bool is_long>
+HWY_INLINE bool stops_at(int64_t position) {
+  return is_long && position % (1 << 16) == 0 && should_stop();
+}
+
 /// Calls `visit(at, count)` for each vector of a row. The count is a constant for whole ones.
-template <class Visit>
+template <bool is_long, class Visit>
 HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {
   int64_t at = 0;
-  for (; at + lanes <= length; at += lanes) visit(at, std::integral_constant<int64_t, lanes>());
+  for (; at + lanes <= length; at += lanes) {
+    if (stops_at<is_long>(at)) return;
+    visit(at, std::integral_constant<int64_t, lanes>());
+  }
   if (at < length) visit(at, length - at);
 }
 
 /// Combines `term(at, count)` over a row, in four chains to hide the latency.
-template <class Term, class Combine>
+template <bool is_long, class Term, class Combine>
 HWY_INLINE Floats fold_row(int64_t length, Floats identity, const Term& term,
                            const Combine& combine) {
   Floats totals[4] = {identity, identity, identity, identity};
   int64_t at = 0;
   for (; at + 4 * lanes <= length; at += 4 * lanes) {
+    if (stops_at<is_long>(at)) return identity;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < 4; ++i) totals[i] = combine(totals[i], term(at + i * lanes, lanes));
   }
@@ -34,10 +49,10 @@ HWY_INLINE Floats fold_row(int64_t length, Floats identity, const Term& term,
                      : total;
 }
 
-template <class Term>
+template <bool is_long, class Term>
 HWY_INLINE float sum_row(int64_t length, const Term& term) {
-  return sum_of(fold_row(length, hn::Zero(df), term,
-                         [](Floats a, Floats b) HWY_ATTR { return hn::Add(a, b); }));
+  return sum_of(fold_row<is_long>(length, hn::Zero(df), term,
+                                  [](Floats a, Floats b) HWY_ATTR { return hn::Add(a, b); }));
 }
 
 /// Each pass over a row waits for the one before, so short rows go through them in groups.
@@ -45,22 +60,22 @@ constexpr int64_t most_in_group = 16;
 int64_t group_for(int64_t length) { return std::clamp<int64_t>(2048 / length, 1, most_in_group); }
 
 // The maxima may lose a NaN, since it comes back through the sum.
+template <bool is_long>
 void softmax_columns(const float* x, float* y, int64_t extent, int64_t stride, int64_t columns,
                      float beta) {
   for (int64_t left = 0; left < columns; left += lanes) {
     const int64_t count = columns - left;
-    const int64_t end = left + extent * stride;
     Floats largest = splat(-INFINITY);
-    for (int64_t at = left; at < end; at += stride)
+    for (int64_t i = 0, at = left; i < extent && !stops_at<is_long>(i); ++i, at += stride)
       largest = hn::Max(largest, load(df, x + at, count));
     Floats sum = hn::Zero(df);
-    for (int64_t at = left; at < end; at += stride) {
+    for (int64_t i = 0, at = left; i < extent && !stops_at<is_long>(i); ++i, at += stride) {
       const Floats power = exp(hn::Mul(hn::Sub(load(df, x + at, count), largest), splat(beta)));
       store(power, df, y + at, count);
       sum = hn::Add(sum, power);
     }
     const Floats factor = hn::Div(splat(1), sum);
-    for (int64_t at = left; at < end; at += stride)
+    for (int64_t i = 0, at = left; i < extent && !stops_at<is_long>(i); ++i, at += stride)
       store(hn::Mul(load(df, y + at, count), factor), df, y + at, count);
   }
 }
@@ -73,11 +88,12 @@ void softmax_across_lanes(const float* x, float* y, int64_t length, float beta) 
   const Ints starts = hn::Mul(hn::Iota(di, 0), hn::Set(di, static_cast<int32_t>(length)));
   for (int64_t i = 0; i < length; ++i)
     hn::Store(hn::GatherIndex(df, x + i, starts), df, tile + i * lanes);
-  softmax_columns(tile, tile, length, lanes, lanes, beta);
+  softmax_columns<false>(tile, tile, length, lanes, lanes, beta);
   for (int64_t i = 0; i < length; ++i)
     hn::ScatterIndex(hn::Load(df, tile + i * lanes), df, y + i, starts);
 }
 
+template <bool is_long>
 void softmax_rows(const float* x, float* y, int64_t rows, int64_t length, float beta) {
   int64_t first = 0;
   for (; length <= short_row && first + lanes <= rows; first += lanes) {
@@ -88,7 +104,7 @@ void softmax_rows(const float* x, float* y, int64_t rows, int64_t length, float 
     float numbers[most_in_group];
     for (int64_t i = 0; i < count; ++i) {
       const float* from = x + (first + i) * length;
-      const Floats largest = fold_row(
+      const Floats largest = fold_row<is_long>(
           length, splat(-INFINITY),
           [&](int64_t at, int64_t n) HWY_ATTR { return load(df, from + at, n); },
           [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); });
@@ -98,7 +114,7 @@ void softmax_rows(const float* x, float* y, int64_t rows, int64_t length, float 
       const int64_t start = (first + i) * length;
       const Floats largest = splat(numbers[i]);
       Floats sum = hn::Zero(df);
-      for_each_vector(length, [&](int64_t at, auto n) HWY_ATTR {
+      for_each_vector<is_long>(length, [&](int64_t at, auto n) HWY_ATTR {
         const Floats power =
             exp(hn::Mul(hn::Sub(load(df, x + start + at, n), largest), splat(beta)));
         store(power, df, y + start + at, n);
@@ -109,7 +125,7 @@ void softmax_rows(const float* x, float* y, int64_t rows, int64_t length, float 
     for (int64_t i = 0; i < count; ++i) {
       float* row = y + (first + i) * length;
       const Floats factor = splat(numbers[i]);
-      for_each_vector(length, [&](int64_t at, auto n) HWY_ATTR {
+      for_each_vector<is_long>(length, [&](int64_t at, auto n) HWY_ATTR {
         store(hn::Mul(load(df, row + at, n), factor), df, row + at, n);
       });
     }
@@ -152,6 +168,7 @@ void softmax_by_table(const TableSoftmax& job, const std::byte* input, std::byte
 }
 
 // The variance takes a pass of its own, because the mean square less the squared mean cancels.
+template <bool is_long>
 void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t rows,
                     const float* scale, const float* shift) {
   const int64_t length = job.extent;
@@ -162,14 +179,14 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
     HWY_ALIGN float factors[most_in_group] = {};
     for (int64_t i = 0; job.centred && i < count; ++i) {
       const float* row = x + (first + i) * length;
-      means[i] =
-          sum_row(length, [&](int64_t at, int64_t n) HWY_ATTR { return load(df, row + at, n); }) /
-          static_cast<float>(length);
+      means[i] = sum_row<is_long>(length, [&](int64_t at, int64_t n)
+                                              HWY_ATTR { return load(df, row + at, n); }) /
+                 static_cast<float>(length);
     }
     for (int64_t i = 0; i < count; ++i) {
       const float* row = x + (first + i) * length;
       const Floats mean = splat(means[i]);
-      factors[i] = sum_row(length, [&](int64_t at, int64_t n) HWY_ATTR {
+      factors[i] = sum_row<is_long>(length, [&](int64_t at, int64_t n) HWY_ATTR {
         const Floats deviation = hn::Sub(load(df, row + at, n), mean);
         return hn::Mul(deviation, deviation);
       });
@@ -183,7 +200,7 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
       const int64_t start = (first + i) * length;
       const Floats mean = splat(means[i]);
       const Floats factor = splat(factors[i]);
-      for_each_vector(length, [&](int64_t at, auto n) HWY_ATTR {
+      for_each_vector<is_long>(length, [&](int64_t at, auto n) HWY_ATTR {
         Floats result = hn::Mul(hn::Sub(load(df, x + start + at, n), mean), factor);
         if (scale != nullptr)
           result = hn::MulAdd(result, load(df, scale + at, n), load(df, shift + at, n));
@@ -193,6 +210,7 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
   }
 }
 
+template <bool is_long>
 void normalise_columns(const NormaliseJob& job, const float* x, float* y, float* scratch) {
   const int64_t width = job.fold * job.inner;
   const int64_t size = job.extent * job.inner;
@@ -200,9 +218,11 @@ void normalise_columns(const NormaliseJob& job, const float* x, float* y, float*
   float* factors = scratch + round_up(width, 16);
   std::fill_n(scratch, 2 * round_up(width, 16), 0.0F);
   const auto sweep = [&](const auto& visit) HWY_ATTR {
-    for (int64_t start = 0; start < size; start += width) {
-      for_each_vector(std::min(width, size - start),
-                      [&](int64_t column, auto n) HWY_ATTR { visit(start + column, column, n); });
+    for (int64_t start = 0, row = 0; start < size; start += width, ++row) {
+      if (is_long && row % 256 == 0 && should_stop()) return;
+      for_each_vector<false>(std::min(width, size - start), [&](int64_t column, auto n) HWY_ATTR {
+        visit(start + column, column, n);
+      });
     }
   };
   // Turns the sums of a folded row into one number for each column, repeated along that row.
@@ -233,9 +253,30 @@ void normalise_columns(const NormaliseJob& job, const float* x, float* y, float*
   });
 }
 
+void softmax_any_rows(const float* x, float* y, int64_t rows, int64_t length, float beta) {
+  (length > longest_unchecked ? softmax_rows<true> : softmax_rows<false>)(x, y, rows, length, beta);
+}
+
+void softmax_any_columns(const float* x, float* y, int64_t extent, int64_t stride, int64_t columns,
+                         float beta) {
+  const bool is_long = extent * columns > longest_unchecked;
+  (is_long ? softmax_columns<true> : softmax_columns<false>)(x, y, extent, stride, columns, beta);
+}
+
+void normalise_any_rows(const NormaliseJob& job, const float* x, float* y, int64_t rows,
+                        const float* scale, const float* shift) {
+  const bool is_long = job.extent > longest_unchecked;
+  (is_long ? normalise_rows<true> : normalise_rows<false>)(job, x, y, rows, scale, shift);
+}
+
+void normalise_any_columns(const NormaliseJob& job, const float* x, float* y, float* scratch) {
+  const bool is_long = job.extent * job.inner > longest_unchecked;
+  (is_long ? normalise_columns<true> : normalise_columns<false>)(job, x, y, scratch);
+}
+
 constexpr NormalisationKernels normalisation_kernels{
-    softmax_rows,   softmax_columns,  softmax_by_table<int8_t>, softmax_by_table<uint8_t>,
-    normalise_rows, normalise_columns};
+    softmax_any_rows,          softmax_any_columns, softmax_by_table<int8_t>,
+    softmax_by_table<uint8_t>, normalise_any_rows,  normalise_any_columns};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

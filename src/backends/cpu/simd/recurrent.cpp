@@ -7,6 +7,7 @@
 #include "backends/cpu/recurrent_kernels.hpp"
 #include "backends/cpu/simd/math.hpp"
 #include "backends/cpu/simd/unroll.hpp"
+#include "base/watch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -98,10 +99,15 @@ void recur(const RecurrentJob& job) {
   if (gates == lstm_gates)
     copy_state<true>(job.first_c + state_at, c, rows, hidden, stride, begin, end);
 
+  int64_t until_check = job.blocks_between_checks;
   for (int64_t step = 0; step < job.steps; ++step, std::swap(h, next_h)) {
     const int64_t time_row =
         (job.reverse ? job.steps - 1 - step : step) * job.batch + job.first_row;
     for (int64_t done = 0; done < end - begin; done += lanes) {
+      if (until_check-- == 0) {
+        if (should_stop()) return;
+        until_check = job.blocks_between_checks - 1;
+      }
       // Back and forth, so that the weights that were read last, and are still cached, come first.
       const int64_t unit = step % 2 == 0 ? begin + done : end - lanes - done;
       const float* weights = job.weights + unit * (hidden + 1) * gates;

@@ -87,9 +87,9 @@ HWY_INLINE void write(const StagedDepthwise& s, V sum, int64_t at) {
 template <class T, class Lane>
 void convolve(const StagedDepthwise& given) {
   const StagedDepthwise s = given;  // A copy, which no store can be thought to change.
-  stage<T, Lane>(s);
+  if (s.first_pixel == 0) stage<T, Lane>(s);
   const hn::ScalableTag<Lane> d;
-  for (int64_t first = 0; first < s.pixels; first += block) {
+  for (int64_t first = s.first_pixel; first < s.pixels; first += block) {
     const Lane* pixels[block];
     hn::Vec<decltype(d)> sums[block];
     unroll<block>([&](int i) FALCONET_INLINE {
