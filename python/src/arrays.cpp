@@ -8,6 +8,7 @@
 #include <array>
 
 #include "falconet/error.hpp"
+#include "gil.hpp"
 
 namespace falconet::python {
 namespace {
@@ -73,16 +74,16 @@ nb::handle to_numpy(DType dtype) {
   static std::array<nb::handle, dlpack_codes.size()> known;
   nb::handle& entry = known.at(static_cast<size_t>(dtype));
   if (!entry.is_valid()) {
-    if (dtype == DType::bfloat16) nb::module_::import_("ml_dtypes");
+    if (dtype == DType::bfloat16) import_module("ml_dtypes");
     const std::string_view name = name_of(dtype);
-    const nb::object make = nb::module_::import_("numpy").attr("dtype");
-    entry = make(nb::str(name.data(), name.size())).release();
+    entry =
+        call_method(import_module("numpy"), "dtype", nb::str(name.data(), name.size())).release();
   }
   return entry;
 }
 
 DType from_numpy(nb::handle dtype) {
-  const std::string name = nb::str(dtype.attr("name")).c_str();
+  const std::string name = nb::str(attribute_of(dtype, "name")).c_str();
   for (size_t i = 0; i < dlpack_codes.size(); ++i) {
     if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
   }

@@ -8,17 +8,16 @@
 #include <vector>
 
 #include "falconet/tensor.hpp"
+#include "gil.hpp"
 
 namespace falconet::python {
-
-namespace nb = nanobind;
 
 void bind_builder(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
 
-/// Hands a notice to the logger "falconet".
+/// Hands a notice to the logger "falconet". The library calls it within `without_gil`.
 void log(std::string_view message);
 
 /// The fields of each TensorInfo, from which the package makes its own.
@@ -26,11 +25,5 @@ nb::list describe(const std::vector<TensorInfo>& infos);
 
 /// Text that came from a model's file, and so may not be UTF-8.
 nb::str to_str(std::string_view text);
-
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 }  // namespace falconet::python

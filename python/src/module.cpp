@@ -15,9 +15,9 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("falconet._error").attr("Error");
+    const nb::object type = attribute_of(import_module("falconet._error"), "Error");
     const char* kind = kinds.at(static_cast<size_t>(error.kind()));
-    PyErr_SetObject(type.ptr(), type(to_str(error.what()), kind).ptr());
+    PyErr_SetObject(type.ptr(), call(type, nb::make_tuple(to_str(error.what()), kind)).ptr());
   }
 }
 

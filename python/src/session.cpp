@@ -40,9 +40,9 @@ class Ports {
     } else if (PyList_CheckExact(given.ptr())) {
       for (const nb::handle item : nb::borrow<nb::list>(given)) objects.push_back(nb::borrow(item));
     } else {
-      return arrange(slow_path_.attr("arrange")(given));
+      return arrange(call_method(slow_path_, "arrange", given));
     }
-    return objects.size() == size() ? objects : arrange(slow_path_.attr("arrange")(given));
+    return objects.size() == size() ? objects : arrange(call_method(slow_path_, "arrange", given));
   }
 
   /// Views of the objects, each of which is first replaced by a dense array unless it is one. An
@@ -52,7 +52,7 @@ class Ports {
     for (size_t i = 0; i < size(); ++i) {
       if (are_outputs && objects[i].is_none()) continue;
       if (!is_dense(objects[i], dtypes_[i], are_outputs)) {
-        objects[i] = slow_path_.attr("densify")(objects[i], i);
+        objects[i] = call_method(slow_path_, "densify", objects[i], i);
       }
       tensors[i] = view_of(objects[i], dtypes_[i]);
     }
@@ -70,7 +70,7 @@ class Ports {
       } else if (given[i].is(dense[i])) {
         named[names_[i]] = given[i];
       } else {
-        named[names_[i]] = slow_path_.attr("write_back")(given[i], dense[i]);
+        named[names_[i]] = call_method(slow_path_, "write_back", given[i], dense[i]);
       }
     }
     return named;
@@ -158,9 +158,10 @@ void create(BoundSession* self, const Model& model, const std::string& backend, 
 }  // namespace
 
 void log(std::string_view message) {
-  const nb::gil_scoped_acquire gil;
+  const GilRetaken gil;
   try {
-    nb::module_::import_("logging").attr("getLogger")("falconet").attr("warning")(to_str(message));
+    const nb::object logger = call_method(import_module("logging"), "getLogger", "falconet");
+    call_method(logger, "warning", to_str(message));
   } catch (nb::python_error& error) {
     error.discard_as_unraisable("Falconet's log");
   }

@@ -103,7 +103,7 @@ void bind_trainer_options(nb::module_& module) {
 
 void bind_trainer(nb::module_& module) {
   bind_trainer_options(module);
-  module.def("make_mlp", make_mlp, nb::call_guard<nb::gil_scoped_release>());
+  module.def("make_mlp", make_mlp, nb::call_guard<GilReleased>());
   nb::class_<Trainer>(module, "Trainer")
       .def("__init__", create_trainer)
       .def("inputs", [](const Trainer& self) { return describe(self.inputs()); })
@@ -112,8 +112,8 @@ void bind_trainer(nb::module_& module) {
       .def("parameter", parameter)
       .def("measure", measure, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("predict", predict)
-      .def("steps", &Trainer::steps, nb::call_guard<nb::gil_scoped_release>())
-      .def("learning_rate", &Trainer::learning_rate, nb::call_guard<nb::gil_scoped_release>())
+      .def("steps", &Trainer::steps, nb::call_guard<GilReleased>())
+      .def("learning_rate", &Trainer::learning_rate, nb::call_guard<GilReleased>())
       .def("save", save)
       .def("load", load)
       .def("export_onnx", export_onnx);

@@ -1,0 +1,61 @@
+#include "gil.hpp"
+
+#include <unistd.h>
+
+namespace falconet::python {
+namespace {
+
+/// This thread's state, while it has given up the GIL. Asking Python for it, as PyGILState_Ensure
+/// does, would crash once the interpreter is gone.
+thread_local PyThreadState* saved_state = nullptr;
+
+/// Calls functions of Python's C API, which throw nothing, so only pthread_exit unwinds this frame.
+/// If it were inlined into a destructor, the compiler could terminate without running the guard.
+template <class Call>
+[[gnu::noinline]] void sleep_if_thread_is_ended(const Call& call) {
+  struct Guard {
+    bool has_returned = false;
+    ~Guard() {
+      if (has_returned) return;
+      for (;;) pause();
+    }
+  } guard;
+  call();
+  guard.has_returned = true;
+}
+
+template <class Call>
+nb::object result_of(const Call& call) {
+  PyObject* result = nullptr;
+  sleep_if_thread_is_ended([&] { result = call(); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+void release_gil() { saved_state = PyEval_SaveThread(); }
+
+void take_gil() {
+  sleep_if_thread_is_ended([] { PyEval_RestoreThread(saved_state); });
+}
+
+}  // namespace
+
+GilReleased::GilReleased() { release_gil(); }
+GilReleased::~GilReleased() { take_gil(); }
+
+GilRetaken::GilRetaken() { take_gil(); }
+GilRetaken::~GilRetaken() { release_gil(); }
+
+nb::object import_module(const char* name) {
+  return result_of([&] { return PyImport_ImportModule(name); });
+}
+
+nb::object attribute_of(nb::handle object, const char* name) {
+  return result_of([&] { return PyObject_GetAttrString(object.ptr(), name); });
+}
+
+nb::object call(nb::handle function, const nb::tuple& arguments) {
+  return result_of([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+}
+
+}  // namespace falconet::python
