@@ -78,7 +78,7 @@ void bench(const Options& options) {
   report.p99_ms = percentile(times, 99);
   report.max_ms = times.back();
   report.peak_memory_bytes = peak_resident_bytes();
-  print(options.json ? to_json(report) : to_table(report));
+  options.json ? print_json(to_json(report)) : print_lines(to_table(report));
 }
 
 }  // namespace falconet::cli

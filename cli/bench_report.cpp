@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "message.hpp"
+#include "visible_text.hpp"
 
 namespace falconet::cli {
 
@@ -12,9 +13,10 @@ std::string to_table(const BenchReport& report) {
   const auto row = [&](const char* title) -> std::ostream& {
     return table << (table.tellp() > 0 ? "\n" : "") << std::left << std::setw(13) << title;
   };
-  row("model") << report.model;
+  row("model") << visible(report.model);
   row("backend") << report.backend << ", " << counted(report.threads, "thread");
-  for (const auto& [name, shape] : report.inputs) row("input") << name << " " << describe(shape);
+  for (const auto& [name, shape] : report.inputs)
+    row("input") << visible(name) << " " << describe(shape);
   table << std::fixed << std::setprecision(3);
   row("load") << report.load_ms << " ms";
   row("first run") << report.first_run_ms << " ms";

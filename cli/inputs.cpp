@@ -103,7 +103,11 @@ class Collector {
   }
 
   void add_archive(const Source& source) {
-    const std::vector<NamedTensor> arrays = parse_npz(source.bytes, source.path);
+    std::vector<NamedTensor> arrays = parse_npz(source.bytes, source.path);
+    for (NamedTensor& array : arrays) {
+      const std::string decoded = percent_decoded(array.name);
+      if (!ports_.is_name(array.name) && ports_.is_name(decoded)) array.name = decoded;
+    }
     if (!source.port) {
       for (const auto& [key, tensor] : arrays) set(port_of(key, source.path), tensor, source.path);
       return;

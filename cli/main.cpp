@@ -8,6 +8,7 @@
 #include "falconet/falconet.hpp"
 #include "message.hpp"
 #include "train/flags.hpp"
+#include "visible_text.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -260,6 +261,11 @@ int execute(int count, char** arguments) {
   add_train_command(app, options, training);
   add_device_commands(app, options);
   app.footer(overview);
+  // The message may quote an argument, which a shell may have taken from a file's name.
+  app.failure_message([](const CLI::App* command, const CLI::Error& error) {
+    return CLI::FailureMessage::simple(command,
+                                       CLI::Error(error.get_name(), visible(error.what())));
+  });
   put_model_first({arguments, static_cast<size_t>(count)});
   try {
     app.parse(count, arguments);

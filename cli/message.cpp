@@ -1,12 +1,33 @@
 #include "message.hpp"
 
 #include <iostream>
+#include "visible_text.hpp"
 
 namespace falconet::cli {
 
-void print(std::string_view line) { std::cout << line << '\n'; }
+namespace {
 
-void notice(std::string_view message) { std::cerr << "falconet: " << message << '\n'; }
+/// Keeps the line breaks that start `separator`, and makes all other control characters visible.
+std::string visible_between(std::string_view separator, std::string_view text) {
+  std::string result;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    result += concat(visible(text.substr(0, end)), separator);
+    text.remove_prefix(end + separator.size());
+  }
+  return result + visible(text);
+}
+
+}  // namespace
+
+void print(std::string_view line) { std::cout << visible(line) << '\n'; }
+
+void print_lines(std::string_view lines) { std::cout << visible_between("\n", lines) << '\n'; }
+
+void print_json(std::string_view json) { std::cout << visible_json(json) << '\n'; }
+
+void notice(std::string_view message) {
+  std::cerr << "falconet: " << visible_between("\n  ", message) << '\n';
+}
 
 std::string describe(const Shape& shape) {
   std::string list;

@@ -22,10 +22,19 @@ template <class... Parts>
   throw std::runtime_error(concat(parts...));
 }
 
-/// Prints a line of the result, on standard output.
+// All text that may hold a name from a file is printed by one of these four, which make its control
+// characters visible; see visible_text.hpp.
+
+/// Prints one line of the result, on standard output.
 void print(std::string_view line);
 
-/// Prints a line on standard error, where it doesn't mix with the result.
+/// Prints several. The caller passes any name in them through `visible`, as it may hold a newline.
+void print_lines(std::string_view lines);
+
+void print_json(std::string_view json);
+
+/// Prints a message on standard error, where it doesn't mix with the result. Any line after its
+/// first must be indented by two spaces.
 void notice(std::string_view message);
 
 /// "[1, 3, ?, ?]"

@@ -118,7 +118,7 @@ void run_on_files(Session& session, const Inputs& inputs, const Options& options
   }
   if (writes_json(options)) write_file(options.output, json_line(result, file) + '\n');
   if (options.json) {
-    print(json_line(result, file));
+    print_json(json_line(result, file));
   } else if (prints) {
     print_result(result, options.threshold);
   }
@@ -153,10 +153,11 @@ class FolderRun {
   void run() {
     std::string lines;
     for (const fs::path& name : names_) {
-      const std::string line = line_for(name) + '\n';
+      const std::string line = line_for(name);
       progress_.clear();
-      if (writes_json(options_)) lines += line;
-      if (!writes_json(options_) || options_.json) std::cout << line << std::flush;
+      if (writes_json(options_)) lines += line + '\n';
+      if (!writes_json(options_) || options_.json) print_json(line);
+      std::cout.flush();
       progress_.advance();
     }
     if (writes_json(options_)) write_file(options_.output, lines);

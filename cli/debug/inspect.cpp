@@ -74,7 +74,7 @@ void print_placement(const StagePlan& stage, const std::string& suffix) {
 }
 
 void print_graph(const StagePlan& stage, const std::string& suffix) {
-  print(concat("optimised graph", suffix, "\n", to_listing(stage), "\nsteps", suffix));
+  print_lines(concat("optimised graph", suffix, "\n", to_listing(stage), "\nsteps", suffix));
   std::vector<std::vector<std::string>> rows;
   for (const StagePlan::Step& step : stage.steps) {
     rows.push_back({step.backend, step.kernel, listed_briefly(step.layers)});
@@ -148,7 +148,7 @@ void inspect(const Options& options) {
   add_stages(report, ports, options, is_open);
 
   if (!options.dot.empty()) write_file(options.dot, to_dot(report.stages));
-  if (options.json) return print(to_json(report));
+  if (options.json) return print_json(to_json(report));
   print_report(report, options, is_open);
 }
 

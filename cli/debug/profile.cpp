@@ -34,7 +34,8 @@ void print_steps(const ProfileReport& report) {
 
 void print_totals(const ProfileReport& report) {
   const Profile& profile = report.profile;
-  print(concat("\n", counted(profile.steps.size(), "step"), " in ",
+  print("");
+  print(concat(counted(profile.steps.size(), "step"), " in ",
                fixed(report.steps_seconds() * 1e3, 3), " ms; unprofiled, a run takes ",
                fixed(profile.unprofiled_seconds * 1e3, 3), " ms (medians of ",
                counted(profile.runs, "run"), ", ", counted(report.threads, "thread"),
@@ -79,7 +80,7 @@ void profile(const Options& options) {
                              session.threads(), falconet::profile(session, inputs, options.runs)};
   if (!options.html.empty()) write_file(options.html, to_html(report));
   if (!options.trace.empty()) write_file(options.trace, to_trace(report));
-  if (options.json) return print(to_json(report));
+  if (options.json) return print_json(to_json(report));
   print_steps(report);
   print_totals(report);
 }

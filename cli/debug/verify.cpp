@@ -17,7 +17,8 @@ void print_findings(const Verification& verification) {
     const std::string where =
         finding.backend.empty() ? "" : concat(" (", finding.backend, ": ", finding.kernel, ")");
     print(concat(is_fault(finding) ? "" : "warning: ", name_of(finding.kind), " in ",
-                 listed(finding.layers), where, "\n  ", finding.detail));
+                 listed(finding.layers), where));
+    print(concat("  ", finding.detail));
     if (finding.kind == Finding::Kind::overflow && verification.precision == "fp16") {
       print("  --keep-fp32 LAYER keeps a layer in float32");
     }
@@ -59,7 +60,7 @@ bool verify(const Options& options) {
     notice("fp16 wasn't checked, as this backend has no half-precision arithmetic here");
   }
   if (options.json) {
-    print(to_json(verification));
+    print_json(to_json(verification));
   } else {
     print_findings(verification);
     print_verdict(verification);

@@ -5,22 +5,14 @@
 #include <iomanip>
 
 #include "message.hpp"
+#include "visible_text.hpp"
 
 namespace falconet::cli {
 
 std::string listed(const std::vector<std::string>& names) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string line;
   for (const std::string& name : names) {
-    if (&name != &names.front()) line += ", ";
-    for (const char letter : name) {
-      const auto code = static_cast<unsigned char>(letter);
-      if (code < ' ' || code == 0x7F) {
-        line += {'\\', 'x', digits[code / 16], digits[code % 16]};
-      } else {
-        line += letter;
-      }
-    }
+    line += concat(&name == &names.front() ? "" : ", ", visible(name));
   }
   return line;
 }

@@ -9,8 +9,7 @@
 
 namespace falconet::cli {
 
-/// The names with commas between them, and with \xNN for each control character, which could
-/// otherwise break a line or drive the terminal.
+/// The names with commas between them, and with their control characters made visible.
 std::string listed(const std::vector<std::string>& names);
 
 /// The same for a table. TFLite's converter joins the names of all that it fused with ';', to many

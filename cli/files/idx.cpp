@@ -42,6 +42,7 @@ class Stream {
           gzread(file_.get(), block.data(), std::min(block.size(), count - bytes.size()));
       int status = Z_OK;
       gzerror(file_.get(), &status);
+      if (status == Z_MEM_ERROR) throw std::bad_alloc();
       if (status == Z_ERRNO) fail("can't read ", path_, ": ", std::strerror(errno));
       if (status != Z_OK) fail(path_, " is a damaged or incomplete gzip file: download it again");
       if (got <= 0) break;

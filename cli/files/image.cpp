@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 
+#include <cerrno>
 #include "files/exif.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
@@ -50,7 +51,11 @@ Image upright(const uint8_t* stored, size_t width, size_t height, size_t channel
   return image;
 }
 
+/// Clear `errno` before calling stb, which on some paths gives no reason when malloc fails.
 [[noreturn]] void fail_to_decode(const std::string& source) {
+  if (errno == ENOMEM) {
+    fail("memory ran out while decoding ", source, ": free some, or use a smaller image");
+  }
   const char* cause = stbi_failure_reason();
   fail(source, " is a damaged or unusual image (", cause != nullptr ? cause : "no cause is known",
        "): save it again as an ordinary JPEG or PNG");
@@ -67,6 +72,7 @@ Image decode_image(std::string_view bytes, const std::string& source, size_t cha
   const auto* data = reinterpret_cast<const stbi_uc*>(bytes.data());
   const auto size = static_cast<int>(bytes.size());
   int width = 0, height = 0, stored_channels = 0;
+  errno = 0;
   if (!stbi_info_from_memory(data, size, &width, &height, &stored_channels)) fail_to_decode(source);
   // A BMP that is stored from the top down states a negative height.
   const size_t columns = std::abs(int64_t{width}), rows = std::abs(int64_t{height});
@@ -74,6 +80,7 @@ Image decode_image(std::string_view bytes, const std::string& source, size_t cha
     fail(source, " has ", columns, " x ", rows, " pixels, but an image has 1 to ", most_pixels);
   }
   if (is_bmp(bytes)) check_bmp_length(bytes, source, columns, rows);
+  errno = 0;
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> stored(
       stbi_load_from_memory(data, size, &width, &height, &stored_channels,
                             static_cast<int>(channels)),
@@ -97,6 +104,7 @@ std::string encode_image(const Image& image, const std::string& path) {
   const auto channels = static_cast<int>(image.channels);
   const uint8_t* pixels = image.pixels.data();
   const std::string extension = extension_of(path);
+  errno = 0;
   if (extension == ".png") {
     stbi_write_png_to_func(append, &bytes, width, height, channels, pixels, 0);
   } else if (extension == ".bmp") {
@@ -104,6 +112,7 @@ std::string encode_image(const Image& image, const std::string& path) {
   } else if (std::max(width, height) <= longest_jpeg_side) {
     stbi_write_jpg_to_func(append, &bytes, width, height, channels, pixels, jpeg_quality);
   }
+  if (bytes.empty() && errno == ENOMEM) throw std::bad_alloc();
   if (bytes.empty()) fail("can't write ", path, ": ", width, " x ", height, " pixels are too many");
   return bytes;
 }

@@ -3,14 +3,42 @@
 #include <algorithm>
 #include <set>
 
+#include <charconv>
 #include "files/npy.hpp"
 #include "files/zip.hpp"
 #include "message.hpp"
+#include "visible_text.hpp"
 
 namespace falconet::cli {
 namespace {
 
 constexpr std::string_view suffix = ".npy";
+
+/// Whether a tool that unpacks the archive, on any system, could be led out of its folder by this
+/// name or could print control characters. A name such as "x:0" isn't taken for a drive.
+bool is_unsafe(const std::string& name) {
+  std::string path = name;
+  std::ranges::replace(path, '\\', '/');
+  if (path.size() > 2 && path[1] == ':') path.erase(0, 2);
+  return path.starts_with('/') || path.starts_with("../") ||
+         path.find("/../") != std::string::npos || visible(name) != name;
+}
+
+/// Writes "%2F" and the like, as a URL does, for `every_byte` or else for those that have a meaning
+/// in a path or aren't printable ASCII.
+std::string percent_encoded(std::string_view name, bool every_byte) {
+  constexpr std::string_view digits = "0123456789ABCDEF", special = "%/\\:";
+  std::string encoded;
+  for (const char letter : name) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (every_byte || byte < ' ' || byte > '~' || special.find(letter) != std::string_view::npos) {
+      encoded += {'%', digits[byte / 16], digits[byte % 16]};
+    } else {
+      encoded += letter;
+    }
+  }
+  return encoded;
+}
 
 std::vector<std::string> member_names(std::span<const NamedTensor> arrays) {
   std::set<std::string> given, taken;
@@ -18,7 +46,11 @@ std::vector<std::string> member_names(std::span<const NamedTensor> arrays) {
   std::vector<std::string> names;
   for (const NamedTensor& array : arrays) {
     std::string key = array.name;
-    std::ranges::replace(key, '\0', '_');
+    if (is_unsafe(key)) {
+      key = percent_encoded(array.name, false);
+      // Another array may have just that name. A longer form still decodes to this one's.
+      if (given.contains(key)) key = percent_encoded(array.name, true);
+    }
     // NumPy finds the array "a" under "a.npy" as well.
     const auto clashes = [&] {
       return key.empty() || taken.contains(key) || taken.contains(concat(key, suffix)) ||
@@ -47,6 +79,19 @@ std::vector<NamedTensor> parse_npz(std::string_view bytes, const std::string& so
     arrays.push_back({name, parse_npy(archive.read(i), concat("'", name, "' in ", source))});
   }
   return arrays;
+}
+
+std::string percent_decoded(std::string_view key) {
+  std::string name;
+  for (size_t at = 0; at < key.size(); ++at) {
+    unsigned char byte = 0;
+    const char* digits = key.data() + at + 1;
+    const bool is_escape = key[at] == '%' && at + 2 < key.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    name += is_escape ? static_cast<char>(byte) : key[at];
+    if (is_escape) at += 2;
+  }
+  return name;
 }
 
 std::string to_npz(std::span<const NamedTensor> arrays) {

@@ -22,7 +22,11 @@ bool is_npz(std::string_view bytes);
 std::vector<NamedTensor> parse_npz(std::string_view bytes, const std::string& source);
 
 /// Keeps the order. A name that is empty or repeated gets "_" and the array's position added, since
-/// NumPy would show only one array of each name.
+/// NumPy would show only one array of each name. One that is unsafe as a file's path, as "../x" and
+/// "/x" are, is percent-encoded.
 std::string to_npz(std::span<const NamedTensor> arrays);
+
+/// The name that `to_npz` had, if it encoded that as this key.
+std::string percent_decoded(std::string_view key);
 
 }  // namespace falconet::cli

@@ -20,11 +20,17 @@ Buffer buffer_over(std::string_view bytes) {
   return buffer;
 }
 
+/// libzip's words for an error. Exhausted memory says nothing about the file, so it throws instead.
+std::string cause_of(zip_error_t* error) {
+  if (zip_error_code_zip(error) == ZIP_ER_MEMORY) throw std::bad_alloc();
+  return zip_error_strerror(error);
+}
+
 Archive open_archive(const Buffer& buffer, int flags, const std::string& source) {
   zip_error_t error;
   zip_error_init(&error);
   Archive archive(zip_open_from_source(buffer.get(), flags, &error), zip_discard);
-  const std::string cause = zip_error_strerror(&error);
+  const std::string cause = cause_of(&error);
   zip_error_fini(&error);
   if (!archive) fail(source, " is damaged or cut short: ", cause);
   zip_source_keep(buffer.get());  // The archive has taken over one reference.
@@ -60,7 +66,7 @@ size_t ZipReader::size() const { return zip_get_num_entries(archive_.get(), 0); 
 
 std::string ZipReader::name(size_t index) const {
   const char* stored = zip_get_name(archive_.get(), index, ZIP_FL_ENC_GUESS);
-  if (stored == nullptr) fail(source_, " is damaged: ", zip_strerror(archive_.get()));
+  if (stored == nullptr) fail(source_, " is damaged: ", cause_of(zip_get_error(archive_.get())));
   return stored;
 }
 
@@ -76,7 +82,7 @@ std::string ZipReader::read(size_t index, size_t most_bytes) const {
   std::string bytes;
   std::array<char, 1 << 16> block{};
   while (const zip_int64_t count = zip_fread(member.get(), block.data(), block.size())) {
-    if (count < 0) fail(source, " is damaged: ", zip_file_strerror(member.get()));
+    if (count < 0) fail(source, " is damaged: ", cause_of(zip_file_get_error(member.get())));
     bytes.append(block.data(), count);
     if (bytes.size() > most_bytes) fail(source, " has more than ", most_bytes, " bytes");
   }

@@ -27,8 +27,8 @@ void print_summary(const Output& output) {
   const char* reading = output.info.quantisation                    ? "dequantised: "
                         : output.tensor.dtype() == DType::complex64 ? "magnitudes: "
                                                                     : "";
-  print(concat(output.info.name, ": ", describe(output.tensor), "\n  ", reading,
-               summary_of(output.values())));
+  print(concat(output.info.name, ": ", describe(output.tensor)));
+  print(concat("  ", reading, summary_of(output.values())));
 }
 
 std::string line_for(const Prediction& prediction, const Result& result) {

@@ -80,10 +80,14 @@ Samples checked(Samples samples) {
 }
 
 DataSet read_npz(const std::string& path, const std::vector<std::string>& input_names) {
-  const std::vector<NamedTensor> arrays = parse_npz(read_file(path), path);
+  std::vector<NamedTensor> arrays = parse_npz(read_file(path), path);
   const auto is_input = [&](const std::string& name) {
     return std::ranges::count(input_names, name) > 0;
   };
+  for (NamedTensor& array : arrays) {
+    const std::string decoded = percent_decoded(array.name);
+    if (!is_input(array.name) && is_input(decoded)) array.name = decoded;
+  }
   std::map<std::string, Samples> parts;
   std::string names;
   for (const NamedTensor& array : arrays) {

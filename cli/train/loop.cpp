@@ -5,6 +5,7 @@
 #include <csignal>
 #include <iostream>
 
+#include <filesystem>
 #include "falconet/error.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
@@ -37,6 +38,23 @@ void print_plan(const Trainer& trainer, const Batches& training, const Batches& 
   for (const TensorInfo& parameter : trainer.parameters()) weights += count_of(*parameter.shape);
   print(concat("training ", counted(weights, "weight"), " on ", counted(training.size(), "sample"),
                validation.size() > 0 ? concat(", validating on ", validation.size()) : ""));
+}
+
+/// A checkpoint may hold days of work, so a run that doesn't resume from one never replaces it.
+void set_aside_earlier_checkpoint(const std::string& path) {
+  namespace fs = std::filesystem;
+  if (!fs::is_regular_file(path)) return;
+  int number = 1;
+  while (fs::exists(fs::symlink_status(concat(path, ".", number)))) ++number;
+  const std::string kept = concat(path, ".", number);
+  std::error_code error;
+  fs::rename(path, kept, error);
+  if (error) {
+    fail("can't keep an earlier run's ", path, " as ", kept, ": ", error.message(),
+         "; give another --checkpoint");
+  }
+  notice(concat("an earlier run's ", path, " is kept as ", kept,
+                ": to continue that run, add --resume --checkpoint ", kept));
 }
 
 class Loop {
@@ -149,7 +167,7 @@ class Loop {
   /// The weights may have gone astray already, so they aren't saved.
   [[noreturn]] void give_up(const std::string& cause) const {
     if (saved_step_ < 0) fail(cause);
-    fail(cause, "\nThe last good checkpoint, ", settings_.checkpoint, ", is from step ",
+    fail(cause, "\n  The last good checkpoint, ", settings_.checkpoint, ", is from step ",
          saved_step_);
   }
 
@@ -171,6 +189,7 @@ class Loop {
   }
 
   void save() {
+    if (saved_step_ < 0) set_aside_earlier_checkpoint(settings_.checkpoint);
     trainer_.save(settings_.checkpoint, place_.to_text());
     saved_step_ = trainer_.steps();
   }

@@ -1,5 +1,6 @@
 """Awkward names, downloads that went wrong, and a command that is cut off."""
 
+import fcntl
 import os
 import resource
 import signal
@@ -71,3 +72,25 @@ def test_a_kill_while_writing_leaves_the_old_file(flag, name):
     assert Path(name).read_text() == "old"
     falconet(*arguments)
     assert Path(name).stat().st_size > 50
+    assert not list(Path().glob(".*"))
+
+
+def test_a_write_removes_abandoned_drafts_but_not_a_live_writers():
+    abandoned, live, other = map(Path, [".falconet-1.draft", ".falconet-2.draft", ".other.draft"])
+    for path in (abandoned, live, other):
+        path.write_text("half")
+    with live.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        falconet("run", echo_model(X.shape), "-i", npy(X), "-o", "out.npy")
+    assert set(Path().glob(".*")) == {live, other}
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.jpg"])
+def test_a_lack_of_memory_is_not_blamed_on_the_image(name):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (40 << 20, 40 << 20))
+
+    Image.new("L", (7000, 7000)).save(name)
+    arguments = "run", echo_model([1, 4, 4, 1]), "-i", name, "--threads", "1"
+    done = falconet(*arguments, status=1, preexec_fn=limit_memory)
+    assert f"memory ran out while decoding {name}" in done.stderr

@@ -84,7 +84,7 @@ def test_numpy_finds_every_output_in_order():
     x = np.arange(3, dtype=np.int8)
     got = results(quantised_echo_model([3], np.int8, 1, 0, names), "-i", npy(x))
     assert_array_equal(list(got.values()), [x] * len(names))
-    assert [list(got)[i] for i in (0, 1, 4, 6)] == ["z/1:0", "a", "a_2", "../größe=1"]
+    assert [list(got)[i] for i in (0, 1, 4, 6)] == ["z/1:0", "a", "a_2", "..%2Fgr%C3%B6%C3%9Fe=1"]
 
 
 def test_one_output_as_npy():

@@ -362,3 +362,18 @@ def test_options_that_would_learn_nothing_are_refused():
         *MLP, "--data", archive(), "--schedule", "cosine", "--warmup", "99"
     )
     falconet(*MLP, "--data", archive(), "--split", "nan", status=2)
+
+
+def test_an_earlier_runs_checkpoint_is_kept():
+    arguments = *MLP, "--data", archive()
+    earlier = []
+    for epochs in (1, 2, 3):
+        done = falconet(*arguments, "--epochs", str(epochs))
+        assert (f"kept as net.checkpoint.{epochs - 1}" in done.stderr) == (epochs > 1)
+        earlier.append(Path("net.checkpoint").read_bytes())
+    assert [Path(f"net.checkpoint.{i}").read_bytes() for i in (1, 2)] == earlier[:2]
+
+    done = falconet(*arguments, "--epochs", "2", "--resume", "--checkpoint", "net.checkpoint.1")
+    assert "resuming" in done.stdout
+    assert len(list(Path().glob("net.checkpoint*"))) == 3
+    assert not list(Path().glob(".*"))
