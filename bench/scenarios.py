@@ -1,13 +1,15 @@
-"""Times Falconet with many callers, large batches, large images and audio that has faded out."""
+"""Times Falconet with many callers, large batches, large images, faded audio and a tiny model."""
 
 import argparse
 import json
 import statistics
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
 
+import falconet
 from bench.engines import ENGINES, Arrays
 from bench.markdown import figure, table
 from bench.options import make_parser, parse, positive
@@ -20,6 +22,7 @@ BATCHES = [1, 2, 4, 8, 16, 32]
 # The second has ten times the pixels, and both suit networks that shrink a side 32 times.
 IMAGE_SIZES = [(256, 320), (800, 1024)]
 DENORMAL = np.float32(1e-39)
+CALL_TARGET_MICROSECONDS = 5
 
 # A figure under each column's title.
 Figures = dict[str, float]
@@ -74,6 +77,16 @@ def denormals(case: Case, threads: int, options: argparse.Namespace) -> Figures:
     return dict(zip(["Ordinary", "Denormal"], times, strict=True))
 
 
+def call_overhead() -> Figures:
+    """Microseconds for `Session.run` on a model that does next to nothing."""
+    builder = falconet.Builder()
+    builder.output("y", builder.unary("neg", builder.input("x", "float32", [1, 4])))
+    session, inputs = falconet.Session(builder.build()), {"x": np.ones((1, 4), np.float32)}
+    # The best of many short rounds, which other work on the machine doesn't reach.
+    seconds = min(timeit.repeat(lambda: session.run(inputs), number=20, repeat=1000)) / 20
+    return {"Measured": seconds * 1e6, "Target": CALL_TARGET_MICROSECONDS}
+
+
 # What the figures are, the function that takes them, and its models.
 SCENARIOS: dict[str, tuple[str, Scenario, list[str]]] = {
     "callers": (
@@ -99,15 +112,18 @@ def measure(
 
 def main() -> None:
     parser = make_parser(__doc__, rounds=3)
-    names = list(SCENARIOS)
+    names = [*SCENARIOS, "overhead"]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="scenarios to run")
     parser.add_argument("--requests", type=positive, default=64, help="in a round of 'callers'")
     options, library = parse(parser)
 
     results, sections = {}, []
     for name in options.only:
-        title, scenario, models = SCENARIOS[name]
-        rows = measure(scenario, library.cases(models), options)
+        if name == "overhead":
+            title, rows = "Microseconds a call from Python", [("one Neg", 1, call_overhead())]
+        else:
+            title, scenario, models = SCENARIOS[name]
+            rows = measure(scenario, library.cases(models), options)
         if not rows:
             continue
         results[name] = [{"model": model, "threads": n, **figures} for model, n, figures in rows]

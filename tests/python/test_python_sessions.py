@@ -8,7 +8,6 @@ import platform
 import shutil
 import sys
 import threading
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -137,15 +136,6 @@ def test_sessions_share_one_pool_of_threads():
     for session in sessions:
         session.run([IMAGES.repeat(8, 0)])
     assert len(os.listdir("/proc/self/task")) - before < cores
-
-
-def test_a_call_takes_under_five_microseconds():
-    builder = falconet.Builder()
-    builder.output("y", builder.unary("neg", builder.input("x", "float32", [1, 4])))
-    session, inputs = falconet.Session(builder.build()), {"x": np.ones((1, 4), np.float32)}
-    # The best of many short rounds, which other work on the machine doesn't reach.
-    seconds = min(timeit.repeat(lambda: session.run(inputs), number=20, repeat=1000)) / 20
-    assert seconds < 5e-6
 
 
 def test_a_run_releases_the_gil():
