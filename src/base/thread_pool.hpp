@@ -19,6 +19,9 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
+  /// The threads that were asked for, or fewer if the system refused to start some.
+  int size() const;
+
   /// Spans one run: counts the caller's core as busy, and sets how it and the workers treat
   /// denormals. The caller's floating-point mode is restored at the end.
   class Shift {
