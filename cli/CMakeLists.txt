@@ -5,6 +5,7 @@ find_library(FALCONET_ZLIB_LIBRARY z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # It shares one file of plumbing with the library, which doesn't export it.
+falconet_unity_by_folder(sources)
 add_executable(falconet_cli ${sources} ../src/base/replace_file.cpp)
 set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
 target_include_directories(falconet_cli PRIVATE .)
@@ -17,8 +18,3 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS debug/profile_pag
 file(READ debug/profile_page.html page)
 file(CONFIGURE OUTPUT profile_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 target_include_directories(falconet_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(debug/json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-
-# CLI11 and nlohmann/json run once, and optimising them would double the time to build.
-set_source_files_properties(main.cpp bench_report.cpp results/json_report.cpp PROPERTIES COMPILE_OPTIONS -O0
-                            SKIP_PRECOMPILE_HEADERS ON)

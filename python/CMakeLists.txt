@@ -7,7 +7,9 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/falconet)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+falconet_unity_by_folder(sources)
 nanobind_add_module(falconet_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet ${sources})
+target_include_directories(falconet_core PRIVATE .)
 target_link_libraries(falconet_core PRIVATE falconet Python::NumPy)
 set_target_properties(falconet_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -12,19 +12,28 @@ target_link_libraries(falconet_internal INTERFACE ${system_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/backends/(cpu/simd|gpu/vulkan|gpu/opencl)/")
+
+# These two need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
+# engine, which it must ask for before the header is read.
+list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/text).cpp$")
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
-
-# It compiles {fmt}'s engine, which it must ask for before the header is read.
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Two libraries, as a precompiled header serves one level of optimisation.
-set(hot "/src/(base|backends/(cpu|reference))/|/ops/scalar_")
+set(hot "/src/(base|backends/(cpu|reference))/|/src/ops/scalar/")
 set(hot_sources ${sources})
 list(FILTER hot_sources INCLUDE REGEX ${hot})
 list(FILTER sources EXCLUDE REGEX ${hot})
+set(ungrouped_hot ${hot_sources})
+list(FILTER ungrouped_hot INCLUDE REGEX "/backends/cpu/")
+list(FILTER hot_sources EXCLUDE REGEX "/backends/cpu/")
+falconet_unity_by_folder(hot_sources)
+list(APPEND hot_sources ${ungrouped_hot})
+
+falconet_unity_by_folder(sources)
 add_library(falconet_hot OBJECT ${hot_sources})
-add_library(falconet_cold OBJECT ${sources})
+add_library(falconet_cold OBJECT ${sources} base/text.cpp runtime/version.cpp)
 target_compile_options(falconet_hot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 foreach(part falconet_hot falconet_cold)
   target_link_libraries(${part} PRIVATE falconet_internal)

@@ -13,14 +13,14 @@
 namespace falconet::cli {
 namespace {
 
-using TypeCode = std::pair<char, DType>;
+using IdxType = std::pair<char, DType>;
 
-constexpr std::array<TypeCode, 6> type_codes{{{0x08, DType::uint8},
-                                              {0x09, DType::int8},
-                                              {0x0b, DType::int16},
-                                              {0x0c, DType::int32},
-                                              {0x0d, DType::float32},
-                                              {0x0e, DType::float64}}};
+constexpr std::array<IdxType, 6> idx_types{{{0x08, DType::uint8},
+                                            {0x09, DType::int8},
+                                            {0x0b, DType::int16},
+                                            {0x0c, DType::int32},
+                                            {0x0d, DType::float32},
+                                            {0x0e, DType::float64}}};
 
 /// Far more than a machine could hold, and little enough that a size can't overflow.
 constexpr double most_bytes = 1e15;
@@ -62,8 +62,8 @@ Tensor read_idx(const std::string& path) {
   Stream stream(path);
   const std::string magic = stream.read(4);
   const bool starts_well = magic.size() == 4 && magic[0] == 0 && magic[1] == 0 && magic[3] != 0;
-  const auto type = std::ranges::find(type_codes, starts_well ? magic[2] : 0, &TypeCode::first);
-  if (type == type_codes.end()) fail(path, " isn't an IDX file");
+  const auto type = std::ranges::find(idx_types, starts_well ? magic[2] : 0, &IdxType::first);
+  if (type == idx_types.end()) fail(path, " isn't an IDX file");
 
   const size_t width = size_of(type->second);
   Shape shape(static_cast<unsigned char>(magic[3]));

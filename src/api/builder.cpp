@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "backends/backend.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 #include "runtime/model.hpp"
 
 namespace falconet {
@@ -31,7 +31,7 @@ void check_name(const std::vector<Port>& ports, const std::string& name, const c
 
 }  // namespace
 
-Element element_of(DType dtype, const std::optional<Quantisation>& quantisation) {
+ElementType element_of(DType dtype, const std::optional<Quantisation>& quantisation) {
   if (!quantisation) return {dtype};
   return {dtype, blaming("the quantisation", [&] { return share(*quantisation); })};
 }
@@ -56,7 +56,7 @@ Symbol Builder::Impl::new_symbol(SlotInfo slot, Trials trials) {
   return symbol;
 }
 
-Element Builder::Impl::element(Symbol x) const { return region_.slots[slot(x)].type; }
+ElementType Builder::Impl::element(Symbol x) const { return region_.slots[slot(x)].type; }
 
 Symbol Builder::Impl::input(const TensorInfo& info) {
   check_name(inputs_, info.name, "input");
@@ -116,10 +116,10 @@ TensorInfo Builder::Impl::info(Symbol x) const {
 
 Model Builder::Impl::build() const {
   if (outputs_.empty()) fail(invalid_argument, "the model has no outputs: call `output` first");
-  Source source{.format = "builder",
-                .main = std::make_shared<const Region>(region_),
-                .inputs = inputs_,
-                .outputs = outputs_};
+  ImportedModel source{.format = "builder",
+                       .main = std::make_shared<const Region>(region_),
+                       .inputs = inputs_,
+                       .outputs = outputs_};
   for (const Operator& op : region_.operators) ++source.operator_counts[op.kind];
   for (const SlotInfo& slot : region_.slots) {
     if (slot.constant) source.parameters += slot.type.size();
@@ -167,8 +167,8 @@ std::vector<Builder::Impl::Trials> Builder::Impl::try_all(const Operator& op,
 }
 
 std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<Symbol>& operands,
-                                            const std::vector<Element>& results, const Layer& layer,
-                                            ComputeMany compute) {
+                                            const std::vector<ElementType>& results,
+                                            const Layer& layer, ComputeMany compute) {
   Operator op{.name = layer.name, .kind = kind};
   if (op.name.empty()) op.name = text("{}_{}", kind, region_.operators.size());
   op.action = [compute = std::move(compute), results](const Operands& given) {
@@ -192,17 +192,17 @@ std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<
 }
 
 Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands,
-                          const Element& result, const Layer& layer, Compute compute) {
+                          const ElementType& result, const Layer& layer, Compute compute) {
   auto one = [compute = std::move(compute), result](const Values& given) {
     return Values{compute(given, result)};
   };
   return add_many(kind, operands, {result}, layer, std::move(one)).front();
 }
 
-Element Builder::Impl::result_like(const char* kind, Symbol x, Span span,
-                                   const Layer& layer) const {
+ElementType Builder::Impl::result_like(const char* kind, Symbol x, Span span,
+                                       const Layer& layer) const {
   return blaming(layer.name.empty() ? kind : text("{} '{}'", kind, layer.name), [&] {
-    Element like = element(x);
+    ElementType like = element(x);
     if (layer.quantisation) {
       require(like.is_quantised(), "its operand isn't quantised: add a `quantise` layer instead");
       return element_of(like.dtype, layer.quantisation);
@@ -215,7 +215,8 @@ Element Builder::Impl::result_like(const char* kind, Symbol x, Span span,
 
 Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands, Span span,
                           const Layer& layer, Compute compute) {
-  const Element result = result_like(kind, operands.empty() ? Symbol{} : operands[0], span, layer);
+  const ElementType result =
+      result_like(kind, operands.empty() ? Symbol{} : operands[0], span, layer);
   return add(kind, operands, result, {layer.name}, std::move(compute));
 }
 

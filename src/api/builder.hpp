@@ -1,12 +1,13 @@
 #pragma once
 
-// What the Builder's layers share: each appends an Operator to a Source, as an importer does.
+// What the Builder's layers share: each appends an Operator to a ImportedModel, as an importer
+// does.
 
 #include <array>
 #include <functional>
 
 #include "falconet/builder.hpp"
-#include "ir/source.hpp"
+#include "ir/imported_model.hpp"
 
 namespace falconet {
 
@@ -17,7 +18,7 @@ class [[gnu::visibility("hidden")]] Builder::Impl {
  public:
   /// A layer's translation. Its results are then requantised to the layer's Elements, so it needs
   /// `result` only to keep a computation in integers.
-  using Compute = std::function<Value(const Values& operands, const Element& result)>;
+  using Compute = std::function<Value(const Values& operands, const ElementType& result)>;
   using ComputeMany = std::function<Values(const Values& operands)>;
 
   Impl();
@@ -29,19 +30,19 @@ class [[gnu::visibility("hidden")]] Builder::Impl {
   TensorInfo info(Symbol x) const;
 
   /// What `x` holds, or Error if it is left out.
-  Element element(Symbol x) const;
+  ElementType element(Symbol x) const;
 
-  /// The Element that a layer gives, by the rule in the Builder's description.
-  Element result_like(const char* kind, Symbol x, Span span, const Layer& layer) const;
+  /// The ElementType that a layer gives, by the rule in the Builder's description.
+  ElementType result_like(const char* kind, Symbol x, Span span, const Layer& layer) const;
 
   /// Adds a layer whose result is like its first operand.
   Symbol add(const char* kind, const std::vector<Symbol>& operands, Span span, const Layer& layer,
              Compute compute);
   /// Adds a layer that settles its own Elements, and so takes no `Layer::quantisation`.
-  Symbol add(const char* kind, const std::vector<Symbol>& operands, const Element& result,
+  Symbol add(const char* kind, const std::vector<Symbol>& operands, const ElementType& result,
              const Layer& layer, Compute compute);
   std::vector<Symbol> add_many(const char* kind, const std::vector<Symbol>& operands,
-                               const std::vector<Element>& results, const Layer& layer,
+                               const std::vector<ElementType>& results, const Layer& layer,
                                ComputeMany compute);
 
  private:
@@ -57,7 +58,7 @@ class [[gnu::visibility("hidden")]] Builder::Impl {
   std::vector<Trials> try_all(const Operator& op, size_t results) const;
 
   std::uint64_t id_;
-  /// Here every slot's `type` holds its Element.
+  /// Here every slot's `type` holds its ElementType.
   Region region_;
   std::vector<Trials> trials_;
   std::vector<Port> inputs_;
@@ -72,13 +73,13 @@ const auto& entry_for(const Table& table, Kind kind) {
   return table[index];
 }
 
-/// Where an op must be told its result's Element.
-inline std::optional<Element> if_quantised(const Element& result) {
+/// Where an op must be told its result's ElementType.
+inline std::optional<ElementType> if_quantised(const ElementType& result) {
   return result.is_quantised() ? std::optional(result) : std::nullopt;
 }
 
 /// Throws Error if the quantisation is invalid.
-Element element_of(DType dtype, const std::optional<Quantisation>& quantisation);
+ElementType element_of(DType dtype, const std::optional<Quantisation>& quantisation);
 
 /// The amounts before and after each of `axes` axes, from a list such as ConvOptions::padding.
 std::pair<Shape, Shape> before_and_after(const Shape& amounts, int axes);

@@ -1,9 +1,9 @@
 // The Builder's LSTM and detection post-processing.
 
 #include "api/builder.hpp"
-#include "ops/detection.hpp"
-#include "ops/lstm.hpp"
-#include "ops/movement.hpp"
+#include "ops/linear/lstm.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/detection.hpp"
 
 namespace falconet {
 namespace {
@@ -50,7 +50,7 @@ Values run_lstm(const Values& in, const LstmOptions& options, ops::Nonlinearity 
 std::vector<Symbol> Builder::lstm(Symbol x, const LstmWeights& weights, Symbol h, Symbol c,
                                   const LstmOptions& options, const Layer& layer) {
   const ops::Nonlinearity activation = cell_activation(options.activation);
-  const Element output = impl_->element(h ? h : x);
+  const ElementType output = impl_->element(h ? h : x);
   return impl_->add_many("lstm",
                          {x, h, c, weights.input, weights.recurrent, weights.bias, weights.peephole,
                           weights.layer_norm, weights.projection, weights.projection_bias},
@@ -62,7 +62,7 @@ std::vector<Symbol> Builder::detection_post_process(Symbol boxes, Symbol scores,
                                                     const DetectionOptions& options,
                                                     const Layer& layer) {
   return impl_->add_many("detection_post_process", {boxes, scores, anchors},
-                         std::vector<Element>(4, {DType::float32}), layer,
+                         std::vector<ElementType>(4, {DType::float32}), layer,
                          [options](const Values& in) {
                            return ops::detection_post_process(in[0], in[1], in[2], options);
                          });

@@ -3,11 +3,11 @@
 #include <numeric>
 
 #include "api/builder.hpp"
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
 
 namespace falconet {
 namespace {
@@ -103,7 +103,7 @@ constexpr std::array<Value (*)(Value, Value), 17> binary_operators{
 Symbol Builder::activation(ActivationKind kind, Symbol x, std::optional<float> alpha,
                            const Layer& layer) {
   const Activation& chosen = entry_for(activations, kind);
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     require(!alpha || chosen.alpha, "this kind of activation takes no `alpha`");
     // A ReLU that stays in integers fuses into the layer before it.
     const bool stays = chosen.span == Span::kept && in[0].type().element() == result;
@@ -115,29 +115,30 @@ Symbol Builder::activation(ActivationKind kind, Symbol x, std::optional<float> a
 Symbol Builder::prelu(Symbol x, Symbol slope, const Layer& layer) {
   return impl_->add(
       "prelu", {x, slope}, Span::changed, layer,
-      [](const Values& in, const Element&) { return ops::prelu(real(in[0]), real(in[1])); });
+      [](const Values& in, const ElementType&) { return ops::prelu(real(in[0]), real(in[1])); });
 }
 
 Symbol Builder::clamp(Symbol x, double low, double high, const Layer& layer) {
-  return impl_->add("clamp", {x}, Span::kept, layer, [=](const Values& in, const Element& result) {
-    require(low <= high, "the bounds {} and {} are out of order", low, high);
-    return ops::clamp(in[0].type().element() == result ? in[0] : real(in[0]), low, high);
-  });
+  return impl_->add(
+      "clamp", {x}, Span::kept, layer, [=](const Values& in, const ElementType& result) {
+        require(low <= high, "the bounds {} and {} are out of order", low, high);
+        return ops::clamp(in[0].type().element() == result ? in[0] : real(in[0]), low, high);
+      });
 }
 
 Symbol Builder::unary(UnaryKind kind, Symbol x, const Layer& layer) {
   const auto apply = entry_for(unary_operators, kind);
   return impl_->add("unary", {x}, Span::changed, layer,
-                    [=](const Values& in, const Element&) { return apply(real(in[0])); });
+                    [=](const Values& in, const ElementType&) { return apply(real(in[0])); });
 }
 
 Symbol Builder::binary(BinaryKind kind, Symbol a, Symbol b, const Layer& layer) {
   const auto apply = entry_for(binary_operators, kind);
-  const auto compute = [=](const Values& in, const Element&) {
+  const auto compute = [=](const Values& in, const ElementType&) {
     return apply(real(in[0]), real(in[1]));
   };
   if (kind >= BinaryKind::equal) {
-    return impl_->add("binary", {a, b}, Element{DType::boolean}, layer, compute);
+    return impl_->add("binary", {a, b}, ElementType{DType::boolean}, layer, compute);
   }
   const bool chooses = kind == BinaryKind::min || kind == BinaryKind::max;
   const bool keeps = chooses && impl_->element(a) == impl_->element(b);
@@ -145,26 +146,26 @@ Symbol Builder::binary(BinaryKind kind, Symbol a, Symbol b, const Layer& layer) 
 }
 
 Symbol Builder::cast(Symbol x, DType dtype, const Layer& layer) {
-  return impl_->add("cast", {x}, Element{dtype}, layer,
-                    [](const Values& in, const Element&) { return real(in[0]); });
+  return impl_->add("cast", {x}, ElementType{dtype}, layer,
+                    [](const Values& in, const ElementType&) { return real(in[0]); });
 }
 
 Symbol Builder::quantise(Symbol x, DType dtype, const Quantisation& quantisation,
                          const Layer& layer) {
-  const auto compute = [](const Values& in, const Element& result) {
+  const auto compute = [](const Values& in, const ElementType& result) {
     return in[0].type().is_quantised() ? in[0] : ops::quantise(in[0], result);
   };
   return impl_->add("quantise", {x}, element_of(dtype, quantisation), layer, compute);
 }
 
 Symbol Builder::dequantise(Symbol x, const Layer& layer) {
-  return impl_->add("dequantise", {x}, Element{DType::float32}, layer,
-                    [](const Values& in, const Element&) { return real(in[0]); });
+  return impl_->add("dequantise", {x}, ElementType{DType::float32}, layer,
+                    [](const Values& in, const ElementType&) { return real(in[0]); });
 }
 
 Symbol Builder::batch_norm(Symbol x, Symbol scale, Symbol shift, Symbol mean, Symbol variance,
                            float epsilon, const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element&) {
+  const auto compute = [=](const Values& in, const ElementType&) {
     return ops::batch_norm(real(in[0]), -1, real(in[1]), real(in[2]), real(in[3]), real(in[4]),
                            epsilon);
   };
@@ -173,7 +174,7 @@ Symbol Builder::batch_norm(Symbol x, Symbol scale, Symbol shift, Symbol mean, Sy
 
 Symbol Builder::instance_norm(Symbol x, Symbol scale, Symbol shift, float epsilon,
                               const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element&) {
+  const auto compute = [=](const Values& in, const ElementType&) {
     require(in[0].rank() >= 3, "it needs [batch, spatial..., channels], but has {}", in[0].type());
     Shape axes(in[0].rank() - 2);
     std::iota(axes.begin(), axes.end(), 1);
@@ -185,14 +186,15 @@ Symbol Builder::instance_norm(Symbol x, Symbol scale, Symbol shift, float epsilo
 }
 
 Symbol Builder::l2_norm(Symbol x, int64_t axis, float epsilon, const Layer& layer) {
-  return impl_->add("l2_norm", {x}, Span::changed, layer, [=](const Values& in, const Element&) {
-    return l2_normalise(real(in[0]), axis, epsilon);
-  });
+  return impl_->add("l2_norm", {x}, Span::changed, layer,
+                    [=](const Values& in, const ElementType&) {
+                      return l2_normalise(real(in[0]), axis, epsilon);
+                    });
 }
 
 Symbol Builder::local_response_norm(Symbol x, const LocalResponseOptions& options,
                                     const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element&) {
+  const auto compute = [=](const Values& in, const ElementType&) {
     return ops::local_response_norm(real(in[0]), -1, options.radius, options.radius, options.bias,
                                     options.alpha, options.beta);
   };
@@ -200,14 +202,14 @@ Symbol Builder::local_response_norm(Symbol x, const LocalResponseOptions& option
 }
 
 Symbol Builder::softmax(Symbol x, int64_t axis, float beta, const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     return ops::softmax(in[0], axis, beta, if_quantised(result));
   };
   return impl_->add("softmax", {x}, Span::changed, layer, compute);
 }
 
 Symbol Builder::log_softmax(Symbol x, int64_t axis, float beta, const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element&) {
+  const auto compute = [=](const Values& in, const ElementType&) {
     return ops::log_softmax(beta == 1 ? real(in[0]) : real(in[0]) * beta, axis);
   };
   return impl_->add("log_softmax", {x}, Span::changed, layer, compute);

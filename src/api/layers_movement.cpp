@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "api/builder.hpp"
-#include "ops/blocks.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
-#include "ops/resize.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/blocks.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet {
 namespace {
@@ -15,12 +15,14 @@ namespace {
 /// Adds a layer that is a function of x alone.
 Symbol rearrange(Builder::Impl& builder, const char* kind, Symbol x, const Layer& layer,
                  std::function<Value(Value)> move) {
-  auto compute = [move = std::move(move)](const Values& in, const Element&) { return move(in[0]); };
+  auto compute = [move = std::move(move)](const Values& in, const ElementType&) {
+    return move(in[0]);
+  };
   return builder.add(kind, {x}, Span::kept, layer, std::move(compute));
 }
 
 /// `part` as elements that can lie beside those of `target`.
-Value matching(Value part, const Element& target) {
+Value matching(Value part, const ElementType& target) {
   require(part.type().is_quantised() ? target.is_quantised() : part.type().element() == target,
           "{} can't be joined to {}: cast it first", part.type(), target.dtype);
   return ops::requantise(part, target);
@@ -32,7 +34,7 @@ Symbol join(Builder::Impl& builder, const char* kind, const std::vector<Symbol>&
     return builder.element(x) == builder.element(parts[0]);
   };
   const Span span = std::ranges::all_of(parts, is_like_first) ? Span::kept : Span::changed;
-  return builder.add(kind, parts, span, layer, [=](Values in, const Element& result) {
+  return builder.add(kind, parts, span, layer, [=](Values in, const ElementType& result) {
     for (Value& part : in) part = matching(part, result);
     return apply(in, axis);
   });
@@ -94,9 +96,10 @@ Symbol Builder::broadcast(Symbol x, const Shape& shape, const Layer& layer) {
 
 Symbol Builder::fill(DType dtype, const Shape& shape, double value, const Layer& layer) {
   const Symbol number = weights(Tensor::view(&value, {}));
-  return impl_->add("fill", {number}, Element{dtype}, layer, [=](const Values& in, const Element&) {
-    return ops::filled(in[0].graph(), {dtype, shape}, in[0].real());
-  });
+  return impl_->add("fill", {number}, ElementType{dtype}, layer,
+                    [=](const Values& in, const ElementType&) {
+                      return ops::filled(in[0].graph(), {dtype, shape}, in[0].real());
+                    });
 }
 
 Symbol Builder::pad(Symbol x, const Shape& before, const Shape& after, PadKind kind, double value,
@@ -104,12 +107,14 @@ Symbol Builder::pad(Symbol x, const Shape& before, const Shape& after, PadKind k
   using enum ops::PadMode;
   static constexpr std::array modes{constant, edge, reflect, symmetric, wrap};
   const ops::PadMode mode = entry_for(modes, kind);
-  return impl_->add("pad", {x}, Span::kept, layer, [=](const Values& in, const Element& result) {
-    const double raw =
-        result.is_quantised() ? static_cast<double>(ops::quantise_number(value, result)) : value;
-    const Value filling = in[0].graph().scalar(raw, result.dtype);
-    return ops::pad(ops::requantise(in[0], result), before, after, mode, filling);
-  });
+  return impl_->add(
+      "pad", {x}, Span::kept, layer, [=](const Values& in, const ElementType& result) {
+        const double raw = result.is_quantised()
+                               ? static_cast<double>(ops::quantise_number(value, result))
+                               : value;
+        const Value filling = in[0].graph().scalar(raw, result.dtype);
+        return ops::pad(ops::requantise(in[0], result), before, after, mode, filling);
+      });
 }
 
 Symbol Builder::channel_shuffle(Symbol x, int64_t groups, int64_t axis, const Layer& layer) {
@@ -164,12 +169,13 @@ Symbol Builder::resize(ResizeKind kind, Symbol x, int64_t height, int64_t width,
 Symbol Builder::gather(Symbol x, Symbol indices, int64_t axis, const Layer& layer) {
   return impl_->add(
       "gather", {x, indices}, Span::kept, layer,
-      [=](const Values& in, const Element&) { return ops::gather(in[0], in[1], axis); });
+      [=](const Values& in, const ElementType&) { return ops::gather(in[0], in[1], axis); });
 }
 
 Symbol Builder::gather_nd(Symbol x, Symbol indices, const Layer& layer) {
-  return impl_->add("gather_nd", {x, indices}, Span::kept, layer,
-                    [](const Values& in, const Element&) { return ops::gather_nd(in[0], in[1]); });
+  return impl_->add(
+      "gather_nd", {x, indices}, Span::kept, layer,
+      [](const Values& in, const ElementType&) { return ops::gather_nd(in[0], in[1]); });
 }
 
 Symbol Builder::scatter_nd(Symbol x, Symbol indices, Symbol updates, ScatterKind kind,
@@ -178,7 +184,7 @@ Symbol Builder::scatter_nd(Symbol x, Symbol indices, Symbol updates, ScatterKind
   static constexpr std::array combinations{replace, add, mul, min, max};
   const ops::Combine combine = entry_for(combinations, kind);
   const bool computes = combine == add || combine == mul;
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     const auto operand = [&](Value v) {
       return computes ? ops::dequantise(v) : matching(v, result);
     };

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "api/builder.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet {
 namespace {
@@ -52,7 +52,7 @@ Shape spatial_extents(Value x) {
 }
 
 Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
-               const Element& result) {
+               const ElementType& result) {
   ops::Conv op;
   op.window = sliding_window(x, spatial_extents(weights), options);
   op.groups = options.groups;
@@ -69,7 +69,7 @@ void round_up_windows(ops::WindowAxis& along, int64_t extent) {
   }
 }
 
-Value apply_pool(PoolKind kind, Value x, const PoolOptions& options, const Element& result) {
+Value apply_pool(PoolKind kind, Value x, const PoolOptions& options, const ElementType& result) {
   const Shape size = options.size.empty() ? spatial_extents(x) : options.size;
   ops::Pool op;
   op.kind = kind == PoolKind::max ? ops::Pooling::max : ops::Pooling::average;
@@ -102,7 +102,7 @@ std::pair<Shape, Shape> before_and_after(const Shape& amounts, int axes) {
 
 Symbol Builder::conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
                      const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     return convolve(in[0], in[1], in[2], options, result);
   };
   return impl_->add("conv", {x, weights, bias}, Span::changed, layer, compute);
@@ -110,7 +110,7 @@ Symbol Builder::conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& o
 
 Symbol Builder::depthwise_conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
                                const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     require(options.groups == 1, "it has a group for each channel, so leave `groups` out");
     require(in[1].rank() == in[0].rank() && in[1].dim(0) == 1,
             "the weights for {} must be [1, window..., channels * multiplier], but are {}",
@@ -125,7 +125,7 @@ Symbol Builder::depthwise_conv(Symbol x, Symbol weights, Symbol bias, const Conv
 
 Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
                                const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     ops::ConvTranspose op;
     op.window = window_of(in[0], spatial_extents(in[1]), options);
     for (ops::WindowAxis& along : op.window) {
@@ -142,7 +142,7 @@ Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const Conv
 }
 
 Symbol Builder::fully_connected(Symbol x, Symbol weights, Symbol bias, const Layer& layer) {
-  const auto compute = [](const Values& in, const Element& result) {
+  const auto compute = [](const Values& in, const ElementType& result) {
     require(in[0].rank() >= 1 && in[1].rank() == 2 && in[1].dim(1) == in[0].dim(-1),
             "the weights for {} must be [outputs, features], but are {}", in[0].type(),
             in[1].type());
@@ -156,7 +156,7 @@ Symbol Builder::fully_connected(Symbol x, Symbol weights, Symbol bias, const Lay
 }
 
 Symbol Builder::matmul(Symbol a, Symbol b, const MatmulOptions& options, const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     ops::MatMul op;
     op.transpose_a = options.transpose_a;
     op.transpose_b = options.transpose_b;
@@ -167,7 +167,7 @@ Symbol Builder::matmul(Symbol a, Symbol b, const MatmulOptions& options, const L
 }
 
 Symbol Builder::pool(PoolKind kind, Symbol x, const PoolOptions& options, const Layer& layer) {
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     return apply_pool(kind, in[0], options, result);
   };
   return impl_->add("pool", {x}, kind == PoolKind::l2 ? Span::changed : Span::kept, layer, compute);
@@ -178,11 +178,11 @@ Symbol Builder::reduce(ReduceKind kind, Symbol x, const Shape& axes, bool keep_a
   using enum ops::Reduction;
   static constexpr std::array reductions{sum, mean, product, min, max, arg_min, arg_max};
   const ops::Reduction reduction = entry_for(reductions, kind);
-  const auto compute = [=](const Values& in, const Element& result) {
+  const auto compute = [=](const Values& in, const ElementType& result) {
     return ops::reduce(reduction, in[0], axes, keep_axes, result);
   };
   if (reduction == arg_min || reduction == arg_max) {
-    return impl_->add("reduce", {x}, Element{DType::int64}, layer, compute);
+    return impl_->add("reduce", {x}, ElementType{DType::int64}, layer, compute);
   }
   const Span span = reduction == sum || reduction == product ? Span::changed : Span::kept;
   return impl_->add("reduce", {x}, span, layer, compute);

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "backends/weight_cache.hpp"
+#include "ir/precision.hpp"
 #include "ir/uses.hpp"
 
 namespace falconet {
@@ -109,10 +110,13 @@ class Backend {
   /// Why this backend can't run the node, or nothing if it can.
   virtual std::optional<std::string> refusal(const Node& node) const = 0;
 
-  /// Whether it has half-precision arithmetic, and whether that is faster for a float32
-  /// contraction.
-  virtual bool has_halves() const { return false; }
-  virtual bool gains_from_halves(const Node& /*contraction*/) const { return false; }
+  /// Whether it has kernels that compute in this precision.
+  virtual bool supports(Precision precision) const { return precision == Precision::fp32; }
+
+  /// Whether a float32 contraction would be faster in this lower precision, which it supports.
+  virtual bool gains_from(Precision /*precision*/, const Node& /*contraction*/) const {
+    return false;
+  }
 
   /// Whether it can compute with denormal floats. A backend on the CPU follows its thread's mode.
   virtual bool can_keep_denormals() const { return true; }

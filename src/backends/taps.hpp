@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "ops/reduction.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet {
 

@@ -8,10 +8,10 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/call_context.hpp"
 #include "base/error.hpp"
 #include "base/footprint.hpp"
 #include "base/pacer.hpp"
-#include "base/watch.hpp"
 
 namespace falconet {
 namespace {
@@ -27,7 +27,7 @@ thread_local int64_t kept_by_this_thread = 0;
 /// Memory that counts against the budget of the call that allocated it.
 class Block {
  public:
-  explicit Block(size_t size) : budget_(Watch::current_budget()), size_(size) {
+  explicit Block(size_t size) : budget_(CallContext::current_budget()), size_(size) {
     budget_->take(size);
     kept_by_this_thread += static_cast<int64_t>(size);
     size >= large_block ? allocate_large() : allocate_small();

@@ -9,7 +9,9 @@ namespace falconet {
 constexpr bool is_float(DType dtype) { return dtype <= DType::float64; }
 constexpr bool is_integer(DType dtype) { return dtype >= DType::int8 && dtype <= DType::uint64; }
 constexpr bool is_8_bit(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
-constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+constexpr bool is_16_bit_float(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
 constexpr bool is_unsigned(DType dtype) {
   return dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::uint32 ||
          dtype == DType::uint64;
@@ -25,8 +27,8 @@ float from_bfloat16(std::uint16_t bits);
 std::uint16_t to_float16(double value);
 std::uint16_t to_bfloat16(float value);
 
-/// Element `index` of an array of any type but complex64, converted as C++ would; a float that an
-/// integer can't hold saturates, and NaN becomes 0.
+/// ElementType `index` of an array of any type but complex64, converted as C++ would; a float that
+/// an integer can't hold saturates, and NaN becomes 0.
 double load_real(const void* data, DType dtype, std::int64_t index);
 std::int64_t load_integer(const void* data, DType dtype, std::int64_t index);
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet {
 
@@ -22,7 +22,7 @@ class Pacer {
       return;
     }
     until_check_ = interval;
-    check_watch();
+    throw_if_stopped();
   }
 
   /// Calls `body(begin, end)` for consecutive ranges that make up [0, count).

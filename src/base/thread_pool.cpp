@@ -189,7 +189,7 @@ class Pool {
 
 }  // namespace
 
-struct Team::State {
+struct ThreadTeam::State {
   Member caller;
   alignas(64) std::atomic<int64_t> unfinished{0};
   alignas(64) size_t threads = 1;
@@ -226,7 +226,7 @@ struct Team::State {
   }
 };
 
-Team::Team(int threads) : state_(std::make_unique<State>()) {
+ThreadTeam::ThreadTeam(int threads) : state_(std::make_unique<State>()) {
   state_->threads = std::max(threads, 1);
   state_->workers.reserve(state_->threads);
   state_->members.reserve(state_->threads);
@@ -234,24 +234,25 @@ Team::Team(int threads) : state_(std::make_unique<State>()) {
   state_->start_workers();
 }
 
-Team::~Team() = default;
+ThreadTeam::~ThreadTeam() = default;
 
-int Team::size() const { return static_cast<int>(state_->threads); }
+int ThreadTeam::size() const { return static_cast<int>(state_->threads); }
 
-Team::Shift::Shift(Team& team, Denormals denormals) : team_(team), mode_(denormals) {
+ThreadTeam::RunScope::RunScope(ThreadTeam& team, Denormals denormals)
+    : team_(team), mode_(denormals) {
   State& state = *team_.state_;
   state.start_workers();
   ++state.pool->busy;
   state.denormals = denormals;
 }
 
-Team::Shift::~Shift() {
+ThreadTeam::RunScope::~RunScope() {
   State& state = *team_.state_;
   while (!state.workers.empty()) state.give_back_one();
   --state.pool->busy;
 }
 
-void Team::share(int64_t tasks, const void* job, Invoke invoke) {
+void ThreadTeam::share(int64_t tasks, const void* job, Invoke invoke) {
   State& state = *state_;
   state.adjust();
   const auto size = static_cast<int>(std::min(std::ssize(state.members), tasks));

@@ -12,31 +12,31 @@ namespace falconet {
 /// A team borrows only cores that no other team is using, so sessions that run side by side don't
 /// oversubscribe the machine. Workers spin briefly between jobs and then sleep. A team works in a
 /// forked child. One thread at a time may use it.
-class Team {
+class ThreadTeam {
  public:
-  explicit Team(int threads);
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
-  ~Team();
+  explicit ThreadTeam(int threads);
+  ThreadTeam(const ThreadTeam&) = delete;
+  ThreadTeam& operator=(const ThreadTeam&) = delete;
+  ~ThreadTeam();
 
   /// The threads that were asked for, or fewer if the system refused to start some.
   int size() const;
 
   /// Spans one run: counts the caller's core as busy, and sets how it and the workers treat
   /// denormals. The caller's floating-point mode is restored at the end.
-  class Shift {
+  class RunScope {
    public:
-    explicit Shift(Team& team, Denormals denormals = Denormals::flush);
-    Shift(const Shift&) = delete;
-    Shift& operator=(const Shift&) = delete;
-    ~Shift();
+    explicit RunScope(ThreadTeam& team, Denormals denormals = Denormals::flush);
+    RunScope(const RunScope&) = delete;
+    RunScope& operator=(const RunScope&) = delete;
+    ~RunScope();
 
    private:
-    Team& team_;
+    ThreadTeam& team_;
     FloatMode mode_;
   };
 
-  /// Within a Shift, calls `job(task, thread)` for each task in [0, tasks), with `thread` below
+  /// Within a RunScope, calls `job(task, thread)` for each task in [0, tasks), with `thread` below
   /// the team's size. Each thread starts on its own share, the same from job to job, and then
   /// helps the others. A job of one task runs on the caller, and only such a job may throw.
   /// A team of one thread makes no system call, and no team allocates once its workers exist.

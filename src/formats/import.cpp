@@ -56,8 +56,8 @@ std::string_view describe_impostor(std::string_view contents) {
 
 }  // namespace
 
-Source import_model(const Bytes& file, const std::filesystem::path& path,
-                    const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
+ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
+                           const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
   const std::string_view contents(file.as<const char>(), file.size());
   if (contents.size() >= 8 && contents.substr(4, 4) == "TFL3") {
     if (!options.fed_inputs.empty()) {
@@ -70,7 +70,7 @@ Source import_model(const Bytes& file, const std::filesystem::path& path,
 
   const std::string_view description = describe_impostor(contents);
   require(description.empty(), "this is no .tflite or .onnx model: the file is {}", description);
-  Source source = import_onnx(file, path, options, notices);
+  ImportedModel source = import_onnx(file, path, options, notices);
   if (!options.signature.empty()) {
     fail(Error::Kind::invalid_argument,
          "the signature '{}' is asked for, but an ONNX model has no signatures", options.signature);

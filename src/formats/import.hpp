@@ -3,22 +3,22 @@
 #include <filesystem>
 
 #include "falconet/model.hpp"
+#include "ir/imported_model.hpp"
 #include "ir/notices.hpp"
-#include "ir/source.hpp"
 
 namespace falconet {
 
 /// Each importer checks the file's structure and reports all unsupported operators in one Error.
 /// Weights stay slices of `file` where they can.
-Source import_tflite(const Bytes& file, const ModelOptions& options);
+ImportedModel import_tflite(const Bytes& file, const ModelOptions& options);
 
 /// `path` is the file's, for finding its external data. It is empty for a model given as bytes. The
 /// translations add to `notices` whenever they run.
-Source import_onnx(const Bytes& file, const std::filesystem::path& path,
-                   const ModelOptions& options, const std::shared_ptr<Notices>& notices);
+ImportedModel import_onnx(const Bytes& file, const std::filesystem::path& path,
+                          const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 /// Tells the format by content, and says what a file is when it is no model at all.
-Source import_model(const Bytes& file, const std::filesystem::path& path,
-                    const ModelOptions& options, const std::shared_ptr<Notices>& notices);
+ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
+                           const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 }  // namespace falconet

@@ -1,7 +1,7 @@
 #include "ir/graph.hpp"
 
 #include <algorithm>
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet {
 
@@ -58,7 +58,7 @@ Value Graph::sequence(Values items) {
 }
 
 Values Graph::add(SharedOp op, Values inputs) {
-  check_watch();  // A decomposition, or a pass over its result, can add very many nodes.
+  throw_if_stopped();  // A decomposition, or a pass over its result, can add very many nodes.
   std::vector<Type> types = op->result_types(inputs);
   for (const Type& type : types) type.verify();
   Values results;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet {
 
@@ -23,7 +23,7 @@ SharedQuantisation per_tensor(float scale, int32_t zero_point) {
   return share({{scale}, {zero_point}});
 }
 
-bool Element::operator==(const Element& other) const {
+bool ElementType::operator==(const ElementType& other) const {
   if (dtype != other.dtype) return false;
   return quantisation == other.quantisation ||
          (quantisation && other.quantisation && *quantisation == *other.quantisation);

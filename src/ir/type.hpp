@@ -16,7 +16,7 @@ SharedQuantisation share(Quantisation quantisation);
 SharedQuantisation per_tensor(float scale, std::int32_t zero_point);
 
 /// What one element is: a type without its shape.
-struct Element {
+struct ElementType {
   DType dtype = DType::float32;
   SharedQuantisation quantisation = nullptr;
 
@@ -31,21 +31,22 @@ struct Element {
     return quantisation ? quantisation->zero_points[is_per_axis() ? index : 0] : 0;
   }
 
-  bool operator==(const Element& other) const;
+  bool operator==(const ElementType& other) const;
 };
 
 /// Throws Error if the shape has more dimensions than the limit.
 void check_rank(const Shape& shape);
 
 /// The type of a value in a specialised graph. Every extent is known, and storage is row-major.
-struct Type : Element {
+struct Type : ElementType {
   Shape shape;
 
   Type() = default;
-  Type(DType dtype, Shape extents) : Element{dtype}, shape(std::move(extents)) {}
-  Type(Element element, Shape extents) : Element(std::move(element)), shape(std::move(extents)) {}
+  Type(DType dtype, Shape extents) : ElementType{dtype}, shape(std::move(extents)) {}
+  Type(ElementType element, Shape extents)
+      : ElementType(std::move(element)), shape(std::move(extents)) {}
 
-  const Element& element() const { return *this; }
+  const ElementType& element() const { return *this; }
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t size() const { return element_count(shape); }
   size_t byte_size() const { return size() * size_of(dtype); }

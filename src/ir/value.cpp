@@ -1,6 +1,6 @@
 #include "ir/graph.hpp"
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet {
 

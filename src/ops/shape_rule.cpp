@@ -33,13 +33,13 @@ std::vector<int> sorted_axes(const std::vector<int64_t>& axes, int rank) {
   return sorted;
 }
 
-Element with_quantised_axis(const Element& element, int axis) {
+ElementType with_quantised_axis(const ElementType& element, int axis) {
   if (!element.is_per_axis() || element.quantisation->axis == axis) return element;
   return {element.dtype,
           share({element.quantisation->scales, element.quantisation->zero_points, axis})};
 }
 
-std::string exact_text(const Element& element) {
+std::string exact_text(const ElementType& element) {
   if (!element.is_quantised()) return std::string(name_of(element.dtype));
   if (!element.is_per_axis()) {
     return text("{}(scale {}, zero point {})", element.dtype, element.scale(),
@@ -52,7 +52,7 @@ std::string exact_text(const Element& element) {
   return text("{}(scales {} along axis {})", element.dtype, to_text(digest), quantisation.axis);
 }
 
-std::string output_text(const std::optional<Element>& output) {
+std::string output_text(const std::optional<ElementType>& output) {
   return output ? " into " + exact_text(*output) : "";
 }
 

@@ -30,13 +30,13 @@ constexpr bool is_number(DType dtype) { return is_float(dtype) || is_integer(dty
 /// An 8- or 16-bit integer, of which sums and sums of products are exact.
 inline bool is_narrow(DType dtype) { return is_integer(dtype) && size_of(dtype) <= 2; }
 
-/// The same Element, but for the axis along which it is quantised, if it has one.
-Element with_quantised_axis(const Element& element, int axis);
+/// The same ElementType, but for the axis along which it is quantised, if it has one.
+ElementType with_quantised_axis(const ElementType& element, int axis);
 
 /// Text that differs for any two Elements that do, which `to_text` of per-axis ones doesn't.
-std::string exact_text(const Element& element);
+std::string exact_text(const ElementType& element);
 /// " into int8 ...", or nothing.
-std::string output_text(const std::optional<Element>& output);
+std::string output_text(const std::optional<ElementType>& output);
 /// Stands for a table that is too long to print.
 std::string to_text(const Digest& digest);
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ops/copy.hpp"
+#include "ops/movement/copy.hpp"
 
 namespace falconet::passes {
 

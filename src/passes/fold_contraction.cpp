@@ -4,11 +4,11 @@
 #include <cfloat>
 #include <cmath>
 
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

@@ -4,15 +4,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/held_weights.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/held_weights.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/order.hpp"
 #include "passes/rules.hpp"
@@ -78,7 +78,7 @@ Value repeat(const Values& steps, Value x) {
 /// The 8-bit value of which a float one is the dequantised and rearranged form.
 struct Integers {
   Value source;
-  Element element;
+  ElementType element;
   Values steps;
   /// Where the steps leave the quantised axis, if there is one.
   int axis = 0;
@@ -136,14 +136,14 @@ std::optional<Integers> activations_of(Value value) {
   return found && !found->element.is_per_axis() ? found : std::nullopt;
 }
 
-Value converted(Value x, const Element& target) {
+Value converted(Value x, const ElementType& target) {
   return x.type().element() == target ? x : ops::quantise(x, target);
 }
 
 /// The sum of some biases in the units of the integer sum, unless that would change the result.
 std::optional<std::vector<int64_t>> integer_bias(const Values& biases, int64_t channels,
-                                                 const Element& x, const Element& weights,
-                                                 const Element& target) {
+                                                 const ElementType& x, const ElementType& weights,
+                                                 const ElementType& target) {
   std::vector<double> total(channels);
   for (const Value& bias : biases) {
     if (!bias.is_constant()) return {};
@@ -163,14 +163,14 @@ std::optional<std::vector<int64_t>> integer_bias(const Values& biases, int64_t c
 }
 
 template <class T>
-SharedOp with_output(const Node& node, const Element& target) {
+SharedOp with_output(const Node& node, const ElementType& target) {
   auto op = std::make_shared<T>(*node.as<T>());
   op->output = target;
   return op;
 }
 
 /// `value` is a contraction, or one plus a constant for each channel.
-Match integer_contraction(Value value, const Element& target, const Uses& uses) {
+Match integer_contraction(Value value, const ElementType& target, const Uses& uses) {
   Value product = value;
   Values biases;
   if (const Operation sum = operation_of(value); sum.op == Scalar::add) {
@@ -209,7 +209,7 @@ Match integer_contraction(Value value, const Element& target, const Uses& uses) 
                      }};
 }
 
-Match integer_concat(const Node& node, const Element& target) {
+Match integer_concat(const Node& node, const ElementType& target) {
   std::vector<Integers> parts;
   Values operands;
   for (const Value& input : node.inputs) {
@@ -227,8 +227,8 @@ Match integer_concat(const Node& node, const Element& target) {
 }
 
 /// What the node does to quantised x and its second input, or null if it has no such form.
-std::function<Value(Value, Value)> integer_form(const Node& node, const Element& x,
-                                                const Element& target) {
+std::function<Value(Value, Value)> integer_form(const Node& node, const ElementType& x,
+                                                const ElementType& target) {
   if (const auto* pool = node.as<ops::Pool>()) {
     ops::Pool op = *pool;
     op.output = target;
@@ -254,7 +254,7 @@ std::function<Value(Value, Value)> integer_form(const Node& node, const Element&
 }
 
 /// The float `value` as `target`, computed from 8-bit values.
-Match on_integers(Value value, const Element& target, const Uses& uses) {
+Match on_integers(Value value, const ElementType& target, const Uses& uses) {
   if (const auto x = activations_of(value)) {
     return Replacement{{x->source},
                        [=](const Values& in) { return converted(x->build(in[0]), target); }};
@@ -275,7 +275,7 @@ Match on_integers(Value value, const Element& target, const Uses& uses) {
 Match fold_quantisation(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   if (!is_quantisation(result)) return {};
-  const Element& target = result.type();
+  const ElementType& target = result.type();
   Value value = node.inputs.front();
   // A bare conversion between two scales is as short as it gets.
   if (const auto x = activations_of(value); x && x->steps.empty() && x->element != target)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/normalisation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/reduction/normalisation.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

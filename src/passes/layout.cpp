@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/order.hpp"
 #include "passes/rewriter.hpp"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
 
 namespace falconet::passes {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "ir/graph.hpp"
-#include "ops/expression.hpp"
+#include "ops/scalar/expression.hpp"
 
 namespace falconet::passes {
 

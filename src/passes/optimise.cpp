@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/watch.hpp"
-#include "ops/held_weights.hpp"
+#include "base/call_context.hpp"
+#include "ops/linear/held_weights.hpp"
 #include "passes/duplicates.hpp"
-#include "passes/half_precision.hpp"
 #include "passes/layout.hpp"
+#include "passes/reduce_precision.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
 #include "passes/widen_fp16.hpp"
@@ -17,20 +17,20 @@ namespace {
 
 // Composites are found while the graph is still as the exporter wrote it. Folding needn't come this
 // early, but it leaves fewer nodes for the later passes to copy.
-constexpr Rule recognition[] = {
+constexpr RewriteRule recognition[] = {
     fold_quantisation,    release_weights,           recognise_attention,
     recognise_normalise,  recognise_keras_normalise, recognise_softmax,
     recognise_activation, fold_scale_and_shift,      drop_identity,
     expand_small_power,   reduce_before_reshape};
-constexpr Rule folding[] = {fold_scale_and_shift, fold_padding};
+constexpr RewriteRule folding[] = {fold_scale_and_shift, fold_padding};
 // Without fast math, only the rules that keep each sum as the graph has it.
-constexpr Rule strict_recognition[] = {fold_quantisation,    release_weights, recognise_normalise,
-                                       recognise_softmax,    drop_identity,   expand_small_power,
-                                       reduce_before_reshape};
-constexpr Rule strict_folding[] = {fold_padding};
-constexpr Rule fusion[] = {fuse_maps, merge_copies};
-constexpr Rule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
-                                narrow_before_copy};
+constexpr RewriteRule strict_recognition[] = {
+    fold_quantisation, release_weights,    recognise_normalise,  recognise_softmax,
+    drop_identity,     expand_small_power, reduce_before_reshape};
+constexpr RewriteRule strict_folding[] = {fold_padding};
+constexpr RewriteRule fusion[] = {fuse_maps, merge_copies};
+constexpr RewriteRule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
+                                       narrow_before_copy};
 
 /// The graph as the passes so far have left it. A pass that has nothing to do copies nothing.
 class Pipeline {
@@ -43,7 +43,7 @@ class Pipeline {
   }
 
   /// One match can make way for another. The bound keeps the time linear in the graph's size.
-  void apply(std::span<const Rule> rules, int max_rounds = 4) {
+  void apply(std::span<const RewriteRule> rules, int max_rounds = 4) {
     while (max_rounds-- > 0 && advance(apply_rules(*graph_, uses_, rules))) {
     }
   }
@@ -62,7 +62,7 @@ class Pipeline {
 
  private:
   bool advance(std::unique_ptr<Graph> next) {
-    check_watch();
+    throw_if_stopped();
     if (!next) return false;
     if (traces_values_ && owned_) {
       Values traced = std::move(owned_->counterparts);
@@ -104,18 +104,19 @@ std::unique_ptr<Graph> lower(const Graph& graph, const KeepsWhole& keeps_whole) 
 }
 
 std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& options) {
-  using Rules = std::span<const passes::Rule>;
+  using RewriteRules = std::span<const passes::RewriteRule>;
   passes::Pipeline pipeline(graph, options.traces_values);
   pipeline.run(passes::widen_fp16_statistics);
-  pipeline.apply(options.fast_math ? Rules(passes::recognition) : passes::strict_recognition);
+  pipeline.apply(options.fast_math ? RewriteRules(passes::recognition)
+                                   : passes::strict_recognition);
   pipeline.run(passes::choose_layouts);
-  pipeline.apply(options.fast_math ? Rules(passes::folding) : passes::strict_folding);
+  pipeline.apply(options.fast_math ? RewriteRules(passes::folding) : passes::strict_folding);
   pipeline.run(passes::merge_duplicates);
   pipeline.lower(options.keeps_whole);
   pipeline.apply(passes::fusion, 1);
-  if (options.in_halves) {
+  if (options.precision != Precision::fp32) {
     pipeline.run([&](const Graph& fused, const Uses& uses) {
-      return passes::use_half_precision(fused, uses, options.in_halves);
+      return passes::reduce_precision(fused, uses, options.precision, options.may_reduce);
     });
   }
   pipeline.apply(passes::last_fusion);

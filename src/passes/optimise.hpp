@@ -4,19 +4,18 @@
 #include <memory>
 
 #include "ir/graph.hpp"
+#include "ir/precision.hpp"
 
 namespace falconet {
 
 /// Whether a composite stays whole, because the backend that it will go to runs it so.
 using KeepsWhole = std::function<bool(const Node&)>;
 
-/// Whether a float32 contraction, or a Map or Copy between two, may be computed in float16.
-using InHalves = std::function<bool(const Node&)>;
-
 struct OptimiseOptions {
   KeepsWhole keeps_whole;
-  /// Null keeps everything in its own precision.
-  InHalves in_halves = nullptr;
+  Precision precision = Precision::fp32;
+  /// Whether a float32 contraction, or a Map or Copy between two, may be computed in `precision`.
+  std::function<bool(const Node&)> may_reduce = nullptr;
   /// Whether rewrites may reorder or distribute float arithmetic across operators.
   bool fast_math = true;
   /// Whether the result's `Graph::counterparts` refer to the given graph, across all passes.

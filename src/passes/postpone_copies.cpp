@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

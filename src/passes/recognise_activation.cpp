@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/activation.hpp"
+#include "ops/elementwise/activation.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "ops/attention.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

@@ -1,9 +1,9 @@
 // Finds normalisations that an exporter has spelled out. As composites they make one pass over each
 // row, where their pieces make five or more.
 
-#include "ops/elementwise.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

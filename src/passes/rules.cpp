@@ -23,9 +23,9 @@ Origins origins_between(const Values& operands, const Node& root) {
   return origins;
 }
 
-Match first_match(const Node& node, const Uses& uses, std::span<const Rule> rules) {
+Match first_match(const Node& node, const Uses& uses, std::span<const RewriteRule> rules) {
   if (node.outputs.size() != 1) return {};
-  for (const Rule rule : rules) {
+  for (const RewriteRule rule : rules) {
     if (Match match = rule(node, uses)) return match;
   }
   return {};
@@ -47,7 +47,7 @@ void replace(Rewriter& rewriter, const Node& node, const Replacement& replacemen
 }  // namespace
 
 std::unique_ptr<Graph> apply_rules(const Graph& graph, const Uses& uses,
-                                   std::span<const Rule> rules) {
+                                   std::span<const RewriteRule> rules) {
   std::vector<char> is_needed(graph.value_count());
   const auto need = [&](const Values& values) {
     for (const Value& value : values) {

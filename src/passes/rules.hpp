@@ -24,12 +24,12 @@ using Match = std::optional<Replacement>;
 
 /// Rules see only nodes that have one output. The nodes that a match passes over are still computed
 /// if something else reads them, so `uses` decides whether a match pays, never whether it is right.
-using Rule = Match (*)(const Node& node, const Uses& uses);
+using RewriteRule = Match (*)(const Node& node, const Uses& uses);
 
 /// Tries the rules in order on each node, from the last node to the first, so that the longest
 /// match wins. Null if none matches.
 std::unique_ptr<Graph> apply_rules(const Graph& graph, const Uses& uses,
-                                   std::span<const Rule> rules);
+                                   std::span<const RewriteRule> rules);
 
 // simplify.cpp
 Match drop_identity(const Node& node, const Uses& uses);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/order.hpp"
 #include "passes/rules.hpp"

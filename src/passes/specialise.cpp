@@ -11,38 +11,38 @@ enum class Constants : std::uint8_t { kept, computed };
 /// Makes one stage: turns forms into values, walks the operators, and turns values into forms.
 class StageMaker {
  public:
-  StageMaker(const Position& position, size_t states, int depth, Graph& graph)
+  StageMaker(const StageStart& position, size_t states, int depth, Graph& graph)
       : position_(position),
         graph_(graph),
         scope_(*position.region, graph, states > 0),
-        walker_(graph, depth) {
-    walker_.states.resize(states);
+        translator_(graph, depth) {
+    translator_.states.resize(states);
   }
 
-  Ending make(const std::vector<Form>& arguments) {
+  StageTerminator make(const std::vector<ValueType>& arguments) {
     receive(arguments);
     graph_.resolve = [this](Value value) { return resolve(value); };
     walk();
     graph_.resolve = nullptr;
-    return std::move(ending_);
+    return std::move(terminator_);
   }
 
  private:
-  void receive(const std::vector<Form>& arguments) {
+  void receive(const std::vector<ValueType>& arguments) {
     Values values;
     for (size_t next = 0; next < arguments.size();) values.push_back(receive(arguments, next));
-    const auto first_state = values.end() - std::ssize(walker_.states);
-    walker_.states.assign(first_state, values.end());
+    const auto first_state = values.end() - std::ssize(translator_.states);
+    translator_.states.assign(first_state, values.end());
     values.erase(first_state, values.end());
     scope_.write(position_.slots, values);
   }
 
-  Value receive(const std::vector<Form>& arguments, size_t& next) {
+  Value receive(const std::vector<ValueType>& arguments, size_t& next) {
     const int index = static_cast<int>(next++);
-    const Form& form = arguments[index];
-    if (form.kind == Form::Kind::absent) return {};
-    if (form.kind == Form::Kind::constant) return graph_.constant(form.type, form.constant);
-    if (form.kind == Form::Kind::sequence) {
+    const ValueType& form = arguments[index];
+    if (form.kind == ValueType::Kind::absent) return {};
+    if (form.kind == ValueType::Kind::constant) return graph_.constant(form.type, form.constant);
+    if (form.kind == ValueType::Kind::sequence) {
       Values items;
       while (std::ssize(items) < form.length) items.push_back(receive(arguments, next));
       return graph_.sequence(std::move(items));
@@ -56,7 +56,7 @@ class StageMaker {
     for (size_t i = 0; i < answered_.size(); ++i) {
       if (answered_[i] == value) return position_.answers[i];
     }
-    if (!replaying_ || answered_.size() == position_.answers.size()) throw Cut{value};
+    if (!replaying_ || answered_.size() == position_.answers.size()) throw StageCut{value};
     answered_.push_back(value);
     return position_.answers[answered_.size() - 1];
   }
@@ -66,11 +66,11 @@ class StageMaker {
     Values states_before;
     for (size_t i = position_.next_operator; i < region.operators.size(); ++i) {
       if (!scope_.needs(i)) continue;
-      states_before = walker_.states;
+      states_before = translator_.states;
       try {
-        walker_.apply(region.operators[i], scope_);
-      } catch (const Cut& cut) {
-        walker_.states = states_before;
+        translator_.apply(region.operators[i], scope_);
+      } catch (const StageCut& cut) {
+        translator_.states = states_before;
         return cut.wanted ? end_at_read(i, cut.wanted) : end_at_control(i, *cut.body);
       }
       if (replaying_) finish_replay();
@@ -91,24 +91,24 @@ class StageMaker {
   }
 
   void end_at_read(size_t index, Value wanted) {
-    ending_.kind = Ending::Kind::read;
-    ending_.next = {position_.region, index, scope_.live_slots(index), {}};
-    if (replaying_) ending_.next.answers = position_.answers;
-    hand_on(scope_.read(ending_.next.slots), Constants::kept);
+    terminator_.kind = StageTerminator::Kind::read;
+    terminator_.next = {position_.region, index, scope_.live_slots(index), {}};
+    if (replaying_) terminator_.next.answers = position_.answers;
+    hand_on(scope_.read(terminator_.next.slots), Constants::kept);
     hand_on_states();
     hand_on(wanted, Constants::computed);
   }
 
   void end_at_control(size_t index, const Region& body) {
     const Operator& op = position_.region->operators[index];
-    ending_.kind = Ending::Kind::control;
-    ending_.control = &op;
-    ending_.body = &body;
+    terminator_.kind = StageTerminator::Kind::control;
+    terminator_.control = &op;
+    terminator_.body = &body;
     std::vector<Slot> slots = scope_.live_slots(index + 1);
     hand_on(scope_.read(slots), Constants::kept);
-    ending_.kept = ending_.results.size();
+    terminator_.kept = terminator_.results.size();
     slots.insert(slots.end(), op.outputs.begin(), op.outputs.end());
-    ending_.next = {position_.region, index + 1, std::move(slots), {}};
+    terminator_.next = {position_.region, index + 1, std::move(slots), {}};
 
     // A constant that changes with each iteration would give each a plan of its own.
     const auto* loop = std::get_if<Loop>(&op.action);
@@ -121,7 +121,7 @@ class StageMaker {
   }
 
   void hand_on_states() {
-    for (const Value& state : walker_.states) {
+    for (const Value& state : translator_.states) {
       if (state && state.is_sequence()) fail_sequence_value();
       hand_on(state, Constants::computed);
     }
@@ -132,19 +132,19 @@ class StageMaker {
   }
 
   void hand_on(Value value, Constants constants) {
-    const auto add = [&](Form form, StageResult result = {}) {
-      result.form = std::make_shared<const Form>(std::move(form));
-      ending_.results.push_back(std::move(result));
+    const auto add = [&](ValueType form, StageResult result = {}) {
+      result.form = std::make_shared<const ValueType>(std::move(form));
+      terminator_.results.push_back(std::move(result));
     };
     if (!value) {
       add({});
     } else if (value.is_sequence()) {
-      add({.kind = Form::Kind::sequence, .length = std::ssize(value.items())});
+      add({.kind = ValueType::Kind::sequence, .length = std::ssize(value.items())});
       hand_on(value.items(), constants);
     } else if (value.is_constant() && constants == Constants::kept) {
-      add({Form::Kind::constant, value.type(), value.constant()});
+      add({ValueType::Kind::constant, value.type(), value.constant()});
     } else {
-      add(Form::tensor(value.type()), source_of(value));
+      add(ValueType::tensor(value.type()), source_of(value));
     }
   }
 
@@ -162,11 +162,11 @@ class StageMaker {
     return source->second;
   }
 
-  const Position& position_;
+  const StageStart& position_;
   Graph& graph_;
-  Scope scope_;
-  Walker walker_;
-  Ending ending_;
+  SlotValues scope_;
+  Translator translator_;
+  StageTerminator terminator_;
   /// By the value's id.
   std::map<int, StageResult> sources_;
   /// Whether the first operator, to which the position's answers belong, is being translated.
@@ -176,11 +176,11 @@ class StageMaker {
 
 }  // namespace
 
-Stage specialise(const Position& position, const std::vector<Form>& arguments, size_t states,
+Stage specialise(const StageStart& position, const std::vector<ValueType>& arguments, size_t states,
                  int depth, Evaluator evaluator) {
   auto graph = std::make_unique<Graph>(evaluator);
-  Ending ending = StageMaker(position, states, depth, *graph).make(arguments);
-  return {std::move(graph), std::move(ending)};
+  StageTerminator terminator = StageMaker(position, states, depth, *graph).make(arguments);
+  return {std::move(graph), std::move(terminator)};
 }
 
 }  // namespace falconet

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/watch.hpp"
-#include "ops/movement.hpp"
+#include "base/call_context.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet {
 namespace {
@@ -41,7 +41,7 @@ std::string label_of(const Operator& op) {
   return op.name.empty() ? op.kind : text("{} '{}'", op.kind, op.name);
 }
 
-Scope::Scope(const Region& region, Graph& graph, bool has_states)
+SlotValues::SlotValues(const Region& region, Graph& graph, bool has_states)
     : region_(region),
       graph_(graph),
       values_(region.slots.size()),
@@ -61,7 +61,7 @@ Scope::Scope(const Region& region, Graph& graph, bool has_states)
   }
 }
 
-std::vector<Slot> Scope::live_slots(size_t op) const {
+std::vector<Slot> SlotValues::live_slots(size_t op) const {
   std::vector<Slot> slots;
   for (Slot slot = 0; slot < std::ssize(values_); ++slot) {
     const std::optional<Value>& value = values_[slot];
@@ -73,7 +73,7 @@ std::vector<Slot> Scope::live_slots(size_t op) const {
   return slots;
 }
 
-Values Scope::read(const std::vector<Slot>& slots) {
+Values SlotValues::read(const std::vector<Slot>& slots) {
   Values values(slots.size());
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i] == no_slot) continue;
@@ -89,7 +89,7 @@ Values Scope::read(const std::vector<Slot>& slots) {
   return values;
 }
 
-void Scope::write(const std::vector<Slot>& slots, const Values& values) {
+void SlotValues::write(const std::vector<Slot>& slots, const Values& values) {
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i] == no_slot) continue;
     require(i < values.size(), "{} values are needed, but only {} are given", slots.size(),
@@ -98,18 +98,20 @@ void Scope::write(const std::vector<Slot>& slots, const Values& values) {
   }
 }
 
-void Scope::replace(Value old_value, Value new_value) {
+void SlotValues::replace(Value old_value, Value new_value) {
   for (std::optional<Value>& value : values_) {
     if (value == old_value) value = new_value;
   }
 }
 
-Walker::Walker(Graph& graph, int depth) : graph_(graph), depth_(depth) { check_nesting(depth); }
+Translator::Translator(Graph& graph, int depth) : graph_(graph), depth_(depth) {
+  check_nesting(depth);
+}
 
-void Walker::apply(const Operator& op, Scope& scope) {
+void Translator::apply(const Operator& op, SlotValues& scope) {
   Values inputs;
   try {
-    check_watch();
+    throw_if_stopped();
     // Functions that each call the next twice make a small file inline to any size.
     if (++operators_ > limits().operators) {
       fail(Error::Kind::limit,
@@ -130,7 +132,7 @@ void Walker::apply(const Operator& op, Scope& scope) {
   }
 }
 
-Values Walker::translate(const Operator& op, const Values& inputs) {
+Values Translator::translate(const Operator& op, const Values& inputs) {
   if (const auto* translation = std::get_if<Translation>(&op.action)) {
     return (*translation)({graph_, inputs, states});
   }
@@ -146,17 +148,17 @@ Values Walker::translate(const Operator& op, const Values& inputs) {
     }
     body = std::get<Call>(op.action).body.get();
     return inline_region(*body, inputs);
-  } catch (const Cut&) {
+  } catch (const StageCut&) {
     if (body == nullptr) throw;
-    throw Cut{{}, body};
+    throw StageCut{{}, body};
   }
 }
 
-Values Walker::inline_region(const Region& region, const Values& arguments) {
+Values Translator::inline_region(const Region& region, const Values& arguments) {
   check_nesting(++depth_);
   require(arguments.size() == region.inputs.size(), "its body takes {} values, but is given {}",
           region.inputs.size(), arguments.size());
-  Scope scope(region, graph_, !states.empty());
+  SlotValues scope(region, graph_, !states.empty());
   scope.write(region.inputs, arguments);
   const Origins origins = graph_.origins;
   for (size_t i = 0; i < region.operators.size(); ++i) {
@@ -167,7 +169,7 @@ Values Walker::inline_region(const Region& region, const Values& arguments) {
   return scope.read(region.outputs);
 }
 
-Values Walker::unroll(const Loop& loop, const Values& inputs) {
+Values Translator::unroll(const Loop& loop, const Values& inputs) {
   const int64_t carried = loop.carried;
   const int64_t scanned = std::ssize(loop.body->outputs) - 1 - carried;
   require(carried >= 0 && std::ssize(inputs) >= 2 + carried && scanned >= 0 &&
@@ -176,14 +178,14 @@ Values Walker::unroll(const Loop& loop, const Values& inputs) {
           loop.body->inputs.size(), loop.body->outputs.size(), inputs.size(), carried);
   const auto known = [](Value value) {
     require(value.size() == 1, "one number is needed, but {} is given", value.type());
-    if (!value.is_constant()) throw Cut{};
+    if (!value.is_constant()) throw StageCut{};
     return value;
   };
   const bool conditional = static_cast<bool>(inputs[1]);
   const int64_t trips =
       inputs[0] ? known(inputs[0]).integer() : std::numeric_limits<int64_t>::max();
   const int64_t most_trips = std::min(max_unrolled_iterations, limits().iterations);
-  if (!conditional && trips > most_trips) throw Cut{};
+  if (!conditional && trips > most_trips) throw StageCut{};
 
   Values arguments = inputs;
   if (!conditional) arguments[1] = graph_.scalar(1, DType::boolean);
@@ -191,7 +193,7 @@ Values Walker::unroll(const Loop& loop, const Values& inputs) {
   const int64_t operator_limit =
       std::min(operators_ + max_unrolled_operators, limits().operators / 4);
   for (int64_t i = 0; i < trips && known(arguments[1]).real() != 0; ++i) {
-    if (i == most_trips || ++operators_ > operator_limit) throw Cut{};
+    if (i == most_trips || ++operators_ > operator_limit) throw StageCut{};
     arguments[0] = graph_.integers({i}, {DType::int64, {}});
     const Values results = inline_region(*loop.body, arguments);
     if (conditional) arguments[1] = results[0];

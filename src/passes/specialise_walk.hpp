@@ -9,9 +9,9 @@
 namespace falconet {
 
 /// The values of a region's slots in one pass through it.
-class Scope {
+class SlotValues {
  public:
-  Scope(const Region& region, Graph& graph, bool has_states);
+  SlotValues(const Region& region, Graph& graph, bool has_states);
 
   /// Whether the region's outputs or the states may depend on that operator.
   bool needs(size_t op) const { return needed_[op]; }
@@ -33,19 +33,19 @@ class Scope {
 };
 
 /// Thrown through translations, which must let it pass, to end a stage before an operator.
-struct Cut {
+struct StageCut {
   /// The value whose contents the operator has to know; absent if the executor has to run `body`.
   Value wanted;
   const Region* body = nullptr;
 };
 
 /// Adds operators to a graph.
-class Walker {
+class Translator {
  public:
-  Walker(Graph& graph, int depth);
+  Translator(Graph& graph, int depth);
 
-  /// Translates or inlines one operator. Throws Cut, after which only `states` is spoilt.
-  void apply(const Operator& op, Scope& scope);
+  /// Translates or inlines one operator. Throws StageCut, after which only `states` is spoilt.
+  void apply(const Operator& op, SlotValues& scope);
 
   Values states;
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/rewriter.hpp"
 
@@ -20,7 +20,7 @@ using ops::Scalar;
 constexpr int max_path = 32;
 
 bool is_real(Value value) {
-  return value && (is_half(value.dtype()) || value.dtype() == DType::float32);
+  return value && (is_16_bit_float(value.dtype()) || value.dtype() == DType::float32);
 }
 
 /// x of a cast between float types, or absent.
@@ -56,8 +56,8 @@ class WideNodes {
   bool contains(const Node* node) const { return nodes_.contains(node); }
 
   bool has_fp16() const {
-    return std::ranges::any_of(nodes_,
-                               [](const Node* it) { return is_half(it->outputs[0].dtype()); });
+    return std::ranges::any_of(
+        nodes_, [](const Node* it) { return is_16_bit_float(it->outputs[0].dtype()); });
   }
 
  private:
@@ -228,7 +228,7 @@ Value in_float32(const Node& node, const Values& inputs) {
   if (map == nullptr) return graph.add(node.op, inputs).front();
   ops::Map wide = *map;
   for (ops::Instruction& instruction : wide.expression) {
-    if (is_half(instruction.dtype)) instruction.dtype = DType::float32;
+    if (is_16_bit_float(instruction.dtype)) instruction.dtype = DType::float32;
   }
   return graph.apply(std::move(wide), inputs);
 }
@@ -236,7 +236,9 @@ Value in_float32(const Node& node, const Values& inputs) {
 }  // namespace
 
 std::unique_ptr<Graph> widen_fp16_statistics(const Graph& graph, const Uses& uses) {
-  const auto gives_fp16 = [](const Node* node) { return is_half(node->outputs[0].dtype()); };
+  const auto gives_fp16 = [](const Node* node) {
+    return is_16_bit_float(node->outputs[0].dtype());
+  };
   if (std::ranges::none_of(uses.live_nodes(), gives_fp16)) return nullptr;
   const WideNodes chosen(uses);
   if (!chosen.has_fp16()) return nullptr;

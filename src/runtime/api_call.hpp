@@ -3,8 +3,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "base/call_context.hpp"
 #include "base/error.hpp"
-#include "base/watch.hpp"
 
 namespace falconet {
 
@@ -24,7 +24,7 @@ auto with_memory_errors(const Action& action) {
 /// The same, within a model's limits.
 template <class Action>
 auto within(const std::shared_ptr<Budget>& budget, const Action& action) {
-  const Watch watch(budget);
+  const CallContext context(budget);
   return with_memory_errors(action);
 }
 

@@ -30,11 +30,11 @@ Buffer CallerBuffers::receive(const Tensor& input) {
   return pool_.copy_of(input.data(), input.byte_size());
 }
 
-std::byte* CallerBuffers::place(size_t output, const Form& form) {
+std::byte* CallerBuffers::place(size_t output, const ValueType& form) {
   const std::string& name = infos_[output].name;
-  if (form.kind != Form::Kind::tensor) {
+  if (form.kind != ValueType::Kind::tensor) {
     unsupported("output '{}' is {}, but only tensors can be returned", name,
-                form.kind == Form::Kind::sequence ? "a sequence" : "absent");
+                form.kind == ValueType::Kind::sequence ? "a sequence" : "absent");
   }
   const Type& type = form.type;
   if (spares_ != nullptr) spares_->push_back(pool_.take(type.byte_size()));
@@ -57,7 +57,7 @@ std::byte* CallerBuffers::place(size_t output, const Form& form) {
   return is_aligned(tensor) ? static_cast<std::byte*>(tensor.data()) : nullptr;
 }
 
-void CallerBuffers::deliver(const Data& results) {
+void CallerBuffers::deliver(const RuntimeValues& results) {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const std::byte* const result = results[i].buffer.data();
     if (result != outputs_[i].data())

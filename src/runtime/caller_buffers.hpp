@@ -15,10 +15,10 @@ class CallerBuffers final : public Destination {
 
   Buffer receive(const Tensor& input);
 
-  std::byte* place(size_t output, const Form& form) override;
+  std::byte* place(size_t output, const ValueType& form) override;
 
   /// Copies to the outputs those results that aren't there yet.
-  void deliver(const Data& results);
+  void deliver(const RuntimeValues& results);
 
  private:
   const std::vector<TensorInfo>& infos_;

@@ -7,7 +7,7 @@ namespace falconet {
 namespace {
 
 /// Moves the values from `first` on to the end of `target`. Each list keeps its own storage.
-void move_tail(Data& source, size_t first, Data& target) {
+void move_tail(RuntimeValues& source, size_t first, RuntimeValues& target) {
   for (size_t i = first; i < source.size(); ++i) target.push_back(std::move(source[i]));
   source.resize(first);
 }
@@ -18,13 +18,13 @@ Executor::Executor(Model::Impl& model, Placement backends, int threads)
     : placement(std::move(backends)),
       workspace(threads),
       model_(model),
-      counter_form_(std::make_shared<const Form>(Form::tensor({DType::int64, {}}))) {
+      counter_form_(std::make_shared<const ValueType>(ValueType::tensor({DType::int64, {}}))) {
   constexpr bool yes = true;
-  always_ = {std::make_shared<const Form>(Form::tensor({DType::boolean, {}})),
+  always_ = {std::make_shared<const ValueType>(ValueType::tensor({DType::boolean, {}})),
              pool.copy_of(&yes, sizeof(yes))};
 }
 
-bool Executor::run(const Region& region, Data& values, Destination* destination) {
+bool Executor::run(const Region& region, RuntimeValues& values, Destination* destination) {
   iterations_ = 0;
   workspace.denormals = Denormals::flush;
   try {
@@ -49,59 +49,61 @@ void Executor::release_memory() {
   trimmer.release_all();
 }
 
-void Executor::run_region(const Region& region, Data& values, int depth, Destination* destination) {
+void Executor::run_region(const Region& region, RuntimeValues& values, int depth,
+                          Destination* destination) {
   SharedPlan plan = first_plan(region, values, depth);
-  while (plan->ending.kind != Ending::Kind::finished) {
+  while (plan->terminator.kind != StageTerminator::Kind::finished) {
     execute(*plan, values, nullptr);
-    plan = plan->ending.kind == Ending::Kind::read ? plan_after_read(*plan, values, depth)
-                                                   : plan_after_control(*plan, values, depth);
+    plan = plan->terminator.kind == StageTerminator::Kind::read
+               ? plan_after_read(*plan, values, depth)
+               : plan_after_control(*plan, values, depth);
   }
   execute(*plan, values, destination);
 }
 
-SharedPlan Executor::first_plan(const Region& region, const Data& values, int depth) {
+SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& values, int depth) {
   key_.start(region);
-  for (const Datum& value : values) key_.add(*value.form);
+  for (const RuntimeValue& value : values) key_.add(*value.form);
   if (SharedPlan plan = plans.find(key_)) return plan;
-  return make_plan(Position::start_of(region), values, depth);
+  return make_plan(StageStart::start_of(region), values, depth);
 }
 
-SharedPlan Executor::plan_after_read(const Plan& before, Data& values, int depth) {
-  const Datum answer = std::move(values.back());
+SharedPlan Executor::plan_after_read(const Plan& before, RuntimeValues& values, int depth) {
+  const RuntimeValue answer = std::move(values.back());
   values.pop_back();
   const size_t size = answer.form->type.byte_size();
   key_.start(before);
   key_.add(std::span(answer.buffer.data(), size));
   if (SharedPlan plan = plans.find(key_)) return plan;
-  Position position = before.ending.next;
+  StageStart position = before.terminator.next;
   position.answers.push_back(Bytes::copy_of(answer.buffer.data(), size));
   return make_plan(position, values, depth);
 }
 
-SharedPlan Executor::plan_after_control(const Plan& before, Data& values, int depth) {
-  const Ending& ending = before.ending;
+SharedPlan Executor::plan_after_control(const Plan& before, RuntimeValues& values, int depth) {
+  const StageTerminator& terminator = before.terminator;
   if (std::ssize(frames_) == depth) frames_.emplace_back();
   Frame& frame = frames_[depth];
-  move_tail(values, ending.kept, frame.values);
-  if (std::holds_alternative<Loop>(ending.control->action)) {
-    run_loop(*ending.control, frame, depth);
+  move_tail(values, terminator.kept, frame.values);
+  if (std::holds_alternative<Loop>(terminator.control->action)) {
+    run_loop(*terminator.control, frame, depth);
   } else {
-    run_region(*ending.body, frame.values, depth + 1, nullptr);
+    run_region(*terminator.body, frame.values, depth + 1, nullptr);
   }
   key_.start(before);
-  for (const Datum& value : frame.values) key_.add(*value.form);
+  for (const RuntimeValue& value : frame.values) key_.add(*value.form);
   move_tail(frame.values, 0, values);
   if (SharedPlan plan = plans.find(key_)) return plan;
-  return make_plan(ending.next, values, depth);
+  return make_plan(terminator.next, values, depth);
 }
 
-SharedPlan Executor::make_plan(const Position& position, const Data& values, int depth) {
+SharedPlan Executor::make_plan(const StageStart& position, const RuntimeValues& values, int depth) {
   // Constant folding must not depend on the mode that the application has set.
   const FloatMode mode(Denormals::keep);
   const int64_t kept_before = bytes_kept_by_this_thread();
-  std::vector<Form> arguments;
+  std::vector<ValueType> arguments;
   arguments.reserve(values.size());
-  for (const Datum& value : values) arguments.push_back(*value.form);
+  for (const RuntimeValue& value : values) arguments.push_back(*value.form);
   Stage stage = specialise(position, arguments, model_.source.states.size(), depth, evaluate);
   std::unique_ptr<Graph> unoptimised = std::move(stage.graph);
   stage.graph = optimise(*unoptimised, placement.optimise_options());
@@ -110,8 +112,8 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
   std::vector<size_t> sizes;
   for (const Value& output : stage.graph->outputs) sizes.push_back(output.type().byte_size());
   auto plan = std::make_shared<Plan>(
-      Plan{++plans_made_, Program(*stage.graph, placement, model_.weights, workspace),
-           std::move(sizes), std::move(stage.ending)});
+      Plan{++plans_made_, Executable(*stage.graph, placement, model_.weights, workspace),
+           std::move(sizes), std::move(stage.terminator)});
   if (keeps_graphs) plan->graph = std::move(stage.graph);
   plan->unoptimised = std::move(unoptimised);
   stage.graph = nullptr;
@@ -123,8 +125,8 @@ SharedPlan Executor::make_plan(const Position& position, const Data& values, int
   return plan;
 }
 
-void Executor::execute(Plan& plan, Data& values, Destination* destination) {
-  const std::vector<StageResult>& results = plan.ending.results;
+void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destination) {
+  const std::vector<StageResult>& results = plan.terminator.results;
   outputs_.resize(plan.output_sizes.size());
   if (destination != nullptr) {
     for (size_t i = 0; i < results.size() - model_.source.states.size(); ++i) {
@@ -140,16 +142,17 @@ void Executor::execute(Plan& plan, Data& values, Destination* destination) {
     output_addresses_.push_back(outputs_[i].data());
   }
   input_addresses_.clear();
-  for (const Datum& value : values) {
-    if (value.form->kind == Form::Kind::tensor) input_addresses_.push_back(value.buffer.data());
+  for (const RuntimeValue& value : values) {
+    if (value.form->kind == ValueType::Kind::tensor)
+      input_addresses_.push_back(value.buffer.data());
   }
 
   if (observer) observer(plan, input_addresses_);
-  trimmer.note_arena_size(plan.program.arena_size());
-  plan.program.run(input_addresses_, output_addresses_, workspace);
+  trimmer.note_arena_size(plan.executable.arena_size());
+  plan.executable.run(input_addresses_, output_addresses_, workspace);
 
   for (const StageResult& result : results) {
-    Datum& value = results_.emplace_back(Datum{result.form, {}});
+    RuntimeValue& value = results_.emplace_back(RuntimeValue{result.form, {}});
     if (result.output >= 0) value.buffer = outputs_[result.output];
     if (result.argument >= 0) value.buffer = values[result.argument].buffer;
   }

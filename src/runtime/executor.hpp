@@ -5,25 +5,25 @@
 #include "runtime/buffer_pool.hpp"
 #include "runtime/memory_trimmer.hpp"
 #include "runtime/model.hpp"
-#include "runtime/plan_cache.hpp"
+#include "runtime/plan/plan_cache.hpp"
 
 namespace falconet {
 
 /// A value in a run. Nothing writes to its buffer once it is filled, so copies may share it.
-struct Datum {
-  std::shared_ptr<const Form> form;
+struct RuntimeValue {
+  std::shared_ptr<const ValueType> form;
   /// Empty unless it is a tensor.
   Buffer buffer;
 };
 
 /// A sequence is followed by its items.
-using Data = std::vector<Datum>;
+using RuntimeValues = std::vector<RuntimeValue>;
 
 /// Offers memory for a region's outputs, once their types are known.
 class Destination {
  public:
   /// Memory that suits the output and overlaps no other tensor, or null. It may go unused.
-  virtual std::byte* place(size_t output, const Form& form) = 0;
+  virtual std::byte* place(size_t output, const ValueType& form) = 0;
 
  protected:
   ~Destination() = default;
@@ -37,10 +37,10 @@ class Executor {
 
   /// Replaces the region's inputs and the states, in `values`, with its outputs and the new states.
   /// Returns whether it used only prepared plans.
-  bool run(const Region& region, Data& values, Destination* destination);
+  bool run(const Region& region, RuntimeValues& values, Destination* destination);
 
   /// Makes the region's first plan for these values, whose buffers aren't needed.
-  void plan(const Region& region, const Data& values) { first_plan(region, values, 0); }
+  void plan(const Region& region, const RuntimeValues& values) { first_plan(region, values, 0); }
 
   /// Between runs, frees the plans, their weights, the arena and the free buffers.
   void release_memory();
@@ -58,35 +58,35 @@ class Executor {
  private:
   /// The rows so far of a value that a loop stacks.
   struct Stack {
-    std::shared_ptr<Form> form = std::make_shared<Form>();
+    std::shared_ptr<ValueType> form = std::make_shared<ValueType>();
     Buffer buffer;
   };
 
   /// The lists of the control operator at one depth, kept so that their storage is.
   struct Frame {
-    Data values;
-    Data invariants;
+    RuntimeValues values;
+    RuntimeValues invariants;
     std::vector<Stack> stacks;
   };
 
-  void run_region(const Region& region, Data& values, int depth, Destination* destination);
-  SharedPlan first_plan(const Region& region, const Data& values, int depth);
-  SharedPlan plan_after_read(const Plan& before, Data& values, int depth);
-  SharedPlan plan_after_control(const Plan& before, Data& values, int depth);
+  void run_region(const Region& region, RuntimeValues& values, int depth, Destination* destination);
+  SharedPlan first_plan(const Region& region, const RuntimeValues& values, int depth);
+  SharedPlan plan_after_read(const Plan& before, RuntimeValues& values, int depth);
+  SharedPlan plan_after_control(const Plan& before, RuntimeValues& values, int depth);
   /// Adds it to the cache under `key_`.
-  SharedPlan make_plan(const Position& position, const Data& values, int depth);
-  void execute(Plan& plan, Data& values, Destination* destination);
+  SharedPlan make_plan(const StageStart& position, const RuntimeValues& values, int depth);
+  void execute(Plan& plan, RuntimeValues& values, Destination* destination);
 
   void run_loop(const Operator& op, Frame& frame, int depth);
-  void add_row(const Operator& op, Stack& stack, const Datum& row, int64_t rows_before);
+  void add_row(const Operator& op, Stack& stack, const RuntimeValue& row, int64_t rows_before);
 
   Model::Impl& model_;
   std::uint64_t plans_made_ = 0;
   /// Where in the model the stages start that have been planned, for any shapes.
   std::set<std::pair<const Region*, size_t>> planned_positions_;
   int64_t iterations_ = 0;
-  std::shared_ptr<const Form> counter_form_;
-  Datum always_;
+  std::shared_ptr<const ValueType> counter_form_;
+  RuntimeValue always_;
 
   // Working lists, kept so that their storage is.
   PlanKey key_;
@@ -94,7 +94,7 @@ class Executor {
   std::vector<std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;
   std::vector<Buffer> outputs_;
-  Data results_;
+  RuntimeValues results_;
 };
 
 }  // namespace falconet

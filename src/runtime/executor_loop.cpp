@@ -10,14 +10,14 @@ namespace falconet {
 namespace {
 
 /// The position after `count` values, sequences' items included, that start at `first`.
-Data::iterator skip(Data::iterator first, int count) {
+RuntimeValues::iterator skip(RuntimeValues::iterator first, int count) {
   for (int i = 0; i < count; ++i) first += 1 + first->form->length;
   return first;
 }
 
-DType dtype_of_number(const Operator& op, const Datum& number) {
-  const Form& form = *number.form;
-  if (form.kind != Form::Kind::tensor || form.type.size() != 1 ||
+DType dtype_of_number(const Operator& op, const RuntimeValue& number) {
+  const ValueType& form = *number.form;
+  if (form.kind != ValueType::Kind::tensor || form.type.size() != 1 ||
       form.type.dtype == DType::complex64) {
     fail(Error::Kind::invalid_model,
          "{}: its trip count and condition must each be one real number", label_of(op));
@@ -34,12 +34,12 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
   if (frame.stacks.size() < scanned) frame.stacks.resize(scanned);
 
   // Between iterations: the counter, the condition, carried values, invariants and states.
-  Data& values = frame.values;
-  const bool counted = values[0].form->kind != Form::Kind::absent;
+  RuntimeValues& values = frame.values;
+  const bool counted = values[0].form->kind != ValueType::Kind::absent;
   const int64_t trips =
       counted ? load_integer(values[0].buffer.data(), dtype_of_number(op, values[0]), 0)
               : std::numeric_limits<int64_t>::max();
-  const bool conditional = values[1].form->kind != Form::Kind::absent;
+  const bool conditional = values[1].form->kind != ValueType::Kind::absent;
   const auto goes_on = [&] {
     if (!conditional) values[1] = always_;
     return load_real(values[1].buffer.data(), dtype_of_number(op, values[1]), 0) != 0;
@@ -48,7 +48,7 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
 
   int64_t iteration = 0;
   for (; iteration < trips && goes_on(); ++iteration) {
-    check_watch();
+    throw_if_stopped();
     if (++iterations_ > limits().iterations) {
       fail(Error::Kind::limit,
            "{} hasn't ended after the {} iterations that one run may make; raise the limit "
@@ -57,7 +57,7 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
     }
     values[0] = {counter_form_, pool.copy_of(&iteration, sizeof(iteration))};
     run_region(*loop.body, values, depth + 1, nullptr);
-    if (values[0].form->kind == Form::Kind::sequence) fail_sequence_value();
+    if (values[0].form->kind == ValueType::Kind::sequence) fail_sequence_value();
     const auto rows = skip(values.begin() + 1, loop.carried);
     for (size_t k = 0; k < scanned; ++k) {
       add_row(op, frame.stacks[k], rows[static_cast<int64_t>(k)], iteration);
@@ -76,7 +76,7 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
       if (k >= loop.empty_scans.size() || loop.empty_scans[k].size() != 0) {
         unsupported("{}: it made no iteration, and its outputs' types are unknown", label_of(op));
       }
-      stack.form->kind = Form::Kind::tensor;
+      stack.form->kind = ValueType::Kind::tensor;
       stack.form->type = loop.empty_scans[k];
       stack.buffer = pool.take(0);
     }
@@ -84,14 +84,15 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
   }
 }
 
-void Executor::add_row(const Operator& op, Stack& stack, const Datum& row, int64_t rows_before) {
+void Executor::add_row(const Operator& op, Stack& stack, const RuntimeValue& row,
+                       int64_t rows_before) {
   const Type& type = row.form->type;
-  if (row.form->kind != Form::Kind::tensor || type.is_per_axis()) {
+  if (row.form->kind != ValueType::Kind::tensor || type.is_per_axis()) {
     unsupported("{}: a loop can stack only tensors with at most one scale", label_of(op));
   }
   Type& stacked = stack.form->type;
   if (rows_before == 0) {
-    stack.form->kind = Form::Kind::tensor;
+    stack.form->kind = ValueType::Kind::tensor;
     stacked = type;
     stacked.shape.insert(stacked.shape.begin(), 0);
     stack.buffer = pool.take(0);

@@ -30,7 +30,7 @@ std::string with_path(const std::filesystem::path& path, const Error& error) {
 Model import_file(const Bytes& file, const std::filesystem::path& path,
                   const ModelOptions& options) {
   const auto notices = std::make_shared<Notices>();
-  Source source;
+  ImportedModel source;
   std::string refusal;
   // The strict import comes first in any case, since its error is the one that a session must give.
   try {
@@ -66,13 +66,13 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
 
 }  // namespace
 
-Model make_model(Source source) {
+Model make_model(ImportedModel source) {
   require(!source.unsupported.empty() ||
               (source.main && source.main->inputs.size() == source.inputs.size() &&
                source.main->outputs.size() == source.outputs.size()),
           "the model's inputs and outputs aren't those of its graph");
   auto impl = std::make_shared<Model::Impl>();
-  impl->budget = Watch::current_budget();
+  impl->budget = CallContext::current_budget();
   for (const Port& port : source.inputs) impl->inputs.push_back(port.info);
   for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
   impl->source = std::move(source);

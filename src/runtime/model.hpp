@@ -1,16 +1,16 @@
 #pragma once
 
 #include "backends/weight_cache.hpp"
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 #include "falconet/model.hpp"
+#include "ir/imported_model.hpp"
 #include "ir/notices.hpp"
-#include "ir/source.hpp"
 
 namespace falconet {
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
   std::shared_ptr<Budget> budget;
-  Source source;
+  ImportedModel source;
   /// Those of `source`, without their aliases.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
@@ -25,8 +25,9 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   std::string refusal;
 };
 
-/// The Model of what an importer or the Builder made. It takes the current Watch's budget, if any.
-Model make_model(Source source);
+/// The Model of what an importer or the Builder made. It takes the current CallContext's budget, if
+/// any.
+Model make_model(ImportedModel source);
 
 /// Gives the model back, or throws its `refusal`.
 Model runnable(Model model);

@@ -16,7 +16,7 @@ std::vector<const Region*> bodies_of(const Operator& op) {
   return {branches->then_body.get(), branches->else_body.get()};
 }
 
-Layers all_layers(const Source& source) {
+Layers all_layers(const ImportedModel& source) {
   Layers layers;
   std::set<const Region*> seen;
   for (std::vector<const Region*> pending{source.main.get()}; !pending.empty();) {
@@ -76,7 +76,7 @@ double likeness(std::string_view wanted, std::string_view name) {
        what, wanted, names.empty() ? "none" : names);
 }
 
-Slot tensor_named(const Source& source, std::string_view given, const Layers& layers) {
+Slot tensor_named(const ImportedModel& source, std::string_view given, const Layers& layers) {
   const Region& main = *source.main;
   const bool is_exact = std::ranges::count(main.slots, given, &SlotInfo::name) > 0;
   const std::string_view name = is_exact ? given : in_full(given, layers);
@@ -105,7 +105,7 @@ Slot tensor_named(const Source& source, std::string_view given, const Layers& la
 
 }  // namespace
 
-std::set<std::string_view> layers_named(const Source& source,
+std::set<std::string_view> layers_named(const ImportedModel& source,
                                         const std::vector<std::string>& names) {
   if (names.empty()) return {};
   const Layers layers = all_layers(source);
@@ -118,7 +118,8 @@ std::set<std::string_view> layers_named(const Source& source,
   return found;
 }
 
-std::vector<Slot> tensors_named(const Source& source, const std::vector<std::string>& names) {
+std::vector<Slot> tensors_named(const ImportedModel& source,
+                                const std::vector<std::string>& names) {
   const Layers layers = all_layers(source);
   std::vector<Slot> slots;
   for (const std::string& name : names) slots.push_back(tensor_named(source, name, layers));

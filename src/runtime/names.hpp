@@ -4,16 +4,16 @@
 
 #include <set>
 
-#include "ir/source.hpp"
+#include "ir/imported_model.hpp"
 
 namespace falconet {
 
 /// The names, as a node's origins have them, of the layers that have these names or give tensors
 /// that do. Layers within branches and loops count.
-std::set<std::string_view> layers_named(const Source& source,
+std::set<std::string_view> layers_named(const ImportedModel& source,
                                         const std::vector<std::string>& names);
 
 /// For each name, the slot in the main region of that tensor, or else of that layer's first result.
-std::vector<Slot> tensors_named(const Source& source, const std::vector<std::string>& names);
+std::vector<Slot> tensors_named(const ImportedModel& source, const std::vector<std::string>& names);
 
 }  // namespace falconet

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet {
 namespace {
@@ -31,7 +31,7 @@ Shape default_shape(const TensorInfo& info) {
 }
 
 Type type_of(const TensorInfo& info, Shape shape) {
-  return {Element{info.dtype, info.quantisation ? share(*info.quantisation) : nullptr},
+  return {ElementType{info.dtype, info.quantisation ? share(*info.quantisation) : nullptr},
           std::move(shape)};
 }
 
@@ -45,7 +45,7 @@ void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
        given == 1 ? "input is" : "inputs are", inputs.size(), names);
 }
 
-void check_input_shape(const TensorInfo& info, const Shape& shape, const Source& source) {
+void check_input_shape(const TensorInfo& info, const Shape& shape, const ImportedModel& source) {
   if (std::ranges::any_of(shape, is_open) || std::ssize(shape) > limits().rank) {
     fail(Error::Kind::invalid_argument,
          "input '{}' has the shape {}, but needs at most {} dimensions, none of them negative",
@@ -69,7 +69,7 @@ void check_input_shape(const TensorInfo& info, const Shape& shape, const Source&
            : "");
 }
 
-void check_input(const TensorInfo& info, const Tensor& tensor, const Source& source) {
+void check_input(const TensorInfo& info, const Tensor& tensor, const ImportedModel& source) {
   if (!tensor) {
     fail(Error::Kind::invalid_argument, "input '{}' is missing: its Tensor has no storage",
          info.name);

@@ -2,7 +2,7 @@
 
 // What a model's declarations allow of its inputs.
 
-#include "ir/source.hpp"
+#include "ir/imported_model.hpp"
 
 namespace falconet {
 
@@ -16,7 +16,7 @@ Type type_of(const TensorInfo& info, Shape shape);
 
 /// These throw an Error that names the input, what was found and what is needed.
 void check_input_count(const std::vector<TensorInfo>& inputs, size_t given);
-void check_input_shape(const TensorInfo& info, const Shape& shape, const Source& source);
-void check_input(const TensorInfo& info, const Tensor& tensor, const Source& source);
+void check_input_shape(const TensorInfo& info, const Shape& shape, const ImportedModel& source);
+void check_input(const TensorInfo& info, const Tensor& tensor, const ImportedModel& source);
 
 }  // namespace falconet

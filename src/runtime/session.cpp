@@ -77,8 +77,8 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
-    input_forms_.push_back(std::make_shared<Form>(
-        Form::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
+    input_forms_.push_back(std::make_shared<ValueType>(
+        ValueType::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
     if (std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0) continue;
     inputs.push_back(info);
     positions_.push_back(i);
@@ -100,7 +100,7 @@ void Session::Impl::gather_arguments() {
   for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
   for (size_t tie = 0; tie < state.ties().size(); ++tie) {
     const size_t input = state.ties()[tie].input;
-    const Datum& value = state.tied_value(tie);
+    const RuntimeValue& value = state.tied_value(tie);
     const TensorInfo& info = model.inputs()[input];
     require(value.form->type.dtype == info.dtype,
             "input '{}' needs {}, but its tied output gave {}", info.name, info.dtype,
@@ -108,7 +108,7 @@ void Session::Impl::gather_arguments() {
     input_forms_[input]->type.shape = value.form->type.shape;
     values_[input].buffer = value.buffer;
   }
-  for (const Datum& value : state.own_values()) values_.push_back(value);
+  for (const RuntimeValue& value : state.own_values()) values_.push_back(value);
 }
 
 bool Session::Impl::execute(CallerBuffers& buffers) {
@@ -231,7 +231,7 @@ const Model& Session::model() const { return impl_->model; }
 const std::vector<TensorInfo>& Session::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Session::outputs() const { return impl_->model.outputs(); }
 std::string_view Session::precision() const {
-  return impl_->executor.placement.uses_halves() ? "fp16" : "fp32";
+  return info_of(impl_->executor.placement.precision()).name;
 }
 
 int Session::threads() const { return impl_->executor.workspace.threads; }

@@ -49,11 +49,11 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   void with_all_memory(const Action& action);
 
   /// One for each of the model's inputs. A run changes their shapes, so that it allocates none.
-  std::vector<std::shared_ptr<Form>> input_forms_;
+  std::vector<std::shared_ptr<ValueType>> input_forms_;
   /// The position among the model's inputs, and the present buffer, of each of `inputs`.
   std::vector<size_t> positions_;
   std::vector<Buffer> given_;
-  Data values_;
+  RuntimeValues values_;
   /// The inputs' batch that the tied inputs' zeros are known to suit.
   std::optional<int64_t> settled_batch_;
   /// Whether a call of `with_all_memory` is under way.
@@ -66,7 +66,8 @@ template <class Action>
 void in_turn(Session::Impl& session, const Action& action) {
   std::vector<std::string> notices;
   with_memory_errors([&] {
-    const Watch watch(session.model.impl()->budget, {&session.cancellations, session.timeout});
+    const CallContext context(session.model.impl()->budget,
+                              {&session.cancellations, session.timeout});
     const std::scoped_lock lock(session.mutex);
     action();
     notices = session.executor.placement.take_notices();

@@ -22,13 +22,13 @@ void check_tie(const TensorInfo& input, const TensorInfo& output) {
 }
 
 /// Real zeros, which for a quantised type are its zero point.
-Datum zeros_of(Type type, BufferPool& pool) {
+RuntimeValue zeros_of(Type type, BufferPool& pool) {
   Buffer buffer = pool.take(type.byte_size());
   std::memset(buffer.data(), 0, type.byte_size());
   for (int64_t i = type.is_quantised() ? type.size() : 0; i-- > 0;) {
     store_integer(buffer.data(), type.dtype, i, type.zero_point());
   }
-  return {std::make_shared<const Form>(Form::tensor(std::move(type))), std::move(buffer)};
+  return {std::make_shared<const ValueType>(ValueType::tensor(std::move(type))), std::move(buffer)};
 }
 
 }  // namespace
@@ -49,16 +49,16 @@ SessionState::SessionState(Model model, const std::map<std::string, std::string>
 }
 
 void SessionState::initialise(Executor& executor) {
-  const Source& source = model_.impl()->source;
+  const ImportedModel& source = model_.impl()->source;
   for (const StateInfo& state : source.states) {
     if (!state.initial) {
-      initial_.push_back({std::make_shared<const Form>(), {}});
+      initial_.push_back({std::make_shared<const ValueType>(), {}});
       continue;
     }
     const Bytes bytes = state.initial->bytes();
     require(bytes.size() == state.type.byte_size(), "the state '{}' of {} starts with {} bytes",
             state.name, state.type, bytes.size());
-    initial_.push_back({std::make_shared<const Form>(Form::tensor(state.type)),
+    initial_.push_back({std::make_shared<const ValueType>(ValueType::tensor(state.type)),
                         pool_.copy_of(bytes.data(), bytes.size())});
   }
   if (source.initialiser) executor.run(*source.initialiser, initial_, nullptr);
@@ -66,7 +66,7 @@ void SessionState::initialise(Executor& executor) {
 }
 
 void SessionState::choose_batch(int64_t batch) {
-  Data initial(initial_.begin(), initial_.begin() + static_cast<int64_t>(own_count_));
+  RuntimeValues initial(initial_.begin(), initial_.begin() + static_cast<int64_t>(own_count_));
   for (const Tie& tie : ties_) {
     const TensorInfo& info = model_.inputs()[tie.input];
     Shape shape = default_shape(info);
@@ -78,17 +78,17 @@ void SessionState::choose_batch(int64_t batch) {
   reset();
 }
 
-Datum SessionState::copy_of(const Datum& value) {
-  if (value.form->kind != Form::Kind::tensor) return value;
+RuntimeValue SessionState::copy_of(const RuntimeValue& value) {
+  if (value.form->kind != ValueType::Kind::tensor) return value;
   return {value.form, pool_.copy_of(value.buffer.data(), value.form->type.byte_size())};
 }
 
-void SessionState::advance(const Data& results) {
+void SessionState::advance(const RuntimeValues& results) {
   next_.clear();
-  const auto keep = [&](const Datum& value) {
+  const auto keep = [&](const RuntimeValue& value) {
     next_.push_back(value.buffer.is_borrowed() ? copy_of(value) : value);
   };
-  for (const Datum& value : std::span(results).last(own_count_)) keep(value);
+  for (const RuntimeValue& value : std::span(results).last(own_count_)) keep(value);
   for (const Tie& tie : ties_) keep(results[tie.output]);
   std::ranges::move(next_, current.values.begin());
   current.is_initial = false;
@@ -103,7 +103,7 @@ void SessionState::restore(const Snapshot& saved) {
 void SessionState::reset() {
   // Copies, so that the first run takes as many buffers from the pool as any later one.
   next_.clear();
-  for (const Datum& value : initial_) next_.push_back(copy_of(value));
+  for (const RuntimeValue& value : initial_) next_.push_back(copy_of(value));
   current.values = next_;
   current.is_initial = true;
   next_.clear();

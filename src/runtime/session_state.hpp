@@ -15,8 +15,8 @@ class SessionState {
   };
 
   struct Snapshot {
-    /// One for each of Source::states, and then one for each tie.
-    Data values;
+    /// One for each of ImportedModel::states, and then one for each tie.
+    RuntimeValues values;
     /// Whether no run has changed them.
     bool is_initial = true;
   };
@@ -28,8 +28,10 @@ class SessionState {
   void initialise(Executor& executor);
 
   const std::vector<Tie>& ties() const { return ties_; }
-  const Datum& tied_value(size_t tie) const { return current.values[own_count_ + tie]; }
-  std::span<const Datum> own_values() const { return std::span(current.values).first(own_count_); }
+  const RuntimeValue& tied_value(size_t tie) const { return current.values[own_count_ + tie]; }
+  std::span<const RuntimeValue> own_values() const {
+    return std::span(current.values).first(own_count_);
+  }
 
   /// Whether the tied inputs are still zeros, and one of them has an open dimension.
   bool may_choose_batch() const { return current.is_initial && has_open_tie_; }
@@ -38,7 +40,7 @@ class SessionState {
   void choose_batch(int64_t batch);
 
   /// Takes the new values from a run's results: the model's outputs, and then its states.
-  void advance(const Data& results);
+  void advance(const RuntimeValues& results);
 
   void reset();
 
@@ -48,15 +50,15 @@ class SessionState {
   Snapshot current;
 
  private:
-  Datum copy_of(const Datum& value);
+  RuntimeValue copy_of(const RuntimeValue& value);
 
   Model model_;
   BufferPool& pool_;
   size_t own_count_;
   std::vector<Tie> ties_;
   bool has_open_tie_ = false;
-  Data initial_;
-  Data next_;
+  RuntimeValues initial_;
+  RuntimeValues next_;
 };
 
 }  // namespace falconet

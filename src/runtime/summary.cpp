@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ir/uses.hpp"
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "runtime/ports.hpp"
@@ -10,7 +10,8 @@
 namespace falconet {
 namespace {
 
-std::optional<int64_t> count_multiply_adds(const Source& source, std::span<const Shape> shapes) {
+std::optional<int64_t> count_multiply_adds(const ImportedModel& source,
+                                           std::span<const Shape> shapes) {
   const std::optional<Stage> stage = whole_stage(source, *source.main, shapes);
   if (!stage) return std::nullopt;
   const Uses uses(*stage->graph);
@@ -23,8 +24,8 @@ std::optional<int64_t> count_multiply_adds(const Source& source, std::span<const
 
 ModelSummary Model::summary(std::span<const Shape> shapes) const {
   if (!shapes.empty()) check_input_count(inputs(), shapes.size());
-  const Watch watch(impl_->budget);
-  const Source& source = impl_->source;
+  const CallContext context(impl_->budget);
+  const ImportedModel& source = impl_->source;
   for (size_t i = 0; i < shapes.size(); ++i) {
     check_input_shape(inputs()[i], shapes[i], source);
   }

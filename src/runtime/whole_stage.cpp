@@ -7,31 +7,31 @@
 
 namespace falconet {
 
-std::optional<Stage> whole_stage(const Source& source, const Region& region,
+std::optional<Stage> whole_stage(const ImportedModel& source, const Region& region,
                                  std::span<const Shape> shapes, int64_t open_extent) {
-  std::vector<Form> states;
+  std::vector<ValueType> states;
   for (const StateInfo& state : source.states) {
-    states.push_back(state.initial ? Form::tensor(state.type) : Form());
+    states.push_back(state.initial ? ValueType::tensor(state.type) : ValueType());
   }
   if (source.initialiser) {
-    const Ending ending =
-        specialise(Position::start_of(*source.initialiser), states, states.size(), 0, evaluate)
-            .ending;
-    if (ending.kind != Ending::Kind::finished) return std::nullopt;
-    for (size_t i = 0; i < states.size(); ++i) states[i] = *ending.results.at(i).form;
+    const StageTerminator terminator =
+        specialise(StageStart::start_of(*source.initialiser), states, states.size(), 0, evaluate)
+            .terminator;
+    if (terminator.kind != StageTerminator::Kind::finished) return std::nullopt;
+    for (size_t i = 0; i < states.size(); ++i) states[i] = *terminator.results.at(i).form;
   }
 
-  std::vector<Form> arguments;
+  std::vector<ValueType> arguments;
   for (size_t i = 0; i < source.inputs.size(); ++i) {
     const TensorInfo& info = source.inputs[i].info;
     if (shapes.empty() && !info.shape) return std::nullopt;
     Shape shape = shapes.empty() ? *info.shape : shapes[i];
     std::ranges::replace_if(shape, [](int64_t extent) { return extent < 0; }, open_extent);
-    arguments.push_back(Form::tensor(type_of(info, std::move(shape))));
+    arguments.push_back(ValueType::tensor(type_of(info, std::move(shape))));
   }
   arguments.insert(arguments.end(), states.begin(), states.end());
-  Stage stage = specialise(Position::start_of(region), arguments, states.size(), 0, evaluate);
-  if (stage.ending.kind != Ending::Kind::finished) return std::nullopt;
+  Stage stage = specialise(StageStart::start_of(region), arguments, states.size(), 0, evaluate);
+  if (stage.terminator.kind != StageTerminator::Kind::finished) return std::nullopt;
   return stage;
 }
 

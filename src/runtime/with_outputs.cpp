@@ -12,14 +12,14 @@ namespace falconet {
 namespace {
 
 /// The forms of the region's outputs, or none if only a run can tell.
-std::vector<Form> forms_of(const Source& source, const Region& region) {
+std::vector<ValueType> forms_of(const ImportedModel& source, const Region& region) {
   // Any extent gives the same element types, but an image of one pixel suits few networks.
   for (const int64_t open_extent : {1, 64}) {
     try {
       const std::optional<Stage> stage = whole_stage(source, region, {}, open_extent);
-      std::vector<Form> forms;
+      std::vector<ValueType> forms;
       for (size_t i = 0; stage && i < region.outputs.size(); ++i) {
-        forms.push_back(*stage->ending.results[i].form);
+        forms.push_back(*stage->terminator.results[i].form);
       }
       return forms;
     } catch (const Error&) {
@@ -30,15 +30,15 @@ std::vector<Form> forms_of(const Source& source, const Region& region) {
 }
 
 /// Declares the ports from `first` on. ONNX files needn't give the types of intermediate tensors.
-void declare(Source& source, size_t first) {
+void declare(ImportedModel& source, size_t first) {
   Region asked = *source.main;
   asked.outputs.erase(asked.outputs.begin(), asked.outputs.begin() + static_cast<int64_t>(first));
-  const std::vector<Form> forms = forms_of(source, asked);
+  const std::vector<ValueType> forms = forms_of(source, asked);
   const bool has_shapes =
       !forms.empty() && std::ranges::all_of(source.inputs, is_fixed, &Port::info);
   for (size_t i = 0; i < asked.outputs.size(); ++i) {
     TensorInfo& info = source.outputs[first + i].info;
-    if (!forms.empty() && forms[i].kind != Form::Kind::tensor) {
+    if (!forms.empty() && forms[i].kind != ValueType::Kind::tensor) {
       unsupported("'{}' is a sequence or is absent, but only tensors can be returned", info.name);
     }
     const Type& type = forms.empty() ? asked.slots[asked.outputs[i]].type : forms[i].type;
@@ -49,7 +49,7 @@ void declare(Source& source, size_t first) {
 }
 
 Model add_outputs(const Model::Impl& model, const std::vector<std::string>& names) {
-  Source source = model.source;
+  ImportedModel source = model.source;
   const auto main = std::make_shared<Region>(*source.main);
   source.main = main;
   std::vector<std::string> added;

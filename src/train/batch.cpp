@@ -7,17 +7,17 @@
 #include <algorithm>
 
 #include "ir/uses.hpp"
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
-#include "ops/selection.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/linear/recurrent.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "ops/reduction/selection.hpp"
 #include "passes/match.hpp"
 
 namespace falconet::train {

@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/reduction.hpp"
-#include "runtime/placement.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "runtime/plan/placement.hpp"
 #include "train/gradient_rules.hpp"
 
 namespace falconet::train {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/movement.hpp"
 #include "train/gradient_rules.hpp"
 
 namespace falconet::train {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/elementwise.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
 #include "passes/match.hpp"
 #include "train/gradient_rules.hpp"
 
@@ -98,7 +98,7 @@ constexpr ScalarRule scalar_rules[] = {
      }},
 };
 
-DType wide(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
+DType wide(DType dtype) { return is_16_bit_float(dtype) ? DType::float32 : dtype; }
 
 /// The value of each instruction, as a Map of its own.
 Values unfolded(const Backward& b, const Expression& expression) {

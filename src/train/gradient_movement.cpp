@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/generate.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
 #include "train/gradient_rules.hpp"
 
 namespace falconet::train {

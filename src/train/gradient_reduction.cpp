@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-#include "ops/copy.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/generate.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "train/gradient_rules.hpp"
 
 namespace falconet::train {

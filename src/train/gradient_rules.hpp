@@ -4,9 +4,9 @@
 // composite without one is differentiated through its decomposition.
 
 #include "ir/graph.hpp"
-#include "ops/movement.hpp"
-#include "ops/resize.hpp"
-#include "ops/window.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/linear/window.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet::train {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/generate.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "train/arguments.hpp"
 #include "train/gradient_rules.hpp"

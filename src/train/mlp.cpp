@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "falconet/trainer.hpp"
-#include "ops/activation.hpp"
-#include "ops/contraction.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "train/arguments.hpp"
@@ -16,7 +16,7 @@ namespace {
 using train::expect;
 
 /// Adds a dense layer that reads the region's last slot, and whose result is the last in turn.
-void add_dense(Source& source, Region& region, int64_t inputs, int64_t outputs, bool is_last,
+void add_dense(ImportedModel& source, Region& region, int64_t inputs, int64_t outputs, bool is_last,
                std::mt19937_64& bits) {
   const std::string name = text("dense{}", region.operators.size() + 1);
   const auto x = static_cast<Slot>(region.slots.size() - 1);
@@ -57,7 +57,7 @@ Model make_mlp(const std::vector<int64_t>& widths, uint64_t seed, const Shape& s
   input.insert(input.begin(), -1);
 
   return with_memory_errors([&] {
-    Source source{.format = "builder"};
+    ImportedModel source{.format = "builder"};
     source.inputs = {{{"input", DType::float32, input}}};
     source.outputs = {{{"probabilities", DType::float32, Shape{-1, widths.back()}}}};
     auto region = std::make_shared<Region>();

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "backends/backend.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 #include "passes/specialise_walk.hpp"
@@ -42,14 +42,14 @@ std::vector<bool> inputs_behind(Value value) {
   return used;
 }
 
-Values walk(Walker& walker, const Region& region, Graph& graph, const Values& arguments,
+Values walk(Translator& translator, const Region& region, Graph& graph, const Values& arguments,
             bool has_states) {
-  Scope scope(region, graph, has_states);
+  SlotValues scope(region, graph, has_states);
   scope.write(region.inputs, arguments);
   for (size_t i = 0; i < region.operators.size(); ++i) {
     try {
-      if (scope.needs(i)) walker.apply(region.operators[i], scope);
-    } catch (const Cut& cut) {
+      if (scope.needs(i)) translator.apply(region.operators[i], scope);
+    } catch (const StageCut& cut) {
       if (cut.wanted) {
         const std::vector<bool> used = inputs_behind(cut.wanted);
         const auto parameters = used.begin() + std::ssize(arguments);
@@ -274,7 +274,7 @@ Bytes Network::initial_value(size_t parameter) const {
 std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
                                            const std::vector<SharedConstant>& values) const {
   auto graph = std::make_unique<Graph>(evaluate);
-  const Source& source = model.impl()->source;
+  const ImportedModel& source = model.impl()->source;
   Values arguments;
   for (size_t i = 0; i < types.size(); ++i) {
     const Value x = graph->input(types[i]);
@@ -288,19 +288,20 @@ std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
   };
 
   // Every batch starts from the model's initial state.
-  Walker walker(*graph, 0);
+  Translator translator(*graph, 0);
   for (const StateInfo& state : source.states) {
-    walker.states.push_back(state.initial ? graph->constant(state.type, state.initial) : Value());
+    translator.states.push_back(state.initial ? graph->constant(state.type, state.initial)
+                                              : Value());
   }
   for (size_t i = 0; i < exposed_.weights.size(); ++i) {
     const Weight& weight = exposed_.weights[i];
-    walker.states.push_back(std::ranges::binary_search(chosen_, i)
-                                ? ops::cast(parameter(weight.type.shape), weight.type.dtype)
-                                : graph->constant(weight.type, weight.contents));
+    translator.states.push_back(std::ranges::binary_search(chosen_, i)
+                                    ? ops::cast(parameter(weight.type.shape), weight.type.dtype)
+                                    : graph->constant(weight.type, weight.contents));
   }
-  graph->resolve = [](Value value) -> Bytes { throw Cut{value}; };
-  if (source.initialiser) walk(walker, *source.initialiser, *graph, {}, true);
-  Values outputs = walk(walker, *exposed_.main, *graph, arguments, !source.states.empty());
+  graph->resolve = [](Value value) -> Bytes { throw StageCut{value}; };
+  if (source.initialiser) walk(translator, *source.initialiser, *graph, {}, true);
+  Values outputs = walk(translator, *exposed_.main, *graph, arguments, !source.states.empty());
   graph->resolve = nullptr;
 
   if (options_.classes > 0) {
@@ -314,7 +315,7 @@ std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
   }
   graph->outputs = outputs;
   // The loss has to find a softmax that is written out.
-  constexpr passes::Rule rules[] = {passes::recognise_softmax};
+  constexpr passes::RewriteRule rules[] = {passes::recognise_softmax};
   std::unique_ptr<Graph> plainer = passes::apply_rules(*graph, Uses(*graph), rules);
   return plainer ? std::move(plainer) : std::move(graph);
 }

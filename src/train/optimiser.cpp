@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 #include "train/arguments.hpp"
 #include "train/gradient_rules.hpp"
 

@@ -1,8 +1,8 @@
 #include "train/step.hpp"
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/movement.hpp"
 #include "train/gradient.hpp"
 #include "train/gradient_rules.hpp"
 

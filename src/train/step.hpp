@@ -1,6 +1,6 @@
 #pragma once
 
-// One call of a Trainer is one Program: forward, loss, gradients and update, with no cuts.
+// One call of a Trainer is one Executable: forward, loss, gradients and update, with no cuts.
 
 #include "train/checkpoint.hpp"
 #include "train/network.hpp"

@@ -8,8 +8,8 @@
 #include "passes/optimise.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/fork_safe_mutex.hpp"
+#include "runtime/plan/executable.hpp"
 #include "runtime/ports.hpp"
-#include "runtime/program.hpp"
 #include "train/arguments.hpp"
 #include "train/atomic_file.hpp"
 #include "train/step.hpp"
@@ -32,7 +32,7 @@ struct StepPlan {
   /// For each variable that it reads, whether a device works on its own copy.
   std::vector<bool> stays_on_device;
   std::vector<size_t> variables_written;
-  Program program;
+  Executable executable;
 };
 
 /// Each sample's share of the loss, and the weight of them all.
@@ -195,17 +195,17 @@ StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
   for (size_t i = 0; i < step.variables_written.size(); ++i) {
     carried[step.variables_written[i]].after = step.graph->outputs[1 + i];
   }
-  Program program(*step.graph, placement, network.model.impl()->weights, workspace, carried);
+  Executable executable(*step.graph, placement, network.model.impl()->weights, workspace, carried);
   std::vector<bool> stays_on_device;
   for (const Carried& it : carried) stays_on_device.push_back(it.stays_on_device);
   plans.push_front({job, types, given, output, scores.axis, std::move(stays_on_device),
-                    std::move(step.variables_written), std::move(program)});
+                    std::move(step.variables_written), std::move(executable)});
   constexpr size_t max_plans = 32;
   if (plans.size() > max_plans) plans.pop_back();
   return plans.front();
 }
 
-/// Runs a program on the variables, and leaves their next values uncommitted. `extras` are the
+/// Runs a executable on the variables, and leaves their next values uncommitted. `extras` are the
 /// graph's inputs that follow the variables.
 void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
                         const std::vector<void*>& extras, void* result) {
@@ -222,7 +222,7 @@ void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
   for (const size_t i : plan.variables_written) {
     results.push_back(plan.stays_on_device[i] ? nullptr : state.variables[i].variable.next());
   }
-  plan.program.run(sources, results, workspace);
+  plan.executable.run(sources, results, workspace);
   for (size_t i = 0; i < inputs.size(); ++i) sample_shapes[i] = inputs[i].shape();
 }
 

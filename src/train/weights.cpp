@@ -156,14 +156,15 @@ Contents inspect(const SlotInfo& slot) {
 
 bool may_be_learnt(const SlotInfo& slot, Role role) {
   const Type& type = slot.type;
-  if (!slot.constant || (type.dtype != DType::float32 && !is_half(type.dtype))) return false;
+  if (!slot.constant || (type.dtype != DType::float32 && !is_16_bit_float(type.dtype)))
+    return false;
   if (role == Role::setting || type.size() == 0 || type.rank() == 0) return false;
   return (role == Role::weight || type.size() > 1) && !is_named_as_setting(slot.name);
 }
 
 class Exposer {
  public:
-  explicit Exposer(const Source& source)
+  explicit Exposer(const ImportedModel& source)
       : format_(source.format), first_state_(source.states.size()) {}
 
   SharedRegion expose(const SharedRegion& original) {
@@ -258,7 +259,7 @@ bool is_match(std::string_view name, std::string_view pattern) {
 
 }  // namespace
 
-ExposedWeights expose_weights(const Source& source) {
+ExposedWeights expose_weights(const ImportedModel& source) {
   Exposer exposer(source);
   SharedRegion main = exposer.expose(source.main);
   return {std::move(exposer.weights), std::move(main)};

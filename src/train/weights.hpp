@@ -2,7 +2,7 @@
 
 // A file doesn't say which of its constants were learnt, so that is told from how they are used.
 
-#include "ir/source.hpp"
+#include "ir/imported_model.hpp"
 
 namespace falconet::train {
 
@@ -17,14 +17,15 @@ struct Weight {
 
 struct ExposedWeights {
   std::vector<Weight> weights;
-  /// The model's main region, changed to read weight i from the state `Source::states.size() + i`.
-  /// Whoever specialises it thus chooses which weights are constants and which are graph inputs.
+  /// The model's main region, changed to read weight i from the state `ImportedModel::states.size()
+  /// + i`. Whoever specialises it thus chooses which weights are constants and which are graph
+  /// inputs.
   SharedRegion main;
 };
 
 /// Finds the float constants that may train. That leaves out batch norm's statistics, the scales of
 /// quantisation, masks, and single numbers such as an epsilon.
-ExposedWeights expose_weights(const Source& source);
+ExposedWeights expose_weights(const ImportedModel& source);
 
 /// Whether the weight, or a layer that reads it, has a name that the pattern matches whole. `*`
 /// stands for any text and `?` for one byte.

@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "backends/trial.hpp"
-#include "ops/attention.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/recurrent.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/linear/recurrent.hpp"
+#include "ops/reduction/normalisation.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -17,7 +17,7 @@ using ops::operator+;
 
 using enum DType;
 
-Shape any_shape(Trial& trial) {
+Shape composite_shape(Trial& trial) {
   return trial.shape(static_cast<int>(trial.between(1, 4)), trial.pick({300, 5000, 50000}));
 }
 
@@ -39,7 +39,7 @@ TEST(Softmax, Float) {
   hold_against_reference({.relative = 3e-5, .absolute = 1e-30}, [](Trial& trial) {
     Values results;
     for (const double bound : {1.0, 10.0, 100.0}) {
-      const Value x = masked(trial, any_shape(trial), bound, trial.pick({0.0, 0.1}));
+      const Value x = masked(trial, composite_shape(trial), bound, trial.pick({0.0, 0.1}));
       results.push_back(
           ops::softmax(x, any_axis(trial, x.shape()), trial.pick({1.0F, 1.0F, 0.3F})));
     }
@@ -54,9 +54,9 @@ TEST(Softmax, EightBit) {
     Values results;
     for (const DType dtype : {int8, uint8}) {
       const Value x =
-          trial.input({trial.quantised(dtype, trial.pick({4, 32, 128})), any_shape(trial)});
+          trial.input({trial.quantised(dtype, trial.pick({4, 32, 128})), composite_shape(trial)});
       const DType to = trial.pick({dtype, dtype, dtype, int16});
-      const Element usual{
+      const ElementType usual{
           to, per_tensor(to == int16 ? 0x1p-16F : 0x1p-8F, static_cast<int32_t>(lowest_of(to)))};
       results.push_back(ops::softmax(x, any_axis(trial, x.shape()), trial.pick({1.0F, 0.5F}),
                                      trial.chance(0.7) ? usual : trial.quantised(to, 1)));
@@ -70,7 +70,7 @@ TEST(Normalise, AnyAxes) {
     Values results;
     // The offset would ruin a variance taken as the mean square less the squared mean.
     for (const double offset : {0.0, 0.0, 10.0}) {
-      const Value x = trial.input({float32, any_shape(trial)}, offset - 2, offset + 2);
+      const Value x = trial.input({float32, composite_shape(trial)}, offset - 2, offset + 2);
       std::vector<int64_t> axes{any_axis(trial, x.shape())};
       if (trial.chance(0.4)) axes.push_back(any_axis(trial, x.shape()));
       Value y = ops::normalise(x, axes, offset > 0 ? 1e-2F : 1e-4F, trial.chance(0.8));

@@ -1,13 +1,13 @@
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 #include <cmath>
 
 #include "backends/cpu/layer.hpp"
 #include "backends/trial.hpp"
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -57,7 +57,7 @@ class Layers {
         constant_weights ? trial_.constant(type, contents) : trial_.input(type, contents);
     const Value zero_point = arithmetic_.dynamic ? trial_.input({x.dtype(), {}}) : Value();
     if (!is_float(x.dtype()))
-      op.output = arithmetic_.dynamic ? Element{DType::int32} : activations();
+      op.output = arithmetic_.dynamic ? ElementType{DType::int32} : activations();
     return trial_.graph.apply(op, {x, w, bias(channels), zero_point});
   }
 
@@ -71,7 +71,7 @@ class Layers {
         y = trial_.chance(0.5) ? ops::relu(y) : ops::clamp(y, -0.5, 1.5);
       } else {
         y = ops::requantise(step_of_epilogue(ops::dequantise(y)),
-                            y.type().is_quantised() ? activations() : Element{});
+                            y.type().is_quantised() ? activations() : ElementType{});
       }
     }
     return y;
@@ -85,12 +85,12 @@ class Layers {
   }
 
  private:
-  Element activations() {
+  ElementType activations() {
     const bool is_plain = is_float(arithmetic_.x) || arithmetic_.dynamic;
-    return is_plain ? Element{arithmetic_.x} : trial_.quantised(arithmetic_.x);
+    return is_plain ? ElementType{arithmetic_.x} : trial_.quantised(arithmetic_.x);
   }
 
-  Element weights(int64_t channels, int axis, double bound) {
+  ElementType weights(int64_t channels, int axis, double bound) {
     if (is_float(arithmetic_.weights)) return {arithmetic_.weights};
     const bool is_signed = arithmetic_.weights == DType::int8;
     const bool symmetric = is_signed && trial_.chance(0.85);

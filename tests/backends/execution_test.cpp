@@ -3,7 +3,7 @@
 #include "support/execution.hpp"
 
 #include "backends/trial.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::testing {
 namespace {

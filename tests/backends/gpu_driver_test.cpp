@@ -6,10 +6,10 @@
 #include "backends/gpu/gpu.hpp"
 #include "backends/trial.hpp"
 #include "backends/variable.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/reduction.hpp"
-#include "runtime/program.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "runtime/plan/executable.hpp"
 #include "support/errors.hpp"
 
 namespace falconet::testing {

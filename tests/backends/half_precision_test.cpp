@@ -4,12 +4,12 @@
 #include <cstdlib>
 
 #include "backends/trial.hpp"
-#include "ops/activation.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/optimise.hpp"
 #include "support/execution.hpp"
 
@@ -30,7 +30,8 @@ Bytes small_integers(Trial& trial, const Type& type) {
 }
 
 TEST(Halves, ContractionsOfSmallIntegersAreExact) {
-  if (!make_backend("cpu")->has_halves() && std::getenv("FALCONET_TEST_GPU") == nullptr)
+  if (!make_backend("cpu")->supports(Precision::fp16) &&
+      std::getenv("FALCONET_TEST_GPU") == nullptr)
     GTEST_SKIP() << "This CPU has no half-precision arithmetic.";
   hold_against_reference(exact, [](Trial& trial) {
     const auto tensor = [&](const Shape& shape, bool is_constant) {
@@ -78,17 +79,17 @@ TEST(Halves, ANetworkKeepsItsAnswerAndItsReductionsTheirRange) {
   Trial trial(0);
   build_network(trial);
   const Outcome expected = execute(trial.graph, *make_backend("reference"), trial.inputs);
-  const auto halved =
-      optimise(trial.graph, {[](const Node&) { return false; }, [](const Node&) { return true; }});
+  const auto halved = optimise(trial.graph, {[](const Node&) { return false; }, Precision::fp16,
+                                             [](const Node&) { return true; }});
   for (const Node& node : halved->nodes()) {
     if (node.as<ops::Conv>() || node.as<ops::Reduce>()) {
       EXPECT_EQ(node.inputs[0].dtype(), node.as<ops::Conv>() ? DType::float16 : DType::float32);
     }
   }
   const auto cpu = make_backend("cpu");
-  const Outcome actual =
-      execute(*halved, cpu->has_halves() ? *cpu : *make_backend("reference"), trial.inputs);
-  if (cpu->has_halves()) {
+  const Outcome actual = execute(
+      *halved, cpu->supports(Precision::fp16) ? *cpu : *make_backend("reference"), trial.inputs);
+  if (cpu->supports(Precision::fp16)) {
     EXPECT_THAT(actual.steps, HasSubstr("product f16 neon"));
     EXPECT_THAT(actual.steps, HasSubstr("depthwise float16"));
   }

@@ -1,10 +1,10 @@
 // Sizes at which a GPU's loops and grids reach their limits.
 
 #include "backends/trial.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::testing {
 namespace {

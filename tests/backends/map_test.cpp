@@ -1,7 +1,7 @@
 #include "backends/trial.hpp"
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -24,7 +24,7 @@ Shape part_of(Trial& trial, Shape shape) {
 }
 
 /// An input or, now and then, a constant.
-Value operand(Trial& trial, const Element& element, const Shape& shape) {
+Value operand(Trial& trial, const ElementType& element, const Shape& shape) {
   const Type type{element, part_of(trial, shape)};
   return trial.chance(0.2) ? trial.constant(type, trial.tensor(type))
                            : trial.input_with_corner_cases(type);
@@ -113,7 +113,7 @@ TEST(Map, QuantiseAndDequantise) {
 }
 
 /// One Map, as the fusion pass makes them: quantise(op(dequantise(inputs)...)).
-Value fused_quantised(Trial& trial, Scalar op, const Values& inputs, const Element& target) {
+Value fused_quantised(Trial& trial, Scalar op, const Values& inputs, const ElementType& target) {
   ops::Map map;
   const auto push = [&](ops::Instruction instruction) {
     map.expression.push_back(instruction);

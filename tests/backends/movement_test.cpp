@@ -1,11 +1,11 @@
-#include "ops/movement.hpp"
+#include "ops/movement/movement.hpp"
 
 #include <gmock/gmock.h>
 
 #include "backends/trial.hpp"
-#include "ops/blocks.hpp"
-#include "ops/indexing.hpp"
-#include "ops/resize.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/blocks.hpp"
+#include "ops/movement/indexing.hpp"
 #include "support/errors.hpp"
 #include "support/execution.hpp"
 

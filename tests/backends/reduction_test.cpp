@@ -1,4 +1,4 @@
-#include "ops/reduction.hpp"
+#include "ops/reduction/reduction.hpp"
 
 #include "backends/trial.hpp"
 
@@ -9,7 +9,7 @@ using ops::Pooling;
 using ops::Reduction;
 using enum DType;
 
-Shape any_shape(Trial& trial) {
+Shape reduced_shape(Trial& trial) {
   return trial.shape(static_cast<int>(trial.between(1, 4)), trial.pick({300, 5000, 200000}));
 }
 
@@ -24,12 +24,12 @@ Value sample(Trial& trial, DType dtype, const Shape& shape) {
   if (is_float(dtype))
     return trial.input_with_corner_cases({dtype, shape}, trial.pick({0., 0.01, 0.3}));
   const bool quantised = is_integer(dtype) && size_of(dtype) <= 2;
-  return trial.input({quantised ? trial.quantised(dtype) : Element{dtype}, shape});
+  return trial.input({quantised ? trial.quantised(dtype) : ElementType{dtype}, shape});
 }
 
 TEST(Reduce, FloatSums) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
-    const Value x = trial.input({float32, any_shape(trial)}, -1, 2);
+    const Value x = trial.input({float32, reduced_shape(trial)}, -1, 2);
     Values results;
     for (const Reduction kind :
          {Reduction::sum, Reduction::mean, Reduction::sum, Reduction::mean}) {
@@ -43,7 +43,7 @@ TEST(Reduce, QuantisedSums) {
   hold_against_reference(exact, [](Trial& trial) {
     Values results;
     for (const DType dtype : {int8, uint8, int16}) {
-      const Value x = sample(trial, dtype, any_shape(trial));
+      const Value x = sample(trial, dtype, reduced_shape(trial));
       results.push_back(ops::reduce(Reduction::mean, x, some_axes(trial, x.rank()), true,
                                     trial.quantised(dtype)));
       results.push_back(ops::reduce(Reduction::sum, x, some_axes(trial, x.rank()), true,
@@ -64,7 +64,7 @@ TEST(Reduce, Extremes) {
   hold_against_reference(exact, [](Trial& trial) {
     Values results;
     for (const DType dtype : {float32, int8, uint8, trial.pick({int16, int32, int64, float16})}) {
-      const Value x = sample(trial, dtype, any_shape(trial));
+      const Value x = sample(trial, dtype, reduced_shape(trial));
       for (const Reduction kind : {Reduction::min, Reduction::max}) {
         results.push_back(ops::reduce(kind, x, some_axes(trial, x.rank()), true));
       }
@@ -79,7 +79,7 @@ TEST(Reduce, Extremes) {
 
 TEST(Reduce, PlainIntegers) {
   hold_against_reference(exact, [](Trial& trial) {
-    const Value x = trial.input({trial.pick({int8, uint8, int32, int64}), any_shape(trial)});
+    const Value x = trial.input({trial.pick({int8, uint8, int32, int64}), reduced_shape(trial)});
     Values results;
     for (const Reduction kind : {Reduction::sum, Reduction::mean, Reduction::product}) {
       results.push_back(ops::reduce(kind, x, some_axes(trial, x.rank()), true));
@@ -88,7 +88,7 @@ TEST(Reduce, PlainIntegers) {
   });
 }
 
-Shape image_shape(Trial& trial) {
+Shape pooled_shape(Trial& trial) {
   Shape shape = trial.chance(0.5) ? Shape{trial.between(1, 30), trial.between(1, 30)}
                                   : trial.shape(trial.pick({1, 2, 3}), 400);
   shape.insert(shape.begin(), trial.pick({1, 1, 2}));
@@ -120,7 +120,7 @@ TEST(Pool, Maximum) {
   hold_against_reference(exact, [](Trial& trial) {
     Values results;
     for (const DType dtype : {float32, int8, uint8, int16}) {
-      const Value x = sample(trial, dtype, image_shape(trial));
+      const Value x = sample(trial, dtype, pooled_shape(trial));
       results.push_back(pooled(trial, trial.chance(0.9) ? Pooling::max : Pooling::arg_max, x));
     }
     return results;
@@ -129,9 +129,9 @@ TEST(Pool, Maximum) {
 
 TEST(Pool, Average) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
-    Values results{pooled(trial, Pooling::average, trial.input({float32, image_shape(trial)}))};
+    Values results{pooled(trial, Pooling::average, trial.input({float32, pooled_shape(trial)}))};
     for (const DType dtype : {int8, uint8, int16}) {
-      results.push_back(pooled(trial, Pooling::average, sample(trial, dtype, image_shape(trial))));
+      results.push_back(pooled(trial, Pooling::average, sample(trial, dtype, pooled_shape(trial))));
     }
     return results;
   });

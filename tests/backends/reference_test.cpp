@@ -5,16 +5,16 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/generate.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
-#include "ops/selection.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "ops/reduction/selection.hpp"
 #include "support/dice.hpp"
 #include "support/errors.hpp"
 #include "support/execution.hpp"
@@ -104,7 +104,7 @@ TEST_F(Reference, WidensEveryFloat16) {
 }
 
 TEST_F(Reference, QuantisesWithTiesToEven) {
-  const Element target{int8, per_tensor(0.5, 3)};
+  const ElementType target{int8, per_tensor(0.5, 3)};
   const Value q = ops::requantise(list(float32, {0.25, 0.75, -0.25, 100, -inf, NAN}), target);
   EXPECT_THAT(q.reals(), are({3, 5, 3, 127, -128, 3}));
   EXPECT_THAT(ops::dequantise(q).reals(), are({0, 1, 0, 62, -65.5, 0}));
@@ -145,13 +145,13 @@ TEST_F(Reference, ConvInTwoDimensions) {
 TEST_F(Reference, IntegerConvPadsWithRealZero) {
   ops::Conv op;
   op.window = {{.size = 2, .before = 1}};
-  op.output = Element{int8, per_tensor(1, -1)};
+  op.output = ElementType{int8, per_tensor(1, -1)};
   const Value x = graph.reals({12, 15, 255}, {{uint8, per_tensor(0.5, 10)}, {1, 3, 1}});
   const Value w = graph.reals({3, 4, 1, 1}, {{int8, share({{1, 0.5}, {2, 0}})}, {2, 2, 1}});
   const Value bias = list(int32, {1, 0});
   // The sums are 5, 13 and 496 with multiplier 1/2, and 2, 7 and 250 with 1/4.
   EXPECT_THAT(graph.apply(op, {x, w, bias, {}}).reals(), are({1, -1, 5, 1, 127, 61}));
-  op.output = Element{int32};
+  op.output = ElementType{int32};
   EXPECT_THAT(graph.apply(op, {x, w, bias, graph.scalar(12, uint8)}).reals(),
               are({1, 0, 7, 3, 490, 246}));
 }

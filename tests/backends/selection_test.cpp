@@ -1,11 +1,11 @@
 // The ops that choose, scan or scatter elements.
 
-#include "ops/selection.hpp"
+#include "ops/reduction/selection.hpp"
 
 #include "backends/trial.hpp"
-#include "ops/generate.hpp"
-#include "ops/indexing.hpp"
-#include "ops/reduction.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/product_kernels.hpp"
 #include "backends/trial.hpp"
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "support/execution.hpp"
 
 namespace falconet::testing {
@@ -24,7 +24,7 @@ TEST(Target, HasTheKernelsMeantForTheCpu) {
   const bool is_plain = name == "neon";
   EXPECT_EQ(execute(trial.graph, *backend, trial.inputs).steps,
             text("product {} {} in 1 tasks\n", is_plain ? "i16" : "i8", name));
-  EXPECT_EQ(backend->has_halves(), !is_plain);
+  EXPECT_EQ(backend->supports(Precision::fp16), !is_plain);
   // Only I8MM takes eight bytes in a step.
   const int step_bytes =
       cpu::microkernel_for(cpu::Arithmetic::bytes, cpu::default_target()).step_bytes;

@@ -8,7 +8,7 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/gpu/drivers.hpp"
 #include "backends/gpu/gpu.hpp"
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "support/execution.hpp"
 
 namespace falconet::testing {
@@ -121,7 +121,7 @@ Value Trial::constant(const Type& type, Bytes contents) {
   return graph.constant(type, Constant::stored(std::move(contents)));
 }
 
-Element Trial::quantised(DType dtype, double range) {
+ElementType Trial::quantised(DType dtype, double range) {
   const int64_t lowest = lowest_of(dtype);
   const int64_t levels = highest_of(dtype) - lowest + 1;
   // A scale that is a power of two makes ties, where ways of rounding differ.

@@ -14,7 +14,7 @@
 
 #include "backends/cpu/target.hpp"
 #include "ir/graph.hpp"
-#include "ops/window.hpp"
+#include "ops/linear/window.hpp"
 #include "support/dice.hpp"
 
 namespace falconet::testing {
@@ -43,7 +43,7 @@ class Trial : public Dice {
   Value constant(const Type& type, Bytes contents);
 
   /// An integer type with a random zero point, and a scale that spreads it over about `range`.
-  Element quantised(DType dtype, double range = 8);
+  ElementType quantised(DType dtype, double range = 8);
 
   /// A window of `most` taps at most that fits the padded input at least once.
   ops::WindowAxis window_axis(int64_t extent, int64_t most);

@@ -11,11 +11,11 @@
 namespace falconet {
 namespace {
 
-TEST(Team, DoesEachTaskOnceBesideOtherTeams) {
+TEST(ThreadTeam, DoesEachTaskOnceBesideOtherTeams) {
   const auto work = [] {
-    Team team(3);
+    ThreadTeam team(3);
     for (int64_t tasks = 1; tasks < 200; ++tasks) {
-      const Team::Shift shift(team);
+      const ThreadTeam::RunScope shift(team);
       std::vector<std::atomic<int>> counts(tasks);
       team.for_each(tasks, [&](int64_t task, int thread) { counts[task] += thread < 3 ? 1 : 100; });
       for (const auto& count : counts) ASSERT_EQ(count, 1);
@@ -25,11 +25,11 @@ TEST(Team, DoesEachTaskOnceBesideOtherTeams) {
   work();
 }
 
-TEST(Team, AThreadThatIsHeldUpKeepsOnlyTheTaskThatItHasBegun) {
+TEST(ThreadTeam, AThreadThatIsHeldUpKeepsOnlyTheTaskThatItHasBegun) {
   if (Cores::of_this_process().usable() < 2) GTEST_SKIP() << "It needs two cores.";
   constexpr int tasks = 16;
-  Team team(2);
-  const Team::Shift shift(team);
+  ThreadTeam team(2);
+  const ThreadTeam::RunScope shift(team);
   std::atomic<int> done_by_worker{0};
   team.for_each(tasks, [&](int64_t /*task*/, int thread) {
     if (thread != 0) ++done_by_worker;
@@ -38,13 +38,13 @@ TEST(Team, AThreadThatIsHeldUpKeepsOnlyTheTaskThatItHasBegun) {
   EXPECT_EQ(done_by_worker, tasks - 1);
 }
 
-TEST(Team, FlushesDenormalsOnlyDuringAShift) {
+TEST(ThreadTeam, FlushesDenormalsOnlyDuringAShift) {
   const volatile float tiny = 1e-39F;
   const auto is_flushed = [&] { return tiny * 2 == 0; };
-  Team team(1);
+  ThreadTeam team(1);
   std::fesetround(FE_UPWARD);
   {
-    const Team::Shift shift(team);
+    const ThreadTeam::RunScope shift(team);
     EXPECT_TRUE(is_flushed());
   }
   EXPECT_FALSE(is_flushed());

@@ -65,7 +65,15 @@ def test_bytes_that_are_not_utf8_are_shown_as_text():
 
 
 def test_npz_members_are_safe_and_distinct_and_feed_back():
-    harmless = ["model/conv/out:0", "x:0", "/fc/Gemm_output_0", "a..b/c", "größe", "50%", "..%2F..%2Fx"]
+    harmless = [
+        "model/conv/out:0",
+        "x:0",
+        "/fc/Gemm_output_0",
+        "a..b/c",
+        "größe",
+        "50%",
+        "..%2F..%2Fx",
+    ]
     unsafe = [
         "../../x",
         "/etc/x",

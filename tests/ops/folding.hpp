@@ -17,18 +17,18 @@ using Numbers = std::vector<int64_t>;
 class Folding : public ::testing::Test {
  protected:
   /// 0, 1, 2 and so on.
-  Value counting(Shape shape, const Element& element = {DType::int32}) {
+  Value counting(Shape shape, const ElementType& element = {DType::int32}) {
     Numbers numbers(element_count(shape));
     std::iota(numbers.begin(), numbers.end(), 0);
     return graph.integers(numbers, {element, std::move(shape)});
   }
-  Value list(const Numbers& numbers, const Element& element = {DType::int64}) {
+  Value list(const Numbers& numbers, const ElementType& element = {DType::int64}) {
     return graph.integers(numbers, {element, {std::ssize(numbers)}});
   }
   Value reals(const std::vector<double>& numbers) {
     return graph.reals(numbers, {DType::float32, {std::ssize(numbers)}});
   }
-  Value unknown(Shape shape, const Element& element = {}) {
+  Value unknown(Shape shape, const ElementType& element = {}) {
     return graph.input({element, std::move(shape)});
   }
 

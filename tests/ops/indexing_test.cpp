@@ -1,11 +1,11 @@
-#include "ops/indexing.hpp"
+#include "ops/movement/indexing.hpp"
 
 #include <random>
 
 #include "folding.hpp"
-#include "ops/copy.hpp"
-#include "ops/index_pattern.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/index_pattern.hpp"
 
 namespace falconet::ops {
 namespace {

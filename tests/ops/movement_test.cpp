@@ -1,9 +1,9 @@
-#include "ops/movement.hpp"
+#include "ops/movement/movement.hpp"
 
 #include "folding.hpp"
-#include "ops/blocks.hpp"
-#include "ops/copy.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/blocks.hpp"
+#include "ops/movement/copy.hpp"
 
 namespace falconet::ops {
 namespace {

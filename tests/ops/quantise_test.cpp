@@ -1,20 +1,20 @@
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 #include <cmath>
 
 #include "folding.hpp"
-#include "ops/activation.hpp"
-#include "ops/contraction.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::ops {
 namespace {
 
 using Quantised = Folding;
 
-Element int8(float scale, int32_t zero_point) {
+ElementType int8(float scale, int32_t zero_point) {
   return {DType::int8, per_tensor(scale, zero_point)};
 }
 
@@ -53,7 +53,7 @@ TEST_F(Quantised, AMeanRoundsOnce) {
 
 TEST_F(Quantised, SoftmaxFollowsItsRuleToTheBit) {
   const Numbers levels{-128, 90, 127, 120, 127, 3, 111};
-  const Element output = int8(1.0F / 255, -128);
+  const ElementType output = int8(1.0F / 255, -128);
   const std::vector<int32_t> table = softmax_table(0.07F, 1.5F);
   int64_t sum = 0;
   for (const int64_t level : levels) sum += table[127 - level];

@@ -1,14 +1,14 @@
 #include <set>
 
 #include "folding.hpp"
-#include "ops/attention.hpp"
-#include "ops/contraction.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
-#include "ops/selection.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "ops/reduction/selection.hpp"
 
 namespace falconet::ops {
 namespace {

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "trial.hpp"
 
 namespace falconet::testing {
@@ -32,9 +32,9 @@ TEST_F(Folding, ZeroPaddingGoesIntoWindows) {
 }
 
 TEST_F(Folding, PaddingWithTheZeroPointGoesIntoAQuantisedConv) {
-  const Element element{DType::int8, per_tensor(0.1F, 7)};
+  const ElementType element{DType::int8, per_tensor(0.1F, 7)};
   Conv op;
-  op.output = Element{DType::int8, per_tensor(9, 0)};
+  op.output = ElementType{DType::int8, per_tensor(9, 0)};
   const Value x = bordered(input({1, 5, 5, 2}, element));
   EXPECT_EQ(check({conv(x, constant({4, 3, 3, 2}, element), {}, op)}), "Conv");
 }

@@ -1,8 +1,8 @@
-#include "ops/activation.hpp"
-#include "ops/blocks.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/blocks.hpp"
+#include "ops/movement/movement.hpp"
 #include "trial.hpp"
 
 namespace falconet::testing {
@@ -12,7 +12,7 @@ using namespace ops;
 
 class Fusion : public ::testing::Test, public Trial {
  protected:
-  const Element bytes{DType::int8, per_tensor(0.05F, 3)};
+  const ElementType bytes{DType::int8, per_tensor(0.05F, 3)};
 
   const Node& node_before(Value value) {
     const Node* node = value.producer();

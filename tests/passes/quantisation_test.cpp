@@ -1,10 +1,10 @@
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/held_weights.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/held_weights.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "trial.hpp"
 
 namespace falconet::testing {
@@ -14,18 +14,18 @@ using namespace ops;
 
 class Qdq : public ::testing::Test, public Trial {
  protected:
-  const Element narrow{DType::uint8, per_tensor(0.01F, 120)};
-  const Element wide{DType::uint8, per_tensor(0.05F, 30)};
+  const ElementType narrow{DType::uint8, per_tensor(0.01F, 120)};
+  const ElementType wide{DType::uint8, per_tensor(0.05F, 30)};
 
   Value activations(Shape shape) {
     return dequantise(marked(input(std::move(shape), {DType::uint8}), narrow.quantisation));
   }
   /// `axis` has 3 scales.
   Value weights(Shape shape, int axis) {
-    const Element element{DType::int8, share({{0.01F, 0.02F, 0.005F}, {0, 0, 0}, axis})};
+    const ElementType element{DType::int8, share({{0.01F, 0.02F, 0.005F}, {0, 0, 0}, axis})};
     return dequantise_holding_weights(constant(std::move(shape), element));
   }
-  static Value quantised(Value x, const Element& target) { return raw(quantise(x, target)); }
+  static Value quantised(Value x, const ElementType& target) { return raw(quantise(x, target)); }
 };
 
 TEST_F(Qdq, ConvWithBiasAndRelu) {
@@ -59,7 +59,7 @@ TEST_F(Qdq, PoolsReductionsAndSoftmax) {
   Pool average;
   average.kind = Pooling::average;
   average.window = {{2, 2}};
-  const Element shares{DType::uint8, per_tensor(1.0F / 256, 0)};
+  const ElementType shares{DType::uint8, per_tensor(1.0F / 256, 0)};
   EXPECT_EQ(check({quantised(pool(activations({1, 6, 3}), average), wide),
                    quantised(reduce(Reduction::mean, activations({4, 5}), {1}, false), wide),
                    quantised(softmax(activations({4, 5}), 1), shares)},

@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "trial.hpp"
 
 namespace falconet::testing {
@@ -26,7 +26,7 @@ class RandomGraph : public Trial {
   Values grow() {
     Shape shape(between(2, 4));
     for (int64_t& extent : shape) extent = std::array{1, 2, 3, 4, 4, 6}[between(0, 5)];
-    values_ = {{input(shape, between(0, 2) == 0 ? bytes() : Element{}), true}};
+    values_ = {{input(shape, between(0, 2) == 0 ? bytes() : ElementType{}), true}};
     for (int64_t steps = between(2, 16); steps > 0; --steps) {
       const Known x = between(0, 3) > 0 ? values_.back() : any();
       is_exact_ = x.is_exact;
@@ -45,7 +45,7 @@ class RandomGraph : public Trial {
 
   Known any() { return values_[between(0, std::ssize(values_) - 1)]; }
   int64_t axis_of(Value x) { return between(0, x.rank() - 1); }
-  Element bytes() {
+  ElementType bytes() {
     return {DType::int8, per_tensor(0.013F * static_cast<float>(between(1, 2)), between(0, 1) * 5)};
   }
   Value inexact(Value x) {
@@ -53,7 +53,7 @@ class RandomGraph : public Trial {
     return x;
   }
 
-  /// An earlier value as x's shape and Element, or a new input.
+  /// An earlier value as x's shape and ElementType, or a new input.
   Value partner(Value x) {
     for (int tries = 0; tries < 4; ++tries) {
       const Known other = any();
@@ -175,7 +175,7 @@ class RandomGraph : public Trial {
   Value multiplied(Value x) {
     if (x.rank() < 2) return {};
     MatMul op;
-    if (x.type().is_quantised()) op.output = Element{DType::int8, per_tensor(0.1F, 0)};
+    if (x.type().is_quantised()) op.output = ElementType{DType::int8, per_tensor(0.1F, 0)};
     op.transpose_a = between(0, 3) == 0;
     op.transpose_b = between(0, 1) == 0;
     if (op.transpose_a != op.transpose_b && between(0, 1))
@@ -199,7 +199,7 @@ class RandomGraph : public Trial {
     } else {
       Conv op;
       op.window = window;
-      if (x.type().is_quantised()) op.output = Element{DType::int8, per_tensor(0.2F, -3)};
+      if (x.type().is_quantised()) op.output = ElementType{DType::int8, per_tensor(0.2F, -3)};
       Shape shape(x.rank(), size);
       shape.front() = between(1, 4);
       shape.back() = x.dim(-1);

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "ops/activation.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "trial.hpp"
 
 namespace falconet::testing {

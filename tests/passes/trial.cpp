@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "backends/backend.hpp"
-#include "ops/attention.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
 #include "passes/optimise.hpp"
-#include "runtime/placement.hpp"
-#include "runtime/program.hpp"
+#include "runtime/plan/executable.hpp"
+#include "runtime/plan/placement.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -83,9 +83,9 @@ Bytes Trial::random_bytes(const Type& type) {
   return bytes;
 }
 
-Value Trial::input(Shape shape, Element element) { return graph_.input({element, shape}); }
+Value Trial::input(Shape shape, ElementType element) { return graph_.input({element, shape}); }
 
-Value Trial::constant(Shape shape, Element element) {
+Value Trial::constant(Shape shape, ElementType element) {
   const Type type(element, shape);
   return graph_.constant(type, Constant::stored(random_bytes(type)));
 }
@@ -112,7 +112,7 @@ void Trial::check_on(const std::string& backend, int threads) {
   const auto graph = optimise(graph_, placement.optimise_options());
   WeightCache weights;
   Workspace workspace(threads);
-  Program program(*graph, placement, weights, workspace);
+  Executable program(*graph, placement, weights, workspace);
   std::vector<std::byte*> sources;
   for (const Bytes& input : inputs_) sources.push_back(input.data());
   std::vector<Bytes> actual;

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "ir/graph.hpp"
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 namespace falconet::testing {
 
@@ -19,8 +19,8 @@ class Trial {
   int64_t between(int64_t low, int64_t high);
 
   /// Floats lie in [-1, 1], and 8-bit integers anywhere.
-  Value input(Shape shape, Element element = {});
-  Value constant(Shape shape, Element element = {});
+  Value input(Shape shape, ElementType element = {});
+  Value constant(Shape shape, ElementType element = {});
 
   /// A Conv of [batch, channels, height, width] as the ONNX importer writes it.
   Value conv_channels_first(Value x, Value weights, Value bias = {}, ops::Conv op = {});

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "runtime/debug/verify.hpp"
 #include "runtime/sources.hpp"
 
@@ -85,7 +85,9 @@ class Planted final : public Backend {
   std::optional<std::string> refusal(const Node& node) const override {
     return base_->refusal(node);
   }
-  bool gains_from_halves(const Node& /*contraction*/) const override { return true; }
+  bool gains_from(Precision /*precision*/, const Node& /*contraction*/) const override {
+    return true;
+  }
   bool is_device() const override { return plant_.is_device; }
   std::optional<double> peak_flops() const override { return 1e12; }
 
@@ -119,10 +121,10 @@ class Planted final : public Backend {
   std::unique_ptr<Backend> base_;
 };
 
-Placement placement_of(const Plant& plant, bool uses_halves = false) {
+Placement placement_of(const Plant& plant, bool uses_fp16 = false) {
   std::vector<std::unique_ptr<Backend>> backends;
   backends.push_back(std::make_unique<Planted>(plant));
-  return Placement(std::move(backends), uses_halves);
+  return Placement(std::move(backends), uses_fp16 ? Precision::fp16 : Precision::fp32);
 }
 
 Numbers waves(int64_t count, double size) {
@@ -134,10 +136,10 @@ Numbers waves(int64_t count, double size) {
 constexpr int64_t side = 5;
 constexpr int64_t channels = 8;
 const Shape image{1, side, side, channels};
-const Element bytes{DType::int8, per_tensor(0.05F, 0)};
+const ElementType bytes{DType::int8, per_tensor(0.05F, 0)};
 
 /// conv1, relu1, conv2, relu2, conv3, relu3, whose weights are as large as `sizes` says.
-Model three_convolutions(const Numbers& sizes, const Element& element = {}) {
+Model three_convolutions(const Numbers& sizes, const ElementType& element = {}) {
   RegionMaker maker;
   Slot x = maker.input();
   for (int i = 0; i < 3; ++i) {

@@ -45,7 +45,7 @@ TEST(Threads, EightOnOneModelWithChangingShapesGiveTheResultsOfOne) {
 /// (n, x) -> x plus the sum of every x before it, after a loop that idles n times.
 Model slow_running_sum() {
   const auto unbounded = std::make_shared<Budget>(Limits{.iterations = INT64_MAX});
-  const Watch watch(unbounded);
+  const CallContext watch(unbounded);
   RegionMaker body;
   body.input();
   const Slots carried{body.input(), body.input()};

@@ -1,4 +1,4 @@
-#include "ops/reduction.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "runtime/sources.hpp"
 
 namespace falconet::testing {

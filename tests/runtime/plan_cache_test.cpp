@@ -1,5 +1,5 @@
-#include "ops/contraction.hpp"
-#include "ops/generate.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/generate.hpp"
 #include "runtime/sources.hpp"
 
 namespace falconet::testing {

@@ -4,8 +4,8 @@
 
 #include <cfloat>
 
-#include "ops/elementwise.hpp"
-#include "ops/normalisation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/reduction/normalisation.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -38,7 +38,7 @@ std::vector<std::vector<std::string>> blamed_layers(const std::array<float, 4>& 
   graph.origins = {"softmax"};
   graph.outputs = {ops::softmax(masked, 0)};
 
-  constexpr passes::Rule rules[] = {add_the_mask};
+  constexpr passes::RewriteRule rules[] = {add_the_mask};
   const auto rewritten = passes::apply_rules(graph, Uses(graph), rules);
   constexpr std::array flags{false, false, true, true};
   const std::vector inputs{Bytes::copy_of(scores.data(), sizeof scores),

@@ -2,10 +2,10 @@
 
 #include <malloc.h>
 
-#include "ops/contraction.hpp"
-#include "ops/fourier.hpp"
-#include "ops/reduction.hpp"
-#include "ops/resize.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "runtime/allocations.hpp"
 #include "runtime/sources.hpp"
 

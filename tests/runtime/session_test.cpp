@@ -6,7 +6,7 @@
 #include <cstring>
 #include <thread>
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "runtime/sources.hpp"
 
 namespace falconet::testing {

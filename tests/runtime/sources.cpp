@@ -1,7 +1,7 @@
 #include "runtime/sources.hpp"
 
-#include "ops/indexing.hpp"
-#include "ops/selection.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/reduction/selection.hpp"
 
 namespace falconet::testing {
 namespace {
@@ -58,10 +58,10 @@ SharedRegion region_of(int inputs, std::function<Value(const Values&)> function)
 
 Model model_of(SharedRegion main, const std::vector<TensorInfo>& inputs,
                std::vector<StateInfo> states, SharedRegion initialiser) {
-  Source source{.format = "builder",
-                .main = std::move(main),
-                .states = std::move(states),
-                .initialiser = std::move(initialiser)};
+  ImportedModel source{.format = "builder",
+                       .main = std::move(main),
+                       .states = std::move(states),
+                       .initialiser = std::move(initialiser)};
   for (const TensorInfo& info : inputs) source.inputs.push_back({info});
   for (size_t i = 0; i < source.main->outputs.size(); ++i) {
     source.outputs.push_back({{text("y{}", i)}});

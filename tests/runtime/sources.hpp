@@ -4,8 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/movement.hpp"
 #include "runtime/session.hpp"
 #include "support/errors.hpp"
 

@@ -1,4 +1,4 @@
-#include "ops/indexing.hpp"
+#include "ops/movement/indexing.hpp"
 #include "runtime/sources.hpp"
 
 namespace falconet::testing {

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "backends/cpu/packing.hpp"
-#include "base/watch.hpp"
-#include "ops/attention.hpp"
+#include "base/call_context.hpp"
+#include "ops/linear/attention.hpp"
 #include "ops/shape_rule.hpp"
 
 namespace falconet::cpu {

@@ -7,8 +7,8 @@
 #include "backends/cpu/product_layer.hpp"
 #include "backends/cpu/staged_depthwise_layer.hpp"
 #include "backends/cpu/winograd_layer.hpp"
-#include "ops/contraction.hpp"
-#include "ops/reduction.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::cpu {
 namespace {

@@ -66,9 +66,11 @@ class CpuBackend final : public Backend {
     return rule->refuse != nullptr ? rule->refuse(node) : std::nullopt;
   }
 
-  bool has_halves() const override { return target_.halves; }
+  bool supports(Precision precision) const override {
+    return precision == Precision::fp32 || target_.halves;
+  }
 
-  bool gains_from_halves(const Node& contraction) const override {
+  bool gains_from(Precision /*precision*/, const Node& contraction) const override {
     return !refusal(contraction) && is_faster_in_halves(contraction);
   }
 
@@ -124,7 +126,7 @@ std::vector<Step> Lowering::run() {
   std::unordered_map<const Node*, std::vector<Step>> waiting;
   for (const Node* node : partition_) {
     if (pending_.erase(node) != 0) {
-      check_watch();
+      throw_if_stopped();
       last_absorbed_ = node;
       lower(*node);
       waiting[last_absorbed_] = std::exchange(steps_, {});

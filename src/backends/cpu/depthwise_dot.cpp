@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -79,8 +79,8 @@ std::vector<DotColumn> dot_columns(const Geometry& g) {
 Bytes pack_depthwise_dots(const Geometry& g, const Operands& operands) {
   const int64_t channels = g.output_channels;
   Bytes packed = Bytes::zeros(period(channels) * DotColumn::block_vectors * 64);
-  const Element& input = operands.x.type();
-  const Element& element = operands.weights.type();
+  const ElementType& input = operands.x.type();
+  const ElementType& element = operands.weights.type();
   const std::vector<int64_t> weights = operands.weights.integers();
   const std::vector<int64_t> biases =
       operands.bias ? operands.bias.integers() : std::vector<int64_t>(channels);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/product_kernels.hpp"
-#include "ops/window.hpp"
+#include "ops/linear/window.hpp"
 
 namespace falconet::cpu {
 

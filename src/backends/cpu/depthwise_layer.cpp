@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/depthwise_dot.hpp"
-#include "ops/contraction.hpp"
-#include "ops/copy.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -22,8 +22,8 @@ Bytes pack(const Geometry& g, const Operands& operands) {
   const int64_t channels = g.output_channels;
   const int64_t taps = g.taps();
   Bytes packed = Bytes::zeros(((3 + taps) * channels + 16) * 4);
-  const Element& input = operands.x.type();
-  const Element& element = operands.weights.type();
+  const ElementType& input = operands.x.type();
+  const ElementType& element = operands.weights.type();
   const std::vector<double> weights = operands.weights.reals();
   const std::vector<double> biases =
       operands.bias ? operands.bias.reals() : std::vector<double>(channels);

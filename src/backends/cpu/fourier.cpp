@@ -1,6 +1,6 @@
 // FFT in float32: radix 2 for a power of two, and Bluestein's algorithm for any other length.
 
-#include "ops/fourier.hpp"
+#include "ops/linear/fourier.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -6,7 +6,7 @@
 #include "backends/cpu/split.hpp"
 #include "backends/indices.hpp"
 #include "base/pacer.hpp"
-#include "ops/indexing.hpp"
+#include "ops/movement/indexing.hpp"
 
 namespace falconet::cpu {
 namespace {

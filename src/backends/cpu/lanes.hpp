@@ -24,7 +24,7 @@ auto with_stored_type(DType dtype, const Action& action) {
 
 /// A float32 is stored as it is. An integer is saturate(round(x) + zero point).
 struct ResultFormat {
-  explicit ResultFormat(const Element& element)
+  explicit ResultFormat(const ElementType& element)
       : dtype(element.dtype),
         zero_point(element.zero_point()),
         low(static_cast<float>(lowest_of(dtype) - zero_point)),

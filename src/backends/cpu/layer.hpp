@@ -4,7 +4,7 @@
 // strip at a time, with their intermediate rows in the cache.
 
 #include "backends/cpu/epilogue.hpp"
-#include "ops/window.hpp"
+#include "ops/linear/window.hpp"
 
 namespace falconet::cpu {
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include "backends/backend.hpp"
 #include "backends/cpu/target.hpp"
+#include "base/call_context.hpp"
 #include "base/footprint.hpp"
-#include "base/watch.hpp"
 
 namespace falconet::cpu {
 

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/lowering.hpp"
 #include "backends/cpu/vector_program.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::cpu {
 

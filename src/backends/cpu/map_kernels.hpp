@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/expression.hpp"
+#include "ops/scalar/expression.hpp"
 
 namespace falconet::cpu {
 

@@ -5,8 +5,8 @@
 #include "backends/cpu/contraction.hpp"
 #include "backends/cpu/product_layer.hpp"
 #include "base/pacer.hpp"
-#include "ops/contraction.hpp"
-#include "ops/movement.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet::cpu {
 namespace {

@@ -1,13 +1,13 @@
 // Softmax and Normalise.
 
-#include "ops/normalisation.hpp"
+#include "ops/reduction/normalisation.hpp"
 
 #include <algorithm>
 
 #include "backends/cpu/normalisation_kernels.hpp"
 #include "backends/cpu/secondary.hpp"
 #include "backends/cpu/split.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::cpu {
 namespace {

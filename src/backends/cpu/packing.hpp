@@ -46,7 +46,7 @@ struct PanelLayout {
 /// B as it lies in memory, aligned or not. Strides count elements, and one of them is 1.
 struct Matrix {
   const std::byte* data = nullptr;
-  const Element* element = nullptr;
+  const ElementType* element = nullptr;
   int64_t depth_stride = 0;
   int64_t column_stride = 0;
   /// The output channel of column 0, which matters where each has its own zero point.

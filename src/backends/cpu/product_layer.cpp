@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet::cpu {
 namespace {

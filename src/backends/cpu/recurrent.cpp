@@ -1,4 +1,4 @@
-#include "ops/recurrent.hpp"
+#include "ops/linear/recurrent.hpp"
 
 #include "backends/cpu/recurrent_kernels.hpp"
 #include "backends/cpu/secondary.hpp"
@@ -19,7 +19,7 @@ struct Packing {
   /// Throws if the call is cancelled.
   void pack(const float* weights, const float* bias, float* packed) const {
     for (int64_t first = 0; first < hidden; first += lanes) {
-      check_watch();
+      throw_if_stopped();
       for (int64_t k = -1; k < hidden; ++k) {
         for (int64_t gate = 0; gate < gates; ++gate) {
           for (int64_t unit = first; unit < first + lanes; ++unit) {

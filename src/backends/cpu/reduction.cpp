@@ -5,7 +5,7 @@
 #include "backends/cpu/reduction_kernels.hpp"
 #include "backends/cpu/secondary.hpp"
 #include "backends/cpu/split.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using ops::Reduction;
 
 /// Whether lanes can hold a sum of `count` elements, and store it as `result`.
-bool sums_in_lanes(const Element& x, int64_t count, const Element& result) {
+bool sums_in_lanes(const ElementType& x, int64_t count, const ElementType& result) {
   if (x.dtype == DType::float32) return true;
   return x.is_quantised() && fits_lanes(x.dtype) && fits_lanes(result.dtype) &&
          count <= INT32_MAX / (highest_of(x.dtype) - lowest_of(x.dtype));
@@ -33,7 +33,8 @@ bool has_vector_form(const ops::Reduce& op, const Type& x, const Type& result, s
 
 void add_stage(const Node& node, Lowering& lowering, const Along& shape, Value x, Value result) {
   const Reduction kind = node.as<ops::Reduce>()->kind;
-  ReduceJob job{shape, ResultFormat(is_sum(kind) ? result.type().element() : Element{x.dtype()})};
+  ReduceJob job{shape,
+                ResultFormat(is_sum(kind) ? result.type().element() : ElementType{x.dtype()})};
   job.largest = kind == Reduction::arg_max;
   if (is_sum(kind)) {
     const double divisor = kind == Reduction::mean ? static_cast<double>(shape.extent) : 1;

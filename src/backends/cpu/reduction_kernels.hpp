@@ -28,7 +28,7 @@ struct PoolJob {
   CountedTaps counted;
   int64_t channels;
   int64_t input_size;
-  Element x;
+  ElementType x;
   float result_scale;
   ResultFormat format;
 };

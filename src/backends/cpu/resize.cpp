@@ -1,7 +1,7 @@
 // Resize works on two neighbouring axes at a time, as the rows and columns of images. Each output
 // row is made from input rows and then resampled, so nothing larger than a row lies in between.
 
-#include "ops/resize.hpp"
+#include "ops/linear/resize.hpp"
 
 #include <algorithm>
 #include <cstring>

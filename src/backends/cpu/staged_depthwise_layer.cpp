@@ -4,7 +4,7 @@
 
 #include "backends/cpu/staged_depthwise_kernels.hpp"
 #include "base/pacer.hpp"
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -27,8 +27,8 @@ Bytes pack(const Geometry& g, const Operands& operands, int64_t lanes, bool sums
   const int64_t taps = g.taps();
   const DType floats = lane_type(operands.x.dtype());
   Bytes packed = Bytes::zeros((2 + taps) * round_up(g.output_channels, lanes) * size_of(floats));
-  const Element& input = operands.x.type();
-  const Element& element = operands.weights.type();
+  const ElementType& input = operands.x.type();
+  const ElementType& element = operands.weights.type();
   const std::vector<double> weights = operands.weights.reals();
   const std::vector<double> biases =
       operands.bias ? operands.bias.reals() : std::vector<double>(g.output_channels);

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 #include "ops/shape_rule.hpp"
 
 namespace falconet::cpu {
 namespace {
 
-void mix(Digest& digest, const Element& element) {
+void mix(Digest& digest, const ElementType& element) {
   digest.mix(static_cast<uint64_t>(element.dtype));
   if (!element.is_quantised()) return;
   digest.mix(std::as_bytes(std::span(element.quantisation->scales)))
@@ -54,7 +54,7 @@ Digest Operands::digest(std::string_view purpose, Target target) const {
   Digest digest = Digest().mix(purpose).mix(target.name()).mix(zero_point ? 1 : 0);
   digest.mix(weights.constant()->digest()).mix(std::as_bytes(std::span(weights.shape())));
   if (bias) digest.mix(bias.constant()->digest()).mix(static_cast<uint64_t>(bias.dtype()));
-  for (const Element* element : {&x.type().element(), &weights.type().element(), &result})
+  for (const ElementType* element : {&x.type().element(), &weights.type().element(), &result})
     mix(digest, *element);
   return digest;
 }
@@ -121,7 +121,7 @@ std::shared_ptr<const Bytes> Packer::pack_once(const Operands& operands,
     Bytes packed = Bytes::allocate(byte_size());
     const Bytes bias = operands.bias ? operands.bias.bytes() : Bytes();
     pack(operands.weight_bytes().data(), bias.data(), {0, groups * layout.panels()}, packed.data());
-    check_watch();  // Or the cache could keep weights that are packed only in part.
+    throw_if_stopped();  // Or the cache could keep weights that are packed only in part.
     return packed;
   });
 }

@@ -4,7 +4,7 @@
 
 namespace falconet::cpu {
 
-/// The four inputs of a Conv or MatMul, and the Element of its result.
+/// The four inputs of a Conv or MatMul, and the ElementType of its result.
 struct Operands {
   explicit Operands(const Node& node);
 
@@ -12,7 +12,7 @@ struct Operands {
   Value weights;
   Value bias;
   Value zero_point;
-  Element result;
+  ElementType result;
 
   bool is_constant() const { return weights.is_constant() && (!bias || bias.is_constant()); }
 
@@ -78,9 +78,9 @@ class Packer {
   std::shared_ptr<const Bytes> pack_once(const Operands& operands, const Lowering& lowering) const;
 
  private:
-  Element x_;
-  Element weights_;
-  Element result_;
+  ElementType x_;
+  ElementType weights_;
+  ElementType result_;
   DType bias_type_;
   bool depth_is_innermost_;
   /// `staged_zero`, or 0 if the zero point comes at run time.

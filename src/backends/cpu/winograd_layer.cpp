@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "backends/cpu/winograd_kernels.hpp"
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -124,7 +124,7 @@ class WinogradLayer final : public Layer {
     const PanelLayout direct(Arithmetic::floats, target, 9, depth, geometry.output_channels);
     const Bytes taps = Bytes::allocate(direct.offset_of(width_));
     for (int64_t panel = 0; panel < parts; ++panel) {
-      check_watch();
+      throw_if_stopped();
       pack_panel(direct, panel, {weights.data(), &operands.weights.type(), 1, 9 * depth},
                  taps.data(), nullptr);
       const int64_t width = layout_.width_of(panel);

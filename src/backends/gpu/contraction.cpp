@@ -1,6 +1,6 @@
 // Conv and MatMul, as product.cl or, if depthwise, as window.cl.
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 #include <bit>
 #include <cstring>
@@ -80,14 +80,14 @@ Table describe_sums(Dispatch& dispatch, const Node& node) {
 }
 
 /// As [matrices, depth, columns], with the last two padded with zeros to whole quads.
-template <class Element>
+template <class ElementType>
 Bytes pack(const Bytes& weights, const WeightSteps& steps, int64_t depth, int64_t columns) {
   const int64_t width = round_up(columns, 4);
   const int64_t matrix_size = round_up(depth, 4) * width;
-  Bytes packed = Bytes::zeros(steps.matrices * matrix_size * sizeof(Element));
+  Bytes packed = Bytes::zeros(steps.matrices * matrix_size * sizeof(ElementType));
   for (int64_t matrix = 0; matrix < steps.matrices; ++matrix) {
-    const Element* from = weights.as<Element>() + matrix * steps.matrix;
-    Element* to = packed.as<Element>() + matrix * matrix_size;
+    const ElementType* from = weights.as<ElementType>() + matrix * steps.matrix;
+    ElementType* to = packed.as<ElementType>() + matrix * matrix_size;
     // In strips, so that both sides stay in the cache whichever way the source runs.
     for (int64_t first = 0; first < columns; first += 16) {
       for (int64_t k = 0; k < depth; ++k) {

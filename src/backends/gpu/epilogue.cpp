@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "backends/gpu/expression.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::gpu {
 namespace {

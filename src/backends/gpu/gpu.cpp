@@ -8,7 +8,7 @@
 #include "backends/gpu/layers.hpp"
 #include "backends/gpu/partition.hpp"
 #include "backends/gpu/tuning.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet {
 namespace gpu {
@@ -61,8 +61,10 @@ class GpuBackend final : public Backend {
   bool is_device() const override { return true; }
 
   /// Half the bytes are a gain even where the arithmetic is float32.
-  bool has_halves() const override { return true; }
-  bool gains_from_halves(const Node& contraction) const override { return !refusal(contraction); }
+  bool supports(Precision /*precision*/) const override { return true; }
+  bool gains_from(Precision /*precision*/, const Node& contraction) const override {
+    return !refusal(contraction);
+  }
 
   Refusal refusal(const Node& node) const override {
     if (node.op->is_view()) return std::nullopt;

@@ -27,7 +27,7 @@ Refusal refuse_resize(const Node& node, const driver::Limits& limits);
 void lower_resize(const Node& node, Lowering& lowering);
 
 /// Sets the parameters with which a kernel saturates its result, and adds the zero point.
-inline void set_result_range(Dispatch& dispatch, const Element& result) {
+inline void set_result_range(Dispatch& dispatch, const ElementType& result) {
   dispatch.set("zero_point", result.zero_point());
   dispatch.set("lowest", lowest_of(result.dtype));
   dispatch.set("highest", highest_of(result.dtype));

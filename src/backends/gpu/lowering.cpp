@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "backends/gpu/epilogue.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::gpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "backends/gpu/layers.hpp"
-#include "ops/copy.hpp"
-#include "ops/indexing.hpp"
-#include "ops/resize.hpp"
+#include "ops/linear/resize.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/indexing.hpp"
 
 namespace falconet::gpu {
 namespace {

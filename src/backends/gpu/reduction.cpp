@@ -1,14 +1,14 @@
 // Reduce, Softmax and Normalise, each along the lines of an array seen as [outer, extent, inner].
 
-#include "ops/reduction.hpp"
+#include "ops/reduction/reduction.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include "backends/gpu/layers.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/reduction/normalisation.hpp"
 
 namespace falconet::gpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "backends/gpu/layers.hpp"
 #include "backends/taps.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 namespace falconet::gpu {
 

@@ -3,7 +3,7 @@
 // Sliding windows as kernels see them, which is always with three axes.
 
 #include "backends/gpu/lowering.hpp"
-#include "ops/window.hpp"
+#include "ops/linear/window.hpp"
 
 namespace falconet::gpu {
 

@@ -1,12 +1,12 @@
 // Conv, ConvTranspose and MatMul. Both operands are first widened into scratch memory, less their
 // zero points, so that every type shares one loop of dot products.
 
-#include "ops/contraction.hpp"
+#include "ops/linear/contraction.hpp"
 
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 namespace falconet::reference {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/copy.hpp"
+#include "ops/movement/copy.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "ops/generate.hpp"
+#include "ops/movement/generate.hpp"
 
 #include <atomic>
 #include <chrono>

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backends/reference/routines.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::reference {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/reduction.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::reference {
 

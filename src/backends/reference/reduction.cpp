@@ -5,7 +5,7 @@
 #include "backends/reference/numbers.hpp"
 #include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -16,7 +16,7 @@ using ops::Reduction;
 template <class T>
 class Accumulator {
  public:
-  Accumulator(Reduction kind, const Element& x, bool last_of_ties = false)
+  Accumulator(Reduction kind, const ElementType& x, bool last_of_ties = false)
       : kind_(kind), x_(x), last_of_ties_(last_of_ties), total_(identity<T>(kind, x.dtype)) {}
 
   void add(T element, int64_t position) {
@@ -33,7 +33,7 @@ class Accumulator {
   }
 
   /// A mean divides by `count`.
-  void finish(std::byte* results, const Element& result, int64_t index, double count) const {
+  void finish(std::byte* results, const ElementType& result, int64_t index, double count) const {
     const double divisor = kind_ == Reduction::mean ? count : 1;
     if (is_arg()) {
       store(results, result.dtype, index, std::max<int64_t>(best_, 0));
@@ -54,7 +54,7 @@ class Accumulator {
   bool is_sum() const { return kind_ == Reduction::sum || kind_ == Reduction::mean; }
 
   Reduction kind_;
-  const Element& x_;
+  const ElementType& x_;
   bool last_of_ties_;
   T total_;
   int64_t best_ = -1;

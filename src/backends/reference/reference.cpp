@@ -69,7 +69,7 @@ class ReferenceBackend final : public Backend {
                             const CompileContext& /*context*/) const override {
     std::vector<Step> steps;
     for (const Node* node : partition) {
-      check_watch();
+      throw_if_stopped();
       steps.push_back(reference_step(*node));
     }
     return steps;

@@ -1,4 +1,4 @@
-#include "ops/resize.hpp"
+#include "ops/linear/resize.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "ops/selection.hpp"
+#include "ops/reduction/selection.hpp"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet::onnx {
 namespace {

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "formats/import.hpp"
-#include "formats/onnx/ml_model.hpp"
+#include "formats/onnx/ml/model.hpp"
 #include "formats/onnx/scope.hpp"
 
 namespace falconet {
@@ -131,7 +131,8 @@ std::vector<Port> ports_of(const std::vector<ValueInfo>& values, bool are_inputs
   return ports;
 }
 
-void add_main_region(Source& source, const ModelProto& model, std::shared_ptr<Notices> notices) {
+void add_main_region(ImportedModel& source, const ModelProto& model,
+                     std::shared_ptr<Notices> notices) {
   auto main = std::make_shared<Region>();
   Ledger ledger{model, std::move(notices)};
   Scope scope(ledger, *main);
@@ -150,10 +151,10 @@ void add_main_region(Source& source, const ModelProto& model, std::shared_ptr<No
 }  // namespace
 }  // namespace onnx
 
-Source import_onnx(const Bytes& file, const std::filesystem::path& path,
-                   const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
+ImportedModel import_onnx(const Bytes& file, const std::filesystem::path& path,
+                          const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
   onnx::ModelProto model = onnx::read_model(file, path);
-  Source source{.format = "onnx"};
+  ImportedModel source{.format = "onnx"};
   std::vector<std::string>* lacking = options.allow_unsupported ? &source.unsupported : nullptr;
   const onnx::Missing missing = onnx::survey(model, source.operator_counts);
   if (lacking == nullptr && !missing.empty()) onnx::refuse(missing);

@@ -1,6 +1,6 @@
 #include "formats/metadata.hpp"
 
-#include "formats/onnx/wire.hpp"
+#include "formats/onnx/reader/wire.hpp"
 
 namespace falconet {
 namespace {

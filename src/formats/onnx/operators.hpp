@@ -10,7 +10,7 @@
 
 #include <map>
 
-#include "formats/onnx/attributes.hpp"
+#include "formats/onnx/reader/attributes.hpp"
 #include "ir/graph.hpp"
 
 namespace falconet::onnx {

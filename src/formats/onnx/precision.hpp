@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::onnx {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 #include "formats/onnx/control_flow.hpp"
 
 namespace falconet::onnx {

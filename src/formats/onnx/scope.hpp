@@ -3,9 +3,9 @@
 #include <unordered_map>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/proto.hpp"
+#include "formats/onnx/reader/proto.hpp"
+#include "ir/imported_model.hpp"
 #include "ir/notices.hpp"
-#include "ir/source.hpp"
 
 namespace falconet::onnx {
 

@@ -94,7 +94,7 @@ SharedRegion refusing_region(const Region& main, const std::set<std::string>& la
   return std::make_shared<const Region>(std::move(region));
 }
 
-Source read_model(const Table& model, const ModelOptions& options) {
+ImportedModel read_model(const Table& model, const ModelOptions& options) {
   constexpr uint32_t schema_version = 3;
   const auto version = model.scalar<uint32_t>(field::model::version);
   if (version < schema_version) {
@@ -109,7 +109,7 @@ Source read_model(const Table& model, const ModelOptions& options) {
              version, schema_version));
   }
   reader.notices.check_fields("the model", model, field::model::count);
-  Source& source = reader.source;
+  ImportedModel& source = reader.source;
   source.format = "tflite";
   // Converters write 1 for the batch, often without marking it as open, and LiteRT resizes it.
   source.resizable_batch = true;
@@ -143,7 +143,7 @@ Source read_model(const Table& model, const ModelOptions& options) {
 }  // namespace
 }  // namespace tflite
 
-Source import_tflite(const Bytes& file, const ModelOptions& options) {
+ImportedModel import_tflite(const Bytes& file, const ModelOptions& options) {
   tflite::FlatFile flat(file);
   return tflite::read_model(tflite::Table::root(flat), options);
 }

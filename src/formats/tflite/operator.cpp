@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/quantise.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace falconet::tflite {
 
@@ -25,20 +25,20 @@ void Inputs::update(size_t position, Value value) const {
 
 Value real(Value x) { return size_of(x.dtype()) > 2 ? ops::raw(x) : ops::dequantise(x); }
 
-Value conform(Value x, const Element& element) {
+Value conform(Value x, const ElementType& element) {
   if (x.type().element() == element) return x;
   if (x.dtype() == element.dtype) return ops::marked(x, element.quantisation);
   if (is_float(x.dtype()) || x.type().is_quantised()) return ops::requantise(x, element);
   return ops::marked(ops::cast(x, element.dtype), element.quantisation);
 }
 
-Value rescale(Value x, const Element& element) {
+Value rescale(Value x, const ElementType& element) {
   const bool has_scales =
       x.type().is_quantised() && element.is_quantised() && size_of(x.dtype()) <= 2;
   return has_scales ? ops::requantise(x, element) : conform(x, element);
 }
 
-std::optional<Element> if_quantised(const Element& element) {
+std::optional<ElementType> if_quantised(const ElementType& element) {
   if (element.is_quantised() && size_of(element.dtype) <= 2) return element;
   return std::nullopt;
 }
@@ -47,7 +47,7 @@ Value as_symmetric_int8(Value weights) {
   Quantisation symmetric =
       weights.type().is_quantised() ? *weights.type().quantisation : *per_tensor(1, 0);
   std::ranges::fill(symmetric.zero_points, 0);
-  const Element element{DType::int8, share(std::move(symmetric))};
+  const ElementType element{DType::int8, share(std::move(symmetric))};
   return ops::bitcast(weights, {element, weights.shape()});
 }
 

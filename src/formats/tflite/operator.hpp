@@ -7,8 +7,8 @@
 
 #include "formats/tflite/custom_options.hpp"
 #include "formats/tflite/table.hpp"
-#include "ir/source.hpp"
-#include "ops/nonlinearity.hpp"
+#include "ir/imported_model.hpp"
+#include "ops/elementwise/nonlinearity.hpp"
 
 namespace falconet::tflite {
 
@@ -67,7 +67,7 @@ struct Results {
   Values values;
 };
 
-/// Each result is then brought to its tensor's declared Element by `conform`. So a rule for
+/// Each result is then brought to its tensor's declared ElementType by `conform`. So a rule for
 /// arithmetic computes on `real` values, and one for movement on the values as they are.
 using Rule = std::function<Results(const Inputs&)>;
 
@@ -111,15 +111,15 @@ std::span<const OperatorEntry> stablehlo_operators();
 /// The numbers that x stands for. TFLite's arithmetic ignores a scale on integers above 16 bits.
 Value real(Value x);
 
-/// x as a tensor of that Element. One of the same DType keeps its bytes, as in TFLite's movement
-/// operators. Any other is converted.
-Value conform(Value x, const Element& element);
+/// x as a tensor of that ElementType. One of the same DType keeps its bytes, as in TFLite's
+/// movement operators. Any other is converted.
+Value conform(Value x, const ElementType& element);
 
 /// Like `conform`, but it keeps the numbers that x stands for rather than its bytes.
-Value rescale(Value x, const Element& element);
+Value rescale(Value x, const ElementType& element);
 
-/// What to give an op's `output`: the Element if it is quantised, and else nothing.
-std::optional<Element> if_quantised(const Element& element);
+/// What to give an op's `output`: the ElementType if it is quantised, and else nothing.
+std::optional<ElementType> if_quantised(const ElementType& element);
 
 /// The same bytes as int8, with the same scales and a zero point of 0.
 Value as_symmetric_int8(Value weights);
@@ -138,7 +138,7 @@ struct Ending {
 
   Value operator()(Value x) const;
 
-  Element element;
+  ElementType element;
   ops::Nonlinearity activation;
 };
 

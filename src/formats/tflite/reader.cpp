@@ -1,6 +1,6 @@
 #include "formats/tflite/reader.hpp"
 
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 #include "formats/tflite/registry.hpp"
 #include "formats/tflite/schema.hpp"
 
@@ -19,7 +19,7 @@ SharedConstant initial_value(const Type& type) {
 }
 
 Translation translation_of(Rule rule, const Layer& layer, std::vector<int> variables) {
-  std::vector<Element> elements(layer.outputs.begin(), layer.outputs.end());
+  std::vector<ElementType> elements(layer.outputs.begin(), layer.outputs.end());
   return [rule = std::move(rule), elements = std::move(elements),
           variables = std::move(variables)](const Operands& operands) {
     Values results = rule(Inputs(operands, variables)).values;

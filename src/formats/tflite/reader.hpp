@@ -33,7 +33,7 @@ class ModelReader {
   void call_once(int64_t subgraph);
 
   /// Reading fills in its states, initialiser and operator counts.
-  Source source;
+  ImportedModel source;
   /// What the model needs and Falconet lacks, so that all of it can be reported at once.
   std::set<std::string> lacking;
   /// The kinds of operator that are the cause, as they are named in the operator counts.

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "formats/tflite/notices.hpp"
-#include "formats/tflite/weights.hpp"
+#include "formats/tflite/operators/weights.hpp"
 
 namespace falconet::tflite {
 

@@ -15,7 +15,7 @@ class Describer {
     stage_.inputs = positions_of(plan_.graph->inputs());
     add_nodes();
     stage_.outputs = positions_of(plan_.graph->outputs);
-    for (const StepInfo& step : plan_.program.steps()) {
+    for (const StepInfo& step : plan_.executable.steps()) {
       stage_.device_bytes += step.device_memory;
       for (const StepInfo& part :
            step.parts.empty() ? std::span(&step, 1) : std::span(step.parts)) {
@@ -24,8 +24,8 @@ class Describer {
                                 part.name});
       }
     }
-    stage_.arena_bytes = plan_.program.tensors_size();
-    stage_.scratch_bytes = plan_.program.arena_size() - stage_.arena_bytes;
+    stage_.arena_bytes = plan_.executable.tensors_size();
+    stage_.scratch_bytes = plan_.executable.arena_size() - stage_.arena_bytes;
     return std::move(stage_);
   }
 
@@ -81,8 +81,9 @@ std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tenso
   session.executor.observer = [&](const Plan& plan, std::span<std::byte* const> /*inputs*/) {
     if (!seen.insert(plan.number).second) return;
     // Stages that only hand values on to a branch or a loop aren't worth showing.
-    const bool is_whole = seen.size() == 1 && plan.ending.kind == Ending::Kind::finished;
-    if (is_whole || !plan.program.steps().empty()) {
+    const bool is_whole =
+        seen.size() == 1 && plan.terminator.kind == StageTerminator::Kind::finished;
+    if (is_whole || !plan.executable.steps().empty()) {
       stages.push_back(Describer(plan, session).describe());
     }
     if (is_whole) throw Seen();

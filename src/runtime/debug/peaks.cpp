@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 /// Many short trials suit a busy machine, on which a long one is sure to be disturbed.
 double best_rate(Workspace& workspace, int trials,
                  const std::function<double(int64_t task, Clock::time_point start)>& work) {
-  const Team::Shift shift(workspace.team);
+  const ThreadTeam::RunScope shift(workspace.team);
   std::vector<double> done(workspace.threads);
   double best = 0;
   for (int trial = 0; trial < trials; ++trial) {

@@ -2,7 +2,7 @@
 
 // What the machine can do at best, measured on a session's own threads.
 
-#include "runtime/program.hpp"
+#include "runtime/plan/executable.hpp"
 
 namespace falconet {
 

@@ -92,7 +92,7 @@ class Profiler {
     const auto [first, is_new] = first_rows_.try_emplace(plan.number, rows_.size());
     next_row_ = first->second;
     if (!is_new) return;
-    for (const StepInfo& step : plan.program.steps()) {
+    for (const StepInfo& step : plan.executable.steps()) {
       if (step.parts.empty()) {
         rows_.push_back(step);
         continue;

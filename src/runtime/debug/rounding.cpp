@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <random>
 
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 #include "runtime/debug/numbers.hpp"
 
 namespace falconet {
 namespace {
 
 /// What a float type's rounding allows.
-struct Precision {
+struct Tolerance {
   /// The error of an element, as a share of its size plus the tensor's root mean square. It covers
   /// Winograd's transforms in float32, and sums of thousands of terms in float16.
   double error;
@@ -24,7 +24,7 @@ struct Precision {
 /// typical size, and rounding doesn't move them.
 constexpr double sentinel = 1e30;
 
-Precision precision_of(DType dtype) {
+Tolerance tolerance_of(DType dtype) {
   if (dtype == DType::float16) return {2e-2, 4e-3, 6.2e-5};
   if (dtype == DType::bfloat16) return {2e-2, 8e-3, 1.2e-38};
   return {1e-4, 2e-5, 1.2e-38};
@@ -54,12 +54,13 @@ Allowance allowance_for(const Attempt& attempt, Value output, const Numbers& exp
   const bool is_approximate =
       std::ranges::any_of(nodes, [](const Node* node) { return approximates(*node); });
   if (!is_float(expected.dtype)) return {is_approximate && output.type().is_quantised() ? 1. : 0.};
-  Precision coarsest = precision_of(expected.dtype);
+  Tolerance coarsest = tolerance_of(expected.dtype);
   for (const Node* node : nodes) {
     for (const Value& input : node->inputs) {
       // Widening alone is exact, but what the nodes themselves narrowed may have rounded otherwise.
-      if (input && is_half(input.dtype()) && std::ranges::count(nodes, input.producer()) > 0) {
-        coarsest = precision_of(input.dtype());
+      if (input && is_16_bit_float(input.dtype()) &&
+          std::ranges::count(nodes, input.producer()) > 0) {
+        coarsest = tolerance_of(input.dtype());
       }
     }
   }
@@ -102,7 +103,7 @@ Bytes disturbed(Value value, const Bytes& contents, int direction) {
   const Numbers numbers(value.type(), contents.data());
   if (!is_float(numbers.dtype)) return contents;
   Bytes result = Bytes::allocate(contents.size());
-  const double share = direction * precision_of(numbers.dtype).disturbance;
+  const double share = direction * tolerance_of(numbers.dtype).disturbance;
   std::mt19937 coin(value.id());
   for (int64_t i = 0; i < numbers.size; ++i) {
     const double factor = coin() % 2 ? 1 + share : 1 - share;

@@ -30,7 +30,7 @@ void StepChecker::start(const Plan& plan, std::span<std::byte* const> inputs) {
   contents_.clear();
   done_.clear();
   diverged_.clear();
-  for (const StepInfo& step : plan.program.steps()) {
+  for (const StepInfo& step : plan.executable.steps()) {
     for (const Value& output : step.outputs) last_writers_[output.id()] = &step;
   }
   for (size_t i = 0; const Value& input : plan.graph->inputs()) {

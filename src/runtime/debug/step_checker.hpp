@@ -2,7 +2,7 @@
 
 #include "falconet/debug.hpp"
 #include "runtime/debug/rounding.hpp"
-#include "runtime/plan_cache.hpp"
+#include "runtime/plan/plan_cache.hpp"
 
 namespace falconet {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/elementwise.hpp"
-#include "ops/reduction.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "runtime/debug/numbers.hpp"
 

@@ -38,7 +38,7 @@ void check_passes(const Plan& plan, std::span<std::byte* const> addresses, Sessi
   const auto widened = passes::widen_fp16_statistics(*plan.unoptimised, Uses(*plan.unoptimised));
   const Graph& original = widened ? *widened : *plan.unoptimised;
   OptimiseOptions options = session.executor.placement.optimise_options();
-  options.in_halves = nullptr;
+  options.precision = Precision::fp32;
   options.traces_values = true;
   std::vector<Bytes> inputs;
   for (size_t i = 0; const Value& input : original.inputs()) {
@@ -93,7 +93,7 @@ OutputError error_of(const TensorInfo& info, const Tensor& output, const Tensor&
 
 Verification verify(const Model& model, const std::vector<Tensor>& inputs,
                     const SessionOptions& options, Placement placement) {
-  Verification verification{.precision = placement.uses_halves() ? "fp16" : "fp32"};
+  Verification verification{.precision = std::string(info_of(placement.precision()).name)};
   // The reference goes first, since its run also checks the inputs.
   Session reference(model, {.backend = "reference",
                             .threads = 1,

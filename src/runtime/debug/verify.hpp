@@ -1,7 +1,7 @@
 #pragma once
 
 #include "falconet/debug.hpp"
-#include "runtime/placement.hpp"
+#include "runtime/plan/placement.hpp"
 
 namespace falconet {
 

@@ -4,7 +4,7 @@
 #include "backends/cpu/normalisation_kernels.hpp"
 #include "backends/cpu/simd/lanes.hpp"
 #include "backends/cpu/simd/math.hpp"
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {

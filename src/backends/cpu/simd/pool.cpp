@@ -4,7 +4,7 @@
 #include "backends/cpu/reduction_kernels.hpp"
 #include "backends/cpu/simd/lanes.hpp"
 #include "backends/cpu/simd/unroll.hpp"
-#include "ops/quantise.hpp"
+#include "ops/elementwise/quantise.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {

@@ -7,7 +7,7 @@
 #include "backends/cpu/recurrent_kernels.hpp"
 #include "backends/cpu/simd/math.hpp"
 #include "backends/cpu/simd/unroll.hpp"
-#include "base/watch.hpp"
+#include "base/call_context.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {

@@ -1,4 +1,4 @@
-// Softmax, in floats or 8 bits, and normalisation, as src/ops/normalisation.hpp defines them.
+// Softmax, in floats or 8 bits, and normalisation, as src/ops/reduction/normalisation.hpp defines them.
 
 #define EACH_ELEMENT for (int at = start + SLICE(thread) * p_inner; at < end; at += p_slices * p_inner)
 #define JOINED(total, how) join_slices(PASS PASS_SHARED thread, total, how)

@@ -1,4 +1,4 @@
-// The scalar operations of src/ops/expression.hpp that take more than a symbol or one call.
+// The scalar operations of src/ops/scalar/expression.hpp that take more than a symbol or one call.
 
 float float_min(float a, float b) { return a < b || is_nan(a) ? a : b; }
 float float_max(float a, float b) { return a > b || is_nan(a) ? a : b; }

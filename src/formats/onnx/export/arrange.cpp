@@ -5,12 +5,12 @@
 #include <cmath>
 
 #include "formats/onnx/export/steps.hpp"
-#include "ops/attention.hpp"
-#include "ops/contraction.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalisation.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduction.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/recurrent.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 #include "passes/layout.hpp"
 #include "passes/match.hpp"
 #include "passes/rewriter.hpp"
@@ -135,7 +135,7 @@ std::unique_ptr<Graph> rewritten(const Graph& graph,
 
 std::unique_ptr<Graph> arrange(const Graph& graph) {
   // Importing a QDQ model has turned its biases into floats, and this gets the integers back.
-  constexpr passes::Rule folding[] = {passes::fold_quantisation};
+  constexpr passes::RewriteRule folding[] = {passes::fold_quantisation};
   const auto folded = passes::apply_rules(graph, Uses(graph), folding);
   auto arranged = rewritten(*rewritten(folded ? *folded : graph, decomposed), rearranged);
   auto tidied = passes::choose_layouts(*arranged, Uses(*arranged));

@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "formats/onnx/export/site.hpp"
-#include "ops/contraction.hpp"
-#include "ops/movement.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduction.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/linear/recurrent.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet::onnx::writer {
 namespace {
@@ -36,7 +36,9 @@ Attributes attributes_of(const Window& window) {
 }
 
 /// Whether a contraction gives its integer sums as they are.
-bool gives_sums(const std::optional<Element>& output) { return output && !output->is_quantised(); }
+bool gives_sums(const std::optional<ElementType>& output) {
+  return output && !output->is_quantised();
+}
 
 /// An operand of a contraction as floats. One that isn't quantised has the scale 1.
 Term factor(const Site& n, Value value) {
@@ -67,7 +69,7 @@ Term real_bias(const Site& n) {
   }
   if (const Term narrow = as_int32(n.raw(bias, "bias"), bias)) {
     // Not `share`, which would refuse the scale of a dead channel where it underflows.
-    const Element element{DType::int32, std::make_shared<const Quantisation>(std::move(units))};
+    const ElementType element{DType::int32, std::make_shared<const Quantisation>(std::move(units))};
     return dequantise_linear(n.draft, narrow, element);
   }
   const Term scales = reals({units.scales.begin(), units.scales.end()},

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "formats/onnx/export/site.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::onnx::writer {
 namespace {
@@ -134,13 +134,15 @@ class MapWriter {
   }
 
   /// The quantisation that an instruction's literals spell, if ONNX has operators for it.
-  std::optional<Element> fixed_element(const Instruction& step, DType dtype, double scale) const {
+  std::optional<ElementType> fixed_element(const Instruction& step, DType dtype,
+                                           double scale) const {
     const int64_t zero_point = operand(step, 2).integer;
     const bool fits = is_literal(step, 1) && is_literal(step, 2) && size_of(dtype) <= 2 &&
                       std::isnormal(static_cast<float>(scale)) && scale > 0 &&
                       zero_point >= lowest_of(dtype) && zero_point <= highest_of(dtype);
     if (!fits) return {};
-    return Element{dtype, per_tensor(static_cast<float>(scale), static_cast<int32_t>(zero_point))};
+    return ElementType{dtype,
+                       per_tensor(static_cast<float>(scale), static_cast<int32_t>(zero_point))};
   }
 
   Term real_argument(const Instruction& step, int i) {
@@ -162,7 +164,7 @@ class MapWriter {
     const Instruction& units = operand(step, 0);
     const double multiplier = is_literal(step, 1) ? operand(step, 1).real : 1;
     const bool divides = multiplier == 1 && units.op == Scalar::div && is_literal(units, 1);
-    const float marked = Element{step.dtype, map_.quantisation}.scale();
+    const float marked = ElementType{step.dtype, map_.quantisation}.scale();
     const double scale = divides                    ? operand(units, 1).real
                          : 1 / marked == multiplier ? marked
                                                     : 1 / multiplier;

@@ -1,7 +1,7 @@
 // A Resize holds tables, and has forgotten the convention that made them. It is written as ONNX's
 // Resize where some convention gives the same tables, and otherwise tap by tap.
 
-#include "ops/resize.hpp"
+#include "ops/linear/resize.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 namespace falconet::onnx::writer {
 namespace {
 
-Term convert(Draft& draft, const char* type, Term x, const Element& element) {
+Term convert(Draft& draft, const char* type, Term x, const ElementType& element) {
   const auto& [scales, zero_points, axis] = *element.quantisation;
   if (size_of(element.dtype) == 2) draft.need_opset(21);
   const Shape shape = element.is_per_axis() ? Shape{std::ssize(scales)} : Shape{};
@@ -35,14 +35,14 @@ Term Site::stored(Term numbers) const {
   return type.is_quantised() ? quantise_linear(draft, std::move(numbers), type) : numbers;
 }
 
-Term dequantise_linear(Draft& draft, Term x, const Element& element) {
+Term dequantise_linear(Draft& draft, Term x, const ElementType& element) {
   if (size_of(element.dtype) > 2 && element.dtype != DType::int32) {
     unsupported("ONNX can't dequantise {}", element.dtype);
   }
   return convert(draft, "DequantizeLinear", std::move(x), element);
 }
 
-Term quantise_linear(Draft& draft, Term x, const Element& element) {
+Term quantise_linear(Draft& draft, Term x, const ElementType& element) {
   if (size_of(element.dtype) > 2) unsupported("ONNX can't quantise to {}", element.dtype);
   return convert(draft, "QuantizeLinear", std::move(x), element);
 }

@@ -35,8 +35,8 @@ struct Site {
   Term stored(Term numbers) const;
 };
 
-Term dequantise_linear(Draft& draft, Term x, const Element& element);
-Term quantise_linear(Draft& draft, Term x, const Element& element);
+Term dequantise_linear(Draft& draft, Term x, const ElementType& element);
+Term quantise_linear(Draft& draft, Term x, const ElementType& element);
 
 // Each adds the nodes for an op, and gives its results.
 

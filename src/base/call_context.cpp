@@ -1,0 +1,107 @@
+#include "base/call_context.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/cgroup.hpp"
+#include "base/error.hpp"
+#include "base/sizes.hpp"
+
+namespace falconet {
+namespace {
+
+thread_local const CallContext* innermost = nullptr;
+
+// Importing and specialising recurse, and this much fits a thread's usual stack.
+constexpr int deepest_nesting = 1000;
+
+void check_range(const char* name, int64_t given, int64_t most) {
+  if (given < 1 || given > most) {
+    fail(Error::Kind::invalid_argument, "the limit '{}' is {}, but must be 1 to {}", name, given,
+         most);
+  }
+}
+
+}  // namespace
+
+Budget::Budget(const Limits& limits) : limits_(limits) {
+  check_range("rank", limits.rank, max_rank);
+  check_range("nesting", limits.nesting, deepest_nesting);
+  check_range("operators", limits.operators, INT32_MAX);
+  check_range("iterations", limits.iterations, INT64_MAX);
+  // The kernel may grant more than it has, and kill the process when the pages are touched.
+  static const size_t usable_memory = std::min<int64_t>(
+      sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory().value_or(INT64_MAX));
+  if (limits.memory == 0) limits_.memory = usable_memory;
+}
+
+void Budget::take(size_t bytes) {
+  size_t held = held_;
+  do {
+    if (bytes > limits_.memory - held) {
+      constexpr double megabyte = 1 << 20;
+      fail(Error::Kind::limit,
+           "out of memory: {:.1f} MB more are needed, with {:.1f} of {:.1f} MB in use; use smaller "
+           "inputs, or raise the limit 'memory'",
+           static_cast<double>(bytes) / megabyte, static_cast<double>(held) / megabyte,
+           static_cast<double>(limits_.memory) / megabyte);
+    }
+  } while (!held_.compare_exchange_weak(held, held + bytes));
+}
+
+CallContext::CallContext(const std::shared_ptr<Budget>& budget, StopCondition stop)
+    : budget_(budget), stop_(stop), outer_(std::exchange(innermost, this)) {
+  if (stop.cancellations != nullptr) cancellations_before_ = *stop.cancellations;
+  if (stop.seconds > 0) start_ = std::chrono::steady_clock::now();
+}
+
+CallContext::~CallContext() { innermost = outer_; }
+
+CallContext::WorkerScope::WorkerScope(const CallContext* context)
+    : before_(std::exchange(innermost, context)) {}
+
+CallContext::WorkerScope::~WorkerScope() { innermost = before_; }
+
+const CallContext* CallContext::current() { return innermost; }
+
+std::shared_ptr<Budget> CallContext::current_budget() {
+  return innermost != nullptr ? innermost->budget_ : std::make_shared<Budget>();
+}
+
+void CallContext::check() const {
+  if (is_cancelled()) fail(Error::Kind::cancelled, "the run was cancelled");
+  if (is_late()) {
+    fail(Error::Kind::cancelled, "the run passed its timeout of {} s; raise that to let it finish",
+         stop_.seconds);
+  }
+}
+
+const Limits& limits() {
+  static constexpr Limits defaults;
+  return innermost != nullptr ? innermost->limits() : defaults;
+}
+
+void check_nesting(int64_t depth) {
+  if (depth > limits().nesting) {
+    fail(Error::Kind::limit,
+         "branches, loops and calls are nested more than {} deep; raise the limit 'nesting'",
+         limits().nesting);
+  }
+}
+
+void check_room(double bytes) {
+  const auto size = static_cast<size_t>(bytes < 0x1p63 ? std::max(bytes, 0.0) : 0x1p63);
+  const std::shared_ptr<Budget> budget = CallContext::current_budget();
+  budget->take(size);
+  budget->give_back(size);
+}
+
+bool should_stop() noexcept { return innermost != nullptr && innermost->should_stop(); }
+
+void throw_if_stopped() {
+  if (innermost != nullptr) innermost->check();
+}
+
+}  // namespace falconet

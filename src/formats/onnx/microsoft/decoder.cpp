@@ -1,0 +1,379 @@
+// The com.microsoft attention operators of decoder models, as onnxruntime-genai's builder writes
+// them. Lengths and positions stay tensors, so that one plan serves all of their values.
+
+#include <cmath>
+
+#include "formats/onnx/nn/heads.hpp"
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/tensor/fit.hpp"
+#include "ops/elementwise/activation.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/generate.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
+
+namespace falconet::onnx {
+namespace {
+
+using namespace ops;
+
+/// The positions of GroupQueryAttention's inputs.
+enum Input : std::uint8_t {
+  query,
+  key,
+  value,
+  past_key,
+  past_value,
+  seqlens_k,
+  total_sequence_length,
+  cos_cache,
+  sin_cache,
+  position_ids,
+  attention_bias,
+  head_sink,
+  k_scale,
+  v_scale,
+  q_norm_weight,
+  k_norm_weight,
+  query_seqlens,
+};
+
+Value is_less(Value a, Value b) { return map(Scalar::less, {a, b}); }
+Value lesser(Value a, Value b) { return map(Scalar::min, {a, b}); }
+Value is_within(Value x, Value begin, Value end) {
+  return map(Scalar::bit_and, {map(Scalar::less_equal, {begin, x}), is_less(x, end)});
+}
+
+/// Indices into `extent` rows. Gather would count a negative one from the end, so it is moved to
+/// where Gather stops the run with an error.
+Value never_negative(Value indices, int64_t extent) {
+  return ops::select(is_less(indices, scalar_like(indices, 0)),
+                     indices - static_cast<double>(extent), indices);
+}
+
+/// `x` as int64. The run stops with an error unless it lies in [0, end).
+Value checked_below(Value x, int64_t end) {
+  return gather(iota(x.graph(), end, DType::int64), never_negative(cast(x, DType::int64), end), 0);
+}
+
+/// Rotates heads by the rows of two tables that `positions`, of [batch or 1, tokens], picks.
+Value rotate_at(Value x, Value positions, Value cosines, Value sines, bool interleaved) {
+  require(cosines.rank() == 2 && sines.shape() == cosines.shape(),
+          "the cosines {} and sines {} must be matrices of one shape", cosines.type(),
+          sines.type());
+  require(positions.rank() == 2 && positions.dim(1) == x.dim(1) &&
+              (positions.dim(0) == 1 || positions.dim(0) == x.dim(0)),
+          "the positions {} don't suit a batch of {} with {} tokens", positions.type(), x.dim(0),
+          x.dim(1));
+  const Value rows = never_negative(unsqueeze(positions, {2}), cosines.dim(0));
+  const Value cosine = widened(gather(cosines, rows, 0));
+  return rotate_pairs(x, cosine, widened(gather(sines, rows, 0)), interleaved);
+}
+
+Value rotary_embedding(const Site& n) {
+  if (n.real("scale", 1) != 1) unsupported("a 'scale' other than 1 isn't supported");
+  n.flag("is_packed_batching");  // It only lifts a check that the tables are as long as the input.
+  const int64_t width = 2 * n[2].dim(-1);
+  const int64_t stated_width = n.integer("rotary_embedding_dim", 0);
+  require(width > 0 && (stated_width == 0 || stated_width == width),
+          "the cosines {} don't suit a rotary_embedding_dim of {}", n[2].type(), stated_width);
+  const int64_t stated_heads = n.integer("num_heads", 0);
+  const bool has_heads = n[0].rank() == 4;
+  const int64_t heads = stated_width == 0 ? n[0].dim(-1) / width : stated_heads;
+  const Value x = widened(has_heads ? swap_heads(n[0]) : split_heads(n[0], heads));
+
+  Value positions = cast(n[1], DType::int64);
+  if (positions.rank() < 2 && positions.size() == 1) {
+    positions = positions + iota(n.graph, x.dim(1), DType::int64, 1, 2);
+  }
+  const Value y = rotate_at(x, positions, n[2], n[3], n.flag("interleaved"));
+  return cast(has_heads ? swap_heads(y) : merge_heads(y), n[0].dtype());
+}
+
+/// Queries, new keys and new values, each as [batch, tokens, heads, depth] in at least float32.
+struct Projections {
+  Value q;
+  Value k;
+  Value v;
+};
+
+Projections projections_of(const Site& n) {
+  const int64_t heads = n.integer("num_heads");
+  const int64_t kv_heads = n.integer("kv_num_heads");
+  require(kv_heads > 0 && heads > 0 && heads <= max_elements && heads % kv_heads == 0,
+          "{} heads of queries can't share {} of keys", heads, kv_heads);
+  require(is_float(n[query].dtype()), "the queries must be floats");
+  if (!n[key] && !n[value]) {
+    const Value packed = split_heads(widened(n[query]), heads + 2 * kv_heads);
+    const Values parts = split(packed, 2, {heads, kv_heads, kv_heads});
+    return {parts[0], parts[1], parts[2]};
+  }
+  const Value q = split_heads(widened(n[query]), heads);
+  const Value k = split_heads(widened(n[key]), kv_heads);
+  require(k.dim(0) == q.dim(0) && k.dim(3) == q.dim(3) && n[value].type() == n[key].type(),
+          "the queries, keys and values don't suit one another");
+  // A layer that reads another layer's cache has no keys of its own.
+  if (k.dim(1) != q.dim(1) && k.dim(1) != 0) {
+    unsupported("{} new keys for {} queries aren't supported", k.dim(1), q.dim(1));
+  }
+  return {q, k, split_heads(widened(n[value]), kv_heads)};
+}
+
+/// Where the tokens of one step lie. A position counts from the start of its sequence, and each
+/// Value is int64 [batch, 1].
+struct Positions {
+  Positions(const Site& n, const Projections& step);
+
+  /// How many keys a query sees, its own among them, or -1 for all that precede it.
+  int64_t window;
+  /// The rows of the present cache, and how many rows attention has to read.
+  int64_t capacity;
+  int64_t key_count;
+  /// That of the first query, and those after the last cached key and the last real token.
+  Value first_query;
+  Value past_end;
+  Value end;
+  /// Those of the first rows of the past and present caches.
+  Value past_start;
+  Value present_start;
+  /// The present cache holds zeros from here on.
+  Value present_end;
+};
+
+Positions::Positions(const Site& n, const Projections& step)
+    : window(std::min(n.integer("local_window_size", -1), max_elements)),
+      capacity(n[past_key] ? n[past_key].dim(2) : 0) {
+  require(window == -1 || window > 0, "local_window_size is {}, but must be positive or -1",
+          window);
+  const int64_t batch = step.q.dim(0);
+  const int64_t tokens = step.q.dim(1);
+  const int64_t new_keys = step.k.dim(1);
+  const int64_t past_capacity = capacity;
+  const auto per_entry = [&](Value lengths) {
+    require(lengths.size() == batch, "{} isn't a length for each of {} batch entries",
+            lengths.type(), batch);
+    return reshape(lengths, {batch, 1});
+  };
+  const Value total = cast(n[total_sequence_length], DType::int64);
+  const bool evicts = n.flag("sliding_window_cache");
+  if (evicts) {
+    require(window > 0 && window <= capacity && new_keys == tokens,
+            "a sliding cache needs new keys, and room for a positive local_window_size");
+    key_count = capacity + tokens;
+    const Value last = cast(per_entry(n[seqlens_k]), DType::int64);
+    end = last + checked_below(clamp(last, -HUGE_VAL, 0), 1) + 1.0;
+  } else {
+    // A cache of full size is at least as long as any total, so one plan serves every step with it.
+    capacity = clamp(total, static_cast<double>(capacity), HUGE_VAL).integer();
+    key_count = total.is_constant() ? total.integer() : capacity;
+    require(key_count > 0, "total_sequence_length is {}, but must be positive", key_count);
+    end = checked_below(per_entry(n[seqlens_k]), key_count) + 1.0;
+  }
+
+  first_query = n[query_seqlens] ? end - checked_below(per_entry(n[query_seqlens]), tokens + 1)
+                                 : clamp(end - static_cast<double>(tokens), 0, HUGE_VAL);
+  past_end = new_keys == 0 ? end : first_query;
+  past_start = present_start = filled(n.graph, end.type(), 0);
+  if (evicts) {
+    // A full cache drops all that lies before the window at once.
+    const auto dropped = static_cast<double>(capacity - window + 1);
+    const auto start_for = [&](Value length) {
+      return clamp(length - static_cast<double>(window), 0, HUGE_VAL) / dropped * dropped;
+    };
+    past_start = start_for(past_end);
+    present_start = start_for(end);
+  }
+  past_end = past_start + checked_below(past_end - past_start, past_capacity + 1);
+  // ONNX Runtime stores the padding of a prompt too.
+  present_end = evicts || n[query_seqlens] ? end : past_end + static_cast<double>(new_keys);
+}
+
+/// The positions [batch, tokens] that rotary embedding gives the step's tokens.
+Value rotary_positions(const Site& n, const Positions& at, int64_t tokens) {
+  const Value offsets = iota(n.graph, tokens, DType::int64, 1, 2);
+  if (!n[position_ids]) {
+    // Padding may run past the end of the tables, whereas a real token that does so is an error.
+    const Value own = at.first_query + offsets;
+    const Value last_row = scalar_like(own, static_cast<double>(n[cos_cache].dim(0) - 1));
+    return ops::select(is_less(own, at.end), own, lesser(own, last_row));
+  }
+  const Value given = cast(n[position_ids], DType::int64);
+  require(given.rank() == 2, "position_ids must be [batch, tokens], not {}", given.shape());
+  const Value listed = slice(given, 1, {0, tokens});
+  if (n[query_seqlens]) return listed;
+  // A first prompt counts on from the first element alone.
+  const Value total = reshape(n[total_sequence_length], {});
+  return ops::select(map(Scalar::equal, {total, scalar_like(total, static_cast<double>(tokens))}),
+                     take(take(given, 0, 0), 0, 0) + offsets, listed);
+}
+
+/// Normalises and then rotates the queries and keys, where the node asks for that.
+void embed_positions(const Site& n, const Positions& at, Projections& step) {
+  const float epsilon = n.real("qk_norm_epsilon", 1e-6F);
+  const auto normalised = [&](Value x, Value weight, std::string_view own_epsilon) {
+    const float chosen = n.real(own_epsilon, epsilon);
+    if (!weight) return x;
+    return normalise(x, {3}, chosen, false) * reshape(widened(weight), {x.dim(3)});
+  };
+  step.q = normalised(step.q, n[q_norm_weight], "q_norm_epsilon");
+  step.k = normalised(step.k, n[k_norm_weight], "k_norm_epsilon");
+
+  const bool interleaved = n.flag("rotary_interleaved");
+  if (!n.flag("do_rotary")) return;
+  require(n[cos_cache] && n[sin_cache], "do_rotary needs cos_cache and sin_cache");
+  const Value positions = rotary_positions(n, at, step.q.dim(1));
+  for (Value* x : {&step.q, &step.k}) {
+    if (x->dim(1) > 0) *x = rotate_at(*x, positions, n[cos_cache], n[sin_cache], interleaved);
+  }
+}
+
+/// The keys or the values: those in the past cache and the step's new ones, found by position.
+class Cache {
+ public:
+  Cache(const Positions& at, Value past, Value fresh, DType dtype) : at_(at) {
+    const Value added = swap_heads(cast(fresh, dtype));
+    Shape shape = added.shape();
+    shape[2] = past_rows_ = past ? past.dim(2) : 0;
+    require(!past || past.type() == Type(dtype, shape), "the cache must be {}", Type(dtype, shape));
+    shape[2] = 1;
+    const Value zeros = filled(fresh.graph(), {dtype, shape}, 0);
+    rows_ = concat(past ? Values{past, added, zeros} : Values{added, zeros}, 2);
+  }
+
+  /// [batch, heads, count, depth] for `positions` of [batch, count]. Those outside [begin, end)
+  /// give zeros, so that nothing in an unused row, not even NaN, can reach a result.
+  Value read(Value positions, Value begin, Value end) const {
+    const Value row = ops::select(is_less(positions, at_.past_end), positions - at_.past_start,
+                                  positions - at_.past_end + static_cast<double>(past_rows_));
+    const Value zero_row = scalar_like(row, static_cast<double>(rows_.dim(2) - 1));
+    return gather(rows_, ops::select(is_within(positions, begin, end), row, zero_row), 2, 1);
+  }
+
+  Value present() const {
+    const Value offsets = iota(rows_.graph(), at_.capacity, DType::int64, 1, 2);
+    return read(at_.present_start + offsets, at_.present_start, at_.present_end);
+  }
+
+ private:
+  const Positions& at_;
+  int64_t past_rows_;
+  Value rows_;
+};
+
+/// Which of the `keys`, positions of [batch, count], each query sees: [batch, 1, queries, count].
+Value visible_keys(const Site& n, const Positions& at, Value keys, int64_t queries) {
+  const auto per_entry = [](Value x) { return unsqueeze(x, {1, 2}); };
+  Value end = per_entry(at.end);
+  if (n.flag("causal", true)) {
+    // Padding sees what the last real token does, since seeing nothing would give NaN.
+    end = lesser(per_entry(at.first_query) + iota(n.graph, queries, DType::int64, 2, 4) + 1.0, end);
+  } else {
+    require(at.window < 0, "a local window needs causal attention");
+  }
+  if (at.window < 0) return is_less(per_entry(keys), end);
+  return is_within(per_entry(keys), end - static_cast<double>(at.window), end);
+}
+
+/// The columns of attention_bias for those positions, or absent.
+Value bias_for(const Site& n, const Positions& at, Value keys) {
+  const Value bias = n[attention_bias];
+  if (!bias) return bias;
+  require(bias.rank() == 4, "attention_bias must have 4 axes, but is {}", bias.type());
+  Shape shape = bias.shape();
+  shape[0] = keys.dim(0);
+  return widened(gather(broadcast(bias, shape), lesser(keys, at.end - 1.0), 3, 1));
+}
+
+/// Multiplies [batch, heads, queries, n] by keys or values of fewer heads. The queries that share a
+/// head become rows of one product, so that the cache is never repeated.
+Value grouped_matmul(Value x, Value cache, bool transposed) {
+  MatMul op;
+  op.transpose_b = transposed;
+  const int64_t rows = x.dim(1) / cache.dim(1) * x.dim(2);
+  const Value y = matmul(reshape(x, {x.dim(0), cache.dim(1), rows, x.dim(3)}), cache, {}, op);
+  return reshape(y, {x.dim(0), x.dim(1), x.dim(2), y.dim(3)});
+}
+
+/// The logit, for each head, of a key that takes weight and gives nothing. It may be absent.
+Value sink_of(const Site& n, Value q) {
+  const bool is_smooth = n.integer("smooth_softmax", 0) == 1;
+  if (n[head_sink]) return reshape(widened(n[head_sink]), {q.dim(2), 1, 1});
+  return is_smooth ? scalar_like(q, 0) : Value();
+}
+
+Value softmax_with_sink(Value scores, Value sink) {
+  if (!sink) return softmax(scores, 3);
+  const Value largest = map(Scalar::max, {reduce(Reduction::max, scores, {3}, true), sink});
+  const Value powers = map(Scalar::exp, {scores - largest});
+  return powers / (reduce(Reduction::sum, powers, {3}, true) + map(Scalar::exp, {sink - largest}));
+}
+
+void refuse_quantised_cache(const Site& n) {
+  n.integer("kv_cache_bit_width", 0);  // It applies only to a quantised cache.
+  if (n.string("k_quant_type", "NONE") != "NONE" || n.string("v_quant_type", "NONE") != "NONE" ||
+      n[k_scale] || n[v_scale]) {
+    unsupported(
+        "a quantised cache (k_quant_type, v_quant_type, k_scale, v_scale) isn't supported; export "
+        "the model with a float cache");
+  }
+}
+
+Values group_query_attention(const Site& n) {
+  refuse_quantised_cache(n);
+  require(static_cast<bool>(n[past_key]) == static_cast<bool>(n[past_value]) &&
+              (!n[past_key] || n[past_key].shape() == n[past_value].shape()),
+          "past keys and past values must come together, and have one shape");
+  const DType dtype = n[query].dtype();
+  Projections step = projections_of(n);
+  const Positions at(n, step);
+  embed_positions(n, at, step);
+  const Cache keys(at, n[past_key], step.k, dtype);
+  const Cache values(at, n[past_value], step.v, dtype);
+
+  const Value q = step.q;
+  const Value positions = at.past_start + iota(n.graph, at.key_count, DType::int64, 1, 2);
+  const Value first_seen =
+      at.window < 0 ? at.past_start
+                    : lesser(at.first_query + 1.0, at.end) - static_cast<double>(at.window);
+  const Value k = widened(keys.read(positions, first_seen, at.end));
+  const Value v = widened(values.read(positions, first_seen, at.end));
+  const Value visible = visible_keys(n, at, positions, q.dim(1));
+  const Value bias = bias_for(n, at, positions);
+  const Value sink = sink_of(n, q);
+  const float scale = n.real("scale", 0) != 0 ? n.real("scale") : usual_scale(q);
+  const double cap = n.real("softcap", 0);
+  const int64_t shown = n.integer("qk_output", 0);
+  require(shown >= 0 && shown <= 2, "qk_output is {}, but must be 0, 1 or 2", shown);
+  const Value hidden = scalar_like(q, -HUGE_VAL);
+
+  Value y;
+  Value qk;
+  if (q.dim(1) > 1 && !sink && cap <= 0 && !n.wants(3)) {
+    // The fused op never holds all the scores of a long prompt at once.
+    const Value mask = ops::select(visible, bias ? bias : scalar_like(q, 0), hidden);
+    const Value all_keys = repeat_heads(swap_heads(k), q.dim(2));
+    y = attend(q, all_keys, repeat_heads(swap_heads(v), q.dim(2)), mask, scale);
+  } else {
+    Value scores = grouped_matmul(swap_heads(q), k, true) * scale;
+    if (cap > 0) scores = ops::tanh(scores / cap) * cap;
+    if (bias) scores = scores + broadcast(bias, scores.shape());
+    const Value weights = softmax_with_sink(ops::select(visible, scores, hidden), sink);
+    y = swap_heads(grouped_matmul(weights, v, false));
+    if (n.wants(3) && shown != 0) {
+      if (n.flag("sliding_window_cache")) unsupported("a sliding cache doesn't support qk_output");
+      const Value picked = shown == 1 ? ops::select(visible, scores, scalar_like(q, 0)) : weights;
+      qk = cast(fitted(picked, 3, n[total_sequence_length].integer()), dtype);
+    }
+  }
+  return {cast(merge_heads(y), dtype), keys.present(), values.present(), qk};
+}
+
+}  // namespace
+
+Rules microsoft_decoder_rules() {
+  return {{"GroupQueryAttention", group_query_attention}, {"RotaryEmbedding", rotary_embedding}};
+}
+
+}  // namespace falconet::onnx

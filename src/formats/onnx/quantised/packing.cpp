@@ -1,0 +1,99 @@
+// Pack and Unpack. Codes are the digits of groups, and groups lie end to end in words' bits.
+
+#include <bit>
+#include <numeric>
+
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/tensor/fit.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/movement.hpp"
+#include "ops/reduction/reduction.hpp"
+
+namespace falconet::onnx {
+namespace {
+
+using namespace ops;
+
+Value powers(Value like, int64_t radix, int64_t count) {
+  std::vector<int64_t> numbers{1};
+  while (std::ssize(numbers) < count) numbers.push_back(numbers.back() * radix);
+  return like.graph().integers(numbers, {like.dtype(), {count}});
+}
+
+/// Replaces each number along the last axis by its digits, the least significant first.
+Value to_digits(Value x, int64_t radix, int64_t digits) {
+  if (digits == 1) return x;
+  Shape shape = x.shape();
+  shape.back() *= digits;
+  const Value shifted = unsqueeze(x, {-1}) / powers(x, radix, digits);
+  return reshape(map(Scalar::mod, {shifted, x.graph().integers({radix}, {x.dtype(), {}})}), shape);
+}
+
+Value from_digits(Value x, int64_t radix, int64_t digits) {
+  if (digits == 1) return x;
+  Shape shape = x.shape();
+  shape.back() = ceil_div(shape.back(), digits);
+  const Value whole = fitted(x, -1, shape.back() * digits);
+  shape.push_back(digits);
+  return reduce(Reduction::sum, reshape(whole, shape) * powers(x, radix, digits), {-1}, false);
+}
+
+/// Reads numbers of `from` bits as one stream, and cuts that into numbers of `to` bits.
+Value regrouped(Value x, int from, int to) {
+  const int unit = std::gcd(from, to);
+  const int64_t radix = int64_t{1} << unit;
+  return from_digits(to_digits(x, radix, from / unit), radix, to / unit);
+}
+
+struct Coding {
+  Coding(const Site& n, DType words) : word_bits(static_cast<int>(size_of(words)) * 8) {
+    require(words == DType::uint8 || words == DType::uint32, "words must be uint8 or uint32");
+    require(n.has("bits") != n.has("radix"), "it needs either bits, or radix and group_size");
+    const int64_t bits = n.integer("bits", 1);
+    require(bits >= 1 && bits <= 8, "bits is {}, but must lie in [1, 8]", bits);
+    radix = n.integer("radix", int64_t{1} << bits);
+    group_size = n.has("bits") ? 1 : n.integer("group_size");
+    require(radix >= 2 && radix <= 256 && group_size > 0,
+            "radix must lie in [2, 256], and group_size be positive");
+    int64_t groups = 1;
+    for (int64_t i = 0; i < group_size; ++i) groups = checked_mul(groups, radix);
+    group_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(groups - 1)));
+    working = group_bits <= 8 ? words : DType::uint64;
+  }
+
+  int word_bits;
+  int64_t radix = 0;
+  int64_t group_size = 0;
+  int group_bits = 0;
+  /// Holds both a word and a group.
+  DType working;
+};
+
+Value pack(const Site& n) {
+  const DType words = dtype_from(n.integer("output_type", 2));
+  const Coding coding(n, words);
+  const int64_t axis = n.integer("axis", -1);
+  const Value codes = cast(move_axis(n[0], axis, -1), coding.working);
+  const Value groups = from_digits(codes, coding.radix, coding.group_size);
+  return move_axis(cast(regrouped(groups, coding.group_bits, coding.word_bits), words), -1, axis);
+}
+
+Value unpack(const Site& n) {
+  const Coding coding(n, n[0].dtype());
+  const int64_t axis = n.integer("axis", -1);
+  const int64_t count = n[1].integer();
+  require(count >= 0 && count <= max_elements &&
+              n[0].dim(axis) == ceil_div(ceil_div(count, coding.group_size) * coding.group_bits,
+                                         coding.word_bits),
+          "{} words don't hold {} codes", n[0].dim(axis), count);
+  const Value words = cast(move_axis(n[0], axis, -1), coding.working);
+  const Value groups = regrouped(words, coding.word_bits, coding.group_bits);
+  const Value codes = cast(to_digits(groups, coding.radix, coding.group_size), DType::uint8);
+  return move_axis(fitted(codes, -1, count), -1, axis);
+}
+
+}  // namespace
+
+Rules packing_rules() { return {{"Pack", pack}, {"Unpack", unpack}}; }
+
+}  // namespace falconet::onnx

@@ -1,0 +1,62 @@
+#include "formats/tflite/operators/complex.hpp"
+
+#include <array>
+
+#include "formats/tflite/operator.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/fourier.hpp"
+#include "ops/movement/movement.hpp"
+
+namespace falconet::tflite {
+namespace {
+
+using namespace ops;
+
+Value as_pairs(Value z) {
+  require(z.dtype() == DType::complex64, "it needs complex64, but has {}", z.type());
+  Shape shape = z.shape();
+  shape.push_back(2);
+  return bitcast(z, {DType::float32, std::move(shape)});
+}
+
+Value from_pairs(Value pairs) {
+  return bitcast(pairs, {DType::complex64, {pairs.shape().begin(), pairs.shape().end() - 1}});
+}
+
+template <Value (*part)(Value)>
+Value part_of(const Inputs& in) {
+  return part(in[0]);
+}
+
+Value magnitude(const Inputs& in) {
+  const Value x = real_part(in[0]);
+  const Value y = imaginary_part(in[0]);
+  return map(Scalar::sqrt, {x * x + y * y});
+}
+
+/// Transforms the last two axes, and keeps the half of the last that isn't a mirror image.
+Value real_fft_2d(const Inputs& in) {
+  const Shape lengths = integers_of(in[1], 2, "lengths");
+  require(lengths[0] > 0 && lengths[1] > 0, "its lengths are {}, but must be positive", lengths);
+  const Value rows = fft(unsqueeze(cast(real(in[0]), DType::float32), {-1}), -2, lengths[1], false);
+  const Value half = slice(rows, -2, {0, lengths[1] / 2 + 1});
+  const bool is_one_row = lengths[0] == 1 && half.dim(-3) == 1;
+  return from_pairs(is_one_row ? half : fft(half, -3, lengths[0], false));
+}
+
+constexpr auto complex_entries = std::to_array<OperatorEntry>({
+    {131, "RFFT2D", plain<real_fft_2d>},
+    {133, "IMAG", plain<part_of<imaginary_part>>},
+    {134, "REAL", plain<part_of<real_part>>},
+    {135, "COMPLEX_ABS", plain<magnitude>},
+});
+
+}  // namespace
+
+Value real_part(Value z) { return take(as_pairs(z), -1, 0); }
+Value imaginary_part(Value z) { return take(as_pairs(z), -1, 1); }
+Value complex_of(Value real, Value imaginary) { return from_pairs(stack({real, imaginary}, -1)); }
+
+std::span<const OperatorEntry> complex_operators() { return complex_entries; }
+
+}  // namespace falconet::tflite

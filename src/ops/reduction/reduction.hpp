@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.hpp"
+#include "ops/linear/window.hpp"
+
+namespace falconet::ops {
+
+/// On booleans, `min` is "all" and `max` is "any". NaN wins a float `min` or `max`.
+enum class Reduction : std::uint8_t { sum, mean, product, min, max, arg_min, arg_max };
+
+/// Reduces some axes to extent 1. Over no elements it gives the operation's identity.
+///
+/// An arg-reduction takes one axis and gives int64. `min` and `max` keep x's ElementType. A `sum`
+/// or `mean` of quantised x adds (q - zero point) exactly and takes `requantise_sum` into `output`,
+/// with x's scale, over the count for a mean. A mean of plain integers truncates.
+struct Reduce final : Op {
+  Reduction kind = Reduction::sum;
+  /// Increasing, and not negative.
+  std::vector<int> axes;
+  /// Whether an arg-reduction takes the last of equal elements rather than the first.
+  bool last_of_ties = false;
+  std::optional<ElementType> output;
+
+  std::string_view name() const override { return "Reduce"; }
+  std::string attributes() const override;
+  std::vector<Type> result_types(const Values& inputs) const override;
+};
+
+/// `axes` may be negative, repeated and in any order; none at all reduces nothing. A quantised
+/// result has the ElementType `output`, or x's if that is unset.
+Value reduce(Reduction kind, Value x, const std::vector<int64_t>& axes, bool keep_axes,
+             const std::optional<ElementType>& output = {});
+Value arg_reduce(Reduction kind, Value x, int64_t axis, bool keep_axis, bool last_of_ties = false);
+
+enum class Pooling : std::uint8_t { max, average, arg_max };
+
+/// Slides a window over [batch, spatial..., channels]. Padding never takes part in a maximum.
+///
+/// An average divides by the taps that lie in the input or in the counted part of the padding; with
+/// no such tap it is 0. Quantised x is averaged as Reduce's mean is, into `output`. `arg_max` gives
+/// int64: the row-major position, among x's spatial axes, of the first largest element.
+struct Pool final : Op {
+  Pooling kind = Pooling::max;
+  Window window;
+  /// For each axis, how much of the padding before and after counts. Empty means none.
+  std::vector<std::pair<int64_t, int64_t>> counted_padding;
+  std::optional<ElementType> output;
+
+  std::string_view name() const override { return "Pool"; }
+  std::string attributes() const override;
+  std::vector<Type> result_types(const Values& inputs) const override;
+};
+
+/// Also takes a quantised maximum with another `output`, and makes a Reduce of a window that covers
+/// the whole input.
+Value pool(Value x, Pool op);
+
+/// A running sum or product along an axis that isn't negative.
+struct Scan final : Op {
+  Reduction kind = Reduction::sum;
+  int axis = 0;
+  bool exclusive = false;
+  bool reverse = false;
+
+  std::string_view name() const override { return "Scan"; }
+  std::string attributes() const override;
+  std::vector<Type> result_types(const Values& inputs) const override;
+};
+
+}  // namespace falconet::ops

@@ -1,0 +1,146 @@
+#include "runtime/plan/executable.hpp"
+
+#include "backends/arena_plan.hpp"
+#include "base/call_context.hpp"
+#include "base/footprint.hpp"
+
+namespace falconet {
+namespace {
+
+// Allowances for what isn't measured: a kernel's own object, and a dispatch's arguments and its
+// share of a driver's recording.
+constexpr size_t kernel_footprint = 256;
+constexpr size_t dispatch_footprint = 4096;
+
+size_t footprint_of(const std::vector<StepInfo>& steps) {
+  size_t bytes = heap_bytes(steps);
+  for (const StepInfo& step : steps) {
+    bytes += heap_bytes(step.name, step.origins, step.outputs, step.type.shape) +
+             footprint_of(step.parts);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
+                       const Workspace& workspace, std::span<Carried> carried) {
+  const Uses uses(graph);
+  // Kernels make tables by their operands' extents, which is in vain if one of those can't exist.
+  size_t largest = 0;
+  for (const Node* node : uses.live_nodes()) {
+    for (const Value& output : node->outputs)
+      largest = std::max(largest, output.type().byte_size());
+  }
+  if (largest > limits().memory) check_room(static_cast<double>(largest));
+  Placement::Compiled compiled =
+      placement.compile({graph, uses, weights, workspace.shares, carried});
+  denormals_ = compiled.denormals;
+  MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
+  steps_ = describe_steps(plan.steps, compiled.writers, graph, uses);
+  instructions_.reserve(plan.steps.size());
+  for (Step& step : plan.steps) {
+    const auto first = static_cast<uint32_t>(addresses_.size());
+    for (const Value& input : step.inputs) add_operand(input, plan, weights);
+    for (const Value& output : step.outputs) add_operand(output, plan, weights);
+    instructions_.push_back({std::move(step.kernel), step.tasks, first,
+                             static_cast<uint32_t>(first + step.inputs.size())});
+    scratch_size_ = std::max(scratch_size_, step.scratch_size);
+    footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
+                  step.parts.size() * dispatch_footprint;
+  }
+  const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
+  scratch_size_ = scratch;
+  tensors_size_ = plan.arena_size;
+  arena_size_ =
+      checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
+  footprint_ += footprint_of(steps_) +
+                constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
+                heap_bytes(instructions_, addresses_, in_arena_, in_buffers_, constants_);
+}
+
+void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {
+  std::byte*& address = addresses_.emplace_back();
+  if (!value) return;
+  if (!value.is_constant()) {
+    const Location& location = plan.locations[value.id()];
+    auto& relocations = location.space == Location::Space::arena ? in_arena_ : in_buffers_;
+    relocations.push_back({addresses_.size() - 1, location});
+    return;
+  }
+  std::shared_ptr<const Bytes> bytes = weights.bytes_of(*value.constant());
+  // A constant may have been stored as narrower elements than those it is read as.
+  if (reinterpret_cast<uintptr_t>(bytes->data()) % size_of(value.dtype()) != 0) {
+    bytes = std::make_shared<const Bytes>(Bytes::copy_of(bytes->data(), bytes->size()));
+  }
+  address = bytes->data();
+  constants_.push_back(std::move(bytes));
+}
+
+void Executable::bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+                      Bytes& arena) {
+  if (arena.data() == nullptr || arena.size() < arena_size_) {
+    arena = {};  // Or both would count towards the peak.
+    arena = Bytes::allocate(arena_size_);
+  }
+  if (bound_arena_ != arena.data()) {
+    bound_arena_ = arena.data();
+    for (const auto& [entry, location] : in_arena_) {
+      addresses_[entry] = arena.data() + location.offset;
+    }
+  }
+  for (const auto& [entry, location] : in_buffers_) {
+    const auto& buffers = location.space == Location::Space::input ? inputs : outputs;
+    addresses_[entry] = buffers[location.index] + location.offset;
+  }
+}
+
+void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+                     Workspace& workspace) {
+  if (instructions_.empty()) return;
+  bind(inputs, outputs, workspace.arena);
+  std::byte* const* const addresses = addresses_.data();
+  std::byte* const scratch = workspace.arena.data() + tensors_size_;
+  const CallContext* const context = CallContext::current();
+  const auto execute = [&](const Instruction& instruction) {
+    Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs, scratch};
+    if (instruction.tasks == 1) {
+      instruction.kernel->run(buffers, 0);
+    } else {
+      workspace.team.for_each(
+          instruction.tasks, [buffers, context, kernel = instruction.kernel.get(),
+                              stride = scratch_size_](int64_t task, int thread) {
+            const CallContext::WorkerScope worker_scope(context);
+            if (should_stop()) return;
+            kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
+          });
+    }
+    throw_if_stopped();
+  };
+
+  // A denormal that this stage computes may be read by a later one.
+  if (denormals_ == Denormals::keep) workspace.denormals = Denormals::keep;
+  const ThreadTeam::RunScope shift(workspace.team, workspace.denormals);
+  const size_t count = instructions_.size();
+  size_t next = 0;
+  try {
+    if (!workspace.observer) {
+      for (; next < count; ++next) execute(instructions_[next]);
+    }
+    for (; next < count; ++next) {
+      const Instruction& instruction = instructions_[next];
+      const Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs,
+                            scratch};
+      std::vector<PartTime> part_times(workspace.times_parts ? steps_[next].parts.size() : 0);
+      const auto start = std::chrono::steady_clock::now();
+      part_times.empty() ? execute(instruction)
+                         : instruction.kernel->run_timed(buffers, part_times);
+      const auto duration = std::chrono::steady_clock::now() - start;
+      workspace.observer({steps_[next], buffers.outputs, start, duration, part_times});
+    }
+  } catch (const Error& error) {
+    fail(error.kind(), "layer {}: {}", names_of(steps_[next].origins), error.what());
+  }
+}
+
+}  // namespace falconet

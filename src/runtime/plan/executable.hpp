@@ -1,0 +1,108 @@
+#pragma once
+
+#include <chrono>
+
+#include "base/cores.hpp"
+#include "base/thread_pool.hpp"
+#include "runtime/plan/memory_plan.hpp"
+#include "runtime/plan/step_info.hpp"
+
+namespace falconet {
+
+/// A step that has just run.
+struct StepRun {
+  const StepInfo& step;
+  /// The addresses of `step.outputs`.
+  const std::byte* const* outputs;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::nanoseconds duration;
+  /// One for each of `step.parts`, if Workspace::times_parts.
+  std::span<const PartTime> part_times;
+};
+
+/// What all the programs of a session run on, one at a time.
+struct Workspace {
+  /// 0 threads means the default for this process's cores.
+  explicit Workspace(int thread_count, const Cores& cores = Cores::of_this_process())
+      : threads(thread_count == 0 ? cores.default_threads() : thread_count),
+        shares(cores.shares_for(threads)),
+        team(threads) {
+    if (team.size() == threads) return;
+    notice = text(
+        "the system refused to start a thread, so {} of {} will run; raise its limit on "
+        "processes or memory",
+        team.size(), threads);
+    threads = team.size();
+    shares = cores.shares_for(threads);
+  }
+
+  int threads;
+  int shares;
+  ThreadTeam team;
+  /// For the log, if there are fewer threads than were asked for.
+  std::string notice;
+  /// A program enlarges it as it needs. It holds nothing between programs.
+  Bytes arena;
+  /// How this run treats them. Once a program has kept them, the rest of the run does.
+  Denormals denormals = Denormals::flush;
+  /// If set, it is called after each step.
+  std::function<void(const StepRun&)> observer;
+  /// Whether it is told the times of a step's parts, for which a device may run them otherwise.
+  bool times_parts = false;
+};
+
+/// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
+class Executable {
+ public:
+  /// Takes an optimised graph, which isn't needed afterwards.
+  Executable(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
+             std::span<Carried> carried = {});
+
+  /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
+  /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.
+  void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
+           Workspace& workspace);
+
+  /// The memory that the program holds, here or on a device, other than in Bytes.
+  size_t footprint() const { return footprint_; }
+
+  const std::vector<StepInfo>& steps() const { return steps_; }
+
+  /// The bytes of the arena that tensors take, and those that it needs with the threads' scratch.
+  size_t tensors_size() const { return tensors_size_; }
+  size_t arena_size() const { return arena_size_; }
+
+ private:
+  struct Instruction {
+    std::unique_ptr<const Kernel> kernel;
+    int64_t tasks = 1;
+    /// Positions in `addresses_`.
+    std::uint32_t inputs = 0;
+    std::uint32_t outputs = 0;
+  };
+
+  /// An entry of `addresses_` that depends on where the arena or a caller's buffer is.
+  struct Relocation {
+    size_t entry = 0;
+    Location location;
+  };
+
+  void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights);
+  void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, Bytes& arena);
+
+  std::vector<Instruction> instructions_;
+  std::vector<StepInfo> steps_;
+  std::vector<std::byte*> addresses_;
+  std::vector<Relocation> in_arena_;
+  std::vector<Relocation> in_buffers_;
+  std::vector<std::shared_ptr<const Bytes>> constants_;
+  /// The arena holds the tensors, and after them each thread's scratch.
+  size_t tensors_size_ = 0;
+  size_t scratch_size_ = 0;
+  size_t arena_size_ = 0;
+  const std::byte* bound_arena_ = nullptr;
+  size_t footprint_ = 0;
+  Denormals denormals_ = Denormals::flush;
+};
+
+}  // namespace falconet

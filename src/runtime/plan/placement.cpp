@@ -1,0 +1,187 @@
+#include "runtime/plan/placement.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "backends/devices.hpp"
+#include "passes/match.hpp"
+#include "runtime/plan/partitions.hpp"
+
+namespace falconet {
+namespace {
+
+/// The names in a list, in lower case, whatever separates them.
+std::vector<std::string> split_names(std::string_view list) {
+  std::vector<std::string> names(1);
+  for (const unsigned char letter : list) {
+    if (letter == ',' || letter == ';' || std::isspace(letter) != 0) {
+      names.emplace_back();
+    } else {
+      names.back() += static_cast<char>(std::tolower(letter));
+    }
+  }
+  std::erase(names, "");
+  return names;
+}
+
+Precision precision_named(const std::string& name) {
+  const std::vector<std::string> words = split_names(name);
+  std::string known;
+  for (const PrecisionInfo& info : precisions) {
+    if (words.size() == 1 && words[0] == info.name) return info.precision;
+    known += text("{}{}", known.empty() ? "" : " or ", info.name);
+  }
+  fail(Error::Kind::invalid_argument, "there is no precision named '{}': choose {}", name, known);
+}
+
+std::string label_of(const Node& node) {
+  return text("{} of {}", node.op->name(), names_of(node.origins));
+}
+
+std::string reasons_of(const Place& place) {
+  std::string line;
+  for (const std::string& reason : place.reasons) line += (line.empty() ? "" : "; ") + reason;
+  return line;
+}
+
+}  // namespace
+
+std::string names_of(const Origins& origins) {
+  constexpr size_t most_listed = 4;
+  std::string names;
+  for (size_t i = 0; i < std::min(origins.size(), most_listed); ++i) {
+    names += text("{}'{}'", i == 0 ? "" : ", ", origins[i]);
+  }
+  return origins.size() > most_listed ? names + ", ..." : names;
+}
+
+Placement::Placement(const SessionOptions& options) : fast_math_(options.fast_math) {
+  std::vector<std::string> names = split_names(options.backend);
+  if (names.empty()) {
+    fail(Error::Kind::invalid_argument, "no backend is named; give one, such as 'cpu'");
+  }
+  std::string absences;
+  for (const std::string& name : names) {
+    try {
+      add(make_backend(name));
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+      notices_.emplace_back(error.what());
+      absences += text("{}{}", absences.empty() ? "" : "\n  ", error.what());
+    }
+  }
+  if (backends_.empty()) unsupported("{}", absences);
+  if (options.fallback) {
+    add(make_backend("cpu"));
+    add(make_backend("reference"));
+  }
+
+  const Precision asked = precision_named(options.precision);
+  if (backends_.front()->supports(asked)) precision_ = asked;
+
+  for (const auto& backend : backends_) {
+    if (fast_math_ || backend->can_keep_denormals()) continue;
+    notices_.push_back(
+        text("{} flushes denormal numbers to zero even without fast math; use the "
+             "cpu backend if the model's data depends on them",
+             backend->name()));
+  }
+}
+
+OptimiseOptions Placement::optimise_options() const {
+  return {.keeps_whole = [this](const Node& node) { return !backends_.front()->refusal(node); },
+          .precision = precision_,
+          .may_reduce = [this](const Node& node) { return may_reduce(node); },
+          .fast_math = fast_math_};
+}
+
+void Placement::add(std::unique_ptr<Backend> backend) {
+  if (named(backend->name()) == nullptr) backends_.push_back(std::move(backend));
+}
+
+const Backend* Placement::named(std::string_view name) const {
+  const auto found = std::ranges::find(backends_, name, &Backend::name);
+  return found != backends_.end() ? found->get() : nullptr;
+}
+
+void Placement::tune_first(std::function<void(std::string_view)> report) {
+  std::unique_ptr<Backend>& first = backends_.front();
+  if (!first->is_device()) {
+    fail(Error::Kind::invalid_argument,
+         "only a GPU is tuned, and '{}' is none; choose vulkan or opencl", first->name());
+  }
+  first = make_tuning_backend(*first, std::move(report));
+}
+
+bool Placement::may_reduce(const Node& node) const {
+  const auto is_kept = [&](std::string_view layer) { return float32_layers.contains(layer); };
+  return std::ranges::none_of(node.origins, is_kept) &&
+         (!passes::is_contraction(node) || backends_.front()->gains_from(precision_, node));
+}
+
+Place Placement::choose(const Node& node, bool needs_denormals) const {
+  Place place{&node};
+  for (const auto& backend : backends_) {
+    auto refusal = backend->refusal(node);
+    if (!refusal && needs_denormals && !backend->can_keep_denormals()) {
+      refusal = "it would flush a denormal constant to zero";
+    }
+    if (!refusal) {
+      place.backend = backend.get();
+      break;
+    }
+    place.reasons.push_back(text("{}: {}", backend->name(), *refusal));
+  }
+  return place;
+}
+
+std::vector<Place> Placement::place(const CompileContext& context) const {
+  return place(context, DenormalUsers(context.uses, context.weights));
+}
+
+std::vector<Place> Placement::place(const CompileContext& context,
+                                    const DenormalUsers& users) const {
+  std::vector<Place> places;
+  std::set<std::string> listed;
+  std::string refused;
+  for (const Node* node : context.uses.live_nodes()) {
+    if (node->op->is_view()) continue;
+    const Place& place = places.emplace_back(choose(*node, users.nodes.contains(node)));
+    if (place.backend != nullptr) continue;
+    const std::string line = text("\n  {} ({})", label_of(*node), reasons_of(place));
+    if (listed.insert(line).second) refused += line;
+  }
+  if (!refused.empty()) {
+    unsupported("the chosen backends can't run these nodes; allow fallback or add a backend:{}",
+                refused);
+  }
+  gather_partitions(places, named("cpu"));
+  return places;
+}
+
+Placement::Compiled Placement::compile(CompileContext context) {
+  context.fast_math = fast_math_;
+  DenormalUsers users(context.uses, context.weights);
+  const std::vector<Place> places = place(context, users);
+  std::vector<const Node*> nodes;
+  for (const Place& place : places) {
+    nodes.push_back(place.node);
+    if (place.reasons.empty() || !reported_.insert(label_of(*place.node)).second) continue;
+    notices_.push_back(text("{} falls back to {} ({})", label_of(*place.node),
+                            place.backend->name(), reasons_of(place)));
+  }
+
+  Compiled compiled{.constants = std::move(users.constants)};
+  if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;
+  for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
+    const Backend* backend = places[begin].backend;
+    while (end < nodes.size() && places[end].backend == backend) ++end;
+    for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
+      if (!step.outputs.empty()) compiled.writers[step.outputs[0].id()] = backend;
+      compiled.steps.push_back(std::move(step));
+    }
+  }
+  return compiled;
+}
+
+}  // namespace falconet

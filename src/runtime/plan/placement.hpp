@@ -1,0 +1,84 @@
+#pragma once
+
+#include <set>
+#include <utility>
+
+#include "backends/backend.hpp"
+#include "base/float_mode.hpp"
+#include "falconet/session.hpp"
+#include "passes/optimise.hpp"
+#include "runtime/plan/denormals.hpp"
+
+namespace falconet {
+
+/// Where a node runs.
+struct Place {
+  const Node* node = nullptr;
+  const Backend* backend = nullptr;
+  /// Why each earlier backend doesn't run it, as in "cpu: it has no kernel for FFT".
+  std::vector<std::string> reasons;
+};
+
+/// The backend whose step writes a value, by the value's id.
+using Writers = std::map<int, const Backend*>;
+
+/// Gives each node to the first backend that accepts it, in the user's order.
+class Placement {
+ public:
+  /// A backend that is unavailable is passed over, with a notice, if another that is named isn't.
+  explicit Placement(const SessionOptions& options);
+  explicit Placement(std::vector<std::unique_ptr<Backend>> backends,
+                     Precision precision = Precision::fp32)
+      : backends_(std::move(backends)), precision_(precision) {}
+
+  /// Makes the first backend, which must be a GPU, tune what it compiles.
+  void tune_first(std::function<void(std::string_view)> report);
+
+  /// How to optimise a graph for these backends. The result refers to this Placement.
+  OptimiseOptions optimise_options() const;
+
+  /// The precision that was asked for if the first backend supports it, and otherwise fp32.
+  Precision precision() const { return precision_; }
+
+  /// A place for each live node but the views, in an order in which they can run. Throws one Error
+  /// for all that no backend accepts.
+  std::vector<Place> place(const CompileContext& context) const;
+
+  struct Compiled {
+    std::vector<Step> steps;
+    Writers writers;
+    /// How the steps on the CPU must treat them.
+    Denormals denormals = Denormals::flush;
+    /// See DenormalUsers::constants.
+    std::vector<std::shared_ptr<const Bytes>> constants;
+  };
+
+  /// The steps for those places.
+  Compiled compile(CompileContext context);
+
+  /// The fallbacks since the last call. Each is reported once, however many plans have it.
+  std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
+
+  /// Layers that half precision leaves in float32. The Model owns the names.
+  std::set<std::string_view> float32_layers;
+
+ private:
+  void add(std::unique_ptr<Backend> backend);
+  const Backend* named(std::string_view name) const;
+  /// Its backend is null if none accepts the node.
+  Place choose(const Node& node, bool needs_denormals) const;
+  std::vector<Place> place(const CompileContext& context, const DenormalUsers& users) const;
+  /// Whether the node may be computed in `precision()`. A contraction must gain from that.
+  bool may_reduce(const Node& node) const;
+
+  std::vector<std::unique_ptr<Backend>> backends_;
+  Precision precision_ = Precision::fp32;
+  bool fast_math_ = true;
+  std::set<std::string> reported_;
+  std::vector<std::string> notices_;
+};
+
+/// "'conv1', 'relu1'"
+std::string names_of(const Origins& origins);
+
+}  // namespace falconet

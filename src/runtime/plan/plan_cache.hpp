@@ -1,0 +1,102 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "passes/specialise.hpp"
+#include "runtime/plan/executable.hpp"
+
+namespace falconet {
+
+/// A stage, compiled.
+struct Plan {
+  /// Differs for each plan of a session, and starts the keys of the plans that follow this one.
+  std::uint64_t number = 0;
+  Executable executable;
+  /// The bytes of each of the program's outputs.
+  std::vector<size_t> output_sizes;
+  StageTerminator terminator;
+  /// What the program was compiled from. Null unless Executor::keeps_graphs.
+  std::unique_ptr<Graph> graph;
+  /// What the passes made that graph from. Null in the same case.
+  std::unique_ptr<Graph> unoptimised;
+};
+
+using SharedPlan = std::shared_ptr<Plan>;
+
+/// All that a plan depends on, in full, so that no two plans can be mistaken for each other.
+/// Writing a key allocates only if it is the longest yet.
+class PlanKey {
+ public:
+  void start(const Region& region) { words_.assign({0, reinterpret_cast<uintptr_t>(&region)}); }
+  void start(const Plan& before) { words_.assign({1, before.number}); }
+  void add(const ValueType& form);
+  void add(std::span<const std::byte> bytes);
+
+  std::string_view view() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(words_[0])};
+  }
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+/// A session's plans, of which the least recently used go first.
+///
+/// Plans own the packed weights, so old ones stay until the run that replaces them is over and has
+/// taken the weights over. Looser limits hold within a run, for loops that keep finding shapes.
+///
+/// The limits hold separately for the plans that `prepare` has used and for the others, so that no
+/// stream of new shapes can push a prepared one out.
+class PlanCache {
+ public:
+  /// This many stay, whatever their footprint.
+  static constexpr size_t min_plans = 16;
+  static constexpr size_t max_plans = 4096;
+  /// The first is for the time between runs, though the plans of the last run may exceed it.
+  static constexpr size_t max_footprint = size_t{32} << 20;
+  static constexpr size_t max_footprint_in_run = size_t{256} << 20;
+
+  /// Null if there is none.
+  SharedPlan find(const PlanKey& key);
+  /// `constant_bytes` are those of the Bytes that the plan added to what the model holds.
+  void insert(const PlanKey& key, SharedPlan plan, size_t constant_bytes);
+  /// Returns whether the run used only prepared plans.
+  bool end_run();
+  void clear();
+
+  size_t size() const { return index_.size(); }
+  size_t footprint() const { return prepared_.footprint + others_.footprint; }
+
+  /// While it is set, the plans that are found or inserted become prepared ones.
+  bool is_preparing = false;
+
+ private:
+  struct Entry {
+    std::string key;
+    SharedPlan plan;
+    size_t footprint = 0;
+    std::uint64_t last_run = 0;
+    bool is_prepared = false;
+  };
+
+  struct Queue {
+    /// The most recently used is first.
+    std::list<Entry> entries;
+    size_t footprint = 0;
+    bool has_grown = false;
+  };
+
+  Queue& queue_of(const Entry& entry) { return entry.is_prepared ? prepared_ : others_; }
+  /// Moves an entry to the front of the queue that it now belongs in.
+  void touch(std::list<Entry>::iterator entry);
+  void drop_oldest(Queue& queue);
+
+  Queue prepared_;
+  Queue others_;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
+  std::uint64_t run_ = 0;
+  bool used_only_prepared_ = true;
+};
+
+}  // namespace falconet

@@ -1,0 +1,79 @@
+#include "runtime/plan/step_info.hpp"
+
+#include <algorithm>
+
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/movement/indexing.hpp"
+
+namespace falconet {
+namespace {
+
+/// How much of an input a node reads. One that picks elements reads no more than it writes.
+int64_t bytes_read(Value input, const Node* node) {
+  const bool picks = node != nullptr && (node->as<ops::Copy>() || node->as<ops::Gather>());
+  const size_t most = picks ? node->outputs[0].type().byte_size() : SIZE_MAX;
+  return static_cast<int64_t>(std::min(input.type().byte_size(), most));
+}
+
+/// For a Step or a StepPart. Constants are left to `count_nodes`, since a kernel may have packed
+/// them.
+template <class Unit>
+StepInfo describe(const Unit& unit, const Backend* backend) {
+  StepInfo info{unit.name, unit.origins, backend, unit.outputs};
+  const Node* last = unit.outputs.empty() ? nullptr : unit.outputs[0].producer();
+  if (!unit.outputs.empty()) info.type = unit.outputs[0].type();
+  for (const Value& input : unit.inputs) {
+    if (input && !input.is_constant()) info.bytes += bytes_read(input, last);
+  }
+  for (const Value& output : unit.outputs) info.bytes += bytes_read(output, nullptr);
+  return info;
+}
+
+/// A node that writes no step's output was fused into the step of the node that reads it.
+void count_nodes(std::vector<StepInfo>& steps, const Graph& graph, const Uses& uses) {
+  std::vector<StepInfo*> writers(graph.value_count());
+  const auto claim = [&](const Values& values, StepInfo* writer) {
+    for (const Value& value : values) {
+      if (value && writers[value.id()] == nullptr) writers[value.id()] = writer;
+    }
+  };
+  for (StepInfo& step : steps) {
+    for (StepInfo& part : step.parts) claim(part.outputs, &part);
+    claim(step.outputs, &step);
+  }
+  for (auto live = uses.live_nodes().rbegin(); live != uses.live_nodes().rend(); ++live) {
+    const Node& node = **live;
+    const auto written =
+        std::ranges::find_if(node.outputs, [&](Value output) { return writers[output.id()]; });
+    if (written == node.outputs.end()) continue;
+    StepInfo& step = *writers[written->id()];
+    if (const int64_t count = ops::multiply_adds(node); count > 0) {
+      step.multiply_adds = checked_add(step.multiply_adds, count);
+      step.operands = node.inputs[0].dtype();
+    }
+    for (const Value& input : node.inputs) {
+      if (input && input.is_constant()) step.bytes += bytes_read(input, &node);
+    }
+    claim(node.inputs, &step);
+  }
+}
+
+}  // namespace
+
+std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Writers& writers,
+                                     const Graph& graph, const Uses& uses) {
+  std::vector<StepInfo> infos;
+  infos.reserve(steps.size());
+  for (const Step& step : steps) {
+    const auto writer = step.outputs.empty() ? writers.end() : writers.find(step.outputs[0].id());
+    const Backend* backend = writer != writers.end() ? writer->second : nullptr;
+    StepInfo& info = infos.emplace_back(describe(step, backend));
+    info.device_memory = step.device_memory;
+    for (const StepPart& part : step.parts) info.parts.push_back(describe(part, backend));
+  }
+  count_nodes(infos, graph, uses);
+  return infos;
+}
+
+}  // namespace falconet

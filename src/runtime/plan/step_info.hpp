@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runtime/plan/placement.hpp"
+
+namespace falconet {
+
+/// What an error message, a profile or a verification says of a step, or of a part of one.
+struct StepInfo {
+  std::string name;
+  Origins origins;
+  /// Null for a copy that the runtime itself makes.
+  const Backend* backend = nullptr;
+  /// They mean something only while the graph lasts.
+  Values outputs;
+  /// That of its first output.
+  Type type;
+  /// Those of its contractions, and what they multiply.
+  int64_t multiply_adds = 0;
+  DType operands = DType::float32;
+  /// What it has to read and write, weights included.
+  int64_t bytes = 0;
+  size_t device_memory = 0;
+  /// Where there are parts, they have the multiply-adds and the weights.
+  std::vector<StepInfo> parts;
+
+  std::string_view backend_name() const { return backend != nullptr ? backend->name() : "cpu"; }
+};
+
+std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Writers& writers,
+                                     const Graph& graph, const Uses& uses);
+
+}  // namespace falconet
