@@ -4,6 +4,7 @@
 #   make build       builds the library and the command
 #   make deps        installs the Debian packages for those two
 #   make test        builds everything, and runs the C++ and Python tests and the shared cases
+#   make test-integration   runs the tests that need Chromium or Ray, or that build a wheel
 #   make test-gpu    runs a sample of the tests on Vulkan and OpenCL, software ones if need be
 #   make arm         cross-builds the library and the command for 64-bit Arm, into build-arm/install
 #   make test-arm    runs a sample of the tests on three emulated Arm CPUs
@@ -37,7 +38,8 @@ BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotoze
   libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache libvulkan-dev \
   glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
-  chromium graphviz dataset-fashion-mnist
+  graphviz dataset-fashion-mnist
+INTEGRATION_PACKAGES := chromium
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
@@ -67,7 +69,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-training test-gpu bench-gpu test-threads fuzz fuzzer
+  bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration
 .NOTPARALLEL:
 
 build: deps
@@ -101,7 +103,12 @@ test-cpp: configure-all
 test-python: configure-all
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
 	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile \
-	  $(PYTHON_TESTS)
+	  -m "not integration" $(PYTHON_TESTS)
+
+test-integration: configure-all $(VENV)/integration.installed
+	@scripts/install-packages $(INTEGRATION_PACKAGES)
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -m integration
 
 CHECK = $(PYTHON) $(SHARED)/check --command $(BUILD)/bin/falconet --jobs $(JOBS)
 # Models that the cpu backend runs alone, with each instruction set.
@@ -192,7 +199,7 @@ fuzz: fuzzer | $(CORPUS)
 
 test-full: SHARDS := 1
 test-full: export FALCONET_FULL := 1
-test-full: $(VENV)/full.installed test test-arm sanitize test-threads
+test-full: $(VENV)/full.installed test test-integration test-arm sanitize test-threads
 
 lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)

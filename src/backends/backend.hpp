@@ -1,6 +1,7 @@
 #pragma once
 
-// All that the runtime knows of backends.
+// The interface between the runtime and a backend. A backend says which nodes it can run, and
+// compiles them into steps, each of which is a kernel with its operands.
 
 #include <chrono>
 #include <optional>
@@ -60,11 +61,13 @@ struct StepPart {
   Values outputs;
 };
 
+/// One call of a kernel in a plan. Its work is split into `tasks`, which threads share.
 struct Step {
   /// Names the kernel, such as "depthwise f32 avx2".
   std::string name;
   Origins origins;
-  /// The runtime supplies constants too, so leave out those that the kernel has packed.
+  /// The values whose addresses the kernel gets. Leave out the constants that the kernel has
+  /// packed, since the runtime would keep a copy of them.
   Values inputs;
   Values outputs;
   std::unique_ptr<const Kernel> kernel;
@@ -81,7 +84,8 @@ struct Step {
 
 class Variable;
 
-/// A graph input that holds a Variable, and the graph output, if any, that is its next contents.
+/// A Variable that a graph updates: `before` is the graph input that holds it, and `after` is the
+/// output, if any, that is its next contents.
 struct Carried {
   Variable* variable = nullptr;
   Value before;
@@ -90,11 +94,12 @@ struct Carried {
   bool stays_on_device = false;
 };
 
+/// What a backend needs to compile a partition of `graph`.
 struct CompileContext {
   Graph& graph;
   const Uses& uses;
   WeightCache& weights;
-  /// Into how many shares to cut a step that is worth sharing: at least the number of threads.
+  /// Into how many tasks to split a large step. It is at least the number of threads.
   int threads = 1;
   std::span<Carried> carried = {};
   /// Whether a kernel may use an algorithm that rounds worse than a plain sum, as Winograd's does.

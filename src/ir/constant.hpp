@@ -11,11 +11,13 @@ namespace falconet {
 class Constant;
 using SharedConstant = std::shared_ptr<const Constant>;
 
-/// The bytes of a value that is known before a run, or a recipe for them.
+/// The bytes of a value that is known before a run. They are either stored, or *lazy*: computed on
+/// demand by a function.
 ///
-/// Large results of constant folding stay recipes. A weight that is widened, transposed and scaled
-/// is then computed once, while it is packed, and only the packed form is kept. Equal recipes have
-/// equal digests, which is how a plan for a new shape finds the weights that are packed already.
+/// Large results of constant folding stay lazy. A weight that is widened, transposed and scaled is
+/// then computed once, while it is packed, and only the packed form is kept. Lazy constants that
+/// are computed in the same way have equal digests, which is how a plan for a new shape finds the
+/// weights that are packed already.
 class Constant {
  public:
   /// Constants up to this size are always stored, and their digests follow from their bytes.
@@ -24,16 +26,18 @@ class Constant {
   /// Bytes that aren't aligned to `alignment`, the size of an element, are copied on demand.
   static SharedConstant stored(Bytes bytes, size_t alignment = 1);
 
-  /// `compute` must give `size` bytes, the same at each call, and may be called from any thread.
-  /// `depth` counts the recipes that it may evaluate one inside another.
+  /// Makes a lazy constant. `compute` must give the same `size` bytes at each call, and may be
+  /// called from any thread. `depth` is the length of the longest chain of lazy constants that it
+  /// evaluates.
   static SharedConstant deferred(size_t size, std::function<Bytes()> compute,
                                  Digest digest = Digest::unique(), int depth = 1);
 
-  /// Computes a recipe anew at each call, so hold the result while it is needed. Never write to it.
+  /// A lazy constant is computed again at each call, so hold the result while it is needed. Never
+  /// write to it.
   Bytes bytes() const { return compute_ ? compute_() : bytes_; }
 
-  /// Null for a recipe, and perhaps unaligned. A reader that only moves bytes thus needs no copy
-  /// of the many weights that lie unaligned in their file.
+  /// The stored bytes, which may be unaligned, or null for a lazy constant. Many weights lie
+  /// unaligned in their file, and code that only moves bytes can read them this way without a copy.
   const Bytes& stored_bytes() const { return bytes_; }
 
   size_t size() const { return size_; }

@@ -1,4 +1,5 @@
-// Constant folding: a node whose inputs are all constant becomes a recipe for each of its outputs.
+// Constant folding. A node whose inputs are all constant isn't added to the graph. Each of its
+// outputs becomes a lazy constant instead, which evaluates the node when its bytes are asked for.
 
 #include <algorithm>
 
@@ -7,12 +8,13 @@
 namespace falconet {
 namespace {
 
-// A recipe computes its inputs anew, so a deep one would risk the stack and, where it uses a value
-// twice, exponential time. Weights pass through only a few steps.
-constexpr int max_recipe_depth = 8;
+// A lazy constant evaluates its inputs again each time. A long chain of them would risk the stack
+// and, where one uses a value twice, take exponential time, so a deeper one is evaluated at once.
+// Weights pass through only a few operations.
+constexpr int max_lazy_depth = 8;
 
-/// A node cut loose from its graph, which a recipe may outlive.
-struct Recipe {
+/// A copy of a node that doesn't refer to its graph, since a lazy constant may outlive the graph.
+struct LazyNode {
   SharedOp op;
   Evaluator evaluator;
   std::vector<ValueData> inputs;
@@ -61,24 +63,24 @@ struct Recipe {
 Values Graph::fold(const SharedOp& op, const Values& inputs, std::vector<Type> types) {
   if (op->is_view()) return {constant(std::move(types.front()), inputs.front().constant())};
 
-  auto recipe = std::make_shared<Recipe>(Recipe{op, evaluator_, {}, {}});
+  auto lazy = std::make_shared<LazyNode>(LazyNode{op, evaluator_, {}, {}});
   int depth = 1;
   for (const Value& input : inputs) {
-    ValueData& copy = recipe->inputs.emplace_back();
+    ValueData& copy = lazy->inputs.emplace_back();
     if (!input) continue;
     copy.type = input.type();
     copy.constant = input.constant();
     depth = std::max(depth, copy.constant->depth() + 1);
   }
-  for (const Type& type : types) recipe->outputs.emplace_back().type = type;
+  for (const Type& type : types) lazy->outputs.emplace_back().type = type;
 
   Values results;
   for (size_t i = 0; i < types.size(); ++i) {
     const size_t size = types[i].byte_size();
-    const Digest digest = size > Constant::small_size ? recipe->digest().mix(i) : Digest();
-    const auto compute = [recipe, i] { return recipe->evaluate()[i]; };
+    const Digest digest = size > Constant::small_size ? lazy->digest().mix(i) : Digest();
+    const auto compute = [lazy, i] { return lazy->evaluate()[i]; };
     auto contents =
-        depth <= max_recipe_depth
+        depth <= max_lazy_depth
             ? Constant::deferred(size, compute, digest, depth)
             : Constant::deferred(size, [bytes = compute()] { return bytes; }, digest, 0);
     results.push_back(constant(std::move(types[i]), std::move(contents)));

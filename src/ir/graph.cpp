@@ -28,7 +28,8 @@ Value Graph::constant(Type type, SharedConstant contents) {
 
 namespace {
 
-/// Its digest follows from its contents at any size, since each plan makes such constants anew.
+/// Makes a constant from numbers. Its digest is that of its contents even if it is large, because
+/// each plan makes such constants again and must find them in the weight cache.
 template <class Number, class Store>
 SharedConstant convert(const std::vector<Number>& numbers, DType dtype, Store store) {
   Bytes bytes = Bytes::allocate(numbers.size() * size_of(dtype));

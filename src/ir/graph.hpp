@@ -1,5 +1,8 @@
 #pragma once
 
+// The intermediate representation. A Graph is a list of Nodes, each of which applies an Op to
+// Values whose types and shapes are known.
+
 #include <deque>
 #include <functional>
 #include <string>
@@ -44,8 +47,9 @@ class Value {
   const SharedConstant& constant() const;
   bool is_constant() const { return constant() != nullptr; }
 
-  /// The raw elements, for a value that decides a shape or a branch. One that isn't constant cuts
-  /// the plan here (see Graph::resolve), so read only what has to be a number while specialising.
+  /// The raw elements, for a value that decides a shape or a branch. If the value isn't constant,
+  /// the stage ends here and the next one is planned for each of its values (see Graph::resolve).
+  /// So read only what has to be a number at planning time.
   Bytes bytes() const;
   std::vector<int64_t> integers() const;
   std::vector<double> reals() const;
@@ -78,7 +82,8 @@ class Op {
   /// Checks the inputs and attributes so fully that a kernel can trust them, or throws Error.
   virtual std::vector<Type> result_types(const Values& inputs) const = 0;
 
-  /// A backend takes a composite whole or receives its pieces. `reference` runs every other op.
+  /// A composite is an op that can be written in simpler ops. A backend either runs it whole or
+  /// receives its decomposition. Every other op is a primitive, which `reference` must run.
   virtual bool is_composite() const { return false; }
   virtual Values decompose(const Values& /*inputs*/) const { return {}; }
 
@@ -109,6 +114,7 @@ struct Node {
   }
 };
 
+/// What a Value refers to. The Graph owns it.
 struct ValueData {
   Graph* graph = nullptr;
   int id = 0;
@@ -143,7 +149,7 @@ class Graph {
   /// A constant of rank 0.
   Value scalar(double number, DType dtype) { return reals({number}, {dtype, {}}); }
   Value sequence(Values items);
-  /// Working memory that one of a backend's steps writes and another reads.
+  /// A value without a producer, for memory that one of a backend's steps writes and another reads.
   Value temporary(Type type);
 
   Values add(SharedOp op, Values inputs);
@@ -161,12 +167,13 @@ class Graph {
 
   /// May hold inputs, constants and the same value twice.
   Values outputs;
-  /// Given to each node that is added.
+  /// The layer names that each node gets when it is added.
   Origins origins;
   /// In a graph that a pass made: the value that equals each of the earlier graph's, by that one's
   /// id. It is absent where there is none.
   Values counterparts;
-  /// Supplies the contents of a value that isn't constant, or throws to cut the plan there.
+  /// Called when a translation reads a value that isn't constant. It returns the contents, if an
+  /// earlier stage has computed them, or throws StageCut to end the stage.
   std::function<Bytes(Value)> resolve;
 
  private:

@@ -16,7 +16,7 @@ using Slot = int;
 /// An optional input or output that is left out.
 constexpr Slot no_slot = -1;
 
-/// What a translation works on.
+/// The arguments of a Translation.
 struct Operands {
   Graph& graph;
   /// One for each of the operator's input slots, absent for `no_slot`.

@@ -1,5 +1,8 @@
-// The tensor between two Copies is given a shape, the grid, in which each region that writes it is
-// a box. A region that reads it is cut at the sides of those boxes.
+// Composes the strided regions of two Copies, so that the tensor between them is never written.
+//
+// That tensor is given a shape, called the grid, in which each region that writes it is a box. A
+// region that reads it is cut at the sides of those boxes, and each piece then reads the input that
+// its box came from.
 
 #include "passes/compose_regions.hpp"
 
@@ -11,7 +14,7 @@ namespace {
 using ops::CopyRegion;
 
 /// An axis of a region that moves along just one axis of the grid.
-struct Run {
+struct GridAxisMove {
   int64_t extent = 1;
   size_t grid_axis = 0;
   int64_t step = 0;
@@ -22,19 +25,20 @@ struct Run {
   int64_t highest() const { return std::max<int64_t>(0, step * (extent - 1)); }
 };
 
-/// One side of a region in the grid's coordinates, with its other side still in elements.
-struct Walk {
+/// A region whose accesses to the tensor in between are given in the grid's coordinates. Its
+/// accesses to its other tensor are still offsets and strides in elements.
+struct GridRegion {
   Shape start;
   int64_t offset = 0;
-  std::vector<Run> runs;
+  std::vector<GridAxisMove> moves;
 
   /// The first and last coordinate that it reaches along an axis.
   std::pair<int64_t, int64_t> reach(size_t axis) const {
     std::pair result{start[axis], start[axis]};
-    for (const Run& run : runs) {
-      if (run.grid_axis != axis) continue;
-      result.first += run.lowest();
-      result.second += run.highest();
+    for (const GridAxisMove& move : moves) {
+      if (move.grid_axis != axis) continue;
+      result.first += move.lowest();
+      result.second += move.highest();
     }
     return result;
   }
@@ -42,7 +46,7 @@ struct Walk {
 
 class Grid {
  public:
-  /// The coarsest one that has an axis for each of the regions' target strides.
+  /// The grid with the fewest axes that has an axis for each of the regions' target strides.
   static std::optional<Grid> of(const std::vector<CopyRegion>& regions, int64_t size) {
     Grid grid;
     grid.strides_ = {1};
@@ -61,25 +65,26 @@ class Grid {
     return grid;
   }
 
-  std::optional<Walk> walk(const Shape& extents, int64_t offset, const Shape& strides,
-                           int64_t other_offset, const Shape& other_strides) const {
-    Walk walk{{}, other_offset, {}};
+  std::optional<GridRegion> on_grid(const Shape& extents, int64_t offset, const Shape& strides,
+                                    int64_t other_offset, const Shape& other_strides) const {
+    GridRegion on_grid{{}, other_offset, {}};
     for (size_t axis = 0; axis < strides_.size(); ++axis) {
-      walk.start.push_back(offset / strides_[axis] % extents_[axis]);
+      on_grid.start.push_back(offset / strides_[axis] % extents_[axis]);
     }
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (!add_runs(walk.runs, extents[axis], strides[axis], other_strides[axis])) return {};
+      if (!add_moves(on_grid.moves, extents[axis], strides[axis], other_strides[axis])) return {};
     }
     for (size_t axis = 0; axis < strides_.size(); ++axis) {
-      const auto [first, last] = walk.reach(axis);
+      const auto [first, last] = on_grid.reach(axis);
       if (first < 0 || last >= extents_[axis]) return {};
     }
-    return walk;
+    return on_grid;
   }
 
  private:
   /// Splits a region's axis where it wraps around one of the grid's.
-  bool add_runs(std::vector<Run>& runs, int64_t extent, int64_t stride, int64_t other) const {
+  bool add_moves(std::vector<GridAxisMove>& moves, int64_t extent, int64_t stride,
+                 int64_t other) const {
     if (extent == 1) return true;
     size_t axis = 0;
     while (stride != 0 && strides_[axis] > std::abs(stride)) ++axis;
@@ -88,10 +93,10 @@ class Grid {
     if (std::abs(step) * (extent - 1) >= extents_[axis]) {
       const int64_t lap = extents_[axis] / std::abs(step);
       if (lap < 2 || lap * std::abs(step) != extents_[axis] || extent % lap != 0) return false;
-      if (!add_runs(runs, extent / lap, stride * lap, other * lap)) return false;
+      if (!add_moves(moves, extent / lap, stride * lap, other * lap)) return false;
       extent = lap;
     }
-    runs.push_back({extent, axis, step, other});
+    moves.push_back({extent, axis, step, other});
     return true;
   }
 
@@ -99,31 +104,33 @@ class Grid {
   Shape extents_;
 };
 
-/// Shortens the walk's longest-stepping run along an axis so that it stays in [first, last]. False
-/// if none of it does.
-bool clip(Walk& walk, size_t axis, int64_t first, int64_t last) {
-  const auto [low, high] = walk.reach(axis);
+/// Shortens the region's longest-stepping move along an axis so that it stays in [first, last].
+/// False if none of it does.
+bool clip(GridRegion& on_grid, size_t axis, int64_t first, int64_t last) {
+  const auto [low, high] = on_grid.reach(axis);
   if (low >= first && high <= last) return true;
   if (high < first || low > last) return false;
-  Run& run = *std::ranges::max_element(walk.runs, {}, [&](const Run& candidate) {
-    return candidate.grid_axis == axis ? std::abs(candidate.step) : 0;
-  });
-  int64_t from_front = ceil_div(std::max<int64_t>(0, first - low), std::abs(run.step));
-  int64_t from_back = ceil_div(std::max<int64_t>(0, high - last), std::abs(run.step));
-  if (run.step < 0) std::swap(from_front, from_back);
-  run.extent -= from_front + from_back;
-  walk.start[axis] += from_front * run.step;
-  walk.offset += from_front * run.stride;
-  return run.extent > 0;
+  GridAxisMove& move =
+      *std::ranges::max_element(on_grid.moves, {}, [&](const GridAxisMove& candidate) {
+        return candidate.grid_axis == axis ? std::abs(candidate.step) : 0;
+      });
+  int64_t from_front = ceil_div(std::max<int64_t>(0, first - low), std::abs(move.step));
+  int64_t from_back = ceil_div(std::max<int64_t>(0, high - last), std::abs(move.step));
+  if (move.step < 0) std::swap(from_front, from_back);
+  move.extent -= from_front + from_back;
+  on_grid.start[axis] += from_front * move.step;
+  on_grid.offset += from_front * move.stride;
+  return move.extent > 0;
 }
 
 /// The part of `read` that lies in the box `written`, if there is one and it is a region.
-std::optional<CopyRegion> intersect(Walk read, const Walk& written, int input) {
+std::optional<CopyRegion> intersect(GridRegion read, const GridRegion& written, int input) {
   Shape source_strides(read.start.size(), 0);
-  for (const Run& run : written.runs) {
-    if (run.step != 1 || std::ranges::count(written.runs, run.grid_axis, &Run::grid_axis) > 1)
+  for (const GridAxisMove& move : written.moves) {
+    if (move.step != 1 ||
+        std::ranges::count(written.moves, move.grid_axis, &GridAxisMove::grid_axis) > 1)
       return {};
-    source_strides[run.grid_axis] = run.stride;
+    source_strides[move.grid_axis] = move.stride;
   }
   CopyRegion region;
   region.input = input;
@@ -134,10 +141,10 @@ std::optional<CopyRegion> intersect(Walk read, const Walk& written, int input) {
     region.source_offset += (read.start[axis] - first) * source_strides[axis];
   }
   region.target_offset = read.offset;
-  for (const Run& run : read.runs) {
-    region.extents.push_back(run.extent);
-    region.source_strides.push_back(run.step * source_strides[run.grid_axis]);
-    region.target_strides.push_back(run.stride);
+  for (const GridAxisMove& move : read.moves) {
+    region.extents.push_back(move.extent);
+    region.source_strides.push_back(move.step * source_strides[move.grid_axis]);
+    region.target_strides.push_back(move.stride);
   }
   return region.simplified();
 }
@@ -148,15 +155,15 @@ std::optional<std::vector<CopyRegion>> compose_regions(const ops::Copy& producer
                                                        const CopyRegion& region) {
   const auto grid = Grid::of(producer.regions, producer.type.size());
   if (!grid) return {};
-  const auto read = grid->walk(region.extents, region.source_offset, region.source_strides,
-                               region.target_offset, region.target_strides);
+  const auto read = grid->on_grid(region.extents, region.source_offset, region.source_strides,
+                                  region.target_offset, region.target_strides);
   if (!read) return {};
   std::vector<CopyRegion> pieces;
   int64_t missing = element_count(region.extents);
   for (const CopyRegion& part : producer.regions) {
     if (element_count(part.extents) == 0) continue;
-    const auto written = grid->walk(part.extents, part.target_offset, part.target_strides,
-                                    part.source_offset, part.source_strides);
+    const auto written = grid->on_grid(part.extents, part.target_offset, part.target_strides,
+                                       part.source_offset, part.source_strides);
     auto piece = written ? intersect(*read, *written, part.input) : std::nullopt;
     if (!piece) continue;
     missing -= element_count(piece->extents);

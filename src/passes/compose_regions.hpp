@@ -6,8 +6,9 @@
 
 namespace falconet::passes {
 
-/// `region` reads what `producer` writes. These regions write the same straight from the producer's
-/// inputs, which they number as it does. Nothing if strides can't express that.
+/// `region` reads the result of `producer`. This returns regions that write the same elements
+/// straight from the producer's inputs, numbered as the producer numbers them, or nothing if
+/// strides can't express that.
 std::optional<std::vector<ops::CopyRegion>> compose_regions(const ops::Copy& producer,
                                                             const ops::CopyRegion& region);
 

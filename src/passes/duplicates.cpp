@@ -10,9 +10,9 @@ namespace falconet::passes {
 namespace {
 
 /// Finds, for each node in order, an earlier one that computes the same.
-class Twins {
+class DuplicateFinder {
  public:
-  explicit Twins(const Graph& graph)
+  explicit DuplicateFinder(const Graph& graph)
       : first_equal_(graph.value_count()),
         last_reader_(graph.value_count()),
         previous_reader_(graph.value_count()) {}
@@ -67,11 +67,11 @@ class Twins {
 }  // namespace
 
 std::unique_ptr<Graph> merge_duplicates(const Graph& graph, const Uses& uses) {
-  Twins twins(graph);
+  DuplicateFinder finder(graph);
   std::map<const Node*, const Node*> twin_of;
   std::map<const Node*, Origins> merged_origins;
   for (const Node* node : uses.live_nodes()) {
-    if (const Node* twin = twins.find(*node)) {
+    if (const Node* twin = finder.find(*node)) {
       twin_of[node] = twin;
       merge_origins(merged_origins.try_emplace(twin, twin->origins).first->second, node->origins);
     }

@@ -6,7 +6,8 @@
 
 namespace falconet::passes {
 
-/// Computes once what equal pure nodes compute from equal inputs. Null if there are no such nodes.
+/// Common subexpression elimination: two nodes with the same op, attributes and inputs become one.
+/// It is valid for pure ops, which excludes random numbers. Null if there are no such nodes.
 std::unique_ptr<Graph> merge_duplicates(const Graph& graph, const Uses& uses);
 
 }  // namespace falconet::passes

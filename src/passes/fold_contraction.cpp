@@ -1,4 +1,4 @@
-// Rules that hand a neighbour's work to a contraction or a pool, where it costs nothing.
+// Rules that fold a neighbouring node into a Conv, MatMul or Pool, where its work costs nothing.
 
 #include <algorithm>
 #include <cfloat>
@@ -27,7 +27,7 @@ const ops::Pad* zero_padding_of(Value x) {
   return is_spatial && input_of(x).size() > 0 ? pad : nullptr;
 }
 
-/// False if a window can't hold that much padding.
+/// Adds the Pad's amounts to the window. Returns false if a window can't hold that much padding.
 bool widen(ops::Window& window, const ops::Pad& pad) {
   for (size_t axis = 0; axis < window.size(); ++axis) {
     window[axis].before += pad.before[axis + 1];
@@ -170,7 +170,11 @@ Value contract_with(const Node& contraction, const std::vector<AffineStep>& step
 
 }  // namespace
 
-/// A window pads as it reads. An average then counts that padding; a maximum would ignore it.
+/// Pattern: `Conv(Pad(x))` or `AveragePool(Pad(x))`. The padding becomes the window's own, and an
+/// average counts it.
+///
+/// It is valid when the Pad adds real zeros around the spatial axes alone. A max pool isn't
+/// matched, since it ignores its own padding where it would see the zeros.
 Match fold_padding(const Node& node, const Uses& /*uses*/) {
   const auto* conv = node.as<ops::Conv>();
   const auto* pool = node.as<ops::Pool>();

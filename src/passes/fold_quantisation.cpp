@@ -14,7 +14,7 @@
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
-#include "passes/order.hpp"
+#include "passes/permutation.hpp"
 #include "passes/rules.hpp"
 
 namespace falconet::passes {
@@ -42,8 +42,8 @@ bool is_quantisation(Value value) {
          is(operand(steps.back(), 2), type.zero_point()) && input_of(value).shape() == type.shape;
 }
 
-/// Whether each element of `value` is one of its input's or 0, so that it may as well be an
-/// integer.
+/// Whether each element of `value` is one of its input's elements or 0. Such an operation gives the
+/// same result on the quantised integers as on the floats.
 bool only_picks(Value value) {
   const Node* node = value.producer();
   if (!node) return false;
@@ -58,7 +58,8 @@ bool only_picks(Value value) {
   return is_plain_view(*node) || node->as<ops::Transpose>() || node->as<ops::Slice>();
 }
 
-/// Does to quantised x what gave each of the float `steps`, which come last first.
+/// Applies to quantised x the operations that computed the float values in `steps`, which are
+/// listed last first.
 Value repeat(const Values& steps, Value x) {
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const Node& node = *step->producer();
@@ -75,8 +76,8 @@ Value repeat(const Values& steps, Value x) {
   return x;
 }
 
-/// The 8-bit value of which a float one is the dequantised and rearranged form.
-struct Integers {
+/// Describes a float value that is an 8-bit `source`, dequantised and then rearranged by `steps`.
+struct QuantisedSource {
   Value source;
   ElementType element;
   Values steps;
@@ -87,7 +88,7 @@ struct Integers {
     return repeat(steps, ops::marked(stand_in, element.quantisation));
   }
 
-  /// False if a step mixes the quantised axis with others.
+  /// Works out `axis`. Returns false if a step mixes the quantised axis with others.
   bool follow_axis() {
     axis = element.quantisation->axis;
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
@@ -107,8 +108,8 @@ struct Integers {
   }
 };
 
-std::optional<Integers> integers_of(Value value) {
-  Integers found;
+std::optional<QuantisedSource> quantised_source_of(Value value) {
+  QuantisedSource found;
   for (; only_picks(value) && found.steps.size() < max_steps; value = input_of(value)) {
     found.steps.push_back(value);
   }
@@ -130,9 +131,9 @@ std::optional<Integers> integers_of(Value value) {
   return found;
 }
 
-/// The same, where there is one scale.
-std::optional<Integers> activations_of(Value value) {
-  auto found = integers_of(value);
+/// Like `quantised_source_of`, but only for a source with one scale, as activations must have.
+std::optional<QuantisedSource> activations_of(Value value) {
+  auto found = quantised_source_of(value);
   return found && !found->element.is_per_axis() ? found : std::nullopt;
 }
 
@@ -169,7 +170,8 @@ SharedOp with_output(const Node& node, const ElementType& target) {
   return op;
 }
 
-/// `value` is a contraction, or one plus a constant for each channel.
+/// Matches a float contraction of quantised operands, with or without a constant added to each
+/// channel, and replaces it by an integer contraction into `target`.
 Match integer_contraction(Value value, const ElementType& target, const Uses& uses) {
   Value product = value;
   Values biases;
@@ -188,7 +190,7 @@ Match integer_contraction(Value value, const ElementType& target, const Uses& us
   const Node& node = *product.producer();
   if (const Value bias = input_of(product, 2)) biases.push_back(bias);
   const auto x = activations_of(node.inputs[0]);
-  const auto weights = integers_of(node.inputs[1]);
+  const auto weights = quantised_source_of(node.inputs[1]);
   const auto* matmul = node.as<ops::MatMul>();
   const int channel_axis = matmul ? node.inputs[1].rank() - (matmul->transpose_b ? 2 : 1) : 0;
   if (!x || !weights || (weights->element.is_per_axis() && weights->axis != channel_axis))
@@ -210,7 +212,7 @@ Match integer_contraction(Value value, const ElementType& target, const Uses& us
 }
 
 Match integer_concat(const Node& node, const ElementType& target) {
-  std::vector<Integers> parts;
+  std::vector<QuantisedSource> parts;
   Values operands;
   for (const Value& input : node.inputs) {
     const auto part = activations_of(input);
@@ -226,7 +228,8 @@ Match integer_concat(const Node& node, const ElementType& target) {
                      }};
 }
 
-/// What the node does to quantised x and its second input, or null if it has no such form.
+/// Returns a function that applies the node's operation to quantised x and the node's second input,
+/// or null if the operation has no integer form.
 std::function<Value(Value, Value)> integer_form(const Node& node, const ElementType& x,
                                                 const ElementType& target) {
   if (const auto* pool = node.as<ops::Pool>()) {
@@ -253,7 +256,7 @@ std::function<Value(Value, Value)> integer_form(const Node& node, const ElementT
   return nullptr;
 }
 
-/// The float `value` as `target`, computed from 8-bit values.
+/// Finds a way to compute the float `value`, quantised to `target`, directly from 8-bit values.
 Match on_integers(Value value, const ElementType& target, const Uses& uses) {
   if (const auto x = activations_of(value)) {
     return Replacement{{x->source},
@@ -272,6 +275,13 @@ Match on_integers(Value value, const ElementType& target, const Uses& uses) {
 
 }  // namespace
 
+/// Pattern: `Quantise(op(Dequantise(x), ...))`, where op is a contraction, pool, reduction,
+/// softmax, concatenation, gather or resize. Rearrangements may stand on either side of op, and
+/// clamps after it. It becomes op on the 8-bit values.
+///
+/// It is valid when activations have one scale, weights have one for each output channel at most,
+/// and a bias is close to a whole number of the sum's units. An exact integer sum replaces a float
+/// one, so a result near a tie may move by one step.
 Match fold_quantisation(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   if (!is_quantisation(result)) return {};
@@ -296,7 +306,8 @@ Match fold_quantisation(const Node& node, const Uses& uses) {
   return match;
 }
 
-/// Weights that no integer operator has taken become a float constant.
+/// Pattern: HeldWeights that `fold_quantisation` didn't take. HeldWeights keeps quantised weights
+/// from being folded to floats too early; now they become a float constant. It is always valid.
 Match release_weights(const Node& node, const Uses& /*uses*/) {
   if (!node.as<ops::HeldWeights>()) return {};
   return Replacement{node.inputs, [](const Values& in) { return ops::dequantise(in[0]); }};

@@ -19,7 +19,7 @@ constexpr int max_inputs = 8;
 constexpr int64_t tiny_size = 256;
 
 /// A value that the fused Map reads, or computes on its way.
-struct Term {
+struct FusedValue {
   Value value;
   /// The shape under which its elements broadcast to the fused Map's. It has that Map's rank.
   Shape shape;
@@ -37,7 +37,8 @@ bool is_exact(const ops::Expression& expression) {
   return std::ranges::all_of(expression, [](const auto& step) { return ops::is_exact(step.op); });
 }
 
-/// Each reader does better to widen for itself than to read a wide copy.
+/// Whether the value only converts its input to a wider type. Each reader should then convert for
+/// itself, which moves fewer bytes than reading a wide copy.
 bool only_widens(Value value) {
   const Operation operation = operation_of(value);
   const Value x = operation.operands[0].value;
@@ -45,10 +46,10 @@ bool only_widens(Value value) {
          size_of(x.dtype()) < size_of(value.dtype());
 }
 
-/// A Map and the Maps before it that it takes in.
-class Fusion {
+/// Decides which of the Maps before a given Map are fused into it, and builds the fused Map.
+class MapFusion {
  public:
-  Fusion(Value result, const Uses& uses, bool crosses_8_bits)
+  MapFusion(Value result, const Uses& uses, bool crosses_8_bits)
       : uses_(&uses), crosses_8_bits_(crosses_8_bits), terms_{{result, result.shape()}} {
     terms_[0].is_decided = terms_[0].is_enclosed = true;
     if (!take_in(0)) return;
@@ -65,7 +66,7 @@ class Fusion {
 
   Values operands() const {
     Values values;
-    for (const Term& term : terms_) {
+    for (const FusedValue& term : terms_) {
       if (!term.is_computed) values.push_back(term.value);
     }
     return values;
@@ -108,15 +109,15 @@ class Fusion {
     return std::ranges::all_of(uses_->readers(value), [&](const Node* reader) {
       const Value result = reader->outputs.front();
       if (is_plain_view(*reader)) return views_left > 0 && is_enclosed(result, views_left - 1);
-      const auto term = std::ranges::find(terms_, result, &Term::value);
+      const auto term = std::ranges::find(terms_, result, &FusedValue::value);
       return term != terms_.end() && term->is_computed && term->is_enclosed;
     });
   }
 
-  bool pays_to_take_in(const Term& term) const {
+  bool pays_to_take_in(const FusedValue& term) const {
     const Value value = term.value;
     if (!made_by<ops::Map>(value) || (is_8_bit(value.dtype()) && !crosses_8_bits_)) return false;
-    if (std::ranges::count(terms_, value, &Term::value) > 1) return false;
+    if (std::ranges::count(terms_, value, &FusedValue::value) > 1) return false;
     const int64_t size = terms_[0].value.size();
     return (value.size() == size || size <= tiny_size) && (term.is_enclosed || only_widens(value));
   }
@@ -155,7 +156,7 @@ class Fusion {
     bool reads_8_bits = false;
     bool passes_8_bits = false;
     bool all_exact = true;
-    for (const Term& term : terms_) {
+    for (const FusedValue& term : terms_) {
       if (!term.is_computed) {
         ++inputs;
         reads_8_bits = is_8_bit(term.value.dtype());
@@ -173,11 +174,11 @@ class Fusion {
            (!passes_8_bits || all_exact || is_table);
   }
 
-  /// A backend runs a Map as the end of the kernel before it, if no view lies between them. So the
-  /// Map takes that kernel's shape, and the view follows it.
+  /// A backend runs a Map as the epilogue of the kernel before it, provided that no view lies
+  /// between them. So this gives the fused Map that kernel's shape, and the view comes after it.
   void follow_producer() {
-    const Term* latest = nullptr;
-    for (const Term& term : terms_) {
+    const FusedValue* latest = nullptr;
+    for (const FusedValue& term : terms_) {
       const Node* producer = term.value.producer();
       if (!producer || !(is_contraction(*producer) || producer->as<ops::Normalise>())) continue;
       if (!term.is_enclosed || term.value.size() != terms_[0].value.size()) continue;
@@ -185,7 +186,7 @@ class Fusion {
     }
     if (!latest) return;
     std::vector<Shape> shapes;
-    for (const Term& term : terms_) {
+    for (const FusedValue& term : terms_) {
       auto shape = term.is_computed ? latest->value.shape()
                                     : regroup(term.shape, terms_[0].shape, latest->value.shape());
       if (!shape) return;
@@ -222,7 +223,7 @@ class Fusion {
   const Uses* uses_;
   bool crosses_8_bits_;
   /// The first is the result.
-  std::vector<Term> terms_;
+  std::vector<FusedValue> terms_;
   bool is_useful_ = false;
 };
 
@@ -231,7 +232,7 @@ Match fuse(const Node& node, const Uses& uses, bool crosses_8_bits) {
     return input.producer() && (input.producer()->op->is_view() || made_by<ops::Map>(input));
   };
   if (!node.as<ops::Map>() || std::ranges::none_of(node.inputs, may_merge)) return {};
-  Fusion fusion(node.outputs.front(), uses, crosses_8_bits);
+  MapFusion fusion(node.outputs.front(), uses, crosses_8_bits);
   if (!fusion.is_useful()) return {};
   Values operands = fusion.operands();
   if (operands.empty()) return {};
@@ -241,10 +242,16 @@ Match fuse(const Node& node, const Uses& uses, bool crosses_8_bits) {
 
 }  // namespace
 
-/// This stops at 8-bit values, so that it leaves each quantised operator as one Map.
+/// Pattern: `Map(Map(x), ...)`, perhaps with reshapes between. It becomes one Map, which performs
+/// the same instructions with the same roundings, so it is always valid.
+///
+/// This rule stops at 8-bit values, so that each quantised operator is still one Map for the next
+/// rule to judge.
 Match fuse_maps(const Node& node, const Uses& uses) { return fuse(node, uses, false); }
 
-/// Merges those whole operators, where the result is sure to be the same on every backend.
+/// The same pattern, across 8-bit values. It is valid only where every backend is sure to give the
+/// same bits: all instructions are exact, or the whole is a function of one 8-bit value, which
+/// becomes a lookup table.
 Match fuse_maps_across_8_bits(const Node& node, const Uses& uses) { return fuse(node, uses, true); }
 
 }  // namespace falconet::passes

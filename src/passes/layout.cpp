@@ -12,7 +12,7 @@
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
-#include "passes/order.hpp"
+#include "passes/permutation.hpp"
 #include "passes/rewriter.hpp"
 
 namespace falconet::passes {
@@ -41,11 +41,12 @@ Order with_last_two_swapped(size_t rank) {
   return order;
 }
 
-/// Each old value is a *stored* value of the new graph, with a Transpose still to be done to it.
-/// Each `push` does its node on stored values and says true, or else does nothing.
-class Layouts {
+/// Represents each old value as a *stored* value of the new graph and a *pending* Transpose that
+/// has yet to be applied to it. Each `push` tries to compute one kind of node on the stored values,
+/// leaving the Transpose pending on its result. It returns false, and adds nothing, if it can't.
+class LayoutChooser {
  public:
-  explicit Layouts(const Graph& graph)
+  explicit LayoutChooser(const Graph& graph)
       : old_(graph), rewriter_(graph), pending_(graph.value_count()) {}
 
   void visit(const Node& node) {
@@ -135,8 +136,8 @@ class Layouts {
     return is_free ? 0 : old.size();
   }
 
-  /// The inputs' own order that costs least. A tie goes to the largest and then the earliest input,
-  /// which in a residual network is the trunk.
+  /// Of the inputs' pending orders, the one that moves the fewest elements if the node adopts it. A
+  /// tie goes to the largest and then the earliest input, which in a residual network is the trunk.
   Order cheapest_order(const Node& node) {
     constexpr size_t max_candidates = 4;
     Values inputs = node.inputs;
@@ -311,7 +312,7 @@ class Layouts {
 std::unique_ptr<Graph> choose_layouts(const Graph& graph, const Uses& uses) {
   const auto is_transpose = [](const Node* node) { return node->as<ops::Transpose>() != nullptr; };
   if (std::ranges::none_of(uses.live_nodes(), is_transpose)) return nullptr;
-  Layouts layouts(graph);
+  LayoutChooser layouts(graph);
   for (const Node* node : uses.live_nodes()) layouts.visit(*node);
   return layouts.finish();
 }

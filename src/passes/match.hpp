@@ -1,6 +1,6 @@
 #pragma once
 
-// Ways to read how a value was computed.
+// Helpers with which rewrite rules match patterns: each looks at how a value was computed.
 
 #include <array>
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace falconet::passes {
 
-/// The op that computes `value` if it is a `T`, or null. `value` may be absent.
+/// Describes the Map that computes `value`, which may be absent.
 template <class T>
 const T* made_by(Value value) {
   return value && value.producer() ? value.producer()->as<T>() : nullptr;
@@ -30,7 +30,7 @@ struct Operand {
 
 /// What a Map of a single operation does.
 struct Operation {
-  /// `input` stands for anything that isn't such a Map.
+  /// `Scalar::input` means that the value isn't computed by such a Map.
   ops::Scalar op = ops::Scalar::input;
   std::array<Operand, 3> operands;
 
@@ -43,12 +43,14 @@ struct Operation {
 /// `value` may be absent.
 Operation operation_of(Value value);
 
-/// x of x * literal or x / literal, with `scale` multiplied to match. Otherwise absent.
+/// If `value` is `x * literal` or `x / literal`, returns x and multiplies `scale` by that factor.
+/// Otherwise returns an absent value.
 Value before_scaling(Value value, double& scale);
 
 /// The bounds of a Map that only clamps a float input.
 std::optional<std::pair<double, double>> bounds_of(Value value);
 
+/// Whether the node is a Conv, ConvTranspose or MatMul.
 bool is_contraction(const Node& node);
 
 /// Whether the node gives its input's elements as they are, under another shape or quantisation.
@@ -57,8 +59,10 @@ bool is_plain_view(const Node& node);
 /// What `value` is a plain view of, however indirectly, or `value` itself, which may be absent.
 Value behind_views(Value value);
 
-/// An operand broadcasts to `from`, which is then reshaped to `to`. This is the shape, of `to`'s
-/// rank, under which the same elements broadcast to `to` alike, if there is one.
+/// Carries a broadcast across a reshape. `operand` broadcasts to `from`, and the result is then
+/// reshaped to `to`. This returns the shape, of `to`'s rank, that the operand can be given so that
+/// broadcasting it to `to` has the same effect, or nothing if there is none. For example, [8] with
+/// `from` [2, 3, 8] and `to` [6, 8] gives [1, 8].
 std::optional<Shape> regroup(const Shape& operand, const Shape& from, const Shape& to);
 
 /// The shape with leading axes of extent 1, as broadcasting sees it.

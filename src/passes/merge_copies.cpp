@@ -24,7 +24,7 @@ bool is_only_copied(Value value, const Uses& uses, int views_left = 4) {
 }
 
 /// Regions, and the values behind views that they read.
-struct Movement {
+struct MergedCopy {
   Values inputs;
   std::vector<CopyRegion> regions;
 
@@ -35,11 +35,12 @@ struct Movement {
     regions.push_back(std::move(region));
   }
 
-  /// The same, reading what the Copy that computes `between` reads.
-  std::optional<Movement> without(Value between) const {
+  /// The same regions, but reading straight from the inputs of the Copy that computes `between`.
+  /// Nothing if strides can't express that.
+  std::optional<MergedCopy> without(Value between) const {
     const ops::Copy& producer = *made_by<ops::Copy>(between);
     if (producer.regions.size() > max_regions) return {};
-    Movement merged;
+    MergedCopy merged;
     for (const CopyRegion& region : regions) {
       if (inputs[region.input] != between) {
         merged.add(region, inputs[region.input]);
@@ -65,6 +66,11 @@ struct Movement {
 
 }  // namespace
 
+/// Pattern: `Copy(Copy(x), ...)`, perhaps with reshapes between. It becomes one Copy, or a view if
+/// no element moves in the end.
+///
+/// It is valid whenever strided regions can express the composition. It is done only if the inner
+/// Copy then has no readers left.
 Match merge_copies(const Node& node, const Uses& uses) {
   const auto* copy = node.as<ops::Copy>();
   Values refused;
@@ -76,7 +82,7 @@ Match merge_copies(const Node& node, const Uses& uses) {
   if (!copy || copy->regions.size() > max_regions) return {};
   if (std::ranges::none_of(node.inputs, may_merge)) return {};
 
-  Movement movement;
+  MergedCopy movement;
   for (const CopyRegion& region : copy->regions) movement.add(region, node.inputs[region.input]);
   bool has_merged = false;
   for (int merges = 0; merges < max_merges; ++merges) {

@@ -1,3 +1,5 @@
+// The order of the passes, and the rewrite rules that each applies.
+
 #include "passes/optimise.hpp"
 
 #include <algorithm>

@@ -35,8 +35,8 @@ bool is_pointwise(const ops::Conv& conv) {
   });
 }
 
-/// The same movement of pixels that have `to` channels rather than `from`. False if the region
-/// splits pixels.
+/// Changes a region so that it moves the same pixels when they have `to` channels rather than
+/// `from`. Returns false if the region splits pixels.
 bool change_channels(ops::CopyRegion& region, int64_t from, int64_t to) {
   bool is_whole = region.source_strides.back() == 1 && region.target_strides.back() == 1;
   const auto convert = [&](int64_t& count) {
@@ -55,7 +55,11 @@ bool change_channels(ops::CopyRegion& region, int64_t from, int64_t to) {
 
 }  // namespace
 
-/// Next to the contraction before the Copy, a Map costs no pass over memory.
+/// Pattern: `Map(Copy(contraction, ...))` with a Map of one input. It becomes
+/// `Copy(Map(contraction), ...)`, where the Map is the contraction's epilogue and needs no pass
+/// over memory of its own.
+///
+/// It is always valid, since such a Map treats every element alike.
 Match map_before_copy(const Node& node, const Uses& uses) {
   const auto* map = node.as<ops::Map>();
   const Value result = node.outputs.front();
@@ -78,7 +82,10 @@ Match map_before_copy(const Node& node, const Uses& uses) {
                      }};
 }
 
-/// A pointwise Conv that narrows each pixel leaves less to copy.
+/// Pattern: a 1x1 `Conv(Copy(x))` that has fewer output channels than input channels. It becomes
+/// `Copy(Conv(x))`, which leaves less to copy.
+///
+/// It is valid when the Copy moves whole pixels.
 Match narrow_before_copy(const Node& node, const Uses& uses) {
   const auto* conv = node.as<ops::Conv>();
   if (!conv || !is_pointwise(*conv)) return {};

@@ -15,7 +15,7 @@ using ops::Scalar;
 
 bool is_near(double number, double wanted) { return std::abs(number / wanted - 1) < 1e-6; }
 
-/// x of x + literal, or absent.
+/// If `value` is `x + literal`, returns x. Otherwise returns an absent value.
 Value before_adding(Value value, double literal) {
   const Operation sum = operation_of(value);
   for (const auto& [x, term] : sum.both_ways()) {
@@ -70,7 +70,11 @@ Match activation_of(Value result, Value x, Value gate, double scale) {
 
 }  // namespace
 
-/// Hard swish and GELU, with the constant factor on x, on the gate or on their product.
+/// Pattern: `x * relu6(x + 3) / 6`, which is hard swish, or `x * (erf(x / sqrt(2)) + 1) / 2`, which
+/// is GELU. The constant factor may be on x, on the gate or on their product.
+///
+/// It is valid in float32 when the constants are right to six digits. It distributes the factor
+/// over a sum, so it needs fast math.
 Match recognise_activation(const Node& node, const Uses& /*uses*/) {
   const Value result = node.outputs.front();
   double outer_scale = 1;

@@ -38,7 +38,7 @@ struct Scores {
 };
 
 /// A float32 MatMul that adds no bias and broadcasts neither operand, or null.
-const ops::MatMul* plain_product(Value value) {
+const ops::MatMul* plain_matmul(Value value) {
   const auto* matmul = made_by<ops::MatMul>(value);
   if (!matmul || value.dtype() != DType::float32 || input_of(value, 2)) return nullptr;
   const auto batch = [](Value matrix) {
@@ -59,7 +59,7 @@ std::optional<Scores> trace_scores(Value value, const Uses& uses, int steps_left
     if (scores && step) scores->steps.push_back(std::move(*step));
     return scores;
   };
-  if (plain_product(value)) return Scores{value, {}};
+  if (plain_matmul(value)) return Scores{value, {}};
   if (is_plain_view(*value.producer())) return trace(input_of(value), {});
   double factor = 1;
   if (const Value x = before_scaling(value, factor)) return trace(x, ScoreStep{scale, factor});
@@ -82,7 +82,8 @@ std::optional<Scores> trace_scores(Value value, const Uses& uses, int steps_left
                ScoreStep{replace_where_false, otherwise.number, condition.value, value.shape()});
 }
 
-/// x of select(is_nan(x), 0, x), with which PyTorch clears the rows that are masked out whole.
+/// If `value` is `select(is_nan(x), 0, x)`, returns x. PyTorch clears fully masked rows in this
+/// way.
 Value before_clearing(Value value) {
   const Operation choice = operation_of(value);
   if (choice.op != Scalar::select || !choice.operands[1].is(0)) return {};
@@ -94,7 +95,7 @@ Value before_clearing(Value value) {
 }
 
 /// All that it takes to build the Attention. Its operands are q, k, v and then the masks.
-struct Found {
+struct MatchedAttention {
   Value result;
   Scores scores;
   ops::Attention op;
@@ -102,7 +103,8 @@ struct Found {
   Shape shape;
   std::vector<Shape> mask_shapes;
 
-  /// Makes this many heads of the product's batch axes, if the masks allow it.
+  /// Splits the MatMul's batch axes into a batch and this many heads. Returns false if a mask
+  /// doesn't broadcast under that split.
   bool split_batch(int64_t heads) {
     const Value product = scores.product;
     shape = {product.size() / (heads * product.dim(-2) * product.dim(-1)), heads, product.dim(-2),
@@ -170,7 +172,7 @@ struct Found {
 /// finite mask infinite, and isn't matched.
 Match recognise_attention(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
-  const ops::MatMul* second = plain_product(result);
+  const ops::MatMul* second = plain_matmul(result);
   if (!second || second->transpose_a) return {};
   const Value weights = node.inputs[0];
   const Value cleared = before_clearing(behind_views(weights));
@@ -201,7 +203,7 @@ Match recognise_attention(const Node& node, const Uses& uses) {
   if (!std::isnormal(op.scale) || scale < 0) return {};
 
   // Queries that no Transpose has split into heads are best read as they lie, as a batch.
-  Found found{result, std::move(*scores), op, {}, {}};
+  MatchedAttention found{result, std::move(*scores), op, {}, {}};
   const int64_t heads = product.rank() > 2 ? product.dim(-3) : 1;
   const bool is_split = product.rank() > 3 || made_by<ops::Transpose>(behind_views(operands[0]));
   if (!(!is_split && found.split_batch(1)) && !found.split_batch(heads)) return {};

@@ -19,7 +19,8 @@ struct Statistic {
   std::vector<int> axes;
 };
 
-/// `value` may be absent, and so is `of` if it is no such statistic.
+/// Matches `value`, which may be absent, as a Reduce of this kind. If it isn't one, the result's
+/// `of` is absent.
 Statistic statistic(Value value, Reduction kind) {
   const Value reduced = behind_views(value);
   const auto* reduce = made_by<ops::Reduce>(reduced);
@@ -27,7 +28,8 @@ Statistic statistic(Value value, Reduction kind) {
   return {input_of(reduced), reduce->axes};
 }
 
-/// x of x - statistic(x), or absent.
+/// If `value` is `x - reduce(x)` with this kind and these axes, returns x. Otherwise returns an
+/// absent value.
 Value before_subtracting(Value value, Reduction kind, const std::vector<int>& axes) {
   const Operation difference = operation_of(value);
   const Value x = difference.operands[0].value;
@@ -36,7 +38,8 @@ Value before_subtracting(Value value, Reduction kind, const std::vector<int>& ax
   return subtracted.of == x && subtracted.axes == axes ? x : Value();
 }
 
-/// x of x^exponent, for the exponents that have other spellings, or absent.
+/// If `value` is `x ^ exponent`, returns x. It also knows `x * x`, `sqrt(x)` and `1 / ...` as
+/// spellings of a power. Otherwise returns an absent value.
 Value base_of(Value value, double exponent) {
   const Operation operation = operation_of(value);
   const auto [a, b] = operation.both_ways()[0];
@@ -83,7 +86,7 @@ Value normalised(Value x, const Variance& variance, bool centred) {
   return x.graph().apply(std::move(op), {x});
 }
 
-/// `numerator` over the root of `under_root`.
+/// Matches `numerator / sqrt(under_root)` as a normalisation.
 Match normalise_of(Value result, Value numerator, Value under_root) {
   const auto variance = variance_of(under_root);
   if (!variance || !numerator || numerator.shape() != result.shape()) return {};
@@ -130,7 +133,12 @@ Match distributed_normalise_of(Value result, Value x, Value factor, Value offset
 
 }  // namespace
 
-/// (x - mean) / sqrt(variance + epsilon), and the same without the mean.
+/// Pattern: `d / sqrt(mean(d ^ 2) + epsilon)`, or d times the reciprocal of that root. With `d = x
+/// - mean(x)` it is layer normalisation, and otherwise RMS normalisation of d. It becomes
+/// Normalise.
+///
+/// It is valid in float32, when both means are over the same axes and epsilon is a literal that
+/// isn't negative.
 Match recognise_normalise(const Node& node, const Uses& /*uses*/) {
   const Value result = node.outputs.front();
   const Operation last = operation_of(result);
@@ -145,8 +153,11 @@ Match recognise_normalise(const Node& node, const Uses& /*uses*/) {
   return {};
 }
 
-/// Keras spells layer normalisation as it does batch normalisation, with the division multiplied
-/// out.
+/// Pattern: `x * f + (shift - mean(x) * f)`, where `f = scale / sqrt(variance(x) + epsilon)`. That
+/// is how Keras spells layer normalisation. It becomes `Normalise(x) * scale + shift`.
+///
+/// It is valid under the same conditions as `recognise_normalise`. It factors a sum, so it needs
+/// fast math.
 Match recognise_keras_normalise(const Node& node, const Uses& /*uses*/) {
   const Value result = node.outputs.front();
   const Operation sum = operation_of(result);

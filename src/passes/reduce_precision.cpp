@@ -1,3 +1,6 @@
+// Implements `--precision`: rewrites float32 contractions, and the Maps and Copies between them, in
+// a 16-bit float type.
+
 #include "passes/reduce_precision.hpp"
 
 #include <algorithm>

@@ -14,14 +14,15 @@ class Rewriter {
 
   Graph& graph() { return *graph_; }
 
-  /// What stands for an old value. Constants are brought over on first use, and share their bytes.
+  /// The new graph's value for an old one. A constant is added to the new graph on first use, and
+  /// shares its bytes with the old one.
   Value operator[](Value old);
   Values operator[](const Values& old);
 
   void set(Value old, Value replacement) { replacements_[old.id()] = replacement; }
   void set(const Values& old, const Values& replacements);
 
-  /// Adds the node as it is, on what stands for its inputs. A view of a view becomes one view.
+  /// Adds the node unchanged, on the new values of its inputs. A view of a view becomes one view.
   void copy(const Node& node);
 
   std::unique_ptr<Graph> finish();

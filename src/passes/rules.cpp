@@ -7,7 +7,7 @@
 namespace falconet::passes {
 namespace {
 
-/// Those of the nodes that lie between the operands and `root`, earliest first.
+/// The layer names of the nodes that lie between the operands and `root`, earliest first.
 Origins origins_between(const Values& operands, const Node& root) {
   constexpr size_t max_nodes = 64;
   std::vector<const Node*> nodes{&root};

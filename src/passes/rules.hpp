@@ -1,7 +1,11 @@
 #pragma once
 
 // Most rewrites are rules. A rule looks back from one node of the old graph, and may offer another
-// way to compute that node's result. Whatever nothing needs after that is never built.
+// way to compute that node's result. Nodes that nothing needs afterwards are left out of the new
+// graph.
+//
+// Each rule's definition states its pattern and when it is valid. optimise.cpp lists the rules of
+// each pass, and optimise.hpp says what all of them must preserve.
 
 #include <functional>
 #include <memory>
@@ -13,17 +17,19 @@
 namespace falconet::passes {
 
 struct Replacement {
-  /// The values of the old graph that it needs. They come before the node, and may be absent.
+  /// The values of the old graph that the replacement reads. They come before the node, and may be
+  /// absent.
   Values operands;
-  /// Gives a value of the node's type from what stands for the operands in the new graph. Without
-  /// it, the first operand is the result.
+  /// Adds the replacement to the new graph, given the new graph's values for `operands`, and
+  /// returns a value of the node's type. If it is null, the first operand is the result.
   std::function<Value(const Values&)> build = nullptr;
 };
 
 using Match = std::optional<Replacement>;
 
-/// Rules see only nodes that have one output. The nodes that a match passes over are still computed
-/// if something else reads them, so `uses` decides whether a match pays, never whether it is right.
+/// A rule is tried only on nodes that have one output. Nodes inside a matched pattern are still
+/// computed if something else reads them. So a rule consults `uses` only to decide whether a match
+/// is profitable, never whether it is correct.
 using RewriteRule = Match (*)(const Node& node, const Uses& uses);
 
 /// Tries the rules in order on each node, from the last node to the first, so that the longest

@@ -6,7 +6,7 @@
 #include "ops/movement/copy.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
-#include "passes/order.hpp"
+#include "passes/permutation.hpp"
 #include "passes/rules.hpp"
 
 namespace falconet::passes {
@@ -34,7 +34,11 @@ bool ignores_sign_of_zero(Value value, const Uses& uses) {
 
 }  // namespace
 
-/// x * 1, x + 0 and their like, which exporters write for options that were left at the default.
+/// Pattern: `x * 1`, `x / 1`, `x ^ 1`, `x + 0` or `x - 0`, which exporters write for options that
+/// were left at their defaults. It becomes x.
+///
+/// It is valid if the literal doesn't broadcast x to a larger size. Adding zero is dropped only
+/// where no reader can tell -0 from 0.
 Match drop_identity(const Node& node, const Uses& uses) {
   const Value result = node.outputs.front();
   const Operation operation = operation_of(result);
@@ -48,7 +52,10 @@ Match drop_identity(const Node& node, const Uses& uses) {
                      [result](const Values& in) { return ops::view(in[0], result.type()); }};
 }
 
-/// A Reduce to one number needs no flattening, which would fix the order of the elements.
+/// Pattern: `Reduce(Reshape(x))` to a single number. It becomes a Reduce of x over all axes, which
+/// leaves the layout pass free to store x in any order.
+///
+/// It isn't valid for arg-min and arg-max, whose result is a position.
 Match reduce_before_reshape(const Node& node, const Uses& /*uses*/) {
   const auto* reduce = node.as<ops::Reduce>();
   const Value result = node.outputs.front();
@@ -64,7 +71,8 @@ Match reduce_before_reshape(const Node& node, const Uses& /*uses*/) {
                      }};
 }
 
-/// A square or cube by multiplication is many times faster than `pow`.
+/// Pattern: `x ^ 2` or `x ^ 3` in float32. It becomes multiplications, which are many times faster
+/// than `pow`, and overflow for the same x.
 Match expand_small_power(const Node& node, const Uses& /*uses*/) {
   const Value result = node.outputs.front();
   const Operation power = operation_of(result);

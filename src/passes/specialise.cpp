@@ -1,20 +1,21 @@
 #include "passes/specialise.hpp"
 
-#include "passes/specialise_walk.hpp"
+#include "passes/translator.hpp"
 
 namespace falconet {
 namespace {
 
-/// Whether a constant is handed on as one, or as bytes that the executor can hold and change.
+/// Whether a constant result stays a constant for the next stage, or becomes an ordinary tensor.
 enum class Constants : std::uint8_t { kept, computed };
 
-/// Makes one stage: turns forms into values, walks the operators, and turns values into forms.
-class StageMaker {
+/// Builds one stage: makes graph values of the arguments, translates operators until the region
+/// ends or one throws StageCut, and lists the results.
+class StageBuilder {
  public:
-  StageMaker(const StageStart& position, size_t states, int depth, Graph& graph)
-      : position_(position),
+  StageBuilder(const StageStart& start, size_t states, int depth, Graph& graph)
+      : start_(start),
         graph_(graph),
-        scope_(*position.region, graph, states > 0),
+        scope_(*start.region, graph, states > 0),
         translator_(graph, depth) {
     translator_.states.resize(states);
   }
@@ -34,37 +35,40 @@ class StageMaker {
     const auto first_state = values.end() - std::ssize(translator_.states);
     translator_.states.assign(first_state, values.end());
     values.erase(first_state, values.end());
-    scope_.write(position_.slots, values);
+    scope_.write(start_.slots, values);
   }
 
   Value receive(const std::vector<ValueType>& arguments, size_t& next) {
     const int index = static_cast<int>(next++);
-    const ValueType& form = arguments[index];
-    if (form.kind == ValueType::Kind::absent) return {};
-    if (form.kind == ValueType::Kind::constant) return graph_.constant(form.type, form.constant);
-    if (form.kind == ValueType::Kind::sequence) {
+    const ValueType& value_type = arguments[index];
+    if (value_type.kind == ValueType::Kind::absent) return {};
+    if (value_type.kind == ValueType::Kind::constant)
+      return graph_.constant(value_type.type, value_type.constant);
+    if (value_type.kind == ValueType::Kind::sequence) {
       Values items;
-      while (std::ssize(items) < form.length) items.push_back(receive(arguments, next));
+      while (std::ssize(items) < value_type.length) items.push_back(receive(arguments, next));
       return graph_.sequence(std::move(items));
     }
-    const Value input = graph_.input(form.type);
+    const Value input = graph_.input(value_type.type);
     sources_[input.id()].argument = index;
     return input;
   }
 
+  /// A translation is deterministic, so when it is run again it asks for the same values in the
+  /// same order. Each gets the next stored answer, and the first without one ends the stage.
   Bytes resolve(Value value) {
     for (size_t i = 0; i < answered_.size(); ++i) {
-      if (answered_[i] == value) return position_.answers[i];
+      if (answered_[i] == value) return start_.answers[i];
     }
-    if (!replaying_ || answered_.size() == position_.answers.size()) throw StageCut{value};
+    if (!replaying_ || answered_.size() == start_.answers.size()) throw StageCut{value};
     answered_.push_back(value);
-    return position_.answers[answered_.size() - 1];
+    return start_.answers[answered_.size() - 1];
   }
 
   void walk() {
-    const Region& region = *position_.region;
+    const Region& region = *start_.region;
     Values states_before;
-    for (size_t i = position_.next_operator; i < region.operators.size(); ++i) {
+    for (size_t i = start_.next_operator; i < region.operators.size(); ++i) {
       if (!scope_.needs(i)) continue;
       states_before = translator_.states;
       try {
@@ -75,14 +79,15 @@ class StageMaker {
       }
       if (replaying_) finish_replay();
     }
-    hand_on(scope_.read(region.outputs), Constants::computed);
-    hand_on_states();
+    add_result(scope_.read(region.outputs), Constants::computed);
+    add_state_results();
   }
 
-  /// What has been read is constant from here on, so that other readers cut nothing.
+  /// Replaces each small value that the first operator read with a constant, so that later readers
+  /// of it don't end the stage again.
   void finish_replay() {
     for (size_t i = 0; i < answered_.size(); ++i) {
-      const Bytes& answer = position_.answers[i];
+      const Bytes& answer = start_.answers[i];
       if (answer.size() > Constant::small_size) continue;
       scope_.replace(answered_[i], graph_.constant(answered_[i].type(), Constant::stored(answer)));
     }
@@ -92,55 +97,55 @@ class StageMaker {
 
   void end_at_read(size_t index, Value wanted) {
     terminator_.kind = StageTerminator::Kind::read;
-    terminator_.next = {position_.region, index, scope_.live_slots(index), {}};
-    if (replaying_) terminator_.next.answers = position_.answers;
-    hand_on(scope_.read(terminator_.next.slots), Constants::kept);
-    hand_on_states();
-    hand_on(wanted, Constants::computed);
+    terminator_.next = {start_.region, index, scope_.live_slots(index), {}};
+    if (replaying_) terminator_.next.answers = start_.answers;
+    add_result(scope_.read(terminator_.next.slots), Constants::kept);
+    add_state_results();
+    add_result(wanted, Constants::computed);
   }
 
   void end_at_control(size_t index, const Region& body) {
-    const Operator& op = position_.region->operators[index];
+    const Operator& op = start_.region->operators[index];
     terminator_.kind = StageTerminator::Kind::control;
     terminator_.control = &op;
     terminator_.body = &body;
     std::vector<Slot> slots = scope_.live_slots(index + 1);
-    hand_on(scope_.read(slots), Constants::kept);
+    add_result(scope_.read(slots), Constants::kept);
     terminator_.kept = terminator_.results.size();
     slots.insert(slots.end(), op.outputs.begin(), op.outputs.end());
-    terminator_.next = {position_.region, index + 1, std::move(slots), {}};
+    terminator_.next = {start_.region, index + 1, std::move(slots), {}};
 
     // A constant that changes with each iteration would give each a plan of its own.
     const auto* loop = std::get_if<Loop>(&op.action);
     const int64_t changing = loop != nullptr ? 2 + loop->carried : 0;
     const Values inputs = scope_.read(op.inputs);
     for (int64_t i = std::holds_alternative<If>(op.action) ? 1 : 0; i < std::ssize(inputs); ++i) {
-      hand_on(inputs[i], i < changing ? Constants::computed : Constants::kept);
+      add_result(inputs[i], i < changing ? Constants::computed : Constants::kept);
     }
-    hand_on_states();
+    add_state_results();
   }
 
-  void hand_on_states() {
+  void add_state_results() {
     for (const Value& state : translator_.states) {
       if (state && state.is_sequence()) fail_sequence_value();
-      hand_on(state, Constants::computed);
+      add_result(state, Constants::computed);
     }
   }
 
-  void hand_on(const Values& values, Constants constants) {
-    for (const Value& value : values) hand_on(value, constants);
+  void add_result(const Values& values, Constants constants) {
+    for (const Value& value : values) add_result(value, constants);
   }
 
-  void hand_on(Value value, Constants constants) {
-    const auto add = [&](ValueType form, StageResult result = {}) {
-      result.form = std::make_shared<const ValueType>(std::move(form));
+  void add_result(Value value, Constants constants) {
+    const auto add = [&](ValueType value_type, StageResult result = {}) {
+      result.value_type = std::make_shared<const ValueType>(std::move(value_type));
       terminator_.results.push_back(std::move(result));
     };
     if (!value) {
       add({});
     } else if (value.is_sequence()) {
       add({.kind = ValueType::Kind::sequence, .length = std::ssize(value.items())});
-      hand_on(value.items(), constants);
+      add_result(value.items(), constants);
     } else if (value.is_constant() && constants == Constants::kept) {
       add({ValueType::Kind::constant, value.type(), value.constant()});
     } else {
@@ -162,24 +167,25 @@ class StageMaker {
     return source->second;
   }
 
-  const StageStart& position_;
+  const StageStart& start_;
   Graph& graph_;
   SlotValues scope_;
   Translator translator_;
   StageTerminator terminator_;
   /// By the value's id.
   std::map<int, StageResult> sources_;
-  /// Whether the first operator, to which the position's answers belong, is being translated.
+  /// Whether the stage's first operator is still being translated. The start's answers are for that
+  /// operator alone.
   bool replaying_ = true;
   Values answered_;
 };
 
 }  // namespace
 
-Stage specialise(const StageStart& position, const std::vector<ValueType>& arguments, size_t states,
+Stage specialise(const StageStart& start, const std::vector<ValueType>& arguments, size_t states,
                  int depth, Evaluator evaluator) {
   auto graph = std::make_unique<Graph>(evaluator);
-  StageTerminator terminator = StageMaker(position, states, depth, *graph).make(arguments);
+  StageTerminator terminator = StageBuilder(start, states, depth, *graph).make(arguments);
   return {std::move(graph), std::move(terminator)};
 }
 

@@ -1,14 +1,16 @@
 #pragma once
 
-// Specialising translates a region's operators for values of known shape. Where a shape or a
-// branch depends on data it stops, so a region becomes a chain of stages, each with one graph.
+// Specialising turns a region's operators into a Graph for inputs of known shapes. It has to stop
+// wherever a shape or a branch depends on data, as after NonZero. So a region becomes a chain of
+// *stages*, each with one graph, and the executor runs one stage before it plans the next.
 
 #include "ir/imported_model.hpp"
 
 namespace falconet {
 
-/// A value apart from any graph: all that specialising knows of it. In a list of forms, a sequence
-/// is followed by its items.
+/// All that specialising knows of a value that passes from one stage to another: a tensor's type, a
+/// constant's contents too, or a sequence's length. In a list of these, a sequence is followed by
+/// its items.
 struct ValueType {
   enum class Kind : std::uint8_t { absent, tensor, constant, sequence };
 
@@ -21,33 +23,38 @@ struct ValueType {
   static ValueType tensor(Type type) { return {Kind::tensor, std::move(type)}; }
 };
 
-/// Where a stage starts. Its arguments are a value for each of `slots`, and then the states.
+/// Where in a region a stage starts. The stage's arguments are a value for each of `slots`, and
+/// then the model's states.
 struct StageStart {
   const Region* region = nullptr;
   size_t next_operator = 0;
   std::vector<Slot> slots;
-  /// The contents of the values that the next operator reads, as far as they are known, in order.
+  /// The contents of the non-constant values that the next operator's translation has asked for so
+  /// far, in the order in which it asked. Earlier stages computed them.
   std::vector<Bytes> answers;
 
   static StageStart start_of(const Region& region) { return {&region, 0, region.inputs, {}}; }
 };
 
-/// One value that a stage hands on. A tensor's bytes are those of an argument or a graph output.
+/// One value that a stage passes on. A tensor's bytes are those of the stage's argument `argument`,
+/// or of its graph's output `output`; the other index is -1.
 struct StageResult {
-  std::shared_ptr<const ValueType> form;
+  std::shared_ptr<const ValueType> value_type;
   int argument = -1;
   int output = -1;
 };
 
-/// How a stage ends, and what comes after it.
+/// Why a stage ends, and what the executor does next.
 struct StageTerminator {
   enum class Kind : std::uint8_t {
-    /// The results are the region's outputs and the states, none of them constant.
+    /// The region is done. The results are its outputs and then the states, none of them constant.
     finished,
-    /// The results are the next stage's arguments and a tensor whose contents join its answers.
+    /// An operator needs a tensor's contents. The results are the next stage's arguments, and last
+    /// that tensor, which the executor appends to `next.answers`.
     read,
-    /// The results are `kept` forms, the arguments of `body`, and the states. The executor runs
-    /// `body`, whose results take their place as the next stage's arguments.
+    /// A branch, loop or call couldn't be inlined. The results are `kept` values for later
+    /// operators, the arguments of `body`, and the states. The executor runs `body`, and replaces
+    /// the last two groups with its results to make the next stage's arguments.
     control,
   };
 
@@ -66,9 +73,9 @@ struct Stage {
   StageTerminator terminator;
 };
 
-/// The stage that starts at `position`, in a region that lies `depth` regions deep. The last
-/// `states` arguments are the states. An Error names the operator that it came from.
-Stage specialise(const StageStart& position, const std::vector<ValueType>& arguments, size_t states,
+/// Builds the stage that begins at `start`, in a region that is nested `depth` regions deep. The
+/// last `states` arguments are the model's states. An Error names the operator that caused it.
+Stage specialise(const StageStart& start, const std::vector<ValueType>& arguments, size_t states,
                  int depth, Evaluator evaluator);
 
 /// "CONV_2D 'stem/conv'"

@@ -23,7 +23,8 @@ bool is_real(Value value) {
   return value && (is_16_bit_float(value.dtype()) || value.dtype() == DType::float32);
 }
 
-/// x of a cast between float types, or absent.
+/// If `value` is a cast from one float type to another, returns its input. Otherwise returns an
+/// absent value.
 Value before_cast(Value value) {
   const Operation operation = operation_of(value);
   const Value x = operation.operands[0].value;
@@ -72,7 +73,7 @@ class WideNodes {
     return value;
   }
 
-  /// x of x * x or x ^ 2, or absent.
+  /// If `value` is `x * x` or `x ^ 2`, returns x. Otherwise returns an absent value.
   static Value before_squaring(Value value) {
     const Operation operation = operation_of(value);
     const auto [a, b] = operation.both_ways()[0];

@@ -8,7 +8,7 @@
 
 namespace falconet {
 
-/// Memory for the tensors that outlast a program: states, and what one stage hands to the next.
+/// Memory for the tensors that outlast an executable: states, and what one stage hands to the next.
 ///
 /// Sizes are rounded up to powers of two, and a block is reused only for its own size. So a run
 /// that repeats an earlier one's requests allocates nothing. For one thread at a time.
@@ -34,7 +34,8 @@ class BufferPool {
   };
 
  public:
-  /// A block of the pool, which goes back when its last copy does, or else someone else's memory.
+  /// A reference-counted block of the pool, which returns to the pool when the last reference goes.
+  /// A *borrowed* Buffer refers to someone else's memory instead.
   class Buffer {
    public:
     Buffer() = default;

@@ -30,13 +30,13 @@ Buffer CallerBuffers::receive(const Tensor& input) {
   return pool_.copy_of(input.data(), input.byte_size());
 }
 
-std::byte* CallerBuffers::place(size_t output, const ValueType& form) {
+std::byte* CallerBuffers::place(size_t output, const ValueType& value_type) {
   const std::string& name = infos_[output].name;
-  if (form.kind != ValueType::Kind::tensor) {
+  if (value_type.kind != ValueType::Kind::tensor) {
     unsupported("output '{}' is {}, but only tensors can be returned", name,
-                form.kind == ValueType::Kind::sequence ? "a sequence" : "absent");
+                value_type.kind == ValueType::Kind::sequence ? "a sequence" : "absent");
   }
-  const Type& type = form.type;
+  const Type& type = value_type.type;
   if (spares_ != nullptr) spares_->push_back(pool_.take(type.byte_size()));
   Tensor& tensor = outputs_[output];
   if (!tensor || tensor.dtype() != type.dtype || tensor.shape() != type.shape) {

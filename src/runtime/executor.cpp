@@ -18,10 +18,10 @@ Executor::Executor(Model::Impl& model, Placement backends, int threads)
     : placement(std::move(backends)),
       workspace(threads),
       model_(model),
-      counter_form_(std::make_shared<const ValueType>(ValueType::tensor({DType::int64, {}}))) {
+      counter_type_(std::make_shared<const ValueType>(ValueType::tensor({DType::int64, {}}))) {
   constexpr bool yes = true;
-  always_ = {std::make_shared<const ValueType>(ValueType::tensor({DType::boolean, {}})),
-             pool.copy_of(&yes, sizeof(yes))};
+  true_condition_ = {std::make_shared<const ValueType>(ValueType::tensor({DType::boolean, {}})),
+                     pool.copy_of(&yes, sizeof(yes))};
 }
 
 bool Executor::run(const Region& region, RuntimeValues& values, Destination* destination) {
@@ -32,10 +32,10 @@ bool Executor::run(const Region& region, RuntimeValues& values, Destination* des
   } catch (...) {
     outputs_.clear();
     results_.clear();
-    for (Frame& frame : frames_) {
-      frame.values.clear();
-      frame.invariants.clear();
-      for (Stack& stack : frame.stacks) stack.buffer = {};
+    for (ControlFlowScratch& scratch : control_scratch_) {
+      scratch.values.clear();
+      scratch.invariants.clear();
+      for (StackedOutput& stack : scratch.stacks) stack.buffer = {};
     }
     plans.end_run();
     throw;
@@ -45,7 +45,7 @@ bool Executor::run(const Region& region, RuntimeValues& values, Destination* des
 
 void Executor::release_memory() {
   plans.clear();
-  planned_positions_.clear();
+  planned_starts_.clear();
   trimmer.release_all();
 }
 
@@ -63,7 +63,7 @@ void Executor::run_region(const Region& region, RuntimeValues& values, int depth
 
 SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& values, int depth) {
   key_.start(region);
-  for (const RuntimeValue& value : values) key_.add(*value.form);
+  for (const RuntimeValue& value : values) key_.add(*value.value_type);
   if (SharedPlan plan = plans.find(key_)) return plan;
   return make_plan(StageStart::start_of(region), values, depth);
 }
@@ -71,40 +71,40 @@ SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& value
 SharedPlan Executor::plan_after_read(const Plan& before, RuntimeValues& values, int depth) {
   const RuntimeValue answer = std::move(values.back());
   values.pop_back();
-  const size_t size = answer.form->type.byte_size();
+  const size_t size = answer.value_type->type.byte_size();
   key_.start(before);
   key_.add(std::span(answer.buffer.data(), size));
   if (SharedPlan plan = plans.find(key_)) return plan;
-  StageStart position = before.terminator.next;
-  position.answers.push_back(Bytes::copy_of(answer.buffer.data(), size));
-  return make_plan(position, values, depth);
+  StageStart start = before.terminator.next;
+  start.answers.push_back(Bytes::copy_of(answer.buffer.data(), size));
+  return make_plan(start, values, depth);
 }
 
 SharedPlan Executor::plan_after_control(const Plan& before, RuntimeValues& values, int depth) {
   const StageTerminator& terminator = before.terminator;
-  if (std::ssize(frames_) == depth) frames_.emplace_back();
-  Frame& frame = frames_[depth];
-  move_tail(values, terminator.kept, frame.values);
+  if (std::ssize(control_scratch_) == depth) control_scratch_.emplace_back();
+  ControlFlowScratch& scratch = control_scratch_[depth];
+  move_tail(values, terminator.kept, scratch.values);
   if (std::holds_alternative<Loop>(terminator.control->action)) {
-    run_loop(*terminator.control, frame, depth);
+    run_loop(*terminator.control, scratch, depth);
   } else {
-    run_region(*terminator.body, frame.values, depth + 1, nullptr);
+    run_region(*terminator.body, scratch.values, depth + 1, nullptr);
   }
   key_.start(before);
-  for (const RuntimeValue& value : frame.values) key_.add(*value.form);
-  move_tail(frame.values, 0, values);
+  for (const RuntimeValue& value : scratch.values) key_.add(*value.value_type);
+  move_tail(scratch.values, 0, values);
   if (SharedPlan plan = plans.find(key_)) return plan;
   return make_plan(terminator.next, values, depth);
 }
 
-SharedPlan Executor::make_plan(const StageStart& position, const RuntimeValues& values, int depth) {
+SharedPlan Executor::make_plan(const StageStart& start, const RuntimeValues& values, int depth) {
   // Constant folding must not depend on the mode that the application has set.
   const FloatMode mode(Denormals::keep);
   const int64_t kept_before = bytes_kept_by_this_thread();
   std::vector<ValueType> arguments;
   arguments.reserve(values.size());
-  for (const RuntimeValue& value : values) arguments.push_back(*value.form);
-  Stage stage = specialise(position, arguments, model_.source.states.size(), depth, evaluate);
+  for (const RuntimeValue& value : values) arguments.push_back(*value.value_type);
+  Stage stage = specialise(start, arguments, model_.source.states.size(), depth, evaluate);
   std::unique_ptr<Graph> unoptimised = std::move(stage.graph);
   stage.graph = optimise(*unoptimised, placement.optimise_options());
   if (!keeps_graphs) unoptimised.reset();
@@ -117,9 +117,10 @@ SharedPlan Executor::make_plan(const StageStart& position, const RuntimeValues& 
   if (keeps_graphs) plan->graph = std::move(stage.graph);
   plan->unoptimised = std::move(unoptimised);
   stage.graph = nullptr;
-  // A stage's first plan packs the weights, which its later ones share and the cache doesn't count.
-  // Whatever a later plan adds to those belongs to its shapes, as a folded mask does.
-  const bool is_first = planned_positions_.emplace(position.region, position.next_operator).second;
+  // The cache must know how much memory this plan added. A stage's first plan packs the weights,
+  // which later plans share, so those don't count. Whatever a later plan adds depends on its
+  // shapes, as a folded mask does, and counts.
+  const bool is_first = planned_starts_.emplace(start.region, start.next_operator).second;
   const int64_t added = std::max<int64_t>(bytes_kept_by_this_thread() - kept_before, 0);
   plans.insert(key_, plan, is_first ? 0 : added);
   return plan;
@@ -130,7 +131,7 @@ void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destinati
   outputs_.resize(plan.output_sizes.size());
   if (destination != nullptr) {
     for (size_t i = 0; i < results.size() - model_.source.states.size(); ++i) {
-      std::byte* const address = destination->place(i, *results[i].form);
+      std::byte* const address = destination->place(i, *results[i].value_type);
       if (address != nullptr && results[i].output >= 0) {
         outputs_[results[i].output] = Buffer::borrowed(address);
       }
@@ -143,7 +144,7 @@ void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destinati
   }
   input_addresses_.clear();
   for (const RuntimeValue& value : values) {
-    if (value.form->kind == ValueType::Kind::tensor)
+    if (value.value_type->kind == ValueType::Kind::tensor)
       input_addresses_.push_back(value.buffer.data());
   }
 
@@ -152,7 +153,7 @@ void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destinati
   plan.executable.run(input_addresses_, output_addresses_, workspace);
 
   for (const StageResult& result : results) {
-    RuntimeValue& value = results_.emplace_back(RuntimeValue{result.form, {}});
+    RuntimeValue& value = results_.emplace_back(RuntimeValue{result.value_type, {}});
     if (result.output >= 0) value.buffer = outputs_[result.output];
     if (result.argument >= 0) value.buffer = values[result.argument].buffer;
   }

@@ -9,21 +9,21 @@
 
 namespace falconet {
 
-/// A value in a run. Nothing writes to its buffer once it is filled, so copies may share it.
+/// A value during a run. Nothing writes to its buffer once it is filled, so copies may share it.
 struct RuntimeValue {
-  std::shared_ptr<const ValueType> form;
+  std::shared_ptr<const ValueType> value_type;
   /// Empty unless it is a tensor.
   Buffer buffer;
 };
 
-/// A sequence is followed by its items.
+/// A list of values, in which a sequence is followed by its items.
 using RuntimeValues = std::vector<RuntimeValue>;
 
 /// Offers memory for a region's outputs, once their types are known.
 class Destination {
  public:
   /// Memory that suits the output and overlaps no other tensor, or null. It may go unused.
-  virtual std::byte* place(size_t output, const ValueType& form) = 0;
+  virtual std::byte* place(size_t output, const ValueType& value_type) = 0;
 
  protected:
   ~Destination() = default;
@@ -45,7 +45,8 @@ class Executor {
   /// Between runs, frees the plans, their weights, the arena and the free buffers.
   void release_memory();
 
-  /// Comes first, since the other members hold its buffers.
+  /// The pool is declared first so that it is destroyed last, since the other members hold its
+  /// buffers.
   BufferPool pool;
   Placement placement;
   PlanCache plans;
@@ -53,44 +54,47 @@ class Executor {
   MemoryTrimmer trimmer{workspace.arena, pool};
   /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
   std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
+  /// Whether plans keep their graphs, which `verify` and `inspect` read.
   bool keeps_graphs = false;
 
  private:
-  /// The rows so far of a value that a loop stacks.
-  struct Stack {
-    std::shared_ptr<ValueType> form = std::make_shared<ValueType>();
+  /// A scan output of a loop: the rows that its iterations have produced so far.
+  struct StackedOutput {
+    std::shared_ptr<ValueType> value_type = std::make_shared<ValueType>();
     Buffer buffer;
   };
 
-  /// The lists of the control operator at one depth, kept so that their storage is.
-  struct Frame {
+  /// Scratch vectors for one level of nested control flow. They outlive the run, so that the next
+  /// one allocates nothing.
+  struct ControlFlowScratch {
     RuntimeValues values;
     RuntimeValues invariants;
-    std::vector<Stack> stacks;
+    std::vector<StackedOutput> stacks;
   };
 
   void run_region(const Region& region, RuntimeValues& values, int depth, Destination* destination);
   SharedPlan first_plan(const Region& region, const RuntimeValues& values, int depth);
   SharedPlan plan_after_read(const Plan& before, RuntimeValues& values, int depth);
   SharedPlan plan_after_control(const Plan& before, RuntimeValues& values, int depth);
-  /// Adds it to the cache under `key_`.
-  SharedPlan make_plan(const StageStart& position, const RuntimeValues& values, int depth);
+  /// Specialises, optimises and compiles a stage, and adds the plan to the cache under `key_`.
+  SharedPlan make_plan(const StageStart& start, const RuntimeValues& values, int depth);
   void execute(Plan& plan, RuntimeValues& values, Destination* destination);
 
-  void run_loop(const Operator& op, Frame& frame, int depth);
-  void add_row(const Operator& op, Stack& stack, const RuntimeValue& row, int64_t rows_before);
+  void run_loop(const Operator& op, ControlFlowScratch& scratch, int depth);
+  void add_row(const Operator& op, StackedOutput& stack, const RuntimeValue& row,
+               int64_t rows_before);
 
   Model::Impl& model_;
   std::uint64_t plans_made_ = 0;
-  /// Where in the model the stages start that have been planned, for any shapes.
-  std::set<std::pair<const Region*, size_t>> planned_positions_;
+  /// The start of each stage that has been planned at least once, for any shapes.
+  std::set<std::pair<const Region*, size_t>> planned_starts_;
   int64_t iterations_ = 0;
-  std::shared_ptr<const ValueType> counter_form_;
-  RuntimeValue always_;
+  std::shared_ptr<const ValueType> counter_type_;
+  RuntimeValue true_condition_;
 
-  // Working lists, kept so that their storage is.
+  // Scratch storage that outlives the run, so that the next one allocates nothing.
   PlanKey key_;
-  std::deque<Frame> frames_;
+  std::deque<ControlFlowScratch> control_scratch_;
   std::vector<std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;
   std::vector<Buffer> outputs_;

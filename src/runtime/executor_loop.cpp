@@ -1,4 +1,4 @@
-// Loops that weren't unrolled. Each iteration looks up a plan for the body by its shapes.
+// Runs the loops that weren't unrolled. Each iteration looks up a plan for the body by its shapes.
 
 #include <algorithm>
 #include <cstring>
@@ -11,40 +11,41 @@ namespace {
 
 /// The position after `count` values, sequences' items included, that start at `first`.
 RuntimeValues::iterator skip(RuntimeValues::iterator first, int count) {
-  for (int i = 0; i < count; ++i) first += 1 + first->form->length;
+  for (int i = 0; i < count; ++i) first += 1 + first->value_type->length;
   return first;
 }
 
 DType dtype_of_number(const Operator& op, const RuntimeValue& number) {
-  const ValueType& form = *number.form;
-  if (form.kind != ValueType::Kind::tensor || form.type.size() != 1 ||
-      form.type.dtype == DType::complex64) {
+  const ValueType& value_type = *number.value_type;
+  if (value_type.kind != ValueType::Kind::tensor || value_type.type.size() != 1 ||
+      value_type.type.dtype == DType::complex64) {
     fail(Error::Kind::invalid_model,
          "{}: its trip count and condition must each be one real number", label_of(op));
   }
-  return form.type.dtype;
+  return value_type.type.dtype;
 }
 
 }  // namespace
 
-void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
+void Executor::run_loop(const Operator& op, ControlFlowScratch& scratch, int depth) {
   const Loop& loop = std::get<Loop>(op.action);
   const int64_t states = std::ssize(model_.source.states);
   const size_t scanned = loop.body->outputs.size() - 1 - loop.carried;
-  if (frame.stacks.size() < scanned) frame.stacks.resize(scanned);
+  if (scratch.stacks.size() < scanned) scratch.stacks.resize(scanned);
 
-  // Between iterations: the counter, the condition, carried values, invariants and states.
-  RuntimeValues& values = frame.values;
-  const bool counted = values[0].form->kind != ValueType::Kind::absent;
+  // Between iterations, `values` holds the counter, the condition, the carried values, the
+  // invariant values and the states, in that order.
+  RuntimeValues& values = scratch.values;
+  const bool counted = values[0].value_type->kind != ValueType::Kind::absent;
   const int64_t trips =
       counted ? load_integer(values[0].buffer.data(), dtype_of_number(op, values[0]), 0)
               : std::numeric_limits<int64_t>::max();
-  const bool conditional = values[1].form->kind != ValueType::Kind::absent;
+  const bool conditional = values[1].value_type->kind != ValueType::Kind::absent;
   const auto goes_on = [&] {
-    if (!conditional) values[1] = always_;
+    if (!conditional) values[1] = true_condition_;
     return load_real(values[1].buffer.data(), dtype_of_number(op, values[1]), 0) != 0;
   };
-  frame.invariants.assign(skip(values.begin() + 2, loop.carried), values.end() - states);
+  scratch.invariants.assign(skip(values.begin() + 2, loop.carried), values.end() - states);
 
   int64_t iteration = 0;
   for (; iteration < trips && goes_on(); ++iteration) {
@@ -55,44 +56,44 @@ void Executor::run_loop(const Operator& op, Frame& frame, int depth) {
            "'iterations'",
            label_of(op), limits().iterations);
     }
-    values[0] = {counter_form_, pool.copy_of(&iteration, sizeof(iteration))};
+    values[0] = {counter_type_, pool.copy_of(&iteration, sizeof(iteration))};
     run_region(*loop.body, values, depth + 1, nullptr);
-    if (values[0].form->kind == ValueType::Kind::sequence) fail_sequence_value();
+    if (values[0].value_type->kind == ValueType::Kind::sequence) fail_sequence_value();
     const auto rows = skip(values.begin() + 1, loop.carried);
     for (size_t k = 0; k < scanned; ++k) {
-      add_row(op, frame.stacks[k], rows[static_cast<int64_t>(k)], iteration);
+      add_row(op, scratch.stacks[k], rows[static_cast<int64_t>(k)], iteration);
     }
-    values.insert(values.erase(rows, values.end() - states), frame.invariants.begin(),
-                  frame.invariants.end());
+    values.insert(values.erase(rows, values.end() - states), scratch.invariants.begin(),
+                  scratch.invariants.end());
     values.emplace(values.begin());
   }
 
   values.erase(values.begin(), values.begin() + 2);
   values.erase(skip(values.begin(), loop.carried), values.end() - states);
-  frame.invariants.clear();
+  scratch.invariants.clear();
   for (size_t k = 0; k < scanned; ++k) {
-    Stack& stack = frame.stacks[k];
+    StackedOutput& stack = scratch.stacks[k];
     if (iteration == 0) {
       if (k >= loop.empty_scans.size() || loop.empty_scans[k].size() != 0) {
         unsupported("{}: it made no iteration, and its outputs' types are unknown", label_of(op));
       }
-      stack.form->kind = ValueType::Kind::tensor;
-      stack.form->type = loop.empty_scans[k];
+      stack.value_type->kind = ValueType::Kind::tensor;
+      stack.value_type->type = loop.empty_scans[k];
       stack.buffer = pool.take(0);
     }
-    values.insert(values.end() - states, {stack.form, std::exchange(stack.buffer, {})});
+    values.insert(values.end() - states, {stack.value_type, std::exchange(stack.buffer, {})});
   }
 }
 
-void Executor::add_row(const Operator& op, Stack& stack, const RuntimeValue& row,
+void Executor::add_row(const Operator& op, StackedOutput& stack, const RuntimeValue& row,
                        int64_t rows_before) {
-  const Type& type = row.form->type;
-  if (row.form->kind != ValueType::Kind::tensor || type.is_per_axis()) {
+  const Type& type = row.value_type->type;
+  if (row.value_type->kind != ValueType::Kind::tensor || type.is_per_axis()) {
     unsupported("{}: a loop can stack only tensors with at most one scale", label_of(op));
   }
-  Type& stacked = stack.form->type;
+  Type& stacked = stack.value_type->type;
   if (rows_before == 0) {
-    stack.form->kind = ValueType::Kind::tensor;
+    stack.value_type->kind = ValueType::Kind::tensor;
     stacked = type;
     stacked.shape.insert(stacked.shape.begin(), 0);
     stack.buffer = pool.take(0);

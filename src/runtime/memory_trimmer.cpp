@@ -14,14 +14,16 @@ void MemoryTrimmer::end_run(bool used_only_prepared_plans) {
     return;
   }
   if (held_before_trim_ > 0 && held() > (held_before_trim_ + held_after_trim_) / 2) {
-    // Keeping the memory would have gained little if it is needed only now, or is far too small.
+    // The memory has grown back since the last trim. That trim was a mistake if this happened soon,
+    // and the freed memory would have been enough.
     const bool was_mistake = runs_since_trim_ < longest_window && held() <= 2 * held_before_trim_;
     window_ = was_mistake ? std::min(4 * window_, longest_window) : shortest_window;
     held_before_trim_ = 0;
   }
   if (has_grown && had_prepared_run_ && window_ == shortest_window) {
-    // The runs that follow may all be prepared ones, which can't free anything. So an exception
-    // among those gives its memory back itself, unless that has just proved a mistake.
+    // A run of prepared shapes must make no system call, so it can't free anything, and all later
+    // runs may be such. So an unprepared run among them trims at once, unless trimming has just
+    // proved a mistake.
     start_window();
     trim();
   } else if (++runs_in_window_ >= window_) {

@@ -6,11 +6,12 @@
 
 namespace falconet {
 
-/// Gives back the part of a session's arena and buffer pool that its runs have stopped needing.
+/// Frees the part of a session's arena and buffer pool that its runs have stopped needing, as after
+/// one unusually large input.
 ///
-/// It measures the most that the runs in a window need, and trims to that when the window ends. If
-/// the memory is soon needed again, the windows grow longer, so sizes that alternate soon stop
-/// paying for fresh pages. What `prepare` needed is never trimmed.
+/// It measures the peak need over a window of consecutive runs, and trims to that when the window
+/// ends. If the freed memory is soon needed again, the window grows, so that sizes that alternate
+/// stop paying for fresh pages. Memory that `prepare` needed is never freed.
 class MemoryTrimmer {
  public:
   /// The runs in a window, at first and at most.
@@ -22,7 +23,7 @@ class MemoryTrimmer {
   /// Both must outlast it.
   MemoryTrimmer(Bytes& arena, BufferPool& pool) : arena_(arena), pool_(pool) {}
 
-  /// Notes what a program of the present run needs.
+  /// Notes what an executable of the present run needs.
   void note_arena_size(size_t bytes) { arena_peak_ = std::max(arena_peak_, bytes); }
 
   /// Follows each run other than those of `prepare`. After one that used only prepared plans and

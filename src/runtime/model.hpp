@@ -29,7 +29,7 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
 /// any.
 Model make_model(ImportedModel source);
 
-/// Gives the model back, or throws its `refusal`.
+/// Returns the model if it can be run, and otherwise throws its `refusal`.
 Model runnable(Model model);
 
 }  // namespace falconet

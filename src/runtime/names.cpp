@@ -6,7 +6,7 @@ namespace falconet {
 namespace {
 
 /// From the name of a layer, or of one of its results, to the layer's.
-using Layers = std::multimap<std::string_view, std::string_view>;
+using LayerIndex = std::multimap<std::string_view, std::string_view>;
 
 std::vector<const Region*> bodies_of(const Operator& op) {
   if (const auto* call = std::get_if<Call>(&op.action)) return {call->body.get()};
@@ -16,8 +16,8 @@ std::vector<const Region*> bodies_of(const Operator& op) {
   return {branches->then_body.get(), branches->else_body.get()};
 }
 
-Layers all_layers(const ImportedModel& source) {
-  Layers layers;
+LayerIndex all_layers(const ImportedModel& source) {
+  LayerIndex layers;
   std::set<const Region*> seen;
   for (std::vector<const Region*> pending{source.main.get()}; !pending.empty();) {
     const Region& region = *pending.back();
@@ -37,8 +37,9 @@ Layers all_layers(const ImportedModel& source) {
   return layers;
 }
 
-/// TFLite's converter joins the names of all that it fused with ';'. The first will do.
-std::string_view in_full(std::string_view name, const Layers& layers) {
+/// TFLite's converter joins the names of all the layers that it fused with ';'. A user may give
+/// just the first of them, and this returns the full name.
+std::string_view in_full(std::string_view name, const LayerIndex& layers) {
   if (layers.contains(name)) return name;
   const std::string start =
       text("{};", name.ends_with(";...") ? name.substr(0, name.size() - 4) : name);
@@ -53,7 +54,8 @@ std::string_view in_full(std::string_view name, const Layers& layers) {
   return first->first;
 }
 
-/// How many runs of three letters in `wanted` occur in `name`, less a little for extra letters.
+/// Scores how similar two names are: the number of three-letter substrings of `wanted` that occur
+/// in `name`, less a little for each extra letter.
 double likeness(std::string_view wanted, std::string_view name) {
   constexpr size_t most_letters = 256;
   double shared = 0;
@@ -64,7 +66,7 @@ double likeness(std::string_view wanted, std::string_view name) {
 }
 
 [[noreturn]] void fail_to_find(std::string_view what, std::string_view wanted,
-                               const Layers& layers) {
+                               const LayerIndex& layers) {
   constexpr size_t most_listed = 3;
   std::set<std::pair<double, std::string_view>> ranked;
   for (const auto& [name, layer] : layers) ranked.emplace(-likeness(wanted, name), name);
@@ -76,7 +78,7 @@ double likeness(std::string_view wanted, std::string_view name) {
        what, wanted, names.empty() ? "none" : names);
 }
 
-Slot tensor_named(const ImportedModel& source, std::string_view given, const Layers& layers) {
+Slot tensor_named(const ImportedModel& source, std::string_view given, const LayerIndex& layers) {
   const Region& main = *source.main;
   const bool is_exact = std::ranges::count(main.slots, given, &SlotInfo::name) > 0;
   const std::string_view name = is_exact ? given : in_full(given, layers);
@@ -108,7 +110,7 @@ Slot tensor_named(const ImportedModel& source, std::string_view given, const Lay
 std::set<std::string_view> layers_named(const ImportedModel& source,
                                         const std::vector<std::string>& names) {
   if (names.empty()) return {};
-  const Layers layers = all_layers(source);
+  const LayerIndex layers = all_layers(source);
   std::set<std::string_view> found;
   for (const std::string& name : names) {
     auto [first, last] = layers.equal_range(in_full(name, layers));
@@ -120,7 +122,7 @@ std::set<std::string_view> layers_named(const ImportedModel& source,
 
 std::vector<Slot> tensors_named(const ImportedModel& source,
                                 const std::vector<std::string>& names) {
-  const Layers layers = all_layers(source);
+  const LayerIndex layers = all_layers(source);
   std::vector<Slot> slots;
   for (const std::string& name : names) slots.push_back(tensor_named(source, name, layers));
   return slots;

@@ -8,8 +8,8 @@
 
 namespace falconet {
 
-/// The names, as a node's origins have them, of the layers that have these names or give tensors
-/// that do. Layers within branches and loops count.
+/// Resolves each name, of a layer or of a tensor that a layer produces, to the layer's name as
+/// Node::origins has it. Layers within branches and loops count.
 std::set<std::string_view> layers_named(const ImportedModel& source,
                                         const std::vector<std::string>& names);
 

@@ -35,19 +35,20 @@ int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> t
   return 1;
 }
 
-/// Errors are caught and thrown again with a layer's name in front, so the cause lies within.
+/// An error may have been thrown again with a layer's name in front, so the words can be anywhere
+/// in the message.
 bool is_out_of_memory(const Error& error) {
   return error.kind() == Error::Kind::limit &&
          std::string_view(error.what()).find("out of memory") != std::string_view::npos;
 }
 
 /// Sets a flag until the end of a scope.
-class Raised {
+class ScopedFlag {
  public:
-  explicit Raised(bool& flag) : flag_(flag) { flag_ = true; }
-  Raised(const Raised&) = delete;
-  Raised& operator=(const Raised&) = delete;
-  ~Raised() { flag_ = false; }
+  explicit ScopedFlag(bool& flag) : flag_(flag) { flag_ = true; }
+  ScopedFlag(const ScopedFlag&) = delete;
+  ScopedFlag& operator=(const ScopedFlag&) = delete;
+  ~ScopedFlag() { flag_ = false; }
 
  private:
   bool& flag_;
@@ -56,9 +57,9 @@ class Raised {
 }  // namespace
 
 template <class Action>
-void Session::Impl::with_all_memory(const Action& action) {
+void Session::Impl::retry_if_out_of_memory(const Action& action) {
   if (will_retry_) return action();
-  const Raised will_retry(will_retry_);
+  const ScopedFlag will_retry(will_retry_);
   try {
     return with_memory_errors(action);
   } catch (const Error& error) {
@@ -77,7 +78,7 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
-    input_forms_.push_back(std::make_shared<ValueType>(
+    input_types_.push_back(std::make_shared<ValueType>(
         ValueType::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
     if (std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0) continue;
     inputs.push_back(info);
@@ -96,16 +97,16 @@ void Session::Impl::start() {
 
 void Session::Impl::gather_arguments() {
   values_.clear();
-  for (const auto& form : input_forms_) values_.push_back({form, {}});
+  for (const auto& value_type : input_types_) values_.push_back({value_type, {}});
   for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
   for (size_t tie = 0; tie < state.ties().size(); ++tie) {
     const size_t input = state.ties()[tie].input;
     const RuntimeValue& value = state.tied_value(tie);
     const TensorInfo& info = model.inputs()[input];
-    require(value.form->type.dtype == info.dtype,
+    require(value.value_type->type.dtype == info.dtype,
             "input '{}' needs {}, but its tied output gave {}", info.name, info.dtype,
-            value.form->type.dtype);
-    input_forms_[input]->type.shape = value.form->type.shape;
+            value.value_type->type.dtype);
+    input_types_[input]->type.shape = value.value_type->type.shape;
     values_[input].buffer = value.buffer;
   }
   for (const RuntimeValue& value : state.own_values()) values_.push_back(value);
@@ -120,17 +121,18 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
     if (error.kind() != Error::Kind::invalid_model) throw;
     // Where the caller chose the shapes, they are the likelier cause.
     std::string shapes;
-    for (size_t i = 0; i < input_forms_.size(); ++i) {
-      if (model.inputs()[i].shape == input_forms_[i]->type.shape) continue;
+    for (size_t i = 0; i < input_types_.size(); ++i) {
+      if (model.inputs()[i].shape == input_types_[i]->type.shape) continue;
       shapes += text("{}'{}' {}", shapes.empty() ? "" : ", ", model.inputs()[i].name,
-                     input_forms_[i]->type.shape);
+                     input_types_[i]->type.shape);
     }
     if (shapes.empty()) throw;
     fail(Error::Kind::invalid_argument, "the model can't run on {}: {}", shapes, error.what());
   }
 }
 
-/// A model doesn't say whether an open dimension of its state is the batch, so only a failure does.
+/// A model doesn't say whether an open dimension of its state is the batch. So this first tries a
+/// state of batch 1, and if that fails, a state of the inputs' batch.
 bool Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
   settled_batch_.reset();
   state.choose_batch(1);
@@ -158,19 +160,19 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
   CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
   for (size_t i = 0; i < tensors.size(); ++i) {
     check_input(inputs[i], tensors[i], model.impl()->source);
-    input_forms_[positions_[i]]->type.shape = tensors[i].shape();
-    with_all_memory([&] { given_[i] = buffers.receive(tensors[i]); });
+    input_types_[positions_[i]]->type.shape = tensors[i].shape();
+    retry_if_out_of_memory([&] { given_[i] = buffers.receive(tensors[i]); });
   }
   // Each part is retried alone, since an output may by then have overwritten an input.
   const int64_t batch = state.may_choose_batch() ? batch_of(inputs, tensors) : 1;
   bool is_prepared = false;
-  with_all_memory([&] {
+  retry_if_out_of_memory([&] {
     is_prepared = state.may_choose_batch() && settled_batch_ != batch
                       ? execute_choosing_batch(buffers, batch)
                       : execute(buffers);
   });
   buffers.deliver(values_);
-  with_all_memory([&] { state.advance(values_); });
+  retry_if_out_of_memory([&] { state.advance(values_); });
   values_.clear();
   std::ranges::fill(given_, Buffer());
   if (!executor.plans.is_preparing) executor.trimmer.end_run(is_prepared);
@@ -184,9 +186,9 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
     run(tensors, outputs, &spares);
     return outputs;
   };
-  const Raised is_preparing(executor.plans.is_preparing);
+  const ScopedFlag is_preparing(executor.plans.is_preparing);
   std::vector<Tensor> outputs;
-  with_all_memory([&] {
+  retry_if_out_of_memory([&] {
     executor.trimmer.start_preparing();
     try {
       outputs = rehearse();
@@ -209,7 +211,7 @@ std::vector<Tensor> Session::Impl::prepare_zeros(const std::vector<Shape>& shape
   std::vector<Tensor> zeros;
   for (size_t i = 0; i < shapes.size(); ++i) {
     check_input_shape(inputs[i], shapes[i], model.impl()->source);
-    with_all_memory([&] { zeros.emplace_back(inputs[i].dtype, shapes[i]); });
+    retry_if_out_of_memory([&] { zeros.emplace_back(inputs[i].dtype, shapes[i]); });
   }
   return prepare(zeros);
 }
@@ -220,7 +222,7 @@ Session::Session(Model model, SessionOptions options)
   if (impl_->log) std::ranges::for_each(model.impl()->source.notices, impl_->log);
   const std::string& notice = impl_->executor.workspace.notice;
   if (impl_->log && !notice.empty()) impl_->log(notice);
-  in_turn(*impl_, [&] { impl_->start(); });
+  with_session_locked(*impl_, [&] { impl_->start(); });
 }
 
 Session::Session(Session&&) noexcept = default;
@@ -243,25 +245,25 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) {
 }
 
 void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  in_turn(*impl_, [&] { impl_->run(inputs, outputs); });
+  with_session_locked(*impl_, [&] { impl_->run(inputs, outputs); });
 }
 
 std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
   std::vector<Tensor> outputs;
-  in_turn(*impl_, [&] { outputs = impl_->prepare_zeros(shapes); });
+  with_session_locked(*impl_, [&] { outputs = impl_->prepare_zeros(shapes); });
   return outputs;
 }
 
 std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {
   std::vector<Tensor> outputs;
-  in_turn(*impl_, [&] { outputs = impl_->prepare(inputs); });
+  with_session_locked(*impl_, [&] { outputs = impl_->prepare(inputs); });
   return outputs;
 }
 
 void Session::cancel() noexcept { ++impl_->cancellations; }
 
 void Session::reset() {
-  in_turn(*impl_, [&] { impl_->state.reset(); });
+  with_session_locked(*impl_, [&] { impl_->state.reset(); });
 }
 
 }  // namespace falconet

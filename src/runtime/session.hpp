@@ -8,6 +8,8 @@
 
 namespace falconet {
 
+/// The implementation of Session. It checks the caller's tensors, adds the state to them, and has
+/// the executor run the model's main region.
 struct [[gnu::visibility("hidden")]] Session::Impl {
   Impl(Model source_model, SessionOptions options, Placement placement);
 
@@ -27,7 +29,7 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   std::function<void(std::string_view)> log;
   std::atomic<unsigned> cancellations = 0;
   double timeout;
-  /// The model's inputs that aren't tied.
+  /// The model's inputs that the caller supplies, as opposed to those that are fed from the state.
   std::vector<TensorInfo> inputs;
   Executor executor;
   SessionState state;
@@ -46,24 +48,27 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// Calls `action`. If memory runs out, it frees all that the session holds for earlier
   /// runs and calls `action` again. Within another such call, it leaves the retry to that one.
   template <class Action>
-  void with_all_memory(const Action& action);
+  void retry_if_out_of_memory(const Action& action);
 
-  /// One for each of the model's inputs. A run changes their shapes, so that it allocates none.
-  std::vector<std::shared_ptr<ValueType>> input_forms_;
+  /// The type of each of the model's inputs. A run changes their shapes in place, so that it
+  /// allocates nothing.
+  std::vector<std::shared_ptr<ValueType>> input_types_;
   /// The position among the model's inputs, and the present buffer, of each of `inputs`.
   std::vector<size_t> positions_;
   std::vector<Buffer> given_;
   RuntimeValues values_;
-  /// The inputs' batch that the tied inputs' zeros are known to suit.
+  /// The batch size of the inputs for which the state's initial zeros are known to have the right
+  /// shape.
   std::optional<int64_t> settled_batch_;
-  /// Whether a call of `with_all_memory` is under way.
+  /// Whether a call of `retry_if_out_of_memory` is under way.
   bool will_retry_ = false;
 };
 
-/// Calls `action` in the session's turn. The log is told afterwards, since it may call the session
-/// or wait for a lock, such as Python's, whose holder is forking.
+/// Calls `action` with the session locked, and under its limits and timeout. Notices go to the log
+/// only after the lock is released, because the log may call the session, or wait for a lock (such
+/// as Python's GIL) whose holder is forking.
 template <class Action>
-void in_turn(Session::Impl& session, const Action& action) {
+void with_session_locked(Session::Impl& session, const Action& action) {
   std::vector<std::string> notices;
   with_memory_errors([&] {
     const CallContext context(session.model.impl()->budget,

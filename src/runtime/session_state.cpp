@@ -79,8 +79,8 @@ void SessionState::choose_batch(int64_t batch) {
 }
 
 RuntimeValue SessionState::copy_of(const RuntimeValue& value) {
-  if (value.form->kind != ValueType::Kind::tensor) return value;
-  return {value.form, pool_.copy_of(value.buffer.data(), value.form->type.byte_size())};
+  if (value.value_type->kind != ValueType::Kind::tensor) return value;
+  return {value.value_type, pool_.copy_of(value.buffer.data(), value.value_type->type.byte_size())};
 }
 
 void SessionState::advance(const RuntimeValues& results) {

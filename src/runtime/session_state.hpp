@@ -4,7 +4,8 @@
 
 namespace falconet {
 
-/// What lasts from run to run: the model's own states, and inputs that are tied to outputs.
+/// What lasts from run to run: the model's own states, such as TFLite variables, and *tied* inputs,
+/// each of which SessionOptions::state feeds from an output of the previous run.
 ///
 /// A run writes new values to new buffers, so one that fails changes nothing.
 class SessionState {

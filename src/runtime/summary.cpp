@@ -1,3 +1,5 @@
+// Model::summary: the counts of a model's operators, parameters and multiply-adds.
+
 #include <algorithm>
 
 #include "ir/uses.hpp"

@@ -18,7 +18,7 @@ std::optional<Stage> whole_stage(const ImportedModel& source, const Region& regi
         specialise(StageStart::start_of(*source.initialiser), states, states.size(), 0, evaluate)
             .terminator;
     if (terminator.kind != StageTerminator::Kind::finished) return std::nullopt;
-    for (size_t i = 0; i < states.size(); ++i) states[i] = *terminator.results.at(i).form;
+    for (size_t i = 0; i < states.size(); ++i) states[i] = *terminator.results.at(i).value_type;
   }
 
   std::vector<ValueType> arguments;

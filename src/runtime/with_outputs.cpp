@@ -1,4 +1,4 @@
-// Intermediate tensors, as further outputs of a model.
+// Model::with_outputs: a copy of a model that also returns some of its intermediate tensors.
 
 #include <algorithm>
 
@@ -11,17 +11,17 @@
 namespace falconet {
 namespace {
 
-/// The forms of the region's outputs, or none if only a run can tell.
-std::vector<ValueType> forms_of(const ImportedModel& source, const Region& region) {
+/// The types of the region's outputs, or none if only a run can tell.
+std::vector<ValueType> output_types_of(const ImportedModel& source, const Region& region) {
   // Any extent gives the same element types, but an image of one pixel suits few networks.
   for (const int64_t open_extent : {1, 64}) {
     try {
       const std::optional<Stage> stage = whole_stage(source, region, {}, open_extent);
-      std::vector<ValueType> forms;
+      std::vector<ValueType> value_types;
       for (size_t i = 0; stage && i < region.outputs.size(); ++i) {
-        forms.push_back(*stage->terminator.results[i].form);
+        value_types.push_back(*stage->terminator.results[i].value_type);
       }
-      return forms;
+      return value_types;
     } catch (const Error&) {
       continue;  // A run says what is wrong, if it isn't the guess.
     }
@@ -33,15 +33,16 @@ std::vector<ValueType> forms_of(const ImportedModel& source, const Region& regio
 void declare(ImportedModel& source, size_t first) {
   Region asked = *source.main;
   asked.outputs.erase(asked.outputs.begin(), asked.outputs.begin() + static_cast<int64_t>(first));
-  const std::vector<ValueType> forms = forms_of(source, asked);
+  const std::vector<ValueType> value_types = output_types_of(source, asked);
   const bool has_shapes =
-      !forms.empty() && std::ranges::all_of(source.inputs, is_fixed, &Port::info);
+      !value_types.empty() && std::ranges::all_of(source.inputs, is_fixed, &Port::info);
   for (size_t i = 0; i < asked.outputs.size(); ++i) {
     TensorInfo& info = source.outputs[first + i].info;
-    if (!forms.empty() && forms[i].kind != ValueType::Kind::tensor) {
+    if (!value_types.empty() && value_types[i].kind != ValueType::Kind::tensor) {
       unsupported("'{}' is a sequence or is absent, but only tensors can be returned", info.name);
     }
-    const Type& type = forms.empty() ? asked.slots[asked.outputs[i]].type : forms[i].type;
+    const Type& type =
+        value_types.empty() ? asked.slots[asked.outputs[i]].type : value_types[i].type;
     info.dtype = type.dtype;
     if (type.is_quantised()) info.quantisation = *type.quantisation;
     if (has_shapes) info.shape = type.shape;

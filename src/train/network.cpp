@@ -12,7 +12,7 @@
 #include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
-#include "passes/specialise_walk.hpp"
+#include "passes/translator.hpp"
 #include "runtime/ports.hpp"
 #include "train/arguments.hpp"
 #include "train/batch.hpp"

@@ -89,7 +89,7 @@ document.body.dataset.seen = JSON.stringify(seen);
 </script>"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium isn't installed")
+@pytest.mark.integration
 def test_page_in_a_browser(tmp_path):
     falconet("profile", two_products(), "--runs", "5", "--html", "page.html")
     page = Path("page.html").read_text()

@@ -12,7 +12,7 @@ import sys
 import pytest
 from outside import BUILD, DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.integration
 
 SCRIPT = """
 import sys, numpy, falconet, falconet.compat.litert

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pyarrow
-from pyarrow import parquet
+import pytest
 
 import falconet
 
@@ -25,7 +24,12 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
+@pytest.mark.integration
 def test_scores_a_data_set(tmp_path):
+    # It comes with Ray, and `make test` collects this file without either.
+    import pyarrow
+    from pyarrow import parquet
+
     images = np.random.default_rng(0).random((50, 1, 28, 28), np.float32)
     table = pyarrow.table({"id": range(50), "image": list(images.reshape(50, -1))})
     parquet.write_table(table, tmp_path / "images.parquet")

@@ -1,4 +1,4 @@
-"""Checking files in batches must neither hide a finding nor make one up."""
+"""Checking unity units must hide no finding, and leave no file out."""
 
 import json
 import shutil
@@ -20,7 +20,7 @@ def make_build(folder, compiler, sources):
     entries = []
     for name, text in sources.items():
         (folder / name).write_text(text)
-        command = f"{compiler} -std=c++20 -o {name}.o -c {folder / name}"
+        command = f"{compiler} -std=c++20 -I{folder.parent} -o {name}.o -c {folder / name}"
         entries.append({"directory": str(folder), "file": str(folder / name), "command": command})
     (folder / "compile_commands.json").write_text(json.dumps(entries))
     return folder
@@ -34,31 +34,15 @@ def lint(builds, files):
     return done.returncode, done.stdout + done.stderr
 
 
-def lint_sources(tmp_path, **sources):
-    build = make_build(tmp_path / "x", "c++", {f"{n}.cpp": text for n, text in sources.items()})
-    return lint([build], build.glob("*.cpp"))
-
-
-def test_each_file_of_a_batch_is_checked(tmp_path):
-    faulty = {name: f"bool {name}(int x) {{ return x == x; }}\n" for name in "abc"}
-    status, output = lint_sources(tmp_path, **faulty)
+def test_each_file_of_a_unity_unit_is_checked(tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.cpp").write_text(f"bool {name}(int x) {{ return x == x; }}\n")
+    unit = "".join(f'#include "{name}.cpp"\n' for name in "abc")
+    build = make_build(tmp_path / "build", "c++", {"unit.cpp": unit, "unasked.cpp": "error"})
+    status, output = lint([build], tmp_path.glob("*.cpp"))
     assert status == 1
-    assert "3 files in 1 batches" in output
-    assert all(f"{name}.cpp:1:" in output for name in faulty)
-
-
-def test_files_with_the_same_local_name_are_kept_apart(tmp_path):
-    text = "namespace {\nstruct Local {};\n}  // namespace\n"
-    status, output = lint_sources(tmp_path, a=text, b=text)
-    assert (status, output) == (0, "clang-tidy: 2 files in 2 batches, of which 0 failed\n")
-
-
-def test_an_unforeseen_clash_is_no_finding_but_an_error_is(tmp_path):
-    clash = "static int count = 0;\n"
-    status, output = lint_sources(tmp_path, a=clash, b=clash, c="int x = undeclared;\n")
-    assert status == 1
-    assert output.count("error: redefinition") == 1  # In the note that the batch was split.
-    assert "error: use of undeclared identifier" in output.split("\n", 2)[2]
+    assert "3 files in 1 units" in output
+    assert all(f"{name}.cpp:1:" in output for name in "abc")
 
 
 def test_a_second_build_serves_files_for_another_processor(tmp_path):

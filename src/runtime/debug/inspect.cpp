@@ -1,3 +1,5 @@
+// `inspect`: describes the optimised graph and the steps of each stage of a run.
+
 #include "falconet/debug.hpp"
 #include "runtime/session.hpp"
 
@@ -5,7 +7,7 @@ namespace falconet {
 namespace {
 
 /// Thrown to end a run that has nothing more to show.
-struct Seen {};
+struct NothingMoreToInspect {};
 
 class Describer {
  public:
@@ -32,10 +34,10 @@ class Describer {
  private:
   void add_nodes() {
     const Uses uses(*plan_.graph);
-    const std::vector<Place> places = session_.executor.placement.place(
+    const std::vector<NodePlacement> places = session_.executor.placement.place(
         {*plan_.graph, uses, session_.model.impl()->weights, session_.executor.workspace.shares});
-    std::map<const Node*, const Place*> place_of;
-    for (const Place& place : places) place_of[place.node] = &place;
+    std::map<const Node*, const NodePlacement*> place_of;
+    for (const NodePlacement& place : places) place_of[place.node] = &place;
     for (const Node* node : uses.live_nodes()) {
       StagePlan::Node& described = stage_.nodes.emplace_back(
           StagePlan::Node{.operation = std::string(node->op->name()),
@@ -43,7 +45,7 @@ class Describer {
                           .layers = {node->origins.begin(), node->origins.end()},
                           .inputs = positions_of(node->inputs),
                           .outputs = positions_of(node->outputs)});
-      if (const Place* place = place_of[node]) {
+      if (const NodePlacement* place = place_of[node]) {
         described.backend = place->backend->name();
         described.refusals = place->reasons;
       }
@@ -86,12 +88,12 @@ std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tenso
     if (is_whole || !plan.executable.steps().empty()) {
       stages.push_back(Describer(plan, session).describe());
     }
-    if (is_whole) throw Seen();
+    if (is_whole) throw NothingMoreToInspect();
   };
   try {
     std::vector<Tensor> outputs(session.model.outputs().size());
     session.run(inputs, outputs);
-  } catch (const Seen&) {
+  } catch (const NothingMoreToInspect&) {
     return stages;
   }
   return stages;

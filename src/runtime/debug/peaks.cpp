@@ -11,8 +11,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// The best rate over the trials, in each of which every thread does `work` and says how much.
-/// Many short trials suit a busy machine, on which a long one is sure to be disturbed.
+/// The best rate over several trials. In each, every thread calls `work`, which returns how much it
+/// did. Many short trials suit a busy machine, on which a long one is sure to be disturbed.
 double best_rate(Workspace& workspace, int trials,
                  const std::function<double(int64_t task, Clock::time_point start)>& work) {
   const ThreadTeam::RunScope shift(workspace.team);

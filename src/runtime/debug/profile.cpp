@@ -1,3 +1,5 @@
+// `profile`: times each step of a session over many runs.
+
 #include <algorithm>
 #include <cmath>
 
@@ -104,7 +106,7 @@ class Profiler {
     }
   }
 
-  /// A step that has parts is charged with the time that they leave over.
+  /// Records a step. A GPU step's own row gets the time that its dispatches don't account for.
   void add(const StepRun& run) {
     const double start = seconds_of(run.start - start_);
     std::chrono::nanoseconds rest = run.duration;
@@ -131,7 +133,7 @@ class Profiler {
   }
 
   Executor& executor_;
-  /// Copies, since a loop may push a plan out of the cache.
+  /// These are copies, since a loop may push a plan out of the cache while the run goes on.
   std::vector<StepInfo> rows_;
   std::map<std::uint64_t, size_t> first_rows_;
   size_t next_row_ = 0;
@@ -183,7 +185,7 @@ Profile profile(Session& session, const std::vector<Tensor>& inputs, int runs) {
          "{} runs are asked for; give 1 to {}, or 0 for about a second's worth", runs, most_asked);
   }
   Profile result;
-  in_turn(session.impl(), [&] { result = profile_runs(session.impl(), inputs, runs); });
+  with_session_locked(session.impl(), [&] { result = profile_runs(session.impl(), inputs, runs); });
   return result;
 }
 

@@ -32,7 +32,7 @@ class Interpreter {
     Nodes nodes = is_done(value) ? Nodes() : nodes_leading_to({value}, is_done);
     for (const Node* node : nodes) {
       const std::vector<Bytes> results =
-          run_alone({node}, node->outputs, lookup, *reference, weights_);
+          run_nodes({node}, node->outputs, lookup, *reference, weights_);
       for (size_t i = 0; i < results.size(); ++i) set(node->outputs[i], results[i]);
     }
     return nodes;
@@ -101,15 +101,16 @@ std::vector<Finding> check_rewrites(const Graph& original, const Graph& rewritte
     awaited.erase(awaited.find(twin.id()));
     after.release_inputs(ran, [&](Value it) { return awaited.contains(it.id()); });
 
-    const Attempt attempt{before.compute(value), {value}, {found}, /*is_rewritten=*/true};
+    const Evaluation evaluation{before.compute(value), {value}, {found}, /*is_rewritten=*/true};
     const auto is_pure = [](const Node* node) { return node->op->is_pure(); };
-    if (!attempt.nodes.empty() && std::ranges::all_of(attempt.nodes, is_pure)) {
-      if (const auto detail = beyond_rounding(attempt, before.lookup, *before.reference, weights)) {
-        findings.push_back(finding_for(attempt.nodes, *detail));
+    if (!evaluation.nodes.empty() && std::ranges::all_of(evaluation.nodes, is_pure)) {
+      if (const auto detail =
+              beyond_rounding(evaluation, before.lookup, *before.reference, weights)) {
+        findings.push_back(finding_for(evaluation.nodes, *detail));
       }
     }
     before.set(value, found);
-    before.release_inputs(attempt.nodes, [](Value) { return false; });
+    before.release_inputs(evaluation.nodes, [](Value) { return false; });
   }
   return findings;
 }

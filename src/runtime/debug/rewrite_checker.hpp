@@ -1,7 +1,7 @@
 #pragma once
 
 #include "falconet/debug.hpp"
-#include "runtime/debug/alone.hpp"
+#include "runtime/debug/run_nodes.hpp"
 
 namespace falconet {
 

@@ -14,7 +14,8 @@ struct Tolerance {
   /// The error of an element, as a share of its size plus the tensor's root mean square. It covers
   /// Winograd's transforms in float32, and sums of thousands of terms in float16.
   double error;
-  /// The share by which operands are disturbed for a second opinion.
+  /// The relative amount by which operands are perturbed to see how much the nodes magnify
+  /// rounding.
   double disturbance;
   /// Smaller numbers may be flushed to zero.
   double least;
@@ -48,9 +49,9 @@ struct Allowance {
   double relative = 0;
 };
 
-Allowance allowance_for(const Attempt& attempt, Value output, const Numbers& expected) {
-  const Nodes& nodes = attempt.nodes;
-  if (attempt.is_rewritten && output.type().is_quantised()) return {1};
+Allowance allowance_for(const Evaluation& evaluation, Value output, const Numbers& expected) {
+  const Nodes& nodes = evaluation.nodes;
+  if (evaluation.is_rewritten && output.type().is_quantised()) return {1};
   const bool is_approximate =
       std::ranges::any_of(nodes, [](const Node* node) { return approximates(*node); });
   if (!is_float(expected.dtype)) return {is_approximate && output.type().is_quantised() ? 1. : 0.};
@@ -123,7 +124,7 @@ Bytes disturbed_result(const Nodes& nodes, Value output, int direction, const Lo
     return disturbed(value, found != computed.end() ? found->second : expected(value), direction);
   };
   for (const Node* node : nodes) {
-    const std::vector<Bytes> results = run_alone({node}, node->outputs, lookup, reference, weights);
+    const std::vector<Bytes> results = run_nodes({node}, node->outputs, lookup, reference, weights);
     for (size_t i = 0; i < results.size(); ++i) computed[node->outputs[i].id()] = results[i];
   }
   return computed.at(output.id());
@@ -131,21 +132,21 @@ Bytes disturbed_result(const Nodes& nodes, Value output, int direction, const Lo
 
 }  // namespace
 
-std::optional<std::string> beyond_rounding(const Attempt& attempt, const Lookup& expected,
+std::optional<std::string> beyond_rounding(const Evaluation& evaluation, const Lookup& expected,
                                            const Backend& reference, WeightCache& weights) {
-  for (size_t i = 0; i < attempt.outputs.size(); ++i) {
-    const Value output = attempt.outputs[i];
+  for (size_t i = 0; i < evaluation.outputs.size(); ++i) {
+    const Value output = evaluation.outputs[i];
     const Bytes contents = expected(output);
-    if (std::ranges::equal(contents.span(), attempt.results[i].span())) continue;
+    if (std::ranges::equal(contents.span(), evaluation.results[i].span())) continue;
     const Numbers wanted(output.type(), contents.data());
-    const Numbers found(output.type(), attempt.results[i].data());
-    const Allowance allowance = allowance_for(attempt, output, wanted);
+    const Numbers found(output.type(), evaluation.results[i].data());
+    const Allowance allowance = allowance_for(evaluation, output, wanted);
     const Outliers outliers = outliers_of(found, wanted, allowance);
 
     const auto is_explained = [&](int direction) {
       constexpr int margin = 4;
       const Bytes other =
-          disturbed_result(attempt.nodes, output, direction, expected, reference, weights);
+          disturbed_result(evaluation.nodes, output, direction, expected, reference, weights);
       const Outliers moved = outliers_of({output.type(), other.data()}, wanted, allowance);
       return outliers.count <= margin * moved.count && outliers.largest <= margin * moved.largest;
     };

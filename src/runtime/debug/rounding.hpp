@@ -2,12 +2,12 @@
 
 // Tells an error from rounding. docs/debugging.md gives the rules.
 
-#include "runtime/debug/alone.hpp"
+#include "runtime/debug/run_nodes.hpp"
 
 namespace falconet {
 
-/// Some nodes, and what a backend made of them.
-struct Attempt {
+/// Some nodes, and the results that a backend computed for their `outputs`.
+struct Evaluation {
   Nodes nodes;
   Values outputs;
   std::vector<Bytes> results;
@@ -17,8 +17,8 @@ struct Attempt {
 };
 
 /// Describes the first result that differs from the reference's by more than rounding, if any does.
-/// `expected` gives the attempt's inputs, and the reference's result for each of its nodes.
-std::optional<std::string> beyond_rounding(const Attempt& attempt, const Lookup& expected,
+/// `expected` gives the evaluation's inputs, and the reference's result for each of its nodes.
+std::optional<std::string> beyond_rounding(const Evaluation& evaluation, const Lookup& expected,
                                            const Backend& reference, WeightCache& weights);
 
 }  // namespace falconet

@@ -40,70 +40,71 @@ void StepChecker::start(const Plan& plan, std::span<std::byte* const> inputs) {
 
 void StepChecker::check(const StepRun& run) {
   ++verification_.steps[std::string(run.step.backend_name())];
-  Attempt attempt;
+  Evaluation evaluation;
   for (size_t i = 0; i < run.step.outputs.size(); ++i) {
     const Value output = run.step.outputs[i];
     if (!is_the_graphs(output) || done_.contains(output.producer()) ||
         last_writers_[output.id()] != &run.step) {
       continue;
     }
-    attempt.outputs.push_back(output);
-    attempt.results.push_back(Bytes::copy_of(run.outputs[i], output.type().byte_size()));
+    evaluation.outputs.push_back(output);
+    evaluation.results.push_back(Bytes::copy_of(run.outputs[i], output.type().byte_size()));
   }
-  attempt.nodes = nodes_leading_to(attempt.outputs,
-                                   [&](Value value) { return contents_.contains(value.id()); });
-  for (const Node* node : attempt.nodes) {
-    const std::vector<Bytes> results = attempt_alone({node}, node->outputs, *reference_).results;
+  evaluation.nodes = nodes_leading_to(evaluation.outputs,
+                                      [&](Value value) { return contents_.contains(value.id()); });
+  for (const Node* node : evaluation.nodes) {
+    const std::vector<Bytes> results = evaluate_alone({node}, node->outputs, *reference_).results;
     for (size_t i = 0; i < results.size(); ++i) contents_[node->outputs[i].id()] = results[i];
     done_.insert(node);
   }
-  check_step(attempt, run.step);
-  for (size_t i = 0; i < attempt.outputs.size(); ++i) {
-    contents_[attempt.outputs[i].id()] = attempt.results[i];
+  check_step(evaluation, run.step);
+  for (size_t i = 0; i < evaluation.outputs.size(); ++i) {
+    contents_[evaluation.outputs[i].id()] = evaluation.results[i];
   }
-  forget_inputs(attempt.nodes);
+  forget_inputs(evaluation.nodes);
 }
 
-void StepChecker::check_step(const Attempt& attempt, const StepInfo& step) {
-  if (attempt.nodes.empty()) return;
-  if (std::ranges::count_if(attempt.nodes, does_work) == 1 && does_work(attempt.nodes.back())) {
-    return check_node({{attempt.nodes.back()}, attempt.outputs, attempt.results}, step);
+void StepChecker::check_step(const Evaluation& evaluation, const StepInfo& step) {
+  if (evaluation.nodes.empty()) return;
+  if (std::ranges::count_if(evaluation.nodes, does_work) == 1 &&
+      does_work(evaluation.nodes.back())) {
+    return check_node({{evaluation.nodes.back()}, evaluation.outputs, evaluation.results}, step);
   }
   const Backend& backend = step.backend != nullptr ? *step.backend : *reference_;
-  for (const Node* node : attempt.nodes) {
+  for (const Node* node : evaluation.nodes) {
     // A copy that the memory plan made needless may have been placed elsewhere.
     if (!does_work(node) || backend.refusal(*node)) continue;
-    check_node(attempt_alone({node}, node->outputs, backend), part_for(*node, step));
+    check_node(evaluate_alone({node}, node->outputs, backend), part_for(*node, step));
   }
-  check_parts(attempt, step);
-  check_together(attempt, step);
+  check_parts(evaluation, step);
+  check_together(evaluation, step);
 }
 
-void StepChecker::check_node(const Attempt& attempt, const StepInfo& step) {
-  const Node& node = *attempt.nodes[0];
+void StepChecker::check_node(const Evaluation& evaluation, const StepInfo& step) {
+  const Node& node = *evaluation.nodes[0];
   const auto fault = [&](Finding::Kind kind, const std::optional<std::string>& detail) {
-    if (detail) report(kind, attempt.nodes, step, *detail);
+    if (detail) report(kind, evaluation.nodes, step, *detail);
     return detail.has_value();
   };
   using enum Finding::Kind;
-  if (!node.op->is_pure() || has_spoilt_inputs(node, lookup_) ||
-      fault(overflow, overflow_in(attempt, lookup_)) ||
-      fault(mismatch, beyond_rounding(attempt, lookup_, *reference_, weights_)) ||
-      fault(nan, nan_in(attempt))) {
+  if (!node.op->is_pure() || has_non_finite_inputs(node, lookup_) ||
+      fault(overflow, overflow_in(evaluation, lookup_)) ||
+      fault(mismatch, beyond_rounding(evaluation, lookup_, *reference_, weights_)) ||
+      fault(nan, nan_in(evaluation))) {
     diverged_.insert(&node);
     return;
   }
-  fault(saturated, saturation_in(attempt));
-  const Value output = attempt.outputs[0];
+  fault(saturated, saturation_in(evaluation));
+  const Value output = evaluation.outputs[0];
   if (is_integer(output.dtype()) &&
-      !std::ranges::equal(attempt.results[0].span(), lookup_(output).span())) {
+      !std::ranges::equal(evaluation.results[0].span(), lookup_(output).span())) {
     diverged_.insert(&node);
   }
 }
 
 /// A fault of fusion in one dispatch would be blamed on the whole partition, or be lost in the
 /// rounding of all its layers.
-void StepChecker::check_parts(const Attempt& whole, const StepInfo& step) {
+void StepChecker::check_parts(const Evaluation& whole, const StepInfo& step) {
   const std::set<const Node*> members(whole.nodes.begin(), whole.nodes.end());
   std::set<int> written;
   for (const StepInfo& part : step.parts) {
@@ -119,23 +120,23 @@ void StepChecker::check_parts(const Attempt& whole, const StepInfo& step) {
       return does_work(node) && step.backend->refusal(*node);
     };
     if (std::ranges::count_if(nodes, does_work) > 1 && std::ranges::none_of(nodes, is_refused)) {
-      check_together(attempt_alone(nodes, outputs, *step.backend), part);
+      check_together(evaluate_alone(nodes, outputs, *step.backend), part);
     }
   }
 }
 
-void StepChecker::check_together(const Attempt& attempt, const StepInfo& step) {
+void StepChecker::check_together(const Evaluation& evaluation, const StepInfo& step) {
   const auto has_diverged = [&](const Node* node) { return diverged_.contains(node); };
-  if (std::ranges::any_of(attempt.nodes, has_diverged)) return;
-  const auto detail = beyond_rounding(attempt, lookup_, *reference_, weights_);
+  if (std::ranges::any_of(evaluation.nodes, has_diverged)) return;
+  const auto detail = beyond_rounding(evaluation, lookup_, *reference_, weights_);
   if (!detail) return;
-  report(Finding::Kind::mismatch, attempt.nodes, step,
+  report(Finding::Kind::mismatch, evaluation.nodes, step,
          "each operation is right alone, but when they run as one step, " + *detail);
-  diverged_.insert(attempt.nodes.begin(), attempt.nodes.end());
+  diverged_.insert(evaluation.nodes.begin(), evaluation.nodes.end());
 }
 
-Attempt StepChecker::attempt_alone(const Nodes& nodes, Values outputs, const Backend& backend) {
-  std::vector<Bytes> results = run_alone(nodes, outputs, lookup_, backend, weights_);
+Evaluation StepChecker::evaluate_alone(const Nodes& nodes, Values outputs, const Backend& backend) {
+  std::vector<Bytes> results = run_nodes(nodes, outputs, lookup_, backend, weights_);
   return {nodes, std::move(outputs), std::move(results)};
 }
 

@@ -6,10 +6,11 @@
 
 namespace falconet {
 
-/// Follows a run, and holds each step against `reference` on the inputs that the step really had.
+/// Observes a run, and compares each step with `reference` on the inputs that the step really had.
 ///
-/// A step may fuse several nodes, so each of them is also run alone, on the reference's values for
-/// its inputs. That finds the very layer. A step is blamed as a whole only if none of them is.
+/// A step may fuse several nodes, so each node is also run alone, on the reference's values for its
+/// inputs. That identifies the exact layer. A step is blamed as a whole only if each of its nodes
+/// is right alone.
 class StepChecker {
  public:
   StepChecker(Verification& verification, WeightCache& weights)
@@ -22,14 +23,15 @@ class StepChecker {
   void check(const StepRun& run);
 
  private:
-  /// Not the values that a backend made for itself.
+  /// Whether the value belongs to the optimised graph, as opposed to a temporary that a backend
+  /// added.
   bool is_the_graphs(Value value) const { return value.producer() && uses_->is_used(value); }
 
-  void check_step(const Attempt& attempt, const StepInfo& step);
-  void check_node(const Attempt& attempt, const StepInfo& step);
-  void check_parts(const Attempt& whole, const StepInfo& step);
-  void check_together(const Attempt& attempt, const StepInfo& step);
-  Attempt attempt_alone(const Nodes& nodes, Values outputs, const Backend& backend);
+  void check_step(const Evaluation& evaluation, const StepInfo& step);
+  void check_node(const Evaluation& evaluation, const StepInfo& step);
+  void check_parts(const Evaluation& whole, const StepInfo& step);
+  void check_together(const Evaluation& evaluation, const StepInfo& step);
+  Evaluation evaluate_alone(const Nodes& nodes, Values outputs, const Backend& backend);
   void report(Finding::Kind kind, const Nodes& nodes, const StepInfo& step, std::string detail);
   void forget_inputs(const Nodes& nodes);
 
@@ -46,7 +48,8 @@ class StepChecker {
   const Lookup lookup_ = [this](Value value) { return contents_.at(value.id()); };
   /// The nodes that the reference has run.
   std::set<const Node*> done_;
-  /// Those after which results needn't agree, because of a finding or a rounding to an integer.
+  /// The nodes after which results needn't agree, because of a finding or because a float was
+  /// rounded to a different integer.
   std::set<const Node*> diverged_;
 };
 

@@ -27,18 +27,18 @@ bool is_activations_bound(double end, double scale, const Node& node) {
 
 }  // namespace
 
-bool has_spoilt_inputs(const Node& node, const Lookup& expected) {
+bool has_non_finite_inputs(const Node& node, const Lookup& expected) {
   // Masks rightly hold infinities. A sum's result for them depends on how it is done.
   const bool sums = passes::is_contraction(node) || node.as<ops::Pool>() || node.as<ops::Reduce>();
   return any_input_has(&Numbers::nans, node, expected) ||
          (sums && any_input_has(&Numbers::infinities, node, expected));
 }
 
-std::optional<std::string> overflow_in(const Attempt& attempt, const Lookup& expected) {
-  const Node& node = *attempt.nodes[0];
-  const Value output = attempt.outputs[0];
+std::optional<std::string> overflow_in(const Evaluation& evaluation, const Lookup& expected) {
+  const Node& node = *evaluation.nodes[0];
+  const Value output = evaluation.outputs[0];
   if (output.dtype() != DType::float16) return std::nullopt;
-  const Numbers found(output.type(), attempt.results[0].data());
+  const Numbers found(output.type(), evaluation.results[0].data());
   const int64_t count = found.infinities() + found.nans();
   if (count == 0 || any_input_has(&Numbers::infinities, node, expected)) return std::nullopt;
   const auto is_lost_weight = [&](Value input) {
@@ -52,9 +52,9 @@ std::optional<std::string> overflow_in(const Attempt& attempt, const Lookup& exp
   return text("{} of {} numbers pass 65504, the largest float16", count, found.size);
 }
 
-std::optional<std::string> nan_in(const Attempt& attempt) {
-  for (size_t i = 0; i < attempt.outputs.size(); ++i) {
-    const Numbers found(attempt.outputs[i].type(), attempt.results[i].data());
+std::optional<std::string> nan_in(const Evaluation& evaluation) {
+  for (size_t i = 0; i < evaluation.outputs.size(); ++i) {
+    const Numbers found(evaluation.outputs[i].type(), evaluation.results[i].data());
     if (const int64_t count = found.nans(); count > 0) {
       return text("{} of its {} results are NaN, though its inputs hold none", count, found.size);
     }
@@ -62,15 +62,15 @@ std::optional<std::string> nan_in(const Attempt& attempt) {
   return std::nullopt;
 }
 
-std::optional<std::string> saturation_in(const Attempt& attempt) {
+std::optional<std::string> saturation_in(const Evaluation& evaluation) {
   constexpr int64_t fewest = 2;
   constexpr double least_share = 0.1;
-  const Node& node = *attempt.nodes[0];
-  const Type& type = attempt.outputs[0].type();
+  const Node& node = *evaluation.nodes[0];
+  const Type& type = evaluation.outputs[0].type();
   const bool computes =
       passes::is_contraction(node) || node.as<ops::Map>() || node.as<ops::Reduce>();
   if (!computes || !type.is_quantised() || type.is_per_axis()) return std::nullopt;
-  const Numbers found(type, attempt.results[0].data());
+  const Numbers found(type, evaluation.results[0].data());
   const auto real = [&](int64_t raw) {
     return static_cast<double>(raw - type.zero_point()) * type.scale();
   };

@@ -1,3 +1,6 @@
+// `verify`: checks the optimiser's rewrites, each step of a run and the outputs against the
+// `reference` backend.
+
 #include "runtime/debug/verify.hpp"
 
 #include <algorithm>
@@ -104,7 +107,7 @@ Verification verify(const Model& model, const std::vector<Tensor>& inputs,
 
   Session::Impl session(model, options, std::move(placement));
   std::vector<Tensor> outputs;
-  in_turn(session, [&] { outputs = run_checked(session, inputs, verification); });
+  with_session_locked(session, [&] { outputs = run_checked(session, inputs, verification); });
   for (size_t i = 0; i < outputs.size(); ++i) {
     verification.outputs.push_back(error_of(model.outputs()[i], outputs[i], expected[i]));
   }

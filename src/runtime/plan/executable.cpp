@@ -26,7 +26,8 @@ size_t footprint_of(const std::vector<StepInfo>& steps) {
 Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
                        const Workspace& workspace, std::span<Carried> carried) {
   const Uses uses(graph);
-  // Kernels make tables by their operands' extents, which is in vain if one of those can't exist.
+  // Kernels build tables whose size follows their operands' extents. So refuse a tensor that
+  // exceeds the memory limit before any kernel is made.
   size_t largest = 0;
   for (const Node* node : uses.live_nodes()) {
     for (const Value& output : node->outputs)
@@ -38,13 +39,13 @@ Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
   denormals_ = compiled.denormals;
   MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
   steps_ = describe_steps(plan.steps, compiled.writers, graph, uses);
-  instructions_.reserve(plan.steps.size());
+  calls_.reserve(plan.steps.size());
   for (Step& step : plan.steps) {
     const auto first = static_cast<uint32_t>(addresses_.size());
     for (const Value& input : step.inputs) add_operand(input, plan, weights);
     for (const Value& output : step.outputs) add_operand(output, plan, weights);
-    instructions_.push_back({std::move(step.kernel), step.tasks, first,
-                             static_cast<uint32_t>(first + step.inputs.size())});
+    calls_.push_back({std::move(step.kernel), step.tasks, first,
+                      static_cast<uint32_t>(first + step.inputs.size())});
     scratch_size_ = std::max(scratch_size_, step.scratch_size);
     footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
                   step.parts.size() * dispatch_footprint;
@@ -56,7 +57,7 @@ Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
       checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
   footprint_ += footprint_of(steps_) +
                 constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
-                heap_bytes(instructions_, addresses_, in_arena_, in_buffers_, constants_);
+                heap_bytes(calls_, addresses_, in_arena_, in_buffers_, constants_);
 }
 
 void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {
@@ -97,23 +98,22 @@ void Executable::bind(std::span<std::byte* const> inputs, std::span<std::byte* c
 
 void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
                      Workspace& workspace) {
-  if (instructions_.empty()) return;
+  if (calls_.empty()) return;
   bind(inputs, outputs, workspace.arena);
   std::byte* const* const addresses = addresses_.data();
   std::byte* const scratch = workspace.arena.data() + tensors_size_;
   const CallContext* const context = CallContext::current();
-  const auto execute = [&](const Instruction& instruction) {
-    Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs, scratch};
-    if (instruction.tasks == 1) {
-      instruction.kernel->run(buffers, 0);
+  const auto execute = [&](const KernelCall& call) {
+    Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch};
+    if (call.tasks == 1) {
+      call.kernel->run(buffers, 0);
     } else {
-      workspace.team.for_each(
-          instruction.tasks, [buffers, context, kernel = instruction.kernel.get(),
-                              stride = scratch_size_](int64_t task, int thread) {
-            const CallContext::WorkerScope worker_scope(context);
-            if (should_stop()) return;
-            kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
-          });
+      workspace.team.for_each(call.tasks, [buffers, context, kernel = call.kernel.get(),
+                                           stride = scratch_size_](int64_t task, int thread) {
+        const CallContext::WorkerScope worker_scope(context);
+        if (should_stop()) return;
+        kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
+      });
     }
     throw_if_stopped();
   };
@@ -121,20 +121,18 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
   // A denormal that this stage computes may be read by a later one.
   if (denormals_ == Denormals::keep) workspace.denormals = Denormals::keep;
   const ThreadTeam::RunScope shift(workspace.team, workspace.denormals);
-  const size_t count = instructions_.size();
+  const size_t count = calls_.size();
   size_t next = 0;
   try {
     if (!workspace.observer) {
-      for (; next < count; ++next) execute(instructions_[next]);
+      for (; next < count; ++next) execute(calls_[next]);
     }
     for (; next < count; ++next) {
-      const Instruction& instruction = instructions_[next];
-      const Buffers buffers{addresses + instruction.inputs, addresses + instruction.outputs,
-                            scratch};
+      const KernelCall& call = calls_[next];
+      const Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch};
       std::vector<PartTime> part_times(workspace.times_parts ? steps_[next].parts.size() : 0);
       const auto start = std::chrono::steady_clock::now();
-      part_times.empty() ? execute(instruction)
-                         : instruction.kernel->run_timed(buffers, part_times);
+      part_times.empty() ? execute(call) : call.kernel->run_timed(buffers, part_times);
       const auto duration = std::chrono::steady_clock::now() - start;
       workspace.observer({steps_[next], buffers.outputs, start, duration, part_times});
     }

@@ -20,7 +20,7 @@ struct StepRun {
   std::span<const PartTime> part_times;
 };
 
-/// What all the programs of a session run on, one at a time.
+/// The threads and memory that a session's executables share. Only one of them runs at a time.
 struct Workspace {
   /// 0 threads means the default for this process's cores.
   explicit Workspace(int thread_count, const Cores& cores = Cores::of_this_process())
@@ -37,17 +37,21 @@ struct Workspace {
   }
 
   int threads;
+  /// Into how many tasks a large step is split. With little cores it exceeds `threads`, so that
+  /// fast cores can take more of them.
   int shares;
   ThreadTeam team;
   /// For the log, if there are fewer threads than were asked for.
   std::string notice;
-  /// A program enlarges it as it needs. It holds nothing between programs.
+  /// Holds intermediate tensors and scratch memory. Each executable enlarges it as needed, and
+  /// nothing in it lasts from one executable to the next.
   Bytes arena;
-  /// How this run treats them. Once a program has kept them, the rest of the run does.
+  /// How the present run treats denormals. Once one stage has kept them, the later stages do too.
   Denormals denormals = Denormals::flush;
   /// If set, it is called after each step.
   std::function<void(const StepRun&)> observer;
-  /// Whether it is told the times of a step's parts, for which a device may run them otherwise.
+  /// Whether the observer also gets the time of each GPU dispatch. Measuring those may change how
+  /// the device runs them.
   bool times_parts = false;
 };
 
@@ -63,7 +67,8 @@ class Executable {
   void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
            Workspace& workspace);
 
-  /// The memory that the program holds, here or on a device, other than in Bytes.
+  /// The bytes that its kernels' tables and device tensors take. Weights and constants are counted
+  /// elsewhere.
   size_t footprint() const { return footprint_; }
 
   const std::vector<StepInfo>& steps() const { return steps_; }
@@ -73,7 +78,7 @@ class Executable {
   size_t arena_size() const { return arena_size_; }
 
  private:
-  struct Instruction {
+  struct KernelCall {
     std::unique_ptr<const Kernel> kernel;
     int64_t tasks = 1;
     /// Positions in `addresses_`.
@@ -90,7 +95,7 @@ class Executable {
   void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights);
   void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, Bytes& arena);
 
-  std::vector<Instruction> instructions_;
+  std::vector<KernelCall> calls_;
   std::vector<StepInfo> steps_;
   std::vector<std::byte*> addresses_;
   std::vector<Relocation> in_arena_;

@@ -11,43 +11,45 @@ namespace falconet {
 namespace {
 
 /// Consecutive bytes of one input that go to consecutive bytes of the output.
-struct Run {
+struct ByteRange {
   Value input;
   size_t source_offset = 0;
   size_t target_offset = 0;
   size_t size = 0;
 };
 
-/// Copies one run from each input.
-class Move final : public Kernel {
+/// Copies one range from each input.
+class MoveKernel final : public Kernel {
  public:
-  Move(std::vector<Run> runs, size_t tasks) : runs_(std::move(runs)), tasks_(tasks) {}
+  MoveKernel(std::vector<ByteRange> ranges, size_t tasks)
+      : ranges_(std::move(ranges)), tasks_(tasks) {}
 
   void run(const Buffers& buffers, int64_t task) const override {
-    for (size_t i = 0; i < runs_.size(); ++i) {
-      const Run& run = runs_[i];
-      const size_t share = tasks_ == 1 ? run.size : run.size / tasks_ + 1;
-      const size_t begin = std::min(run.size, share * task);
-      std::memcpy(buffers.outputs[0] + run.target_offset + begin,
-                  buffers.inputs[i] + run.source_offset + begin, std::min(share, run.size - begin));
+    for (size_t i = 0; i < ranges_.size(); ++i) {
+      const ByteRange& range = ranges_[i];
+      const size_t share = tasks_ == 1 ? range.size : range.size / tasks_ + 1;
+      const size_t begin = std::min(range.size, share * task);
+      std::memcpy(buffers.outputs[0] + range.target_offset + begin,
+                  buffers.inputs[i] + range.source_offset + begin,
+                  std::min(share, range.size - begin));
     }
   }
 
  private:
-  std::vector<Run> runs_;
+  std::vector<ByteRange> ranges_;
   size_t tasks_;
 };
 
-Step move_step(std::vector<Run> runs, Value output, Origins origins) {
+Step move_step(std::vector<ByteRange> ranges, Value output, Origins origins) {
   constexpr size_t task_size = 256 << 10;
   Step step{.name = "move", .origins = std::move(origins), .outputs = {output}};
   size_t size = 0;
-  for (Run& run : runs) {
-    step.inputs.push_back(std::exchange(run.input, {}));
-    size += run.size;
+  for (ByteRange& range : ranges) {
+    step.inputs.push_back(std::exchange(range.input, {}));
+    size += range.size;
   }
   step.tasks = static_cast<int64_t>(std::max<size_t>(1, size / task_size));
-  step.kernel = std::make_unique<Move>(std::move(runs), step.tasks);
+  step.kernel = std::make_unique<MoveKernel>(std::move(ranges), step.tasks);
   return step;
 }
 
@@ -57,13 +59,14 @@ Step move_step(Value input, Value output) {
                    producer != nullptr ? producer->origins : Origins());
 }
 
-/// The runs of a step that is one Copy of contiguous regions and nothing else; none otherwise.
-std::vector<Run> runs_of(const Step& step) {
+/// If a step is just one Copy, all of whose regions are contiguous, returns their byte ranges.
+/// Otherwise returns none.
+std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
   const Node* node = step.outputs.size() == 1 ? step.outputs.front().producer() : nullptr;
   const auto* copy = node != nullptr ? node->as<ops::Copy>() : nullptr;
   if (copy == nullptr || step.inputs != node->inputs) return {};
   const size_t width = size_of(copy->type.dtype);
-  std::vector<Run> runs;
+  std::vector<ByteRange> ranges;
   for (const ops::CopyRegion& box : copy->regions) {
     const ops::CopyRegion region = box.simplified();
     const int64_t count = element_count(region.extents);
@@ -71,17 +74,18 @@ std::vector<Run> runs_of(const Step& step) {
                             region.target_strides[0] == 1;
     if (count > 1 && !contiguous) return {};
     if (count == 0) continue;
-    runs.push_back({node->inputs[region.input], region.source_offset * width,
-                    region.target_offset * width, count * width});
+    ranges.push_back({node->inputs[region.input], region.source_offset * width,
+                      region.target_offset * width, count * width});
   }
-  return runs;
+  return ranges;
 }
 
-/// Decides which values lie inside which. All values inside one have elements of its size, so they
-/// are aligned if it is.
-class Planner {
+/// Decides which values lie inside another value's memory, and then gives each outermost value (a
+/// *block*) an offset in the arena. All values inside a block have elements of the same size, so
+/// they are aligned if the block is.
+class MemoryPlanner {
  public:
-  explicit Planner(Graph& graph) : graph_(graph), homes_(graph.value_count()) {
+  explicit MemoryPlanner(Graph& graph) : graph_(graph), homes_(graph.value_count()) {
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       home(graph.inputs()[i]) = {.exists = true, .location = {Location::Space::input, i}};
     }
@@ -89,18 +93,19 @@ class Planner {
 
   void add(Step step) {
     for (const Value& input : step.inputs) settle(input);
-    std::vector<Run> runs = runs_of(step);
-    const size_t parts = runs.size();
-    if (parts == 1 && !runs.front().input.is_constant()) {
-      home(step.outputs.front()) = {true, runs.front().input, runs.front().source_offset};
+    std::vector<ByteRange> ranges = contiguous_ranges_of(step);
+    const size_t parts = ranges.size();
+    if (parts == 1 && !ranges.front().input.is_constant()) {
+      home(step.outputs.front()) = {true, ranges.front().input, ranges.front().source_offset};
       return;
     }
-    if (parts > 1) std::erase_if(runs, [&](const Run& run) { return nest(run, step.outputs[0]); });
+    if (parts > 1)
+      std::erase_if(ranges, [&](const ByteRange& range) { return nest(range, step.outputs[0]); });
     for (const Value& output : step.outputs) home(output).exists = true;
-    if (runs.size() == parts) {
+    if (ranges.size() == parts) {
       steps_.push_back(std::move(step));
-    } else if (!runs.empty()) {
-      steps_.push_back(move_step(std::move(runs), step.outputs.front(), std::move(step.origins)));
+    } else if (!ranges.empty()) {
+      steps_.push_back(move_step(std::move(ranges), step.outputs.front(), std::move(step.origins)));
     }
   }
 
@@ -176,7 +181,8 @@ class Planner {
     }
   }
 
-  /// The block that a value lies in, and where. It shortens the chain for the next search.
+  /// The block that a value lies in, and its offset there. Like a union-find, it compresses the
+  /// path for the next search.
   std::pair<Value, size_t> outermost(Value value) {
     Value block = value;
     size_t offset = 0;
@@ -198,12 +204,13 @@ class Planner {
     return movable ? block : Value();
   }
 
-  /// Has the run's input written straight into `whole`, if it can be.
-  bool nest(const Run& run, Value whole) {
-    const Value block = movable_block(run.input);
-    if (!block || block.type().byte_size() != run.size) return false;
+  /// Places the range's input inside `whole`, so that its producer writes it there and no copy is
+  /// needed. Returns false if the input's place is already fixed.
+  bool nest(const ByteRange& range, Value whole) {
+    const Value block = movable_block(range.input);
+    if (!block || block.type().byte_size() != range.size) return false;
     home(block).outer = whole;
-    home(block).offset = run.target_offset;
+    home(block).offset = range.target_offset;
     return true;
   }
 
@@ -225,7 +232,7 @@ class Planner {
 }  // namespace
 
 MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps) {
-  Planner planner(graph);
+  MemoryPlanner planner(graph);
   for (Step& step : steps) planner.add(std::move(step));
   for (size_t i = 0; i < graph.outputs.size(); ++i) planner.add_output(i, graph.outputs[i]);
   return planner.finish();

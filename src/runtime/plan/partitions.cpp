@@ -11,14 +11,16 @@ namespace falconet {
 namespace {
 
 /// The node that computes a value's bytes, or null for an input or a constant.
-const Node* maker_of(Value value) {
+const Node* producer_behind_views(Value value) {
   const Node* node = value ? value.producer() : nullptr;
   while (node != nullptr && node->op->is_view()) node = node->inputs[0].producer();
   return node;
 }
 
-/// Stays with one backend while any of its nodes can run, and otherwise keeps the order.
-std::vector<Place> in_long_runs(const std::vector<Place>& places, const Backend* first) {
+/// A topological order that starts with backend `first`, and stays with a backend as long as any of
+/// its nodes is ready. Otherwise it keeps the given order.
+std::vector<NodePlacement> grouped_by_backend(const std::vector<NodePlacement>& places,
+                                              const Backend* first) {
   std::unordered_map<const Node*, size_t> positions;
   std::vector<std::vector<size_t>> readers(places.size());
   std::vector<int> awaited(places.size());
@@ -26,15 +28,15 @@ std::vector<Place> in_long_runs(const std::vector<Place>& places, const Backend*
   for (size_t i = 0; i < places.size(); ++i) {
     positions[places[i].node] = i;
     for (const Value& input : places[i].node->inputs) {
-      const Node* maker = maker_of(input);
-      if (maker == nullptr) continue;
-      readers[positions.at(maker)].push_back(i);
+      const Node* producer = producer_behind_views(input);
+      if (producer == nullptr) continue;
+      readers[positions.at(producer)].push_back(i);
       ++awaited[i];
     }
     if (awaited[i] == 0) ready[places[i].backend].push(i);
   }
 
-  std::vector<Place> ordered;
+  std::vector<NodePlacement> ordered;
   for (auto* queue = &ready[first]; ordered.size() < places.size();) {
     if (queue->empty()) {
       queue = &std::ranges::min_element(ready, {}, [](const auto& entry) {
@@ -51,60 +53,65 @@ std::vector<Place> in_long_runs(const std::vector<Place>& places, const Backend*
   return ordered;
 }
 
-std::vector<std::span<Place>> runs_on_devices(std::span<Place> places) {
-  std::vector<std::span<Place>> runs;
+std::vector<std::span<NodePlacement>> device_partitions(std::span<NodePlacement> places) {
+  std::vector<std::span<NodePlacement>> partitions;
   for (size_t begin = 0, end = 0; begin < places.size(); begin = end) {
     while (end < places.size() && places[end].backend == places[begin].backend) ++end;
-    if (places[begin].backend->is_device()) runs.push_back(places.subspan(begin, end - begin));
+    if (places[begin].backend->is_device())
+      partitions.push_back(places.subspan(begin, end - begin));
   }
-  return runs;
+  return partitions;
 }
 
-void order(std::vector<Place>& places) {
+void order(std::vector<NodePlacement>& places) {
   // Which side should start depends on the graph.
   const auto other = std::ranges::find_if(
-      places, [&](const Place& it) { return it.backend != places[0].backend; });
+      places, [&](const NodePlacement& it) { return it.backend != places[0].backend; });
   if (other == places.end()) return;
-  std::vector<Place> one = in_long_runs(places, places[0].backend);
-  std::vector<Place> two = in_long_runs(places, other->backend);
-  places = std::move(runs_on_devices(two).size() < runs_on_devices(one).size() ? two : one);
+  std::vector<NodePlacement> one = grouped_by_backend(places, places[0].backend);
+  std::vector<NodePlacement> two = grouped_by_backend(places, other->backend);
+  places = std::move(device_partitions(two).size() < device_partitions(one).size() ? two : one);
 }
 
-/// A rough comparison, in nanoseconds, of the host's work with a submission and its transfers.
-bool repays_the_trip(std::span<const Place> run) {
+/// Whether the CPU would take longer over this partition than a submission and its transfers do.
+/// The costs are rough estimates in nanoseconds.
+bool is_worth_transferring(std::span<const NodePlacement> partition) {
   constexpr double submission = 100'000;
   constexpr double byte_sent = 0.2;
   constexpr double element_computed = 0.5;
   constexpr double multiply_add = 0.02;
   std::unordered_set<const Node*> inside;
-  double trip =
-      submission + byte_sent * static_cast<double>(run.back().node->outputs[0].type().byte_size());
+  double transfer_cost =
+      submission +
+      byte_sent * static_cast<double>(partition.back().node->outputs[0].type().byte_size());
   double work = 0;
-  for (const Place& place : run) {
+  for (const NodePlacement& place : partition) {
     work += multiply_add * static_cast<double>(ops::multiply_adds(*place.node)) +
             element_computed * static_cast<double>(place.node->outputs[0].size());
     for (const Value& input : place.node->inputs) {
-      if (!input || input.is_constant() || inside.contains(maker_of(input))) continue;
-      trip += byte_sent * static_cast<double>(input.type().byte_size());
+      if (!input || input.is_constant() || inside.contains(producer_behind_views(input))) continue;
+      transfer_cost += byte_sent * static_cast<double>(input.type().byte_size());
     }
     inside.insert(place.node);
   }
-  return work > trip;
+  return work > transfer_cost;
 }
 
 }  // namespace
 
-void gather_partitions(std::vector<Place>& places, const Backend* host) {
-  const auto is_on_device = [](const Place& it) { return it.backend->is_device(); };
+void gather_partitions(std::vector<NodePlacement>& places, const Backend* host) {
+  const auto is_on_device = [](const NodePlacement& it) { return it.backend->is_device(); };
   // A graph that the device runs whole stays there, however small: the user asked for that.
   if (std::ranges::all_of(places, is_on_device) || std::ranges::none_of(places, is_on_device))
     return;
   order(places);
   if (host == nullptr) return;
-  for (const std::span<Place> run : runs_on_devices(places)) {
-    const auto is_refused = [&](const Place& it) { return host->refusal(*it.node).has_value(); };
-    if (repays_the_trip(run) || std::ranges::any_of(run, is_refused)) continue;
-    for (Place& place : run) {
+  for (const std::span<NodePlacement> partition : device_partitions(places)) {
+    const auto is_refused = [&](const NodePlacement& it) {
+      return host->refusal(*it.node).has_value();
+    };
+    if (is_worth_transferring(partition) || std::ranges::any_of(partition, is_refused)) continue;
+    for (NodePlacement& place : partition) {
       place.reasons.push_back(
           text("{}: the transfers would cost more than it saves", place.backend->name()));
       place.backend = host;

@@ -4,9 +4,9 @@
 
 namespace falconet {
 
-/// Where work is split between a device and the host, cuts the transfers down. It orders the nodes
-/// so that each side does all that it can in one go, and gives to `host`, if there is one, what is
-/// too little to repay a trip to the device.
-void gather_partitions(std::vector<Place>& places, const Backend* host);
+/// Reduces the transfers in a graph that is split between a GPU and the CPU. It orders the nodes so
+/// that each side does all that it can in one go. Then it moves to `host`, unless that is null,
+/// each GPU partition whose work is too small to pay for its transfers.
+void gather_partitions(std::vector<NodePlacement>& places, const Backend* host);
 
 }  // namespace falconet

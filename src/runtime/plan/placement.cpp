@@ -38,7 +38,7 @@ std::string label_of(const Node& node) {
   return text("{} of {}", node.op->name(), names_of(node.origins));
 }
 
-std::string reasons_of(const Place& place) {
+std::string reasons_of(const NodePlacement& place) {
   std::string line;
   for (const std::string& reason : place.reasons) line += (line.empty() ? "" : "; ") + reason;
   return line;
@@ -119,8 +119,8 @@ bool Placement::may_reduce(const Node& node) const {
          (!passes::is_contraction(node) || backends_.front()->gains_from(precision_, node));
 }
 
-Place Placement::choose(const Node& node, bool needs_denormals) const {
-  Place place{&node};
+NodePlacement Placement::choose(const Node& node, bool needs_denormals) const {
+  NodePlacement place{&node};
   for (const auto& backend : backends_) {
     auto refusal = backend->refusal(node);
     if (!refusal && needs_denormals && !backend->can_keep_denormals()) {
@@ -135,18 +135,18 @@ Place Placement::choose(const Node& node, bool needs_denormals) const {
   return place;
 }
 
-std::vector<Place> Placement::place(const CompileContext& context) const {
+std::vector<NodePlacement> Placement::place(const CompileContext& context) const {
   return place(context, DenormalUsers(context.uses, context.weights));
 }
 
-std::vector<Place> Placement::place(const CompileContext& context,
-                                    const DenormalUsers& users) const {
-  std::vector<Place> places;
+std::vector<NodePlacement> Placement::place(const CompileContext& context,
+                                            const DenormalUsers& users) const {
+  std::vector<NodePlacement> places;
   std::set<std::string> listed;
   std::string refused;
   for (const Node* node : context.uses.live_nodes()) {
     if (node->op->is_view()) continue;
-    const Place& place = places.emplace_back(choose(*node, users.nodes.contains(node)));
+    const NodePlacement& place = places.emplace_back(choose(*node, users.nodes.contains(node)));
     if (place.backend != nullptr) continue;
     const std::string line = text("\n  {} ({})", label_of(*node), reasons_of(place));
     if (listed.insert(line).second) refused += line;
@@ -162,9 +162,9 @@ std::vector<Place> Placement::place(const CompileContext& context,
 Placement::Compiled Placement::compile(CompileContext context) {
   context.fast_math = fast_math_;
   DenormalUsers users(context.uses, context.weights);
-  const std::vector<Place> places = place(context, users);
+  const std::vector<NodePlacement> places = place(context, users);
   std::vector<const Node*> nodes;
-  for (const Place& place : places) {
+  for (const NodePlacement& place : places) {
     nodes.push_back(place.node);
     if (place.reasons.empty() || !reported_.insert(label_of(*place.node)).second) continue;
     notices_.push_back(text("{} falls back to {} ({})", label_of(*place.node),

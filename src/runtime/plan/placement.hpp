@@ -12,7 +12,7 @@
 namespace falconet {
 
 /// Where a node runs.
-struct Place {
+struct NodePlacement {
   const Node* node = nullptr;
   const Backend* backend = nullptr;
   /// Why each earlier backend doesn't run it, as in "cpu: it has no kernel for FFT".
@@ -42,12 +42,12 @@ class Placement {
 
   /// A place for each live node but the views, in an order in which they can run. Throws one Error
   /// for all that no backend accepts.
-  std::vector<Place> place(const CompileContext& context) const;
+  std::vector<NodePlacement> place(const CompileContext& context) const;
 
   struct Compiled {
     std::vector<Step> steps;
     Writers writers;
-    /// How the steps on the CPU must treat them.
+    /// How the steps on the CPU must treat denormal numbers.
     Denormals denormals = Denormals::flush;
     /// See DenormalUsers::constants.
     std::vector<std::shared_ptr<const Bytes>> constants;
@@ -66,8 +66,8 @@ class Placement {
   void add(std::unique_ptr<Backend> backend);
   const Backend* named(std::string_view name) const;
   /// Its backend is null if none accepts the node.
-  Place choose(const Node& node, bool needs_denormals) const;
-  std::vector<Place> place(const CompileContext& context, const DenormalUsers& users) const;
+  NodePlacement choose(const Node& node, bool needs_denormals) const;
+  std::vector<NodePlacement> place(const CompileContext& context, const DenormalUsers& users) const;
   /// Whether the node may be computed in `precision()`. A contraction must gain from that.
   bool may_reduce(const Node& node) const;
 

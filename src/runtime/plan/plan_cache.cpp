@@ -14,7 +14,8 @@ size_t footprint_of_entry(const Plan& plan) {
                  heap_bytes(plan.output_sizes, terminator.results, terminator.next.slots,
                             terminator.next.answers);
   for (const StageResult& result : terminator.results) {
-    bytes += sizeof(ValueType) + 2 * allocation_overhead + heap_bytes(result.form->type.shape);
+    bytes +=
+        sizeof(ValueType) + 2 * allocation_overhead + heap_bytes(result.value_type->type.shape);
   }
   for (const Bytes& answer : terminator.next.answers) bytes += answer.size();
   // About what a value takes, with its share of the nodes and their attributes.
@@ -24,18 +25,18 @@ size_t footprint_of_entry(const Plan& plan) {
 
 }  // namespace
 
-void PlanKey::add(const ValueType& form) {
-  const Type& type = form.type;
-  words_.push_back(static_cast<uint64_t>(form.kind) | static_cast<uint64_t>(type.dtype) << 8 |
+void PlanKey::add(const ValueType& value_type) {
+  const Type& type = value_type.type;
+  words_.push_back(static_cast<uint64_t>(value_type.kind) | static_cast<uint64_t>(type.dtype) << 8 |
                    type.shape.size() << 16 | uint64_t{type.is_quantised()} << 24 |
-                   static_cast<uint64_t>(form.length) << 32);
+                   static_cast<uint64_t>(value_type.length) << 32);
   for (const int64_t extent : type.shape) words_.push_back(extent);
   if (type.is_quantised()) {
     words_.push_back(type.quantisation->axis);
     add(std::as_bytes(std::span(type.quantisation->scales)));
     add(std::as_bytes(std::span(type.quantisation->zero_points)));
   }
-  if (form.constant) add(std::as_bytes(std::span(&form.constant->digest(), 1)));
+  if (value_type.constant) add(std::as_bytes(std::span(&value_type.constant->digest(), 1)));
 }
 
 void PlanKey::add(std::span<const std::byte> bytes) {

@@ -10,13 +10,14 @@ namespace falconet {
 
 /// A stage, compiled.
 struct Plan {
-  /// Differs for each plan of a session, and starts the keys of the plans that follow this one.
+  /// A number that is unique within the session. The cache keys of the next stage's plans start
+  /// with it.
   std::uint64_t number = 0;
   Executable executable;
-  /// The bytes of each of the program's outputs.
+  /// The bytes of each of the executable's outputs.
   std::vector<size_t> output_sizes;
   StageTerminator terminator;
-  /// What the program was compiled from. Null unless Executor::keeps_graphs.
+  /// What the executable was compiled from. Null unless Executor::keeps_graphs.
   std::unique_ptr<Graph> graph;
   /// What the passes made that graph from. Null in the same case.
   std::unique_ptr<Graph> unoptimised;
@@ -24,13 +25,13 @@ struct Plan {
 
 using SharedPlan = std::shared_ptr<Plan>;
 
-/// All that a plan depends on, in full, so that no two plans can be mistaken for each other.
-/// Writing a key allocates only if it is the longest yet.
+/// A plan's key in the cache. It holds everything that the plan depends on rather than a hash, so
+/// two plans can't be confused. Building a key allocates only if it is the longest so far.
 class PlanKey {
  public:
   void start(const Region& region) { words_.assign({0, reinterpret_cast<uintptr_t>(&region)}); }
   void start(const Plan& before) { words_.assign({1, before.number}); }
-  void add(const ValueType& form);
+  void add(const ValueType& value_type);
   void add(std::span<const std::byte> bytes);
 
   std::string_view view() const {
@@ -50,16 +51,17 @@ class PlanKey {
 /// stream of new shapes can push a prepared one out.
 class PlanCache {
  public:
-  /// This many stay, whatever their footprint.
+  /// At least this many plans stay in the cache, whatever their size.
   static constexpr size_t min_plans = 16;
   static constexpr size_t max_plans = 4096;
-  /// The first is for the time between runs, though the plans of the last run may exceed it.
+  /// The bytes that plans may take between runs, and during one. The plans of the latest run stay
+  /// even if they exceed the first limit.
   static constexpr size_t max_footprint = size_t{32} << 20;
   static constexpr size_t max_footprint_in_run = size_t{256} << 20;
 
   /// Null if there is none.
   SharedPlan find(const PlanKey& key);
-  /// `constant_bytes` are those of the Bytes that the plan added to what the model holds.
+  /// `constant_bytes` is the size of the folded constants that only this plan holds.
   void insert(const PlanKey& key, SharedPlan plan, size_t constant_bytes);
   /// Returns whether the run used only prepared plans.
   bool end_run();

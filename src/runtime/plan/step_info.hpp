@@ -10,11 +10,11 @@ struct StepInfo {
   Origins origins;
   /// Null for a copy that the runtime itself makes.
   const Backend* backend = nullptr;
-  /// They mean something only while the graph lasts.
+  /// The step's outputs. These handles are valid only while the graph exists.
   Values outputs;
-  /// That of its first output.
+  /// The type of its first output.
   Type type;
-  /// Those of its contractions, and what they multiply.
+  /// The multiply-adds of its convolutions and matmuls, and the type of their operands.
   int64_t multiply_adds = 0;
   DType operands = DType::float32;
   /// What it has to read and write, weights included.

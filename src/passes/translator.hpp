@@ -1,6 +1,7 @@
 #pragma once
 
-// The part of specialising that translates operators and inlines regions.
+// The part of specialising that calls each operator's translation, inlines calls and decided
+// branches, and unrolls loops.
 
 #include <optional>
 
@@ -16,7 +17,7 @@ class SlotValues {
   /// Whether the region's outputs or the states may depend on that operator.
   bool needs(size_t op) const { return needed_[op]; }
 
-  /// Those that have been written, and that an output or an operator from `op` on reads.
+  /// The slots that have been written, and that an output or an operator from `op` on reads.
   std::vector<Slot> live_slots(size_t op) const;
 
   Values read(const std::vector<Slot>& slots);
@@ -44,7 +45,8 @@ class Translator {
  public:
   Translator(Graph& graph, int depth);
 
-  /// Translates or inlines one operator. Throws StageCut, after which only `states` is spoilt.
+  /// Translates or inlines one operator. If it throws StageCut, the caller must restore `states`;
+  /// nothing else that matters has changed.
   void apply(const Operator& op, SlotValues& scope);
 
   Values states;

@@ -1,4 +1,4 @@
-#include "passes/specialise_walk.hpp"
+#include "passes/translator.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -9,7 +9,8 @@
 namespace falconet {
 namespace {
 
-// Unrolling lets a counter fold and steps fuse, but is paid for again at each new shape.
+// Unrolling a loop lets its counter be folded and its steps be fused, but the planning time is paid
+// again for each new shape.
 constexpr int64_t max_unrolled_iterations = 1024;
 constexpr int64_t max_unrolled_operators = 20'000;
 

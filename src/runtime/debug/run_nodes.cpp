@@ -1,4 +1,4 @@
-#include "runtime/debug/alone.hpp"
+#include "runtime/debug/run_nodes.hpp"
 
 #include <algorithm>
 
@@ -82,7 +82,7 @@ Nodes nodes_leading_to(const Values& outputs, const std::function<bool(Value)>& 
   return ordered;
 }
 
-std::vector<Bytes> run_alone(const Nodes& nodes, const Values& outputs, const Lookup& lookup,
+std::vector<Bytes> run_nodes(const Nodes& nodes, const Values& outputs, const Lookup& lookup,
                              const Backend& backend, WeightCache& weights) {
   Graph copy(evaluate);
   const std::vector<Bytes> contents = copy_nodes(nodes, outputs, lookup, copy);

@@ -1,4 +1,4 @@
-#include "passes/order.hpp"
+#include "passes/permutation.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The arithmetic of axis orders.
+// Permutations of axes, and how to move one past a reshape.
 
 #include <vector>
 
@@ -15,7 +15,8 @@ Order identity_order(size_t rank);
 bool is_identity(const Order& order);
 Order inverse(const Order& order);
 
-/// The items as a Transpose would arrange them. Of two orders, it is `items` and then `order`.
+/// The items in the arrangement that a Transpose by `order` gives. If the items are an Order too,
+/// the result is the permutation that applies `items` first and `order` second.
 template <class T>
 std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
   std::vector<T> result;
@@ -34,8 +35,9 @@ struct ReshapeFirst {
   Order after;
 };
 
-/// The same as transposing `stored`, which isn't empty, by `order` and reshaping that to `target`.
-/// `before` moves data only where `target` merges axes that aren't neighbours in `stored`.
+/// Rewrites `Reshape(Transpose(stored, order), target)` so that the Transpose comes last. `stored`
+/// must not be empty. The result's `before` moves data only where `target` merges axes that aren't
+/// neighbours in `stored`.
 ReshapeFirst reshape_first(const Shape& stored, const Order& order, const Shape& target);
 
 }  // namespace falconet::passes
