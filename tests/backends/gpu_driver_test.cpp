@@ -126,7 +126,7 @@ class OnANotedGpu : public ::testing::Test {
   std::optional<Placement> placement;
   WeightCache weights;
   Workspace workspace{1};
-  std::optional<Program> program;
+  std::optional<Executable> program;
   std::vector<Bytes> results;
 };
 
