@@ -181,7 +181,7 @@ def test_a_truncated_file_is_refused():
         refused(content[:size], "empty|damaged|model")
 
 
-def test_a_damaged_file_gives_an_error_or_a_result():
+def test_a_damaged_file_gives_an_error_or_a_result(doubts):
     content, feed = varied()
     random, results = np.random.default_rng(0), 0
     for _ in range(3000):
@@ -192,6 +192,7 @@ def test_a_damaged_file_gives_an_error_or_a_result():
             falconet.Session(bytes(damaged)).run(feed)
             results += 1
     assert 100 < results < 2900
+    doubts.take()  # A damaged version number is rightly noticed.
 
 
 ODDS = [0.01, 0.03, 0.08, 0.23, 0.35, 0.2, 0.06, 0.04]

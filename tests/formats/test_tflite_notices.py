@@ -88,11 +88,12 @@ def test_a_custom_option_is_noticed_by_name():
     assert notice.startswith("MaxPool3D has the option 'ceil_mode',")
 
 
-def test_a_newer_schema_version_is_noticed():
+def test_a_newer_schema_version_is_noticed(doubts):
     root = two_sums()
     root.version = 4
     [notice] = notices_of(root)
     assert "schema version 4" in notice
+    assert doubts.take()
 
 
 def with_every_option(name):
@@ -145,7 +146,7 @@ def test_every_option_of_the_schema_is_read_or_acknowledged():
         open_session(packed(with_every_option(name)))
 
 
-def test_an_operators_version_is_noticed_if_litert_would_refuse_it():
+def test_an_operators_version_is_noticed_if_litert_would_refuse_it(doubts):
     def litert_has(code):
         root = two_sums()
         root.operatorCodes.append(code)
@@ -163,3 +164,4 @@ def test_an_operators_version_is_noticed_if_litert_would_refuse_it():
             code.version += 1
         [notice] = open_with_notices(packed(root))[1]
         assert notice.startswith(f"{name} has version {code.version},")
+    assert doubts.take()
