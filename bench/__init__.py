@@ -1,1 +1,1 @@
-"""Times Falconet beside its peers. docs/benchmarks.md has the method and the options."""
+"""Times Falconet beside its peers. docs/guides/benchmarks.md has the method and the options."""

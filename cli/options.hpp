@@ -7,7 +7,7 @@
 
 namespace falconet::cli {
 
-/// The command line, as typed. docs/cli.md says what each option means.
+/// The command line, as typed. docs/reference/cli.md says what each option means.
 struct Options {
   std::string model;
   std::string signature;

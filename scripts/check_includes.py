@@ -1,4 +1,4 @@
-"""Checks that includes point one way, as docs/architecture.md lays out."""
+"""Checks that includes point one way, as docs/internals/architecture.md lays out."""
 
 import os
 import re

@@ -1,6 +1,7 @@
 #pragma once
 
-// What `profile`, `verify` and `inspect` have found, and its forms. docs/debugging.md has the keys.
+// What `profile`, `verify` and `inspect` have found, and its forms. docs/guides/debugging.md has
+// the keys.
 
 #include "falconet/debug.hpp"
 

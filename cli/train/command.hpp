@@ -5,7 +5,7 @@
 
 namespace falconet::cli {
 
-/// The options that only `train` has. docs/cli.md says what each means.
+/// The options that only `train` has. docs/reference/cli.md says what each means.
 struct TrainOptions {
   std::vector<int64_t> mlp;
   bool new_classifier = false;

@@ -7,7 +7,7 @@
 
 namespace falconet {
 
-/// See Model::metadata. docs/metadata.md lists the keys.
+/// See Model::metadata. docs/reference/metadata.md lists the keys.
 using Metadata = std::map<std::string, std::string>;
 
 /// Each takes a file that its importer has accepted, and throws Error if the metadata is damaged.

@@ -1,5 +1,5 @@
-// docs/operators.md lists what the importers' tables hold. With FALCONET_UPDATE_DOCS set, this test
-// rewrites those lists.
+// docs/reference/operators.md lists what the importers' tables hold. With FALCONET_UPDATE_DOCS set,
+// this test rewrites those lists.
 
 #include <gtest/gtest.h>
 
@@ -14,7 +14,7 @@
 namespace falconet {
 namespace {
 
-constexpr const char* path = "docs/operators.md";
+constexpr const char* path = "docs/reference/operators.md";
 
 template <class Names>
 std::string paragraph_of(const Names& names) {

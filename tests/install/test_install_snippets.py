@@ -15,9 +15,9 @@ import sys
 import pytest
 from outside import BUILD, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = [
-    (page.name, language, code)
+    (str(page.relative_to(ROOT)), language, code)
     for page in PAGES
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
 ]

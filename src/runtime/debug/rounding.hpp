@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells an error from rounding. docs/debugging.md gives the rules.
+// Tells an error from rounding. docs/guides/debugging.md gives the rules.
 
 #include "runtime/debug/alone.hpp"
 
