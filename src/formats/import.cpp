@@ -1,3 +1,5 @@
+// Chooses the importer from a file's contents, and recognises files that are no model at all.
+
 #include "formats/import.hpp"
 
 #include <algorithm>
@@ -8,7 +10,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// A kind of file that people mistake for a model, known by how it starts.
+/// A kind of file that people mistake for a model, recognised by its first bytes.
 struct Impostor {
   std::string_view start;
   std::string_view description;
@@ -38,7 +40,8 @@ constexpr auto impostors = std::to_array<Impostor>({
     {"\xFF\xD8\xFF", "a JPEG image. Give it as an input instead"},
 });
 
-/// What a file is, if it is plainly no model. ONNX files have no mark of their own.
+/// Says what a file is if it is plainly no model, and otherwise returns an empty string. ONNX files
+/// have no magic number, so other formats can only be ruled out one by one.
 std::string_view describe_impostor(std::string_view contents) {
   if (contents.empty()) return "empty. Download or export it again";
   if (contents.size() >= 10 && contents.substr(4, 4) == "ORTM") {

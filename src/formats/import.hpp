@@ -1,5 +1,7 @@
 #pragma once
 
+// The importers, which turn the bytes of a file into an ImportedModel.
+
 #include <filesystem>
 
 #include "falconet/model.hpp"
@@ -17,7 +19,8 @@ ImportedModel import_tflite(const Bytes& file, const ModelOptions& options);
 ImportedModel import_onnx(const Bytes& file, const std::filesystem::path& path,
                           const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
-/// Tells the format by content, and says what a file is when it is no model at all.
+/// Detects the format from the file's contents and imports it. If the file is no model, the error
+/// says what it is instead.
 ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
                            const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the labels, normalisation and other metadata that a model file carries.
+
 #include <map>
 #include <string>
 

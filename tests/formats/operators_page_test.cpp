@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/tflite/registry.hpp"
+#include "formats/tflite/operator_table.hpp"
 
 namespace falconet {
 namespace {

@@ -1,3 +1,6 @@
+// Imports If, Loop, Scan and SequenceMap. The IR has only If and Loop (ir/imported_model.hpp), so
+// Scan and SequenceMap become a Loop, with operators before and after it that adapt its operands.
+
 #include "formats/onnx/control_flow.hpp"
 
 #include <algorithm>
@@ -16,7 +19,7 @@ Slots operator+(Slots first, const Slots& second) {
 Slots head(const Slots& slots, int64_t count) { return {slots.begin(), slots.begin() + count}; }
 Slots tail(const Slots& slots, int64_t skipped) { return {slots.begin() + skipped, slots.end()}; }
 
-const GraphProto& graph_attribute(const BoundNode& node, std::string_view name) {
+const GraphProto& graph_attribute(const ResolvedNode& node, std::string_view name) {
   const Attribute* attribute = node.reader.find(name);
   if (attribute == nullptr || !attribute->graph) {
     fail(Error::Kind::invalid_model, "the attribute '{}' must be a graph", name);
@@ -24,13 +27,14 @@ const GraphProto& graph_attribute(const BoundNode& node, std::string_view name) 
   return *attribute->graph;
 }
 
-void require_inputs(const BoundNode& node, int64_t first) {
+void require_inputs(const ResolvedNode& node, int64_t first) {
   require(std::ranges::count(tail(node.inputs, first), no_slot) == 0,
           "an input that is needed is missing");
 }
 
-/// With nothing to stack, only the body's declarations say what the result is.
-std::vector<Type> empty_scans(const GraphProto& body, int64_t first) {
+/// The type of each scan output after zero iterations. There is then nothing to stack, so the type
+/// comes from the body's declared outputs, starting at index `first`.
+std::vector<Type> empty_scan_types(const GraphProto& body, int64_t first) {
   require(std::ssize(body.outputs) >= first, "its body gives {} outputs, but must give at least {}",
           body.outputs.size(), first);
   std::vector<Type> types;
@@ -45,25 +49,28 @@ std::vector<Type> empty_scans(const GraphProto& body, int64_t first) {
   return types;
 }
 
-/// The region of a Loop while it is filled.
+/// The body of a Loop while it is being built. Its inputs are in the order that Loop requires.
 struct LoopBody {
-  LoopBody(const Scope& outer, const GraphProto& graph, size_t value_count)
-      : scope(outer.subgraph(*region)),
-        iteration(scope.add_inputs(1)),
-        condition(scope.add_inputs(1)),
-        values(scope.add_inputs(value_count)) {
-    scope.capture(outer, graph.captures);
+  LoopBody(const RegionBuilder& outer, const GraphProto& graph, size_t value_count)
+      : builder(outer.subgraph(*region)),
+        iteration(builder.add_inputs(1)),
+        condition(builder.add_inputs(1)),
+        values(builder.add_inputs(value_count)) {
+    builder.capture(outer, graph.captures);
   }
 
   std::shared_ptr<Region> region = std::make_shared<Region>();
-  Scope scope;
+  RegionBuilder builder;
   Slots iteration;
   Slots condition;
-  /// The carried values, then the invariant ones but for captures.
+  /// The loop-carried values, then the invariant ones. Values captured from outer graphs follow
+  /// these.
   Slots values;
 };
 
-Slots lower_if(Scope& scope, const BoundNode& node) {
+/// Both branches of the IR's If take the same arguments, so each is passed all that either
+/// captures.
+Slots import_if(RegionBuilder& builder, const ResolvedNode& node) {
   require(node.inputs.size() == 1, "it takes one input, the condition");
   require_inputs(node, 0);
   const GraphProto& then_graph = graph_attribute(node, "then_branch");
@@ -77,16 +84,17 @@ Slots lower_if(Scope& scope, const BoundNode& node) {
     require(graph.outputs.size() == node.outputs.size(), "it has {} outputs, but a branch gives {}",
             node.outputs.size(), graph.outputs.size());
     auto region = std::make_shared<Region>();
-    Scope inner = scope.subgraph(*region);
-    inner.capture(scope, captures);
+    RegionBuilder inner = builder.subgraph(*region);
+    inner.capture(builder, captures);
     region->outputs = inner.add_graph(graph, {});
     return region;
   };
-  return scope.add_step(node, node.inputs + scope.arguments_for(captures), node.outputs.size(),
-                        If{branch(then_graph), branch(else_graph)});
+  return builder.add_operator(node, node.inputs + builder.arguments_for(captures),
+                              node.outputs.size(), If{branch(then_graph), branch(else_graph)});
 }
 
-Slots lower_loop(Scope& scope, const BoundNode& node) {
+/// ONNX's Loop has the same inputs and outputs as the IR's, except that captures become arguments.
+Slots import_loop(RegionBuilder& builder, const ResolvedNode& node) {
   const GraphProto& graph = graph_attribute(node, "body");
   Slots inputs = node.inputs;
   inputs.resize(std::max<size_t>(inputs.size(), 2), no_slot);
@@ -94,16 +102,18 @@ Slots lower_loop(Scope& scope, const BoundNode& node) {
   if (carried > 0) require_inputs(node, 2);
   require(head(inputs, 2) != Slots(2, no_slot),
           "it has neither a trip count nor a condition, so it would never end");
-  std::vector<Type> scans = empty_scans(graph, 1 + carried);
-  LoopBody body(scope, graph, carried);
-  body.region->outputs = body.scope.add_graph(graph, body.iteration + body.condition + body.values);
-  return scope.add_step(node, inputs + scope.arguments_for(graph.captures),
-                        graph.outputs.size() - 1, Loop{body.region, carried, std::move(scans)});
+  std::vector<Type> scans = empty_scan_types(graph, 1 + carried);
+  LoopBody body(builder, graph, carried);
+  body.region->outputs =
+      body.builder.add_graph(graph, body.iteration + body.condition + body.values);
+  return builder.add_operator(node, inputs + builder.arguments_for(graph.captures),
+                              graph.outputs.size() - 1,
+                              Loop{body.region, carried, std::move(scans)});
 }
 
-/// Along which axis, and in which direction, each of a Scan's inputs or outputs runs.
-struct Courses {
-  Courses(std::vector<int64_t> along, std::vector<int64_t> directions, size_t count)
+/// The axis and the direction along which each of a Scan's inputs, or each of its outputs, runs.
+struct ScanAxes {
+  ScanAxes(std::vector<int64_t> along, std::vector<int64_t> directions, size_t count)
       : axes(std::move(along)), backwards(std::move(directions)) {
     for (std::vector<int64_t>* list : {&axes, &backwards}) {
       require(list->empty() || list->size() == count,
@@ -118,33 +128,35 @@ struct Courses {
   std::vector<int64_t> backwards;
 };
 
-/// Gives the number of steps, and then each input with its steps along the first axis.
-Translation line_up(const Courses& courses) {
-  return [courses](const Operands& in) {
-    const int64_t steps = in.inputs[0].dim(courses.axes[0]);
-    Values results{in.graph.integers({steps}, {DType::int64, {}})};
+/// Runs before the loop. Its results are the trip count, and then each scanned input with its scan
+/// axis moved to the front, and reversed if it runs backwards.
+Translation prepare_scan_inputs(const ScanAxes& scan_axes) {
+  return [scan_axes](const Operands& in) {
+    const int64_t trip_count = in.inputs[0].dim(scan_axes.axes[0]);
+    Values results{in.graph.integers({trip_count}, {DType::int64, {}})};
     for (size_t i = 0; i < in.inputs.size(); ++i) {
-      require(in.inputs[i].dim(courses.axes[i]) == steps,
-              "the scanned inputs have {} and {} steps, but must agree", steps,
-              in.inputs[i].dim(courses.axes[i]));
-      results.push_back(courses.oriented(ops::move_axis(in.inputs[i], courses.axes[i], 0), i));
+      require(in.inputs[i].dim(scan_axes.axes[i]) == trip_count,
+              "the scanned inputs have {} and {} steps, but must agree", trip_count,
+              in.inputs[i].dim(scan_axes.axes[i]));
+      results.push_back(scan_axes.oriented(ops::move_axis(in.inputs[i], scan_axes.axes[i], 0), i));
     }
     return results;
   };
 }
 
-Translation lay_out(const Courses& courses) {
-  return [courses](const Operands& in) {
+/// Runs after the loop. It moves each stacked output's first axis to where the Scan wants it.
+Translation finish_scan_outputs(const ScanAxes& scan_axes) {
+  return [scan_axes](const Operands& in) {
     Values results;
     for (size_t i = 0; i < in.inputs.size(); ++i) {
-      results.push_back(ops::move_axis(courses.oriented(in.inputs[i], i), 0, courses.axes[i]));
+      results.push_back(ops::move_axis(scan_axes.oriented(in.inputs[i], i), 0, scan_axes.axes[i]));
     }
     return results;
   };
 }
 
-/// Takes the iteration and some tensors, and gives each tensor's part for that iteration.
-Values take_step(const Operands& in) {
+/// Takes the iteration number and some tensors, and returns each tensor's slice for that iteration.
+Values take_slices(const Operands& in) {
   Values parts;
   for (const Value& x : std::span(in.inputs).subspan(1)) {
     parts.push_back(ops::gather(x, in.inputs[0], 0));
@@ -152,24 +164,27 @@ Values take_step(const Operands& in) {
   return parts;
 }
 
-/// Adds a Loop over the first axis of `scanned`. `fill(scope, states + parts)` adds the body.
+/// Adds a Loop that carries `states` and iterates over the slices of `scanned`. `fill(builder,
+/// inputs)` adds the body, whose inputs are the states and then the slices.
 template <class Fill>
-Slots add_scan(Scope& scope, const BoundNode& node, const Slots& states, const Slots& scanned,
-               const Courses& courses, std::vector<Type> scans, const Fill& fill) {
+Slots add_scan(RegionBuilder& builder, const ResolvedNode& node, const Slots& states,
+               const Slots& scanned, const ScanAxes& scan_axes, std::vector<Type> scans,
+               const Fill& fill) {
   const GraphProto& graph = graph_attribute(node, "body");
-  const Slots lined_up = scope.add_step(node, scanned, 1 + scanned.size(), line_up(courses));
+  const Slots prepared =
+      builder.add_operator(node, scanned, 1 + scanned.size(), prepare_scan_inputs(scan_axes));
   const int carried = static_cast<int>(states.size());
-  LoopBody body(scope, graph, carried + scanned.size());
-  const Slots parts = body.scope.add_step(node, body.iteration + tail(body.values, carried),
-                                          scanned.size(), Translation(take_step));
-  body.region->outputs = body.condition + fill(body.scope, head(body.values, carried) + parts);
-  const Slots inputs = Slots{lined_up[0], no_slot} + states + tail(lined_up, 1) +
-                       scope.arguments_for(graph.captures);
-  return scope.add_step(node, inputs, graph.outputs.size(),
-                        Loop{body.region, carried, std::move(scans)});
+  LoopBody body(builder, graph, carried + scanned.size());
+  const Slots parts = body.builder.add_operator(node, body.iteration + tail(body.values, carried),
+                                                scanned.size(), Translation(take_slices));
+  body.region->outputs = body.condition + fill(body.builder, head(body.values, carried) + parts);
+  const Slots inputs = Slots{prepared[0], no_slot} + states + tail(prepared, 1) +
+                       builder.arguments_for(graph.captures);
+  return builder.add_operator(node, inputs, graph.outputs.size(),
+                              Loop{body.region, carried, std::move(scans)});
 }
 
-Slots lower_scan(Scope& scope, const BoundNode& node) {
+Slots import_scan(RegionBuilder& builder, const ResolvedNode& node) {
   const Attributes& attributes = node.reader;
   const GraphProto& graph = graph_attribute(node, "body");
   const bool is_batched = node.opset < 9;
@@ -179,31 +194,32 @@ Slots lower_scan(Scope& scope, const BoundNode& node) {
           "num_scan_inputs is {}, but it has {} inputs", scanned, node.inputs.size());
   require_inputs(node, skipped);
   const int64_t carried = std::ssize(node.inputs) - skipped - scanned;
-  const std::vector<Type> scans = empty_scans(graph, carried);
-  const Courses inward(attributes.integers("scan_input_axes"),
-                       attributes.integers(is_batched ? "directions" : "scan_input_directions"),
-                       scanned);
-  const Courses outward(attributes.integers("scan_output_axes"),
-                        attributes.integers("scan_output_directions"), scans.size());
+  const std::vector<Type> scans = empty_scan_types(graph, carried);
+  const ScanAxes input_axes(
+      attributes.integers("scan_input_axes"),
+      attributes.integers(is_batched ? "directions" : "scan_input_directions"), scanned);
+  const ScanAxes output_axes(attributes.integers("scan_output_axes"),
+                             attributes.integers("scan_output_directions"), scans.size());
 
-  const auto scan = [&](Scope& within, const Slots& inputs) {
-    const Slots results =
-        add_scan(within, node, head(inputs, carried), tail(inputs, carried), inward, scans,
-                 [&](Scope& body, const Slots& values) { return body.add_graph(graph, values); });
-    return head(results, carried) +
-           within.add_step(node, tail(results, carried), scans.size(), lay_out(outward));
+  const auto scan = [&](RegionBuilder& within, const Slots& inputs) {
+    const Slots results = add_scan(
+        within, node, head(inputs, carried), tail(inputs, carried), input_axes, scans,
+        [&](RegionBuilder& body, const Slots& values) { return body.add_graph(graph, values); });
+    return head(results, carried) + within.add_operator(node, tail(results, carried), scans.size(),
+                                                        finish_scan_outputs(output_axes));
   };
-  if (!is_batched) return scan(scope, node.inputs);
+  if (!is_batched) return scan(builder, node.inputs);
 
   // In opset 8 every input and output has a batch axis first, which an outer scan walks.
   if (node.inputs[0] != no_slot) {
     unsupported("opset 8's sequence_lens isn't supported; export the model with opset 9 or later");
   }
-  return add_scan(scope, node, {}, tail(node.inputs, 1), Courses({}, {}, carried + scanned),
-                  empty_scans(graph, 0), scan);
+  return add_scan(builder, node, {}, tail(node.inputs, 1), ScanAxes({}, {}, carried + scanned),
+                  empty_scan_types(graph, 0), scan);
 }
 
-/// Takes the iteration and a SequenceMap's inputs, and gives its body's.
+/// Takes the iteration number and a SequenceMap's inputs, and returns the body's inputs: the
+/// current item of each sequence, and each plain tensor whole.
 Values take_items(const Operands& in) {
   Values items;
   for (const Value& x : std::span(in.inputs).subspan(1)) {
@@ -212,7 +228,7 @@ Values take_items(const Operands& in) {
   return items;
 }
 
-/// Takes some sequences, and then as many tensors to append to them.
+/// Takes some sequences and then as many tensors, and appends one tensor to each sequence.
 Values append_items(const Operands& in) {
   const size_t count = in.inputs.size() / 2;
   Values sequences;
@@ -224,7 +240,8 @@ Values append_items(const Operands& in) {
   return sequences;
 }
 
-Slots lower_sequence_map(Scope& scope, const BoundNode& node) {
+/// A Loop that carries one sequence for each output. They start empty, and grow by an item a turn.
+Slots import_sequence_map(RegionBuilder& builder, const ResolvedNode& node) {
   require(!node.inputs.empty(), "it needs a sequence as its input");
   require_inputs(node, 0);
   const GraphProto& graph = graph_attribute(node, "body");
@@ -239,30 +256,30 @@ Slots lower_sequence_map(Scope& scope, const BoundNode& node) {
     results[0] = in.graph.integers({length}, {DType::int64, {}});
     return results;
   };
-  const Slots start = scope.add_step(node, node.inputs, 1 + count, begin);
+  const Slots start = builder.add_operator(node, node.inputs, 1 + count, begin);
 
-  LoopBody body(scope, graph, count + node.inputs.size());
-  const Slots items = body.scope.add_step(node, body.iteration + tail(body.values, count),
-                                          node.inputs.size(), Translation(take_items));
-  const Slots mapped = body.scope.add_graph(graph, items);
+  LoopBody body(builder, graph, count + node.inputs.size());
+  const Slots items = body.builder.add_operator(node, body.iteration + tail(body.values, count),
+                                                node.inputs.size(), Translation(take_items));
+  const Slots mapped = body.builder.add_graph(graph, items);
   body.region->outputs =
-      body.condition + body.scope.add_step(node, head(body.values, count) + mapped, count,
-                                           Translation(append_items));
-  const Slots inputs =
-      Slots{start[0], no_slot} + tail(start, 1) + node.inputs + scope.arguments_for(graph.captures);
-  return scope.add_step(node, inputs, count, Loop{body.region, count});
+      body.condition + body.builder.add_operator(node, head(body.values, count) + mapped, count,
+                                                 Translation(append_items));
+  const Slots inputs = Slots{start[0], no_slot} + tail(start, 1) + node.inputs +
+                       builder.arguments_for(graph.captures);
+  return builder.add_operator(node, inputs, count, Loop{body.region, count});
 }
 
 }  // namespace
 
-Lowering find_lowering(std::string_view type) {
-  constexpr std::pair<std::string_view, Lowering> lowerings[] = {
-      {"If", lower_if},
-      {"Loop", lower_loop},
-      {"Scan", lower_scan},
-      {"SequenceMap", lower_sequence_map}};
-  for (const auto& [name, lowering] : lowerings) {
-    if (name == type) return lowering;
+ControlFlowImporter find_control_flow(std::string_view type) {
+  constexpr std::pair<std::string_view, ControlFlowImporter> importers[] = {
+      {"If", import_if},
+      {"Loop", import_loop},
+      {"Scan", import_scan},
+      {"SequenceMap", import_sequence_map}};
+  for (const auto& [name, importer] : importers) {
+    if (name == type) return importer;
   }
   return nullptr;
 }

@@ -1,13 +1,15 @@
 #pragma once
 
-#include "formats/onnx/scope.hpp"
+// The operators that have subgraphs, which need more than an entry in a table.
+
+#include "formats/onnx/region_builder.hpp"
 
 namespace falconet::onnx {
 
-/// Adds a node that has subgraphs to a scope, and gives the slots of its outputs.
-using Lowering = Slots (*)(Scope&, const BoundNode&);
+/// Adds a layer that has subgraphs to a region, and returns the slots of its outputs.
+using ControlFlowImporter = Slots (*)(RegionBuilder&, const ResolvedNode&);
 
-/// For If, Loop, Scan and SequenceMap, and else null.
-Lowering find_lowering(std::string_view type);
+/// Returns the importer of If, Loop, Scan or SequenceMap, and null for any other operator.
+ControlFlowImporter find_control_flow(std::string_view type);
 
 }  // namespace falconet::onnx

@@ -8,10 +8,12 @@
 
 namespace falconet::onnx {
 
-/// Gives the whole model, specialised but not optimised, for inputs whose first extent is `batch`.
-/// Trained values are constants in it. It is called for several sizes, all above 1.
+/// Returns the whole model, specialised but not optimised, for inputs whose first extent is
+/// `batch`. Trained weights are constants in it. The exporter calls it for several batch sizes, all
+/// above 1.
 using GraphForBatch = std::function<std::unique_ptr<Graph>(int64_t batch)>;
 
+/// What the file says besides the graph: the names of its inputs and outputs, and its metadata.
 struct Interface {
   /// One for each of the graph's inputs and outputs. Only their names are used.
   std::vector<TensorInfo> inputs;
@@ -20,9 +22,9 @@ struct Interface {
   std::map<std::string, std::string> metadata;
 };
 
-/// The bytes of an ONNX file with an open batch size. Nodes are named after their origins, and
-/// quantised parts are written as QDQ, so a quantised input or output becomes float32. Throws an
-/// Error that names any layer that can't be written.
+/// Returns the bytes of an ONNX file with a dynamic batch size. Its nodes are named after the
+/// layers that they came from. Quantised parts are written as QDQ, so a quantised input or output
+/// becomes float32. Throws an Error that names any layer that can't be written.
 std::string export_model(const GraphForBatch& graph_for, const Interface& interface);
 
 }  // namespace falconet::onnx

@@ -1,9 +1,12 @@
+// The ONNX importer's entry point. It checks that every operator is supported, describes the
+// model's inputs and outputs, and has RegionBuilder convert the graph.
+
 #include <algorithm>
 #include <set>
 
 #include "formats/import.hpp"
-#include "formats/onnx/ml/model.hpp"
-#include "formats/onnx/scope.hpp"
+#include "formats/onnx/ml/import_checks.hpp"
+#include "formats/onnx/region_builder.hpp"
 
 namespace falconet {
 namespace onnx {
@@ -12,7 +15,8 @@ namespace {
 /// The operators that aren't supported, each with the first node that uses it.
 using Missing = std::map<std::string, std::string_view>;
 
-/// Counts the operators in the main graph, its subgraphs and the functions that they call.
+/// Counts the operators in the main graph, its subgraphs and the functions that they call, and
+/// returns those that aren't supported.
 Missing survey(const ModelProto& model, std::map<std::string, int64_t>& counts) {
   Missing missing;
   std::vector<const GraphProto*> pending{&model.graph};
@@ -65,8 +69,9 @@ Port port_of(const ValueInfo& value, bool is_input) {
   return port;
 }
 
-/// Before IR version 4 every weight had to be listed as an input, so ONNX Runtime takes none of
-/// them for one. An input of a type that no caller could give just stays a constant.
+/// The inputs that have an initialiser as their default value. Before IR version 4 every weight had
+/// to be listed as an input, so, as in ONNX Runtime, such files have none. An input of a type that
+/// no caller could supply stays a constant.
 std::vector<TensorInfo> optional_inputs_of(const ModelProto& model) {
   std::vector<TensorInfo> infos;
   if (model.ir_version < 4) return infos;
@@ -104,7 +109,7 @@ void feed(GraphProto& graph, const std::vector<TensorInfo>& optional,
                 [&](const NamedLiteral& initialiser) { return fed.contains(initialiser.name); });
 }
 
-/// "string [?, 3]", or "sequence"
+/// A value's type for a message, such as "string [?, 3]" or "sequence".
 std::string declared_type(const ValueInfo& value) {
   if (value.kind != "tensor") return std::string(value.kind);
   if (!value.shape) return data_type_name(value.data_type);
@@ -115,7 +120,8 @@ std::string declared_type(const ValueInfo& value) {
   return text("{} [{}]", data_type_name(value.data_type), extents);
 }
 
-/// With `lacking`, a port that a TensorInfo can't describe goes there rather than being refused.
+/// Describes the model's inputs or outputs. One of an unsupported type is an error, unless
+/// `lacking` is given, in which case it is listed there.
 std::vector<Port> ports_of(const std::vector<ValueInfo>& values, bool are_inputs,
                            std::vector<std::string>* lacking) {
   std::vector<Port> ports;
@@ -134,12 +140,12 @@ std::vector<Port> ports_of(const std::vector<ValueInfo>& values, bool are_inputs
 void add_main_region(ImportedModel& source, const ModelProto& model,
                      std::shared_ptr<Notices> notices) {
   auto main = std::make_shared<Region>();
-  Ledger ledger{model, std::move(notices)};
-  Scope scope(ledger, *main);
-  main->outputs = scope.add_graph(model.graph, scope.add_inputs(source.inputs.size()));
-  scope.add_aliases(model.graph);
+  ImportState state{model, std::move(notices)};
+  RegionBuilder builder(state, *main);
+  main->outputs = builder.add_graph(model.graph, builder.add_inputs(source.inputs.size()));
+  builder.add_aliases(model.graph);
   source.main = std::move(main);
-  for (const auto& [domain, version] : ledger.opsets_used) {
+  for (const auto& [domain, version] : state.opsets_used) {
     if (version <= newest_opset(domain)) continue;
     source.notices.push_back(
         text("the model uses opset {} of {}, but the newest that Falconet knows is {}, so an "

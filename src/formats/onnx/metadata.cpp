@@ -1,3 +1,5 @@
+// Reads the key-value pairs of ModelProto.metadata_props.
+
 #include "formats/metadata.hpp"
 
 #include "formats/onnx/reader/wire.hpp"

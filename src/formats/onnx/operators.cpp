@@ -1,3 +1,5 @@
+// Joins the tables of all the families into one, indexed by domain and operator name.
+
 #include "formats/onnx/operators.hpp"
 
 #include <algorithm>
@@ -7,77 +9,78 @@ namespace {
 
 struct Family {
   std::string_view domain;
-  Rules (*rules)();
+  OperatorTable (*operators)();
 };
 
 constexpr Family families[] = {
     // clang-format off
-    {"", experimental_rules},
-    {"", gguf_rules},
-    {"", n_gram_rules},
-    {"", grid_rules},
-    {"", linear_algebra_rules},
-    {"", loss_rules},
-    {"", packing_rules},
-    {"", region_rules},
-    {"", selection_rules},
-    {"", signal_rules},
-    {"", activation_rules},
-    {"", elementwise_rules},
-    {"", indexing_rules},
-    {"", movement_rules},
-    {"", random_rules},
-    {"", reduction_rules},
-    {"", sequence_rules},
-    {"", shape_rules},
-    // The default domain, then "com.microsoft".
-    {"", attention_rules},
-    {"", convolution_rules},
-    {"", matrix_product_rules},
-    {"", normalisation_rules},
-    {"", pooling_rules},
-    {"", quantised_rules},
-    {"", recurrent_rules},
-    {"", resize_rules},
-    {"com.microsoft", microsoft_attention_rules},
-    {"com.microsoft", microsoft_fused_rules},
-    {"com.microsoft", microsoft_quantised_rules},
-    {"com.microsoft", microsoft_decoder_rules},
-    {"com.microsoft", microsoft_distance_rules},
-    {"ai.onnx.ml", ml_feature_rules},
-    {"ai.onnx.ml", ml_linear_rules},
-    {"ai.onnx.ml", ml_svm_rules},
-    {"ai.onnx.ml", ml_tree_rules},
+    {"", activation_operators},
+    {"", attention_operators},
+    {"", convolution_operators},
+    {"", elementwise_operators},
+    {"", experimental_operators},
+    {"", gguf_operators},
+    {"", grid_sample_operators},
+    {"", indexing_operators},
+    {"", linear_algebra_operators},
+    {"", loss_operators},
+    {"", matmul_operators},
+    {"", movement_operators},
+    {"", normalisation_operators},
+    {"", packing_operators},
+    {"", pooling_operators},
+    {"", quantised_operators},
+    {"", random_operators},
+    {"", recurrent_operators},
+    {"", reduction_operators},
+    {"", resize_operators},
+    {"", roi_operators},
+    {"", selection_operators},
+    {"", sequence_operators},
+    {"", shape_operators},
+    {"", signal_operators},
+    {"", tf_idf_operators},
+    {"com.microsoft", microsoft_attention_operators},
+    {"com.microsoft", microsoft_decoder_operators},
+    {"com.microsoft", microsoft_distance_operators},
+    {"com.microsoft", microsoft_fused_operators},
+    {"com.microsoft", microsoft_quantised_operators},
+    {"ai.onnx.ml", ml_feature_operators},
+    {"ai.onnx.ml", ml_linear_operators},
+    {"ai.onnx.ml", ml_svm_operators},
+    {"ai.onnx.ml", ml_tree_operators},
     // clang-format on
 };
 
-/// These shape the model itself, so the importer handles them without a rule.
+/// These operators build the model's structure, so RegionBuilder handles them and no table does.
 constexpr std::string_view structural[] = {"Constant", "Identity", "If",
                                            "Loop",     "Scan",     "SequenceMap"};
 
-using Index = std::map<std::pair<std::string_view, std::string_view>, Rule>;
+using Index = std::map<std::pair<std::string_view, std::string_view>, OperatorEntry>;
 
-const Index& all_rules() {
+const Index& all_operators() {
   // Never destroyed, since another thread may be opening a model while the process exits.
   static const Index& index = *new Index([] {
-    Index rules;
+    Index entries;
     for (const Family& family : families) {
-      for (const Rule& rule : family.rules()) rules.insert({{family.domain, rule.name}, rule});
+      for (const OperatorEntry& entry : family.operators()) {
+        entries.insert({{family.domain, entry.name}, entry});
+      }
     }
-    return rules;
+    return entries;
   }());
   return index;
 }
 
 }  // namespace
 
-const Rule* find_rule(std::string_view domain, std::string_view name) {
-  const auto found = all_rules().find({domain, name});
-  return found == all_rules().end() ? nullptr : &found->second;
+const OperatorEntry* find_operator(std::string_view domain, std::string_view name) {
+  const auto found = all_operators().find({domain, name});
+  return found == all_operators().end() ? nullptr : &found->second;
 }
 
 bool is_supported(std::string_view domain, std::string_view name) {
-  return find_rule(domain, name) != nullptr ||
+  return find_operator(domain, name) != nullptr ||
          (domain.empty() && std::ranges::count(structural, name) > 0);
 }
 
@@ -88,8 +91,9 @@ int newest_opset(std::string_view domain) {
 
 std::map<std::string, std::vector<std::string>> supported_operators() {
   std::map<std::string, std::vector<std::string>> names;
-  for (const auto& [key, rule] : all_rules())
+  for (const auto& [key, entry] : all_operators()) {
     names[std::string(key.first)].emplace_back(key.second);
+  }
   names[""].insert(names[""].end(), std::begin(structural), std::end(structural));
   std::ranges::sort(names[""]);
   return names;

@@ -1,12 +1,14 @@
 #pragma once
 
-// How ONNX operators are translated. A family of them is a file that defines one table:
+// The table of ONNX operators, and what the translation of one operator works with. Operators are
+// grouped in families, and each family is a file that defines one table:
 //
-//   Rules activation_rules() {
-//     return {{"Elu", [](const Site& n) { return ops::elu(n[0], n.real("alpha", 1)); }}};
+//   OperatorTable activation_operators() {
+//     return {{"Relu", [](const LayerContext& layer) { return ops::relu(layer.input(0)); }}};
 //   }
 //
-// The table's function is declared below, and listed with its domain in operators.cpp.
+// That function is declared below, and listed with its domain in operators.cpp. A node of the ONNX
+// file is called a layer here, to tell it from the nodes of Falconet's Graph that it becomes.
 
 #include <map>
 
@@ -15,118 +17,134 @@
 
 namespace falconet::onnx {
 
-/// What the file says of a node, whatever the shapes.
-struct NodeFacts {
+/// The parts of a layer that don't depend on the input shapes. They are read once, on import.
+struct LayerDeclaration {
   std::vector<Attribute> attributes;
   int opset = 0;
-  /// For each output, whether it has a name.
+  /// For each output, whether the file names it. An empty name leaves an optional output out.
   std::vector<bool> wanted;
-  /// For each input, the `narrow_bits` of a constant, and else 0.
-  std::vector<int> narrow_bits;
+  /// For each input, 4 or 2 if it is a constant stored as int4, int2 or the like, and otherwise 0.
+  std::vector<int> sub_byte_bits;
 };
 
-/// A node as its translation sees it: its attributes, and its inputs with their shapes.
-class Site : public Attributes {
+/// What a translation is given: a layer's attributes, and its inputs as Values with known shapes.
+/// It corresponds to ONNX Runtime's OpKernelInfo and OpKernelContext together, except that a
+/// translation adds nodes to `graph` rather than computing anything.
+class LayerContext : public Attributes {
  public:
-  Site(const NodeFacts& facts, Graph& into, const Values& operands)
-      : Attributes(facts.attributes),
+  LayerContext(const LayerDeclaration& declaration, Graph& into, const Values& operands)
+      : Attributes(declaration.attributes),
         graph(into),
         inputs(operands),
-        opset(facts.opset),
-        facts_(facts) {}
+        opset(declaration.opset),
+        declaration_(declaration) {}
 
   Graph& graph;
   const Values& inputs;
-  /// The version of the node's domain that the model imports.
+  /// The version of the operator's domain that the model imports.
   const int opset;
 
-  /// An input, which is absent if it is left out or lies past the end.
-  Value operator[](size_t input) const { return input < inputs.size() ? inputs[input] : Value(); }
+  /// The input at that position. An optional input that is left out gives an absent Value, which
+  /// converts to false.
+  Value input(size_t index) const { return index < inputs.size() ? inputs[index] : Value(); }
 
-  /// 4 or 2 for a constant input that the file holds in so few bits, and else 0.
-  int narrow_bits(size_t input) const {
-    return input < inputs.size() ? facts_.narrow_bits[input] : 0;
+  /// 4 or 2 for a constant input that the file stores in so few bits, and otherwise 0. The reader
+  /// has widened such an input to 8 bits, so its DType doesn't tell.
+  int sub_byte_bits(size_t index) const {
+    return index < inputs.size() ? declaration_.sub_byte_bits[index] : 0;
   }
 
-  int64_t output_count() const { return std::ssize(facts_.wanted); }
-  /// A translation may leave out, or leave absent, an output that isn't wanted.
-  bool wants(size_t output) const { return output < facts_.wanted.size() && facts_.wanted[output]; }
+  int64_t output_count() const { return std::ssize(declaration_.wanted); }
+  /// Whether the file asks for that output. A translation may omit one that it doesn't ask for.
+  bool wants_output(size_t output) const {
+    return output < declaration_.wanted.size() && declaration_.wanted[output];
+  }
 
-  /// A list that older opsets give as an attribute, and newer ones as an input. Empty if neither.
-  std::vector<int64_t> list(size_t input, std::string_view attribute) const {
-    return (*this)[input] ? inputs[input].integers() : integers(attribute);
+  /// A list of integers that older opsets give as an attribute, and newer ones as an input, such as
+  /// Squeeze's axes. It is empty if the layer has neither.
+  std::vector<int64_t> input_or_attribute(size_t index, std::string_view attribute) const {
+    return input(index) ? input(index).integers() : integers(attribute);
   }
 
  private:
-  const NodeFacts& facts_;
+  const LayerDeclaration& declaration_;
 };
 
-/// One operator, in all its versions. Its translation gives one Value, or Values, of which any
-/// beyond the node's outputs are dropped.
-struct Rule {
-  Rule(std::string_view type, Value (*translation)(const Site&)) : name(type), one(translation) {}
-  Rule(std::string_view type, Values (*translation)(const Site&)) : name(type), many(translation) {}
+/// One operator's row in a table: its name, and the function that translates it in every opset. The
+/// function returns one Value or several. Any beyond the layer's outputs are dropped.
+struct OperatorEntry {
+  OperatorEntry(std::string_view type, Value (*translation)(const LayerContext&))
+      : name(type), single_output(translation) {}
+  OperatorEntry(std::string_view type, Values (*translation)(const LayerContext&))
+      : name(type), multiple_outputs(translation) {}
 
-  Values operator()(const Site& site) const { return one ? Values{one(site)} : many(site); }
+  Values operator()(const LayerContext& layer) const {
+    return single_output ? Values{single_output(layer)} : multiple_outputs(layer);
+  }
 
   std::string_view name;
-  Value (*one)(const Site&) = nullptr;
-  Values (*many)(const Site&) = nullptr;
+  /// Exactly one of these two is set.
+  Value (*single_output)(const LayerContext&) = nullptr;
+  Values (*multiple_outputs)(const LayerContext&) = nullptr;
 };
 
-using Rules = std::vector<Rule>;
+using OperatorTable = std::vector<OperatorEntry>;
 
-// The families.
-Rules experimental_rules();
-Rules gguf_rules();
-Rules n_gram_rules();
-Rules grid_rules();
-Rules linear_algebra_rules();
-Rules loss_rules();
-Rules packing_rules();
-Rules region_rules();
-Rules selection_rules();
-Rules signal_rules();
-Rules activation_rules();
-Rules elementwise_rules();
-Rules indexing_rules();
-Rules movement_rules();
-Rules random_rules();
-Rules reduction_rules();
-Rules sequence_rules();
-Rules shape_rules();
+// The families in tensor/: general tensor operators.
+OperatorTable elementwise_operators();
+OperatorTable experimental_operators();
+OperatorTable indexing_operators();
+OperatorTable linear_algebra_operators();
+OperatorTable matmul_operators();
+OperatorTable movement_operators();
+OperatorTable random_operators();
+OperatorTable reduction_operators();
+OperatorTable selection_operators();
+OperatorTable sequence_operators();
+OperatorTable shape_operators();
+OperatorTable signal_operators();
+OperatorTable tf_idf_operators();
 
-// Those of neural-network layers.
-Rules attention_rules();
-Rules convolution_rules();
-Rules matrix_product_rules();
-Rules normalisation_rules();
-Rules pooling_rules();
-Rules quantised_rules();
-Rules recurrent_rules();
-Rules resize_rules();
-Rules microsoft_attention_rules();
-Rules microsoft_fused_rules();
-Rules microsoft_quantised_rules();
-Rules microsoft_decoder_rules();
+// The families in nn/: neural-network layers.
+OperatorTable activation_operators();
+OperatorTable attention_operators();
+OperatorTable convolution_operators();
+OperatorTable grid_sample_operators();
+OperatorTable loss_operators();
+OperatorTable normalisation_operators();
+OperatorTable pooling_operators();
+OperatorTable recurrent_operators();
+OperatorTable resize_operators();
+OperatorTable roi_operators();
 
-// Those of classical machine learning.
-Rules microsoft_distance_rules();
-Rules ml_feature_rules();
-Rules ml_linear_rules();
-Rules ml_svm_rules();
-Rules ml_tree_rules();
+// The families in quantised/: quantised operators.
+OperatorTable gguf_operators();
+OperatorTable packing_operators();
+OperatorTable quantised_operators();
 
-/// Null if there is none. The default domain is "".
-const Rule* find_rule(std::string_view domain, std::string_view name);
+// The families in microsoft/: ONNX Runtime's contrib operators.
+OperatorTable microsoft_attention_operators();
+OperatorTable microsoft_decoder_operators();
+OperatorTable microsoft_fused_operators();
+OperatorTable microsoft_quantised_operators();
 
-/// Whether it has a rule, or is one of the few that the importer handles itself.
+// The families in ml/: classical machine learning.
+OperatorTable microsoft_distance_operators();
+OperatorTable ml_feature_operators();
+OperatorTable ml_linear_operators();
+OperatorTable ml_svm_operators();
+OperatorTable ml_tree_operators();
+
+/// Returns null if no table has the operator. The default domain is "".
+const OperatorEntry* find_operator(std::string_view domain, std::string_view name);
+
+/// Whether a table has the operator, or it is one of the few that the importer handles itself.
 bool is_supported(std::string_view domain, std::string_view name);
 
-/// The last version of a domain whose specification the rules follow.
+/// The last version of a domain whose specification the translations follow.
 int newest_opset(std::string_view domain);
 
-/// The names of all operators that can be imported, in order, under their domains.
+/// The sorted names of all operators that can be imported, for each domain.
 std::map<std::string, std::vector<std::string>> supported_operators();
 
 }  // namespace falconet::onnx

@@ -11,7 +11,8 @@
 namespace falconet::tflite {
 namespace {
 
-// Real options take a few hundred bytes. Entries may share a list, which this also bounds.
+// Real options take a few hundred bytes. Many entries may point at one list, so the limit also
+// bounds the work of copying them.
 constexpr size_t max_size = 1 << 12;
 
 void append_number(std::vector<double>& numbers, flexbuffers::Reference value) {

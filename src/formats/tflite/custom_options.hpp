@@ -1,6 +1,6 @@
 #pragma once
 
-// The two forms in which a custom operator holds its options.
+// The two forms in which a custom operator holds its options: a FlexBuffers map, or a C struct.
 
 #include <map>
 #include <string>

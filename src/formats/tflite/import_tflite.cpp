@@ -1,4 +1,5 @@
-// The outside of a TFLite model: its signatures, inputs and outputs.
+// The TFLite importer's entry point. It chooses the signature and describes the model's inputs and
+// outputs, while reader.cpp converts the subgraphs.
 
 #include <utility>
 
@@ -17,7 +18,8 @@ std::string joined(const Names& names, std::string_view separator) {
   return line;
 }
 
-/// The signature of that name, or for no name the first subgraph's, which may be absent.
+/// Returns the signature named `wanted`. If that is empty, it returns the first subgraph's
+/// signature, which may be absent.
 Table choose_signature(const std::vector<Table>& signatures, const std::vector<std::string>& names,
                        const std::string& wanted) {
   for (size_t i = 0; i < signatures.size(); ++i) {
@@ -29,7 +31,8 @@ Table choose_signature(const std::vector<Table>& signatures, const std::vector<s
        names.empty() ? "none" : joined(names, ", "));
 }
 
-/// A name that is empty, or that an earlier port has, becomes one from the port's position.
+/// Appends the port's position to a name that an earlier port has. An empty name becomes `role` and
+/// the position.
 void make_names_distinct(std::vector<Port>& ports, std::string_view role) {
   std::set<std::string> taken;
   std::vector<size_t> nameless;
@@ -45,8 +48,9 @@ void make_names_distinct(std::vector<Port>& ports, std::string_view role) {
   }
 }
 
-/// A port has the signature's name, or else its tensor's. In a model that is only described, one of
-/// a type that Falconet lacks is given as bytes of no known shape, under a name such as "words
+/// Describes the inputs or the outputs. Each takes its name from the signature, or else from its
+/// tensor. `is_only_described` is set for a model that can be inspected but not run. There, a
+/// tensor of an unsupported type is reported as uint8 of unknown shape, under a name such as "words
 /// (string)".
 std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
                              const std::vector<Table>& signature_names, bool is_input,
@@ -82,7 +86,8 @@ std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
               joined(lacking, "; "), remedy);
 }
 
-/// Stands in for a main region that lacks operators. Any attempt to run it gives the refusal.
+/// Replaces the main region of a model with unsupported operators. Running it throws the error that
+/// lists them.
 SharedRegion refusing_region(const Region& main, const std::set<std::string>& lacking) {
   Region region;
   while (region.inputs.size() < main.inputs.size()) region.inputs.push_back(add_slot(region));

@@ -7,8 +7,8 @@
 
 #include "base/error.hpp"
 #include "formats/tflite/custom_options.hpp"
+#include "formats/tflite/flatbuffer.hpp"
 #include "formats/tflite/schema.hpp"
-#include "formats/tflite/table.hpp"
 
 namespace falconet {
 namespace tflite {
@@ -36,7 +36,7 @@ constexpr auto text_fields = std::to_array<std::pair<const char*, int>>({
     {"license", about_model::license},
 });
 
-/// The first value for a key wins.
+/// Sets a key, unless the value is empty or the key has one already.
 void offer(Metadata& metadata, const char* key, std::string value) {
   if (!value.empty()) metadata.emplace(key, std::move(value));
 }
@@ -80,7 +80,8 @@ void add_description(const Bytes& buffer, Metadata& metadata) {
   }
 }
 
-/// A detector's outputs don't show how many classes it has, and so whether a label file suits it.
+/// Records an SSD detector's number of classes. Its outputs don't show that number, which is needed
+/// to tell whether a label file suits it.
 void add_detection_classes(const Table& model, Metadata& metadata) {
   const std::vector<Table> codes = model.tables(field::model::operator_codes);
   const Table subgraph = first_of(model.tables(field::model::subgraphs));

@@ -8,7 +8,8 @@ namespace falconet::tflite {
 namespace {
 
 /// The newest version of each operator in LiteRT 2.4, where that isn't 1. A new version usually
-/// adds a type or an option, which is noticed by itself, but it may also change the meaning.
+/// adds a type or an option, which causes its own error or notice, but it may also change the
+/// meaning.
 constexpr auto newest_versions = std::to_array<std::pair<std::string_view, int>>({
     // clang-format off
     {"ABS", 5}, {"ADD", 6}, {"ARG_MAX", 3}, {"ARG_MIN", 3}, {"AVERAGE_POOL_2D", 3},
@@ -45,32 +46,32 @@ constexpr std::string_view ignored =
 
 }  // namespace
 
-void Notices::add(std::string line) {
+void SchemaNotices::add(std::string line) {
   // A damaged file could otherwise give thousands.
   constexpr size_t max_lines = 100;
   if (lines_.size() < max_lines) lines_.insert(std::move(line));
 }
 
-void Notices::check_fields(std::string_view owner, const Table& table, int known) {
+void SchemaNotices::check_fields(std::string_view owner, const Table& table, int known) {
   for (const int field : table.fields()) {
     if (field >= known) add(text("{} has the field number {}, {}", owner, field, ignored));
   }
 }
 
-void Notices::check_options(std::string_view kind, const Table& options,
-                            const std::set<int>& asked) {
+void SchemaNotices::check_options(std::string_view kind, const Table& options,
+                                  const std::set<int>& asked) {
   for (const int field : options.fields()) {
     if (!asked.contains(field)) add(text("{} has the option number {}, {}", kind, field, ignored));
   }
 }
 
-void Notices::check_options(std::string_view kind, const NamedOptions& options) {
+void SchemaNotices::check_options(std::string_view kind, const NamedOptions& options) {
   for (const std::string& name : options.unread()) {
     add(text("{} has the option '{}', {}", kind, name, ignored));
   }
 }
 
-void Notices::check_version(std::string_view kind, int version) {
+void SchemaNotices::check_version(std::string_view kind, int version) {
   if (const int newest = newest_version(kind); version > newest) {
     add(
         text("{} has version {}, but is run as version {}, the newest that Falconet knows, so "

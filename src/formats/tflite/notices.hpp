@@ -1,24 +1,24 @@
 #pragma once
 
-// What a TFLite file says that the importer hasn't acted on, as notices for the user. A FlatBuffer
-// holds no names, so a field from a newer schema can be given only by its number.
+// Collects warnings about the parts of a TFLite file that the importer doesn't understand. A
+// FlatBuffer holds no field names, so a field from a newer schema can be reported only by number.
 
 #include "formats/tflite/custom_options.hpp"
-#include "formats/tflite/table.hpp"
+#include "formats/tflite/flatbuffer.hpp"
 
 namespace falconet::tflite {
 
-class Notices {
+class SchemaNotices {
  public:
   /// Keeps a line once, however often it is added.
   void add(std::string line);
 
-  /// Notices the fields after the first `known` in a table of the file's structure.
+  /// Warns of any field after the first `known` in a structural table, such as a Tensor.
   void check_fields(std::string_view owner, const Table& table, int known);
-  /// These notice the options that an operator's parser has left unread.
+  /// These warn of the options that an operator's parser has left unread.
   void check_options(std::string_view kind, const Table& options, const std::set<int>& asked);
   void check_options(std::string_view kind, const NamedOptions& options);
-  /// Notices an operator's version if it is newer than the importer.
+  /// Warns if an operator's version is newer than any that the importer knows.
   void check_version(std::string_view kind, int version);
 
   std::vector<std::string> lines() const { return {lines_.begin(), lines_.end()}; }

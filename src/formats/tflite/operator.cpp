@@ -20,12 +20,12 @@ const NamedOptions& Layer::named_options() const {
 
 void Inputs::update(size_t position, Value value) const {
   if (position >= variables_.size() || variables_[position] < 0) return;
-  operands_.states[variables_[position]] = conform(value, all()[position].type());
+  operands_.states[variables_[position]] = coerce_to(value, all()[position].type());
 }
 
-Value real(Value x) { return size_of(x.dtype()) > 2 ? ops::raw(x) : ops::dequantise(x); }
+Value real_values(Value x) { return size_of(x.dtype()) > 2 ? ops::raw(x) : ops::dequantise(x); }
 
-Value conform(Value x, const ElementType& element) {
+Value coerce_to(Value x, const ElementType& element) {
   if (x.type().element() == element) return x;
   if (x.dtype() == element.dtype) return ops::marked(x, element.quantisation);
   if (is_float(x.dtype()) || x.type().is_quantised()) return ops::requantise(x, element);
@@ -35,7 +35,7 @@ Value conform(Value x, const ElementType& element) {
 Value rescale(Value x, const ElementType& element) {
   const bool has_scales =
       x.type().is_quantised() && element.is_quantised() && size_of(x.dtype()) <= 2;
-  return has_scales ? ops::requantise(x, element) : conform(x, element);
+  return has_scales ? ops::requantise(x, element) : coerce_to(x, element);
 }
 
 std::optional<ElementType> if_quantised(const ElementType& element) {
@@ -69,13 +69,14 @@ ops::Nonlinearity activation_of(int code) {
   return activations[code];
 }
 
-Value Ending::operator()(Value x) const {
-  if (activation == ops::Nonlinearity::tanh || activation == ops::Nonlinearity::sign_bit) {
-    return conform(ops::activate(activation, real(x)), element);
+Value FusedActivation::operator()(Value x) const {
+  if (function == ops::Nonlinearity::tanh || function == ops::Nonlinearity::sign_bit) {
+    return coerce_to(ops::activate(function, real_values(x)), output_type);
   }
-  // A clamp gives the same before rounding as after, where it can join the rounding's own.
-  x = rescale(x, element);
-  return ops::activate(activation, if_quantised(element) ? x : ops::raw(x));
+  // A clamp gives the same result before rounding as after. It goes after, where it can merge with
+  // the clamp that requantising ends in.
+  x = rescale(x, output_type);
+  return ops::activate(function, if_quantised(output_type) ? x : ops::raw(x));
 }
 
 void require_rank(Value x, int rank, std::string_view role) {

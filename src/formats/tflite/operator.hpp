@@ -1,12 +1,17 @@
 #pragma once
 
-// What the code for one TFLite operator works with. An operator is an OperatorEntry, whose parser
-// reads the options once, and returns the Rule that adds its primitives for each set of shapes.
+// What the code for one TFLite operator works with. Each operator is an OperatorEntry in its
+// family's table. The entry's parser runs once for each layer when the model is opened, and reads
+// the options. It returns a LayerTranslation, which adds the layer's primitives to a Graph for each
+// set of input shapes.
+//
+// Options are read by their field numbers, which count from 0 in the order of the operator's
+// options table in TFLite's schema.fbs. A parser's comment lists the fields in that order.
 
 #include <span>
 
 #include "formats/tflite/custom_options.hpp"
-#include "formats/tflite/table.hpp"
+#include "formats/tflite/flatbuffer.hpp"
 #include "ir/imported_model.hpp"
 #include "ops/elementwise/nonlinearity.hpp"
 
@@ -14,20 +19,23 @@ namespace falconet::tflite {
 
 class ModelReader;
 
-/// An operator as the file declares it. It lasts only while its parser runs. An option that the
-/// parser neither reads nor passes to `ignore` gives the user a notice.
+/// One operator as the file declares it. It lasts only while its parser runs, so a translation must
+/// copy what it needs. An option that the parser neither reads nor passes to `ignore` gives the
+/// user a notice.
 struct Layer {
-  /// Fields are read by their numbers in the schema's table for this operator.
+  /// The built-in options, such as a Conv2DOptions. If the file has none, every field has its
+  /// default.
   Table options;
   Bytes custom_options;
-  /// Only the Elements are binding: shapes are those of one choice of inputs.
+  /// The declared types. Only their element types are binding, since the inputs may be resized.
   std::vector<Type> inputs;
   std::vector<Type> outputs;
   std::vector<Type> intermediates;
   /// For an operator whose options name a subgraph.
   ModelReader* model = nullptr;
-  /// Whether the user may resize the model, though the file fixes the first output's extents after
-  /// the batch, none of them at 0. An empty result then means that the size doesn't suit the layer.
+  /// Whether an empty result is an error. It is set where the user may resize the model, and the
+  /// file declares the first output as non-empty after its batch axis. An empty result then means
+  /// that the new size is too small for the layer.
   bool expects_elements = false;
   /// Set by `named_options`.
   mutable std::optional<NamedOptions> named;
@@ -37,14 +45,15 @@ struct Layer {
   const NamedOptions& named_options() const;
 };
 
-/// The values that a Rule works on.
+/// A layer's inputs as Values with known shapes, which a LayerTranslation works on.
 class Inputs {
  public:
-  /// `variables` has, for each input, the state that it was read from, or -1.
+  /// `variables` has, for each input, the index of its state if it is a variable tensor, or else
+  /// -1.
   Inputs(const Operands& operands, std::span<const int> variables)
       : operands_(operands), variables_(variables) {}
 
-  /// Absent for an input that is left out, also at the end.
+  /// An optional input that is left out gives an absent Value, which converts to false.
   Value operator[](size_t position) const {
     return position < all().size() ? all()[position] : Value();
   }
@@ -59,7 +68,7 @@ class Inputs {
   std::span<const int> variables_;
 };
 
-/// One value or several.
+/// What a translation returns, which converts from one Value or several.
 struct Results {
   Results(Value value) : values{value} {}                  // NOLINT(google-explicit-constructor)
   Results(Values several) : values(std::move(several)) {}  // NOLINT(google-explicit-constructor)
@@ -67,84 +76,95 @@ struct Results {
   Values values;
 };
 
-/// Each result is then brought to its tensor's declared ElementType by `conform`. So a rule for
-/// arithmetic computes on `real` values, and one for movement on the values as they are.
-using Rule = std::function<Results(const Inputs&)>;
+/// Adds a layer's primitives to the graph. The importer then brings each result to its tensor's
+/// declared type with `coerce_to`, which quantises a float result if need be. So arithmetic works
+/// on `real_values(input)` and returns floats, and data movement works on the inputs as they are.
+using LayerTranslation = std::function<Results(const Inputs&)>;
 
+/// BuiltinOperator.CUSTOM
 constexpr int custom_code = 32;
 
+/// One operator's row in a table.
 struct OperatorEntry {
-  /// The builtin code, or `custom_code` for an operator that goes by its name.
+  /// Its BuiltinOperator code, or `custom_code` for a custom operator, which is found by its name.
   int code;
   std::string_view name;
-  Rule (*parse)(const Layer&);
+  LayerTranslation (*parse)(const Layer&);
 };
 
-/// The parser of an operator that has no options.
-template <auto rule>
-Rule plain(const Layer& /*layer*/) {
-  return rule;
+/// The parser of an operator that has no options. `translation` takes `const Inputs&`.
+template <auto translation>
+LayerTranslation no_options(const Layer& /*layer*/) {
+  return translation;
 }
 
-/// The same for one whose options only repeat what its tensors say, such as its output's type.
-template <auto rule, int... fields>
-Rule ignoring(const Layer& layer) {
+/// The parser of an operator whose option `fields` only repeat what its tensors say, such as its
+/// output's type.
+template <auto translation, int... fields>
+LayerTranslation ignoring_options(const Layer& layer) {
   layer.options.ignore({fields...});
-  return rule;
+  return translation;
 }
 
+// The families. Each is a file in operators/, and is listed in operator_table.cpp.
 std::span<const OperatorEntry> audio_operators();
 std::span<const OperatorEntry> complex_operators();
 std::span<const OperatorEntry> convolution_operators();
 std::span<const OperatorEntry> detection_operators();
 std::span<const OperatorEntry> elementwise_operators();
-std::span<const OperatorEntry> generating_operators();
-std::span<const OperatorEntry> hashing_operators();
+std::span<const OperatorEntry> creation_operators();
+std::span<const OperatorEntry> lsh_projection_operators();
 std::span<const OperatorEntry> indexing_operators();
 std::span<const OperatorEntry> movement_operators();
 std::span<const OperatorEntry> pooling_operators();
-std::span<const OperatorEntry> random_bit_operators();
+std::span<const OperatorEntry> rng_bit_generator_operators();
 std::span<const OperatorEntry> recurrent_operators();
 std::span<const OperatorEntry> reduction_operators();
 std::span<const OperatorEntry> stablehlo_operators();
 
-/// The numbers that x stands for. TFLite's arithmetic ignores a scale on integers above 16 bits.
-Value real(Value x);
+/// Dequantises x if it is quantised. TFLite's arithmetic ignores a scale on integers of more than
+/// 16 bits, so those stay plain integers.
+Value real_values(Value x);
 
-/// x as a tensor of that ElementType. One of the same DType keeps its bytes, as in TFLite's
-/// movement operators. Any other is converted.
-Value conform(Value x, const ElementType& element);
+/// Gives x that element type. If the DType is the same, the bytes are kept and only the scale and
+/// zero point change, as in TFLite's data movement operators. Otherwise x is converted.
+Value coerce_to(Value x, const ElementType& element);
 
-/// Like `conform`, but it keeps the numbers that x stands for rather than its bytes.
+/// Like `coerce_to`, but it requantises between two scales, and so keeps the real numbers rather
+/// than the bytes.
 Value rescale(Value x, const ElementType& element);
 
-/// What to give an op's `output`: the ElementType if it is quantised, and else nothing.
+/// The `output` to give an op such as Conv: the element type if it is quantised in 8 or 16 bits,
+/// and otherwise nothing.
 std::optional<ElementType> if_quantised(const ElementType& element);
 
 /// The same bytes as int8, with the same scales and a zero point of 0.
 Value as_symmetric_int8(Value weights);
 
-/// The weights of an operator on `x`. Old converters stored a float operator's symmetric int8
-/// weights in a uint8 tensor with a zero point of 0, and LiteRT still reads those as int8. With any
-/// other zero point, the weights are the unsigned numbers that the schema describes.
+/// Interprets the weights of a layer whose input has the DType `x`. Old converters stored a float
+/// layer's symmetric int8 weights in a uint8 tensor with a zero point of 0, and LiteRT still reads
+/// those as int8. With any other zero point, the weights are unsigned, as the schema says.
 Value weights_for(DType x, Value weights);
 
+/// Converts an ActivationFunctionType code.
 ops::Nonlinearity activation_of(int code);
 
-/// How an operator with a fused activation ends.
-struct Ending {
-  Ending(const Layer& layer, int activation_code)
-      : element(layer.output()), activation(activation_of(activation_code)) {}
+/// The end of a layer that has a `fused_activation_function`. Calling it applies the activation,
+/// and converts the result to the type of the layer's output.
+struct FusedActivation {
+  FusedActivation(const Layer& layer, int activation_code)
+      : output_type(layer.output()), function(activation_of(activation_code)) {}
 
   Value operator()(Value x) const;
 
-  ElementType element;
-  ops::Nonlinearity activation;
+  ElementType output_type;
+  ops::Nonlinearity function;
 };
 
 void require_rank(Value x, int rank, std::string_view role);
 
-/// The `count` integers of an input that decides a shape.
+/// The values of an input that decides a shape, which must have `count` elements. `role` names it
+/// in an error.
 Shape integers_of(Value x, int64_t count, std::string_view role);
 
 }  // namespace falconet::tflite

@@ -1,13 +1,13 @@
 #include "formats/tflite/reader.hpp"
 
 #include "base/call_context.hpp"
-#include "formats/tflite/registry.hpp"
+#include "formats/tflite/operator_table.hpp"
 #include "formats/tflite/schema.hpp"
 
 namespace falconet::tflite {
 namespace {
 
-/// A variable tensor starts as real zeros.
+/// A variable tensor starts at zero, which for a quantised 8-bit one is its zero point.
 SharedConstant initial_value(const Type& type) {
   const size_t size = type.byte_size();
   const int fill = is_8_bit(type.dtype) ? type.zero_point() : 0;
@@ -18,14 +18,16 @@ SharedConstant initial_value(const Type& type) {
   });
 }
 
-Translation translation_of(Rule rule, const Layer& layer, std::vector<int> variables) {
+/// Adapts a LayerTranslation to the IR's Translation, and gives its results their declared types.
+Translation translation_of(LayerTranslation translation, const Layer& layer,
+                           std::vector<int> variables) {
   std::vector<ElementType> elements(layer.outputs.begin(), layer.outputs.end());
-  return [rule = std::move(rule), elements = std::move(elements),
+  return [translation = std::move(translation), elements = std::move(elements),
           variables = std::move(variables)](const Operands& operands) {
-    Values results = rule(Inputs(operands, variables)).values;
+    Values results = translation(Inputs(operands, variables)).values;
     require(results.size() == elements.size(), "it gives {} outputs, but the file lists {}",
             results.size(), elements.size());
-    for (size_t i = 0; i < results.size(); ++i) results[i] = conform(results[i], elements[i]);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = coerce_to(results[i], elements[i]);
     return results;
   };
 }
@@ -80,7 +82,7 @@ class SubgraphReader {
     for (size_t i = 0; i < outputs.size(); ++i) write(outputs[i], op.outputs[i]);
   }
 
-  /// Accounts for an operator that can't be run.
+  /// Records an operator that is unsupported, and counts its weights if the user wants that.
   void pass_over(const Table& table, const OperatorKind& kind) {
     model_.lacking_kinds.insert(kind.name);
     if (!model_.counts_all_weights()) return;
@@ -195,7 +197,8 @@ class SubgraphReader {
   const Table& subgraph_;
   Tensors& tensors_;
   Region region_;
-  /// For each tensor, its present slot, and its state if it is a variable that has been read.
+  /// For each tensor, its current slot, and its state's index if it is a variable that has been
+  /// read.
   std::vector<Slot> slots_;
   std::vector<int> states_;
   /// The kinds of operator of which one has been refused already.

@@ -9,7 +9,7 @@
 
 namespace falconet::tflite {
 
-/// What the subgraphs of one file share.
+/// Reads subgraphs on demand, and holds what the subgraphs of one file share.
 class ModelReader {
  public:
   /// With `counts_all_weights`, `parameters` also covers the operators that Falconet lacks.
@@ -29,7 +29,7 @@ class ModelReader {
   int add_state(StateInfo state);
   /// The state of the resource variable with that name.
   int resource(const std::string& container, const std::string& name);
-  /// Makes a subgraph part of the initialiser.
+  /// Implements CALL_ONCE: adds a subgraph to those that run before the first run.
   void call_once(int64_t subgraph);
 
   /// Reading fills in its states, initialiser and operator counts.
@@ -38,12 +38,13 @@ class ModelReader {
   std::set<std::string> lacking;
   /// The kinds of operator that are the cause, as they are named in the operator counts.
   std::set<std::string> lacking_kinds;
-  Notices notices;
+  SchemaNotices notices;
 
  private:
   struct Entry {
     std::optional<Tensors> tensors;
     SharedRegion region;
+    /// Whether it is being read, so that a call to it would be recursive.
     bool is_open = false;
     /// How deep its calls go.
     int height = 0;
@@ -64,7 +65,8 @@ class ModelReader {
 /// Adds a slot to a region.
 Slot add_slot(Region& region, SlotInfo info = {});
 
-/// An operator that calls subgraphs or uses resource variables, and so needs more than a Rule.
+/// The table row of an operator that calls subgraphs or uses resource variables. It edits the
+/// Region itself, which a LayerTranslation can't.
 struct ControlEntry {
   int code;
   std::string_view name;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The field numbers of the tables that give a TFLite file its structure. Those of an operator's
-// options are where the operator is read. `count` is the number of fields in the newest schema.
+// The field numbers, from TFLite's schema.fbs, of the tables that give a file its structure. Those
+// of an operator's options are in its parser. `count` is the number of fields in the newest schema.
 
 namespace falconet::tflite::field {
 

@@ -51,24 +51,28 @@ const TensorType& tensor_type(int code) {
   return type;
 }
 
-/// Null where the file's numbers mean nothing. Converters leave such numbers on floats and indices,
-/// and a bias is used raw whatever its scale says.
+/// Returns null where the file's scales have no meaning. Converters leave scales on floats and on
+/// indices, and kernels use an integer bias as it is, whatever its scale says.
 SharedQuantisation read_quantisation(const Table& table, const Type& type, bool is_constant) {
   if (!is_integer(type.dtype) || (is_constant && size_of(type.dtype) > 2)) return nullptr;
   std::vector<float> scales = table.list<float>(field::quantisation::scales);
   if (scales.empty() || (!is_constant && scales.size() == 1 && scales[0] == 0)) return nullptr;
-  // Weights whose scale is 0, as in a pruned channel, stand for zeros. So do they at this scale.
+  // Weights whose scale is 0, as in a pruned channel, stand for zeros. A type's scale must be
+  // positive, so they get one that is small enough to have the same effect.
   constexpr float negligible = 1e-20F;
   std::ranges::replace(scales, 0.0F, negligible);
 
-  std::vector<int64_t> wide = table.list<int64_t>(field::quantisation::zero_points);
-  if (wide.size() <= 1) wide.resize(scales.size(), wide.empty() ? 0 : wide[0]);
+  std::vector<int64_t> int64_zero_points = table.list<int64_t>(field::quantisation::zero_points);
+  if (int64_zero_points.size() <= 1) {
+    int64_zero_points.resize(scales.size(), int64_zero_points.empty() ? 0 : int64_zero_points[0]);
+  }
   std::vector<int32_t> zero_points;
-  for (const int64_t zero : wide) {
+  for (const int64_t zero : int64_zero_points) {
     require(zero == static_cast<int32_t>(zero), "the zero point {} is out of range", zero);
     zero_points.push_back(static_cast<int32_t>(zero));
   }
-  // Some converters give a vector the axis of the weights that it goes with.
+  // Some converters give a bias the `quantized_dimension` of its weights, which a vector doesn't
+  // have.
   const int axis = type.rank() == 1 ? 0 : table.integer(field::quantisation::axis);
   return share({std::move(scales), std::move(zero_points), axis});
 }
@@ -103,7 +107,7 @@ SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_
 
 }  // namespace
 
-Tensors::Tensors(const Table& subgraph, Buffers& buffers, Notices& notices)
+Tensors::Tensors(const Table& subgraph, Buffers& buffers, SchemaNotices& notices)
     : buffers_(buffers),
       notices_(notices),
       tables_(subgraph.tables(field::subgraph::tensors)),
@@ -117,7 +121,7 @@ bool Tensors::is_variable(int64_t index) const {
   return table(index).flag(field::tensor::is_variable);
 }
 
-const Weights& Tensors::at(int64_t index) {
+const TensorData& Tensors::at(int64_t index) {
   const Table& tensor = table(index);
   try {
     if (!read_[index]) read_[index] = read(tensor);
@@ -127,7 +131,7 @@ const Weights& Tensors::at(int64_t index) {
   return *read_[index];
 }
 
-Weights Tensors::read_plain(const Table& tensor) {
+TensorData Tensors::read_plain(const Table& tensor) {
   const int code = tensor.code(field::tensor::type);
   const TensorType& stored = tensor_type(code);
   if (code == resource_code) return {{DType::int32, {}}, nullptr};
@@ -160,8 +164,8 @@ Weights Tensors::read_plain(const Table& tensor) {
   return {type, sparsity ? densified(elements, type, sparsity) : elements};
 }
 
-Weights Tensors::read(const Table& tensor) {
-  Weights plain = read_plain(tensor);
+TensorData Tensors::read(const Table& tensor) {
+  TensorData plain = read_plain(tensor);
   const Table quantisation = tensor.table(field::tensor::quantisation);
   const Table details = quantisation.table(field::quantisation::details);
   notices_.check_fields("a tensor", tensor, field::tensor::count);
@@ -178,11 +182,11 @@ Weights Tensors::read(const Table& tensor) {
     unsupported("it is quantised other than by tensor, by channel, or as weights in blocks");
   }
   notices_.check_fields("a tensor's blockwise quantisation", details, field::blockwise::count);
-  const Weights scales = read_plain(table(details.integer(field::blockwise::scales)));
+  const TensorData scales = read_plain(table(details.integer(field::blockwise::scales)));
   require(scales.contents != nullptr, "the scales of its blocks aren't constant");
   const int zero_points = details.integer(field::blockwise::zero_points);
   return dequantised_blocks(plain, scales,
-                            zero_points < 0 ? Weights() : read_plain(table(zero_points)),
+                            zero_points < 0 ? TensorData() : read_plain(table(zero_points)),
                             block_shape_of(details, plain.type.shape));
 }
 

@@ -6,12 +6,12 @@
 #include <optional>
 #include <tuple>
 
+#include "formats/tflite/compact_weights.hpp"
 #include "formats/tflite/notices.hpp"
-#include "formats/tflite/operators/weights.hpp"
 
 namespace falconet::tflite {
 
-/// An item of one of the file's lists, by an index that the file gives.
+/// `list[index]` for an index that comes from the file, and so must be checked.
 template <class List>
 auto& item_of(List& list, int64_t index, std::string_view what) {
   require(index >= 0 && index < std::ssize(list),
@@ -22,6 +22,7 @@ auto& item_of(List& list, int64_t index, std::string_view what) {
 /// The file's buffers. Tensors that share one also share their Constant, and so their packed form.
 struct Buffers {
   std::vector<Table> tables;
+  /// By buffer index, TensorType code and number of elements.
   std::map<std::tuple<uint32_t, int, int64_t>, SharedConstant> constants;
   /// The elements of the weights read so far.
   int64_t parameters = 0;
@@ -31,7 +32,7 @@ struct Buffers {
 /// uses can't stop a model from loading. Errors name the tensor.
 class Tensors {
  public:
-  Tensors(const Table& subgraph, Buffers& buffers, Notices& notices);
+  Tensors(const Table& subgraph, Buffers& buffers, SchemaNotices& notices);
 
   size_t size() const { return tables_.size(); }
   std::string name(int64_t index) const;
@@ -39,7 +40,7 @@ class Tensors {
 
   /// The declared type, in which open dimensions are 1, and the contents if there are any. The
   /// handle of a resource variable is an int32.
-  const Weights& at(int64_t index);
+  const TensorData& at(int64_t index);
 
   /// Reads the tensor, and says whether `at` accepts it. A damaged one still throws.
   bool is_supported(int64_t index);
@@ -51,14 +52,16 @@ class Tensors {
 
  private:
   const Table& table(int64_t index) const { return item_of(tables_, index, "tensor"); }
-  Weights read(const Table& tensor);
-  Weights read_plain(const Table& tensor);
+  TensorData read(const Table& tensor);
+  /// Reads a tensor without its quantisation.
+  TensorData read_plain(const Table& tensor);
 
   Buffers& buffers_;
-  Notices& notices_;
+  SchemaNotices& notices_;
   std::vector<Table> tables_;
-  std::vector<std::optional<Weights>> read_;
-  /// Older converters don't, and then an empty shape may be a scalar's or an unknown one.
+  std::vector<std::optional<TensorData>> read_;
+  /// Whether any tensor sets `has_rank`. Older converters don't, and then an empty shape may mean a
+  /// scalar or an unknown rank.
   bool marks_ranks_ = false;
 };
 

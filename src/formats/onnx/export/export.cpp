@@ -1,14 +1,16 @@
-#include "formats/onnx/export/steps.hpp"
+// Runs the phases of an export, which phases.hpp describes.
+
+#include "formats/onnx/export/phases.hpp"
 
 namespace falconet::onnx {
 
 std::string export_model(const GraphForBatch& graph_for, const Interface& interface) {
   using namespace writer;
-  std::array<Draft, batches.size()> drafts;
-  for (size_t i = 0; i < batches.size(); ++i) {
-    drafts[i] = draft_of(*arrange(*graph_for(batches[i])), interface);
+  std::array<OnnxGraph, probe_batch_sizes.size()> graphs;
+  for (size_t i = 0; i < probe_batch_sizes.size(); ++i) {
+    graphs[i] = write_graph(*to_onnx_layout(*graph_for(probe_batch_sizes[i])), interface);
   }
-  return serialise(open_batch(std::move(drafts)), interface);
+  return serialise(with_dynamic_batch(std::move(graphs)), interface);
 }
 
 }  // namespace falconet::onnx

@@ -1,6 +1,7 @@
-// The com.microsoft attention operators that ONNX Runtime's BERT optimiser and quantiser write.
+// Attention, QAttention and MultiHeadAttention in the com.microsoft domain, which ONNX Runtime's
+// BERT optimiser and quantiser write.
 
-#include "formats/onnx/nn/heads.hpp"
+#include "formats/onnx/nn/attention_heads.hpp"
 #include "formats/onnx/quantised/quantised.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
@@ -12,8 +13,12 @@ namespace {
 
 using namespace ops;
 
-/// Which keys take part. `mask` holds, for each batch entry, an end, an end and a start, a flag for
-/// each key, or one for each query and key.
+/// Converts a padding mask to booleans that broadcast against the scores. The mask is one of:
+///
+///   [batch]                  the end of each sequence's keys
+///   [2 * batch]              those ends, and then the starts
+///   [batch, keys]            a flag for each key
+///   [batch, queries, keys]   a flag for each query and key
 Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
   if (mask.rank() == 2 || mask.rank() == 3) {
     const Value flags = map(Scalar::less, {scalar_like(mask, 0), mask});
@@ -31,91 +36,110 @@ Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
   return map(Scalar::bit_and, {before_end, map(Scalar::less_equal, {bounds(batch), positions})});
 }
 
-/// The keys and values begin with `past` cached ones.
-Value masked_attention(const Site& n, const Values& qkv, int64_t past, Value padding, Value bias) {
+/// Attention with a padding mask, a bias on the scores and, for `unidirectional`, a causal mask.
+/// The first `past` keys and values come from the cache.
+Value masked_attention(const LayerContext& layer, const Values& qkv, int64_t past, Value padding,
+                       Value bias) {
   const Value q = widened(qkv[0]);
   const Value k = widened(qkv[1]);
-  if (!padding) n.ignore({"mask_filter_value"});
+  if (!padding) layer.ignore({"mask_filter_value"});
   Value mask = bias ? widened(bias) : bias;
   if (padding) {
     const Value allowed = allowed_keys(padding, q.dim(0), k.dim(1));
-    mask = both_masks(mask, mask_from(allowed, n.real("mask_filter_value", -10000), q.dtype()));
+    mask = add_masks(mask, mask_from(allowed, layer.real("mask_filter_value", -10000), q.dtype()));
   }
-  if (n.flag("unidirectional") && q.dim(1) > 1) {
-    mask = both_masks(mask, band_mask(q, k, n.graph.integers({past}, {DType::int64, {}}), -1, 0));
+  if (layer.flag("unidirectional") && q.dim(1) > 1) {
+    mask =
+        add_masks(mask, band_mask(q, k, layer.graph.integers({past}, {DType::int64, {}}), -1, 0));
   }
-  const float scale = n.real("scale", 0) != 0 ? n.real("scale") : usual_scale(q);
+  const float scale =
+      layer.real("scale", 0) != 0 ? layer.real("scale") : default_attention_scale(q);
   return cast(merge_heads(attend(q, k, widened(qkv[2]), mask, scale)), qkv[0].dtype());
 }
 
-/// `project` gives the input's product with some columns of the weights. Three products cost no
-/// more than one, and their results need no splitting.
-Values projected_attention(const Site& n, Value padding, Value cache, Value bias,
+/// The common part of Attention and QAttention, whose weights hold the Q, K and V projections side
+/// by side. `project` multiplies the input by a range of their columns. Three GEMMs cost no more
+/// than one, and their results need no splitting.
+Values projected_attention(const LayerContext& layer, Value padding, Value cache, Value bias,
                            const std::function<Value(Range)>& project) {
-  if (n.flag("do_rotary") || n.flag("past_present_share_buffer")) {
+  if (layer.flag("do_rotary") || layer.flag("past_present_share_buffer")) {
     unsupported("do_rotary and past_present_share_buffer aren't supported");
   }
-  if (!n.flag("do_rotary")) n.ignore({"rotary_embedding_dim"});
-  const int64_t columns = n[1].dim(1);
-  const Shape widths = n.integers("qkv_hidden_sizes", Shape(3, columns / 3));
+  if (!layer.flag("do_rotary")) layer.ignore({"rotary_embedding_dim"});
+  const int64_t columns = layer.input(1).dim(1);
+  const Shape widths = layer.integers("qkv_hidden_sizes", Shape(3, columns / 3));
   require(
       widths.size() == 3 && checked_add(widths[0], checked_add(widths[1], widths[2])) == columns,
-      "the widths {} don't suit the weights {}", widths, n[1].type());
+      "the widths {} don't suit the weights {}", widths, layer.input(1).type());
   Values qkv;
   int64_t start = 0;
   for (const int64_t width : widths) {
-    qkv.push_back(split_heads(project({start, width}), n.integer("num_heads")));
+    qkv.push_back(split_heads(project({start, width}), layer.integer("num_heads")));
     start += width;
   }
-  for (int i = 1; cache && i < 3; ++i) qkv[i] = after_cache(take(cache, 0, i - 1), qkv[i]);
-  const Value y = masked_attention(n, qkv, cache ? cache.dim(3) : 0, padding, bias);
-  if (!n.wants(1)) return {y};
+  for (int i = 1; cache && i < 3; ++i) qkv[i] = append_to_cache(take(cache, 0, i - 1), qkv[i]);
+  const Value y = masked_attention(layer, qkv, cache ? cache.dim(3) : 0, padding, bias);
+  if (!layer.wants_output(1)) return {y};
   return {y, stack({swap_heads(qkv[1]), swap_heads(qkv[2])}, 0)};
 }
 
-/// Those columns of something that has one entry for each, or one in all, or is absent.
+/// Slices the last axis of weights, or of a per-column parameter. One that is a single number, or
+/// absent, is returned as it is.
 Value columns_of(Value x, Range columns) { return x && x.size() > 1 ? slice(x, -1, columns) : x; }
 
-Values float_attention(const Site& n) {
-  return projected_attention(n, n[3], n[4], n[5], [&](Range columns) {
-    return matmul(n[0], columns_of(n[1], columns), columns_of(n[2], columns));
+/// The inputs are x, the weights, their bias, mask_index, the past cache and attention_bias.
+Values translate_attention(const LayerContext& layer) {
+  return projected_attention(layer, layer.input(3), layer.input(4), layer.input(5),
+                             [&](Range columns) {
+                               return matmul(layer.input(0), columns_of(layer.input(1), columns),
+                                             columns_of(layer.input(2), columns));
+                             });
+}
+
+/// The inputs are x, the weights, their bias, the two scales, mask_index, the two zero points and
+/// the past cache.
+Values translate_q_attention(const LayerContext& layer) {
+  return projected_attention(layer, layer.input(5), layer.input(8), {}, [&](Range columns) {
+    const auto part = [&](size_t input) { return columns_of(layer.input(input), columns); };
+    return scaled_integer_matmul({layer.input(0), layer.input(3), layer.input(6)},
+                                 {part(1), part(4), part(7)}, part(2));
   });
 }
 
-Values quantised_attention(const Site& n) {
-  return projected_attention(n, n[5], n[8], {}, [&](Range columns) {
-    const auto part = [&](size_t input) { return columns_of(n[input], columns); };
-    return scaled_product({n[0], n[3], n[6]}, {part(1), part(4), part(7)}, part(2));
-  });
-}
-
-Values multi_head_attention(const Site& n) {
-  if (!n[1] || !n[2] || n[8] || n[9] || n.wants(3)) {
+/// The inputs are query, key, value, their bias, key_padding_mask, attention_bias, past_key and
+/// past_value.
+Values translate_multi_head_attention(const LayerContext& layer) {
+  if (!layer.input(1) || !layer.input(2) || layer.input(8) || layer.input(9) ||
+      layer.wants_output(3)) {
     unsupported("packed inputs, a shared cache buffer and the qk output aren't supported");
   }
   Values qkv;
   int64_t start = 0;
   for (size_t i = 0; i < 3; ++i) {
     // Keys and values of rank 4 are a cache, whose bias was added when it was made.
-    if (i > 0 && n[i].rank() == 4) {
-      qkv.push_back(swap_heads(n[i]));
+    if (i > 0 && layer.input(i).rank() == 4) {
+      qkv.push_back(swap_heads(layer.input(i)));
       continue;
     }
-    const Value x = n[3] ? n[i] + slice(n[3], 0, {start, n[i].dim(-1)}) : n[i];
-    qkv.push_back(after_cache(i > 0 ? n[5 + i] : Value(), split_heads(x, n.integer("num_heads"))));
+    const Value x = layer.input(3)
+                        ? layer.input(i) + slice(layer.input(3), 0, {start, layer.input(i).dim(-1)})
+                        : layer.input(i);
+    qkv.push_back(append_to_cache(i > 0 ? layer.input(5 + i) : Value(),
+                                  split_heads(x, layer.integer("num_heads"))));
     start += x.dim(-1);
   }
-  return {masked_attention(n, qkv, n[6] ? n[6].dim(2) : 0, n[4], n[5]), swap_heads(qkv[1]),
-          swap_heads(qkv[2])};
+  return {masked_attention(layer, qkv, layer.input(6) ? layer.input(6).dim(2) : 0, layer.input(4),
+                           layer.input(5)),
+          swap_heads(qkv[1]), swap_heads(qkv[2])};
 }
 
 }  // namespace
 
-Rules microsoft_attention_rules() {
+OperatorTable microsoft_attention_operators() {
   return {
-      {"Attention", float_attention},
-      {"MultiHeadAttention", multi_head_attention},
-      {"QAttention", quantised_attention},
+      {"Attention", translate_attention},
+      {"MultiHeadAttention", translate_multi_head_attention},
+      {"QAttention", translate_q_attention},
   };
 }
 

@@ -1,11 +1,12 @@
-// The com.microsoft attention operators of decoder models, as onnxruntime-genai's builder writes
-// them. Lengths and positions stay tensors, so that one plan serves all of their values.
+// GroupQueryAttention and RotaryEmbedding in the com.microsoft domain, as onnxruntime-genai's
+// builder writes them for decoder models. Sequence lengths and positions stay tensors, rather than
+// being read while planning, so that one plan serves all of their values.
 
 #include <cmath>
 
-#include "formats/onnx/nn/heads.hpp"
+#include "formats/onnx/nn/attention_heads.hpp"
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/tensor/fit.hpp"
+#include "formats/onnx/tensor/crop_or_pad.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
@@ -46,19 +47,21 @@ Value is_within(Value x, Value begin, Value end) {
   return map(Scalar::bit_and, {map(Scalar::less_equal, {begin, x}), is_less(x, end)});
 }
 
-/// Indices into `extent` rows. Gather would count a negative one from the end, so it is moved to
-/// where Gather stops the run with an error.
+/// Prepares indices into `extent` rows. Gather would count a negative one from the end, so it is
+/// moved out of range, where Gather stops the run with an error.
 Value never_negative(Value indices, int64_t extent) {
   return ops::select(is_less(indices, scalar_like(indices, 0)),
                      indices - static_cast<double>(extent), indices);
 }
 
-/// `x` as int64. The run stops with an error unless it lies in [0, end).
+/// Returns `x` as int64, and makes the run fail unless it lies in [0, end). The IR has no
+/// assertion, so this borrows Gather's bounds check.
 Value checked_below(Value x, int64_t end) {
   return gather(iota(x.graph(), end, DType::int64), never_negative(cast(x, DType::int64), end), 0);
 }
 
-/// Rotates heads by the rows of two tables that `positions`, of [batch or 1, tokens], picks.
+/// Applies rotary embedding, with the rows of the cosine and sine tables that `positions` selects.
+/// Those are [batch or 1, tokens].
 Value rotate_at(Value x, Value positions, Value cosines, Value sines, bool interleaved) {
   require(cosines.rank() == 2 && sines.shape() == cosines.shape(),
           "the cosines {} and sines {} must be matrices of one shape", cosines.type(),
@@ -72,24 +75,30 @@ Value rotate_at(Value x, Value positions, Value cosines, Value sines, bool inter
   return rotate_pairs(x, cosine, widened(gather(sines, rows, 0)), interleaved);
 }
 
-Value rotary_embedding(const Site& n) {
-  if (n.real("scale", 1) != 1) unsupported("a 'scale' other than 1 isn't supported");
-  n.flag("is_packed_batching");  // It only lifts a check that the tables are as long as the input.
-  const int64_t width = 2 * n[2].dim(-1);
-  const int64_t stated_width = n.integer("rotary_embedding_dim", 0);
+/// The inputs are x, position_ids, cos_cache and sin_cache. A single position is that of the first
+/// token, and the other tokens count on from it.
+Value translate_rotary_embedding(const LayerContext& layer) {
+  if (layer.real("scale", 1) != 1) unsupported("a 'scale' other than 1 isn't supported");
+  layer.flag(
+      "is_packed_batching");  // It only lifts a check that the tables are as long as the input.
+  const int64_t width = 2 * layer.input(2).dim(-1);
+  const int64_t stated_width = layer.integer("rotary_embedding_dim", 0);
   require(width > 0 && (stated_width == 0 || stated_width == width),
-          "the cosines {} don't suit a rotary_embedding_dim of {}", n[2].type(), stated_width);
-  const int64_t stated_heads = n.integer("num_heads", 0);
-  const bool has_heads = n[0].rank() == 4;
-  const int64_t heads = stated_width == 0 ? n[0].dim(-1) / width : stated_heads;
-  const Value x = widened(has_heads ? swap_heads(n[0]) : split_heads(n[0], heads));
+          "the cosines {} don't suit a rotary_embedding_dim of {}", layer.input(2).type(),
+          stated_width);
+  const int64_t stated_heads = layer.integer("num_heads", 0);
+  const bool has_heads = layer.input(0).rank() == 4;
+  const int64_t heads = stated_width == 0 ? layer.input(0).dim(-1) / width : stated_heads;
+  const Value x =
+      widened(has_heads ? swap_heads(layer.input(0)) : split_heads(layer.input(0), heads));
 
-  Value positions = cast(n[1], DType::int64);
+  Value positions = cast(layer.input(1), DType::int64);
   if (positions.rank() < 2 && positions.size() == 1) {
-    positions = positions + iota(n.graph, x.dim(1), DType::int64, 1, 2);
+    positions = positions + iota(layer.graph, x.dim(1), DType::int64, 1, 2);
   }
-  const Value y = rotate_at(x, positions, n[2], n[3], n.flag("interleaved"));
-  return cast(has_heads ? swap_heads(y) : merge_heads(y), n[0].dtype());
+  const Value y =
+      rotate_at(x, positions, layer.input(2), layer.input(3), layer.flag("interleaved"));
+  return cast(has_heads ? swap_heads(y) : merge_heads(y), layer.input(0).dtype());
 }
 
 /// Queries, new keys and new values, each as [batch, tokens, heads, depth] in at least float32.
@@ -99,85 +108,89 @@ struct Projections {
   Value v;
 };
 
-Projections projections_of(const Site& n) {
-  const int64_t heads = n.integer("num_heads");
-  const int64_t kv_heads = n.integer("kv_num_heads");
+Projections projections_of(const LayerContext& layer) {
+  const int64_t heads = layer.integer("num_heads");
+  const int64_t kv_heads = layer.integer("kv_num_heads");
   require(kv_heads > 0 && heads > 0 && heads <= max_elements && heads % kv_heads == 0,
           "{} heads of queries can't share {} of keys", heads, kv_heads);
-  require(is_float(n[query].dtype()), "the queries must be floats");
-  if (!n[key] && !n[value]) {
-    const Value packed = split_heads(widened(n[query]), heads + 2 * kv_heads);
+  require(is_float(layer.input(query).dtype()), "the queries must be floats");
+  if (!layer.input(key) && !layer.input(value)) {
+    const Value packed = split_heads(widened(layer.input(query)), heads + 2 * kv_heads);
     const Values parts = split(packed, 2, {heads, kv_heads, kv_heads});
     return {parts[0], parts[1], parts[2]};
   }
-  const Value q = split_heads(widened(n[query]), heads);
-  const Value k = split_heads(widened(n[key]), kv_heads);
-  require(k.dim(0) == q.dim(0) && k.dim(3) == q.dim(3) && n[value].type() == n[key].type(),
+  const Value q = split_heads(widened(layer.input(query)), heads);
+  const Value k = split_heads(widened(layer.input(key)), kv_heads);
+  require(k.dim(0) == q.dim(0) && k.dim(3) == q.dim(3) &&
+              layer.input(value).type() == layer.input(key).type(),
           "the queries, keys and values don't suit one another");
   // A layer that reads another layer's cache has no keys of its own.
   if (k.dim(1) != q.dim(1) && k.dim(1) != 0) {
     unsupported("{} new keys for {} queries aren't supported", k.dim(1), q.dim(1));
   }
-  return {q, k, split_heads(widened(n[value]), kv_heads)};
+  return {q, k, split_heads(widened(layer.input(value)), kv_heads)};
 }
 
-/// Where the tokens of one step lie. A position counts from the start of its sequence, and each
-/// Value is int64 [batch, 1].
+/// Where this run's tokens and the caches' rows lie in each sequence. A position counts from the
+/// start of its sequence, and each Value is int64 [batch, 1].
 struct Positions {
-  Positions(const Site& n, const Projections& step);
+  Positions(const LayerContext& layer, const Projections& projections);
 
-  /// How many keys a query sees, its own among them, or -1 for all that precede it.
+  /// How many keys a query sees, including its own, or -1 for all up to its own.
   int64_t window;
   /// The rows of the present cache, and how many rows attention has to read.
   int64_t capacity;
   int64_t key_count;
-  /// That of the first query, and those after the last cached key and the last real token.
+  /// The position of the first query, the position after the last cached key, and the position
+  /// after the last token that isn't padding.
   Value first_query;
   Value past_end;
   Value end;
-  /// Those of the first rows of the past and present caches.
+  /// The positions that the first rows of the past and present caches hold. They are 0 unless the
+  /// cache is a sliding window.
   Value past_start;
   Value present_start;
   /// The present cache holds zeros from here on.
   Value present_end;
 };
 
-Positions::Positions(const Site& n, const Projections& step)
-    : window(std::min(n.integer("local_window_size", -1), max_elements)),
-      capacity(n[past_key] ? n[past_key].dim(2) : 0) {
+Positions::Positions(const LayerContext& layer, const Projections& projections)
+    : window(std::min(layer.integer("local_window_size", -1), max_elements)),
+      capacity(layer.input(past_key) ? layer.input(past_key).dim(2) : 0) {
   require(window == -1 || window > 0, "local_window_size is {}, but must be positive or -1",
           window);
-  const int64_t batch = step.q.dim(0);
-  const int64_t tokens = step.q.dim(1);
-  const int64_t new_keys = step.k.dim(1);
+  const int64_t batch = projections.q.dim(0);
+  const int64_t tokens = projections.q.dim(1);
+  const int64_t new_keys = projections.k.dim(1);
   const int64_t past_capacity = capacity;
   const auto per_entry = [&](Value lengths) {
     require(lengths.size() == batch, "{} isn't a length for each of {} batch entries",
             lengths.type(), batch);
     return reshape(lengths, {batch, 1});
   };
-  const Value total = cast(n[total_sequence_length], DType::int64);
-  const bool evicts = n.flag("sliding_window_cache");
+  const Value total = cast(layer.input(total_sequence_length), DType::int64);
+  const bool evicts = layer.flag("sliding_window_cache");
   if (evicts) {
     require(window > 0 && window <= capacity && new_keys == tokens,
             "a sliding cache needs new keys, and room for a positive local_window_size");
     key_count = capacity + tokens;
-    const Value last = cast(per_entry(n[seqlens_k]), DType::int64);
+    const Value last = cast(per_entry(layer.input(seqlens_k)), DType::int64);
     end = last + checked_below(clamp(last, -HUGE_VAL, 0), 1) + 1.0;
   } else {
     // A cache of full size is at least as long as any total, so one plan serves every step with it.
     capacity = clamp(total, static_cast<double>(capacity), HUGE_VAL).integer();
     key_count = total.is_constant() ? total.integer() : capacity;
     require(key_count > 0, "total_sequence_length is {}, but must be positive", key_count);
-    end = checked_below(per_entry(n[seqlens_k]), key_count) + 1.0;
+    end = checked_below(per_entry(layer.input(seqlens_k)), key_count) + 1.0;
   }
 
-  first_query = n[query_seqlens] ? end - checked_below(per_entry(n[query_seqlens]), tokens + 1)
-                                 : clamp(end - static_cast<double>(tokens), 0, HUGE_VAL);
+  first_query = layer.input(query_seqlens)
+                    ? end - checked_below(per_entry(layer.input(query_seqlens)), tokens + 1)
+                    : clamp(end - static_cast<double>(tokens), 0, HUGE_VAL);
   past_end = new_keys == 0 ? end : first_query;
-  past_start = present_start = filled(n.graph, end.type(), 0);
+  past_start = present_start = filled(layer.graph, end.type(), 0);
   if (evicts) {
-    // A full cache drops all that lies before the window at once.
+    // When a sliding cache is full, it evicts all the rows before the window at once.
     const auto dropped = static_cast<double>(capacity - window + 1);
     const auto start_for = [&](Value length) {
       return clamp(length - static_cast<double>(window), 0, HUGE_VAL) / dropped * dropped;
@@ -187,52 +200,57 @@ Positions::Positions(const Site& n, const Projections& step)
   }
   past_end = past_start + checked_below(past_end - past_start, past_capacity + 1);
   // ONNX Runtime stores the padding of a prompt too.
-  present_end = evicts || n[query_seqlens] ? end : past_end + static_cast<double>(new_keys);
+  present_end =
+      evicts || layer.input(query_seqlens) ? end : past_end + static_cast<double>(new_keys);
 }
 
-/// The positions [batch, tokens] that rotary embedding gives the step's tokens.
-Value rotary_positions(const Site& n, const Positions& at, int64_t tokens) {
-  const Value offsets = iota(n.graph, tokens, DType::int64, 1, 2);
-  if (!n[position_ids]) {
+/// The positions [batch, tokens] at which rotary embedding rotates this run's tokens.
+Value rotary_positions(const LayerContext& layer, const Positions& at, int64_t tokens) {
+  const Value offsets = iota(layer.graph, tokens, DType::int64, 1, 2);
+  if (!layer.input(position_ids)) {
     // Padding may run past the end of the tables, whereas a real token that does so is an error.
     const Value own = at.first_query + offsets;
-    const Value last_row = scalar_like(own, static_cast<double>(n[cos_cache].dim(0) - 1));
+    const Value last_row = scalar_like(own, static_cast<double>(layer.input(cos_cache).dim(0) - 1));
     return ops::select(is_less(own, at.end), own, lesser(own, last_row));
   }
-  const Value given = cast(n[position_ids], DType::int64);
+  const Value given = cast(layer.input(position_ids), DType::int64);
   require(given.rank() == 2, "position_ids must be [batch, tokens], not {}", given.shape());
   const Value listed = slice(given, 1, {0, tokens});
-  if (n[query_seqlens]) return listed;
-  // A first prompt counts on from the first element alone.
-  const Value total = reshape(n[total_sequence_length], {});
+  if (layer.input(query_seqlens)) return listed;
+  // For a prompt with nothing cached, only the first of position_ids counts, and the rest follow
+  // it.
+  const Value total = reshape(layer.input(total_sequence_length), {});
   return ops::select(map(Scalar::equal, {total, scalar_like(total, static_cast<double>(tokens))}),
                      take(take(given, 0, 0), 0, 0) + offsets, listed);
 }
 
 /// Normalises and then rotates the queries and keys, where the node asks for that.
-void embed_positions(const Site& n, const Positions& at, Projections& step) {
-  const float epsilon = n.real("qk_norm_epsilon", 1e-6F);
+void embed_positions(const LayerContext& layer, const Positions& at, Projections& projections) {
+  const float epsilon = layer.real("qk_norm_epsilon", 1e-6F);
   const auto normalised = [&](Value x, Value weight, std::string_view own_epsilon) {
-    const float chosen = n.real(own_epsilon, epsilon);
+    const float chosen = layer.real(own_epsilon, epsilon);
     if (!weight) return x;
     return normalise(x, {3}, chosen, false) * reshape(widened(weight), {x.dim(3)});
   };
-  step.q = normalised(step.q, n[q_norm_weight], "q_norm_epsilon");
-  step.k = normalised(step.k, n[k_norm_weight], "k_norm_epsilon");
+  projections.q = normalised(projections.q, layer.input(q_norm_weight), "q_norm_epsilon");
+  projections.k = normalised(projections.k, layer.input(k_norm_weight), "k_norm_epsilon");
 
-  const bool interleaved = n.flag("rotary_interleaved");
-  if (!n.flag("do_rotary")) return;
-  require(n[cos_cache] && n[sin_cache], "do_rotary needs cos_cache and sin_cache");
-  const Value positions = rotary_positions(n, at, step.q.dim(1));
-  for (Value* x : {&step.q, &step.k}) {
-    if (x->dim(1) > 0) *x = rotate_at(*x, positions, n[cos_cache], n[sin_cache], interleaved);
+  const bool interleaved = layer.flag("rotary_interleaved");
+  if (!layer.flag("do_rotary")) return;
+  require(layer.input(cos_cache) && layer.input(sin_cache),
+          "do_rotary needs cos_cache and sin_cache");
+  const Value positions = rotary_positions(layer, at, projections.q.dim(1));
+  for (Value* x : {&projections.q, &projections.k}) {
+    if (x->dim(1) > 0) {
+      *x = rotate_at(*x, positions, layer.input(cos_cache), layer.input(sin_cache), interleaved);
+    }
   }
 }
 
-/// The keys or the values: those in the past cache and the step's new ones, found by position.
-class Cache {
+/// The keys, or the values, of the past cache and of this run's tokens, looked up by position.
+class KvCache {
  public:
-  Cache(const Positions& at, Value past, Value fresh, DType dtype) : at_(at) {
+  KvCache(const Positions& at, Value past, Value fresh, DType dtype) : at_(at) {
     const Value added = swap_heads(cast(fresh, dtype));
     Shape shape = added.shape();
     shape[2] = past_rows_ = past ? past.dim(2) : 0;
@@ -251,6 +269,7 @@ class Cache {
     return gather(rows_, ops::select(is_within(positions, begin, end), row, zero_row), 2, 1);
   }
 
+  /// The present_key or present_value output.
   Value present() const {
     const Value offsets = iota(rows_.graph(), at_.capacity, DType::int64, 1, 2);
     return read(at_.present_start + offsets, at_.present_start, at_.present_end);
@@ -262,13 +281,15 @@ class Cache {
   Value rows_;
 };
 
-/// Which of the `keys`, positions of [batch, count], each query sees: [batch, 1, queries, count].
-Value visible_keys(const Site& n, const Positions& at, Value keys, int64_t queries) {
+/// Which keys each query sees, as booleans [batch, 1, queries, count]. `keys` holds their
+/// positions, as [batch, count].
+Value visible_keys(const LayerContext& layer, const Positions& at, Value keys, int64_t queries) {
   const auto per_entry = [](Value x) { return unsqueeze(x, {1, 2}); };
   Value end = per_entry(at.end);
-  if (n.flag("causal", true)) {
+  if (layer.flag("causal", true)) {
     // Padding sees what the last real token does, since seeing nothing would give NaN.
-    end = lesser(per_entry(at.first_query) + iota(n.graph, queries, DType::int64, 2, 4) + 1.0, end);
+    end = lesser(per_entry(at.first_query) + iota(layer.graph, queries, DType::int64, 2, 4) + 1.0,
+                 end);
   } else {
     require(at.window < 0, "a local window needs causal attention");
   }
@@ -277,8 +298,8 @@ Value visible_keys(const Site& n, const Positions& at, Value keys, int64_t queri
 }
 
 /// The columns of attention_bias for those positions, or absent.
-Value bias_for(const Site& n, const Positions& at, Value keys) {
-  const Value bias = n[attention_bias];
+Value bias_for(const LayerContext& layer, const Positions& at, Value keys) {
+  const Value bias = layer.input(attention_bias);
   if (!bias) return bias;
   require(bias.rank() == 4, "attention_bias must have 4 axes, but is {}", bias.type());
   Shape shape = bias.shape();
@@ -286,8 +307,8 @@ Value bias_for(const Site& n, const Positions& at, Value keys) {
   return widened(gather(broadcast(bias, shape), lesser(keys, at.end - 1.0), 3, 1));
 }
 
-/// Multiplies [batch, heads, queries, n] by keys or values of fewer heads. The queries that share a
-/// head become rows of one product, so that the cache is never repeated.
+/// Multiplies [batch, heads, queries, n] by keys or values that have fewer heads. The queries that
+/// share a head become rows of one GEMM, so that the cache is never repeated.
 Value grouped_matmul(Value x, Value cache, bool transposed) {
   MatMul op;
   op.transpose_b = transposed;
@@ -296,10 +317,11 @@ Value grouped_matmul(Value x, Value cache, bool transposed) {
   return reshape(y, {x.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
-/// The logit, for each head, of a key that takes weight and gives nothing. It may be absent.
-Value sink_of(const Site& n, Value q) {
-  const bool is_smooth = n.integer("smooth_softmax", 0) == 1;
-  if (n[head_sink]) return reshape(widened(n[head_sink]), {q.dim(2), 1, 1});
+/// The attention sink of each head: an extra logit that enlarges the softmax's denominator, but has
+/// no value. It is absent if the layer has none.
+Value sink_of(const LayerContext& layer, Value q) {
+  const bool is_smooth = layer.integer("smooth_softmax", 0) == 1;
+  if (layer.input(head_sink)) return reshape(widened(layer.input(head_sink)), {q.dim(2), 1, 1});
   return is_smooth ? scalar_like(q, 0) : Value();
 }
 
@@ -310,61 +332,69 @@ Value softmax_with_sink(Value scores, Value sink) {
   return powers / (reduce(Reduction::sum, powers, {3}, true) + map(Scalar::exp, {sink - largest}));
 }
 
-void refuse_quantised_cache(const Site& n) {
-  n.integer("kv_cache_bit_width", 0);  // It applies only to a quantised cache.
-  if (n.string("k_quant_type", "NONE") != "NONE" || n.string("v_quant_type", "NONE") != "NONE" ||
-      n[k_scale] || n[v_scale]) {
+void refuse_quantised_cache(const LayerContext& layer) {
+  layer.integer("kv_cache_bit_width", 0);  // It applies only to a quantised cache.
+  if (layer.string("k_quant_type", "NONE") != "NONE" ||
+      layer.string("v_quant_type", "NONE") != "NONE" || layer.input(k_scale) ||
+      layer.input(v_scale)) {
     unsupported(
         "a quantised cache (k_quant_type, v_quant_type, k_scale, v_scale) isn't supported; export "
         "the model with a float cache");
   }
 }
 
-Values group_query_attention(const Site& n) {
-  refuse_quantised_cache(n);
-  require(static_cast<bool>(n[past_key]) == static_cast<bool>(n[past_value]) &&
-              (!n[past_key] || n[past_key].shape() == n[past_value].shape()),
+Values translate_group_query_attention(const LayerContext& layer) {
+  refuse_quantised_cache(layer);
+  require(static_cast<bool>(layer.input(past_key)) == static_cast<bool>(layer.input(past_value)) &&
+              (!layer.input(past_key) ||
+               layer.input(past_key).shape() == layer.input(past_value).shape()),
           "past keys and past values must come together, and have one shape");
-  const DType dtype = n[query].dtype();
-  Projections step = projections_of(n);
-  const Positions at(n, step);
-  embed_positions(n, at, step);
-  const Cache keys(at, n[past_key], step.k, dtype);
-  const Cache values(at, n[past_value], step.v, dtype);
+  const DType dtype = layer.input(query).dtype();
+  Projections projections = projections_of(layer);
+  const Positions at(layer, projections);
+  embed_positions(layer, at, projections);
+  const KvCache keys(at, layer.input(past_key), projections.k, dtype);
+  const KvCache values(at, layer.input(past_value), projections.v, dtype);
 
-  const Value q = step.q;
-  const Value positions = at.past_start + iota(n.graph, at.key_count, DType::int64, 1, 2);
+  const Value q = projections.q;
+  const Value positions = at.past_start + iota(layer.graph, at.key_count, DType::int64, 1, 2);
   const Value first_seen =
       at.window < 0 ? at.past_start
                     : lesser(at.first_query + 1.0, at.end) - static_cast<double>(at.window);
   const Value k = widened(keys.read(positions, first_seen, at.end));
   const Value v = widened(values.read(positions, first_seen, at.end));
-  const Value visible = visible_keys(n, at, positions, q.dim(1));
-  const Value bias = bias_for(n, at, positions);
-  const Value sink = sink_of(n, q);
-  const float scale = n.real("scale", 0) != 0 ? n.real("scale") : usual_scale(q);
-  const double cap = n.real("softcap", 0);
-  const int64_t shown = n.integer("qk_output", 0);
-  require(shown >= 0 && shown <= 2, "qk_output is {}, but must be 0, 1 or 2", shown);
-  const Value hidden = scalar_like(q, -HUGE_VAL);
+  const Value visible = visible_keys(layer, at, positions, q.dim(1));
+  const Value bias = bias_for(layer, at, positions);
+  const Value sink = sink_of(layer, q);
+  const float scale =
+      layer.real("scale", 0) != 0 ? layer.real("scale") : default_attention_scale(q);
+  const double cap = layer.real("softcap", 0);
+  const int64_t qk_output = layer.integer("qk_output", 0);
+  require(qk_output >= 0 && qk_output <= 2, "qk_output is {}, but must be 0, 1 or 2", qk_output);
+  const Value masked_out = scalar_like(q, -HUGE_VAL);
 
+  // A prompt takes the fused Attention op where it can. A single token takes plain matmuls, which
+  // don't repeat the cache for each head.
   Value y;
   Value qk;
-  if (q.dim(1) > 1 && !sink && cap <= 0 && !n.wants(3)) {
+  if (q.dim(1) > 1 && !sink && cap <= 0 && !layer.wants_output(3)) {
     // The fused op never holds all the scores of a long prompt at once.
-    const Value mask = ops::select(visible, bias ? bias : scalar_like(q, 0), hidden);
+    const Value mask = ops::select(visible, bias ? bias : scalar_like(q, 0), masked_out);
     const Value all_keys = repeat_heads(swap_heads(k), q.dim(2));
     y = attend(q, all_keys, repeat_heads(swap_heads(v), q.dim(2)), mask, scale);
   } else {
     Value scores = grouped_matmul(swap_heads(q), k, true) * scale;
     if (cap > 0) scores = ops::tanh(scores / cap) * cap;
     if (bias) scores = scores + broadcast(bias, scores.shape());
-    const Value weights = softmax_with_sink(ops::select(visible, scores, hidden), sink);
+    const Value weights = softmax_with_sink(ops::select(visible, scores, masked_out), sink);
     y = swap_heads(grouped_matmul(weights, v, false));
-    if (n.wants(3) && shown != 0) {
-      if (n.flag("sliding_window_cache")) unsupported("a sliding cache doesn't support qk_output");
-      const Value picked = shown == 1 ? ops::select(visible, scores, scalar_like(q, 0)) : weights;
-      qk = cast(fitted(picked, 3, n[total_sequence_length].integer()), dtype);
+    if (layer.wants_output(3) && qk_output != 0) {
+      if (layer.flag("sliding_window_cache")) {
+        unsupported("a sliding cache doesn't support qk_output");
+      }
+      const Value picked =
+          qk_output == 1 ? ops::select(visible, scores, scalar_like(q, 0)) : weights;
+      qk = cast(crop_or_pad(picked, 3, layer.input(total_sequence_length).integer()), dtype);
     }
   }
   return {cast(merge_heads(y), dtype), keys.present(), values.present(), qk};
@@ -372,8 +402,9 @@ Values group_query_attention(const Site& n) {
 
 }  // namespace
 
-Rules microsoft_decoder_rules() {
-  return {{"GroupQueryAttention", group_query_attention}, {"RotaryEmbedding", rotary_embedding}};
+OperatorTable microsoft_decoder_operators() {
+  return {{"GroupQueryAttention", translate_group_query_attention},
+          {"RotaryEmbedding", translate_rotary_embedding}};
 }
 
 }  // namespace falconet::onnx

@@ -1,7 +1,9 @@
-// The com.microsoft operators into which ONNX Runtime's optimisers fuse a layer and its neighbours.
+// The com.microsoft operators into which ONNX Runtime's optimisers fuse a layer and its neighbours:
+// the Gelu variants, FusedConv, FusedGemm, FusedMatMul, SkipLayerNormalization and
+// EmbedLayerNormalization. Each is translated as its parts.
 
-#include "formats/onnx/nn/layers.hpp"
 #include "formats/onnx/quantised/quantised.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/generate.hpp"
@@ -14,100 +16,114 @@ namespace {
 
 using namespace ops;
 
-float epsilon_of(const Site& n) { return n.real("epsilon", 1e-12F); }
+float epsilon_of(const LayerContext& layer) { return layer.real("epsilon", 1e-12F); }
 
 template <bool tanh_approximation>
-Value biased_gelu(const Site& n) {
-  return gelu(n[1] ? n[0] + n[1] : n[0], tanh_approximation);
+Value biased_gelu(const LayerContext& layer) {
+  return gelu(layer.input(1) ? layer.input(0) + layer.input(1) : layer.input(0),
+              tanh_approximation);
 }
 
-Value quick_gelu(const Site& n) {
-  const Value x = widened(n[0]);
-  return cast(x * sigmoid(x * n.real("alpha", 1.702F)), n[0].dtype());
+Value translate_quick_gelu(const LayerContext& layer) {
+  const Value x = widened(layer.input(0));
+  return cast(x * sigmoid(x * layer.real("alpha", 1.702F)), layer.input(0).dtype());
 }
 
-Value fused_conv(const Site& n) {
-  Value y = channels_first(convolve(n, channels_last(n[0]), n[1], n[2]));
-  if (n[3]) y = y + n[3];
-  if (!n.has("activation")) return y;
-  NamedActivation activation(n.string("activation"));
-  const std::vector<float> given = n.reals("activation_params");
+/// activation(Conv(X, W, B) + Z), where the residual Z is optional.
+Value translate_fused_conv(const LayerContext& layer) {
+  Value y = channels_first(
+      convolve(layer, channels_last(layer.input(0)), layer.input(1), layer.input(2)));
+  if (layer.input(3)) y = y + layer.input(3);
+  if (!layer.has("activation")) return y;
+  NamedActivation activation(layer.string("activation"));
+  const std::vector<float> given = layer.reals("activation_params");
   for (size_t i = 0; i < given.size() && i < 2; ++i) activation.parameters[i] = given[i];
   return activation(y);
 }
 
-Value fused_gemm(const Site& n) {
-  if (!n.has("activation")) return gemm(n);
-  NamedActivation activation(n.string("activation"));
-  if (n.has("activation_alpha")) activation.parameters[0] = n.real("activation_alpha");
+Value translate_fused_gemm(const LayerContext& layer) {
+  if (!layer.has("activation")) return translate_gemm(layer);
+  NamedActivation activation(layer.string("activation"));
+  if (layer.has("activation_alpha")) activation.parameters[0] = layer.real("activation_alpha");
   for (const char* second : {"activation_beta", "activation_gamma"}) {
-    if (n.has(second)) activation.parameters[1] = n.real(second);
+    if (layer.has(second)) activation.parameters[1] = layer.real(second);
   }
-  return activation(gemm(n));
+  return activation(translate_gemm(layer));
 }
 
-Value fused_matmul(const Site& n) {
+Value translate_fused_matmul(const LayerContext& layer) {
   MatMul op;
-  op.transpose_a = n.flag("transA");
-  op.transpose_b = n.flag("transB");
-  const Value a = n.flag("transBatchA") ? move_axis(n[0], 0, -2) : n[0];
-  const Value b = n.flag("transBatchB") ? move_axis(n[1], 0, -2) : n[1];
-  return cast(matrix_product(widened(a), b, {}, op) * n.real("alpha", 1), a.dtype());
+  op.transpose_a = layer.flag("transA");
+  op.transpose_b = layer.flag("transB");
+  const Value a = layer.flag("transBatchA") ? move_axis(layer.input(0), 0, -2) : layer.input(0);
+  const Value b = layer.flag("transBatchB") ? move_axis(layer.input(1), 0, -2) : layer.input(1);
+  return cast(numpy_matmul(widened(a), b, {}, op) * layer.real("alpha", 1), a.dtype());
 }
 
+/// LayerNorm(x + skip + bias), or RMS norm without `centred`. The inputs are x, skip, gamma, beta
+/// (only if `centred`) and the bias. The fourth output is the sum before it is normalised.
 template <bool centred>
-Values skip_layer_norm(const Site& n) {
-  // The bias goes first, so that it can join the product that x comes from.
-  const Value bias = n[centred ? 4 : 3];
-  const Value x = widened(n[0]);
-  const Value sum = (bias ? x + widened(bias) : x) + widened(n[1]);
-  Values results = layer_norm(sum, -1, n[2], centred ? n[3] : Value(), epsilon_of(n), centred,
-                              n.wants(1) || n.wants(2));
-  results[0] = cast(results[0], n[0].dtype());
-  results.push_back(cast(sum, n[0].dtype()));
+Values skip_layer_norm(const LayerContext& layer) {
+  // The bias is added first, so that a pass can fuse it into the GEMM that produces x.
+  const Value bias = layer.input(centred ? 4 : 3);
+  const Value x = widened(layer.input(0));
+  const Value sum = (bias ? x + widened(bias) : x) + widened(layer.input(1));
+  Values results =
+      layer_norm(sum, -1, layer.input(2), centred ? layer.input(3) : Value(), epsilon_of(layer),
+                 centred, layer.wants_output(1) || layer.wants_output(2));
+  results[0] = cast(results[0], layer.input(0).dtype());
+  results.push_back(cast(sum, layer.input(0).dtype()));
   return results;
 }
 
-/// BERT's first layer. `real` gives rows of the input at some position, from 2 to 6, as floats.
-Values embed(const Site& n, Value positions, const std::function<Value(size_t, Value)>& real) {
-  require(n[0].rank() == 2, "the ids must be [batch, length], but are {}", n[0].type());
+/// BERT's first layer: LayerNorm(word + position + segment embeddings). The inputs are the word
+/// ids, the segment ids, the three tables, gamma, beta and the mask. `real(i, rows)` converts rows
+/// of input i, from 2 to 6, to floats.
+Values embed(const LayerContext& layer, Value positions,
+             const std::function<Value(size_t, Value)>& real) {
+  require(layer.input(0).rank() == 2, "the ids must be [batch, length], but are {}",
+          layer.input(0).type());
   const auto look_up = [&](size_t table, Value ids) {
-    return real(table, gather(n[table], ids, 0));
+    return real(table, gather(layer.input(table), ids, 0));
   };
-  Value sum = look_up(2, n[0]);
-  sum = sum + look_up(3, positions ? positions : iota(n.graph, n[0].dim(1), DType::int32));
-  if (n[1]) sum = sum + look_up(4, n[1]);
-  const Value scale = real(5, n[5]);
-  const Value y = layer_norm(sum, -1, scale, real(6, n[6]), epsilon_of(n), true).front();
-  n.ignore({"mask_index_type"});  // It says only whether the lengths are wanted.
-  const Value lengths = n[7] ? reduce(Reduction::sum, cast(n[7], DType::int32), {1}, false)
-                             : filled(n.graph, {DType::int32, {n[0].dim(0)}}, 0);
+  Value sum = look_up(2, layer.input(0));
+  sum = sum +
+        look_up(3, positions ? positions : iota(layer.graph, layer.input(0).dim(1), DType::int32));
+  if (layer.input(1)) sum = sum + look_up(4, layer.input(1));
+  const Value scale = real(5, layer.input(5));
+  const Value y =
+      layer_norm(sum, -1, scale, real(6, layer.input(6)), epsilon_of(layer), true).front();
+  layer.ignore({"mask_index_type"});  // It says only whether the lengths are wanted.
+  const Value lengths = layer.input(7)
+                            ? reduce(Reduction::sum, cast(layer.input(7), DType::int32), {1}, false)
+                            : filled(layer.graph, {DType::int32, {layer.input(0).dim(0)}}, 0);
   return {y, lengths, sum};
 }
 
-Values float_embedding(const Site& n) {
-  return embed(n, n[8], [](size_t /*input*/, Value rows) { return rows; });
+Values translate_embed_layer_normalisation(const LayerContext& layer) {
+  return embed(layer, layer.input(8), [](size_t /*input*/, Value rows) { return rows; });
 }
 
-Values quantised_embedding(const Site& n) {
-  return embed(n, {}, [&](size_t input, Value rows) {
-    return dequantise_by(rows, n[input + 6], n[input + 11]);
+/// Inputs 8 to 12 are the scales of inputs 2 to 6, and inputs 13 to 17 their zero points.
+Values translate_q_embed_layer_normalisation(const LayerContext& layer) {
+  return embed(layer, {}, [&](size_t input, Value rows) {
+    return dequantise_by(rows, layer.input(input + 6), layer.input(input + 11));
   });
 }
 
 }  // namespace
 
-Rules microsoft_fused_rules() {
+OperatorTable microsoft_fused_operators() {
   return {
       {"BiasGelu", biased_gelu<false>},
-      {"EmbedLayerNormalization", float_embedding},
+      {"EmbedLayerNormalization", translate_embed_layer_normalisation},
       {"FastGelu", biased_gelu<true>},
-      {"FusedConv", fused_conv},
-      {"FusedGemm", fused_gemm},
-      {"FusedMatMul", fused_matmul},
+      {"FusedConv", translate_fused_conv},
+      {"FusedGemm", translate_fused_gemm},
+      {"FusedMatMul", translate_fused_matmul},
       {"Gelu", biased_gelu<false>},
-      {"QEmbedLayerNormalization", quantised_embedding},
-      {"QuickGelu", quick_gelu},
+      {"QEmbedLayerNormalization", translate_q_embed_layer_normalisation},
+      {"QuickGelu", translate_quick_gelu},
       {"SkipLayerNormalization", skip_layer_norm<true>},
       {"SkipSimplifiedLayerNormalization", skip_layer_norm<false>},
   };

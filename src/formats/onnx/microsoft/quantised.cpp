@@ -1,9 +1,13 @@
-// The com.microsoft operators that ONNX Runtime's quantiser writes, but for its transformer layers.
+// The com.microsoft operators that ONNX Runtime's quantisers write: the QLinear family, QGemm, the
+// dynamically quantised MatMul and LSTM, and the block-quantised MatMulNBits and
+// GatherBlockQuantized. QAttention is in attention.cpp, and QEmbedLayerNormalization in fused.cpp.
+//
+// In the QLinear family, each quantised input is followed by its scale and zero point.
 
 #include <numeric>
 
-#include "formats/onnx/nn/layers.hpp"
 #include "formats/onnx/quantised/quantised.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
@@ -17,90 +21,104 @@ namespace {
 
 using namespace ops;
 
-Value real_input(const Site& n, size_t position) {
-  return dequantise(quantised_input(n, position));
+Value dequantised_input(const LayerContext& layer, size_t position) {
+  return dequantise(quantised_input(layer, position));
 }
 
-/// Quantises a result by the parameters at `position`. The first input has its DType.
-Value result(const Site& n, size_t position, Value y) {
-  return raw(requantise(y, quantised_output(n, position, n[0])));
+/// Quantises a result by the scale at `position` and the zero point after it. Without a zero point,
+/// it takes the first input's DType.
+Value quantised_result(const LayerContext& layer, size_t position, Value y) {
+  return raw(requantise(y, quantised_output(layer, position, layer.input(0))));
 }
 
 template <Scalar op>
-Value binary(const Site& n) {
-  return result(n, 6, map(op, {real_input(n, 0), real_input(n, 3)}));
+Value binary(const LayerContext& layer) {
+  return quantised_result(layer, 6,
+                          map(op, {dequantised_input(layer, 0), dequantised_input(layer, 3)}));
 }
 
-Value where(const Site& n) {
-  const ElementType output = quantised_output(n, 7, n[1]);
-  const auto choice = [&](size_t at) { return raw(requantise(quantised_input(n, at), output)); };
+Value translate_qlinear_where(const LayerContext& layer) {
+  const ElementType output = quantised_output(layer, 7, layer.input(1));
+  const auto choice = [&](size_t at) {
+    return raw(requantise(quantised_input(layer, at), output));
+  };
   const Value then = choice(1);
-  return ops::select(n[0], then, choice(4));
+  return ops::select(layer.input(0), then, choice(4));
 }
 
-Value concatenation(const Site& n) {
-  const ElementType output = quantised_output(n, 0, n[2]);
+Value translate_qlinear_concat(const LayerContext& layer) {
+  const ElementType output = quantised_output(layer, 0, layer.input(2));
   Values parts;
-  for (size_t position = 2; position < n.inputs.size(); position += 3) {
-    parts.push_back(requantise(quantised_input(n, position), output));
+  for (size_t position = 2; position < layer.inputs.size(); position += 3) {
+    parts.push_back(requantise(quantised_input(layer, position), output));
   }
-  return raw(concat(parts, n.integer("axis")));
+  return raw(concat(parts, layer.integer("axis")));
 }
 
-Value quantised_softmax(const Site& n) {
-  return raw(softmax_in_opset(n.integer("opset", 13), n.integer("axis", -1), quantised_input(n, 0),
-                              quantised_output(n, 3, n[0])));
+Value translate_qlinear_softmax(const LayerContext& layer) {
+  return raw(softmax_in_opset(layer.integer("opset", 13), layer.integer("axis", -1),
+                              quantised_input(layer, 0),
+                              quantised_output(layer, 3, layer.input(0))));
 }
 
-Value quantised_average_pool(const Site& n) {
-  const bool last = n.flag("channels_last");
-  const Value x = quantised_input(n, 0);
-  const Value y = average_pool(n, last ? x : channels_last(x), quantised_output(n, 3, x));
+Value translate_qlinear_average_pool(const LayerContext& layer) {
+  const bool last = layer.flag("channels_last");
+  const Value x = quantised_input(layer, 0);
+  const Value y = average_pool(layer, last ? x : channels_last(x), quantised_output(layer, 3, x));
   return raw(last ? y : channels_first(y));
 }
 
-Value global_average_pool(const Site& n) {
-  std::vector<int64_t> axes(std::max(n[0].rank() - 2, 0));
-  std::iota(axes.begin(), axes.end(), n.flag("channels_last") ? 1 : 2);
-  return raw(
-      reduce(Reduction::mean, quantised_input(n, 0), axes, true, quantised_output(n, 3, n[0])));
+Value translate_qlinear_global_average_pool(const LayerContext& layer) {
+  std::vector<int64_t> axes(std::max(layer.input(0).rank() - 2, 0));
+  std::iota(axes.begin(), axes.end(), layer.flag("channels_last") ? 1 : 2);
+  return raw(reduce(Reduction::mean, quantised_input(layer, 0), axes, true,
+                    quantised_output(layer, 3, layer.input(0))));
 }
 
-Value quantised_gemm(const Site& n) {
+/// The inputs are A, its scale and zero point, B, its scale and zero point, the int32 bias C, and
+/// the result's scale and zero point. Without those last two, the result is float.
+Value translate_q_gemm(const LayerContext& layer) {
   MatMul op;
-  op.transpose_a = n.flag("transA");
-  op.transpose_b = n.flag("transB");
-  const double alpha = n.real("alpha", 1);
-  const Value c = n[6];
-  if (n[7] && alpha == 1 && (!c || c.rank() == 0 || c.size() == c.dim(-1))) {
-    op.output = quantised_output(n, 7, n[0]);
-    return raw(matmul(quantised_input(n, 0), quantised_input(n, 3, op.transpose_b ? 0 : 1), c, op));
+  op.transpose_a = layer.flag("transA");
+  op.transpose_b = layer.flag("transB");
+  const double alpha = layer.real("alpha", 1);
+  const Value c = layer.input(6);
+  if (layer.input(7) && alpha == 1 && (!c || c.rank() == 0 || c.size() == c.dim(-1))) {
+    op.output = quantised_output(layer, 7, layer.input(0));
+    return raw(matmul(quantised_input(layer, 0), quantised_input(layer, 3, op.transpose_b ? 0 : 1),
+                      c, op));
   }
-  const Value sums = integer_product(op.transpose_a ? transpose(n[0], {1, 0}) : n[0], n[2],
-                                     op.transpose_b ? transpose(n[3], {1, 0}) : n[3], n[5]);
-  const Value y = cast(c ? sums + c : sums, DType::float32) * (n[1] * alpha * n[4]);
-  return n[7] ? result(n, 7, y) : y;
+  const Value sums = integer_matmul(
+      op.transpose_a ? transpose(layer.input(0), {1, 0}) : layer.input(0), layer.input(2),
+      op.transpose_b ? transpose(layer.input(3), {1, 0}) : layer.input(3), layer.input(5));
+  const Value y =
+      cast(c ? sums + c : sums, DType::float32) * (layer.input(1) * alpha * layer.input(4));
+  return layer.input(7) ? quantised_result(layer, 7, y) : y;
 }
 
-Value dynamic_matmul(const Site& n) {
-  const Values a = quantise_dynamically(n[0]);
-  return scaled_product({a[0], a[1], a[2]}, {n[1], n[2], n[3]}, n[4]);
+Value translate_dynamic_quantise_matmul(const LayerContext& layer) {
+  const Values a = quantise_dynamically(layer.input(0));
+  return scaled_integer_matmul({a[0], a[1], a[2]}, {layer.input(1), layer.input(2), layer.input(3)},
+                               layer.input(4));
 }
 
-/// Like a hybrid TFLite operator, this is float arithmetic on dequantised weights.
-Values dynamic_lstm(const Site& n) {
+/// Like a hybrid TFLite operator, this is computed in floats on dequantised weights. The inputs are
+/// LSTM's eight, and then the scale and zero point of W, and those of R.
+Values translate_dynamic_quantise_lstm(const LayerContext& layer) {
   const auto weights = [&](size_t values, size_t scale) {
     const auto by_column = [&](Value parameter) {
-      return reshape(parameter, {n[values].dim(0), 1, -1});
+      return reshape(parameter, {layer.input(values).dim(0), 1, -1});
     };
-    return transpose(dequantise_by(n[values], by_column(n[scale]), by_column(n[scale + 1])),
+    return transpose(dequantise_by(layer.input(values), by_column(layer.input(scale)),
+                                   by_column(layer.input(scale + 1))),
                      {0, 2, 1});
   };
   const Value input_weights = weights(1, 8);
-  return lstm(n, input_weights, weights(2, 10));
+  return lstm(layer, input_weights, weights(2, 10));
 }
 
-/// The first `count` numbers of each row of bytes, which hold the first in their lowest bits.
+/// Unpacks `rows` rows of `bits`-bit integers, lowest bits first, and keeps the first `count` of
+/// each.
 Value unpacked(Value bytes, int64_t rows, int64_t count, int64_t bits) {
   require(bytes.dtype() == DType::uint8, "packed weights must be uint8, not {}", bytes.type());
   std::vector<int64_t> shifts;
@@ -111,33 +129,42 @@ Value unpacked(Value bytes, int64_t rows, int64_t count, int64_t bits) {
   return slice(reshape(numbers, {rows, -1}), 1, {0, count});
 }
 
-Value matmul_n_bits(const Site& n) {
-  n.ignore({"accuracy_level"});  // It permits a lower precision, and requires none.
-  const int64_t bits = n.integer("bits", 4);
-  const int64_t rows = n.integer("N");
-  const int64_t depth = n[0].dim(-1);
-  const int64_t block = n.integer("block_size");
+/// A * B^T + bias, where B [N, K] is quantised in blocks along K. The inputs are A, the packed B,
+/// its scales, its zero points, g_idx and the bias. The default zero point is the middle of the
+/// range.
+Value translate_matmul_n_bits(const LayerContext& layer) {
+  layer.ignore({"accuracy_level"});  // It permits a lower precision, and requires none.
+  const int64_t bits = layer.integer("bits", 4);
+  const int64_t rows = layer.integer("N");
+  const int64_t depth = layer.input(0).dim(-1);
+  const int64_t block = layer.integer("block_size");
   if (bits != 2 && bits != 4 && bits != 8) unsupported("weights of {} bits aren't supported", bits);
-  if (n[4] || n.flag("weight_prepacked")) {
+  if (layer.input(4) || layer.flag("weight_prepacked")) {
     unsupported("weights that are reordered (g_idx) or packed for one device aren't supported");
   }
-  require(depth == n.integer("K") && block > 0 && block <= max_elements,
-          "K = {} and blocks of {} don't suit {}", n.integer("K"), block, n[0].type());
+  require(depth == layer.integer("K") && block > 0 && block <= max_elements,
+          "K = {} and blocks of {} don't suit {}", layer.integer("K"), block,
+          layer.input(0).type());
   const int64_t blocks = ceil_div(depth, block);
   const auto by_block = [&](Value parameter) { return reshape(parameter, {rows, blocks, 1}); };
 
-  Value zero_points = n.graph.scalar(1 << (bits - 1), DType::uint8);
-  if (n[3])
-    zero_points = by_block(is_float(n[3].dtype()) ? n[3] : unpacked(n[3], rows, blocks, bits));
-  const Value numbers = reshape(unpacked(n[1], rows, blocks * block, bits), {rows, blocks, block});
-  const Value weights = dequantise_by(numbers, by_block(n[2]), zero_points);
+  Value zero_points = layer.graph.scalar(1 << (bits - 1), DType::uint8);
+  if (layer.input(3))
+    zero_points =
+        by_block(is_float(layer.input(3).dtype()) ? layer.input(3)
+                                                  : unpacked(layer.input(3), rows, blocks, bits));
+  const Value numbers =
+      reshape(unpacked(layer.input(1), rows, blocks * block, bits), {rows, blocks, block});
+  const Value weights = dequantise_by(numbers, by_block(layer.input(2)), zero_points);
   MatMul op;
   op.transpose_b = true;
-  return matrix_product(n[0], slice(reshape(weights, {rows, blocks * block}), 1, {0, depth}), n[5],
-                        op);
+  return numpy_matmul(layer.input(0),
+                      slice(reshape(weights, {rows, blocks * block}), 1, {0, depth}),
+                      layer.input(5), op);
 }
 
-/// The same along the last axis of any tensor. Numbers of 8 bits need no unpacking.
+/// Unpacks the last axis of a tensor of any rank into `count` integers. 8-bit ones need no
+/// unpacking.
 Value unpacked_rows(Value bytes, int64_t count, int64_t bits) {
   if (bits == 8) return bytes;
   Shape shape = bytes.shape();
@@ -146,19 +173,20 @@ Value unpacked_rows(Value bytes, int64_t count, int64_t bits) {
   return reshape(unpacked(bytes, bytes.size() / bytes.dim(-1), count, bits), shape);
 }
 
-/// Only the gathered part of the table is unpacked and dequantised.
-Value gather_block_quantised(const Site& n) {
-  const Value table = n[0];
-  const int axis = normalise_axis(n.integer("gather_axis", 0), table.rank());
-  const int blocked_axis = normalise_axis(n.integer("quantize_axis", 1), table.rank());
-  const int64_t block = n.integer("block_size", 128);
-  const int64_t bits = n.integer("bits", 4);
+/// Gather from a block-quantised table, such as an embedding. The inputs are the table, the
+/// indices, the scales and the zero points. Only the gathered part is unpacked and dequantised.
+Value translate_gather_block_quantised(const LayerContext& layer) {
+  const Value table = layer.input(0);
+  const int axis = normalise_axis(layer.integer("gather_axis", 0), table.rank());
+  const int blocked_axis = normalise_axis(layer.integer("quantize_axis", 1), table.rank());
+  const int64_t block = layer.integer("block_size", 128);
+  const int64_t bits = layer.integer("bits", 4);
   require(is_8_bit(table.dtype()) && (bits == 2 || bits == 4 || bits == 8),
           "the table must be int4, uint4 or uint8, and bits 2, 4 or 8");
   require(block > 0 && block <= max_elements, "the block size can't be {}", block);
   // The reader has widened int4 and uint4 already, whereas uint8 holds several numbers in a byte.
-  const bool is_bytes = n.narrow_bits(0) == 0 && table.dtype() == DType::uint8;
-  const int64_t stored_bits = is_bytes ? bits : 8;
+  const bool is_packed_uint8 = layer.sub_byte_bits(0) == 0 && table.dtype() == DType::uint8;
+  const int64_t stored_bits = is_packed_uint8 ? bits : 8;
   const int64_t per_byte = 8 / stored_bits;
   require(per_byte == 1 || (blocked_axis == table.rank() - 1 && axis != blocked_axis),
           "a packed table must be quantised along its last axis, and gathered along another");
@@ -167,13 +195,14 @@ Value gather_block_quantised(const Site& n) {
   const int64_t blocks = ceil_div(length, block);
   Shape shape = table.shape();
   shape[blocked_axis] = blocks;
-  require(n[2].shape() == shape, "the scales must have the shape {}", shape);
+  require(layer.input(2).shape() == shape, "the scales must have the shape {}", shape);
   shape[blocked_axis] = ceil_div(blocks, per_byte);
-  require(!n[3] || n[3].type() == Type(table.dtype(), shape), "the zero points must be {}",
-          Type(table.dtype(), shape));
+  require(!layer.input(3) || layer.input(3).type() == Type(table.dtype(), shape),
+          "the zero points must be {}", Type(table.dtype(), shape));
 
-  require(is_integer(n[1].dtype()), "indices must be integers, but are {}", n[1].type());
-  const Value given = cast(n[1], DType::int64);
+  require(is_integer(layer.input(1).dtype()), "indices must be integers, but are {}",
+          layer.input(1).type());
+  const Value given = cast(layer.input(1), DType::int64);
   const auto extent = static_cast<double>(table.dim(axis));
   const Value bounded = clamp(given, -extent, extent - 1);
   const Value indices = map(Scalar::floor_mod, {bounded, scalar_like(given, extent)});
@@ -181,47 +210,56 @@ Value gather_block_quantised(const Site& n) {
     const auto size = static_cast<double>(block);
     if (axis == blocked_axis) return gather(parameter, indices / size, axis);
     const Value picked = unpacked_rows(gather(parameter, indices, axis), blocks, parameter_bits);
-    return gather(picked, iota(n.graph, length, DType::int64) / size,
+    return gather(picked, iota(layer.graph, length, DType::int64) / size,
                   blocked_axis < axis ? blocked_axis : blocked_axis + indices.rank() - 1);
   };
   const Value numbers = unpacked_rows(gather(table, indices, axis), length, stored_bits);
-  const Value zero_points = n[3] ? for_each_number(n[3], stored_bits)
-                                 : scalar_like(table, is_bytes ? 1 << (bits - 1) : 0);
-  const Value y = dequantise_by(numbers, for_each_number(n[2], 8), zero_points);
+  const Value zero_points = layer.input(3)
+                                ? for_each_number(layer.input(3), stored_bits)
+                                : scalar_like(table, is_packed_uint8 ? 1 << (bits - 1) : 0);
+  const Value y = dequantise_by(numbers, for_each_number(layer.input(2), 8), zero_points);
 
   // Unlike Gather, this operator gives zeros for an index that is out of range.
   Shape along = given.shape();
   along.resize(along.size() + table.rank() - 1 - axis, 1);
   const Value is_inside = reshape(map(Scalar::equal, {given, bounded}), along);
-  return cast(ops::select(is_inside, y, scalar_like(y, 0)), n[2].dtype());
+  return cast(ops::select(is_inside, y, scalar_like(y, 0)), layer.input(2).dtype());
 }
 
 }  // namespace
 
-Rules microsoft_quantised_rules() {
+OperatorTable microsoft_quantised_operators() {
   return {
-      {"DequantizeLinear", dequantise_linear},
-      {"DynamicQuantizeLSTM", dynamic_lstm},
-      {"DynamicQuantizeMatMul", dynamic_matmul},
-      {"GatherBlockQuantized", gather_block_quantised},
+      {"DequantizeLinear", translate_dequantise_linear},
+      {"DynamicQuantizeLSTM", translate_dynamic_quantise_lstm},
+      {"DynamicQuantizeMatMul", translate_dynamic_quantise_matmul},
+      {"GatherBlockQuantized", translate_gather_block_quantised},
       {"MatMulIntegerToFloat",
-       [](const Site& n) { return scaled_product({n[0], n[2], n[4]}, {n[1], n[3], n[5]}, n[6]); }},
-      {"MatMulNBits", matmul_n_bits},
-      {"QGemm", quantised_gemm},
+       [](const LayerContext& layer) {
+         return scaled_integer_matmul({layer.input(0), layer.input(2), layer.input(4)},
+                                      {layer.input(1), layer.input(3), layer.input(5)},
+                                      layer.input(6));
+       }},
+      {"MatMulNBits", translate_matmul_n_bits},
+      {"QGemm", translate_q_gemm},
       {"QLinearAdd", binary<Scalar::add>},
-      {"QLinearAveragePool", quantised_average_pool},
-      {"QLinearConcat", concatenation},
-      {"QLinearConv", quantised_conv},
-      {"QLinearGlobalAveragePool", global_average_pool},
+      {"QLinearAveragePool", translate_qlinear_average_pool},
+      {"QLinearConcat", translate_qlinear_concat},
+      {"QLinearConv", translate_qlinear_conv},
+      {"QLinearGlobalAveragePool", translate_qlinear_global_average_pool},
       {"QLinearLeakyRelu",
-       [](const Site& n) {
-         return result(n, 3, leaky_relu(real_input(n, 0), n.real("alpha", 0.01F)));
+       [](const LayerContext& layer) {
+         return quantised_result(
+             layer, 3, leaky_relu(dequantised_input(layer, 0), layer.real("alpha", 0.01F)));
        }},
       {"QLinearMul", binary<Scalar::mul>},
-      {"QLinearSigmoid", [](const Site& n) { return result(n, 3, sigmoid(real_input(n, 0))); }},
-      {"QLinearSoftmax", quantised_softmax},
-      {"QLinearWhere", where},
-      {"QuantizeLinear", quantise_linear},
+      {"QLinearSigmoid",
+       [](const LayerContext& layer) {
+         return quantised_result(layer, 3, sigmoid(dequantised_input(layer, 0)));
+       }},
+      {"QLinearSoftmax", translate_qlinear_softmax},
+      {"QLinearWhere", translate_qlinear_where},
+      {"QuantizeLinear", translate_quantise_linear},
   };
 }
 

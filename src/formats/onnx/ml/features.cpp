@@ -1,4 +1,5 @@
-// The ai.onnx.ml operators that prepare features, and ZipMap.
+// The ai.onnx.ml operators that prepare features, such as Scaler, Imputer, LabelEncoder and
+// OneHotEncoder, and ZipMap.
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +7,7 @@
 #include <map>
 
 #include "formats/onnx/ml/scores.hpp"
-#include "formats/onnx/tensor/fit.hpp"
+#include "formats/onnx/tensor/crop_or_pad.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -16,25 +17,27 @@ namespace {
 
 using namespace ops;
 
-/// A list with one number in all or one for each feature, shaped and cast to go with x.
+/// Casts a list to x's type, and shapes it to broadcast against x. It must hold one number, or one
+/// for each feature.
 Value per_feature(Value list, Value x, std::string_view name) {
   require(list.size() == 1 || list.size() == x.dim(-1),
           "'{}' has {} numbers for the features of {}", name, list.size(), x.type());
   return cast(list.size() == 1 ? reshape(list, {}) : list, x.dtype());
 }
 
-Value scaler(const Site& n) {
-  Value y = n[0].dtype() == DType::float64 ? n[0] : cast(n[0], DType::float32);
-  if (n.has("offset")) y = y - per_feature(floats_of(n, "offset"), y, "offset");
-  if (n.has("scale")) y = y * per_feature(floats_of(n, "scale"), y, "scale");
+Value translate_scaler(const LayerContext& layer) {
+  Value y = layer.input(0).dtype() == DType::float64 ? layer.input(0)
+                                                     : cast(layer.input(0), DType::float32);
+  if (layer.has("offset")) y = y - per_feature(floats_of(layer, "offset"), y, "offset");
+  if (layer.has("scale")) y = y * per_feature(floats_of(layer, "scale"), y, "scale");
   return cast(y, DType::float32);
 }
 
-Value normaliser(const Site& n) {
+Value translate_normaliser(const LayerContext& layer) {
   enum class Norm : std::uint8_t { max, l1, l2 };
   const auto kind =
-      n.choice<Norm>("norm", {{"MAX", Norm::max}, {"L1", Norm::l1}, {"L2", Norm::l2}});
-  const Value x = cast(as_samples(n[0]), DType::float32);
+      layer.choice<Norm>("norm", {{"MAX", Norm::max}, {"L1", Norm::l1}, {"L2", Norm::l2}});
+  const Value x = cast(as_samples(layer.input(0)), DType::float32);
   Value norm;
   switch (kind) {
     case Norm::max: norm = reduce(Reduction::max, x, {1}, true); break;
@@ -42,22 +45,24 @@ Value normaliser(const Site& n) {
     case Norm::l2: norm = map(Scalar::sqrt, {reduce(Reduction::sum, x * x, {1}, true)}); break;
   }
   const Value is_zero = map(Scalar::equal, {norm, scalar_like(x, 0)});
-  return reshape(x / ops::select(is_zero, scalar_like(x, 1), norm), n[0].shape());
+  return reshape(x / ops::select(is_zero, scalar_like(x, 1), norm), layer.input(0).shape());
 }
 
-Value binariser(const Site& n) {
-  const Value x = is_float(n[0].dtype()) ? widened(n[0]) : cast(n[0], DType::float64);
-  return cast(map(Scalar::less, {scalar_like(x, n.real("threshold", 0)), x}), n[0].dtype());
+Value translate_binariser(const LayerContext& layer) {
+  const Value x = is_float(layer.input(0).dtype()) ? widened(layer.input(0))
+                                                   : cast(layer.input(0), DType::float64);
+  return cast(map(Scalar::less, {scalar_like(x, layer.real("threshold", 0)), x}),
+              layer.input(0).dtype());
 }
 
-Value imputer(const Site& n) {
-  const Value x = n[0];
-  const Value floats = floats_of(n, "imputed_value_floats");
-  const Value integers = integers_of(n, "imputed_value_int64s");
-  const float replaced_float = n.real("replaced_value_float", 0);
-  const int64_t replaced_integer = n.integer("replaced_value_int64", 0);
+Value translate_imputer(const LayerContext& layer) {
+  const Value x = layer.input(0);
+  const Value floats = floats_of(layer, "imputed_value_floats");
+  const Value integers = integers_of(layer, "imputed_value_int64s");
+  const float replaced_float = layer.real("replaced_value_float", 0);
+  const int64_t replaced_integer = layer.integer("replaced_value_int64", 0);
   if (!is_float(x.dtype())) {
-    const Value replaced = n.graph.integers({replaced_integer}, {DType::int64, {}});
+    const Value replaced = layer.graph.integers({replaced_integer}, {DType::int64, {}});
     return ops::select(map(Scalar::equal, {cast(x, DType::int64), replaced}),
                        per_feature(integers, x, "imputed_value_int64s"), x);
   }
@@ -67,8 +72,8 @@ Value imputer(const Site& n) {
   return ops::select(is_missing, per_feature(floats, x, "imputed_value_floats"), x);
 }
 
-/// The positions of the distinct keys other than NaN, by increasing key. The last of equal keys
-/// stands for them all.
+/// The positions of the distinct keys other than NaN, sorted by key. Of equal keys, the last
+/// counts.
 template <class Number>
 std::vector<int64_t> sorted_positions(const std::vector<Number>& keys) {
   std::map<Number, int64_t> last;
@@ -80,8 +85,9 @@ std::vector<int64_t> sorted_positions(const std::vector<Number>& keys) {
   return positions;
 }
 
-/// For each element of x, its int32 position among the constant keys, or else their count. It is a
-/// binary search, so that a large vocabulary costs neither much time nor any memory.
+/// For each element of x, its int32 position among the constant keys, or the number of keys if it
+/// isn't among them. It is an unrolled binary search, so a large vocabulary needs no tensor that
+/// compares every element with every key.
 Value position_among(Value keys, Value x) {
   Graph& graph = x.graph();
   require(keys.dtype() == x.dtype(), "the keys are {}, but the input is {}", keys.dtype(),
@@ -110,15 +116,15 @@ Value position_among(Value keys, Value x) {
   return found;
 }
 
-Value one_hot_encoder(const Site& n) {
-  const Value categories = integers_of(n, "cats_int64s");
+Value translate_one_hot_encoder(const LayerContext& layer) {
+  const Value categories = integers_of(layer, "cats_int64s");
   if (categories.size() == 0) unsupported("only integer categories (cats_int64s) are supported");
-  Value positions = position_among(categories, cast(n[0], DType::int64));
+  Value positions = position_among(categories, cast(layer.input(0), DType::int64));
   const Value unknown = scalar_like(positions, static_cast<double>(categories.size()));
-  if (is_float(n[0].dtype())) {
-    positions = ops::select(map(Scalar::is_nan, {n[0]}), unknown, positions);
+  if (is_float(layer.input(0).dtype())) {
+    positions = ops::select(map(Scalar::is_nan, {layer.input(0)}), unknown, positions);
   }
-  if (!n.flag("zeros", true)) {
+  if (!layer.flag("zeros", true)) {
     const Value is_unknown = reshape(map(Scalar::equal, {positions, unknown}), {positions.size()});
     if (reduce(Reduction::max, is_unknown, {0}, false).integer() != 0) {
       fail(Error::Kind::invalid_argument,
@@ -126,57 +132,63 @@ Value one_hot_encoder(const Site& n) {
            "encoder with handle_unknown='ignore'");
     }
   }
-  return one_hot(positions, categories.size(), -1, n.graph.scalar(1, DType::float32),
-                 n.graph.scalar(0, DType::float32));
+  return one_hot(positions, categories.size(), -1, layer.graph.scalar(1, DType::float32),
+                 layer.graph.scalar(0, DType::float32));
 }
 
 /// LabelEncoder's "keys" or "values", from whichever attribute holds them.
-Value encoder_list(const Site& n, std::string_view role) {
-  if (const std::string name = text("{}_tensor", role); n.has(name)) return tensor_of(n, name);
-  const Value floats = floats_of(n, text("{}_floats", role));
-  const Value integers = integers_of(n, text("{}_int64s", role));
-  if (floats.size() + integers.size() == 0)
+Value encoder_list(const LayerContext& layer, std::string_view role) {
+  if (const std::string name = text("{}_tensor", role); layer.has(name)) {
+    return tensor_of(layer, name);
+  }
+  const Value floats = floats_of(layer, text("{}_floats", role));
+  const Value integers = integers_of(layer, text("{}_int64s", role));
+  if (floats.size() + integers.size() == 0) {
     unsupported("only {} that are numbers are supported", role);
+  }
   return floats.size() > 0 ? floats : integers;
 }
 
-Value label_encoder(const Site& n) {
-  const Value keys = encoder_list(n, "keys");
-  const Value values = encoder_list(n, "values");
+Value translate_label_encoder(const LayerContext& layer) {
+  const Value keys = encoder_list(layer, "keys");
+  const Value values = encoder_list(layer, "values");
   require(keys.size() == values.size(), "it has {} keys and {} values", keys.size(), values.size());
   // There is a default for each type, and only that of the values' type applies.
-  n.string("default_string", "");
-  const Value real = n.graph.reals({n.real("default_float", -0.0F)}, {DType::float32, {1}});
-  const Value integer = n.graph.integers({n.integer("default_int64", -1)}, {DType::int64, {1}});
+  layer.string("default_string", "");
+  const Value real = layer.graph.reals({layer.real("default_float", -0.0F)}, {DType::float32, {1}});
+  const Value integer =
+      layer.graph.integers({layer.integer("default_int64", -1)}, {DType::int64, {1}});
   Value fallback = is_float(values.dtype()) ? real : integer;
-  if (n.has("default_tensor")) fallback = reshape(tensor_of(n, "default_tensor"), {1});
-  return gather(concat({values, cast(fallback, values.dtype())}, 0), position_among(keys, n[0]), 0);
+  if (layer.has("default_tensor")) fallback = reshape(tensor_of(layer, "default_tensor"), {1});
+  return gather(concat({values, cast(fallback, values.dtype())}, 0),
+                position_among(keys, layer.input(0)), 0);
 }
 
-Value array_feature_extractor(const Site& n) {
-  const Value x = n[0].rank() == 1 ? unsqueeze(n[0], {0}) : n[0];
-  return gather(x, reshape(n[1], {n[1].size()}), -1);
+Value translate_array_feature_extractor(const LayerContext& layer) {
+  const Value x = layer.input(0).rank() == 1 ? unsqueeze(layer.input(0), {0}) : layer.input(0);
+  return gather(x, reshape(layer.input(1), {layer.input(1).size()}), -1);
 }
 
-Value feature_vectoriser(const Site& n) {
-  const std::vector<int64_t> widths = n.integers("inputdimensions");
-  require(widths.size() == n.inputs.size(), "it has {} widths for {} inputs", widths.size(),
-          n.inputs.size());
+Value translate_feature_vectoriser(const LayerContext& layer) {
+  const std::vector<int64_t> widths = layer.integers("inputdimensions");
+  require(widths.size() == layer.inputs.size(), "it has {} widths for {} inputs", widths.size(),
+          layer.inputs.size());
   Values parts;
   for (size_t i = 0; i < widths.size(); ++i) {
-    const Value x = n[i].rank() < 2 ? as_samples(n[i]) : n[i];
+    const Value x = layer.input(i).rank() < 2 ? as_samples(layer.input(i)) : layer.input(i);
     require(widths[i] >= 0, "a width can't be {}", widths[i]);
     const Value rows = reshape(x, {x.dim(0), element_count(x.shape(), 1, x.rank())});
-    parts.push_back(fitted(cast(rows, DType::float32), 1, widths[i]));
+    parts.push_back(crop_or_pad(cast(rows, DType::float32), 1, widths[i]));
   }
   return concat(parts, 1);
 }
 
-/// Tensors hold no maps, so this gives the scores as they are, with a column for each label.
-Value zip_map(const Site& n) {
-  const Value scores = as_samples(n[0]);
+/// ZipMap would make a map from label to score for each row. Falconet's outputs are tensors, so
+/// this returns the scores as they are, with a column for each label.
+Value translate_zip_map(const LayerContext& layer) {
+  const Value scores = as_samples(layer.input(0));
   const size_t labels =
-      n.integers("classlabels_int64s").size() + n.strings("classlabels_strings").size();
+      layer.integers("classlabels_int64s").size() + layer.strings("classlabels_strings").size();
   require(std::cmp_equal(labels, scores.dim(1)), "it has {} labels for {} scores", labels,
           scores.dim(1));
   return cast(scores, DType::float32);
@@ -184,17 +196,17 @@ Value zip_map(const Site& n) {
 
 }  // namespace
 
-Rules ml_feature_rules() {
+OperatorTable ml_feature_operators() {
   return {
-      {"ArrayFeatureExtractor", array_feature_extractor},
-      {"Binarizer", binariser},
-      {"FeatureVectorizer", feature_vectoriser},
-      {"Imputer", imputer},
-      {"LabelEncoder", label_encoder},
-      {"Normalizer", normaliser},
-      {"OneHotEncoder", one_hot_encoder},
-      {"Scaler", scaler},
-      {"ZipMap", zip_map},
+      {"ArrayFeatureExtractor", translate_array_feature_extractor},
+      {"Binarizer", translate_binariser},
+      {"FeatureVectorizer", translate_feature_vectoriser},
+      {"Imputer", translate_imputer},
+      {"LabelEncoder", translate_label_encoder},
+      {"Normalizer", translate_normaliser},
+      {"OneHotEncoder", translate_one_hot_encoder},
+      {"Scaler", translate_scaler},
+      {"ZipMap", translate_zip_map},
   };
 }
 

@@ -1,5 +1,6 @@
-// All rows go down all trees together, one level at a time. The state is a node for each tree and
-// row, and a level is four Gathers: the node's column, that feature, its threshold, and the child.
+// Evaluates a tree ensemble without branching. All rows go down all trees together, one level at a
+// time. The state is the current tree node for each tree and row, and a level is four Gathers: the
+// node's column, the feature in that column, the node's threshold, and the child.
 
 #include "formats/onnx/ml/forest.hpp"
 
@@ -17,14 +18,16 @@ namespace {
 
 using namespace ops;
 
-/// The forest with one kind of test, `column <= threshold`, in place of all its modes. The forest's
-/// nodes keep their positions, and a leaf is its own child, so that a row that reaches one stays.
+/// The forest rewritten so that every node makes the same test, `column <= threshold`. The original
+/// nodes keep their positions. A leaf is its own child, so a row that reaches one stays there.
 ///
-/// A column is a feature in one of four variants. Negating it turns >= into <=, exchanging the
-/// children gives > and <, and NaN, which fails every test, passes them all as minus infinity.
-class Tests {
+/// A column is a feature in one of four variants: negated or not, and with NaN replaced by minus
+/// infinity or not. Negating turns >= into <=, and exchanging the children gives > and <. NaN fails
+/// every test, and minus infinity passes every test. Equality and set membership become small
+/// search trees of extra nodes.
+class UniformForest {
  public:
-  Tests(const Forest& forest, int64_t features) : features_(features) {
+  UniformForest(const Forest& forest, int64_t features) : features_(features) {
     const int64_t count = std::ssize(forest.nodes);
     resize(count);
     size_t sets = 0;
@@ -120,7 +123,7 @@ class Tests {
     children[2 * node + 1] = passed;
   }
 
-  /// Makes `at` a binary search among sorted members.
+  /// Makes node `at` the root of a binary search for the feature among the sorted `members`.
   void set_search(int64_t at, const Forest::TreeNode& node, std::span<const double> members) {
     const Variant plain{false, node.missing_is_true};
     if (members.empty()) {
@@ -143,7 +146,8 @@ class Tests {
 
   void add_node(int64_t at, Forest::TreeNode node, const std::vector<double>* set_of_members) {
     const NodeMode mode = node.mode;
-    // No number compares with a threshold of NaN, so that is an empty set too.
+    // Every comparison with a threshold of NaN is false, so it is treated as a search of an empty
+    // set.
     const bool is_search = mode >= NodeMode::equal || std::isnan(node.threshold);
     const bool is_strict = !is_search && (mode == NodeMode::less || mode == NodeMode::greater);
     if (is_strict || mode == NodeMode::not_equal) {
@@ -166,8 +170,8 @@ class Tests {
   std::vector<Variant> variants_;
 };
 
-/// The leaves' votes as tables with as many columns as any leaf has votes. Unused places vote for
-/// a spare target after the last.
+/// The leaves' votes as rectangular tables, with as many columns as the most votes of any leaf. The
+/// padding votes for a spare target after the last, which is dropped from the result.
 struct VoteTables {
   VoteTables(const Forest& forest, Graph& graph, DType dtype) {
     std::vector<int64_t> row_of(forest.nodes.size());
@@ -188,23 +192,23 @@ struct VoteTables {
     std::ranges::fill(counts, 0);
     for (const Forest::Vote& vote : forest.votes) {
       const int64_t row = row_of[vote.leaf];
-      const int64_t place = row * shape[1] + counts[row]++;
-      weight_list[place] = vote.weight;
-      target_list[place] = vote.target;
+      const int64_t position = row * shape[1] + counts[row]++;
+      weight_list[position] = vote.weight;
+      target_list[position] = vote.target;
     }
     rows = graph.integers(row_of, {DType::int32, {std::ssize(row_of)}});
     weights = graph.reals(weight_list, {dtype, shape});
     targets = graph.integers(target_list, {DType::int32, shape});
   }
 
-  /// For each node, its row in the other two.
+  /// For each tree node, its row in `weights` and `targets`.
   Value rows;
   Value weights;
   Value targets;
 };
 
-/// How many trees go down together. A small group keeps its state and its nodes in the cache, and
-/// stops at its own depth, but each group adds its levels to the plan.
+/// How many trees are evaluated together. A small group keeps its state and its nodes in the cache,
+/// and stops at its own depth, but each group adds its levels to the plan.
 int64_t group_size(int64_t trees, int64_t elements_per_tree, int64_t depth) {
   constexpr int64_t elements_in_cache = 1 << 16;
   constexpr int64_t most_levels = 1024;
@@ -229,8 +233,8 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
   Graph& graph = samples.graph();
   const DType dtype = samples.dtype();
   const int64_t rows = samples.dim(0);
-  const Tests tests(forest, samples.dim(1));
-  const std::vector<int32_t> heights = tests.heights();
+  const UniformForest uniform(forest, samples.dim(1));
+  const std::vector<int32_t> heights = uniform.heights();
   const auto depth_of = [&](const std::vector<int64_t>& roots) {
     int64_t depth = 0;
     for (const int64_t root : roots) {
@@ -244,12 +248,12 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
     fail(Error::Kind::limit, "a tree is {} levels deep; raise the limit 'operators'", depth);
   }
 
-  const int64_t count = std::ssize(tests.columns);
-  const Value columns = graph.integers(tests.columns, {DType::int32, {count}});
-  const Value thresholds = graph.reals(tests.thresholds, {dtype, {count}});
-  const Value children = graph.integers(tests.children, {DType::int32, {2 * count}});
+  const int64_t count = std::ssize(uniform.columns);
+  const Value columns = graph.integers(uniform.columns, {DType::int32, {count}});
+  const Value thresholds = graph.reals(uniform.thresholds, {dtype, {count}});
+  const Value children = graph.integers(uniform.children, {DType::int32, {2 * count}});
   const VoteTables votes(forest, graph, dtype);
-  const Value table = tests.columns_of(samples);
+  const Value table = uniform.columns_of(samples);
   const Value features = reshape(table, {table.size()});
   const Value feature_starts = row_starts(graph, rows, table.dim(1));
   const int64_t width = forest.targets + 1;
@@ -275,9 +279,9 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
     // Scatter adds in order, as ONNX Runtime does, so tied votes round to the same winner.
     const Value leaves = broadcast(gather(votes.rows, nodes, 0), {std::ssize(roots), rows});
     const Value targets = cast(gather(votes.targets, leaves, 0), score_starts.dtype());
-    const Value places = unsqueeze(targets + score_starts, {3});
-    scores = scatter_nd(scores, places, gather(votes.weights, leaves, 0), combine);
-    voted = scatter_nd(voted, places, filled(graph, {DType::boolean, targets.shape()}, 1),
+    const Value positions = unsqueeze(targets + score_starts, {3});
+    scores = scatter_nd(scores, positions, gather(votes.weights, leaves, 0), combine);
+    voted = scatter_nd(voted, positions, filled(graph, {DType::boolean, targets.shape()}, 1),
                        Combine::replace);
   }
   const auto without_spare = [&](Value x) {

@@ -1,13 +1,14 @@
 #pragma once
 
-// Decision trees, whatever the operator that describes them, and their evaluation by primitives.
+// Ensembles of decision trees, in one form for all three tree operators, and their evaluation as a
+// graph of primitives.
 
 #include "ir/graph.hpp"
 #include "ops/movement/indexing.hpp"
 
 namespace falconet::onnx {
 
-/// In the order of TreeEnsemble's codes, but for `leaf`.
+/// The test at a tree's node. The order is that of TreeEnsemble's codes, which have no `leaf`.
 enum class NodeMode : std::uint8_t {
   less_equal,
   less,
@@ -19,7 +20,7 @@ enum class NodeMode : std::uint8_t {
   leaf,
 };
 
-/// Nodes are named by their positions in `nodes`. Several may share a child.
+/// A tree node is identified by its position in `nodes`. Several may share a child.
 struct Forest {
   struct TreeNode {
     NodeMode mode = NodeMode::leaf;

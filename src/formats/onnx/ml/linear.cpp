@@ -1,4 +1,4 @@
-// ai.onnx.ml's linear models.
+// LinearClassifier and LinearRegressor in the ai.onnx.ml domain.
 
 #include "formats/onnx/ml/scores.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -10,11 +10,11 @@ namespace {
 
 using namespace ops;
 
-/// The coefficients are a row for each score.
-Value linear_scores(const Site& n) {
-  const Value x = cast(as_samples(n[0]), DType::float32);
-  const Value coefficients = floats_of(n, "coefficients");
-  const Value intercepts = floats_of(n, "intercepts");
+/// x * coefficients^T + intercepts. The coefficients have a row for each class or target.
+Value linear_scores(const LayerContext& layer) {
+  const Value x = cast(as_samples(layer.input(0)), DType::float32);
+  const Value coefficients = floats_of(layer, "coefficients");
+  const Value intercepts = floats_of(layer, "intercepts");
   const int64_t count = coefficients.size() / std::max<int64_t>(x.dim(1), 1);
   require(count > 0 && count * x.dim(1) == coefficients.size() &&
               (intercepts.size() == 0 || intercepts.size() == count),
@@ -26,29 +26,30 @@ Value linear_scores(const Site& n) {
                 intercepts.size() > 0 ? intercepts : Value(), op);
 }
 
-Values linear_classifier(const Site& n) {
-  n.flag("multi_class");  // It records how the model was fitted; post_transform has its effect.
-  const Value labels = class_labels(n, "classlabels_ints");
-  const PostTransform transform = post_transform_of(n);
-  const Value scores = linear_scores(n);
+Values translate_linear_classifier(const LayerContext& layer) {
+  layer.flag("multi_class");  // It records how the model was fitted; post_transform has its effect.
+  const Value labels = class_labels(layer, "classlabels_ints");
+  const PostTransform transform = post_transform_of(layer);
+  const Value scores = linear_scores(layer);
   if (scores.dim(1) == 1 && labels.size() == 2) {
     return {binary_label(labels, scores, 0), binary_scores(scores, transform, true)};
   }
-  return {best_label(labels, scores), transformed(scores, transform)};
+  return {best_label(labels, scores), post_transformed(scores, transform)};
 }
 
-Value linear_regressor(const Site& n) {
-  const Value scores = linear_scores(n);
-  require(scores.dim(1) == n.integer("targets", 1),
-          "its coefficients don't suit {} features and {} targets", n[0].dim(-1),
-          n.integer("targets", 1));
-  return transformed(scores, post_transform_of(n));
+Value translate_linear_regressor(const LayerContext& layer) {
+  const Value scores = linear_scores(layer);
+  require(scores.dim(1) == layer.integer("targets", 1),
+          "its coefficients don't suit {} features and {} targets", layer.input(0).dim(-1),
+          layer.integer("targets", 1));
+  return post_transformed(scores, post_transform_of(layer));
 }
 
 }  // namespace
 
-Rules ml_linear_rules() {
-  return {{"LinearClassifier", linear_classifier}, {"LinearRegressor", linear_regressor}};
+OperatorTable ml_linear_operators() {
+  return {{"LinearClassifier", translate_linear_classifier},
+          {"LinearRegressor", translate_linear_regressor}};
 }
 
 }  // namespace falconet::onnx

@@ -44,30 +44,31 @@ Value as_samples(Value x) {
   return x.rank() == 1 ? unsqueeze(x, {0}) : x;
 }
 
-Value floats_of(const Site& n, std::string_view name) {
-  const std::vector<float> list = n.reals(name);
-  return n.graph.reals({list.begin(), list.end()}, {DType::float32, {std::ssize(list)}});
+Value floats_of(const LayerContext& layer, std::string_view name) {
+  const std::vector<float> list = layer.reals(name);
+  return layer.graph.reals({list.begin(), list.end()}, {DType::float32, {std::ssize(list)}});
 }
 
-Value integers_of(const Site& n, std::string_view name) {
-  const std::vector<int64_t> list = n.integers(name);
-  return n.graph.integers(list, {DType::int64, {std::ssize(list)}});
+Value integers_of(const LayerContext& layer, std::string_view name) {
+  const std::vector<int64_t> list = layer.integers(name);
+  return layer.graph.integers(list, {DType::int64, {std::ssize(list)}});
 }
 
-Value tensor_of(const Site& n, std::string_view name) {
-  const Literal& tensor = n.tensor(name);
-  return n.graph.constant({tensor.type.dtype, {tensor.type.size()}}, tensor.contents);
+Value tensor_of(const LayerContext& layer, std::string_view name) {
+  const Literal& tensor = layer.tensor(name);
+  return layer.graph.constant({tensor.type.dtype, {tensor.type.size()}}, tensor.contents);
 }
 
-PostTransform post_transform_of(const Site& n) {
-  return n.choice<PostTransform>("post_transform", {{"NONE", PostTransform::none},
-                                                    {"SOFTMAX", PostTransform::softmax},
-                                                    {"LOGISTIC", PostTransform::logistic},
-                                                    {"SOFTMAX_ZERO", PostTransform::softmax_zero},
-                                                    {"PROBIT", PostTransform::probit}});
+PostTransform post_transform_of(const LayerContext& layer) {
+  return layer.choice<PostTransform>("post_transform",
+                                     {{"NONE", PostTransform::none},
+                                      {"SOFTMAX", PostTransform::softmax},
+                                      {"LOGISTIC", PostTransform::logistic},
+                                      {"SOFTMAX_ZERO", PostTransform::softmax_zero},
+                                      {"PROBIT", PostTransform::probit}});
 }
 
-Value transformed(Value scores, PostTransform transform) {
+Value post_transformed(Value scores, PostTransform transform) {
   if (transform == PostTransform::probit) return probit(scores);
   if (transform == PostTransform::none || scores.dim(1) == 1) return scores;
   if (transform == PostTransform::logistic) return sigmoid(scores);
@@ -80,11 +81,11 @@ Value binary_scores(Value second, PostTransform transform, bool is_probability) 
   return concat({is_probability ? 1.0 - second : -second, second}, 1);
 }
 
-Value class_labels(const Site& n, std::string_view name) {
-  if (!n.strings("classlabels_strings").empty()) {
+Value class_labels(const LayerContext& layer, std::string_view name) {
+  if (!layer.strings("classlabels_strings").empty()) {
     unsupported("class labels that are strings aren't supported; export the model with integers");
   }
-  const Value labels = integers_of(n, name);
+  const Value labels = integers_of(layer, name);
   require(labels.size() > 0, "the attribute '{}' is missing", name);
   return labels;
 }

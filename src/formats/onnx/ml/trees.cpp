@@ -1,4 +1,5 @@
-// ai.onnx.ml's tree ensembles: their attributes as a Forest, and its scores as their results.
+// TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor in the ai.onnx.ml domain. Their
+// attributes are read into a Forest, which forest.cpp evaluates.
 
 #include <algorithm>
 #include <cmath>
@@ -24,28 +25,28 @@ std::vector<T> of_length(std::vector<T> list, size_t length, std::string_view na
   return list;
 }
 
-std::vector<int64_t> integer_list(const Site& n, std::string_view name, size_t length) {
-  return of_length(n.integers(name), length, name);
+std::vector<int64_t> integer_list(const LayerContext& layer, std::string_view name, size_t length) {
+  return of_length(layer.integers(name), length, name);
 }
 
 /// A list of floats, which the file may instead give in double precision as NAME_as_tensor.
-std::vector<double> real_list(const Site& n, std::string_view name) {
-  const std::vector<float> floats = n.reals(name);
+std::vector<double> real_list(const LayerContext& layer, std::string_view name) {
+  const std::vector<float> floats = layer.reals(name);
   const std::string tensor = text("{}_as_tensor", name);
-  if (!n.has(tensor)) return {floats.begin(), floats.end()};
+  if (!layer.has(tensor)) return {floats.begin(), floats.end()};
   require(floats.empty(), "it can't have both '{}' and '{}'", name, tensor);
-  return tensor_of(n, tensor).reals();
+  return tensor_of(layer, tensor).reals();
 }
 
-/// The nodes with what both layouts give in the same way: their features and their rule for NaN.
-std::vector<Forest::TreeNode> nodes_with_features(const Site& n, size_t count) {
+/// Creates the tree nodes, and fills in what all three operators give in the same way: the feature
+/// that each tests, and the branch that NaN takes.
+std::vector<Forest::TreeNode> nodes_with_features(const LayerContext& layer, size_t count) {
   // Hit rates are hints for ordering the nodes in memory.
-  n.find("nodes_hitrates");
-  n.find("nodes_hitrates_as_tensor");
+  layer.ignore({"nodes_hitrates", "nodes_hitrates_as_tensor"});
   constexpr std::string_view missing_name = "nodes_missing_value_tracks_true";
-  const auto features = integer_list(n, "nodes_featureids", count);
+  const auto features = integer_list(layer, "nodes_featureids", count);
   const auto missing =
-      of_length(n.integers(missing_name, std::vector<int64_t>(count)), count, missing_name);
+      of_length(layer.integers(missing_name, std::vector<int64_t>(count)), count, missing_name);
   std::vector<Forest::TreeNode> nodes(count);
   for (size_t i = 0; i < count; ++i) {
     nodes[i].feature = features[i];
@@ -102,17 +103,17 @@ class NodeIndex {
   int64_t tree_start_ = 0;
 };
 
-/// The layout of TreeEnsembleClassifier and TreeEnsembleRegressor, whose attributes for the votes
-/// start with `prefix`. The first node of a tree is its root.
-Forest forest_by_ids(const Site& n, std::string_view prefix, int64_t targets) {
-  const std::vector<int64_t> trees = n.integers("nodes_treeids");
+/// Reads the attributes of TreeEnsembleClassifier or TreeEnsembleRegressor, which refer to nodes by
+/// ID. The names of those for the votes start with `prefix`. The first node of a tree is its root.
+Forest forest_by_ids(const LayerContext& layer, std::string_view prefix, int64_t targets) {
+  const std::vector<int64_t> trees = layer.integers("nodes_treeids");
   const size_t count = trees.size();
-  NodeIndex index(trees, integer_list(n, "nodes_nodeids", count));
-  const auto modes = of_length(n.strings("nodes_modes"), count, "nodes_modes");
-  const auto thresholds = of_length(real_list(n, "nodes_values"), count, "nodes_values");
-  const auto if_true = integer_list(n, "nodes_truenodeids", count);
-  const auto if_false = integer_list(n, "nodes_falsenodeids", count);
-  Forest forest{.nodes = nodes_with_features(n, count), .targets = targets};
+  NodeIndex index(trees, integer_list(layer, "nodes_nodeids", count));
+  const auto modes = of_length(layer.strings("nodes_modes"), count, "nodes_modes");
+  const auto thresholds = of_length(real_list(layer, "nodes_values"), count, "nodes_values");
+  const auto if_true = integer_list(layer, "nodes_truenodeids", count);
+  const auto if_false = integer_list(layer, "nodes_falsenodeids", count);
+  Forest forest{.nodes = nodes_with_features(layer, count), .targets = targets};
   std::set<int64_t> seen;
   for (size_t i = 0; i < count; ++i) {
     const bool continues = i > 0 && trees[i] == trees[i - 1];
@@ -125,10 +126,10 @@ Forest forest_by_ids(const Site& n, std::string_view prefix, int64_t targets) {
     node.if_false = index.position(trees[i], if_false[i]);
   }
 
-  const std::vector<double> weights = real_list(n, text("{}_weights", prefix));
-  const auto vote_trees = integer_list(n, text("{}_treeids", prefix), weights.size());
-  const auto vote_nodes = integer_list(n, text("{}_nodeids", prefix), weights.size());
-  const auto vote_targets = integer_list(n, text("{}_ids", prefix), weights.size());
+  const std::vector<double> weights = real_list(layer, text("{}_weights", prefix));
+  const auto vote_trees = integer_list(layer, text("{}_treeids", prefix), weights.size());
+  const auto vote_nodes = integer_list(layer, text("{}_nodeids", prefix), weights.size());
+  const auto vote_targets = integer_list(layer, text("{}_ids", prefix), weights.size());
   for (size_t i = 0; i < weights.size(); ++i) {
     forest.votes.push_back(
         {index.position(vote_trees[i], vote_nodes[i]), vote_targets[i], weights[i]});
@@ -136,17 +137,18 @@ Forest forest_by_ids(const Site& n, std::string_view prefix, int64_t targets) {
   return forest;
 }
 
-/// TreeEnsemble's layout, in which branches and leaves are two lists. The leaves go after the
-/// branches.
-Forest forest_by_positions(const Site& n) {
-  const std::vector<int64_t> modes = tensor_of(n, "nodes_modes").integers();
+/// Reads the attributes of TreeEnsemble, which lists branches and leaves separately, and refers to
+/// them by position. In the Forest, the leaves follow the branches.
+Forest forest_by_positions(const LayerContext& layer) {
+  const std::vector<int64_t> modes = tensor_of(layer, "nodes_modes").integers();
   const size_t count = modes.size();
-  const auto thresholds = of_length(tensor_of(n, "nodes_splits").reals(), count, "nodes_splits");
-  const std::vector<double> weights = tensor_of(n, "leaf_weights").reals();
-  const auto targets = integer_list(n, "leaf_targetids", weights.size());
+  const auto thresholds =
+      of_length(tensor_of(layer, "nodes_splits").reals(), count, "nodes_splits");
+  const std::vector<double> weights = tensor_of(layer, "leaf_weights").reals();
+  const auto targets = integer_list(layer, "leaf_targetids", weights.size());
   const auto children_on = [&](std::string_view side) {
-    std::vector<int64_t> children = integer_list(n, text("nodes_{}nodeids", side), count);
-    const auto are_leaves = integer_list(n, text("nodes_{}leafs", side), count);
+    std::vector<int64_t> children = integer_list(layer, text("nodes_{}nodeids", side), count);
+    const auto are_leaves = integer_list(layer, text("nodes_{}leafs", side), count);
     for (size_t i = 0; i < count; ++i) {
       const bool is_leaf = are_leaves[i] != 0;
       require(children[i] >= 0 && std::cmp_less(children[i], is_leaf ? weights.size() : count),
@@ -158,9 +160,9 @@ Forest forest_by_positions(const Site& n) {
   const std::vector<int64_t> if_true = children_on("true");
   const std::vector<int64_t> if_false = children_on("false");
 
-  Forest forest{.nodes = nodes_with_features(n, count),
-                .roots = n.integers("tree_roots"),
-                .targets = n.integer("n_targets")};
+  Forest forest{.nodes = nodes_with_features(layer, count),
+                .roots = layer.integers("tree_roots"),
+                .targets = layer.integer("n_targets")};
   for (size_t i = 0; i < count; ++i) {
     require(modes[i] >= 0 && modes[i] <= static_cast<int>(NodeMode::member),
             "a node has the unknown mode {}", modes[i]);
@@ -177,10 +179,10 @@ Forest forest_by_positions(const Site& n) {
     forest.votes.push_back({std::ssize(forest.nodes), targets[i], weights[i]});
     forest.nodes.emplace_back();
   }
-  if (!n.has("membership_values")) return forest;
+  if (!layer.has("membership_values")) return forest;
   // NaN ends each set.
   forest.sets.emplace_back();
-  for (const double member : tensor_of(n, "membership_values").reals()) {
+  for (const double member : tensor_of(layer, "membership_values").reals()) {
     if (std::isnan(member)) {
       forest.sets.emplace_back();
     } else {
@@ -190,12 +192,13 @@ Forest forest_by_positions(const Site& n) {
   return forest;
 }
 
-/// The input in float64 if it or the thresholds in that attribute are, since rounding either could
-/// change a comparison, and else in float32.
-Value samples_of(const Site& n, std::string_view thresholds) {
-  const bool is_double = n[0].dtype() == DType::float64 ||
-                         (n.has(thresholds) && n.tensor(thresholds).type.dtype == DType::float64);
-  return cast(as_samples(n[0]), is_double ? DType::float64 : DType::float32);
+/// The input as a matrix. It is float64 if the input or the attribute named `thresholds` is, since
+/// rounding either could change a comparison, and otherwise float32.
+Value samples_of(const LayerContext& layer, std::string_view thresholds) {
+  const bool is_double =
+      layer.input(0).dtype() == DType::float64 ||
+      (layer.has(thresholds) && layer.tensor(thresholds).type.dtype == DType::float64);
+  return cast(as_samples(layer.input(0)), is_double ? DType::float64 : DType::float32);
 }
 
 Value aggregated(const Forest& forest, Value samples, Aggregate aggregate) {
@@ -213,26 +216,27 @@ Value with_base(Value scores, const std::vector<double>& base) {
   return scores + scores.graph().reals(base, {scores.dtype(), {scores.dim(1)}});
 }
 
-/// Exporters give two classes one score, and label its votes as those of class 0.
+/// The labels and scores of a binary classifier whose leaves all vote for one class. Exporters
+/// write the second class's score in that way, although they label its votes as those of class 0.
 Values binary_results(const Forest& forest, Value scores, Value labels, PostTransform transform) {
   const bool is_probability =
       std::ranges::all_of(forest.votes, [](const auto& vote) { return vote.weight >= 0; });
   const int64_t column = forest.votes.front().target;
   const Value score = slice(scores, 1, {column, 1});
   const Value both = column == 0 ? binary_scores(score, transform, is_probability)
-                                 : transformed(scores, transform);
+                                 : post_transformed(scores, transform);
   return {binary_label(labels, score, is_probability ? 0.5 : 0), cast(both, DType::float32)};
 }
 
-Values tree_classifier(const Site& n) {
-  const Value labels = class_labels(n, "classlabels_int64s");
-  const PostTransform transform = post_transform_of(n);
-  std::vector<double> base = real_list(n, "base_values");
+Values translate_tree_ensemble_classifier(const LayerContext& layer) {
+  const Value labels = class_labels(layer, "classlabels_int64s");
+  const PostTransform transform = post_transform_of(layer);
+  std::vector<double> base = real_list(layer, "base_values");
   if (labels.size() == 2 && base.size() == 1) base.push_back(0);
-  const Forest forest = forest_by_ids(n, "class", labels.size());
+  const Forest forest = forest_by_ids(layer, "class", labels.size());
   require(!forest.votes.empty(), "its leaves have no weights");
   const auto [sums, voted] =
-      evaluate(forest, samples_of(n, "nodes_values_as_tensor"), Combine::add);
+      evaluate(forest, samples_of(layer, "nodes_values_as_tensor"), Combine::add);
   const Value scores = with_base(sums, base);
   const auto is_like_first = [&](const auto& vote) {
     return vote.target == forest.votes[0].target;
@@ -246,38 +250,40 @@ Values tree_classifier(const Site& n) {
       std::ranges::any_of(forest.votes, [](const auto& vote) { return vote.weight < 0; });
   const Value ranked =
       could_mislead ? ops::select(voted, scores, scalar_like(scores, -HUGE_VAL)) : scores;
-  return {best_label(labels, ranked), transformed(cast(scores, DType::float32), transform)};
+  return {best_label(labels, ranked), post_transformed(cast(scores, DType::float32), transform)};
 }
 
-Value tree_regressor(const Site& n) {
-  const auto aggregate = n.choice<Aggregate>("aggregate_function", {{"SUM", Aggregate::sum},
-                                                                    {"AVERAGE", Aggregate::average},
-                                                                    {"MIN", Aggregate::min},
-                                                                    {"MAX", Aggregate::max}});
-  const Forest forest = forest_by_ids(n, "target", n.integer("n_targets"));
-  const Value scores = aggregated(forest, samples_of(n, "nodes_values_as_tensor"), aggregate);
-  return transformed(cast(with_base(scores, real_list(n, "base_values")), DType::float32),
-                     post_transform_of(n));
+Value translate_tree_ensemble_regressor(const LayerContext& layer) {
+  const auto aggregate =
+      layer.choice<Aggregate>("aggregate_function", {{"SUM", Aggregate::sum},
+                                                     {"AVERAGE", Aggregate::average},
+                                                     {"MIN", Aggregate::min},
+                                                     {"MAX", Aggregate::max}});
+  const Forest forest = forest_by_ids(layer, "target", layer.integer("n_targets"));
+  const Value scores = aggregated(forest, samples_of(layer, "nodes_values_as_tensor"), aggregate);
+  return post_transformed(cast(with_base(scores, real_list(layer, "base_values")), DType::float32),
+                          post_transform_of(layer));
 }
 
-Value tree_ensemble(const Site& n) {
-  const int64_t aggregate = n.integer("aggregate_function", 1);
-  const int64_t transform = n.integer("post_transform", 0);
+Value translate_tree_ensemble(const LayerContext& layer) {
+  const int64_t aggregate = layer.integer("aggregate_function", 1);
+  const int64_t transform = layer.integer("post_transform", 0);
   require(aggregate >= 0 && aggregate <= 3 && transform >= 0 && transform <= 4,
           "aggregate_function must be from 0 to 3, and post_transform from 0 to 4");
-  require(is_float(n[0].dtype()), "its input must be floats");
-  const Value scores = aggregated(forest_by_positions(n), samples_of(n, "nodes_splits"),
+  require(is_float(layer.input(0).dtype()), "its input must be floats");
+  const Value scores = aggregated(forest_by_positions(layer), samples_of(layer, "nodes_splits"),
                                   static_cast<Aggregate>(aggregate));
-  return cast(transformed(scores, static_cast<PostTransform>(transform)), n[0].dtype());
+  return cast(post_transformed(scores, static_cast<PostTransform>(transform)),
+              layer.input(0).dtype());
 }
 
 }  // namespace
 
-Rules ml_tree_rules() {
+OperatorTable ml_tree_operators() {
   return {
-      {"TreeEnsemble", tree_ensemble},
-      {"TreeEnsembleClassifier", tree_classifier},
-      {"TreeEnsembleRegressor", tree_regressor},
+      {"TreeEnsemble", translate_tree_ensemble},
+      {"TreeEnsembleClassifier", translate_tree_ensemble_classifier},
+      {"TreeEnsembleRegressor", translate_tree_ensemble_regressor},
   };
 }
 

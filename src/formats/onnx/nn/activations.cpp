@@ -1,5 +1,8 @@
+// The activation functions: Relu, Gelu, Sigmoid, Selu, Mish, Swish, the gated GeGLU and SwiGLU, and
+// others. Softmax is in normalisation.cpp.
+
+#include "formats/onnx/float_promotion.hpp"
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
 #include "ops/elementwise/activation.hpp"
 
 namespace falconet::onnx {
@@ -7,80 +10,90 @@ namespace {
 
 using namespace ops;
 
-/// Applies `function` to the first input in at least single precision.
-template <Value (*function)(Value, const Site&)>
-Value precisely(const Site& n) {
-  return cast(function(as_real(n[0]), n), n[0].dtype());
+/// Applies `function` to the first input in float32 or wider, and casts the result back to the
+/// input's type. A formula of several operations on fp16 is then rounded only once.
+template <Value (*function)(Value, const LayerContext&)>
+Value in_float32_or_wider(const LayerContext& layer) {
+  return cast(function(promoted_to_float(layer.input(0)), layer), layer.input(0).dtype());
 }
 
 Value exceeds(Value x, double bound) { return map(Scalar::less, {scalar_like(x, bound), x}); }
 
-Value celu(Value x, const Site& n) {
-  const double alpha = n.real("alpha", 1);
+/// max(0, x) + min(0, alpha * (exp(x / alpha) - 1))
+Value celu(Value x, const LayerContext& layer) {
+  const double alpha = layer.real("alpha", 1);
   return ops::select(exceeds(x, 0), x, map(Scalar::expm1, {x / alpha}) * alpha);
 }
 
-Value selu(Value x, const Site& n) {
-  const bool is_old = n.opset < 6;
-  return elu(x, n.real("alpha", is_old ? 1.6732F : 1.67326319F)) *
-         n.real("gamma", is_old ? 1.0507F : 1.05070102F);
+/// gamma * elu(x, alpha). Opset 6 gave the defaults more digits.
+Value selu(Value x, const LayerContext& layer) {
+  const bool is_old = layer.opset < 6;
+  return elu(x, layer.real("alpha", is_old ? 1.6732F : 1.67326319F)) *
+         layer.real("gamma", is_old ? 1.0507F : 1.05070102F);
 }
 
-Value shrink(Value x, const Site& n) {
-  const double threshold = n.real("lambd", 0.5F);
-  const double bias = n.real("bias", 0);
+/// x + bias below -lambd, x - bias above lambd, and 0 between them.
+Value shrink(Value x, const LayerContext& layer) {
+  const double threshold = layer.real("lambd", 0.5F);
+  const double bias = layer.real("bias", 0);
   return ops::select(exceeds(-x, threshold), x + bias,
                      ops::select(exceeds(x, threshold), x - bias, scalar_like(x, 0)));
 }
 
-Value swish(Value x, const Site& n) {
-  const double alpha = n.real("alpha", 1);
+Value swish(Value x, const LayerContext& layer) {
+  const double alpha = layer.real("alpha", 1);
   return x * sigmoid(alpha == 1 ? x : x * alpha);
 }
 
-Value thresholded_relu(const Site& n) {
-  return ops::select(exceeds(widened(n[0]), n.real("alpha", 1)), n[0], scalar_like(n[0], 0));
+Value translate_thresholded_relu(const LayerContext& layer) {
+  return ops::select(exceeds(widened(layer.input(0)), layer.real("alpha", 1)), layer.input(0),
+                     scalar_like(layer.input(0), 0));
 }
 
-Value any_gelu(Value x, const Site& n) {
-  return gelu(x, n.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
+Value gelu_by_attribute(Value x, const LayerContext& layer) {
+  return gelu(x, layer.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
 }
 
-template <Value (*gate)(Value, const Site&)>
-Value gated(Value x, const Site& n) {
-  require(x.shape() == n[1].shape(), "its two inputs must have the same shape");
-  return gate(x, n) * widened(n[1]);
+/// A gated linear unit: the activation of the first input, times the second input.
+template <Value (*gate)(Value, const LayerContext&)>
+Value gated(Value x, const LayerContext& layer) {
+  require(x.shape() == layer.input(1).shape(), "its two inputs must have the same shape");
+  return gate(x, layer) * widened(layer.input(1));
 }
 
-Value mish(Value x, const Site& /*n*/) { return x * ops::tanh(softplus(x)); }
-Value softsign(Value x, const Site& /*n*/) { return x / (map(Scalar::abs, {x}) + 1.0); }
+Value mish(Value x, const LayerContext& /*layer*/) { return x * ops::tanh(softplus(x)); }
+Value softsign(Value x, const LayerContext& /*layer*/) { return x / (map(Scalar::abs, {x}) + 1.0); }
 
 }  // namespace
 
-Rules activation_rules() {
+OperatorTable activation_operators() {
   return {
-      {"Celu", precisely<celu>},
-      {"Elu", [](const Site& n) { return elu(n[0], n.real("alpha", 1)); }},
-      {"GeGLU", precisely<gated<any_gelu>>},
-      {"Gelu", precisely<any_gelu>},
+      {"Celu", in_float32_or_wider<celu>},
+      {"Elu",
+       [](const LayerContext& layer) { return elu(layer.input(0), layer.real("alpha", 1)); }},
+      {"GeGLU", in_float32_or_wider<gated<gelu_by_attribute>>},
+      {"Gelu", in_float32_or_wider<gelu_by_attribute>},
       {"HardSigmoid",
-       [](const Site& n) {
-         return hard_sigmoid(n[0], n.real("alpha", 0.2F), n.real("beta", 0.5F));
+       [](const LayerContext& layer) {
+         return hard_sigmoid(layer.input(0), layer.real("alpha", 0.2F), layer.real("beta", 0.5F));
        }},
-      {"HardSwish", [](const Site& n) { return hard_swish(n[0]); }},
-      {"LeakyRelu", [](const Site& n) { return leaky_relu(n[0], n.real("alpha", 0.01F)); }},
-      {"Mish", precisely<mish>},
-      {"PRelu", [](const Site& n) { return prelu(n[0], n[1]); }},
-      {"Relu", [](const Site& n) { return relu(n[0]); }},
-      {"Selu", precisely<selu>},
-      {"Shrink", precisely<shrink>},
-      {"Sigmoid", [](const Site& n) { return sigmoid(n[0]); }},
-      {"Softplus", [](const Site& n) { return softplus(n[0]); }},
-      {"Softsign", precisely<softsign>},
-      {"SwiGLU", precisely<gated<swish>>},
-      {"Swish", precisely<swish>},
-      {"Tanh", [](const Site& n) { return ops::tanh(n[0]); }},
-      {"ThresholdedRelu", thresholded_relu},
+      {"HardSwish", [](const LayerContext& layer) { return hard_swish(layer.input(0)); }},
+      {"LeakyRelu",
+       [](const LayerContext& layer) {
+         return leaky_relu(layer.input(0), layer.real("alpha", 0.01F));
+       }},
+      {"Mish", in_float32_or_wider<mish>},
+      {"PRelu", [](const LayerContext& layer) { return prelu(layer.input(0), layer.input(1)); }},
+      {"Relu", [](const LayerContext& layer) { return relu(layer.input(0)); }},
+      {"Selu", in_float32_or_wider<selu>},
+      {"Shrink", in_float32_or_wider<shrink>},
+      {"Sigmoid", [](const LayerContext& layer) { return sigmoid(layer.input(0)); }},
+      {"Softplus", [](const LayerContext& layer) { return softplus(layer.input(0)); }},
+      {"Softsign", in_float32_or_wider<softsign>},
+      {"SwiGLU", in_float32_or_wider<gated<swish>>},
+      {"Swish", in_float32_or_wider<swish>},
+      {"Tanh", [](const LayerContext& layer) { return ops::tanh(layer.input(0)); }},
+      {"ThresholdedRelu", translate_thresholded_relu},
   };
 }
 

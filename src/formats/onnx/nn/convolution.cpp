@@ -1,8 +1,11 @@
+// Conv, ConvTranspose, DeformConv and CausalConvWithState. ONNX's tensors are channels-first and
+// the IR's Conv is channels-last, so each is wrapped in Transposes, most of which a pass cancels.
+
 #include <algorithm>
 
-#include "formats/onnx/nn/layers.hpp"
 #include "formats/onnx/nn/sampler.hpp"
 #include "formats/onnx/nn/window.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/generate.hpp"
@@ -13,15 +16,17 @@ namespace {
 
 using namespace ops;
 
-Shape kernel_of(const Site& n, Value weights) {
+/// The kernel's extents. The weights give them, and `kernel_shape`, if present, must agree.
+Shape kernel_of(const LayerContext& layer, Value weights) {
   Shape sizes = spatial_extents(weights);
-  require(n.integers("kernel_shape", sizes) == sizes,
+  require(layer.integers("kernel_shape", sizes) == sizes,
           "the attribute 'kernel_shape' disagrees with the weights {}", weights.type());
   return sizes;
 }
 
-Value plain_conv(const Site& n) {
-  return channels_first(convolve(n, channels_last(n[0]), n[1], n[2]));
+Value translate_conv(const LayerContext& layer) {
+  return channels_first(
+      convolve(layer, channels_last(layer.input(0)), layer.input(1), layer.input(2)));
 }
 
 /// From [in, out / groups, window...] to [out, window..., in / groups].
@@ -37,31 +42,34 @@ Value transposed_weights(Value weights, int64_t groups) {
   return reshape(moved, merged);
 }
 
-/// Sets the padding that makes `output` of the `full` extent.
+/// Sets a ConvTranspose's padding, which crops, so that a result of the extent `full` becomes one
+/// of the extent `output`. SAME_UPPER crops an odd element at the end, and other modes at the
+/// start.
 void pad_to(WindowAxis& axis, int64_t full, int64_t output, AutoPad mode) {
   require(output >= 0 && output <= max_elements, "the output can't have the extent {}", output);
-  // An output that is longer than the products reach grows at its end.
+  // An output that is longer than the kernel can reach grows at its end.
   const int64_t excess = std::max<int64_t>(full - output, 0);
   axis.before = mode == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   axis.after = full - output - axis.before;
 }
 
-Value transposed_conv(const Site& n) {
-  const Value x = channels_last(n[0]);
+Value translate_conv_transpose(const LayerContext& layer) {
+  const Value x = channels_last(layer.input(0));
   ConvTranspose op;
-  op.groups = n.integer("group", 1);
-  op.window = explicit_window(n, kernel_of(n, n[1]));
+  op.groups = layer.integer("group", 1);
+  op.window = explicit_window(layer, kernel_of(layer, layer.input(1)));
   const size_t axes = op.window.size();
-  const Shape extra = numbers_of(n, "output_padding", axes, 0);
-  Shape wanted = n.integers("output_shape");
+  const Shape extra = integers_attribute(layer, "output_padding", axes, 0);
+  Shape wanted = layer.integers("output_shape");
   if (wanted.size() == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   require(wanted.empty() || wanted.size() == axes, "the output shape {} needs {} extents", wanted,
           axes);
 
-  const AutoPad mode = auto_pad_of(n);
+  const AutoPad mode = auto_pad_of(layer);
   for (int i = 0; i < std::ssize(op.window); ++i) {
     WindowAxis& axis = op.window[i];
     require(extra[i] >= 0 && extra[i] <= INT32_MAX, "the output padding {} is out of range", extra);
+    // The specification's uncropped extent is stride * (input - 1) + output_padding + kernel reach.
     const int64_t strided = checked_mul(x.dim(i + 1), axis.stride);
     const int64_t full = checked_add(strided, axis.reach() + extra[i] - axis.stride);
     if (!wanted.empty()) {
@@ -71,11 +79,12 @@ Value transposed_conv(const Site& n) {
     }
     axis.after -= extra[i];
   }
-  const Value weights = transposed_weights(n[1], op.groups);
-  return channels_first(conv_transpose(x, weights, n[2], std::move(op)));
+  const Value weights = transposed_weights(layer.input(1), op.groups);
+  return channels_first(conv_transpose(x, weights, layer.input(2), std::move(op)));
 }
 
-/// Where each tap of each output would read along one axis, as [taps, outputs].
+/// The coordinate along `axis` that each kernel tap of each output reads before its offset is
+/// added, as [taps, outputs].
 Value regular_positions(Graph& graph, const Window& window, const Shape& outputs, int axis,
                         DType dtype) {
   const int axes = static_cast<int>(window.size());
@@ -92,59 +101,68 @@ Value regular_positions(Graph& graph, const Window& window, const Shape& outputs
                  {element_count(shape, 0, axes), element_count(outputs)});
 }
 
-/// Samples each output's taps into a row of their own, which an ordinary convolution then sums.
-Value deformable_conv(const Site& n) {
-  const Value x = channels_last(widened(n[0]));
-  const Shape sizes = kernel_of(n, n[1]);
-  const Window window = window_over(n, x, sizes);
+/// The inputs are X, W, offset, B and mask. Each output's taps are sampled, with linear
+/// interpolation, into a row of their own, as in im2col, and an ordinary convolution sums that row.
+Value translate_deform_conv(const LayerContext& layer) {
+  const Value x = channels_last(widened(layer.input(0)));
+  const Shape sizes = kernel_of(layer, layer.input(1));
+  const Window window = window_over(layer, x, sizes);
   const int axes = static_cast<int>(window.size());
   Shape outputs;
   for (int i = 0; i < axes; ++i) outputs.push_back(window[i].output_extent(x.dim(i + 1)));
   const int64_t batch = x.dim(0);
-  const int64_t groups = n.integer("offset_group", 1);
+  const int64_t groups = layer.integer("offset_group", 1);
   const int64_t taps = element_count(sizes);
-  const int64_t places = element_count(outputs);
-  require(groups > 0 && x.dim(-1) % groups == 0 && spatial_extents(n[2]) == outputs,
-          "the offsets {} don't suit {} groups and an output of {}", n[2].type(), groups, outputs);
+  const int64_t output_pixels = element_count(outputs);
+  require(groups > 0 && x.dim(-1) % groups == 0 && spatial_extents(layer.input(2)) == outputs,
+          "the offsets {} don't suit {} groups and an output of {}", layer.input(2).type(), groups,
+          outputs);
 
   // Each group of channels has offsets of its own, so it is sampled as an image by itself.
   const int64_t width = x.dim(-1) / groups;
   const int64_t images = checked_mul(batch, groups);
-  Shape image = spatial_extents(n[0]);
+  Shape image = spatial_extents(layer.input(0));
   image.insert(image.begin(), {images, width});
-  const Value offsets = reshape(widened(n[2]), {images, taps, axes, places});
+  const Value offsets = reshape(widened(layer.input(2)), {images, taps, axes, output_pixels});
   std::vector<Taps> neighbours;
   for (int i = 0; i < axes; ++i) {
-    neighbours.push_back(linear_taps(take(offsets, 2, i) +
-                                     regular_positions(n.graph, window, outputs, i, x.dtype())));
+    neighbours.push_back(linear_taps(
+        take(offsets, 2, i) + regular_positions(layer.graph, window, outputs, i, x.dtype())));
   }
-  Value samples = Sampler(channels_last(reshape(widened(n[0]), image))).sum(neighbours);
-  if (n[4]) samples = samples * reshape(widened(n[4]), {images, taps, places, 1});
-  samples = reshape(samples, {batch, groups, taps, places, width});
+  Value samples = Sampler(channels_last(reshape(widened(layer.input(0)), image))).sum(neighbours);
+  if (layer.input(4)) {
+    samples = samples * reshape(widened(layer.input(4)), {images, taps, output_pixels, 1});
+  }
+  samples = reshape(samples, {batch, groups, taps, output_pixels, width});
 
   Conv op;
-  op.groups = n.integer("group", 1);
+  op.groups = layer.integer("group", 1);
   const Value sums =
-      conv(reshape(transpose(samples, {0, 3, 2, 1, 4}), {batch, places, taps, x.dim(-1)}),
-           reshape(channels_last(n[1]), {n[1].dim(0), 1, taps, n[1].dim(1)}), n[3], op);
+      conv(reshape(transpose(samples, {0, 3, 2, 1, 4}), {batch, output_pixels, taps, x.dim(-1)}),
+           reshape(channels_last(layer.input(1)),
+                   {layer.input(1).dim(0), 1, taps, layer.input(1).dim(1)}),
+           layer.input(3), op);
   outputs.insert(outputs.begin(), batch);
-  outputs.push_back(n[1].dim(0));
-  return cast(channels_first(reshape(sums, outputs)), n[0].dtype());
+  outputs.push_back(layer.input(1).dim(0));
+  return cast(channels_first(reshape(sums, outputs)), layer.input(0).dtype());
 }
 
-Values causal_conv(const Site& n) {
-  const Value x = n[0];
+/// A depthwise 1-D convolution for streaming. The inputs are x, the weights, the bias and the past
+/// state, which is the end of the previous input and takes the place of left padding.
+Values translate_causal_conv_with_state(const LayerContext& layer) {
+  const Value x = layer.input(0);
   Conv op;
   op.groups = x.dim(1);
-  op.window = {{.size = n[1].dim(-1), .dilation = n.integer("dilation", 1)}};
+  op.window = {{.size = layer.input(1).dim(-1), .dilation = layer.integer("dilation", 1)}};
   verify(op.window);
   const Type state(x.dtype(), {x.dim(0), x.dim(1), op.window[0].reach() - 1});
-  const Value past = n[3] ? n[3] : filled(n.graph, state, 0);
+  const Value past = layer.input(3) ? layer.input(3) : filled(layer.graph, state, 0);
   require(past.type() == state, "the past state is {}, but must be {}", past.type(), state);
 
   const Value all = concat({past, x}, 2);
-  Value y = channels_first(conv(channels_last(widened(all)), channels_last(n[1]), n[2], op));
-  if (n.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
+  Value y = channels_first(
+      conv(channels_last(widened(all)), channels_last(layer.input(1)), layer.input(2), op));
+  if (layer.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
     y = y * sigmoid(y);
   }
   return {cast(y, x.dtype()), slice(all, 2, {x.dim(2), past.dim(2)})};
@@ -152,11 +170,11 @@ Values causal_conv(const Site& n) {
 
 }  // namespace
 
-Value convolve(const Site& n, Value x, Value weights, Value bias,
+Value convolve(const LayerContext& layer, Value x, Value weights, Value bias,
                const std::optional<ElementType>& output, Value zero_point) {
   Conv op;
-  op.window = window_over(n, x, kernel_of(n, weights));
-  op.groups = n.integer("group", 1);
+  op.window = window_over(layer, x, kernel_of(layer, weights));
+  op.groups = layer.integer("group", 1);
   op.output = output;
   for (int axis = 0; axis < std::ssize(op.window); ++axis) {
     const int64_t extent = x.dim(axis + 1);
@@ -167,12 +185,12 @@ Value convolve(const Site& n, Value x, Value weights, Value bias,
   return conv(x, channels_last(weights), bias, std::move(op), zero_point);
 }
 
-Rules convolution_rules() {
+OperatorTable convolution_operators() {
   return {
-      {"CausalConvWithState", causal_conv},
-      {"Conv", plain_conv},
-      {"ConvTranspose", transposed_conv},
-      {"DeformConv", deformable_conv},
+      {"CausalConvWithState", translate_causal_conv_with_state},
+      {"Conv", translate_conv},
+      {"ConvTranspose", translate_conv_transpose},
+      {"DeformConv", translate_deform_conv},
   };
 }
 

@@ -1,7 +1,10 @@
+// The activations that LSTM, GRU, RNN, FusedConv and FusedGemm name in their attributes. Most are
+// computed by the operator of the same name, through a made-up layer.
+
 #include <algorithm>
 #include <cmath>
 
-#include "formats/onnx/nn/layers.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
@@ -11,15 +14,15 @@ namespace {
 using namespace ops;
 using Parameters = std::array<std::optional<float>, 2>;
 
-struct Kind {
+struct ActivationKind {
   std::string_view name;
-  /// As the operator of that name calls its attributes.
+  /// The names of its parameters, which are the attributes of the operator of the same name.
   std::array<std::string_view, 2> parameters{};
-  /// For those that no such operator computes.
+  /// Set for the activations that aren't delegated to an operator.
   Value (*function)(Value, const Parameters&) = nullptr;
 };
 
-constexpr auto kinds = std::to_array<Kind>({
+constexpr auto kinds = std::to_array<ActivationKind>({
     {"Affine",
      {"alpha", "beta"},
      [](Value x, const Parameters& p) { return x * p[0].value_or(1) + p[1].value_or(0); }},
@@ -65,16 +68,17 @@ int NamedActivation::parameter_count() const {
 }
 
 Value NamedActivation::operator()(Value x) const {
-  const Kind& kind = kinds[kind_];
+  const ActivationKind& kind = kinds[kind_];
   if (kind.function != nullptr) return kind.function(x, parameters);
-  NodeFacts facts{.opset = newest_opset(""), .wanted = {true}, .narrow_bits = {0}};
+  LayerDeclaration declaration{.opset = newest_opset(""), .wanted = {true}, .sub_byte_bits = {0}};
   for (int i = 0; i < parameter_count(); ++i) {
     if (const auto& given = parameters[i]) {
-      facts.attributes.push_back({.name = std::string(kind.parameters[i]), .reals = {*given}});
+      declaration.attributes.push_back(
+          {.name = std::string(kind.parameters[i]), .reals = {*given}});
     }
   }
   const Values inputs{x};
-  return (*find_rule("", kind.name))(Site(facts, x.graph(), inputs)).front();
+  return (*find_operator("", kind.name))(LayerContext(declaration, x.graph(), inputs)).front();
 }
 
 }  // namespace falconet::onnx

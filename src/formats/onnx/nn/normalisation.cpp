@@ -1,9 +1,12 @@
+// Batch, instance, group, layer, RMS, Lp and mean-variance normalisation, LRN, and the softmax
+// family: Softmax, LogSoftmax and Hardmax.
+
 #include "ops/reduction/normalisation.hpp"
 
 #include <cmath>
 #include <numeric>
 
-#include "formats/onnx/nn/layers.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -21,39 +24,47 @@ Axes axes_from(int first, Value x) {
   return axes;
 }
 
-float epsilon_of(const Site& n) { return n.real("epsilon", 1e-5F); }
+float epsilon_of(const LayerContext& layer) { return layer.real("epsilon", 1e-5F); }
 
-/// `stash_type` asks for a precision of the statistics, which are always in float32 or wider here.
-void ignore_stash_type(const Site& n) { n.ignore({"stash_type"}); }
+/// `stash_type` sets the precision of the statistics, which here are always float32 or wider.
+void ignore_stash_type(const LayerContext& layer) { layer.ignore({"stash_type"}); }
 
 struct Moments {
   Value mean;
   Value variance;
 };
 
+/// Without `centred`, the variance is the mean of the squares, as RMS norm needs.
 Moments moments(Value x, const Axes& axes, bool centred = true) {
   const Value mean = reduce(Reduction::mean, x, axes, true);
   const Value distance = centred ? x - mean : x;
   return {mean, reduce(Reduction::mean, distance * distance, axes, true)};
 }
 
-/// Applies the node's second and third inputs, which have an element for each index of x's axis 1.
-Value scale_and_shift(const Site& n, Value x) {
+/// Multiplies by the layer's second input and adds its third. Each has an element for each index
+/// along x's axis 1.
+Value scale_and_shift(const LayerContext& layer, Value x) {
   Shape along(x.rank() - 1, 1);
   along.at(0) = x.dim(1);
-  return x * cast(reshape(n[1], along), x.dtype()) + cast(reshape(n[2], along), x.dtype());
+  return x * cast(reshape(layer.input(1), along), x.dtype()) +
+         cast(reshape(layer.input(2), along), x.dtype());
 }
 
-Values batch_normalisation(const Site& n) {
+/// The inputs are X, scale, B, mean and var. In training mode it normalises by the batch's own
+/// statistics, and also outputs the updated running mean and variance, and then the batch's.
+Values translate_batch_normalisation(const LayerContext& layer) {
   // Without `spatial`, each element of a sample has statistics of its own.
-  const bool flat = !n.flag("spatial", true) || n[0].rank() == 1;
-  const Value x = flat ? reshape(n[0], {n[0].dim(0), n[1].size()}) : n[0];
+  const bool flat = !layer.flag("spatial", true) || layer.input(0).rank() == 1;
+  const Value x = flat ? reshape(layer.input(0), {layer.input(0).dim(0), layer.input(1).size()})
+                       : layer.input(0);
   const auto normalised = [&](Value mean, Value variance) {
-    return reshape(batch_norm(x, 1, n[1], n[2], mean, variance, epsilon_of(n)), n[0].shape());
+    return reshape(
+        batch_norm(x, 1, layer.input(1), layer.input(2), mean, variance, epsilon_of(layer)),
+        layer.input(0).shape());
   };
-  const bool training = n.opset >= 14 ? n.flag("training_mode") : n.wants(1);
-  const double momentum = n.real("momentum", 0.9F);  // Only the running statistics use it.
-  if (!training) return {normalised(n[3], n[4])};
+  const bool training = layer.opset >= 14 ? layer.flag("training_mode") : layer.wants_output(1);
+  const double momentum = layer.real("momentum", 0.9F);  // Only the running statistics use it.
+  if (!training) return {normalised(layer.input(3), layer.input(4))};
 
   Axes axes = axes_from(2, x);
   axes.push_back(0);
@@ -62,86 +73,93 @@ Values batch_normalisation(const Site& n) {
     return cast(reshape(seen, stored.shape()), stored.dtype());
   };
   const auto running = [&](Value seen, Value stored) {
-    const Value wide = widened(stored);
-    return like(wide * momentum + like(seen, wide) * (1 - momentum), stored);
+    const Value promoted = widened(stored);
+    return like(promoted * momentum + like(seen, promoted) * (1 - momentum), stored);
   };
-  return {normalised(mean, variance), running(mean, n[3]), running(variance, n[4]),
-          like(mean, n[3]), like(variance, n[4])};
+  return {normalised(mean, variance), running(mean, layer.input(3)),
+          running(variance, layer.input(4)), like(mean, layer.input(3)),
+          like(variance, layer.input(4))};
 }
 
-Value instance_normalisation(const Site& n) {
-  require(n[0].rank() >= 2, "{} has no axis of channels", n[0].type());
-  const Value y = normalise(widened(n[0]), axes_from(2, n[0]), epsilon_of(n));
-  return cast(scale_and_shift(n, y), n[0].dtype());
+Value translate_instance_normalisation(const LayerContext& layer) {
+  require(layer.input(0).rank() >= 2, "{} has no axis of channels", layer.input(0).type());
+  const Value y =
+      normalise(widened(layer.input(0)), axes_from(2, layer.input(0)), epsilon_of(layer));
+  return cast(scale_and_shift(layer, y), layer.input(0).dtype());
 }
 
-Value group_normalisation(const Site& n) {
-  const Value x = n[0];
-  ignore_stash_type(n);
-  const int64_t groups = n.integer("num_groups");
+Value translate_group_normalisation(const LayerContext& layer) {
+  const Value x = layer.input(0);
+  ignore_stash_type(layer);
+  const int64_t groups = layer.integer("num_groups");
   require(groups > 0 && x.dim(1) % groups == 0, "{} channels don't make {} groups", x.dim(1),
           groups);
   const Shape grouped{x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups};
-  const Value y = normalise(reshape(widened(x), grouped), {2}, epsilon_of(n));
+  const Value y = normalise(reshape(widened(x), grouped), {2}, epsilon_of(layer));
   // Before opset 21, the scale and bias have an element for each group.
-  const bool per_group = n.opset < 21 && n[1].size() == groups;
-  return cast(reshape(scale_and_shift(n, per_group ? y : reshape(y, x.shape())), x.shape()),
+  const bool per_group = layer.opset < 21 && layer.input(1).size() == groups;
+  return cast(reshape(scale_and_shift(layer, per_group ? y : reshape(y, x.shape())), x.shape()),
               x.dtype());
 }
 
-Values layer_normalisation(const Site& n) {
-  Values results = layer_norm(n[0], n.integer("axis", -1), n[1], n[2], epsilon_of(n), true,
-                              n.wants(1) || n.wants(2));
-  const int64_t stash_type = n.integer("stash_type", 1);
+Values translate_layer_normalisation(const LayerContext& layer) {
+  Values results =
+      layer_norm(layer.input(0), layer.integer("axis", -1), layer.input(1), layer.input(2),
+                 epsilon_of(layer), true, layer.wants_output(1) || layer.wants_output(2));
+  const int64_t stash_type = layer.integer("stash_type", 1);
   for (Value& statistic : std::span(results).subspan(1)) {
     if (statistic) statistic = cast(statistic, dtype_from(stash_type));
   }
   return results;
 }
 
-/// Also ONNX Runtime's SimplifiedLayerNormalization, which it puts in the default domain.
-Values rms_normalisation(const Site& n) {
-  ignore_stash_type(n);
-  const Values results =
-      layer_norm(n[0], n.integer("axis", -1), n[1], {}, epsilon_of(n), false, n.wants(1));
+/// RMSNormalization, and ONNX Runtime's SimplifiedLayerNormalization, which is in the default
+/// domain.
+Values translate_rms_normalisation(const LayerContext& layer) {
+  ignore_stash_type(layer);
+  const Values results = layer_norm(layer.input(0), layer.integer("axis", -1), layer.input(1), {},
+                                    epsilon_of(layer), false, layer.wants_output(1));
   return {results.front(), results.back()};
 }
 
-Value lp_normalisation(const Site& n) {
-  const int64_t p = n.integer("p", 2);
+/// x / norm(x, p) along an axis. A vector of zeros stays zero.
+Value translate_lp_normalisation(const LayerContext& layer) {
+  const int64_t p = layer.integer("p", 2);
   require(p == 1 || p == 2, "p is {}, but must be 1 or 2", p);
-  const Axes axes{n.integer("axis", -1)};
+  const Axes axes{layer.integer("axis", -1)};
   const auto over = [](Value x, Value divisor) {
     return x / ops::select(map(Scalar::equal, {divisor, scalar_like(x, 0)}), scalar_like(x, 1),
                            divisor);
   };
-  // Relative to the largest element, the powers neither overflow nor vanish.
-  Value x = widened(n[0]);
+  // Dividing by the largest element first keeps the squares from overflowing or underflowing.
+  Value x = widened(layer.input(0));
   x = over(x, reduce(Reduction::max, map(Scalar::abs, {x}), axes, true));
   const Value sum = reduce(Reduction::sum, p == 1 ? map(Scalar::abs, {x}) : x * x, axes, true);
-  return cast(over(x, p == 1 ? sum : map(Scalar::sqrt, {sum})), n[0].dtype());
+  return cast(over(x, p == 1 ? sum : map(Scalar::sqrt, {sum})), layer.input(0).dtype());
 }
 
-Value lrn(const Site& n) {
-  const int64_t size = n.integer("size");
+Value translate_lrn(const LayerContext& layer) {
+  const int64_t size = layer.integer("size");
   require(size > 0, "the size is {}, but must be positive", size);
-  return local_response_norm(n[0], 1, (size - 1) / 2, size / 2, n.real("bias", 1),
-                             n.real("alpha", 1e-4F) / static_cast<float>(size),
-                             n.real("beta", 0.75F));
+  return local_response_norm(layer.input(0), 1, (size - 1) / 2, size / 2, layer.real("bias", 1),
+                             layer.real("alpha", 1e-4F) / static_cast<float>(size),
+                             layer.real("beta", 0.75F));
 }
 
-/// Before opset 9 this was an experimental operator with two flags, which are read as ONNX Runtime
-/// reads them.
-Value mean_variance_normalisation(const Site& n) {
-  const Value x = widened(n[0]);
-  const bool is_old = n.opset < 9;
-  Axes usual = is_old && n.flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
-  std::erase_if(usual, [&](int64_t axis) { return axis >= x.rank(); });
+/// (x - mean) / (sqrt(variance) + epsilon). Before opset 9 this was an experimental operator with
+/// two flags, which are read as ONNX Runtime reads them.
+Value translate_mean_variance_normalisation(const LayerContext& layer) {
+  const Value x = widened(layer.input(0));
+  const bool is_old = layer.opset < 9;
+  Axes default_axes = is_old && layer.flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
+  std::erase_if(default_axes, [&](int64_t axis) { return axis >= x.rank(); });
   const auto [mean, variance] =
-      moments(x, n.integers("axes", n.has("axes") ? axes_from(0, x) : usual));
-  if (is_old && !n.flag("normalize_variance", true)) return cast(x - mean, n[0].dtype());
-  return cast((x - mean) / (map(Scalar::sqrt, {variance}) + n.real("epsilon", 1e-9F)),
-              n[0].dtype());
+      moments(x, layer.integers("axes", layer.has("axes") ? axes_from(0, x) : default_axes));
+  if (is_old && !layer.flag("normalize_variance", true)) {
+    return cast(x - mean, layer.input(0).dtype());
+  }
+  return cast((x - mean) / (map(Scalar::sqrt, {variance}) + layer.real("epsilon", 1e-9F)),
+              layer.input(0).dtype());
 }
 
 /// Before opset 13, the softmax family works on all the axes from `axis` on, as if they were one.
@@ -153,7 +171,9 @@ Value along_rows(int64_t opset, int64_t axis, Value x, const Function& function)
   return reshape(function(reshape(x, rows), 1), x.shape());
 }
 
-int64_t softmax_axis(const Site& n) { return n.integer("axis", n.opset >= 13 ? -1 : 1); }
+int64_t softmax_axis(const LayerContext& layer) {
+  return layer.integer("axis", layer.opset >= 13 ? -1 : 1);
+}
 
 Value hardmax(Value x, int64_t axis) {
   if (x.size() == 0) return x;
@@ -172,33 +192,40 @@ Value softmax_in_opset(int64_t opset, int64_t axis, Value x,
 Values layer_norm(Value x, int64_t axis, Value scale, Value shift, float epsilon, bool centred,
                   bool statistics) {
   const Axes axes = axes_from(normalise_axis(axis, x.rank()), x);
-  const Value wide = widened(x);
-  Value y = normalise(wide, axes, epsilon, centred) * cast(scale, wide.dtype());
-  if (shift) y = y + cast(shift, wide.dtype());
+  const Value promoted = widened(x);
+  Value y = normalise(promoted, axes, epsilon, centred) * cast(scale, promoted.dtype());
+  if (shift) y = y + cast(shift, promoted.dtype());
   require(y.shape() == x.shape(), "the scale and bias don't broadcast to {}", x.type());
   y = cast(y, scale.dtype());
   if (!statistics) return {y, {}, {}};
-  const auto [mean, variance] = moments(wide, axes, centred);
+  const auto [mean, variance] = moments(promoted, axes, centred);
   return {y, cast(mean, DType::float32),
           cast(1 / map(Scalar::sqrt, {variance + epsilon}), DType::float32)};
 }
 
-Rules normalisation_rules() {
+OperatorTable normalisation_operators() {
   return {
-      {"BatchNormalization", batch_normalisation},
-      {"GroupNormalization", group_normalisation},
+      {"BatchNormalization", translate_batch_normalisation},
+      {"GroupNormalization", translate_group_normalisation},
       {"Hardmax",
-       [](const Site& n) { return along_rows(n.opset, softmax_axis(n), n[0], hardmax); }},
-      {"InstanceNormalization", instance_normalisation},
-      {"LRN", lrn},
-      {"LayerNormalization", layer_normalisation},
+       [](const LayerContext& layer) {
+         return along_rows(layer.opset, softmax_axis(layer), layer.input(0), hardmax);
+       }},
+      {"InstanceNormalization", translate_instance_normalisation},
+      {"LRN", translate_lrn},
+      {"LayerNormalization", translate_layer_normalisation},
       {"LogSoftmax",
-       [](const Site& n) { return along_rows(n.opset, softmax_axis(n), n[0], log_softmax); }},
-      {"LpNormalization", lp_normalisation},
-      {"MeanVarianceNormalization", mean_variance_normalisation},
-      {"RMSNormalization", rms_normalisation},
-      {"SimplifiedLayerNormalization", rms_normalisation},
-      {"Softmax", [](const Site& n) { return softmax_in_opset(n.opset, softmax_axis(n), n[0]); }},
+       [](const LayerContext& layer) {
+         return along_rows(layer.opset, softmax_axis(layer), layer.input(0), log_softmax);
+       }},
+      {"LpNormalization", translate_lp_normalisation},
+      {"MeanVarianceNormalization", translate_mean_variance_normalisation},
+      {"RMSNormalization", translate_rms_normalisation},
+      {"SimplifiedLayerNormalization", translate_rms_normalisation},
+      {"Softmax",
+       [](const LayerContext& layer) {
+         return softmax_in_opset(layer.opset, softmax_axis(layer), layer.input(0));
+       }},
   };
 }
 

@@ -1,8 +1,10 @@
+// Max, average and Lp pooling, their global forms, and MaxUnpool.
+
 #include <algorithm>
 #include <numeric>
 
-#include "formats/onnx/nn/layers.hpp"
 #include "formats/onnx/nn/window.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
@@ -14,7 +16,8 @@ namespace {
 
 using namespace ops;
 
-/// Pads the end so that a last, partial window fits, unless it would start in the padding.
+/// Implements `ceil_mode`: pads the end so that a last, partial window fits, unless that window
+/// would start in the padding.
 void round_outputs_up(WindowAxis& axis, int64_t extent) {
   const int64_t room = extent + axis.before + axis.after - axis.reach();
   if (room <= -axis.stride) return;
@@ -23,19 +26,20 @@ void round_outputs_up(WindowAxis& axis, int64_t extent) {
   axis.after = std::max<int64_t>(0, last_start + axis.reach() - extent - axis.before);
 }
 
-Pool pool_of(const Site& n, Value x, Pooling kind) {
+Pool pool_of(const LayerContext& layer, Value x, Pooling kind) {
   Pool op;
   op.kind = kind;
-  op.window = window_over(n, x, n.integers("kernel_shape"));
-  // ONNX's reference counts what `ceil_mode` adds as padding, but PyTorch doesn't, and the models
-  // that it exports rely on that. Its averages are never dilated, so those follow ONNX.
+  op.window = window_over(layer, x, layer.integers("kernel_shape"));
+  // With `count_include_pad`, ONNX's reference also counts the padding that `ceil_mode` adds.
+  // PyTorch doesn't, and the models that it exports rely on that. PyTorch can't dilate an average
+  // pool, so a dilated one follows the reference, and the others follow PyTorch.
   const bool counts_overhang =
       std::ranges::any_of(op.window, [](const WindowAxis& axis) { return axis.dilation > 1; });
   for (int i = 0; i < std::ssize(op.window); ++i) {
     WindowAxis& axis = op.window[i];
     const int64_t declared = axis.after;
-    if (n.flag("ceil_mode")) round_outputs_up(axis, x.dim(i + 1));
-    if (n.flag("count_include_pad")) {
+    if (layer.flag("ceil_mode")) round_outputs_up(axis, x.dim(i + 1));
+    if (layer.flag("count_include_pad")) {
       op.counted_padding.emplace_back(
           axis.before, counts_overhang ? axis.after : std::min(declared, axis.after));
     }
@@ -43,6 +47,7 @@ Pool pool_of(const Site& n, Value x, Pooling kind) {
   return op;
 }
 
+/// Converts row-major flat positions within `extents` to column-major ones, for `storage_order`.
 Value column_major(Value positions, const Shape& extents) {
   const Shape strides = dense_strides(extents);
   Value result = scalar_like(positions, 0);
@@ -55,38 +60,38 @@ Value column_major(Value positions, const Shape& extents) {
   return result;
 }
 
-Values max_pool(const Site& n) {
-  const Value x = channels_last(n[0]);
-  const Value largest = channels_first(pool(x, pool_of(n, x, Pooling::max)));
-  const bool is_column_major = n.flag("storage_order");  // Only the indices depend on it.
-  if (!n.wants(1)) return {largest};
+Values translate_max_pool(const LayerContext& layer) {
+  const Value x = channels_last(layer.input(0));
+  const Value largest = channels_first(pool(x, pool_of(layer, x, Pooling::max)));
+  const bool is_column_major = layer.flag("storage_order");  // Only the indices depend on it.
+  if (!layer.wants_output(1)) return {largest};
 
-  const Shape extents = spatial_extents(n[0]);
-  Value positions = channels_first(pool(x, pool_of(n, x, Pooling::arg_max)));
+  const Shape extents = spatial_extents(layer.input(0));
+  Value positions = channels_first(pool(x, pool_of(layer, x, Pooling::arg_max)));
   if (is_column_major) positions = column_major(positions, extents);
-  // The indices count through the whole tensor.
+  // Pool gives positions within one channel's plane, but ONNX's indices are into the whole tensor.
   Shape planes(x.rank(), 1);
-  std::copy_n(n[0].shape().begin(), 2, planes.begin());
-  const Value plane = reshape(iota(n.graph, element_count(planes), DType::int64), planes);
+  std::copy_n(layer.input(0).shape().begin(), 2, planes.begin());
+  const Value plane = reshape(iota(layer.graph, element_count(planes), DType::int64), planes);
   return {largest, positions + plane * static_cast<double>(element_count(extents))};
 }
 
-Value max_unpool(const Site& n) {
-  const Value x = n[0];
+Value translate_max_unpool(const LayerContext& layer) {
+  const Value x = layer.input(0);
   const size_t axes = spatial_extents(x).size();
-  const Shape sizes = numbers_of(n, "kernel_shape", axes, 1);
-  const Shape strides = numbers_of(n, "strides", axes, 1);
-  const Shape pads = numbers_of(n, "pads", 2 * axes, 0);
+  const Shape sizes = integers_attribute(layer, "kernel_shape", axes, 1);
+  const Shape strides = integers_attribute(layer, "strides", axes, 1);
+  const Shape pads = integers_attribute(layer, "pads", 2 * axes, 0);
   Shape shape = x.shape();
   for (size_t i = 0; i < axes; ++i) {
     verify({{sizes[i], strides[i], 1, pads[i], pads[axes + i]}});
     shape[i + 2] =
         checked_add(checked_mul(shape[i + 2] - 1, strides[i]), sizes[i] - pads[i] - pads[axes + i]);
   }
-  if (n[2]) shape = n[2].integers();
-  const Value zeros = filled(n.graph, {x.dtype(), {element_count(shape)}}, 0);
-  return reshape(scatter_elements(zeros, reshape(n[1], {x.size()}), reshape(x, {x.size()}), 0,
-                                  Combine::replace),
+  if (layer.input(2)) shape = layer.input(2).integers();
+  const Value zeros = filled(layer.graph, {x.dtype(), {element_count(shape)}}, 0);
+  return reshape(scatter_elements(zeros, reshape(layer.input(1), {x.size()}),
+                                  reshape(x, {x.size()}), 0, Combine::replace),
                  shape);
 }
 
@@ -96,24 +101,26 @@ Value over_space(Reduction kind, Value x) {
   return reduce(kind, x, axes, true);
 }
 
-/// The p-norm, given a function that adds up.
+/// sum(|x|^p)^(1/p), where the function `sum` adds over a window or over the whole image.
 template <class Sum>
-Value p_norm(const Site& n, const Sum& sum) {
-  const double p = n.opset < 2 ? n.real("p", 2) : static_cast<double>(n.integer("p", 2));
+Value p_norm(const LayerContext& layer, const Sum& sum) {
+  const double p =
+      layer.opset < 2 ? layer.real("p", 2) : static_cast<double>(layer.integer("p", 2));
   require(p > 0, "p is {}, but must be positive", p);
   const auto power = [](Value x, double exponent) {
     return map(Scalar::pow, {x, scalar_like(x, exponent)});
   };
-  const Value x = widened(n[0]);
+  const Value x = widened(layer.input(0));
   const Value norm =
       p == 2 ? map(Scalar::sqrt, {sum(x * x)}) : power(sum(power(map(Scalar::abs, {x}), p)), 1 / p);
-  return cast(norm, n[0].dtype());
+  return cast(norm, layer.input(0).dtype());
 }
 
-Value lp_pool(const Site& n) {
-  return p_norm(n, [&](Value powers) {
+/// Pool has no sum, so the sum is an average that counts the padding, times the window's size.
+Value translate_lp_pool(const LayerContext& layer) {
+  return p_norm(layer, [&](Value powers) {
     const Value x = channels_last(powers);
-    Pool op = pool_of(n, x, Pooling::average);
+    Pool op = pool_of(layer, x, Pooling::average);
     op.counted_padding.clear();
     double taps = 1;
     for (const WindowAxis& axis : op.window) {
@@ -124,28 +131,32 @@ Value lp_pool(const Site& n) {
   });
 }
 
-Value global_lp_pool(const Site& n) {
-  return p_norm(n, [](Value powers) { return over_space(Reduction::sum, powers); });
+Value translate_global_lp_pool(const LayerContext& layer) {
+  return p_norm(layer, [](Value powers) { return over_space(Reduction::sum, powers); });
 }
 
 }  // namespace
 
-Value average_pool(const Site& n, Value x, const std::optional<ElementType>& output) {
-  Pool op = pool_of(n, x, Pooling::average);
+Value average_pool(const LayerContext& layer, Value x, const std::optional<ElementType>& output) {
+  Pool op = pool_of(layer, x, Pooling::average);
   op.output = output;
   return pool(x, std::move(op));
 }
 
-Rules pooling_rules() {
+OperatorTable pooling_operators() {
   return {
       {"AveragePool",
-       [](const Site& n) { return channels_first(average_pool(n, channels_last(n[0]))); }},
-      {"GlobalAveragePool", [](const Site& n) { return over_space(Reduction::mean, n[0]); }},
-      {"GlobalLpPool", global_lp_pool},
-      {"GlobalMaxPool", [](const Site& n) { return over_space(Reduction::max, n[0]); }},
-      {"LpPool", lp_pool},
-      {"MaxPool", max_pool},
-      {"MaxUnpool", max_unpool},
+       [](const LayerContext& layer) {
+         return channels_first(average_pool(layer, channels_last(layer.input(0))));
+       }},
+      {"GlobalAveragePool",
+       [](const LayerContext& layer) { return over_space(Reduction::mean, layer.input(0)); }},
+      {"GlobalLpPool", translate_global_lp_pool},
+      {"GlobalMaxPool",
+       [](const LayerContext& layer) { return over_space(Reduction::max, layer.input(0)); }},
+      {"LpPool", translate_lp_pool},
+      {"MaxPool", translate_max_pool},
+      {"MaxUnpool", translate_max_unpool},
   };
 }
 

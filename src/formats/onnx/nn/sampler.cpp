@@ -9,10 +9,10 @@ namespace {
 
 using namespace ops;
 
-/// Far outside any image, but finite, so that the weights are.
+/// Clamps an infinite coordinate to one far outside any image, so that its weights aren't NaN.
 Value bounded(Value coordinate) { return clamp(coordinate, -0x1p40, 0x1p40); }
 
-/// One tap on each of the axes so far.
+/// A choice of one tap on each of the axes so far: its flat position, and its combined weight.
 struct Corner {
   Value position;
   Value is_inside;
@@ -40,6 +40,7 @@ Taps linear_taps(Value coordinate) {
   return {{low, 1.0 - fraction}, {low + 1.0, fraction}};
 }
 
+/// Keys' cubic convolution kernel, with the coefficient that GridSample specifies.
 Taps cubic_taps(Value coordinate) {
   constexpr double a = -0.75;
   const auto near = [](Value d) { return (d * (a + 2) - (a + 3)) * d * d + 1.0; };

@@ -1,7 +1,9 @@
-// DequantizePacked, which decodes the blocks of GGUF's quantised formats.
+// DequantizePacked, which decodes the blocks of GGUF's quantised formats. ggml's `block_q4_0` and
+// similar structs define their layouts, and the numbers here are byte offsets into those.
 //
-// In every format an element is scale * code + offset, where a run of 16 elements shares the scale
-// and the offset. So a format is two functions of a block and an element's position `i` within it.
+// In every format an element is scale * code + offset, and each aligned group of 16 elements shares
+// its scale and offset. So a format is described by two functions of a block and an element's
+// position `i` within it, one for the scale and one for the code. `format_of` pairs them.
 
 #include <bit>
 #include <cmath>
@@ -15,7 +17,7 @@
 namespace falconet::onnx {
 namespace {
 
-constexpr int run_length = 16;
+constexpr int elements_per_scale = 16;
 
 /// Reads a block's little-endian fields by their offsets in bytes.
 struct Block {
@@ -28,17 +30,18 @@ struct Block {
     return (word >> first % 8) & ((1 << count) - 1);
   }
 
-  /// Number i of `count` bits each. Each stretch of `width` bytes holds `width` consecutive numbers
-  /// in its lowest bits, the next `width` above those, and so on.
+  /// Reads item i of an array of `count`-bit numbers in ggml's interleaved layout. Each stretch of
+  /// `width` bytes holds `width` consecutive items in its bytes' lowest bits, the next `width`
+  /// items in the bits above those, and so on.
   int planar(int offset, int count, int width, int i) const {
     const int per_stretch = width * 8 / count;
     return bits(offset + i / per_stretch * width + i % width, i % per_stretch / width * count,
                 count);
   }
 
-  int signed_byte(int offset) const { return static_cast<std::int8_t>(bytes[offset]); }
-  float half(int offset) const { return from_float16(bytes[offset] | bytes[offset + 1] << 8); }
-  float single(int offset) const {
+  int int8(int offset) const { return static_cast<std::int8_t>(bytes[offset]); }
+  float fp16(int offset) const { return from_float16(bytes[offset] | bytes[offset + 1] << 8); }
+  float fp32(int offset) const {
     float number = 0;
     std::memcpy(&number, bytes + offset, sizeof number);
     return number;
@@ -56,22 +59,22 @@ float times(float scale, int factor) { return scale * static_cast<float>(factor)
 // Scales.
 
 template <int offset>
-Scale half_at(Block b, int /*i*/) {
-  return {b.half(offset)};
+Scale fp16_scale(Block b, int /*i*/) {
+  return {b.fp16(offset)};
 }
-Scale half_and_offset(Block b, int /*i*/) { return {b.half(0), b.half(2)}; }
-Scale q8_k_scale(Block b, int /*i*/) { return {b.single(0)}; }
+Scale fp16_scale_and_offset(Block b, int /*i*/) { return {b.fp16(0), b.fp16(2)}; }
+Scale q8_k_scale(Block b, int /*i*/) { return {b.fp32(0)}; }
 
 Scale q2_k_scale(Block b, int i) {
-  return {times(b.half(80), b.bits(i / 16, 0, 4)), -times(b.half(82), b.bits(i / 16, 4, 4))};
+  return {times(b.fp16(80), b.bits(i / 16, 0, 4)), -times(b.fp16(82), b.bits(i / 16, 4, 4))};
 }
 
 Scale q3_k_scale(Block b, int i) {
-  return {times(b.half(108), b.planar(96, 4, 8, i / 16) + 16 * b.planar(104, 2, 4, i / 16) - 32)};
+  return {times(b.fp16(108), b.planar(96, 4, 8, i / 16) + 16 * b.planar(104, 2, 4, i / 16) - 32)};
 }
 
-/// Eight scales and eight minima of 6 bits. The last four of each keep their top two bits above
-/// the first four.
+/// A block has eight 6-bit scales and eight 6-bit minima, in 12 bytes. The first four of each are
+/// the low 6 bits of a byte. The last four are a nibble, plus the spare top 2 bits of those bytes.
 Scale q4_k_scale(Block b, int i) {
   const int group = i / 32;
   const auto factor = [&](int which) {
@@ -79,31 +82,31 @@ Scale q4_k_scale(Block b, int i) {
     return group < 4 ? b.bits(first, 0, 6)
                      : b.bits(8 + group, 4 * which, 4) + 16 * b.bits(first, 6, 2);
   };
-  return {times(b.half(0), factor(0)), -times(b.half(2), factor(1))};
+  return {times(b.fp16(0), factor(0)), -times(b.fp16(2), factor(1))};
 }
 
-Scale q6_k_scale(Block b, int i) { return {times(b.half(208), b.signed_byte(192 + i / 16))}; }
+Scale q6_k_scale(Block b, int i) { return {times(b.fp16(208), b.int8(192 + i / 16))}; }
 
 Scale iq4_xs_scale(Block b, int i) {
-  return {times(b.half(0), b.bits(4, i / 32 * 4, 4) + 16 * b.bits(2, i / 32 * 2, 2) - 32)};
+  return {times(b.fp16(0), b.bits(4, i / 32 * 4, 4) + 16 * b.bits(2, i / 32 * 2, 2) - 32)};
 }
 
-/// The IQ formats scale by odd numbers.
+/// The IQ formats scale by odd numbers: unit * (2 * factor + 1).
 Scale odd(float unit, int factor) { return {times(unit, 2 * factor + 1)}; }
-Scale iq2_xxs_scale(Block b, int i) { return odd(b.half(0) / 8, b.bits(6 + i / 32 * 8, 28, 4)); }
+Scale iq2_xxs_scale(Block b, int i) { return odd(b.fp16(0) / 8, b.bits(6 + i / 32 * 8, 28, 4)); }
 template <int offset>
 Scale iq2_scale(Block b, int i) {
-  return odd(b.half(0) / 8, b.bits(offset, i / 16 * 4, 4));
+  return odd(b.fp16(0) / 8, b.bits(offset, i / 16 * 4, 4));
 }
-Scale iq3_xxs_scale(Block b, int i) { return odd(b.half(0) / 4, b.bits(66 + i / 32 * 4, 28, 4)); }
-Scale iq3_s_scale(Block b, int i) { return odd(b.half(0), b.bits(106, i / 32 * 4, 4)); }
-Scale iq1_s_scale(Block b, int i) { return odd(b.half(0), b.bits(34 + i / 32 * 2, 12, 3)); }
+Scale iq3_xxs_scale(Block b, int i) { return odd(b.fp16(0) / 4, b.bits(66 + i / 32 * 4, 28, 4)); }
+Scale iq3_s_scale(Block b, int i) { return odd(b.fp16(0), b.bits(106, i / 32 * 4, 4)); }
+Scale iq1_s_scale(Block b, int i) { return odd(b.fp16(0), b.bits(34 + i / 32 * 2, 12, 3)); }
 
 /// The block's float16 is spread over the top bits of four words.
 Scale iq1_m_scale(Block b, int i) {
-  int half = 0;
-  for (int word = 0; word < 4; ++word) half |= b.bits(48 + 2 * word, 12, 4) << 4 * word;
-  return odd(from_float16(half), b.bits(48 + i / 64 * 2, i / 16 % 4 * 3, 3));
+  int fp16 = 0;
+  for (int word = 0; word < 4; ++word) fp16 |= b.bits(48 + 2 * word, 12, 4) << 4 * word;
+  return odd(from_float16(fp16), b.bits(48 + i / 64 * 2, i / 16 % 4 * 3, 3));
 }
 
 // The two FP4 formats double their codes to make them integers, and so halve their scales.
@@ -129,7 +132,7 @@ int q5_code(Block b, int i) {
 }
 template <int offset>
 int q8_code(Block b, int i) {
-  return b.signed_byte(offset + i);
+  return b.int8(offset + i);
 }
 int q1_code(Block b, int i) { return 2 * b.bits(2, i, 1) - 1; }
 int q2_code(Block b, int i) { return b.bits(2, 2 * i, 2) - 1; }
@@ -141,7 +144,8 @@ int q5_k_code(Block b, int i) { return b.planar(48, 4, 32, i) + 16 * b.planar(16
 int q6_k_code(Block b, int i) { return b.planar(0, 4, 64, i) + 16 * b.planar(128, 2, 32, i) - 32; }
 int tq2_code(Block b, int i) { return b.planar(0, 2, 32, i) - 1; }
 
-/// A byte is a fraction whose digits in base 3 are codes, in stretches of 32, 16 and 4 bytes.
+/// Ternary codes, up to five to a byte. A byte over 256 is a fraction whose base-3 digits are the
+/// codes, and the block has stretches of 32, 16 and 4 such bytes.
 int tq1_code(Block b, int i) {
   constexpr int powers[] = {1, 3, 9, 27, 81};
   const auto digit = [&](int offset, int width, int j) {
@@ -165,7 +169,8 @@ int fp4_code(Block b, int i) {
   return code < 8 ? doubled[code] : -doubled[code - 8];
 }
 
-/// Seven bits give the signs of eight elements, of which an even number are negative.
+/// The sign of element i, as 1 or -1. Seven bits give the signs of a group of eight, since the
+/// eighth makes the number of negative elements even.
 int parity_sign(int seven, int i) {
   return 1 - 2 * ((i % 8 < 7 ? seven >> i % 8 : std::popcount(static_cast<unsigned>(seven))) & 1);
 }
@@ -215,61 +220,61 @@ float iq1_m_code(Block b, int i) {
 
 template <auto scale_of, auto code_of>
 void decode(Block block, int elements, float* y) {
-  for (int first = 0; first < elements; first += run_length) {
+  for (int first = 0; first < elements; first += elements_per_scale) {
     const auto [scale, offset] = scale_of(block, first);
-    for (int i = first; i < first + run_length; ++i) {
+    for (int i = first; i < first + elements_per_scale; ++i) {
       y[i] = scale * static_cast<float>(code_of(block, i)) + offset;
     }
   }
 }
 
 struct Format {
-  /// Those of one block.
+  /// The elements and the bytes in one block.
   int elements;
   int bytes;
   void (*decode)(Block, int, float*);
 };
 
-Format format_of(const Site& n) {
-  require(n.has("format"), "the attribute 'format' is missing");
-  return n.choice<Format>("format",
-                          {
-                              {"gguf:q1_0", {128, 18, decode<half_at<0>, q1_code>}},
-                              {"gguf:q2_0", {64, 18, decode<half_at<0>, q2_code>}},
-                              {"gguf:q4_0", {32, 18, decode<half_at<0>, q4_code<2, 8>>}},
-                              {"gguf:q4_1", {32, 20, decode<half_and_offset, q4_code<4, 0>>}},
-                              {"gguf:q5_0", {32, 22, decode<half_at<0>, q5_code<2, 16>>}},
-                              {"gguf:q5_1", {32, 24, decode<half_and_offset, q5_code<4, 0>>}},
-                              {"gguf:q8_0", {32, 34, decode<half_at<0>, q8_code<2>>}},
-                              {"gguf:q8_1", {32, 36, decode<half_at<0>, q8_code<4>>}},
-                              {"gguf:q2_k", {256, 84, decode<q2_k_scale, q2_k_code>}},
-                              {"gguf:q3_k", {256, 110, decode<q3_k_scale, q3_k_code>}},
-                              {"gguf:q4_k", {256, 144, decode<q4_k_scale, q4_k_code>}},
-                              {"gguf:q5_k", {256, 176, decode<q4_k_scale, q5_k_code>}},
-                              {"gguf:q6_k", {256, 210, decode<q6_k_scale, q6_k_code>}},
-                              {"gguf:q8_k", {256, 292, decode<q8_k_scale, q8_code<4>>}},
-                              {"gguf:iq1_s", {256, 50, decode<iq1_s_scale, iq1_s_code>}},
-                              {"gguf:iq1_m", {256, 56, decode<iq1_m_scale, iq1_m_code>}},
-                              {"gguf:iq2_xxs", {256, 66, decode<iq2_xxs_scale, iq2_xxs_code>}},
-                              {"gguf:iq2_xs", {256, 74, decode<iq2_scale<66>, iq2_xs_code>}},
-                              {"gguf:iq2_s", {256, 82, decode<iq2_scale<74>, iq2_s_code>}},
-                              {"gguf:iq3_xxs", {256, 98, decode<iq3_xxs_scale, iq3_xxs_code>}},
-                              {"gguf:iq3_s", {256, 110, decode<iq3_s_scale, iq3_s_code>}},
-                              {"gguf:iq4_nl", {32, 18, decode<half_at<0>, iq4_code<2>>}},
-                              {"gguf:iq4_xs", {256, 136, decode<iq4_xs_scale, iq4_code<8>>}},
-                              {"gguf:tq1_0", {256, 54, decode<half_at<52>, tq1_code>}},
-                              {"gguf:tq2_0", {256, 66, decode<half_at<64>, tq2_code>}},
-                              {"gguf:mxfp4", {32, 17, decode<mxfp4_scale, fp4_code<1, 16>>}},
-                              {"gguf:nvfp4", {64, 36, decode<nvfp4_scale, fp4_code<4, 8>>}},
-                          });
+Format format_of(const LayerContext& layer) {
+  require(layer.has("format"), "the attribute 'format' is missing");
+  return layer.choice<Format>(
+      "format", {
+                    {"gguf:q1_0", {128, 18, decode<fp16_scale<0>, q1_code>}},
+                    {"gguf:q2_0", {64, 18, decode<fp16_scale<0>, q2_code>}},
+                    {"gguf:q4_0", {32, 18, decode<fp16_scale<0>, q4_code<2, 8>>}},
+                    {"gguf:q4_1", {32, 20, decode<fp16_scale_and_offset, q4_code<4, 0>>}},
+                    {"gguf:q5_0", {32, 22, decode<fp16_scale<0>, q5_code<2, 16>>}},
+                    {"gguf:q5_1", {32, 24, decode<fp16_scale_and_offset, q5_code<4, 0>>}},
+                    {"gguf:q8_0", {32, 34, decode<fp16_scale<0>, q8_code<2>>}},
+                    {"gguf:q8_1", {32, 36, decode<fp16_scale<0>, q8_code<4>>}},
+                    {"gguf:q2_k", {256, 84, decode<q2_k_scale, q2_k_code>}},
+                    {"gguf:q3_k", {256, 110, decode<q3_k_scale, q3_k_code>}},
+                    {"gguf:q4_k", {256, 144, decode<q4_k_scale, q4_k_code>}},
+                    {"gguf:q5_k", {256, 176, decode<q4_k_scale, q5_k_code>}},
+                    {"gguf:q6_k", {256, 210, decode<q6_k_scale, q6_k_code>}},
+                    {"gguf:q8_k", {256, 292, decode<q8_k_scale, q8_code<4>>}},
+                    {"gguf:iq1_s", {256, 50, decode<iq1_s_scale, iq1_s_code>}},
+                    {"gguf:iq1_m", {256, 56, decode<iq1_m_scale, iq1_m_code>}},
+                    {"gguf:iq2_xxs", {256, 66, decode<iq2_xxs_scale, iq2_xxs_code>}},
+                    {"gguf:iq2_xs", {256, 74, decode<iq2_scale<66>, iq2_xs_code>}},
+                    {"gguf:iq2_s", {256, 82, decode<iq2_scale<74>, iq2_s_code>}},
+                    {"gguf:iq3_xxs", {256, 98, decode<iq3_xxs_scale, iq3_xxs_code>}},
+                    {"gguf:iq3_s", {256, 110, decode<iq3_s_scale, iq3_s_code>}},
+                    {"gguf:iq4_nl", {32, 18, decode<fp16_scale<0>, iq4_code<2>>}},
+                    {"gguf:iq4_xs", {256, 136, decode<iq4_xs_scale, iq4_code<8>>}},
+                    {"gguf:tq1_0", {256, 54, decode<fp16_scale<52>, tq1_code>}},
+                    {"gguf:tq2_0", {256, 66, decode<fp16_scale<64>, tq2_code>}},
+                    {"gguf:mxfp4", {32, 17, decode<mxfp4_scale, fp4_code<1, 16>>}},
+                    {"gguf:nvfp4", {64, 36, decode<nvfp4_scale, fp4_code<4, 8>>}},
+                });
 }
 
 /// The result is a lazy constant, so a weight is decoded while it is packed and isn't kept twice.
 /// A payload that isn't constant is read while planning.
-Value dequantise_packed(const Site& n) {
-  const Format format = format_of(n);
-  const DType dtype = dtype_from(n.integer("output_dtype", 1));
-  const Type type(DType::float32, n.integers("shape"));
+Value translate_dequantise_packed(const LayerContext& layer) {
+  const Format format = format_of(layer);
+  const DType dtype = dtype_from(layer.integer("output_dtype", 1));
+  const Type type(DType::float32, layer.integers("shape"));
   type.verify();
   require(is_float(dtype), "output_dtype must be a float type, not {}", dtype);
   require(type.rank() > 0 && type.shape.back() % format.elements == 0,
@@ -277,11 +282,12 @@ Value dequantise_packed(const Site& n) {
           format.elements);
   const int64_t blocks = type.size() / format.elements;
   const Type payload_type(DType::uint8, {blocks * format.bytes});
-  require(n[0].type() == payload_type, "the shape {} needs a payload of {}", type.shape,
+  require(layer.input(0).type() == payload_type, "the shape {} needs a payload of {}", type.shape,
           payload_type);
 
-  const SharedConstant payload =
-      n[0].is_constant() ? n[0].constant() : Constant::stored(n[0].bytes());
+  const SharedConstant payload = layer.input(0).is_constant()
+                                     ? layer.input(0).constant()
+                                     : Constant::stored(layer.input(0).bytes());
   const auto compute = [format, payload, blocks, size = type.byte_size()] {
     const Bytes packed = payload->bytes();
     Bytes decoded = Bytes::allocate(size);
@@ -292,13 +298,13 @@ Value dequantise_packed(const Site& n) {
     }
     return decoded;
   };
-  const Digest digest = Digest().mix(n.string("format")).mix(payload->digest());
+  const Digest digest = Digest().mix(layer.string("format")).mix(payload->digest());
   const auto contents = Constant::deferred(type.byte_size(), compute, digest, payload->depth() + 1);
-  return ops::cast(n.graph.constant(type, contents), dtype);
+  return ops::cast(layer.graph.constant(type, contents), dtype);
 }
 
 }  // namespace
 
-Rules gguf_rules() { return {{"DequantizePacked", dequantise_packed}}; }
+OperatorTable gguf_operators() { return {{"DequantizePacked", translate_dequantise_packed}}; }
 
 }  // namespace falconet::onnx

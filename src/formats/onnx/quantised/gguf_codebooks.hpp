@@ -11,7 +11,7 @@ namespace falconet::onnx {
 
 /// An entry is a short vector, whose elements each take one of a few levels.
 struct Codebook {
-  /// The digits of an entry, from its lowest bits up, name the levels of its elements.
+  /// Each entry packs an index into `levels` for each of its elements, from its lowest bits up.
   std::span<const std::uint16_t> entries;
   int digit_bits;
   std::array<std::int8_t, 8> levels;

@@ -1,10 +1,12 @@
-// Pack and Unpack. Codes are the digits of groups, and groups lie end to end in words' bits.
+// Pack and Unpack, which store small integer codes densely in uint8 or uint32 words. Each
+// `group_size` codes are the base-`radix` digits of one number, a group. The groups lie end to end
+// in the words' bits, lowest first. With the attribute `bits`, each code is a group by itself.
 
 #include <bit>
 #include <numeric>
 
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/tensor/fit.hpp"
+#include "formats/onnx/tensor/crop_or_pad.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -29,11 +31,12 @@ Value to_digits(Value x, int64_t radix, int64_t digits) {
   return reshape(map(Scalar::mod, {shifted, x.graph().integers({radix}, {x.dtype(), {}})}), shape);
 }
 
+/// The inverse of `to_digits`. A last, incomplete number is padded with zeros.
 Value from_digits(Value x, int64_t radix, int64_t digits) {
   if (digits == 1) return x;
   Shape shape = x.shape();
   shape.back() = ceil_div(shape.back(), digits);
-  const Value whole = fitted(x, -1, shape.back() * digits);
+  const Value whole = crop_or_pad(x, -1, shape.back() * digits);
   shape.push_back(digits);
   return reduce(Reduction::sum, reshape(whole, shape) * powers(x, radix, digits), {-1}, false);
 }
@@ -45,14 +48,16 @@ Value regrouped(Value x, int from, int to) {
   return from_digits(to_digits(x, radix, from / unit), radix, to / unit);
 }
 
+/// The layout that the layer's attributes describe.
 struct Coding {
-  Coding(const Site& n, DType words) : word_bits(static_cast<int>(size_of(words)) * 8) {
+  Coding(const LayerContext& layer, DType words) : word_bits(static_cast<int>(size_of(words)) * 8) {
     require(words == DType::uint8 || words == DType::uint32, "words must be uint8 or uint32");
-    require(n.has("bits") != n.has("radix"), "it needs either bits, or radix and group_size");
-    const int64_t bits = n.integer("bits", 1);
+    require(layer.has("bits") != layer.has("radix"),
+            "it needs either bits, or radix and group_size");
+    const int64_t bits = layer.integer("bits", 1);
     require(bits >= 1 && bits <= 8, "bits is {}, but must lie in [1, 8]", bits);
-    radix = n.integer("radix", int64_t{1} << bits);
-    group_size = n.has("bits") ? 1 : n.integer("group_size");
+    radix = layer.integer("radix", int64_t{1} << bits);
+    group_size = layer.has("bits") ? 1 : layer.integer("group_size");
     require(radix >= 2 && radix <= 256 && group_size > 0,
             "radix must lie in [2, 256], and group_size be positive");
     int64_t groups = 1;
@@ -65,35 +70,38 @@ struct Coding {
   int64_t radix = 0;
   int64_t group_size = 0;
   int group_bits = 0;
-  /// Holds both a word and a group.
+  /// An integer type that can hold both a word and a group.
   DType working;
 };
 
-Value pack(const Site& n) {
-  const DType words = dtype_from(n.integer("output_type", 2));
-  const Coding coding(n, words);
-  const int64_t axis = n.integer("axis", -1);
-  const Value codes = cast(move_axis(n[0], axis, -1), coding.working);
+Value translate_pack(const LayerContext& layer) {
+  const DType words = dtype_from(layer.integer("output_type", 2));
+  const Coding coding(layer, words);
+  const int64_t axis = layer.integer("axis", -1);
+  const Value codes = cast(move_axis(layer.input(0), axis, -1), coding.working);
   const Value groups = from_digits(codes, coding.radix, coding.group_size);
   return move_axis(cast(regrouped(groups, coding.group_bits, coding.word_bits), words), -1, axis);
 }
 
-Value unpack(const Site& n) {
-  const Coding coding(n, n[0].dtype());
-  const int64_t axis = n.integer("axis", -1);
-  const int64_t count = n[1].integer();
-  require(count >= 0 && count <= max_elements &&
-              n[0].dim(axis) == ceil_div(ceil_div(count, coding.group_size) * coding.group_bits,
-                                         coding.word_bits),
-          "{} words don't hold {} codes", n[0].dim(axis), count);
-  const Value words = cast(move_axis(n[0], axis, -1), coding.working);
+Value translate_unpack(const LayerContext& layer) {
+  const Coding coding(layer, layer.input(0).dtype());
+  const int64_t axis = layer.integer("axis", -1);
+  const int64_t count = layer.input(1).integer();
+  require(
+      count >= 0 && count <= max_elements &&
+          layer.input(0).dim(axis) ==
+              ceil_div(ceil_div(count, coding.group_size) * coding.group_bits, coding.word_bits),
+      "{} words don't hold {} codes", layer.input(0).dim(axis), count);
+  const Value words = cast(move_axis(layer.input(0), axis, -1), coding.working);
   const Value groups = regrouped(words, coding.word_bits, coding.group_bits);
   const Value codes = cast(to_digits(groups, coding.radix, coding.group_size), DType::uint8);
-  return move_axis(fitted(codes, -1, count), -1, axis);
+  return move_axis(crop_or_pad(codes, -1, count), -1, axis);
 }
 
 }  // namespace
 
-Rules packing_rules() { return {{"Pack", pack}, {"Unpack", unpack}}; }
+OperatorTable packing_operators() {
+  return {{"Pack", translate_pack}, {"Unpack", translate_unpack}};
+}
 
 }  // namespace falconet::onnx

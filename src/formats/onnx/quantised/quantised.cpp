@@ -1,9 +1,12 @@
+// The default domain's quantised operators: QuantizeLinear, DequantizeLinear,
+// DynamicQuantizeLinear, QLinearConv, QLinearMatMul, ConvInteger and MatMulInteger.
+
 #include "formats/onnx/quantised/quantised.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "formats/onnx/nn/layers.hpp"
+#include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/map_builder.hpp"
 #include "ops/elementwise/quantise.hpp"
@@ -24,32 +27,37 @@ SharedQuantisation quantisation_of(const std::vector<double>& scales, Value zero
   return share(std::move(result));
 }
 
-/// Whether QuantizeLinear's or DequantizeLinear's parameters can be part of a type.
-bool has_fixed_quantisation(const Site& n) {
-  if (!n[1].is_constant() || (n[2] && !n[2].is_constant()) || n.integer("block_size", 0) != 0) {
+/// Whether QuantizeLinear's or DequantizeLinear's parameters can be part of a type: they must be
+/// constant, per tensor or per axis, and have positive, finite scales.
+bool has_fixed_quantisation(const LayerContext& layer) {
+  if (!layer.input(1).is_constant() || (layer.input(2) && !layer.input(2).is_constant()) ||
+      layer.integer("block_size", 0) != 0) {
     return false;
   }
   const auto is_usable = [](double scale) { return scale > 0 && std::isfinite(scale); };
-  return n[1].size() > 0 && std::ranges::all_of(n[1].reals(), is_usable);
+  return layer.input(1).size() > 0 && std::ranges::all_of(layer.input(1).reals(), is_usable);
 }
 
-void ignore_layout_of_one_scale(const Site& n) {
-  if (n[1].size() == 1) n.ignore({"axis", "block_size"});
+void ignore_layout_of_one_scale(const LayerContext& layer) {
+  if (layer.input(1).size() == 1) layer.ignore({"axis", "block_size"});
 }
 
-ElementType fixed_element(const Site& n, DType dtype) {
-  const int axis = n[1].size() > 1 ? normalise_axis(n.integer("axis", 1), n[0].rank()) : 0;
-  return element_of(dtype, n[1], n[2], axis);
+ElementType fixed_element(const LayerContext& layer, DType dtype) {
+  const int axis = layer.input(1).size() > 1
+                       ? normalise_axis(layer.integer("axis", 1), layer.input(0).rank())
+                       : 0;
+  return element_of(dtype, layer.input(1), layer.input(2), axis);
 }
 
-/// A scale or zero point, for the tensor, an axis or blocks along it, shaped to broadcast against
-/// the node's first input.
-Value spread(const Site& n, Value parameter) {
+/// Shapes a scale or zero point to broadcast against the layer's first input. It may be per tensor,
+/// per axis, or per block along an axis, and in the last case each number is repeated over its
+/// block.
+Value broadcast_parameter(const LayerContext& layer, Value parameter) {
   if (!parameter) return parameter;
   if (parameter.size() == 1) return reshape(parameter, {});
-  const Value x = n[0];
-  const int axis = normalise_axis(n.integer("axis", 1), x.rank());
-  const int64_t block = std::min(n.integer("block_size", 0), x.dim(axis));
+  const Value x = layer.input(0);
+  const int axis = normalise_axis(layer.integer("axis", 1), x.rank());
+  const int64_t block = std::min(layer.integer("block_size", 0), x.dim(axis));
   if (block == 0) {
     Shape along(x.rank(), 1);
     along[axis] = x.dim(axis);
@@ -67,7 +75,8 @@ Value spread(const Site& n, Value parameter) {
                {0, x.dim(axis)});
 }
 
-/// Ends a Map with saturate(round(units) + zero point). `units` is a float32 instruction.
+/// Ends a Map with saturate(round(units) + zero point). `units` is the index of the float32
+/// instruction that gives x / scale.
 Value round_into(DType dtype, MapBuilder& builder, int units, Value zero_point) {
   // Vector kernels take only a literal zero point, and adding it as a float is just as exact.
   if (zero_point) {
@@ -84,8 +93,8 @@ Value round_into(DType dtype, Value units, Value zero_point) {
   return round_into(dtype, builder, builder.read(cast(units, DType::float32)), zero_point);
 }
 
-/// The step that spreads 256 levels over a range, once that is stretched to take in 0.
-Value scale_for(Value least, Value most) {
+/// DynamicQuantizeLinear's scale: (max(most, 0) - min(least, 0)) / 255, or 1 for an empty range.
+Value dynamic_scale(Value least, Value most) {
   MapBuilder builder(least.graph());
   const int zero = builder.literal(0, DType::float32);
   const int low = builder.add(Scalar::min, {builder.read(least), zero});
@@ -97,20 +106,21 @@ Value scale_for(Value least, Value most) {
   return builder.finish();
 }
 
-DType dtype_attribute(const Site& n, std::string_view name, DType fallback) {
-  const int64_t code = n.integer(name, 0);
+DType dtype_attribute(const LayerContext& layer, std::string_view name, DType fallback) {
+  const int64_t code = layer.integer(name, 0);
   return code == 0 ? fallback : dtype_from(code);
 }
 
-/// An operand of an integer contraction, and the zero point that is left to take off at run time.
-struct Centred {
+/// An operand of ConvInteger or MatMulInteger, and the zero point, if any, that must still be
+/// subtracted at run time.
+struct IntegerOperand {
   Value values;
   Value zero_point;
 };
 
-/// A zero point for the whole tensor, or a constant one for each index along `axis`, as a mark.
-/// Others are left over, shaped to broadcast.
-Centred centre(Value x, Value zero_point, std::optional<int> axis) {
+/// Makes a constant zero point part of x's type, with the scale 1, if it is one number or one for
+/// each index along `axis`. Any other zero point is returned beside x.
+IntegerOperand attach_zero_point(Value x, Value zero_point, std::optional<int> axis) {
   if (!zero_point) return {x};
   require(zero_point.dtype() == x.dtype(), "the zero point {} doesn't suit {}", zero_point.type(),
           x.type());
@@ -125,23 +135,25 @@ Value minus(Value x, Value zero_point, DType dtype) {
   return zero_point ? cast(raw(x), dtype) - cast(zero_point, dtype) : cast(raw(x), dtype);
 }
 
-Value integer_conv(const Site& n) {
-  const Centred x = centre(n[0], n[2], {});
-  Centred weights = centre(n[1], n[3], 0);
+/// The inputs are x, w, x_zero_point and w_zero_point.
+Value translate_conv_integer(const LayerContext& layer) {
+  const IntegerOperand x = attach_zero_point(layer.input(0), layer.input(2), {});
+  IntegerOperand weights = attach_zero_point(layer.input(1), layer.input(3), 0);
   if (weights.zero_point) {
-    Shape along(n[1].rank(), 1);
+    Shape along(layer.input(1).rank(), 1);
     along.at(0) = weights.zero_point.size();
-    weights.values = minus(n[1], reshape(weights.zero_point, along), DType::int16);
+    weights.values = minus(layer.input(1), reshape(weights.zero_point, along), DType::int16);
   }
-  return channels_first(convolve(n, channels_last(x.values), weights.values, {},
+  return channels_first(convolve(layer, channels_last(x.values), weights.values, {},
                                  ElementType{DType::int32}, x.zero_point));
 }
 
-Value quantised_matmul(const Site& n) {
+/// The inputs are a, its scale and zero point, b, its scale and zero point, and then the result's.
+Value translate_qlinear_matmul(const LayerContext& layer) {
   MatMul op;
-  op.output = quantised_output(n, 6, n[0]);
-  const Value a = quantised_input(n, 0, n[0].rank() > 1 ? -2 : 0);
-  return raw(matrix_product(a, quantised_input(n, 3, -1), {}, op));
+  op.output = quantised_output(layer, 6, layer.input(0));
+  const Value a = quantised_input(layer, 0, layer.input(0).rank() > 1 ? -2 : 0);
+  return raw(numpy_matmul(a, quantised_input(layer, 3, -1), {}, op));
 }
 
 }  // namespace
@@ -154,17 +166,19 @@ ElementType element_of(DType dtype, Value scale, Value zero_point, int axis) {
   return {dtype, quantisation_of(scale.reals(), zero_point, axis)};
 }
 
-Value quantised_input(const Site& n, size_t position, int64_t axis) {
-  const Value x = n[position];
+Value quantised_input(const LayerContext& layer, size_t position, int64_t axis) {
+  const Value x = layer.input(position);
   const int along = x.rank() == 0 ? 0 : normalise_axis(axis, x.rank());
-  return marked(x, element_of(x.dtype(), n[position + 1], n[position + 2], along).quantisation);
+  return marked(x,
+                element_of(x.dtype(), layer.input(position + 1), layer.input(position + 2), along)
+                    .quantisation);
 }
 
-ElementType quantised_output(const Site& n, size_t position, Value like) {
-  const Value zero_point = n[position + 1];
-  require(n[position].size() == 1, "the result's scale is {}, but must be one number",
-          n[position].type());
-  return element_of((zero_point ? zero_point : like).dtype(), n[position], zero_point);
+ElementType quantised_output(const LayerContext& layer, size_t position, Value like) {
+  const Value zero_point = layer.input(position + 1);
+  require(layer.input(position).size() == 1, "the result's scale is {}, but must be one number",
+          layer.input(position).type());
+  return element_of((zero_point ? zero_point : like).dtype(), layer.input(position), zero_point);
 }
 
 Value dequantise_by(Value x, Value scale, Value zero_point) {
@@ -172,93 +186,105 @@ Value dequantise_by(Value x, Value scale, Value zero_point) {
   return minus(x, zero_point, DType::float32) * cast(scale, DType::float32);
 }
 
-Value integer_product(Value a, Value a_zero_point, Value b, Value b_zero_point) {
+Value integer_matmul(Value a, Value a_zero_point, Value b, Value b_zero_point) {
   if (a_zero_point && a_zero_point.size() != 1) {
     const Value rows = a_zero_point.rank() == 1 ? unsqueeze(a_zero_point, {1}) : a_zero_point;
-    return integer_product(minus(a, rows, DType::int16), {}, b, b_zero_point);
+    return integer_matmul(minus(a, rows, DType::int16), {}, b, b_zero_point);
   }
-  const Centred left = centre(a, a_zero_point, {});
-  const Centred right = centre(b, b_zero_point, b.rank() - 1);
+  const IntegerOperand left = attach_zero_point(a, a_zero_point, {});
+  const IntegerOperand right = attach_zero_point(b, b_zero_point, b.rank() - 1);
   MatMul op;
   op.output = ElementType{DType::int32};
-  const Value sums = matrix_product(left.values, right.values, {}, op, left.zero_point);
+  const Value sums = numpy_matmul(left.values, right.values, {}, op, left.zero_point);
   if (!right.zero_point) return sums;
-  // Taking b's zero point off afterwards keeps the product one of 8-bit operands.
+  // A * (B - z) = A * B - rowsum(A) * z. Correcting afterwards keeps the GEMM's operands 8-bit.
   const Value centred = minus(a, a_zero_point ? reshape(a_zero_point, {}) : Value(), DType::int32);
   return sums -
          reduce(Reduction::sum, centred, {-1}, b.rank() > 1) * cast(right.zero_point, DType::int32);
 }
 
-Value scaled_product(const ScaledIntegers& a, const ScaledIntegers& b, Value bias) {
-  const Value sums = integer_product(a.values, a.zero_point, b.values, b.zero_point);
+Value scaled_integer_matmul(const ScaledIntegers& a, const ScaledIntegers& b, Value bias) {
+  const Value sums = integer_matmul(a.values, a.zero_point, b.values, b.zero_point);
   const Value y = cast(sums, DType::float32) * (widened(a.scale) * widened(b.scale));
   return cast(bias ? y + widened(bias) : y, a.scale.dtype());
 }
 
-Value quantise_linear(const Site& n) {
-  ignore_layout_of_one_scale(n);
-  n.ignore({"saturate"});  // It bears only on 8-bit floats.
+/// saturate(round(x / scale) + zero_point). The inputs are in that order. A 4-bit or 2-bit result
+/// is held in 8 bits, and clamped to its own range.
+Value translate_quantise_linear(const LayerContext& layer) {
+  ignore_layout_of_one_scale(layer);
+  layer.ignore({"saturate"});  // It bears only on 8-bit floats.
   DataType type{DType::uint8};
-  if (n[2]) type = {n[2].dtype(), n.narrow_bits(2)};
-  if (const int64_t code = n.integer("output_dtype", 0)) type = data_type_from(code);
+  if (layer.input(2)) type = {layer.input(2).dtype(), layer.sub_byte_bits(2)};
+  if (const int64_t code = layer.integer("output_dtype", 0)) type = data_type_from(code);
   require(is_integer(type.dtype), "values can't be quantised to {}", type.dtype);
 
-  const DType precision = dtype_attribute(n, "precision", n[1].dtype());
-  const Value y =
-      precision == DType::float32 && has_fixed_quantisation(n)
-          ? raw(quantise(n[0], fixed_element(n, type.dtype)))
-          : round_into(type.dtype, cast(n[0], precision) / spread(n, cast(n[1], precision)),
-                       spread(n, n[2]));
-  if (type.narrow_bits == 0) return y;
-  const double levels = 1 << type.narrow_bits;
+  const DType precision = dtype_attribute(layer, "precision", layer.input(1).dtype());
+  const Value y = precision == DType::float32 && has_fixed_quantisation(layer)
+                      ? raw(quantise(layer.input(0), fixed_element(layer, type.dtype)))
+                      : round_into(type.dtype,
+                                   cast(layer.input(0), precision) /
+                                       broadcast_parameter(layer, cast(layer.input(1), precision)),
+                                   broadcast_parameter(layer, layer.input(2)));
+  if (type.sub_byte_bits == 0) return y;
+  const double levels = 1 << type.sub_byte_bits;
   return is_unsigned(type.dtype) ? clamp(y, 0, levels - 1) : clamp(y, -levels / 2, levels / 2 - 1);
 }
 
-Value dequantise_linear(const Site& n) {
-  ignore_layout_of_one_scale(n);
-  const Value x = n[0];
+Value translate_dequantise_linear(const LayerContext& layer) {
+  ignore_layout_of_one_scale(layer);
+  const Value x = layer.input(0);
   const Value y =
-      has_fixed_quantisation(n)
-          ? dequantise_holding_weights(marked(x, fixed_element(n, x.dtype()).quantisation))
-          : dequantise_by(x, spread(n, n[1]), spread(n, n[2]));
-  return cast(y, dtype_attribute(n, "output_dtype", n[1].dtype()));
+      has_fixed_quantisation(layer)
+          ? dequantise_holding_weights(marked(x, fixed_element(layer, x.dtype()).quantisation))
+          : dequantise_by(x, broadcast_parameter(layer, layer.input(1)),
+                          broadcast_parameter(layer, layer.input(2)));
+  return cast(y, dtype_attribute(layer, "output_dtype", layer.input(1).dtype()));
 }
 
-Value quantised_conv(const Site& n) {
-  const bool last = n.flag("channels_last");
-  const Value x = quantised_input(n, 0);
-  const Value y = convolve(n, last ? x : channels_last(x), quantised_input(n, 3), n[8],
-                           quantised_output(n, 6, x));
+/// The inputs are x, its scale and zero point, w, its scale and zero point, the result's, and the
+/// bias.
+Value translate_qlinear_conv(const LayerContext& layer) {
+  const bool last = layer.flag("channels_last");
+  const Value x = quantised_input(layer, 0);
+  const Value y = convolve(layer, last ? x : channels_last(x), quantised_input(layer, 3),
+                           layer.input(8), quantised_output(layer, 6, x));
   return raw(last ? y : channels_first(y));
 }
 
-// A model has this before every product, and planning takes time for each node. So the Maps are
-// written whole, and not left for a pass to fuse.
+// A dynamically quantised model has this before every matmul, and planning takes time for each
+// node. So its Maps are built already fused, rather than left for a pass to fuse.
 Values quantise_dynamically(Value x) {
   require(x.dtype() == DType::float32, "only float32 is quantised on the fly, not {}", x.type());
   const Value all = reshape(x, {x.size()});
   const Value least = reduce(Reduction::min, all, {0}, false);
-  const Value scale = scale_for(least, reduce(Reduction::max, all, {0}, false));
-  const auto in_steps = [&](MapBuilder& builder, int real, Value zero_point) {
+  const Value scale = dynamic_scale(least, reduce(Reduction::max, all, {0}, false));
+  const auto quantise_by_scale = [&](MapBuilder& builder, int real, Value zero_point) {
     const int units = builder.add(Scalar::div, {real, builder.read(scale)});
     return round_into(DType::uint8, builder, units, zero_point);
   };
-  // A range above 0 gives a negative level, which saturates to 0.
-  MapBuilder level(x.graph());
-  const Value zero_point = in_steps(level, level.add(Scalar::neg, {level.read(least)}), {});
-  MapBuilder levels(x.graph());
-  return {in_steps(levels, levels.read(x), zero_point), scale, zero_point};
+  // zero point = saturate(round(-least / scale)). If every element is positive, that saturates to
+  // 0.
+  MapBuilder zero_point_map(x.graph());
+  const Value zero_point = quantise_by_scale(
+      zero_point_map, zero_point_map.add(Scalar::neg, {zero_point_map.read(least)}), {});
+  MapBuilder values_map(x.graph());
+  return {quantise_by_scale(values_map, values_map.read(x), zero_point), scale, zero_point};
 }
 
-Rules quantised_rules() {
+OperatorTable quantised_operators() {
   return {
-      {"ConvInteger", integer_conv},
-      {"DequantizeLinear", dequantise_linear},
-      {"DynamicQuantizeLinear", [](const Site& n) { return quantise_dynamically(n[0]); }},
-      {"MatMulInteger", [](const Site& n) { return integer_product(n[0], n[2], n[1], n[3]); }},
-      {"QLinearConv", quantised_conv},
-      {"QLinearMatMul", quantised_matmul},
-      {"QuantizeLinear", quantise_linear},
+      {"ConvInteger", translate_conv_integer},
+      {"DequantizeLinear", translate_dequantise_linear},
+      {"DynamicQuantizeLinear",
+       [](const LayerContext& layer) { return quantise_dynamically(layer.input(0)); }},
+      {"MatMulInteger",
+       [](const LayerContext& layer) {
+         return integer_matmul(layer.input(0), layer.input(2), layer.input(1), layer.input(3));
+       }},
+      {"QLinearConv", translate_qlinear_conv},
+      {"QLinearMatMul", translate_qlinear_matmul},
+      {"QuantizeLinear", translate_quantise_linear},
   };
 }
 

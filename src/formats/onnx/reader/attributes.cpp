@@ -43,12 +43,15 @@ const DataTypeRow data_types[] = {
     {"float6e3m2"},
 };
 
+/// The one item of a scalar attribute's list.
 template <class T>
 const T& only(const std::vector<T>& list, std::string_view name, std::string_view kind) {
   require(list.size() == 1, "the attribute '{}' must be one {}", name, kind);
   return list.front();
 }
 
+/// The list in `field`. The attribute is of another kind if any of its other fields holds
+/// something.
 template <class T>
 std::vector<T> list_or(const Attribute* attribute, std::vector<T> Attribute::* field,
                        std::vector<T> fallback, std::string_view kind) {
@@ -76,7 +79,7 @@ DataType data_type_from(int64_t code) {
 
 DType dtype_from(int64_t code) {
   const DataType type = data_type_from(code);
-  if (type.narrow_bits != 0) {
+  if (type.sub_byte_bits != 0) {
     unsupported("{} is supported only for quantised values within a model", data_types[code].name);
   }
   return type.dtype;

@@ -1,5 +1,7 @@
 #pragma once
 
+// ONNX's data types, and the attributes of a node.
+
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -12,31 +14,31 @@
 
 namespace falconet::onnx {
 
-/// What one of TensorProto's data types is held as.
+/// How Falconet holds one of TensorProto's data types.
 struct DataType {
   DType dtype = DType::float32;
-  /// 4 or 2 for integers of so few bits, which are widened to 8. Otherwise 0.
-  int narrow_bits = 0;
+  /// 4 or 2 for int4, uint4, int2 and uint2, which are widened to 8 bits. Otherwise 0.
+  int sub_byte_bits = 0;
 };
 
-/// Both refuse strings, 8-bit floats and the like by name. `dtype_from` refuses narrow integers
-/// too.
+/// These convert a TensorProto.DataType code, and refuse strings, 8-bit floats and the like by
+/// name. `dtype_from` also refuses 4-bit and 2-bit integers.
 DataType data_type_from(int64_t code);
 DType dtype_from(int64_t code);
 
 /// "float32", "string" and so on, whether or not the type is supported.
 std::string data_type_name(int64_t code);
 
-/// A tensor in the file.
+/// A constant tensor in the file: an initialiser, or the value of an attribute.
 struct Literal {
   Type type;
   SharedConstant contents;
-  int narrow_bits = 0;
+  int sub_byte_bits = 0;
 };
 
 struct GraphProto;
 
-/// A single number or string is a list of one.
+/// An AttributeProto. A single number or string is held as a list of one.
 struct Attribute {
   std::string name;
   std::vector<int64_t> integers;
@@ -44,22 +46,23 @@ struct Attribute {
   std::vector<std::string> strings;
   std::optional<Literal> tensor;
   std::shared_ptr<const GraphProto> graph;
-  /// Within a function, the name of the function's attribute that this one stands for.
+  /// `ref_attr_name`: within a function, the function's attribute whose value this one takes.
   std::string reference;
 };
 
-/// Looks a node's attributes up by name. Each call throws if the attribute is of another kind, or
-/// is missing and has no fallback. It remembers which ones were read, so that the user can be told
-/// of the rest; it is therefore for one thread.
+/// Looks a node's attributes up by name. An accessor throws if the attribute is of another kind, or
+/// is missing and has no fallback. The object records which attributes were read, so that the user
+/// can be warned of the rest, and it is therefore not thread-safe.
 class Attributes {
  public:
   explicit Attributes(const std::vector<Attribute>& list) : list_(list), is_read_(list.size()) {}
 
+  /// Returns null if the attribute is missing. This counts as reading it.
   const Attribute* find(std::string_view name) const;
-  /// This alone doesn't count as reading it.
+  /// Whether the attribute is present. This doesn't count as reading it.
   bool has(std::string_view name) const;
 
-  /// Declares that these have no bearing on the node's result, so that they give no notice.
+  /// Declares that these attributes can't change the result, so that they cause no notice.
   void ignore(std::initializer_list<std::string_view> names) const;
   /// The attributes that have been neither read nor ignored.
   std::vector<std::string_view> unread() const;
@@ -79,7 +82,8 @@ class Attributes {
   std::vector<std::string> strings(std::string_view name,
                                    std::vector<std::string> fallback = {}) const;
 
-  /// What a string attribute stands for. The first option is the default.
+  /// Maps a string attribute to the value that `options` pairs it with. The first option is the
+  /// default, and an unlisted string is an error.
   template <class T>
   T choice(std::string_view name,
            std::initializer_list<std::pair<std::string_view, T>> options) const {

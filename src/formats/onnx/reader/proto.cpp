@@ -1,4 +1,4 @@
-// The field numbers are those of onnx.proto.
+// Parses an ONNX file's protobuf into the structs of proto.hpp.
 
 #include "formats/onnx/reader/proto.hpp"
 
@@ -146,7 +146,7 @@ class Reader {
         default: break;
       }
     }
-    arrange(result);
+    sort_and_find_captures(result);
     return result;
   }
 
@@ -168,7 +168,7 @@ class Reader {
         default: break;
       }
     }
-    arrange(function.body);
+    sort_and_find_captures(function.body);
     model_.functions[{domain, name, overload}] = std::move(function);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The parts of an ONNX file that matter for running it. Names point into the file's bytes.
+// The parts of an ONNX file that matter for running it. The structs are named after the messages of
+// onnx.proto, and their string_views point into the file's bytes.
 
 #include <tuple>
 
@@ -15,7 +16,7 @@ struct ValueInfo {
   std::string_view name;
   /// "tensor", or what else the value is declared as, such as "sequence".
   std::string_view kind = "tensor";
-  /// 0 where it isn't declared.
+  /// A TensorProto.DataType code, or 0 if none is declared.
   int64_t data_type = 0;
   std::optional<Shape> shape;
 };
@@ -32,15 +33,15 @@ struct NodeProto {
 };
 
 struct GraphProto {
-  /// Without those that have an initialiser.
+  /// The inputs that have no initialiser.
   std::vector<ValueInfo> inputs;
-  /// Those that have one, which is their default value.
+  /// The inputs that have an initialiser, which is their default value.
   std::vector<ValueInfo> optional_inputs;
   std::vector<ValueInfo> outputs;
   std::vector<NamedLiteral> initialisers;
-  /// In an order in which they can run.
+  /// In topological order.
   std::vector<NodeProto> nodes;
-  /// What it or its subgraphs read from the graphs around it.
+  /// The names that this graph or its subgraphs read from enclosing graphs.
   Names captures;
 };
 
@@ -63,8 +64,8 @@ struct ModelProto {
   std::map<std::string, Bytes> external_files;
   /// The elements of all tensors in the file.
   int64_t parameters = 0;
-  /// Set if a tensor has a type that isn't supported, and was left empty. It is kept for later,
-  /// since the operators that use such types tell a user more.
+  /// Set if a tensor has an unsupported type, and was left empty. The error is thrown later, since
+  /// a list of the unsupported operators, if there are any, tells the user more.
   std::optional<Error> refusal;
 
   /// The local function that a node calls, or null.
@@ -77,8 +78,9 @@ struct ModelProto {
 /// `path` is that of the file, for finding its external data, or is empty.
 ModelProto read_model(const Bytes& file, const std::filesystem::path& path);
 
-/// Brings a graph as it is in the file to what GraphProto promises. Its subgraphs come first.
-void arrange(GraphProto& graph);
+/// Sorts a graph's nodes topologically, and fills in `optional_inputs` and `captures`. It must have
+/// been called on the graph's subgraphs already.
+void sort_and_find_captures(GraphProto& graph);
 
 /// The node's name or, if it has none, that of its first output.
 std::string_view label_of(const NodeProto& node);

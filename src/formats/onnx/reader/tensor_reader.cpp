@@ -8,6 +8,7 @@
 
 namespace falconet::onnx {
 
+/// The fields of a TensorProto. Its contents are in `raw_data`, a typed list, or an external file.
 struct TensorReader::Header {
   explicit Header(std::string_view message) {
     for (Fields field(message); field.next();) {
@@ -53,9 +54,11 @@ struct TensorReader::Header {
   Shape shape;
   int64_t data_type = 0;
   std::string_view raw;
-  /// Little-endian elements, in one piece unless the list wasn't packed.
+  /// The little-endian bytes of the elements. They are in one piece unless the repeated field
+  /// wasn't packed.
   std::vector<std::string_view> chunks;
-  /// Integers, or the bits of 16-bit floats, or bytes full of narrow integers.
+  /// The items of an integer list: plain integers, the bits of 16-bit floats, or bytes that each
+  /// hold several 4-bit or 2-bit integers.
   std::vector<int64_t> numbers;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
@@ -80,10 +83,10 @@ Bytes joined(const std::vector<std::string_view>& chunks) {
   return Bytes::copy_of(all.data(), all.size());
 }
 
-/// The first element lies in a byte's lowest bits.
+/// Widens 4-bit or 2-bit integers to a byte each. The first element lies in a byte's lowest bits.
 Bytes unpacked(const Bytes& packed, size_t count, DataType type) {
   Bytes bytes = Bytes::allocate(count);
-  const int bits = type.narrow_bits;
+  const int bits = type.sub_byte_bits;
   const int sign = type.dtype == DType::int8 ? 1 << (bits - 1) : 0;
   for (size_t i = 0; i < count; ++i) {
     const int field = (packed.as<uint8_t>()[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
@@ -92,6 +95,7 @@ Bytes unpacked(const Bytes& packed, size_t count, DataType type) {
   return bytes;
 }
 
+/// Kernels rely on a boolean being 0 or 1, but the file may hold any byte.
 Bytes zeros_and_ones(const Bytes& flags) {
   Bytes bytes = Bytes::allocate(flags.size());
   std::ranges::transform(flags.span(), bytes.as<bool>(),
@@ -99,9 +103,9 @@ Bytes zeros_and_ones(const Bytes& flags) {
   return bytes;
 }
 
-/// Whatever needs a copy gets it on demand, so that the model holds no weight twice.
+/// Contents that need converting become a lazy constant, so that the model holds no weight twice.
 SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
-  if (type.narrow_bits != 0) {
+  if (type.sub_byte_bits != 0) {
     return Constant::deferred(size, [=] { return unpacked(packed, size, type); });
   }
   if (type.dtype == DType::boolean) {
@@ -132,7 +136,8 @@ std::vector<int64_t> flat_positions(const Literal& indices, int64_t count, const
   return positions;
 }
 
-/// Not weakly_canonical, which leaves the link in "absent/../link" unresolved.
+/// Resolves every symbolic link. `weakly_canonical` wouldn't do, since it leaves the link in
+/// "absent/../link" unresolved.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::canonical(path, error);
@@ -144,8 +149,9 @@ bool stays_within(const fs::path& relative) {
   return !relative.empty() && relative.is_relative() && *relative.begin() != "..";
 }
 
-/// Data must lie in the model's folder or, if the model is a link, in that of the file it leads to.
-/// In Hugging Face's cache, both the model and its data are links into one folder of blobs.
+/// External data must lie in the model's folder or, if the model is a symbolic link, in the folder
+/// of the link's target. In Hugging Face's cache, both the model and its data are links into one
+/// folder of blobs.
 fs::path find_external_file(const fs::path& model, const fs::path& location) {
   const fs::path folder = resolved(model.has_parent_path() ? model.parent_path() : ".");
   std::error_code ignored;
@@ -211,13 +217,14 @@ NamedLiteral TensorReader::dense(std::string_view message) {
     const DataType held_as = data_type_from(header.data_type);
     const Type type(held_as.dtype, header.shape);
     type.verify();
-    const size_t size = held_as.narrow_bits == 0 ? type.byte_size()
-                                                 : ceil_div(type.size() * held_as.narrow_bits, 8);
+    const size_t size = held_as.sub_byte_bits == 0
+                            ? type.byte_size()
+                            : ceil_div(type.size() * held_as.sub_byte_bits, 8);
     const Bytes packed = packed_contents(header, size);
     require(packed.size() == size, "it is {}, which takes {} bytes, but it has {}", type, size,
             packed.size());
     return {header.name,
-            {type, constant_from(packed, type.byte_size(), held_as), held_as.narrow_bits}};
+            {type, constant_from(packed, type.byte_size(), held_as), held_as.sub_byte_bits}};
   } catch (const Error& error) {
     fail(error.kind(), "tensor '{}': {}", header.name, error.what());
   }
@@ -247,7 +254,7 @@ NamedLiteral TensorReader::sparse(std::string_view message) {
     return target;
   };
   return {values.name,
-          {type, Constant::deferred(type.byte_size(), expand), values.literal.narrow_bits}};
+          {type, Constant::deferred(type.byte_size(), expand), values.literal.sub_byte_bits}};
 }
 
 }  // namespace falconet::onnx

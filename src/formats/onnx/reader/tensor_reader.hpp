@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the constant tensors of an ONNX file, including sparse ones and external data.
+
 #include <filesystem>
 #include <map>
 

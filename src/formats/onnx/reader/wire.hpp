@@ -1,5 +1,7 @@
 #pragma once
 
+// Protobuf's wire format, read through protozero.
+
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
 #include <vector>
@@ -8,8 +10,8 @@
 
 namespace falconet::onnx {
 
-/// Walks the fields of a protobuf message. protozero only asserts that a field has the wire type
-/// that it is read as, so this checks it, and it skips a field that isn't read.
+/// Iterates over the fields of a protobuf message, and skips those that aren't read. Reading a
+/// field as the wrong wire type throws, whereas protozero alone would only assert.
 class Fields {
  public:
   explicit Fields(std::string_view message) : reader_(message.data(), message.size()) {}

@@ -1,8 +1,8 @@
 // The experimental operators that ONNX dropped in opset 10. Models from that time still hold them,
 // such as those converted from Core ML and Caffe2, and ONNX Runtime still runs most of them.
 
+#include "formats/onnx/float_promotion.hpp"
 #include "formats/onnx/operators.hpp"
-#include "formats/onnx/precision.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/movement/movement.hpp"
 
@@ -11,87 +11,96 @@ namespace {
 
 using namespace ops;
 
-Value affine(const Site& n) {
-  return cast(as_real(n[0]) * n.real("alpha", 1) + n.real("beta", 0), n[0].dtype());
+Value translate_affine(const LayerContext& layer) {
+  return cast(promoted_to_float(layer.input(0)) * layer.real("alpha", 1) + layer.real("beta", 0),
+              layer.input(0).dtype());
 }
 
 /// alpha * function(beta * x)
 template <Value (*function)(Value)>
-Value scaled_activation(const Site& n) {
-  return cast(function(as_real(n[0]) * n.real("beta", 1)) * n.real("alpha", 1), n[0].dtype());
+Value scaled_activation(const LayerContext& layer) {
+  return cast(
+      function(promoted_to_float(layer.input(0)) * layer.real("beta", 1)) * layer.real("alpha", 1),
+      layer.input(0).dtype());
 }
 
-Value image_scaler(const Site& n) {
-  require(n[0].rank() == 4, "it needs images of [batch, channels, height, width]");
-  const Value x = as_real(n[0]);
-  const std::vector<float> bias = n.reals("bias");
-  const Value y = x * n.real("scale", 1);
-  if (bias.empty()) return cast(y, n[0].dtype());
+Value translate_image_scaler(const LayerContext& layer) {
+  require(layer.input(0).rank() == 4, "it needs images of [batch, channels, height, width]");
+  const Value x = promoted_to_float(layer.input(0));
+  const std::vector<float> bias = layer.reals("bias");
+  const Value y = x * layer.real("scale", 1);
+  if (bias.empty()) return cast(y, layer.input(0).dtype());
   require(std::ssize(bias) == x.dim(1), "it has {} biases for {} channels", bias.size(), x.dim(1));
-  return cast(y + n.graph.reals({bias.begin(), bias.end()}, {x.dtype(), {x.dim(1), 1, 1}}),
-              n[0].dtype());
+  return cast(y + layer.graph.reals({bias.begin(), bias.end()}, {x.dtype(), {x.dim(1), 1, 1}}),
+              layer.input(0).dtype());
 }
 
 /// `border` is (left, top, right, bottom). `scale`, if it is given, is the height and width to
 /// keep.
-Value crop(const Site& n) {
-  const std::vector<int64_t> border = n.integers("border");
-  const std::vector<int64_t> size = n.integers("scale");
-  require(n[0].rank() == 4, "it needs images of [batch, channels, height, width]");
+Value translate_crop(const LayerContext& layer) {
+  const std::vector<int64_t> border = layer.integers("border");
+  const std::vector<int64_t> size = layer.integers("scale");
+  require(layer.input(0).rank() == 4, "it needs images of [batch, channels, height, width]");
   require(border.size() == 4 && (size.empty() || size.size() == 2),
           "'border' must hold four numbers, and 'scale' two or none");
-  Value y = n[0];
+  Value y = layer.input(0);
   for (const int axis : {2, 3}) {
     const int64_t extent = y.dim(axis);
     const int64_t before = border[3 - axis];
     const int64_t after = border[5 - axis];
     require(before >= 0 && after >= 0 && before <= extent && after <= extent - before,
-            "the border {} doesn't fit within {}", border, n[0].shape());
+            "the border {} doesn't fit within {}", border, layer.input(0).shape());
     const int64_t count = size.empty() ? extent - before - after : size[axis - 2];
     require(count >= 0 && count <= extent - before,
-            "the size {} doesn't fit within {} after the border {}", size, n[0].shape(), border);
+            "the size {} doesn't fit within {} after the border {}", size, layer.input(0).shape(),
+            border);
     y = slice(y, axis, {before, count});
   }
   return y;
 }
 
-/// The shape that Caffe2's fill operators give.
-Shape fill_shape(const Site& n) {
-  const bool input_is_shape = n.flag("input_as_shape");
-  const Shape extra = n.integers("extra_shape");
-  Shape shape = n.integers("shape");
-  if (n[0]) {
+/// The result's shape for ConstantFill and GivenTensorFill, which come from Caffe2.
+Shape fill_shape(const LayerContext& layer) {
+  const bool input_is_shape = layer.flag("input_as_shape");
+  const Shape extra = layer.integers("extra_shape");
+  Shape shape = layer.integers("shape");
+  if (layer.input(0)) {
     require(shape.empty(), "it can't take both an input and the attribute 'shape'");
-    shape = input_is_shape ? n[0].integers() : n[0].shape();
+    shape = input_is_shape ? layer.input(0).integers() : layer.input(0).shape();
   }
   shape.insert(shape.end(), extra.begin(), extra.end());
   return shape;
 }
 
-Value constant_fill(const Site& n) {
-  return filled(n.graph, {dtype_from(n.integer("dtype", 1)), fill_shape(n)}, n.real("value", 0));
+Value translate_constant_fill(const LayerContext& layer) {
+  return filled(layer.graph, {dtype_from(layer.integer("dtype", 1)), fill_shape(layer)},
+                layer.real("value", 0));
 }
 
-Value given_tensor_fill(const Site& n) {
-  const std::vector<float> values = n.reals("values");
-  const Type type(DType::float32, fill_shape(n));
+Value translate_given_tensor_fill(const LayerContext& layer) {
+  const std::vector<float> values = layer.reals("values");
+  const Type type(DType::float32, fill_shape(layer));
   require(std::ssize(values) == type.size(), "it has {} values for {}", values.size(), type);
-  return n.graph.reals({values.begin(), values.end()}, type);
+  return layer.graph.reals({values.begin(), values.end()}, type);
 }
 
 }  // namespace
 
-Rules experimental_rules() {
+OperatorTable experimental_operators() {
   return {
-      {"Affine", affine},
-      {"ConstantFill", constant_fill},
-      {"Crop", crop},
-      {"DynamicSlice", [](const Site& n) { return (*find_rule("", "Slice"))(n); }},
-      {"GivenTensorFill", given_tensor_fill},
-      {"ImageScaler", image_scaler},
+      {"Affine", translate_affine},
+      {"ConstantFill", translate_constant_fill},
+      {"Crop", translate_crop},
+      {"DynamicSlice",
+       [](const LayerContext& layer) { return (*find_operator("", "Slice"))(layer); }},
+      {"GivenTensorFill", translate_given_tensor_fill},
+      {"ImageScaler", translate_image_scaler},
       {"ParametricSoftplus", scaled_activation<softplus>},
       {"Scale",
-       [](const Site& n) { return cast(as_real(n[0]) * n.real("scale", 1), n[0].dtype()); }},
+       [](const LayerContext& layer) {
+         return cast(promoted_to_float(layer.input(0)) * layer.real("scale", 1),
+                     layer.input(0).dtype());
+       }},
       {"ScaledTanh", scaled_activation<ops::tanh>},
   };
 }

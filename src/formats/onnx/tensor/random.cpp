@@ -1,3 +1,5 @@
+// RandomNormal, RandomUniform and their Like forms, Bernoulli, Multinomial and Dropout.
+
 #include <bit>
 
 #include "formats/onnx/operators.hpp"
@@ -12,76 +14,78 @@ namespace {
 using namespace ops;
 
 /// Dropout's seed is an integer, and the others' a float.
-std::optional<uint64_t> seed_of(const Site& n) {
-  const Attribute* seed = n.find("seed");
+std::optional<uint64_t> seed_of(const LayerContext& layer) {
+  const Attribute* seed = layer.find("seed");
   if (seed == nullptr) return std::nullopt;
-  return seed->integers.empty() ? std::bit_cast<uint32_t>(n.real("seed")) : n.integer("seed");
+  return seed->integers.empty() ? std::bit_cast<uint32_t>(layer.real("seed"))
+                                : layer.integer("seed");
 }
 
-Value draw(const Site& n, Shape shape, bool normal = false) {
+/// Numbers that are uniform between 0 and 1, or else standard normal.
+Value draw(const LayerContext& layer, Shape shape, bool normal = false) {
   Random op;
   op.shape = std::move(shape);
   op.normal = normal;
-  op.seed = seed_of(n);
-  return n.graph.apply(std::move(op), {});
+  op.seed = seed_of(layer);
+  return layer.graph.apply(std::move(op), {});
 }
 
-DType result_dtype(const Site& n, DType fallback) {
-  return n.has("dtype") ? dtype_from(n.integer("dtype")) : fallback;
+DType result_dtype(const LayerContext& layer, DType fallback) {
+  return layer.has("dtype") ? dtype_from(layer.integer("dtype")) : fallback;
 }
 
-Value normal(const Site& n, Shape shape) {
-  return draw(n, std::move(shape), true) * n.real("scale", 1) + n.real("mean", 0);
+Value normal(const LayerContext& layer, Shape shape) {
+  return draw(layer, std::move(shape), true) * layer.real("scale", 1) + layer.real("mean", 0);
 }
 
-Value uniform(const Site& n, Shape shape) {
-  const double low = n.real("low", 0);
-  return draw(n, std::move(shape)) * (n.real("high", 1) - low) + low;
+Value uniform(const LayerContext& layer, Shape shape) {
+  const double low = layer.real("low", 0);
+  return draw(layer, std::move(shape)) * (layer.real("high", 1) - low) + low;
 }
 
-template <Value (*distribution)(const Site&, Shape)>
-Value of_shape(const Site& n) {
-  return cast(distribution(n, n.integers("shape")), result_dtype(n, DType::float32));
+template <Value (*distribution)(const LayerContext&, Shape)>
+Value of_shape(const LayerContext& layer) {
+  return cast(distribution(layer, layer.integers("shape")), result_dtype(layer, DType::float32));
 }
 
-template <Value (*distribution)(const Site&, Shape)>
-Value like_input(const Site& n) {
-  return cast(distribution(n, n[0].shape()), result_dtype(n, n[0].dtype()));
+template <Value (*distribution)(const LayerContext&, Shape)>
+Value like_input(const LayerContext& layer) {
+  return cast(distribution(layer, layer.input(0).shape()),
+              result_dtype(layer, layer.input(0).dtype()));
 }
 
-Value bernoulli(const Site& n, Shape shape) {
-  return map(Scalar::less, {draw(n, std::move(shape)), cast(n[0], DType::float32)});
+Value bernoulli(const LayerContext& layer, Shape shape) {
+  return map(Scalar::less, {draw(layer, std::move(shape)), cast(layer.input(0), DType::float32)});
 }
 
-Value classes(const Site& n) {
-  return multinomial(n[0], n.integer("sample_size", 1), seed_of(n), result_dtype(n, DType::int32));
+Value translate_multinomial(const LayerContext& layer) {
+  return multinomial(layer.input(0), layer.integer("sample_size", 1), seed_of(layer),
+                     result_dtype(layer, DType::int32));
 }
 
-Values dropout(const Site& n) {
-  const Value x = n[0];
-  const bool is_training = n[2] && n[2].integer() != 0;
-  const double ratio = !is_training ? 0 : n[1] ? n[1].real() : 0.5;
+/// The inputs are the data, the ratio and training_mode. The outputs are the result and its mask.
+Values translate_dropout(const LayerContext& layer) {
+  const Value x = layer.input(0);
+  const bool is_training = layer.input(2) && layer.input(2).integer() != 0;
+  const double ratio = !is_training ? 0 : layer.input(1) ? layer.input(1).real() : 0.5;
   require(ratio >= 0 && ratio < 1, "its ratio is {}, but must lie in [0, 1)", ratio);
   if (ratio == 0) {
-    n.ignore({"ratio", "seed"});  // Outside training, nothing is dropped.
-    const Type mask(n.opset < 10 ? x.dtype() : DType::boolean, x.shape());
-    return {x, n.wants(1) ? filled(n.graph, mask, 1) : Value()};
+    layer.ignore({"ratio", "seed"});  // Outside training, nothing is dropped.
+    const Type mask(layer.opset < 10 ? x.dtype() : DType::boolean, x.shape());
+    return {x, layer.wants_output(1) ? filled(layer.graph, mask, 1) : Value()};
   }
   const Value kept =
-      map(Scalar::less_equal, {n.graph.scalar(ratio, DType::float32), draw(n, x.shape())});
+      map(Scalar::less_equal, {layer.graph.scalar(ratio, DType::float32), draw(layer, x.shape())});
   return {ops::select(kept, x / (1 - ratio), scalar_like(x, 0)), kept};
 }
 
 }  // namespace
 
-Rules random_rules() {
+OperatorTable random_operators() {
   return {
-      {"Bernoulli", like_input<bernoulli>},
-      {"Dropout", dropout},
-      {"Multinomial", classes},
-      {"RandomNormal", of_shape<normal>},
-      {"RandomNormalLike", like_input<normal>},
-      {"RandomUniform", of_shape<uniform>},
+      {"Bernoulli", like_input<bernoulli>},       {"Dropout", translate_dropout},
+      {"Multinomial", translate_multinomial},     {"RandomNormal", of_shape<normal>},
+      {"RandomNormalLike", like_input<normal>},   {"RandomUniform", of_shape<uniform>},
       {"RandomUniformLike", like_input<uniform>},
   };
 }

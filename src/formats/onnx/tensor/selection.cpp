@@ -1,4 +1,5 @@
-// Operators that choose elements. Where the data decides how many, the plan is cut at that count.
+// TopK, Compress, NonZero, Unique and NonMaxSuppression. Where the data decides how many elements
+// are selected, a stage ends there, and the next is planned for that count.
 
 #include "ops/reduction/selection.hpp"
 
@@ -17,57 +18,62 @@ namespace {
 
 using namespace ops;
 
-Values top(const Site& n) {
-  n.ignore({"sorted"});  // Without it any order will do, the sorted one included.
-  return top_k(n[0], n.opset < 10 ? n.integer("k") : n[1].integer(), n.integer("axis", -1),
-               n.flag("largest", true));
+Values translate_topk(const LayerContext& layer) {
+  layer.ignore({"sorted"});  // Without it any order will do, the sorted one included.
+  return top_k(layer.input(0), layer.opset < 10 ? layer.integer("k") : layer.input(1).integer(),
+               layer.integer("axis", -1), layer.flag("largest", true));
 }
 
-Value flattened_unless_axis(const Site& n) {
-  return n.has("axis") ? n[0] : reshape(n[0], {n[0].size()});
+Value flattened_unless_axis(const LayerContext& layer) {
+  return layer.has("axis") ? layer.input(0) : reshape(layer.input(0), {layer.input(0).size()});
 }
 
-Value compress(const Site& n) {
-  require(n[1].rank() == 1, "its condition must have rank 1");
-  return gather(flattened_unless_axis(n), squeeze(non_zero(n[1]), {1}), n.integer("axis", 0));
+Value translate_compress(const LayerContext& layer) {
+  require(layer.input(1).rank() == 1, "its condition must have rank 1");
+  return gather(flattened_unless_axis(layer), squeeze(non_zero(layer.input(1)), {1}),
+                layer.integer("axis", 0));
 }
 
-Values distinct(const Site& n) {
+Values translate_unique(const LayerContext& layer) {
   const Unique found =
-      unique(flattened_unless_axis(n), n.integer("axis", 0), n.flag("sorted", true));
+      unique(flattened_unless_axis(layer), layer.integer("axis", 0), layer.flag("sorted", true));
   return {found.values, found.firsts, found.inverse, found.counts};
 }
 
-Value suppress(const Site& n) {
-  Value boxes = cast(n[0], DType::float32);
+/// The inputs are the boxes, the scores, max_output_boxes_per_class, iou_threshold and
+/// score_threshold. The op gives a padded list of boxes and a count for each batch entry and class,
+/// which are compacted here into ONNX's rows of (batch, class, box).
+Value translate_non_max_suppression(const LayerContext& layer) {
+  Value boxes = cast(layer.input(0), DType::float32);
   require(boxes.rank() == 3 && boxes.dim(2) == 4, "its boxes must be [batch, count, 4]");
-  if (n.flag("center_point_box")) {
+  if (layer.flag("center_point_box")) {
     const Value centres = slice(boxes, 2, {0, 2});
-    const Value halves = slice(boxes, 2, {2, 2}) * 0.5;
-    boxes = concat({centres - halves, centres + halves}, 2);
+    const Value half_sizes = slice(boxes, 2, {2, 2}) * 0.5;
+    boxes = concat({centres - half_sizes, centres + half_sizes}, 2);
   }
   NonMaxSuppression op;
-  op.limit = n[2] ? std::clamp<int64_t>(n[2].integer(), 0, boxes.dim(1)) : 0;
-  op.iou_threshold = n[3] ? static_cast<float>(n[3].real()) : 0;
-  op.score_threshold =
-      n[4] ? static_cast<float>(n[4].real()) : -std::numeric_limits<float>::infinity();
-  if (op.limit == 0) return n.graph.integers({}, {DType::int64, {0, 3}});
-  const Values chosen =
-      n.graph.add(std::make_shared<NonMaxSuppression>(op), {boxes, cast(n[1], DType::float32)});
-  const Value places = non_zero(
-      map(Scalar::less, {iota(n.graph, op.limit, DType::int64), unsqueeze(chosen[2], {2})}));
-  return concat({slice(places, 1, {0, 2}), unsqueeze(gather_nd(chosen[0], places), {1})}, 1);
+  op.limit = layer.input(2) ? std::clamp<int64_t>(layer.input(2).integer(), 0, boxes.dim(1)) : 0;
+  op.iou_threshold = layer.input(3) ? static_cast<float>(layer.input(3).real()) : 0;
+  op.score_threshold = layer.input(4) ? static_cast<float>(layer.input(4).real())
+                                      : -std::numeric_limits<float>::infinity();
+  if (op.limit == 0) return layer.graph.integers({}, {DType::int64, {0, 3}});
+  const Values chosen = layer.graph.add(std::make_shared<NonMaxSuppression>(op),
+                                        {boxes, cast(layer.input(1), DType::float32)});
+  const Value selected = non_zero(
+      map(Scalar::less, {iota(layer.graph, op.limit, DType::int64), unsqueeze(chosen[2], {2})}));
+  return concat({slice(selected, 1, {0, 2}), unsqueeze(gather_nd(chosen[0], selected), {1})}, 1);
 }
 
 }  // namespace
 
-Rules selection_rules() {
+OperatorTable selection_operators() {
   return {
-      {"Compress", compress},
-      {"NonMaxSuppression", suppress},
-      {"NonZero", [](const Site& n) { return transpose(non_zero(n[0]), {1, 0}); }},
-      {"TopK", top},
-      {"Unique", distinct},
+      {"Compress", translate_compress},
+      {"NonMaxSuppression", translate_non_max_suppression},
+      {"NonZero",
+       [](const LayerContext& layer) { return transpose(non_zero(layer.input(0)), {1, 0}); }},
+      {"TopK", translate_topk},
+      {"Unique", translate_unique},
   };
 }
 

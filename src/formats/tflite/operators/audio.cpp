@@ -34,9 +34,9 @@ void require_float32(Value x, int rank, std::string_view role) {
           "its {} must be float32 of rank {}, but is {}", role, rank, x.type());
 }
 
-/// From [samples, channels] to [channels, frames, bins]. A frame is weighted by a periodic Hann
-/// window, and padded with zeros to a power of two.
-Rule spectrogram(const Layer& layer) {
+/// AudioSpectrogram, from [samples, channels] to [channels, frames, bins]. Each frame is weighted
+/// by a periodic Hann window, and padded with zeros to a power of two.
+LayerTranslation parse_audio_spectrogram(const Layer& layer) {
   const NamedOptions& options = layer.named_options();
   const int64_t size = options.integer("window_size");
   const int64_t stride = options.integer("stride");
@@ -102,7 +102,7 @@ struct MelFilterbank {
 
 /// Mel-frequency cepstral coefficients: the DCT-II of the logarithms of a filterbank's outputs. Its
 /// inputs are a spectrogram of squared magnitudes and the sample rate.
-Rule cepstrum(const Layer& layer) {
+LayerTranslation parse_mfcc(const Layer& layer) {
   const NamedOptions& options = layer.named_options();
   // LiteRT drops the fractions of the two frequencies.
   const MelFilterbank filterbank{static_cast<double>(options.integer("lower_frequency_limit")),
@@ -128,8 +128,8 @@ Rule cepstrum(const Layer& layer) {
 }
 
 constexpr auto audio_entries = std::to_array<OperatorEntry>({
-    {custom_code, "AudioSpectrogram", spectrogram},
-    {custom_code, "Mfcc", cepstrum},
+    {custom_code, "AudioSpectrogram", parse_audio_spectrogram},
+    {custom_code, "Mfcc", parse_mfcc},
 });
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Convolutions and matrix products.
+// The 2-D, depthwise, 3-D and transposed convolutions, FULLY_CONNECTED and BATCH_MATMUL.
 
 #include <array>
 
 #include "formats/tflite/custom_options.hpp"
 #include "formats/tflite/operator.hpp"
-#include "formats/tflite/operators/sliding.hpp"
+#include "formats/tflite/operators/window_options.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/movement.hpp"
@@ -17,8 +17,9 @@ using namespace ops;
 /// Some converters write an empty tensor for a bias that is left out.
 Value bias_of(Value bias) { return bias && bias.size() > 0 ? bias : Value(); }
 
-/// Every 2-D options table starts with the padding and the strides. Widths come before heights.
-Sliding sliding_2d(const Layer& layer, std::optional<int> dilations_field) {
+/// Every 2-D options table starts with padding, stride_w and stride_h. `dilations_field` is the
+/// number of dilation_w_factor, which dilation_h_factor follows.
+WindowOptions window_2d(const Layer& layer, std::optional<int> dilations_field) {
   const Table& options = layer.options;
   const auto axis = [&](int offset) {
     return WindowAxis{
@@ -28,8 +29,9 @@ Sliding sliding_2d(const Layer& layer, std::optional<int> dilations_field) {
   return {{axis(1), axis(0)}, is_same_padding(options.code(0)), layer.expects_elements};
 }
 
-/// The options list the depth, the width and then the height.
-Sliding sliding_3d(const Layer& layer) {
+/// Conv3DOptions: padding, stride_d, stride_w, stride_h, fused_activation_function, and the
+/// dilations in the same order as the strides.
+WindowOptions window_3d(const Layer& layer) {
   const Table& options = layer.options;
   const auto axis = [&](int offset) {
     return WindowAxis{.stride = options.integer(1 + offset),
@@ -38,39 +40,47 @@ Sliding sliding_3d(const Layer& layer) {
   return {{axis(0), axis(2), axis(1)}, is_same_padding(options.code(0)), layer.expects_elements};
 }
 
-/// `order` brings the weights to Conv's layout. The groups follow from the channels.
-Rule convolution(Sliding sliding, Ending ending, Shape order) {
+/// The inputs are x, the weights and the bias. `order` transposes the weights to Conv's layout,
+/// [out, window..., in / groups]. The number of groups follows from the channels.
+LayerTranslation convolution(WindowOptions window_options, FusedActivation fused_activation,
+                             Shape order) {
   return [=](const Inputs& in) {
     const Value x = in[0];
     require_rank(in[1], static_cast<int>(order.size()), "weights");
     const Value weights = transpose(weights_for(x.dtype(), in[1]), order);
     Conv op;
-    op.window = sliding.sized_by(weights).over(x.shape());
+    op.window = window_options.sized_by(weights).over(x.shape());
     op.groups = std::max<int64_t>(1, x.dim(-1) / std::max<int64_t>(1, weights.dim(-1)));
-    op.output = if_quantised(ending.element);
-    return ending(conv(x, weights, bias_of(in[2]), std::move(op)));
+    op.output = if_quantised(fused_activation.output_type);
+    return fused_activation(conv(x, weights, bias_of(in[2]), std::move(op)));
   };
 }
 
-Rule conv_2d(const Layer& layer) {
+/// Options: padding, stride_w, stride_h, fused_activation_function, the two dilations, and
+/// quantized_bias_type.
+LayerTranslation parse_conv_2d(const Layer& layer) {
   layer.options.ignore({6});  // The bias tensor gives quantized_bias_type.
-  return convolution(sliding_2d(layer, 4), {layer, layer.options.code(3)}, {0, 1, 2, 3});
+  return convolution(window_2d(layer, 4), {layer, layer.options.code(3)}, {0, 1, 2, 3});
 }
 
-Rule depthwise_conv_2d(const Layer& layer) {
+/// Options: padding, stride_w, stride_h, depth_multiplier, fused_activation_function, and the two
+/// dilations. The weights are [1, height, width, out].
+LayerTranslation parse_depthwise_conv_2d(const Layer& layer) {
   layer.options.ignore({3});  // The shapes give depth_multiplier.
-  return convolution(sliding_2d(layer, 5), {layer, layer.options.code(4)}, {3, 1, 2, 0});
+  return convolution(window_2d(layer, 5), {layer, layer.options.code(4)}, {3, 1, 2, 0});
 }
 
-Rule conv_3d(const Layer& layer) {
-  return convolution(sliding_3d(layer), {layer, layer.options.code(4)}, {4, 0, 1, 2, 3});
+LayerTranslation parse_conv_3d(const Layer& layer) {
+  return convolution(window_3d(layer), {layer, layer.options.code(4)}, {4, 0, 1, 2, 3});
 }
 
-/// The transpose of the convolution that would read a tensor of the shape `output`.
-Value transposed(Value x, Value weights, Value bias, const Sliding& sliding, const Shape& output,
-                 const ElementType& element) {
+/// TFLite defines a transposed convolution by the forward convolution that would map a tensor of
+/// the shape `output` to x. So the padding before is that one's, and the padding after is whatever
+/// gives exactly that shape.
+Value transposed(Value x, Value weights, Value bias, const WindowOptions& window_options,
+                 const Shape& output, const ElementType& element) {
   ConvTranspose op;
-  op.window = sliding.sized_by(weights).over(output);
+  op.window = window_options.sized_by(weights).over(output);
   require_rank(x, weights.rank(), "input");
   require(output.back() == weights.dim(0), "its output of {} doesn't suit the weights {}", output,
           weights.type());
@@ -83,8 +93,8 @@ Value transposed(Value x, Value weights, Value bias, const Sliding& sliding, con
   return conv_transpose(x, weights, bias_of(bias), std::move(op));
 }
 
-/// Converters often write the output's shape as a constant. Where x has been resized and that shape
-/// has not followed, running on would silently crop or pad the result.
+/// Converters often write the output's shape as a constant. If x has been resized and that shape
+/// hasn't followed, the result would silently be cropped or padded, so this refuses it.
 void require_resized_together(Value x, const Shape& output, const Window& window,
                               const Shape& declared_x, const Shape& declared_output) {
   if (std::ssize(declared_x) != x.rank() || declared_x.size() != output.size() ||
@@ -101,57 +111,63 @@ void require_resized_together(Value x, const Shape& output, const Window& window
 }
 
 /// Its inputs are the output's shape, the weights, x and the bias.
-Rule transposed_convolution(const Layer& layer, Sliding sliding, Ending ending, Shape order) {
+LayerTranslation transposed_convolution(const Layer& layer, WindowOptions window_options,
+                                        FusedActivation fused_activation, Shape order) {
   const Shape declared_x = layer.inputs.size() > 2 ? layer.inputs[2].shape : Shape();
   return [=, declared_output = layer.output().shape](const Inputs& in) {
     require_rank(in[1], static_cast<int>(order.size()), "weights");
     const Shape output = integers_of(in[0], std::ssize(order), "output shape");
     const Value weights = transpose(in[1], order);
-    require_resized_together(in[2], output, sliding.sized_by(weights).over(output), declared_x,
-                             declared_output);
-    return ending(transposed(in[2], weights, in[3], sliding, output, ending.element));
+    require_resized_together(in[2], output, window_options.sized_by(weights).over(output),
+                             declared_x, declared_output);
+    return fused_activation(
+        transposed(in[2], weights, in[3], window_options, output, fused_activation.output_type));
   };
 }
 
-Rule transpose_conv(const Layer& layer) {
+/// Options: padding, stride_w, stride_h, fused_activation_function, quantized_bias_type.
+LayerTranslation parse_transpose_conv(const Layer& layer) {
   layer.options.ignore({4});  // The bias tensor gives quantized_bias_type.
-  return transposed_convolution(layer, sliding_2d(layer, {}), {layer, layer.options.code(3)},
+  return transposed_convolution(layer, window_2d(layer, {}), {layer, layer.options.code(3)},
                                 {0, 1, 2, 3});
 }
 
-Rule conv_3d_transpose(const Layer& layer) {
-  return transposed_convolution(layer, sliding_3d(layer), {layer, layer.options.code(4)},
+LayerTranslation parse_conv_3d_transpose(const Layer& layer) {
+  return transposed_convolution(layer, window_3d(layer), {layer, layer.options.code(4)},
                                 {3, 0, 1, 2, 4});
 }
 
-/// LiteRT takes the output's extents from the file, and MediaPipe works them out. So the file's
-/// hold for the input that it declares, and MediaPipe's for any other.
-Rule transpose_conv_with_bias(const Layer& layer) {
+/// MediaPipe's Convolution2DTransposeBias, whose options are a struct of padding, stride_w and
+/// stride_h. LiteRT takes the output's extents from the file, whereas MediaPipe computes them. So
+/// the file's are used for the input extents that it declares, and MediaPipe's formula for any
+/// others.
+LayerTranslation parse_convolution_2d_transpose_bias(const Layer& layer) {
   const Shape options = struct_options(layer.custom_options, 3);
-  const Sliding sliding{{{.stride = options[2]}, {.stride = options[1]}},
-                        is_same_struct_padding(options[0])};
-  verify(sliding.window);
+  const WindowOptions window_options{{{.stride = options[2]}, {.stride = options[1]}},
+                                     is_same_struct_padding(options[0])};
+  verify(window_options.window);
   const Shape input = layer.inputs.empty() ? Shape() : layer.inputs[0].shape;
   return [=, declared = layer.output()](const Inputs& in) {
     const Value x = in[0];
     require_rank(x, 4, "input");
-    const Window window = sliding.sized_by(in[1]).window;
+    const Window window = window_options.sized_by(in[1]).window;
     Shape output{x.dim(0), 0, 0, in[1].dim(0)};
     for (const int axis : {1, 2}) {
       const WindowAxis& along = window[axis - 1];
       const int64_t steps = x.dim(axis) - 1;
       const int64_t tail =
-          sliding.same ? std::min(along.size, steps % along.stride + 1) : along.size;
+          window_options.same ? std::min(along.size, steps % along.stride + 1) : along.size;
       const bool is_declared =
           input.size() == 4 && declared.rank() == 4 && input[axis] == x.dim(axis);
       output[axis] =
           is_declared ? declared.shape[axis] : checked_add(checked_mul(steps, along.stride), tail);
     }
-    return transposed(x, in[1], in[2], sliding, output, declared);
+    return transposed(x, in[1], in[2], window_options, output, declared);
   };
 }
 
-/// Undoes a storage in blocks of 4 rows by 16 columns, whose uint8 have their top bit flipped.
+/// Undoes the weights format SHUFFLED4x16INT8: blocks of 4 rows by 16 columns, whose uint8 values
+/// have their top bit flipped.
 Value unshuffled(Value weights) {
   require(weights.dtype() == DType::uint8 && weights.dim(0) % 4 == 0 && weights.dim(1) % 16 == 0,
           "shuffled weights are uint8 in blocks of 4 by 16, but these are {}", weights.type());
@@ -160,15 +176,18 @@ Value unshuffled(Value weights) {
   return reshape(transpose(blocks, {0, 2, 1, 3}), weights.shape());
 }
 
-Rule fully_connected(const Layer& layer) {
+/// x * weights^T + bias. Options: fused_activation_function, weights_format, keep_num_dims,
+/// asymmetric_quantize_inputs, quantized_bias_type, quant_spec.
+LayerTranslation parse_fully_connected(const Layer& layer) {
   // Float inputs aren't quantised, so asymmetric_quantize_inputs has no effect. The bias tensor
   // gives quantized_bias_type.
   layer.options.ignore({3, 4});
-  const Ending ending(layer, layer.options.code(0));
+  const FusedActivation fused_activation(layer, layer.options.code(0));
   const int format = layer.options.code(1);
   if (format > 1) unsupported("its weights' format, number {}, is unknown", format);
   if (layer.options.bytes(5).size() > 0) unsupported("its option quant_spec isn't supported");
   const bool keeps_axes = layer.options.flag(2);
+  // With shuffled weights there is a second output, which LiteRT uses as scratch space.
   const bool has_workspace = layer.outputs.size() == 2;
   return [=](const Inputs& in) {
     const Value x = in[0];
@@ -176,23 +195,25 @@ Rule fully_connected(const Layer& layer) {
     const Value weights = format == 1 ? unshuffled(in[1]) : weights_for(x.dtype(), in[1]);
     MatMul op;
     op.transpose_b = true;
-    op.output = if_quantised(ending.element);
+    op.output = if_quantised(fused_activation.output_type);
     const Value rows = keeps_axes && x.rank() >= 2 ? x : reshape(x, {-1, weights.dim(1)});
-    Value y = ending(matmul(rows, weights, bias_of(in[2]), std::move(op)));
+    Value y = fused_activation(matmul(rows, weights, bias_of(in[2]), std::move(op)));
     if (keeps_axes && x.rank() < 2) y = squeeze(y, {0});
     return has_workspace ? Values{y, x} : Values{y};
   };
 }
 
-Rule batch_matmul(const Layer& layer) {
+/// Options: adj_x, adj_y, asymmetric_quantize_inputs. With 8-bit inputs, an int32 output holds the
+/// accumulators of their raw integers.
+LayerTranslation parse_batch_matmul(const Layer& layer) {
   layer.options.ignore({2});  // asymmetric_quantize_inputs: float inputs aren't quantised.
   MatMul op;
   op.transpose_a = layer.options.flag(0);
   op.transpose_b = layer.options.flag(1);
   op.output = if_quantised(layer.output());
-  const bool gives_sums = layer.output().dtype == DType::int32;
+  const bool outputs_accumulators = layer.output().dtype == DType::int32;
   return [=](const Inputs& in) {
-    if (!gives_sums || !is_8_bit(in[0].dtype())) {
+    if (!outputs_accumulators || !is_8_bit(in[0].dtype())) {
       return matmul(in[0], in[1], {}, op);
     }
     MatMul sums = op;
@@ -202,14 +223,14 @@ Rule batch_matmul(const Layer& layer) {
 }
 
 constexpr auto convolution_entries = std::to_array<OperatorEntry>({
-    {3, "CONV_2D", conv_2d},
-    {4, "DEPTHWISE_CONV_2D", depthwise_conv_2d},
-    {9, "FULLY_CONNECTED", fully_connected},
-    {67, "TRANSPOSE_CONV", transpose_conv},
-    {126, "BATCH_MATMUL", batch_matmul},
-    {132, "CONV_3D", conv_3d},
-    {141, "CONV_3D_TRANSPOSE", conv_3d_transpose},
-    {custom_code, "Convolution2DTransposeBias", transpose_conv_with_bias},
+    {3, "CONV_2D", parse_conv_2d},
+    {4, "DEPTHWISE_CONV_2D", parse_depthwise_conv_2d},
+    {9, "FULLY_CONNECTED", parse_fully_connected},
+    {67, "TRANSPOSE_CONV", parse_transpose_conv},
+    {126, "BATCH_MATMUL", parse_batch_matmul},
+    {132, "CONV_3D", parse_conv_3d},
+    {141, "CONV_3D_TRANSPOSE", parse_conv_3d_transpose},
+    {custom_code, "Convolution2DTransposeBias", parse_convolution_2d_transpose_bias},
 });
 
 }  // namespace

@@ -12,10 +12,12 @@
 namespace falconet::tflite {
 namespace {
 
-/// The chosen positions and their scores, followed by zeros, and their count.
+/// The inputs are the boxes, the scores, max_output_size, iou_threshold and score_threshold. The
+/// results are the chosen indices and their scores, both padded with zeros, and their count. A
+/// positive `sigma` gives soft NMS.
 Values suppress(const Inputs& in, float sigma) {
-  const Value boxes = real(in[0]);
-  const Value scores = real(in[1]);
+  const Value boxes = real_values(in[0]);
+  const Value scores = real_values(in[1]);
   require_rank(boxes, 2, "boxes");
   require_rank(scores, 1, "scores");
   require(sigma >= 0, "its sigma is {}, but can't be negative", sigma);
@@ -31,14 +33,17 @@ Values suppress(const Inputs& in, float sigma) {
   return chosen;
 }
 
-Results suppress_v4(const Inputs& in) {
+Results translate_non_max_suppression_v4(const Inputs& in) {
   const Values chosen = suppress(in, 0);
   return Values{chosen[0], chosen[2]};
 }
 
-Results suppress_v5(const Inputs& in) { return suppress(in, static_cast<float>(in[5].real())); }
+Results translate_non_max_suppression_v5(const Inputs& in) {
+  return suppress(in, static_cast<float>(in[5].real()));
+}
 
-Rule post_process(const Layer& layer) {
+/// The inputs are the box encodings, the class scores and the anchors.
+LayerTranslation parse_tflite_detection_post_process(const Layer& layer) {
   const NamedOptions& named = layer.named_options();
   DetectionOptions options{
       .classes = named.integer("num_classes"),
@@ -63,9 +68,9 @@ Rule post_process(const Layer& layer) {
 }
 
 constexpr auto detection_entries = std::to_array<OperatorEntry>({
-    {120, "NON_MAX_SUPPRESSION_V4", plain<suppress_v4>},
-    {121, "NON_MAX_SUPPRESSION_V5", plain<suppress_v5>},
-    {custom_code, "TFLite_Detection_PostProcess", post_process},
+    {120, "NON_MAX_SUPPRESSION_V4", no_options<translate_non_max_suppression_v4>},
+    {121, "NON_MAX_SUPPRESSION_V5", no_options<translate_non_max_suppression_v5>},
+    {custom_code, "TFLite_Detection_PostProcess", parse_tflite_detection_post_process},
 });
 
 }  // namespace

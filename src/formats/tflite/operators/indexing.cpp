@@ -1,4 +1,5 @@
-// Operators that move elements by indices that come from data.
+// Operators that move elements by indices that come from data: gathers, scatters, embedding
+// lookups, segment reductions, DYNAMIC_UPDATE_SLICE, REVERSE_SEQUENCE, WHERE and UNIQUE.
 
 #include "ops/movement/indexing.hpp"
 
@@ -20,15 +21,16 @@ namespace {
 
 using namespace ops;
 
-Rule gathering(const Layer& layer) {
+/// Options: axis, batch_dims.
+LayerTranslation parse_gather(const Layer& layer) {
   return [axis = layer.options.integer(0), batch = layer.options.integer(1)](const Inputs& in) {
     return gather(in[0], in[1], axis, batch);
   };
 }
 
-Value gathered_nd(const Inputs& in) { return gather_nd(in[0], in[1]); }
+Value translate_gather_nd(const Inputs& in) { return gather_nd(in[0], in[1]); }
 
-Rule embedding_lookup(const Layer& layer) {
+LayerTranslation parse_embedding_lookup(const Layer& layer) {
   return [dtype = layer.output().dtype](const Inputs& in) {
     return gather(weights_for(dtype, in[1]), in[0], 0);
   };
@@ -43,7 +45,7 @@ Value as_column(Value x, int rank) {
 
 /// Inputs: the wanted keys, the table's keys and its rows. Outputs: the rows, which are zeros for a
 /// key that is missing, and whether each was found.
-Values table_lookup(const Inputs& in) {
+Values translate_hashtable_lookup(const Inputs& in) {
   require_rank(in[1], 1, "keys");
   const Value matches = map(Scalar::equal, {as_column(raw(in[0]), 2), raw(in[1])});
   const Value found = reduce(Reduction::max, matches, {1}, false);
@@ -57,7 +59,7 @@ Value summed_into(Shape shape, Value indices, Value updates) {
   return scatter_nd(zeros, indices, updates, Combine::add);
 }
 
-Value scattered_nd(const Inputs& in) { return summed_into(in[2].integers(), in[0], in[1]); }
+Value translate_scatter_nd(const Inputs& in) { return summed_into(in[2].integers(), in[0], in[1]); }
 
 /// `leading`, followed by x's extents from `axis` on.
 Shape followed_by(Shape leading, Value x, int axis) {
@@ -66,9 +68,10 @@ Shape followed_by(Shape leading, Value x, int axis) {
   return leading;
 }
 
-/// Inputs: a sparse tensor of row numbers (its values, coordinates and shape), a weight for each,
-/// and the table. The weighted rows are combined along the sparse tensor's last axis.
-Rule sparse_embedding_lookup(const Layer& layer) {
+/// The inputs are a sparse tensor of row numbers (as its values, coordinates and shape), a weight
+/// for each, and the table. The weighted rows are combined along the sparse tensor's last axis.
+/// Options: combiner.
+LayerTranslation parse_embedding_lookup_sparse(const Layer& layer) {
   enum Combiner : uint8_t { sum, mean, root_of_squares };
   const int combiner = layer.options.code(0);
   if (combiner > root_of_squares) unsupported("its combiner, number {}, is unknown", combiner);
@@ -77,7 +80,7 @@ Rule sparse_embedding_lookup(const Layer& layer) {
     Shape bags = integers_of(in[2], in[1].dim(1), "dense shape");
     const Value places = slice(in[1], 1, {0, std::ssize(bags) - 1});
     bags.pop_back();
-    const Value rows = real(gather(in[4], in[0], 0));
+    const Value rows = real_values(gather(in[4], in[0], 0));
     const Value weights = as_column(in[3], rows.rank());
     const auto total = [&](Value terms) {
       return summed_into(followed_by(bags, terms, 1), places, terms);
@@ -98,19 +101,20 @@ Value densified(const Inputs& in) {
   return scatter_nd(background, indices, broadcast(in[2], {indices.dim(0)}), Combine::replace);
 }
 
-Rule sparse_to_dense(const Layer& layer) {
+LayerTranslation parse_sparse_to_dense(const Layer& layer) {
   layer.options.ignore({0});  // validate_indices asks only for a check of their order.
   return densified;
 }
 
-/// The segments are numbered in order, so the last number tells how many there are.
-Value sorted_segment_sum(const Inputs& in) {
+/// The segment ids are sorted, so the last one tells how many segments there are.
+Value translate_segment_sum(const Inputs& in) {
   require_rank(in[1], 1, "segment numbers");
   const int64_t count = in[1].size() == 0 ? 0 : checked_add(take(in[1], 0, -1).integer(), 1);
-  return summed_into(followed_by({count}, in[0], 1), as_column(in[1], 2), real(in[0]));
+  return summed_into(followed_by({count}, in[0], 1), as_column(in[1], 2), real_values(in[0]));
 }
 
-/// What an empty segment gives. Storing the number saturates it to an integer type.
+/// The result for an empty segment. For an integer type, storing it saturates it to that type's
+/// limit.
 double identity_of(Combine combine, DType dtype) {
   const double largest = dtype == DType::float64 ? std::numeric_limits<double>::max()
                                                  : std::numeric_limits<float>::max();
@@ -122,7 +126,7 @@ double identity_of(Combine combine, DType dtype) {
 /// Elements with a negative segment number go to an extra first row, which is dropped.
 template <Combine combine>
 Value unsorted_segments(const Inputs& in) {
-  const Value x = real(in[0]);
+  const Value x = real_values(in[0]);
   const int64_t count = in[2].integer();
   const Type rows(x.dtype(), followed_by({checked_add(count, 1)}, x, in[1].rank()));
   const Value numbers = clamp(cast(raw(in[1]), DType::int64) + 1.0, 0, HUGE_VAL);
@@ -130,9 +134,10 @@ Value unsorted_segments(const Inputs& in) {
   return slice(scatter_nd(initial, unsqueeze(numbers, {-1}), x, combine), 0, {1, count});
 }
 
-/// The starts are clamped so that the update fits. They stay data, since a cache is written at
-/// another place in each run.
-Value updated_slice(const Inputs& in) {
+/// The inputs are x, the update and its start along each axis. The starts are clamped so that the
+/// update fits. They aren't read while planning, since a KV cache is written at another place in
+/// each run. Trailing axes that the update covers whole are scattered as rows.
+Value translate_dynamic_update_slice(const Inputs& in) {
   const Value x = in[0];
   const Value update = in[1];
   require_rank(update, x.rank(), "update");
@@ -151,37 +156,38 @@ Value updated_slice(const Inputs& in) {
   return reshape(scatter_nd(flat, unsqueeze(rows, {-1}), update, Combine::replace), x.shape());
 }
 
-Rule sequence_reversal(const Layer& layer) {
+/// Options: seq_dim, batch_dim.
+LayerTranslation parse_reverse_sequence(const Layer& layer) {
   return [time = layer.options.integer(0), batch = layer.options.integer(1)](const Inputs& in) {
     return reverse_sequence(in[0], raw(in[1]), time, batch);
   };
 }
 
-Value true_positions(const Inputs& in) { return non_zero(raw(in[0])); }
+Value translate_where(const Inputs& in) { return non_zero(raw(in[0])); }
 
-Values distinct(const Inputs& in) {
+Values translate_unique(const Inputs& in) {
   require_rank(in[0], 1, "input");
   const Unique found = unique(in[0], 0, false);
   return {found.values, found.inverse};
 }
 
 constexpr auto indexing_entries = std::to_array<OperatorEntry>({
-    {7, "EMBEDDING_LOOKUP", embedding_lookup},
-    {10, "HASHTABLE_LOOKUP", plain<table_lookup>},
-    {33, "EMBEDDING_LOOKUP_SPARSE", sparse_embedding_lookup},
-    {36, "GATHER", gathering},
-    {68, "SPARSE_TO_DENSE", sparse_to_dense},
-    {103, "UNIQUE", ignoring<distinct, 0>},
-    {107, "GATHER_ND", plain<gathered_nd>},
-    {109, "WHERE", plain<true_positions>},
-    {112, "REVERSE_SEQUENCE", sequence_reversal},
-    {122, "SCATTER_ND", plain<scattered_nd>},
-    {125, "SEGMENT_SUM", plain<sorted_segment_sum>},
-    {151, "DYNAMIC_UPDATE_SLICE", plain<updated_slice>},
-    {153, "UNSORTED_SEGMENT_PROD", plain<unsorted_segments<Combine::mul>>},
-    {154, "UNSORTED_SEGMENT_MAX", plain<unsorted_segments<Combine::max>>},
-    {155, "UNSORTED_SEGMENT_SUM", plain<unsorted_segments<Combine::add>>},
-    {157, "UNSORTED_SEGMENT_MIN", plain<unsorted_segments<Combine::min>>},
+    {7, "EMBEDDING_LOOKUP", parse_embedding_lookup},
+    {10, "HASHTABLE_LOOKUP", no_options<translate_hashtable_lookup>},
+    {33, "EMBEDDING_LOOKUP_SPARSE", parse_embedding_lookup_sparse},
+    {36, "GATHER", parse_gather},
+    {68, "SPARSE_TO_DENSE", parse_sparse_to_dense},
+    {103, "UNIQUE", ignoring_options<translate_unique, 0>},
+    {107, "GATHER_ND", no_options<translate_gather_nd>},
+    {109, "WHERE", no_options<translate_where>},
+    {112, "REVERSE_SEQUENCE", parse_reverse_sequence},
+    {122, "SCATTER_ND", no_options<translate_scatter_nd>},
+    {125, "SEGMENT_SUM", no_options<translate_segment_sum>},
+    {151, "DYNAMIC_UPDATE_SLICE", no_options<translate_dynamic_update_slice>},
+    {153, "UNSORTED_SEGMENT_PROD", no_options<unsorted_segments<Combine::mul>>},
+    {154, "UNSORTED_SEGMENT_MAX", no_options<unsorted_segments<Combine::max>>},
+    {155, "UNSORTED_SEGMENT_SUM", no_options<unsorted_segments<Combine::add>>},
+    {157, "UNSORTED_SEGMENT_MIN", no_options<unsorted_segments<Combine::min>>},
 });
 
 }  // namespace

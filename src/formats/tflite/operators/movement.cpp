@@ -1,4 +1,6 @@
-// Operators that rearrange elements by amounts that are known while specialising.
+// Operators that rearrange elements in a pattern that is known while planning: reshaping, slicing,
+// splitting, joining, padding, transposing, tiling, and moving blocks between space and depth or
+// batch.
 
 #include "ops/movement/movement.hpp"
 
@@ -14,11 +16,12 @@ namespace {
 
 using namespace ops;
 
-/// The reader expands sparse weights.
-Value same(const Inputs& in) { return in[0]; }
+/// DENSIFY has nothing to do, since the reader expands sparse weights.
+Value translate_densify(const Inputs& in) { return in[0]; }
 
-/// Where the wanted shape has a 0, its -1 takes what the other extents that aren't 0 leave.
-Shape closed_for_empty(Shape shape, Shape input) {
+/// Resolves the -1 in the new shape of an empty tensor, where dividing the sizes would be 0 / 0.
+/// The extents of 0 are left out of both sizes.
+Shape resolve_for_empty(Shape shape, Shape input) {
   const auto open = std::ranges::find(shape, -1);
   if (open == shape.end() || std::ranges::count(shape, 0) == 0) return shape;
   Shape rest = shape;
@@ -28,18 +31,20 @@ Shape closed_for_empty(Shape shape, Shape input) {
   return shape;
 }
 
-/// The shape is an input if that is a vector, and else an option, in which [0] means a scalar.
-Rule reshaping(const Layer& layer) {
+/// The new shape is the second input if that is a vector. Otherwise it is the option new_shape, in
+/// which [0] means a scalar.
+LayerTranslation parse_reshape(const Layer& layer) {
   Shape option = layer.options.integers(0);
   if (option.empty()) option = layer.output().shape;
   if (option == Shape{0}) option.clear();
   return [=](const Inputs& in) {
     const bool is_input = in[1] && in[1].rank() == 1;
-    return reshape(in[0], closed_for_empty(is_input ? in[1].integers() : option, in[0].shape()));
+    return reshape(in[0], resolve_for_empty(is_input ? in[1].integers() : option, in[0].shape()));
   };
 }
 
-Rule squeezing(const Layer& layer) {
+/// Options: squeeze_dims.
+LayerTranslation parse_squeeze(const Layer& layer) {
   return [axes = layer.options.integers(0)](const Inputs& in) {
     if (!axes.empty()) return squeeze(in[0], axes);
     Shape shape = in[0].shape();
@@ -48,11 +53,11 @@ Rule squeezing(const Layer& layer) {
   };
 }
 
-Value expanded(const Inputs& in) { return unsqueeze(in[0], {in[1].integer()}); }
-Value permuted(const Inputs& in) { return transpose(in[0], in[1].integers()); }
-Value reversed(const Inputs& in) { return reverse(in[0], in[1].integers()); }
-Value tiled(const Inputs& in) { return tile(in[0], in[1].integers()); }
-Value broadcast_to(const Inputs& in) { return broadcast(in[0], in[1].integers()); }
+Value translate_expand_dims(const Inputs& in) { return unsqueeze(in[0], {in[1].integer()}); }
+Value translate_transpose(const Inputs& in) { return transpose(in[0], in[1].integers()); }
+Value translate_reverse_v2(const Inputs& in) { return reverse(in[0], in[1].integers()); }
+Value translate_tile(const Inputs& in) { return tile(in[0], in[1].integers()); }
+Value translate_broadcast_to(const Inputs& in) { return broadcast(in[0], in[1].integers()); }
 
 Values rescaled(const Inputs& in, const ElementType& element) {
   Values parts;
@@ -60,23 +65,26 @@ Values rescaled(const Inputs& in, const ElementType& element) {
   return parts;
 }
 
-Rule concatenation(const Layer& layer) {
+/// Options: axis, fused_activation_function.
+LayerTranslation parse_concatenation(const Layer& layer) {
   const int axis = layer.options.integer(0);
-  const Ending ending(layer, layer.options.code(1));
+  const FusedActivation fused_activation(layer, layer.options.code(1));
   return [=](const Inputs& in) {
-    const Values parts = rescaled(in, ending.element);
-    return ending(in[0].rank() == 0 ? stack(parts, axis) : concat(parts, axis));
+    const Values parts = rescaled(in, fused_activation.output_type);
+    return fused_activation(in[0].rank() == 0 ? stack(parts, axis) : concat(parts, axis));
   };
 }
 
-Rule packing(const Layer& layer) {
+/// Options: values_count, axis.
+LayerTranslation parse_pack(const Layer& layer) {
   layer.options.ignore({0});  // values_count is the number of inputs.
   return [axis = layer.options.integer(1), element = layer.output().element()](const Inputs& in) {
     return stack(rescaled(in, element), axis);
   };
 }
 
-Rule unpacking(const Layer& layer) {
+/// Options: num, axis.
+LayerTranslation parse_unpack(const Layer& layer) {
   layer.options.ignore({0});  // num is the number of outputs.
   return [axis = layer.options.integer(1), count = std::ssize(layer.outputs)](const Inputs& in) {
     require(in[0].dim(axis) == count, "axis {} must have the extent {}, one for each output", axis,
@@ -85,7 +93,8 @@ Rule unpacking(const Layer& layer) {
   };
 }
 
-Rule even_splitting(const Layer& layer) {
+/// The axis is the first input, and the tensor the second.
+LayerTranslation parse_split(const Layer& layer) {
   layer.options.ignore({0});  // num_splits is the number of outputs.
   require(!layer.outputs.empty(), "it has no outputs");
   return [count = std::ssize(layer.outputs)](const Inputs& in) {
@@ -94,7 +103,7 @@ Rule even_splitting(const Layer& layer) {
   };
 }
 
-Value sliced(const Inputs& in) {
+Value translate_slice(const Inputs& in) {
   const Value x = in[0];
   const Shape starts = integers_of(in[1], x.rank(), "begin");
   const Shape sizes = integers_of(in[2], x.rank(), "size");
@@ -106,8 +115,8 @@ Value sliced(const Inputs& in) {
   return slice(x, std::move(ranges));
 }
 
-/// One size may be -1, which takes the rest.
-Values uneven_split(const Inputs& in) {
+/// The inputs are x, the sizes and the axis. One size may be -1, which takes the rest.
+Values translate_split_v(const Inputs& in) {
   const int64_t axis = in[2].integer();
   Shape sizes = in[1].integers();
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
@@ -121,22 +130,22 @@ Values uneven_split(const Inputs& in) {
 
 /// NumPy's indexing. Bit i of each mask describes entry i of the inputs begin, end and strides.
 struct StridedSlice {
-  uint32_t open_begins;
-  uint32_t open_ends;
-  uint32_t ellipses;
-  uint32_t new_axes;
-  uint32_t dropped_axes;
+  uint32_t begin_mask;
+  uint32_t end_mask;
+  uint32_t ellipsis_mask;
+  uint32_t new_axis_mask;
+  uint32_t shrink_axis_mask;
   /// Whether an end counts from its begin.
   bool ends_are_offsets;
 
   static bool has(uint32_t mask, size_t entry) { return (mask >> entry & 1) != 0; }
 
   Range range(size_t entry, int64_t begin, int64_t end, int64_t step, int64_t extent) const {
-    if (has(open_begins, entry)) begin = step > 0 ? 0 : -1;
+    if (has(begin_mask, entry)) begin = step > 0 ? 0 : -1;
     if (begin < 0 && begin >= -extent) begin += extent;
-    if (has(dropped_axes, entry)) return {begin, 1};
+    if (has(shrink_axis_mask, entry)) return {begin, 1};
     if (ends_are_offsets) end = checked_add(end, std::clamp<int64_t>(begin, 0, extent));
-    if (has(open_ends, entry)) end = step > 0 ? extent : -extent - 1;
+    if (has(end_mask, entry)) end = step > 0 ? extent : -extent - 1;
     return Range::python(begin, end, step, extent);
   }
 
@@ -147,8 +156,11 @@ struct StridedSlice {
     const Shape begins = in[1].integers();
     const Shape ends = integers_of(in[2], in[1].size(), "end");
     const Shape steps = integers_of(in[3], in[1].size(), "strides");
+    // The axes that no entry indexes are kept whole, at the ellipsis or else at the end.
     int64_t spare = x.rank();
-    for (size_t entry = 0; entry < count; ++entry) spare -= has(ellipses | new_axes, entry) ? 0 : 1;
+    for (size_t entry = 0; entry < count; ++entry) {
+      spare -= has(ellipsis_mask | new_axis_mask, entry) ? 0 : 1;
+    }
     require(spare >= 0, "it has more indices than its input has axes");
 
     std::vector<Range> ranges;
@@ -158,13 +170,13 @@ struct StridedSlice {
       for (; spare > 0; --spare) ranges.push_back({0, shape.emplace_back(next_extent())});
     };
     for (size_t entry = 0; entry < count; ++entry) {
-      if (has(ellipses, entry)) {
+      if (has(ellipsis_mask, entry)) {
         keep_spare_axes();
-      } else if (has(new_axes, entry)) {
+      } else if (has(new_axis_mask, entry)) {
         shape.push_back(1);
       } else {
         ranges.push_back(range(entry, begins[entry], ends[entry], steps[entry], next_extent()));
-        if (!has(dropped_axes, entry)) shape.push_back(ranges.back().count);
+        if (!has(shrink_axis_mask, entry)) shape.push_back(ranges.back().count);
       }
     }
     keep_spare_axes();
@@ -172,14 +184,15 @@ struct StridedSlice {
   }
 };
 
-Rule strided_slicing(const Layer& layer) {
+/// Options: begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, offset.
+LayerTranslation parse_strided_slice(const Layer& layer) {
   const auto mask = [&](int field) { return layer.options.scalar<uint32_t>(field); };
   return StridedSlice{mask(0), mask(1), mask(2), mask(3), mask(4), layer.options.flag(5)};
 }
 
-/// An input of [axes, 2], as its two columns.
-struct Margins {
-  Margins(Value amounts, int64_t axes) {
+/// The padding before and after each axis, from an input of [axes, 2].
+struct Paddings {
+  Paddings(Value amounts, int64_t axes) {
     const Shape pairs = integers_of(amounts, 2 * axes, "paddings");
     require(std::ranges::all_of(pairs, [](int64_t amount) { return amount >= 0; }),
             "its paddings {} are negative", pairs);
@@ -193,62 +206,65 @@ struct Margins {
   Shape after;
 };
 
-Value padded(const Inputs& in) {
-  const Margins margins(in[1], in[0].rank());
-  return pad(in[0], margins.before, margins.after, PadMode::constant, in[2]);
+Value translate_pad(const Inputs& in) {
+  const Paddings paddings(in[1], in[0].rank());
+  return pad(in[0], paddings.before, paddings.after, PadMode::constant, in[2]);
 }
 
-Rule mirroring(const Layer& layer) {
+/// Options: mode.
+LayerTranslation parse_mirror_pad(const Layer& layer) {
   const int code = layer.options.code(0);
   if (code > 1) unsupported("its mode, number {}, is unknown", code);
   const PadMode mode = code == 0 ? PadMode::reflect : PadMode::symmetric;
   return [=](const Inputs& in) {
-    const Margins margins(in[1], in[0].rank());
-    return pad(in[0], margins.before, margins.after, mode);
+    const Paddings paddings(in[1], in[0].rank());
+    return pad(in[0], paddings.before, paddings.after, mode);
   };
 }
 
-Value dilated(const Inputs& in) {
+Value translate_dilate(const Inputs& in) {
   return dilate(in[0], integers_of(in[1], in[0].rank(), "dilations"), in[2]);
 }
 
-template <Value (*exchange)(Value, int64_t, bool)>
-Rule with_depth(const Layer& layer) {
-  return [block = layer.options.integer(0)](const Inputs& in) {
-    return exchange(in[0], block, false);
-  };
+/// DEPTH_TO_SPACE or SPACE_TO_DEPTH. Options: block_size.
+template <Value (*move_op)(Value, int64_t, bool)>
+LayerTranslation parse_depth_blocks(const Layer& layer) {
+  return
+      [block = layer.options.integer(0)](const Inputs& in) { return move_op(in[0], block, false); };
 }
 
-template <Value (*exchange)(Value, const Shape&, const Shape&, const Shape&)>
-Value with_batch(const Inputs& in) {
-  const Margins margins(in[2], in[1].size());
-  return exchange(in[0], in[1].integers(), margins.before, margins.after);
+/// BATCH_TO_SPACE_ND or SPACE_TO_BATCH_ND. The inputs are x, the block's shape, and the crops or
+/// paddings.
+template <Value (*move_op)(Value, const Shape&, const Shape&, const Shape&)>
+Value translate_batch_blocks(const Inputs& in) {
+  const Paddings paddings(in[2], in[1].size());
+  return move_op(in[0], in[1].integers(), paddings.before, paddings.after);
 }
 
 constexpr auto movement_entries = std::to_array<OperatorEntry>({
-    {2, "CONCATENATION", concatenation},
-    {5, "DEPTH_TO_SPACE", with_depth<depth_to_space>},
-    {22, "RESHAPE", reshaping},
-    {26, "SPACE_TO_DEPTH", with_depth<space_to_depth>},
-    {34, "PAD", plain<padded>},
-    {37, "BATCH_TO_SPACE_ND", plain<with_batch<batch_to_space>>},
-    {38, "SPACE_TO_BATCH_ND", plain<with_batch<space_to_batch>>},
-    {39, "TRANSPOSE", plain<permuted>},
-    {43, "SQUEEZE", squeezing},
-    {45, "STRIDED_SLICE", strided_slicing},
-    {49, "SPLIT", even_splitting},
-    {60, "PADV2", plain<padded>},
-    {65, "SLICE", plain<sliced>},
-    {69, "TILE", plain<tiled>},
-    {70, "EXPAND_DIMS", plain<expanded>},
-    {83, "PACK", packing},
-    {88, "UNPACK", unpacking},
-    {100, "MIRROR_PAD", mirroring},
-    {102, "SPLIT_V", ignoring<uneven_split, 0>},
-    {105, "REVERSE_V2", plain<reversed>},
-    {124, "DENSIFY", plain<same>},
-    {130, "BROADCAST_TO", plain<broadcast_to>},
-    {203, "DILATE", plain<dilated>},
+    {2, "CONCATENATION", parse_concatenation},
+    {5, "DEPTH_TO_SPACE", parse_depth_blocks<depth_to_space>},
+    {22, "RESHAPE", parse_reshape},
+    {26, "SPACE_TO_DEPTH", parse_depth_blocks<space_to_depth>},
+    {34, "PAD", no_options<translate_pad>},
+    {37, "BATCH_TO_SPACE_ND", no_options<translate_batch_blocks<batch_to_space>>},
+    {38, "SPACE_TO_BATCH_ND", no_options<translate_batch_blocks<space_to_batch>>},
+    {39, "TRANSPOSE", no_options<translate_transpose>},
+    {43, "SQUEEZE", parse_squeeze},
+    {45, "STRIDED_SLICE", parse_strided_slice},
+    {49, "SPLIT", parse_split},
+    {60, "PADV2", no_options<translate_pad>},
+    {65, "SLICE", no_options<translate_slice>},
+    {69, "TILE", no_options<translate_tile>},
+    {70, "EXPAND_DIMS", no_options<translate_expand_dims>},
+    {83, "PACK", parse_pack},
+    {88, "UNPACK", parse_unpack},
+    {100, "MIRROR_PAD", parse_mirror_pad},
+    {102, "SPLIT_V", ignoring_options<translate_split_v, 0>},
+    {105, "REVERSE_V2", no_options<translate_reverse_v2>},
+    {124, "DENSIFY", no_options<translate_densify>},
+    {130, "BROADCAST_TO", no_options<translate_broadcast_to>},
+    {203, "DILATE", no_options<translate_dilate>},
 });
 
 }  // namespace

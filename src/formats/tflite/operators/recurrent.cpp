@@ -19,7 +19,8 @@ namespace {
 
 using namespace ops;
 
-/// A state is only known to have the right number of elements.
+/// The state at an input position, as [batch, width]. The file's own shape for it may differ, so
+/// only its number of elements is checked.
 Value state_of(const Inputs& in, size_t position, int64_t batch, int64_t width) {
   const Value state = in[position];
   require(state.size() == checked_mul(batch, width),
@@ -35,7 +36,7 @@ void update_state(const Inputs& in, size_t position, Value next) {
 
 int64_t batch_of(Value x, bool time_major) { return x.dim(x.rank() == 3 && time_major ? 1 : 0); }
 
-/// An integer bias counts in `unit`, whatever its own scale says.
+/// Converts a bias to floats. The scale of an integer bias is `unit`, whatever the file says.
 Value real_bias(Value bias, double unit) {
   if (!bias || is_float(bias.dtype())) return bias;
   return cast(raw(bias), DType::float32) * unit;
@@ -50,7 +51,8 @@ Value real_bias(Value bias, const ElementType& x, Value weights) {
   return real_bias(bias, x.scale()) * bias.graph().reals(units, {DType::float32, {weights.dim(0)}});
 }
 
-/// The gates' parameters one after another. 8-bit matrices stay so, with a scale for each row.
+/// Concatenates the gates' parameters, and skips absent ones. 8-bit matrices stay quantised, with a
+/// scale for each row, and anything else becomes float.
 Value stacked(Values gates) {
   std::erase(gates, Value());
   if (gates.empty()) return {};
@@ -72,11 +74,12 @@ Value stacked(Values gates) {
   return marked(concat(gates, 0), share(std::move(rows)));
 }
 
-/// `count` inputs in a row, as the weights of an operator on its first input.
+/// `count` consecutive inputs, each interpreted by `weights_for`.
 Values weights_at(const Inputs& in, size_t first, size_t count) {
   Values weights;
-  for (size_t i = first; i < first + count; ++i)
+  for (size_t i = first; i < first + count; ++i) {
     weights.push_back(weights_for(in[0].dtype(), in[i]));
+  }
   return weights;
 }
 
@@ -91,10 +94,12 @@ Value as_matrix(Value weights) {
   return ops::select(on_diagonal, diagonal, scalar_like(diagonal, 0));
 }
 
-/// What one direction of a bidirectional layer reads. The second input, if there is one, goes
-/// through weights of its own into both directions, or else replaces the backward one's input.
-struct Feed {
-  Feed(Value first, Value first_weights, Value second, Value second_weights, bool is_backward)
+/// The input and the weights of one direction of a bidirectional layer. `second` is the optional
+/// auxiliary input. If it has weights of its own, both directions read it beside the first input.
+/// Otherwise the backward direction reads it instead of the first.
+struct DirectionInput {
+  DirectionInput(Value first, Value first_weights, Value second, Value second_weights,
+                 bool is_backward)
       : x(is_backward && second && !second_weights ? second : first), weights(first_weights) {
     if (!second_weights) return;
     x = concat({first, second}, -1);
@@ -110,25 +115,28 @@ Results both_directions(Values outputs, bool merges) {
   return outputs;
 }
 
-/// Where the inputs of one direction of an LSTM start. `gates` is followed by four input weights,
-/// four recurrent weights, three peepholes, four biases, and the projection with its bias.
+/// The positions of the inputs of one direction of an LSTM. From `gates` on come four input
+/// weights, four recurrent weights, three peepholes, four biases, and the projection and its bias.
+/// From `states` on come h and c, and from `layer_norm` on four coefficients.
 struct LstmInputs {
   size_t gates = 1;
   size_t states = 18;
   std::optional<size_t> layer_norm = 20;
 };
 
-/// The three LSTMs' options start alike.
+/// The options of all three LSTMs start with fused_activation_function, cell_clip and proj_clip.
 Lstm lstm_options(const Layer& layer) {
   Lstm lstm{.activation = activation_of(layer.options.code(0)),
             .cell_clip = layer.options.real(1),
             .projection_clip = layer.options.real(2)};
   if (layer.inputs.empty() || is_float(layer.inputs[0].dtype)) return lstm;
 
-  // An integer layer sums its gates in 16 bits, of which 12 are the fraction, and knows only tanh.
+  // LiteRT's integer kernel always uses tanh. It holds a gate's sum in int16 with 12 fractional
+  // bits, so that saturates at 8.
   lstm.activation = Nonlinearity::tanh;
   lstm.gate_bound = 8;
-  // The last of five intermediate tensors is the unprojected output. Otherwise it is a fraction.
+  // The last of five intermediate tensors gives the type of the output before its projection.
+  // Without them, that is int16 with 15 fractional bits.
   const bool is_declared = layer.intermediates.size() == 5 && layer.intermediates[4].is_quantised();
   lstm.unprojected = is_declared ? layer.intermediates[4].element()
                                  : ElementType{DType::int16, per_tensor(0x1p-15F, 0)};
@@ -145,7 +153,7 @@ void read_parameters(Lstm& lstm, const Inputs& in, const LstmInputs& at) {
   for (size_t gate = lstm.coupled_gates ? 1 : 0; gate < 4; ++gate) {
     const Value bias = in[at.gates + 11 + gate];
     require(input[gate] && recurrent[gate], "the weights of its gate {} are missing", gate);
-    // A normalised gate has 10 bits of fraction.
+    // With layer normalisation, the bias's scale is the coefficients' scale times 2^-10.
     biases.push_back(norms[gate] ? real_bias(bias, norms[gate].type().scale() * 0x1p-10)
                                  : real_bias(bias, in[0].type(), input[gate]));
   }
@@ -171,7 +179,7 @@ Value run_lstm(const Lstm& lstm, Value x, const Inputs& in, size_t states) {
   return results[0];
 }
 
-Rule one_way_lstm(const Lstm& options) {
+LayerTranslation unidirectional_lstm(const Lstm& options) {
   return [options](const Inputs& in) -> Results {
     Lstm lstm = options;
     read_parameters(lstm, in, {});
@@ -179,8 +187,9 @@ Rule one_way_lstm(const Lstm& options) {
   };
 }
 
-/// Inputs: x, h, one matrix for both whose gates are input, cell, forget, output, a bias, and c.
-/// Outputs: h, c, and two tensors that TFLite works in.
+/// The BASIC kernel type. Its inputs are x, h, one weight matrix for both (with the gates in the
+/// order input, cell, forget, output), the bias, and c. Its outputs are h, c, and two scratch
+/// tensors of LiteRT's.
 Results basic_lstm(const Inputs& in) {
   const Value x = in[0];
   const Value weights = in[2];
@@ -204,44 +213,49 @@ Results basic_lstm(const Inputs& in) {
                 project(joined, weights, bias)};
 }
 
-Rule lstm_step(const Layer& layer) {
+/// One time step. Options after the common three: kernel_type, asymmetric_quantize_inputs.
+LayerTranslation parse_lstm(const Layer& layer) {
   constexpr int basic_kernel = 1;
   const int kernel = layer.options.code(3);
   if (kernel > basic_kernel) unsupported("its kernel type, number {}, is unknown", kernel);
   layer.options.ignore({4});  // asymmetric_quantize_inputs
-  if (kernel != basic_kernel) return one_way_lstm(lstm_options(layer));
+  if (kernel != basic_kernel) return unidirectional_lstm(lstm_options(layer));
   layer.options.ignore({0, 1, 2});  // The basic kernel always uses tanh, and never clips.
   return basic_lstm;
 }
 
-Rule sequence_lstm(const Layer& layer) {
+/// Options after the common three: time_major, and the two that are ignored.
+LayerTranslation parse_unidirectional_sequence_lstm(const Layer& layer) {
   // asymmetric_quantize_inputs, and diagonal_recurrent_tensors, which the weights' rank gives.
   layer.options.ignore({4, 5});
   Lstm options = lstm_options(layer);
   options.time_major = layer.options.flag(3);
-  return one_way_lstm(options);
+  return unidirectional_lstm(options);
 }
 
-Rule bidirectional_lstm(const Layer& layer) {
+/// Options after the common three: merge_outputs, time_major, asymmetric_quantize_inputs. Input 39
+/// is the auxiliary input, and its weights follow it.
+LayerTranslation parse_bidirectional_sequence_lstm(const Layer& layer) {
   layer.options.ignore({5});  // asymmetric_quantize_inputs
   Lstm options = lstm_options(layer);
   options.time_major = layer.options.flag(4, true);
   return [options, merges = layer.options.flag(3)](const Inputs& in) {
     Values outputs;
-    for (const size_t way : {0, 1}) {
-      const LstmInputs at{1 + 17 * way, 35 + 2 * way, std::nullopt};
+    for (const size_t direction : {0, 1}) {
+      const LstmInputs at{1 + 17 * direction, 35 + 2 * direction, std::nullopt};
       Lstm lstm = options;
-      lstm.reverse = way == 1;
+      lstm.reverse = direction == 1;
       read_parameters(lstm, in, at);
-      const Feed feed(in[0], lstm.input, in[39], stacked(weights_at(in, 40 + 4 * way, 4)),
-                      lstm.reverse);
-      lstm.input = feed.weights;
-      outputs.push_back(run_lstm(lstm, feed.x, in, at.states));
+      const DirectionInput input(in[0], lstm.input, in[39],
+                                 stacked(weights_at(in, 40 + 4 * direction, 4)), lstm.reverse);
+      lstm.input = input.weights;
+      outputs.push_back(run_lstm(lstm, input.x, in, at.states));
     }
     return both_directions(std::move(outputs), merges);
   };
 }
 
+/// A simple RNN, h = activation(x * W^T + h * R^T + bias), unrolled over time.
 struct Rnn {
   Nonlinearity activation;
   bool time_major = true;
@@ -257,10 +271,11 @@ struct Rnn {
     const Value recurrent = weights_for(x.dtype(), in[first + 1]);
     require(recurrent.shape() == Shape(2, weights.dim(0)),
             "its recurrent weights {} don't suit {} units", recurrent.type(), weights.dim(0));
-    const Value shares = project(swapped(x), weights, real_bias(in[first + 2], x.type(), weights));
-    Value h = state_of(in, first + 3, shares.dim(1), weights.dim(0));
-    const Value all = for_each_step(shares, reverse, h.type(), [&](Value share) {
-      h = requantise(activate(activation, share + project(h, recurrent)), h.type());
+    const Value projected =
+        project(swapped(x), weights, real_bias(in[first + 2], x.type(), weights));
+    Value h = state_of(in, first + 3, projected.dim(1), weights.dim(0));
+    const Value all = for_each_step(projected, reverse, h.type(), [&](Value projected_now) {
+      h = requantise(activate(activation, projected_now + project(h, recurrent)), h.type());
       return h;
     });
     update_state(in, first + 3, h);
@@ -268,7 +283,8 @@ struct Rnn {
   }
 };
 
-Rule rnn_step(const Layer& layer) {
+/// One time step. Options: fused_activation_function, asymmetric_quantize_inputs.
+LayerTranslation parse_rnn(const Layer& layer) {
   layer.options.ignore({1});  // asymmetric_quantize_inputs
   return [rnn = Rnn{activation_of(layer.options.code(0))}](const Inputs& in) -> Results {
     require_rank(in[0], 2, "input");
@@ -276,36 +292,40 @@ Rule rnn_step(const Layer& layer) {
   };
 }
 
+/// The options of both sequence RNNs start with time_major and fused_activation_function.
 Rnn sequence_options(const Layer& layer) {
   return {activation_of(layer.options.code(1)), layer.options.flag(0)};
 }
 
-Rule sequence_rnn(const Layer& layer) {
+LayerTranslation parse_unidirectional_sequence_rnn(const Layer& layer) {
   layer.options.ignore({2});  // asymmetric_quantize_inputs
   return [rnn = sequence_options(layer)](const Inputs& in) -> Results {
     return rnn.run(in[0], weights_for(in[0].dtype(), in[1]), in, 1);
   };
 }
 
-Rule bidirectional_rnn(const Layer& layer) {
+/// Option 2 is merge_outputs. Input 9 is the auxiliary input, and its weights follow it.
+LayerTranslation parse_bidirectional_sequence_rnn(const Layer& layer) {
   layer.options.ignore({3});  // asymmetric_quantize_inputs
   return [options = sequence_options(layer), merges = layer.options.flag(2)](const Inputs& in) {
     Values outputs;
-    for (const size_t way : {0, 1}) {
+    for (const size_t direction : {0, 1}) {
       Rnn rnn = options;
-      rnn.reverse = way == 1;
-      const size_t first = 1 + 4 * way;
-      const Feed feed(in[0], weights_for(in[0].dtype(), in[first]), in[9],
-                      weights_for(in[0].dtype(), in[10 + way]), rnn.reverse);
-      outputs.push_back(rnn.run(feed.x, feed.weights, in, first));
+      rnn.reverse = direction == 1;
+      const size_t first = 1 + 4 * direction;
+      const DirectionInput input(in[0], weights_for(in[0].dtype(), in[first]), in[9],
+                                 weights_for(in[0].dtype(), in[10 + direction]), rnn.reverse);
+      outputs.push_back(rnn.run(input.x, input.weights, in, first));
     }
     return both_directions(std::move(outputs), merges);
   };
 }
 
-/// Inputs: x, weights over the features [filters, features] and over time [filters, memory], a
-/// bias, and the state, which holds each filter's last results with the newest at the end.
-Rule svdf(const Layer& layer) {
+/// A low-rank filter over features and time. The inputs are x, the weights over features [filters,
+/// features], the weights over time [filters, memory], a bias, and the state, which holds each
+/// filter's last results with the newest at the end. Each output sums `rank` filters. Options:
+/// rank, fused_activation_function, asymmetric_quantize_inputs.
+LayerTranslation parse_svdf(const Layer& layer) {
   layer.options.ignore({2});  // asymmetric_quantize_inputs
   const int64_t rank = layer.options.integer(0);
   const int activation_code = layer.options.code(1);
@@ -341,13 +361,13 @@ Rule svdf(const Layer& layer) {
 }
 
 constexpr auto recurrent_entries = std::to_array<OperatorEntry>({
-    {16, "LSTM", lstm_step},
-    {24, "RNN", rnn_step},
-    {27, "SVDF", svdf},
-    {35, "UNIDIRECTIONAL_SEQUENCE_RNN", sequence_rnn},
-    {44, "UNIDIRECTIONAL_SEQUENCE_LSTM", sequence_lstm},
-    {46, "BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn},
-    {52, "BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm},
+    {16, "LSTM", parse_lstm},
+    {24, "RNN", parse_rnn},
+    {27, "SVDF", parse_svdf},
+    {35, "UNIDIRECTIONAL_SEQUENCE_RNN", parse_unidirectional_sequence_rnn},
+    {44, "UNIDIRECTIONAL_SEQUENCE_LSTM", parse_unidirectional_sequence_lstm},
+    {46, "BIDIRECTIONAL_SEQUENCE_RNN", parse_bidirectional_sequence_rnn},
+    {52, "BIDIRECTIONAL_SEQUENCE_LSTM", parse_bidirectional_sequence_lstm},
 });
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The StableHLO operators that LiteRT has kernels for, by the StableHLO specification. CASE and
-// COMPOSITE are in control.cpp, and RNG_BIT_GENERATOR is in random_bits.cpp.
+// COMPOSITE are in control_flow.cpp, and RNG_BIT_GENERATOR is in rng_bit_generator.cpp.
 
 #include <array>
 
@@ -17,10 +17,11 @@ namespace {
 
 using namespace ops;
 
+/// StableHLO defines add and maximum on booleans as OR, and multiply and minimum as AND.
 template <Scalar on_numbers, Scalar on_booleans>
 Value arithmetic(const Inputs& in) {
   return map(in[0].dtype() == DType::boolean ? on_booleans : on_numbers,
-             {real(in[0]), real(in[1])});
+             {real_values(in[0]), real_values(in[1])});
 }
 
 template <Scalar op>
@@ -36,8 +37,9 @@ Shape for_each_axis(const Shape& option, Value x, int64_t otherwise, std::string
   return option;
 }
 
-/// Its inputs are x and the value to pad with. A negative amount at an edge crops.
-Rule interior_padding(const Layer& layer) {
+/// The inputs are x and the value to pad with. A negative amount at an edge crops. Options:
+/// edge_padding_low, edge_padding_high, interior_padding.
+LayerTranslation parse_stablehlo_pad(const Layer& layer) {
   const Shape low = layer.options.list<int64_t>(0);
   const Shape high = layer.options.list<int64_t>(1);
   Shape dilations = layer.options.list<int64_t>(2);
@@ -46,19 +48,19 @@ Rule interior_padding(const Layer& layer) {
     interior = checked_add(interior, 1);
   }
   return [=](const Inputs& in) {
-    const Value x = real(in[0]);
-    const Value fill = real(in[1]);
+    const Value x = real_values(in[0]);
+    const Value fill = real_values(in[1]);
     return pad(dilate(x, for_each_axis(dilations, x, 1, "interior_padding"), fill),
                for_each_axis(low, x, 0, "edge_padding_low"),
                for_each_axis(high, x, 0, "edge_padding_high"), PadMode::constant, fill);
   };
 }
 
-/// What the body of a scatter or a reduction makes of the old value and the new one.
-struct Body {
+/// How the body subgraph of a scatter or a reduction combines the old value with the new one.
+struct Combiner {
   /// Empty if it keeps the old value.
   std::optional<Combine> combine;
-  /// AND is a minimum only on booleans.
+  /// Set for AND and OR, which are the minimum and the maximum only on booleans.
   bool needs_booleans = false;
 
   void check(Value x) const {
@@ -69,7 +71,7 @@ struct Body {
 };
 
 /// StableHLO allows any computation. Like LiteRT, this recognises a body of at most one operator.
-Body read_body(const Layer& layer, int subgraph_field, size_t inputs) {
+Combiner read_body(const Layer& layer, int subgraph_field, size_t inputs) {
   if (layer.inputs.size() > inputs) unsupported("only one tensor at a time is supported");
   const int subgraph = layer.options.integer(subgraph_field);
   const SharedRegion region = layer.model->region(subgraph);
@@ -79,7 +81,7 @@ Body read_body(const Layer& layer, int subgraph_field, size_t inputs) {
   if (region->outputs[0] == region->inputs[0]) return {};
   if (region->outputs[0] == region->inputs[1]) return {Combine::replace};
 
-  constexpr auto bodies = std::to_array<std::pair<std::string_view, Body>>({
+  constexpr auto bodies = std::to_array<std::pair<std::string_view, Combiner>>({
       {"ADD", {Combine::add}},
       {"LOGICAL_AND", {Combine::min, true}},
       {"LOGICAL_OR", {Combine::max, true}},
@@ -107,9 +109,11 @@ Body read_body(const Layer& layer, int subgraph_field, size_t inputs) {
   unsupported("its body must be one sum, product, minimum, maximum, AND or OR of its two inputs");
 }
 
-/// Its inputs are x and the initial value, which also fills the padding and the base's dilation.
-Rule padded_window_reduction(const Layer& layer) {
-  const Body body = read_body(layer, 5, 2);
+/// The inputs are x and the initial value, which also fills the padding and the base's dilation.
+/// Options: window_dimensions, window_strides, base_dilations, window_dilations, padding, and the
+/// body's subgraph.
+LayerTranslation parse_stablehlo_reduce_window(const Layer& layer) {
+  const Combiner body = read_body(layer, 5, 2);
   if (!body.combine || body.combine == Combine::replace) {
     unsupported("its body must combine its two inputs, but returns one of them");
   }
@@ -126,8 +130,8 @@ Rule padded_window_reduction(const Layer& layer) {
   for (size_t i = 0; i < padding.size(); ++i) (i % 2 == 0 ? low : high).push_back(padding[i]);
   require(low.size() == high.size(), "its padding, {}, must be pairs", padding);
   return [=](const Inputs& in) {
-    Value x = real(in[0]);
-    const Value initial = real(in[1]);
+    Value x = real_values(in[0]);
+    const Value initial = real_values(in[1]);
     body.check(x);
     x = dilate(x, for_each_axis(base_dilations, x, 1, "base_dilations"), initial);
     x = pad(x, for_each_axis(low, x, 0, "low padding"), for_each_axis(high, x, 0, "high padding"),
@@ -147,16 +151,21 @@ void require_axes(const Shape& axes, int64_t rank, std::string_view role) {
           "its {}, {}, must be different axes of a tensor of rank {}", role, axes, rank);
 }
 
-/// A gather reads a window of its operand at each of a batch of starts, and a scatter writes one.
-/// "The windows" are the tensor that holds them all: a gather's result, or a scatter's updates.
+/// StableHLO's gather reads a window of its operand at each of a batch of start indices, and its
+/// scatter writes one. "The windows" below are the tensor that holds them all: a gather's result,
+/// or a scatter's updates.
 struct DimensionNumbers {
-  /// The axes of the windows that run within one. The others run over the batch.
+  /// offset_dims, or update_window_dims: the axes of the windows that run within one window. The
+  /// others run over the batch of starts.
   Shape window_axes;
-  /// The operand's axes along which a window has one element, and which the windows leave out.
+  /// collapsed_slice_dims, or inserted_window_dims: the operand's axes along which a window has one
+  /// element, and which the windows leave out.
   Shape collapsed_axes;
-  /// The operand's axis for each number of a start.
+  /// start_index_map, or scatter_dims_to_operand_dims: the operand's axis for each number of a
+  /// start.
   Shape start_axes;
-  /// The axis of the indices along which a start lies. If it is their rank, a start is one number.
+  /// index_vector_dim: the axis of the indices along which a start lies. If it equals their rank, a
+  /// start is one number.
   int64_t index_axis;
 
   /// Checks the numbers, and gives the indices as int64 [batch..., numbers of a start].
@@ -193,8 +202,8 @@ struct DimensionNumbers {
   }
 };
 
-/// Where the windows lie in the operand. Its last axes, which every window covers whole, count as
-/// rows, so that one position serves a whole row.
+/// Where the windows lie in the operand, which is viewed as a matrix. The trailing axes that every
+/// window covers whole form its rows, so that one index moves a whole row.
 struct WindowRows {
   /// A gather moves a window that sticks out back inside, and a scatter drops what sticks out.
   enum class Outside : uint8_t { clamped, dropped };
@@ -255,14 +264,15 @@ Shape windows_shape(Value x, Value starts, const Shape& window, const Shape& col
   return shape;
 }
 
-/// Its inputs are the operand and the indices.
-Rule window_gather(const Layer& layer) {
+/// The inputs are the operand and the indices. Options: the four DimensionNumbers, slice_sizes,
+/// indices_are_sorted.
+LayerTranslation parse_stablehlo_gather(const Layer& layer) {
   const Table& options = layer.options;
   options.ignore({5});  // indices_are_sorted is a hint for speed.
   const DimensionNumbers numbers{options.list<int64_t>(0), options.list<int64_t>(1),
                                  options.list<int64_t>(2), options.scalar<int64_t>(3)};
   return [numbers, window = options.list<int64_t>(4)](const Inputs& in) {
-    const Value x = in[0].type().is_per_axis() ? real(in[0]) : in[0];
+    const Value x = in[0].type().is_per_axis() ? real_values(in[0]) : in[0];
     const Value starts = numbers.starts(x, in[1]);
     const Shape shape = windows_shape(x, starts, window, numbers.collapsed_axes);
     const bool is_empty = element_count(shape) == 0;
@@ -280,19 +290,20 @@ Rule window_gather(const Layer& layer) {
   };
 }
 
-/// Its inputs are the operand, the indices and the updates.
-Rule window_scatter(const Layer& layer) {
+/// The inputs are the operand, the indices and the updates. Options: indices_are_sorted, the four
+/// DimensionNumbers, unique_indices, and the body's subgraph.
+LayerTranslation parse_stablehlo_scatter(const Layer& layer) {
   const Table& options = layer.options;
   options.ignore({0, 5});  // indices_are_sorted and unique_indices are hints for speed.
   const DimensionNumbers numbers{options.list<int64_t>(1), options.list<int64_t>(2),
                                  options.list<int64_t>(3), options.scalar<int64_t>(4)};
   return [numbers, body = read_body(layer, 6, 3)](const Inputs& in) {
-    const Value x = real(in[0]);
+    const Value x = real_values(in[0]);
     body.check(x);
     const Value starts = numbers.starts(x, in[1]);
     const int batch_rank = starts.rank() - 1;
     require_rank(in[2], batch_rank + static_cast<int>(numbers.window_axes.size()), "updates");
-    const Value updates = transpose(real(in[2]), numbers.batch_first(in[2].rank()));
+    const Value updates = transpose(real_values(in[2]), numbers.batch_first(in[2].rank()));
     Shape window;
     for (int axis = 0, next = batch_rank; axis < x.rank(); ++axis) {
       window.push_back(contains(numbers.collapsed_axes, axis) ? 1 : updates.dim(next++));
@@ -312,16 +323,16 @@ Rule window_scatter(const Layer& layer) {
 }
 
 constexpr auto stablehlo_entries = std::to_array<OperatorEntry>({
-    {163, "STABLEHLO_ADD", plain<arithmetic<Scalar::add, Scalar::bit_or>>},
-    {165, "STABLEHLO_MULTIPLY", plain<arithmetic<Scalar::mul, Scalar::bit_and>>},
-    {166, "STABLEHLO_MAXIMUM", plain<arithmetic<Scalar::max, Scalar::bit_or>>},
-    {176, "STABLEHLO_AND", plain<bitwise<Scalar::bit_and>>},
-    {181, "STABLEHLO_MINIMUM", plain<arithmetic<Scalar::min, Scalar::bit_and>>},
-    {190, "STABLEHLO_SCATTER", window_scatter},
-    {195, "STABLEHLO_PAD", interior_padding},
-    {198, "STABLEHLO_REDUCE_WINDOW", padded_window_reduction},
-    {201, "STABLEHLO_GATHER", window_gather},
-    {207, "STABLEHLO_SHIFT_LEFT", plain<bitwise<Scalar::shift_left>>},
+    {163, "STABLEHLO_ADD", no_options<arithmetic<Scalar::add, Scalar::bit_or>>},
+    {165, "STABLEHLO_MULTIPLY", no_options<arithmetic<Scalar::mul, Scalar::bit_and>>},
+    {166, "STABLEHLO_MAXIMUM", no_options<arithmetic<Scalar::max, Scalar::bit_or>>},
+    {176, "STABLEHLO_AND", no_options<bitwise<Scalar::bit_and>>},
+    {181, "STABLEHLO_MINIMUM", no_options<arithmetic<Scalar::min, Scalar::bit_and>>},
+    {190, "STABLEHLO_SCATTER", parse_stablehlo_scatter},
+    {195, "STABLEHLO_PAD", parse_stablehlo_pad},
+    {198, "STABLEHLO_REDUCE_WINDOW", parse_stablehlo_reduce_window},
+    {201, "STABLEHLO_GATHER", parse_stablehlo_gather},
+    {207, "STABLEHLO_SHIFT_LEFT", no_options<bitwise<Scalar::shift_left>>},
 });
 
 }  // namespace

@@ -1,0 +1,21 @@
+#pragma once
+
+// Looks an operator up in the tables of all the families.
+
+#include "formats/tflite/reader.hpp"
+
+namespace falconet::tflite {
+
+/// At most one of the two entries is set. An unsupported operator has neither, and only a name.
+struct OperatorKind {
+  std::string name;
+  const OperatorEntry* ordinary = nullptr;
+  const ControlEntry* control = nullptr;
+};
+
+OperatorKind find_operator(const Table& operator_code);
+
+/// The sorted names of the supported built-in operators or, with `custom`, of the custom ones.
+std::vector<std::string_view> operator_names(bool custom);
+
+}  // namespace falconet::tflite
