@@ -1,4 +1,4 @@
-"""CLBlast's float32 matrix product, through its C interface."""
+"""CLBlast's SGEMM, through its C interface."""
 
 import ctypes
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 ALL_DEVICES = c_uint64(0xFFFFFFFF)
 READ_WRITE = c_uint64(1)
-ROW_MAJOR, AS_IT_IS = 101, 111
+ROW_MAJOR, NO_TRANSPOSE = 101, 111
 
 
 def check(status: int) -> None:
@@ -17,8 +17,8 @@ def check(status: int) -> None:
         raise RuntimeError(f"OpenCL or CLBlast gave the error {status}")
 
 
-class Product:
-    """Multiplies by `weights`, which stay on the OpenCL device that Falconet numbers `index`."""
+class Gemm:
+    """Computes x @ weights. The weights stay on the device that Falconet calls opencl:`index`."""
 
     def __init__(self, index: int, rows: int, weights: NDArray[np.float32]) -> None:
         self._cl = ctypes.CDLL("libOpenCL.so.1")
@@ -39,7 +39,7 @@ class Product:
         start = c_size_t(0)
         self._transfer("clEnqueueWriteBuffer", self._a, x)
         operands = (self._a, start, k, self._b, start, n, c_float(0), self._c, start, n)
-        layout = (ROW_MAJOR, AS_IT_IS, AS_IT_IS, m, n, k)
+        layout = (ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, m, n, k)
         check(self._blas.CLBlastSgemm(*layout, c_float(1), *operands, byref(self._queue), None))
         self._transfer("clEnqueueReadBuffer", self._c, self._result)
         return self._result

@@ -1,4 +1,4 @@
-"""Tunes and times Falconet on GPUs: matrix products beside CLBlast's, and whole models."""
+"""Tunes and times Falconet on GPUs: GEMMs beside CLBlast's, and whole models."""
 
 import argparse
 import os
@@ -20,12 +20,18 @@ from bench.markdown import figure, table
 from bench.options import make_parser, parse
 from bench.suite import Case, Library
 
-# Rows, depth and columns. The last three are pointwise and 3x3 layers of ResNet-50.
-PRODUCTS = [(256, 256, 256), (1024, 1024, 1024), (3136, 64, 256), (784, 1152, 128), (49, 2048, 512)]
+# (M, K, N). The last three are the shapes of pointwise and 3x3 convolutions in ResNet-50.
+GEMM_SHAPES = [
+    (256, 256, 256),
+    (1024, 1024, 1024),
+    (3136, 64, 256),
+    (784, 1152, 128),
+    (49, 2048, 512),
+]
 
 
-def seconds_of(runners: list[Callable[[], object]], options: argparse.Namespace) -> list[float]:
-    """They take turns, and each gets the median of its runs."""
+def median_seconds(runners: list[Callable[[], object]], options: argparse.Namespace) -> list[float]:
+    """The median seconds of each runner. They take turns, so that noise affects all alike."""
     times: list[list[float]] = [[] for _ in runners]
     for runner in runners:
         runner()
@@ -47,36 +53,37 @@ def open_session(
     return falconet.Session(path, backend=device, fallback=False)
 
 
-def product_row(
+def gemm_row(
     shape: tuple[int, int, int], device: str, library: Library, options: argparse.Namespace
 ) -> list[str]:
+    """One row of the table: GFLOP/s with transfers included, and on OpenCL CLBlast's too."""
     rows, depth, columns = shape
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, depth), np.float32)
     weights = random.standard_normal((depth, columns), np.float32)
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["x", "w"], ["y"])],
-        "product",
+        "gemm",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, (rows, columns))],
         [numpy_helper.from_array(weights, "w")],
     )
-    path = library.cache / "product.onnx"
+    path = library.cache / "gemm.onnx"
     onnx.save(helper.make_model(graph), path)
     session = open_session(path, device, options, tunes=True)
     out = session.prepare()
     runners: list[Callable[[], object]] = [lambda: session.run([x], out=out)["y"]]
     if device.startswith("opencl"):
-        runners.append(partial(clblast.Product(int(device.split(":")[1]), rows, weights), x))
+        runners.append(partial(clblast.Gemm(int(device.split(":")[1]), rows, weights), x))
     for runner in runners:
         np.testing.assert_allclose(np.asarray(runner()), x @ weights, atol=1e-2)
-    ours, *peer = (2e-9 * rows * depth * columns / it for it in seconds_of(runners, options))
+    ours, *peer = (2e-9 * rows * depth * columns / it for it in median_seconds(runners, options))
     theirs = [figure(peer[0]), figure(ours / peer[0])] if peer else ["-", "-"]
     return ["×".join(map(str, shape)), figure(ours), *theirs]
 
 
-def start_up(case: Case, device: str, options: argparse.Namespace) -> list[float]:
-    """The seconds of a whole command that runs the model once, with empty caches and then warm."""
+def start_up_seconds(case: Case, device: str, options: argparse.Namespace) -> list[float]:
+    """Times a whole `falconet run` twice: with empty caches, and then with warm ones."""
     command = [options.build / "bin" / "falconet", "run", case.path, "--backend", device]
     times = []
     with tempfile.TemporaryDirectory() as folder:
@@ -102,19 +109,19 @@ def main() -> None:
         name = device.backend
         if device.kind == "CPU" or device.unavailable or name not in (options.devices or [name]):
             continue
-        products = [product_row(shape, name, library, options) for shape in PRODUCTS]
+        gemms = [gemm_row(shape, name, library, options) for shape in GEMM_SHAPES]
         models = []
         for case in library.cases(library.expand(options.models)):
             sessions = (
                 open_session(case.path, name, options, options.tune_models),
                 falconet.Session(case.path),
             )
-            times = seconds_of([partial(it.run, case.inputs) for it in sessions], options)
-            times += start_up(case, name, options)
+            times = median_seconds([partial(it.run, case.inputs) for it in sessions], options)
+            times += start_up_seconds(case, name, options)
             models.append([case.name, *(figure(1e3 * it) for it in times)])
         pages += [
             f"## {name}: {device.description} ({device.kind})",
-            table(["Product", "GFLOP/s", "CLBlast's", "Ratio"], products),
+            table(["GEMM, M×K×N", "GFLOP/s", "CLBlast's", "Ratio"], gemms),
             table(["Model", "ms", "ms on cpu", "Cold start, ms", "Warm start, ms"], models),
         ]
         print(*pages[-3:], sep="\n\n", end="\n\n", flush=True)

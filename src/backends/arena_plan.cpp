@@ -1,6 +1,6 @@
-// Greedy by size: the largest blocks are placed first, each in the tightest gap between the blocks
-// that are in use with it. Successive steps then take turns at the same few addresses, which also
-// keeps them in the cache.
+// The algorithm is greedy by size: the largest blocks are placed first, each in the tightest gap
+// between the blocks that are live at the same time. Successive steps then reuse the same few
+// addresses, which also keeps those in the cache.
 
 #include "backends/arena_plan.hpp"
 
@@ -13,15 +13,17 @@
 namespace falconet {
 namespace {
 
-// Placing a block takes time for each block in use with it. Beyond this many at once, those that
-// last longest, and so would gain least by sharing, get memory of their own.
+// Placing a block takes time for each block that is live with it. When more than this many are live
+// at once, the one that lasts longest gets memory of its own, since it would gain least by sharing.
 constexpr size_t max_sharing = 64;
 
 constexpr size_t unplaced = std::numeric_limits<size_t>::max();
 
+/// The interference graph of the blocks.
 struct Conflicts {
-  /// For each block, the others that are in use with it.
+  /// For each block, the others that are live at the same time.
   std::vector<std::vector<int>> neighbours;
+  /// For each block, whether it gets memory of its own. See max_sharing.
   std::vector<bool> stands_alone;
 };
 
@@ -44,10 +46,11 @@ Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<
   return conflicts;
 }
 
-using Range = std::pair<size_t, size_t>;
+using ByteRange = std::pair<size_t, size_t>;
 
-/// The start of the smallest gap of `size` bytes between the ranges, or else their end.
-size_t best_fit(std::vector<Range>& taken, size_t size) {
+/// Returns the start of the smallest gap between the ranges that holds `size` bytes. If there is
+/// none, it returns the end of the last range.
+size_t best_fit(std::vector<ByteRange>& taken, size_t size) {
   std::ranges::sort(taken);
   size_t best = unplaced;
   size_t best_gap = unplaced;
@@ -80,7 +83,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
     const int64_t end = checked_add(static_cast<int64_t>(offset), size_of_block(block));
     plan.size = std::max<size_t>(plan.size, end);
   };
-  std::vector<Range> taken;
+  std::vector<ByteRange> taken;
   for (const int block : order) {
     if (conflicts.stands_alone[block]) continue;
     taken.clear();

@@ -1,5 +1,8 @@
 #pragma once
 
+// Static memory planning: assigning offsets in one arena to blocks whose lifetimes are known. The
+// runtime plans the host's arena with it, and the GPU backend the device's.
+
 #include <cstddef>
 #include <vector>
 
@@ -16,12 +19,13 @@ struct Lifetime {
 };
 
 struct ArenaPlan {
-  /// One for each block.
+  /// The offset of each block, in the order in which they were given.
   std::vector<size_t> offsets;
   size_t size = 0;
 };
 
-/// Offsets at which no two blocks that are in use together overlap, in time near linear.
+/// Finds offsets at which no two blocks with overlapping lifetimes overlap in memory. It takes
+/// nearly linear time.
 ArenaPlan plan_arena(const std::vector<Lifetime>& blocks);
 
 }  // namespace falconet

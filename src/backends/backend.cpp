@@ -1,3 +1,5 @@
+// The table of backends, by the names with which users select them.
+
 #include "backends/backend.hpp"
 
 #include "backends/cpu/cpu.hpp"
@@ -18,14 +20,14 @@ std::unique_ptr<Backend> make_gpu(std::string_view name) {
   return make_gpu_backend(gpu::open_device(name));
 }
 
-struct Maker {
+struct BackendFactory {
   std::string_view name;
   std::unique_ptr<Backend> (*make)(std::string_view name);
-  /// Whether a colon and the number of a device may follow.
+  /// Whether the name may be followed by a colon and a device's number, as in "vulkan:1".
   bool has_devices = false;
 };
 
-constexpr Maker makers[] = {
+constexpr BackendFactory backend_factories[] = {
     {"cpu", make_cpu},
     {"vulkan", make_gpu, true},
     {"opencl", make_gpu, true},
@@ -40,9 +42,9 @@ constexpr Maker makers[] = {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(std::string_view name) {
-  for (const Maker& maker : makers) {
-    if (maker.name == (maker.has_devices ? name.substr(0, name.find(':')) : name))
-      return maker.make(name);
+  for (const BackendFactory& factory : backend_factories) {
+    if (factory.name == (factory.has_devices ? name.substr(0, name.find(':')) : name))
+      return factory.make(name);
   }
   fail(Error::Kind::invalid_argument,
        "there is no backend named '{}': choose from cpu, vulkan, opencl, gpu, reference", name);

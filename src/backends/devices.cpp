@@ -18,7 +18,8 @@ std::vector<DeviceInfo> describe_devices() {
 std::unique_ptr<Backend> make_tuning_backend(const Backend& gpu,
                                              std::function<void(std::string_view)> report) {
   const auto device = gpu::open_device(gpu.name());
-  return make_gpu_backend(device, {.choose = gpu::timed_choices(*device, std::move(report))});
+  return make_gpu_backend(device,
+                          {.choose = gpu::timing_variant_selector(*device, std::move(report))});
 }
 
 }  // namespace falconet

@@ -1,6 +1,7 @@
 #pragma once
 
-// Loops that show how fast the CPU can go. A device measures its own: see Backend::peak_flops.
+// Microbenchmarks of the CPU's peak arithmetic throughput, for the roofline in a profile. A GPU
+// measures its own: see Backend::peak_flops.
 
 #include <functional>
 #include <vector>
@@ -9,11 +10,12 @@
 
 namespace falconet {
 
-/// Does some microseconds of work that waits for no memory, and returns how many operations that
-/// was. Any number of threads may call it at once.
+/// Does a few microseconds of arithmetic that never waits for memory, and returns the number of
+/// operations that it did. Any number of threads may call it at once.
 using Burst = std::function<double()>;
 
-/// One for each way in which the cpu backend may multiply and add numbers of this type.
+/// A microbenchmark for each way in which the cpu backend can multiply and add operands of this
+/// type.
 std::vector<Burst> cpu_bursts(DType operands);
 
 }  // namespace falconet

@@ -9,9 +9,10 @@
 namespace falconet {
 namespace {
 
-/// A table with `entry(i)` at each position. Even zeroing a long one first would take a while.
-template <class Entry>
-auto tabulate(int64_t length, const Entry& entry) {
+/// Makes a table with `entry(i)` at each position. It appends rather than resizing first, because
+/// zeroing a long table would take a while and couldn't be cancelled.
+template <class Function>
+auto tabulate(int64_t length, const Function& entry) {
   std::vector<decltype(entry(0))> table;
   check_room(static_cast<double>(length) * sizeof(table[0]));
   table.reserve(length);
@@ -34,7 +35,8 @@ AxisTaps forward_axis(const ops::WindowAxis& window, int64_t input, int64_t outp
           tabulate(output, [&](int64_t o) { return taps_within(window, o, 0, input); })};
 }
 
-/// The taps that reach one output lie evenly apart, so the first and a count describe them.
+/// In a transposed convolution, the taps that reach one output are evenly spaced, so the first of
+/// them and a count describe them all.
 AxisTaps transposed_axis(const ops::WindowAxis& window, int64_t input, int64_t output) {
   const int64_t common = std::gcd(window.stride, window.dilation);
   AxisTaps axis{input, window.size, window.stride / common, -window.dilation / common,

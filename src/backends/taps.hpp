@@ -1,7 +1,8 @@
 #pragma once
 
-// Which taps of a sliding window lie inside its input, worked out once so that no loop checks
-// bounds.
+// A tap is one position in a convolution's or a pool's window. These tables say, for each output
+// position, which taps fall inside the input rather than in the padding. They are computed once, so
+// that the inner loops check no bounds.
 
 #include <array>
 
@@ -9,13 +10,15 @@
 
 namespace falconet {
 
-/// For i in [0, count), tap `tap + i * tap_step` reads position `input + i * input_step`.
+/// The taps of one output position that fall inside the input, along one axis. For i in [0, count),
+/// tap `tap + i * tap_step` reads the input at `input + i * input_step`. The steps are in AxisTaps.
 struct TapRun {
   int64_t tap = 0;
   int64_t input = 0;
   int64_t count = 0;
 };
 
+/// The taps along one spatial axis. The default describes an axis of extent 1.
 struct AxisTaps {
   int64_t input_extent = 1;
   int64_t window_size = 1;
@@ -27,23 +30,26 @@ struct AxisTaps {
   int64_t output_extent() const { return std::ssize(runs); }
 };
 
-/// Depth, height and width. A window of fewer axes has unit ones in front.
+/// The taps along depth, height and width. A window with fewer axes gets axes of extent 1 in front.
 using WindowTaps = std::array<AxisTaps, 3>;
 
-/// For a Conv or Pool, and for a ConvTranspose. The shapes are [batch, spatial..., channels].
+/// The first is for a Conv or Pool, and the second for a ConvTranspose. The shapes are [batch,
+/// spatial..., channels].
 WindowTaps window_taps(const ops::Window& window, const Shape& input, const Shape& output);
 WindowTaps transposed_taps(const ops::Window& window, const Shape& input, const Shape& output);
 
-/// For each of the same three axes and each output position, the taps by which an average divides.
-/// They are doubles because the product of three can pass what an integer holds.
+/// For each of the same three axes and each output position, the number of taps that an average
+/// pool counts. The product of the three is its divisor, and may overflow an integer, so they are
+/// doubles.
 using CountedTaps = std::array<std::vector<double>, 3>;
 CountedTaps counted_taps(const ops::Pool& op, const Shape& input, const Shape& output);
 
-/// The heap memory of these tables.
+/// The heap memory of these tables, for Step::table_bytes.
 size_t table_bytes_of(const WindowTaps& taps, const CountedTaps& counted = {});
 
-/// Calls `visit(tap, pixel)`, with row-major positions in the window and in the input's spatial
-/// axes, for each tap of the output at depth `z`, height `y` and width `x`.
+/// Calls `visit(tap, pixel)` for each tap of the output at depth `z`, height `y` and width `x` that
+/// falls inside the input. `tap` is a row-major index into the window, and `pixel` is one into the
+/// input's spatial axes.
 template <class Visit>
 void for_each_tap(const WindowTaps& taps, int64_t z, int64_t y, int64_t x, const Visit& visit) {
   const auto& [depth, height, width] = taps;

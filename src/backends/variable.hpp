@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors that keep their contents from one run to the next, on the host or on a device.
+
 #include <cstring>
 #include <utility>
 
@@ -8,22 +10,24 @@
 
 namespace falconet {
 
-/// A Variable's present and next contents in a device's memory.
+/// A Variable's two buffers in a device's memory, for its present and its next contents.
 class DeviceCopy {
  public:
   virtual ~DeviceCopy() = default;
 
+  /// These copy the present contents to the device and from it.
   virtual void send(std::span<const std::byte> contents) = 0;
   virtual void fetch(std::span<std::byte> contents) const = 0;
   /// Makes the next contents the present ones.
   virtual void swap() = 0;
 };
 
-/// A tensor that programs replace from step to step, such as a weight in training.
+/// A tensor that each run may replace, such as a weight in training.
 ///
-/// A program reads the present contents and writes the next, and nothing has changed until
-/// `commit()`. So no output overlaps an input, and a step that went wrong is undone by not
-/// committing it. The contents travel between the host and a device only when the other side asks.
+/// It is double-buffered. A run reads the present contents and writes the next, and nothing changes
+/// until `commit()`. So no output overlaps an input, and a failed run is undone by not committing
+/// it. The contents are copied between the host and a device only when the side that lacks them
+/// asks.
 class Variable {
  public:
   /// It starts as zeros.
@@ -38,52 +42,57 @@ class Variable {
   /// Takes `type().byte_size()` bytes, aligned or not.
   void assign(const std::byte* contents) {
     std::memcpy(current_.data(), contents, current_.size());
-    fresh_ = Side::host;
+    up_to_date_on_ = Location::host;
   }
 
+  /// The present contents on the host, which are first fetched from the device if they are newer
+  /// there.
   std::byte* current() const {
-    if (fresh_ == Side::device) {
+    if (up_to_date_on_ == Location::device) {
       device_copy->fetch({current_.data(), current_.size()});
-      fresh_ = Side::both;
+      up_to_date_on_ = Location::both;
     }
     return current_.data();
   }
 
-  /// Allocated on first use, which a variable that is only read never needs.
+  /// The host buffer for the next contents. It is allocated on first use, so a variable that is
+  /// only read never has one.
   std::byte* next() {
     if (next_.data() == nullptr) next_ = Bytes::allocate(current_.size());
-    written_ = Side::host;
+    written_on_ = Location::host;
     return next_.data();
   }
 
-  /// Brings `device_copy` up to date for a program that reads it and, if it `writes`, its next.
+  /// Brings `device_copy` up to date before a run reads it. `writes` says whether that run also
+  /// writes the next contents there.
   void use_on_device(bool writes) {
-    if (fresh_ == Side::host) device_copy->send(current_.span());
-    if (fresh_ == Side::host) fresh_ = Side::both;
-    if (writes) written_ = Side::device;
+    if (up_to_date_on_ == Location::host) device_copy->send(current_.span());
+    if (up_to_date_on_ == Location::host) up_to_date_on_ = Location::both;
+    if (writes) written_on_ = Location::device;
   }
 
+  /// Makes the next contents the present ones.
   void commit() {
-    if (written_ == Side::device) {
+    if (written_on_ == Location::device) {
       device_copy->swap();
     } else {
       std::swap(current_, next_);
     }
-    fresh_ = written_;
+    up_to_date_on_ = written_on_;
   }
 
-  /// Set, once, by a backend that keeps the variable.
+  /// A backend that keeps the variable on its device sets this, once.
   std::shared_ptr<DeviceCopy> device_copy;
 
  private:
-  enum class Side : std::uint8_t { host, device, both };
+  enum class Location : std::uint8_t { host, device, both };
 
   Type type_;
   Bytes current_;
   Bytes next_;
   /// Where the present contents are, and where the next were last written.
-  mutable Side fresh_ = Side::host;
-  Side written_ = Side::host;
+  mutable Location up_to_date_on_ = Location::host;
+  Location written_on_ = Location::host;
 };
 
 }  // namespace falconet

@@ -4,7 +4,7 @@ namespace falconet {
 
 WeightCache::Entry WeightCache::find_or_make(const Digest& key,
                                              const std::function<Entry()>& make) {
-  // Held while packing: a second thread would only pack the same weights again.
+  // The lock is held during `make`, since a second thread would only pack the same weights again.
   const std::scoped_lock lock(mutex_);
   if (const auto found = entries_.find(key); found != entries_.end()) {
     if (Entry entry = found->second.lock()) return entry;

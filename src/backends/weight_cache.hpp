@@ -9,22 +9,22 @@
 
 namespace falconet {
 
-/// Packed weights and folded constants, shared by all plans and sessions of one model.
+/// Lets all the plans and sessions of one model share packed weights and folded constants.
 ///
-/// Plans own the entries, and the cache only finds them. So a constant that was folded for one
-/// shape goes when that plan does, and weights stay while any plan uses them. Safe for many
-/// threads.
+/// The plans own the entries, and the cache holds only weak pointers. So a constant that was folded
+/// for one shape is freed with its plan, while weights stay as long as any plan uses them. Any
+/// number of threads may use the cache at once.
 class WeightCache {
  public:
-  /// What `make` gave for this key before, or what it gives now. The key must cover everything that
-  /// the result depends on, its C++ type included.
+  /// Returns the entry for this key, and calls `make` to create it if there is none. The key must
+  /// cover everything that the result depends on, its C++ type included.
   template <class T, class Make>
   std::shared_ptr<const T> get(const Digest& key, const Make& make) {
     return std::static_pointer_cast<const T>(
         find_or_make(key, [&] { return std::make_shared<const T>(make()); }));
   }
 
-  /// The bytes of a constant, computed once.
+  /// The bytes of a constant. A lazy constant is computed only once, however many plans ask.
   std::shared_ptr<const Bytes> bytes_of(const Constant& constant);
 
   /// How many entries have ever been made.
@@ -37,6 +37,7 @@ class WeightCache {
   mutable std::recursive_mutex mutex_;
   std::map<Digest, std::weak_ptr<const void>> entries_;
   size_t entries_made_ = 0;
+  /// Expired entries are erased when the map reaches this size.
   size_t sweep_at_ = 0;
 };
 

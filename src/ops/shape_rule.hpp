@@ -1,6 +1,6 @@
 #pragma once
 
-// What the ops' shape rules and attribute texts share.
+// Helpers that the ops share, for checking inputs in `result_types` and for printing `attributes`.
 
 #include <optional>
 
@@ -17,27 +17,29 @@ void expect_axis(const Op& op, int axis, Value x);
 /// Throws unless there is at least one axis, and they increase within [0, rank).
 void expect_axes(const Op& op, const std::vector<int>& axes, Value x);
 
-/// Axes that may be negative, repeated and in any order, as an op wants them.
+/// Turns axes that may be negative, repeated and in any order into an increasing list within [0,
+/// rank).
 std::vector<int> sorted_axes(const std::vector<int64_t>& axes, int rank);
 
-/// Absent if the list is too short.
+/// Input `index`, or an absent Value if there are too few inputs.
 inline Value optional_input(const Values& inputs, size_t index) {
   return index < inputs.size() ? inputs[index] : Value();
 }
 
 constexpr bool is_number(DType dtype) { return is_float(dtype) || is_integer(dtype); }
 
-/// An 8- or 16-bit integer, of which sums and sums of products are exact.
+/// Whether it is an 8- or 16-bit integer, whose sums and sums of products are exact in 64 bits.
 inline bool is_narrow(DType dtype) { return is_integer(dtype) && size_of(dtype) <= 2; }
 
-/// The same ElementType, but for the axis along which it is quantised, if it has one.
+/// Moves a per-axis quantisation to `axis`. Any other ElementType is returned as it is.
 ElementType with_quantised_axis(const ElementType& element, int axis);
 
-/// Text that differs for any two Elements that do, which `to_text` of per-axis ones doesn't.
+/// Text that differs for any two different ElementTypes. `to_text` doesn't ensure that for per-axis
+/// quantisation.
 std::string exact_text(const ElementType& element);
-/// " into int8 ...", or nothing.
+/// Text such as " into int8(scale 0.5, zero point 0)", or nothing if `output` is unset.
 std::string output_text(const std::optional<ElementType>& output);
-/// Stands for a table that is too long to print.
+/// A digest in hexadecimal, which stands in for a table that is too long to print.
 std::string to_text(const Digest& digest);
 
 }  // namespace falconet::ops

@@ -1,5 +1,5 @@
-// What the GPU backend asks of its driver, and what it does when that fails. The driver here only
-// takes notes, so these need no GPU.
+// What the GPU backend asks of its driver, and what it does when that fails. The driver here is a
+// mock that only logs its calls, so these tests need no GPU.
 
 #include <gmock/gmock.h>
 
@@ -21,62 +21,63 @@ using ops::operator*;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-struct Notes {
+/// What the mock driver has been asked to do, and the failures that a test tells it to simulate.
+struct MockState {
   int allocations = 0;
   int recordings = 0;
-  /// The script of each submission.
-  std::vector<driver::Script> submissions;
+  /// The command list of each submission.
+  std::vector<driver::CommandList> submissions;
   size_t largest_buffer = 0;
   bool has_memory = true;
   bool is_lost = false;
 };
 
-class NoteTaker final : public driver::Device {
+class MockDevice final : public driver::Device {
  public:
-  explicit NoteTaker(Notes& notes) : notes_(notes) {}
+  explicit MockDevice(MockState& mock) : mock_(mock) {}
 
   std::unique_ptr<driver::Buffer> allocate(size_t size) override {
-    if (!notes_.has_memory) throw std::bad_alloc();
-    ++notes_.allocations;
-    notes_.largest_buffer = std::max(notes_.largest_buffer, size);
+    if (!mock_.has_memory) throw std::bad_alloc();
+    ++mock_.allocations;
+    mock_.largest_buffer = std::max(mock_.largest_buffer, size);
     return std::make_unique<driver::Buffer>();
   }
   std::unique_ptr<driver::Buffer> import(std::span<std::byte> /*memory*/) override {
     return std::make_unique<driver::Buffer>();
   }
   std::unique_ptr<driver::Program> compile(const std::string&, int) override {
-    return std::make_unique<Nothing>();
+    return std::make_unique<MockProgram>();
   }
   std::unique_ptr<driver::Program> load(const std::string&, int) override {
-    return std::make_unique<Nothing>();
+    return std::make_unique<MockProgram>();
   }
-  std::unique_ptr<driver::Recording> record(const driver::Script& script) override {
-    ++notes_.recordings;
-    return std::make_unique<Noted>(notes_, script);
+  std::unique_ptr<driver::Recording> record(const driver::CommandList& list) override {
+    ++mock_.recordings;
+    return std::make_unique<MockRecording>(mock_, list);
   }
 
  private:
-  struct Nothing final : driver::Program {
+  struct MockProgram final : driver::Program {
     std::string save() const override { return {}; }
   };
 
-  struct Noted final : driver::Recording {
-    Noted(Notes& notes, driver::Script script) : notes(notes), script(std::move(script)) {}
+  struct MockRecording final : driver::Recording {
+    MockRecording(MockState& mock, driver::CommandList list) : mock(mock), list(std::move(list)) {}
     void run(const std::byte* const* /*inputs*/, std::byte* const* outputs) override {
-      if (notes.is_lost) throw std::runtime_error("the device was lost");
-      notes.submissions.push_back(script);
-      for (const driver::Range& range : script.outputs) std::memset(*outputs++, 0, range.size);
+      if (mock.is_lost) throw std::runtime_error("the device was lost");
+      mock.submissions.push_back(list);
+      for (const driver::Range& range : list.outputs) std::memset(*outputs++, 0, range.size);
     }
     std::vector<driver::Interval> times() override { return {}; }
 
-    Notes& notes;
-    driver::Script script;
+    MockState& mock;
+    driver::CommandList list;
   };
 
-  Notes& notes_;
+  MockState& mock_;
 };
 
-class OnANotedGpu : public ::testing::Test {
+class OnAMockGpu : public ::testing::Test {
  protected:
   static constexpr size_t buffer_limit = 4 << 20;
 
@@ -87,20 +88,21 @@ class OnANotedGpu : public ::testing::Test {
     return ops::matmul(x, trial.constant(type, trial.tensor(type)));
   }
 
+  /// An op that the GPU lacks, which therefore falls back to the CPU.
   Value scan(Value x) { return trial.graph.apply(ops::Scan(), {x}); }
 
   void compile(Values outputs, std::span<Carried> carried = {}) {
     setenv("FALCONET_CACHE", "", 1);
     driver::Description description{.limits = {buffer_limit, 32 << 10, 8, 256, 65535, true}};
-    device = std::make_shared<gpu::Device>("noted:0", gpu::Language::glsl, description,
-                                           std::make_unique<NoteTaker>(notes));
+    device = std::make_shared<gpu::Device>("mock:0", gpu::Language::glsl, description,
+                                           std::make_unique<MockDevice>(mock));
     std::vector<std::unique_ptr<Backend>> backends;
     backends.push_back(make_gpu_backend(device));
     backends.push_back(make_backend("cpu"));
     trial.graph.outputs = std::move(outputs);
     placement.emplace(std::move(backends));
-    program.emplace(trial.graph, *placement, weights, workspace, carried);
-    notes.submissions.clear();
+    executable.emplace(trial.graph, *placement, weights, workspace, carried);
+    mock.submissions.clear();
     for (const Value& output : trial.graph.outputs)
       results.push_back(Bytes::zeros(output.type().byte_size()));
   }
@@ -111,7 +113,7 @@ class OnANotedGpu : public ::testing::Test {
       for (const Bytes& tensor : tensors) addresses.push_back(tensor.data());
       return addresses;
     };
-    program->run(addresses_of(trial.inputs), addresses_of(results), workspace);
+    executable->run(addresses_of(trial.inputs), addresses_of(results), workspace);
   }
 
   std::string notices() {
@@ -120,61 +122,61 @@ class OnANotedGpu : public ::testing::Test {
     return lines;
   }
 
-  Notes notes;
+  MockState mock;
   Trial trial{0};
   std::shared_ptr<gpu::Device> device;
   std::optional<Placement> placement;
   WeightCache weights;
   Workspace workspace{1};
-  std::optional<Program> program;
+  std::optional<Executable> executable;
   std::vector<Bytes> results;
 };
 
-TEST_F(OnANotedGpu, ARunIsOneSubmissionWithBarriersOnlyWhereDataFlows) {
+TEST_F(OnAMockGpu, ARunIsOneSubmissionWithBarriersOnlyWhereDataFlows) {
   const Value x = input({8, 16});
   const Value left = dense(x);
   const Value right = dense(x);
   compile({dense(left), dense(right) + 1.0});
-  const Notes before = notes;
+  const MockState before = mock;
   run();
   run();
-  EXPECT_EQ(notes.allocations, before.allocations);
-  EXPECT_EQ(notes.recordings, before.recordings);
-  ASSERT_EQ(notes.submissions.size(), 2);
+  EXPECT_EQ(mock.allocations, before.allocations);
+  EXPECT_EQ(mock.recordings, before.recordings);
+  ASSERT_EQ(mock.submissions.size(), 2);
   std::vector<bool> waits;
-  for (const driver::Command& command : notes.submissions[0].commands)
+  for (const driver::Command& command : mock.submissions[0].commands)
     waits.push_back(command.waits);
   EXPECT_THAT(waits, ElementsAre(false, false, true, false));
-  EXPECT_EQ(notes.submissions[0].inputs.size(), 1);
+  EXPECT_EQ(mock.submissions[0].inputs.size(), 1);
   EXPECT_EQ(device->programs_compiled(), 2);
 }
 
-TEST_F(OnANotedGpu, BranchesThatFallBackShareTheirTrips) {
+TEST_F(OnAMockGpu, BranchesThatFallBackShareTheirSubmissions) {
   const Value x = input({256, 256});
   Values outputs;
   for (int branch = 0; branch < 3; ++branch) outputs.push_back(dense(scan(dense(x))));
   compile(outputs);
   run();
-  EXPECT_EQ(notes.submissions.size(), 2);
+  EXPECT_EQ(mock.submissions.size(), 2);
 }
 
-TEST_F(OnANotedGpu, AnIslandTooSmallForItsTransfersGoesToTheCpu) {
+TEST_F(OnAMockGpu, APartitionTooSmallForItsTransfersGoesToTheCpu) {
   compile({scan(scan(dense(input({256, 256}))) * 2.0)});
   run();
-  EXPECT_EQ(notes.submissions.size(), 1);
+  EXPECT_EQ(mock.submissions.size(), 1);
   EXPECT_THAT(notices(), HasSubstr("transfers would cost more"));
 }
 
-TEST_F(OnANotedGpu, NoBufferPassesTheLimit) {
+TEST_F(OnAMockGpu, NoBufferPassesTheLimit) {
   const Value x = input({4096, 192});
   compile({dense(x), dense(x), dense(x), input({2 << 20}) * 2.0});
   run();
-  EXPECT_EQ(notes.submissions.at(0).commands.size(), 3);
-  EXPECT_LE(notes.largest_buffer, buffer_limit);
+  EXPECT_EQ(mock.submissions.at(0).commands.size(), 3);
+  EXPECT_LE(mock.largest_buffer, buffer_limit);
   EXPECT_THAT(notices(), HasSubstr("beyond the buffer limit"));
 }
 
-TEST_F(OnANotedGpu, ALargeBufferThatStartsAPageIsNotCopied) {
+TEST_F(OnAMockGpu, ALargeBufferThatStartsAPageIsNotCopied) {
   constexpr size_t size = 2 << 20;
   constexpr size_t page = 64 << 10;
   compile({input({size / 4}) * 2.0});
@@ -183,11 +185,11 @@ TEST_F(OnANotedGpu, ALargeBufferThatStartsAPageIsNotCopied) {
   for (const size_t offset : {start, start + 64}) {
     trial.inputs[0] = room.slice(offset, size);
     run();
-    EXPECT_EQ(notes.submissions.back().inputs.size(), offset == start ? 0 : 1);
+    EXPECT_EQ(mock.submissions.back().inputs.size(), offset == start ? 0 : 1);
   }
 }
 
-TEST_F(OnANotedGpu, AVariableTravelsOnlyWhenTheHostAsks) {
+TEST_F(OnAMockGpu, AVariableIsTransferredOnlyWhenTheHostAsks) {
   Variable variable({DType::float32, {8, 16}});
   const Value before = input({8, 16});
   const Value after = before + dense(input({8, 16}));
@@ -198,24 +200,24 @@ TEST_F(OnANotedGpu, AVariableTravelsOnlyWhenTheHostAsks) {
     run();
     variable.commit();
   }
-  ASSERT_EQ(notes.submissions.size(), 4);
-  for (const driver::Script& script : notes.submissions) {
-    EXPECT_EQ(script.inputs.size() + script.outputs.size(), 2);
+  ASSERT_EQ(mock.submissions.size(), 4);
+  for (const driver::CommandList& list : mock.submissions) {
+    EXPECT_EQ(list.inputs.size() + list.outputs.size(), 2);
   }
   variable.read();
   variable.read();
-  EXPECT_EQ(notes.submissions.size(), 5);
+  EXPECT_EQ(mock.submissions.size(), 5);
 }
 
-TEST_F(OnANotedGpu, RunningOutOfMemoryIsAnErrorThatLeavesTheDeviceUsable) {
-  notes.has_memory = false;
+TEST_F(OnAMockGpu, RunningOutOfMemoryIsAnErrorThatLeavesTheDeviceUsable) {
+  mock.has_memory = false;
   EXPECT_THAT(error_of([&] { compile({dense(input({8, 16}))}); }), HasSubstr("ran out of memory"));
   EXPECT_TRUE(device->is_usable());
 }
 
-TEST_F(OnANotedGpu, ALostDeviceIsAnErrorOfItsOwnKind) {
+TEST_F(OnAMockGpu, ALostDeviceIsAnErrorOfItsOwnKind) {
   compile({dense(input({8, 16}))});
-  notes.is_lost = true;
+  mock.is_lost = true;
   try {
     run();
     ADD_FAILURE() << "It ran.";

@@ -1,4 +1,5 @@
 import os
 
-# They need packages and settings that `make test-gpu` provides.
+# These tests need the packages and variables that `make test-gpu` provides, and are not
+# collected without them.
 collect_ignore_glob = [] if "FALCONET_TEST_GPUS" in os.environ else ["*"]

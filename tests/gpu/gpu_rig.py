@@ -1,4 +1,4 @@
-"""What the GPU tests share. `make test-gpu` sets the variables."""
+"""What the GPU tests share. `make test-gpu` sets the environment variables that it reads."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ BUILD = Path(os.environ.get("FALCONET_BUILD", ROOT / "build"))
 COMMAND = BUILD / "bin" / "falconet"
 SHARED = Path(os.environ.get("FALCONET_SHARED", ROOT.parent / "shared"))
 DEMO = ROOT / "examples" / "fashion"
-# With SHARDS above 1, a sample is run, and SEED says which.
+# With SHARDS above 1, only a sample of the cases is run, and SEED selects that sample.
 SHARDS, SEED = int(os.environ.get("SHARDS", "1")), int(os.environ.get("SEED", "0"))
 
 each_gpu = pytest.mark.parametrize("gpu", os.environ.get("FALCONET_TEST_GPUS", "none").split())
@@ -19,6 +19,7 @@ needs_shared = pytest.mark.skipif(not (SHARED / "check").exists(), reason=f"{SHA
 
 
 def call(*command, status=0, **variables):
+    """Runs a command with extra environment variables, and asserts its exit status."""
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     assert done.returncode == status, done.stdout[-6000:] + done.stderr[-4000:]

@@ -1,4 +1,4 @@
-"""The shared models and cases on each GPU."""
+"""Runs the shared models and one-operator cases on each GPU."""
 
 import json
 import random
@@ -13,9 +13,9 @@ import falconet
 
 pytestmark = needs_shared
 
-# What a GPU must run alone.
-WHOLE_MODELS = r"mobilenet_v|mlperf_.*int8|mediapipe_hand_landmark|espcn|vittrack"
-WHOLE_CASES = (
+# The models and cases that must run entirely on the GPU, with no fallback to the CPU.
+GPU_ONLY_MODELS = r"mobilenet_v|mlperf_.*int8|mediapipe_hand_landmark|espcn|vittrack"
+GPU_ONLY_CASES = (
     r"(.*conv.*|fully_connected|batch_matmul|.*_pool_2d|softmax|.*lstm"
     r"|add|sub|mul|div|maximum|minimum|squared_difference|pow|floor_div|floor_mod|abs|neg|square"
     r"|sqrt|rsqrt|exp|log|sin|cos|floor|ceil|round|logistic|tanh|relu.*|leaky_relu|prelu|elu|gelu"
@@ -28,6 +28,7 @@ def files(pattern):
 
 
 def sample(paths, parts):
+    """One of `parts` disjoint samples of the paths, selected by SEED."""
     random.Random(0).shuffle(paths)
     return paths[SEED % min(parts, len(paths)) :: parts]
 
@@ -48,13 +49,13 @@ def check(paths, *flags):
 
 
 @each_gpu
-@pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.parametrize("gpu_only", [True, False])
 @pytest.mark.parametrize("folder", ["models", "cases/*"])
-def test_shared_files(gpu, folder, alone):
-    whole = re.compile(WHOLE_MODELS if folder == "models" else WHOLE_CASES)
-    paths = [path for path in files(f"{folder}/*") if bool(whole.match(path.name)) == alone]
+def test_shared_files(gpu, folder, gpu_only):
+    pattern = re.compile(GPU_ONLY_MODELS if folder == "models" else GPU_ONLY_CASES)
+    paths = [path for path in files(f"{folder}/*") if bool(pattern.match(path.name)) == gpu_only]
     parts = SHARDS ** (3 if gpu.startswith("vulkan") and folder != "models" else 4)
-    check(sample(paths, parts), "--backend", gpu, *(["--no-fallback"] if alone else []))
+    check(sample(paths, parts), "--backend", gpu, *(["--no-fallback"] if gpu_only else []))
 
 
 @each_gpu

@@ -1,4 +1,7 @@
-"""The backend suite on each GPU, and under the checkers, whose findings leave the exit status 0."""
+"""Runs the C++ backend suite on each GPU, also under Vulkan's validation layer and Oclgrind.
+
+Those checkers print what they find but leave the exit status 0, so unexpected output is a failure.
+"""
 
 import re
 
@@ -6,8 +9,8 @@ import pytest
 from gpu_rig import BUILD, SEED, SHARDS, call, each_gpu
 
 SUITE = BUILD / "bin" / "test_backends"
-# The other tests in that program are of the cpu backend, or have no device.
-ON_THE_DEVICE = "-Target.*:Halves.ANetwork*:Reference*:Execution*:OnANotedGpu.*"
+# A GoogleTest filter. It leaves out the tests that are of the cpu backend or use no device.
+ON_THE_DEVICE = "-Target.*:Halves.ANetwork*:Reference*:Execution*:OnAMockGpu.*"
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
@@ -15,7 +18,7 @@ VALIDATION = {
 
 
 def run_suite(gpu, parts, part, *, under=(), **variables):
-    """Runs one of `parts` parts, and fails on any line that GoogleTest didn't write."""
+    """Runs one of `parts` shards, and fails on any line of output that GoogleTest didn't write."""
     done = call(
         *under,
         SUITE,
@@ -33,12 +36,12 @@ def run_suite(gpu, parts, part, *, under=(), **variables):
     assert int(re.search(r"PASSED  \] (\d+)", done.stdout)[1]) > 0
 
 
-def checked(gpu):
+def validation_for(gpu):
     return VALIDATION if gpu.startswith("vulkan") else {}
 
 
 def parts_for(gpu):
-    """An OpenCL program takes ten times as long to compile."""
+    """The number of shards. OpenCL has more, as its programs take ten times as long to compile."""
     return SHARDS if gpu.startswith("vulkan") else SHARDS**3
 
 
@@ -49,12 +52,12 @@ def test_the_validation_layer_is_there():
 
 @each_gpu
 def test_backend_suite(gpu):
-    run_suite(gpu, parts_for(gpu), 0, **checked(gpu))
+    run_suite(gpu, parts_for(gpu), 0, **validation_for(gpu))
 
 
 @each_gpu
 def test_backend_suite_within_the_least_limits(gpu):
-    run_suite(gpu, parts_for(gpu) * SHARDS, 1, FALCONET_TEST_LEAST_LIMITS=1, **checked(gpu))
+    run_suite(gpu, parts_for(gpu) * SHARDS, 1, FALCONET_TEST_LEAST_LIMITS=1, **validation_for(gpu))
 
 
 @each_gpu
@@ -71,7 +74,7 @@ def test_backend_suite_under_oclgrind(least):
         "opencl",
         SHARDS ** (2 + least),
         2,
-        # It can't interpret what LLVM makes of `restrict`.
+        # Oclgrind can't interpret what LLVM makes of `restrict`.
         under=["oclgrind", "--data-races", "--check-api", "--build-options", "-Drestrict="],
         FALCONET_TEST_MOST_WORK=4000,
         FALCONET_TEST_LEAST_LIMITS=least,

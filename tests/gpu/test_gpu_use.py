@@ -28,17 +28,18 @@ def floats(name, shape):
 
 
 @pytest.fixture
-def product(tmp_path):
+def matmul(tmp_path):
+    """The path of a model of one MatMul, and its expected result for x.npy beside it."""
     weights = np.random.default_rng(0).standard_normal((64, 32), np.float32)
     model = one_node("MatMul", [floats("x", [48, 64])], [numpy_helper.from_array(weights, "w")])
-    save(model, tmp_path / "product.onnx")
+    save(model, tmp_path / "matmul.onnx")
     x = np.random.default_rng(1).standard_normal((48, 64), np.float32)
     np.save(tmp_path / "x.npy", x)
-    return tmp_path / "product.onnx", x @ weights
+    return tmp_path / "matmul.onnx", x @ weights
 
 
-def run_product(product, gpu, cache):
-    model, expected = product
+def run_matmul(matmul, gpu, cache):
+    model, expected = matmul
     out = model.with_name("y.npy")
     flags = ["--backend", gpu, "--no-fallback", "-o", out]
     done = call(COMMAND, "run", model, "-i", model.with_name("x.npy"), *flags, FALCONET_CACHE=cache)
@@ -47,6 +48,7 @@ def run_product(product, gpu, cache):
 
 
 def entries(cache):
+    """The inode and the contents of each file in the cache."""
     return {path: (path.stat().st_ino, path.read_bytes()) for path in cache.glob("*/*")}
 
 
@@ -72,24 +74,24 @@ def test_a_device_that_is_not_there_is_an_error(name):
 
 
 @each_gpu
-def test_a_warm_cache_compiles_nothing_and_a_bad_one_is_only_slower(gpu, product, tmp_path):
+def test_a_warm_cache_compiles_nothing_and_a_bad_one_is_only_slower(gpu, matmul, tmp_path):
     cache = tmp_path / "cache"
-    run_product(product, gpu, cache)
+    run_matmul(matmul, gpu, cache)
     cold = entries(cache)
     assert cold
-    # Each program that is compiled replaces its file.
-    run_product(product, gpu, cache)
+    # Compiling a program again would replace its file, and so change the inode.
+    run_matmul(matmul, gpu, cache)
     assert entries(cache) == cold
     for path, (_, contents) in cold.items():
         path.write_bytes(contents[:100] + bytes(50) + contents[150:-1])
     damaged = entries(cache)
-    run_product(product, gpu, cache)
+    run_matmul(matmul, gpu, cache)
     assert all(entries(cache)[path] != damaged[path] for path in cold)
-    run_product(product, gpu, product[0] / "not a folder")
+    run_matmul(matmul, gpu, matmul[0] / "not a folder")
 
 
-def test_tuning_is_stored_and_used(product, tmp_path):
-    model, cache = product[0], tmp_path / "cache"
+def test_tuning_is_stored_and_used(matmul, tmp_path):
+    model, cache = matmul[0], tmp_path / "cache"
     report = call(COMMAND, "tune", model, "--backend", "vulkan", FALCONET_CACHE=cache).stdout
     choice = re.search(r", as (.+)", report)[1]
     assert any(contents.endswith(choice.encode()) for _, contents in entries(cache).values())
@@ -99,7 +101,7 @@ def test_tuning_is_stored_and_used(product, tmp_path):
             COMMAND, "inspect", model, "--backend", "vulkan", "--json", FALCONET_CACHE=cache
         ).stdout
     )
-    run_product(product, "vulkan", cache)
+    run_matmul(matmul, "vulkan", cache)
     assert "GPU" in call(COMMAND, "tune", model, "--backend", "cpu", status=1).stderr
     unwritable = call(
         COMMAND, "tune", model, "--backend", "vulkan", status=1, FALCONET_CACHE=model / "x"
@@ -108,8 +110,8 @@ def test_tuning_is_stored_and_used(product, tmp_path):
 
 
 @each_gpu
-def test_half_precision_is_near(gpu, product):
-    model, expected = product
+def test_fp16_is_near_float32(gpu, matmul):
+    model, expected = matmul
     session = falconet.Session(model, backend=gpu, precision="fp16", fallback=False)
     found = session.run([np.load(model.with_name("x.npy"))])["y"]
     assert session.precision == "fp16"
@@ -128,7 +130,7 @@ def test_an_index_out_of_range_is_an_error_after_which_the_session_works(gpu):
     assert session.run([x, np.int64([-1, 1])])["y"].tolist() == [7, 6]
 
 
-def on_a_page(count):
+def page_aligned_floats(count):
     room = np.zeros(4 * count + 65536, np.uint8)
     return room[-room.ctypes.data % 65536 :][: 4 * count].view(np.float32)
 
@@ -139,7 +141,7 @@ def test_large_buffers_are_used_in_place(gpu):
         one_node("Neg", [floats("x", ["n"])]).SerializeToString(), backend=gpu, fallback=False
     )
     for turn, size in enumerate((300_000, 300_000, 300_001)):
-        x, y = on_a_page(size), on_a_page(size)
+        x, y = page_aligned_floats(size), page_aligned_floats(size)
         x[:] = np.random.default_rng(turn).random(size, np.float32)
         session.run([x], out=[y])
         assert np.array_equal(y, -x)

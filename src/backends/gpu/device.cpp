@@ -7,6 +7,7 @@
 namespace falconet::gpu {
 namespace {
 
+/// The size of each buffer that small uploads share.
 constexpr size_t block_size = 2 << 20;
 
 size_t padded(size_t size) { return round_up(static_cast<int64_t>(size), driver::alignment); }
@@ -62,20 +63,20 @@ void Device::report_failure() {
   }
 }
 
-Storage Device::allocate(size_t size) {
+BufferSlice Device::allocate(size_t size) {
   size = padded(size);
   return {adopt(call([&] { return driver_->allocate(size); })), 0, size};
 }
 
-std::optional<Storage> Device::import(std::span<std::byte> memory) {
+std::optional<BufferSlice> Device::import(std::span<std::byte> memory) {
   auto buffer = call([&] { return driver_->import(memory); });
   if (!buffer) return std::nullopt;
-  return Storage{adopt(std::move(buffer)), 0, memory.size()};
+  return BufferSlice{adopt(std::move(buffer)), 0, memory.size()};
 }
 
-Storage Device::upload(std::span<const std::byte> bytes) {
+BufferSlice Device::upload(std::span<const std::byte> bytes) {
   const size_t size = padded(bytes.size());
-  Storage storage;
+  BufferSlice storage;
   if (size > block_size / 4) {
     storage = allocate(size);
   } else {
@@ -91,16 +92,16 @@ Storage Device::upload(std::span<const std::byte> bytes) {
   return storage;
 }
 
-void Device::write(const Storage& storage, std::span<const std::byte> bytes) {
+void Device::write(const BufferSlice& storage, std::span<const std::byte> bytes) {
   const std::byte* const source = bytes.data();
-  const driver::Script script{.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
-  call([&] { driver_->record(script)->run(&source, nullptr); });
+  const driver::CommandList list{.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
+  call([&] { driver_->record(list)->run(&source, nullptr); });
 }
 
-void Device::read(const Storage& storage, std::span<std::byte> bytes) {
+void Device::read(const BufferSlice& storage, std::span<std::byte> bytes) {
   std::byte* const target = bytes.data();
-  const driver::Script script{.outputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
-  call([&] { driver_->record(script)->run(nullptr, &target); });
+  const driver::CommandList list{.outputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
+  call([&] { driver_->record(list)->run(nullptr, &target); });
 }
 
 const driver::Program& Device::program(const Digest& key, int bindings,
@@ -113,7 +114,8 @@ const driver::Program& Device::program(const Digest& key, int bindings,
     try {
       return *(program = driver_->load(*saved, bindings));
     } catch (const std::exception&) {
-      // A driver may refuse what an older build of it made, and it is then compiled again.
+      // A driver may reject a binary that an older version of it made. The program is then compiled
+      // again from source.
     }
   }
   call([&] {
@@ -124,8 +126,8 @@ const driver::Program& Device::program(const Digest& key, int bindings,
   return *program;
 }
 
-std::shared_ptr<driver::Recording> Device::record(const driver::Script& script) {
-  return adopt(call([&] { return driver_->record(script); }));
+std::shared_ptr<driver::Recording> Device::record(const driver::CommandList& list) {
+  return adopt(call([&] { return driver_->record(list); }));
 }
 
 }  // namespace falconet::gpu

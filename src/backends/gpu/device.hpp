@@ -1,5 +1,8 @@
 #pragma once
 
+// The backend's handle on one GPU. It adds shared ownership, the caches of compiled programs and
+// error reporting to the bare interface in driver.hpp.
+
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -10,10 +13,11 @@
 
 namespace falconet::gpu {
 
+/// The language in which a driver takes its kernels.
 enum class Language : std::uint8_t { glsl, opencl_c };
 
-/// Some of a device's memory, which it keeps alive, and the device with it.
-struct Storage {
+/// A byte range of a device buffer. It keeps the buffer alive, and through that the Device.
+struct BufferSlice {
   std::shared_ptr<const driver::Buffer> buffer;
   size_t offset = 0;
   size_t size = 0;
@@ -29,23 +33,24 @@ class Device : public std::enable_shared_from_this<Device> {
          std::unique_ptr<driver::Device> driver);
   ~Device();
 
-  Storage allocate(size_t size);
-  /// Nothing if the device can't work on the host's memory.
-  std::optional<Storage> import(std::span<std::byte> memory);
+  BufferSlice allocate(size_t size);
+  /// Wraps host memory as a buffer without copying it. Returns nothing if the device can't do that.
+  std::optional<BufferSlice> import(std::span<std::byte> memory);
 
-  /// Memory that holds these bytes. Small ones share buffers, of which a driver may allow few.
-  Storage upload(std::span<const std::byte> bytes);
-  void write(const Storage& storage, std::span<const std::byte> bytes);
-  void read(const Storage& storage, std::span<std::byte> bytes);
+  /// Allocates device memory and copies `bytes` into it. Small uploads share a buffer, because a
+  /// driver may limit the number of allocations.
+  BufferSlice upload(std::span<const std::byte> bytes);
+  void write(const BufferSlice& storage, std::span<const std::byte> bytes);
+  void read(const BufferSlice& storage, std::span<std::byte> bytes);
 
-  /// From memory, from the disk, or compiled. It lasts as long as the device. `key` stands for
-  /// the source.
+  /// Finds the compiled program in memory or in the disk cache, or else compiles `source()`. `key`
+  /// must identify that source. The program lasts as long as the device.
   const driver::Program& program(const Digest& key, int bindings,
                                  const std::function<std::string()>& source);
 
-  std::shared_ptr<driver::Recording> record(const driver::Script& script);
+  std::shared_ptr<driver::Recording> record(const driver::CommandList& list);
 
-  /// Does something with the driver or one of its objects.
+  /// Runs an action that calls the driver, and turns whatever the driver throws into an Error.
   template <class Action>
   auto call(const Action& action) {
     try {
@@ -66,13 +71,13 @@ class Device : public std::enable_shared_from_this<Device> {
   const Language language;
   const driver::Description description;
   const DiskCache cache;
-  /// Differs from that of every other Device.
+  /// A key that no other Device has. It keeps different devices' uploads apart in a weight cache.
   const Digest identity = Digest::unique();
 
  private:
   void check_process() const;
   [[noreturn]] void report_failure();
-  /// Makes the object keep the device alive.
+  /// Takes ownership of a driver's object, which then keeps this device alive.
   template <class T>
   std::shared_ptr<T> adopt(std::unique_ptr<T> object);
 
@@ -83,6 +88,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   std::mutex mutex_;
   std::map<Digest, std::unique_ptr<driver::Program>> programs_;
+  /// The buffer that small uploads are filling, and the number of its bytes that are taken.
   std::weak_ptr<const driver::Buffer> block_;
   size_t block_used_ = 0;
 };

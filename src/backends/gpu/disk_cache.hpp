@@ -8,16 +8,17 @@
 
 namespace falconet::gpu {
 
-/// Programs and tuning results of one device and driver, a file for each. Processes may share it.
-/// An entry that is damaged counts as missing, and one that can't be written is dropped.
+/// Stores the compiled programs and tuning results of one device and driver, in a file for each
+/// key. Several processes may share it. A damaged entry counts as missing, and an entry that can't
+/// be written is dropped.
 class DiskCache {
  public:
-  /// Lies in $FALCONET_CACHE, $XDG_CACHE_HOME/falconet or ~/.cache/falconet. `owner` describes the
-  /// device and driver.
+  /// The cache lies in $FALCONET_CACHE, $XDG_CACHE_HOME/falconet or ~/.cache/falconet. `owner`
+  /// describes the device and driver, and selects their subfolder.
   explicit DiskCache(std::string_view owner);
 
   std::optional<std::string> read(const Digest& key) const;
-  /// Whether it was stored.
+  /// Returns whether the entry was stored.
   bool write(const Digest& key, std::string_view contents) const;
 
   /// Empty if the cache is turned off.

@@ -60,7 +60,7 @@ const driver::Program& Dispatch::program(Device& device) const {
   });
 }
 
-bool Dispatch::runs_as(const Variant& variant, Device& device) const {
+bool Dispatch::can_run_as(const Variant& variant, Device& device) const {
   Dispatch trial = *this;
   variant.apply(trial);
   return trial.program(device).allows(trial.threads);

@@ -1,6 +1,7 @@
 #pragma once
 
-// One launch of a kernel, and the text of its program.
+// A dispatch is one launch of a GPU kernel. This file describes one, and assembles the source of
+// its program.
 
 #include <functional>
 
@@ -9,65 +10,74 @@
 
 namespace falconet::gpu {
 
-/// An array that a kernel knows by name: a value of the graph, or something uploaded for it.
+/// A buffer that a kernel knows by name. It is either a value of the graph, or data that was
+/// uploaded for the kernel, such as packed weights.
 struct Operand {
   std::string name;
-  /// What the kernel reads it as.
+  /// The type as which the kernel reads the elements.
   DType dtype = DType::int32;
   Value value;
-  std::shared_ptr<const Storage> storage;
+  /// Set for uploaded data, constants of the graph included. Other operands get their memory later.
+  std::shared_ptr<const BufferSlice> storage;
   bool is_written = false;
 };
 
 struct Dispatch;
 
-/// One way of sharing a dispatch's work among threads.
+/// One way to divide a dispatch's work among threads, such as a GEMM tile or a work-group size.
+/// `apply` defines the macros that it needs and calls Dispatch::launch.
 struct Variant {
   std::string name;
   std::function<void(Dispatch&)> apply;
 };
 
-/// What differs from layer to layer, such as extents and scales, goes into parameters, so that few
-/// programs serve a whole model.
+/// Macros are compiled into the program, while parameters are passed at launch. Whatever differs
+/// from node to node, such as extents and scales, should be a parameter, so that a few programs
+/// serve a whole model.
 struct Dispatch {
-  /// `files` are in the folder `kernels`, without ".cl".
+  /// `files` names the kernel's sources in the folder `kernels`, in order and without ".cl".
   Dispatch(std::string name, std::vector<std::string_view> files, Origins origins)
       : name(std::move(name)), files(std::move(files)), origins(std::move(origins)) {}
 
-  /// A macro.
+  /// Defines a preprocessor macro for the kernel.
   void define(std::string_view macro, std::string_view body);
   void define(std::string_view macro, int64_t number);
 
-  /// A parameter, which the kernel knows as p_NAME. That of a float holds its bits.
+  /// Adds a 32-bit parameter, which the kernel reads as p_NAME. A float is passed as its bits, so
+  /// the kernel reads it as float_of(p_NAME).
   void set(std::string_view parameter, int64_t number);
   void set_float(std::string_view parameter, float number);
 
-  /// An operand, which the kernel reads with load_NAME and load4_NAME.
+  /// Adds an operand, which the kernel reads with load_NAME(i) or, four at a time, load4_NAME(i).
   void add(Operand operand);
   void read(std::string operand, Value value) { add({std::move(operand), value.dtype(), value}); }
   void write_result(Value value, DType dtype);
 
-  /// Sets the grid, and must come last.
+  /// Sets the number and the size of the work-groups. Call it last, since it fixes the lists of
+  /// operands and parameters.
   void launch(int64_t group_count, int threads_in_group);
 
+  /// The compiled program. Call `launch` first.
   const driver::Program& program(Device& device) const;
-  /// Whether the device can run it in this way. Finding out compiles the program.
-  bool runs_as(const Variant& variant, Device& device) const;
+  /// Whether the device allows this variant's work-group size. Finding out compiles its program.
+  bool can_run_as(const Variant& variant, Device& device) const;
 
   std::string name;
   std::vector<std::string_view> files;
   Origins origins;
-  /// The result comes first, once there is one.
+  /// The result is the first operand, once `write_result` has added it.
   std::vector<Operand> operands;
   std::vector<std::int32_t> parameters;
   std::string macros;
-  /// The functions `finish` and `finish4`, through which a kernel stores its values.
+  /// The source of `finish` and `finish4`, through which the kernel stores its results. See
+  /// Epilogue.
   std::string epilogue;
   int64_t groups = 0;
   int threads = 0;
 };
 
-/// The text of a file in the folder `kernels`, which the build puts into the library.
+/// The text of a file in the folder `kernels`, which the build embeds in the library. The empty
+/// name gives a digest of all those files.
 std::string_view kernel_file(std::string_view name);
 
 }  // namespace falconet::gpu

@@ -1,10 +1,12 @@
 #pragma once
 
-// All that the GPU backend knows of Vulkan and OpenCL. Each driver is a module that is loaded at
-// run time, so the core links neither. A module uses nothing of the core but this header.
+// The interface that hides Vulkan and OpenCL from the GPU backend. Each driver is a module that is
+// loaded at run time, so the library links neither API. A module uses nothing of the library but
+// this header.
 //
-// A driver throws std::bad_alloc when memory runs out, and std::runtime_error for all else. Any
-// thread may call it, but only one at a time uses a Recording. A Device outlives all that it makes.
+// A driver throws std::bad_alloc when memory runs out, and std::runtime_error for any other
+// failure. Any thread may call it, but only one thread at a time may use a given Recording. A
+// Device must outlive every object that it makes.
 
 #include <chrono>
 #include <cstdint>
@@ -15,37 +17,40 @@
 
 namespace falconet::gpu::driver {
 
-/// Raised with any change to this header.
+/// Raise this with any change to the layout or the meaning of what this header declares.
 constexpr std::uint32_t version = 2;
 
-/// Bindings start at a multiple of this, which suits every device, and are padded to one.
+/// A binding's offset is a multiple of this, which satisfies every device, and its memory is padded
+/// to a multiple too.
 constexpr size_t alignment = 256;
-/// The most parameters of a command. OpenCL promises 1,024 bytes of arguments in all.
+/// The most 32-bit parameters that a command may have. OpenCL guarantees only 1,024 bytes for all
+/// of a kernel's arguments.
 constexpr size_t max_parameters = 160;
 
 struct Limits {
-  /// The bytes of a buffer, and of a group's shared memory.
+  /// The most bytes in one buffer, and in one work-group's shared memory.
   size_t buffer_size = 0;
   size_t shared_size = 0;
-  /// Buffers in a command, threads in a group, and groups along one axis of a grid.
+  /// The most buffers in a command, threads in a work-group, and work-groups along one grid axis.
   int bindings = 0;
   int threads = 0;
   std::int64_t groups = 0;
-  /// False where shared memory is ordinary memory, as on Mali.
+  /// False if shared memory is only ordinary memory, as it is on Mali.
   bool has_fast_shared_memory = false;
-  bool has_half_arithmetic = false;
+  bool has_fp16_arithmetic = false;
 };
 
+/// What is known of a device before it is opened.
 struct Description {
-  /// From the most preferred.
+  /// In order of preference.
   enum class Kind : std::uint8_t { discrete, integrated, software };
 
   std::string name;
-  /// Changes with the driver's version.
+  /// The versions of the API and the driver. The disk cache is keyed on it.
   std::string build;
   Kind kind = Kind::software;
   Limits limits;
-  /// Why it can't be used, if it can't.
+  /// Why the device can't be used, or empty if it can.
   std::string defect;
 };
 
@@ -54,41 +59,47 @@ class Buffer {
   virtual ~Buffer() = default;
 };
 
+/// A compiled kernel.
 class Program {
  public:
   virtual ~Program() = default;
 
-  /// What `Device::load` needs to make it again.
+  /// Serialises the program for `Device::load`.
   virtual std::string save() const = 0;
 
-  /// A program that needs many registers may be allowed fewer threads in a group than `Limits` has.
+  /// Whether a work-group may have this many threads. A program that needs many registers may be
+  /// allowed fewer than `Limits::threads`.
   virtual bool allows(int /*threads*/) const { return true; }
 };
 
+/// A byte range of a buffer.
 struct Range {
   const Buffer* buffer = nullptr;
   size_t offset = 0;
   size_t size = 0;
 };
 
-/// Runs a program, which writes its first binding.
+/// One launch of a program, with `groups` work-groups of `threads` threads. The first binding is
+/// the program's result.
 struct Command {
   const Program* program = nullptr;
   std::vector<Range> bindings;
   std::vector<std::int32_t> parameters;
   std::int64_t groups = 0;
   int threads = 0;
-  /// Whether it must wait for the commands before it.
+  /// Whether it needs a barrier, so that it sees what earlier commands wrote.
   bool waits = true;
 };
 
-struct Script {
+/// The work of one submission: the ranges to fill from the host, the commands to run, and the
+/// ranges to copy back to the host.
+struct CommandList {
   std::vector<Range> inputs;
   std::vector<Command> commands;
   std::vector<Range> outputs;
-  /// Whether to note the device's clock around each command.
+  /// Whether to take a timestamp on the device before and after each command.
   bool is_timed = false;
-  /// The most groups along one axis.
+  /// The most work-groups along one grid axis. A command with more is folded into two axes.
   std::int64_t grid_width = 0;
 };
 
@@ -97,6 +108,7 @@ struct Interval {
   std::chrono::nanoseconds end{};
 };
 
+/// A CommandList in the driver's own form, which can be submitted any number of times.
 class Recording {
  public:
   virtual ~Recording() = default;
@@ -104,7 +116,7 @@ class Recording {
   /// Sends the inputs, runs the commands and fetches the outputs, with one submission and one wait.
   virtual void run(const std::byte* const* inputs, std::byte* const* outputs) = 0;
 
-  /// When each command of a timed script last ran.
+  /// When each command last started and ended. The CommandList must have been timed.
   virtual std::vector<Interval> times() = 0;
 };
 
@@ -114,26 +126,27 @@ class Device {
 
   virtual std::unique_ptr<Buffer> allocate(size_t size) = 0;
 
-  /// A buffer that is the host's own memory, or null if the device can't work on that. `memory`
-  /// starts on a page, and the buffer must be gone before it is.
+  /// Wraps host memory as a buffer without copying it, or returns null if the device can't.
+  /// `memory` must start on a page boundary and outlive the buffer.
   virtual std::unique_ptr<Buffer> import(std::span<std::byte> memory) = 0;
 
-  /// Each of `bindings` is a buffer, and the parameters come besides.
+  /// `bindings` is the number of buffers that the program takes, not counting its parameters.
   virtual std::unique_ptr<Program> compile(const std::string& source, int bindings) = 0;
   virtual std::unique_ptr<Program> load(const std::string& saved, int bindings) = 0;
 
-  /// The script's buffers and programs must outlive the result.
-  virtual std::unique_ptr<Recording> record(const Script& script) = 0;
+  /// The buffers and programs that the list refers to must outlive the result.
+  virtual std::unique_ptr<Recording> record(const CommandList& list) = 0;
 };
 
-struct Table {
+/// The functions through which the library enters a driver's module.
+struct EntryPoints {
   std::uint32_t version;
   std::vector<Description> (*describe_devices)();
-  /// Takes a position in that list.
+  /// `index` is a position in the list that `describe_devices` returns.
   std::unique_ptr<Device> (*open)(size_t index);
 };
 
 }  // namespace falconet::gpu::driver
 
-/// The one symbol of a module.
-extern "C" [[gnu::visibility("default")]] const falconet::gpu::driver::Table falconet_driver;
+/// The only symbol that a module exports.
+extern "C" [[gnu::visibility("default")]] const falconet::gpu::driver::EntryPoints falconet_driver;

@@ -14,7 +14,7 @@ using driver::Description;
 struct Api {
   std::string_view name;
   Language language;
-  /// Debian's packages, and what provides a device.
+  /// For error messages: the Debian packages with the API's loader, its headers and its drivers.
   std::string_view loader;
   std::string_view headers;
   std::string_view drivers;
@@ -33,7 +33,7 @@ struct Module {
 
   const Api& api;
   const int process = getpid();
-  const driver::Table* table = nullptr;
+  const driver::EntryPoints* table = nullptr;
   std::vector<Description> devices;
   std::vector<std::weak_ptr<Device>> opened;
   /// Why there are no devices.
@@ -52,7 +52,7 @@ Module::Module(const Api& api) : api(api) {
             : text("{}; install its loader (Debian's {})", error, api.loader);
     return;
   }
-  table = static_cast<const driver::Table*>(dlsym(handle, "falconet_driver"));
+  table = static_cast<const driver::EntryPoints*>(dlsym(handle, "falconet_driver"));
   if (table == nullptr || table->version != driver::version) {
     absence = text("{} is from another release of Falconet; install them together", file);
     return;
@@ -100,7 +100,7 @@ std::shared_ptr<Device> open(Module& module, size_t index) {
   return device;
 }
 
-/// The position of the device to prefer, of which there must be one.
+/// The index of the module's most preferred device. The module must have at least one.
 size_t best_of(const Module& module) {
   const auto rank = [](const Description& it) { return std::pair(!it.defect.empty(), it.kind); };
   return std::ranges::min_element(module.devices, {}, rank) - module.devices.begin();

@@ -7,11 +7,12 @@
 
 namespace falconet::gpu {
 
-/// The device that "vulkan", "opencl:1" and the like name, opened unless it is open already. "gpu"
-/// is the best of both drivers. Throws an `unsupported` Error, with the remedy, if there is none.
+/// Opens the device that a name such as "vulkan" or "opencl:1" selects, or shares it if it is open
+/// already. "gpu" selects the best device of either driver. If there is no such device, it throws
+/// an `unsupported` Error that gives the remedy.
 std::shared_ptr<Device> open_device(std::string_view name);
 
-/// An entry for each device, or for a driver that has none.
+/// Lists every device. A driver without devices gets one entry that says why.
 std::vector<DeviceInfo> describe_devices();
 
 }  // namespace falconet::gpu

@@ -1,12 +1,15 @@
+// The table of ops that the GPU supports, the checks that all of them share, and the probes of a
+// device's float arithmetic.
+
 #include "backends/gpu/gpu.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
-#include "backends/gpu/epilogue.hpp"
-#include "backends/gpu/layers.hpp"
-#include "backends/gpu/partition.hpp"
+#include "backends/gpu/execution/partition.hpp"
+#include "backends/gpu/lowering/epilogue.hpp"
+#include "backends/gpu/lowering/supported_ops.hpp"
 #include "backends/gpu/tuning.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
@@ -14,16 +17,17 @@ namespace falconet {
 namespace gpu {
 namespace {
 
-struct Rule {
+/// How the GPU backend checks and lowers one op.
+struct SupportedOp {
   std::string_view op;
-  /// Null if every node of this op is accepted.
+  /// Says why a node can't run within the limits. It is null if the op has no checks of its own.
   Refusal (*refuse)(const Node&, const driver::Limits&);
-  void (*lower)(const Node&, Lowering&);
-  /// Whether an integer result depends on how floats are rounded.
-  bool rounds = true;
+  void (*lower)(const Node&, DispatchBuilder&);
+  /// Whether a quantised result depends on how the device rounds floats.
+  bool depends_on_rounding = true;
 };
 
-constexpr Rule rules[] = {
+constexpr SupportedOp supported_ops[] = {
     {"Conv", refuse_contraction, lower_conv},
     {"MatMul", refuse_contraction, lower_matmul},
     {"Map", refuse_map, lower_map},
@@ -36,15 +40,18 @@ constexpr Rule rules[] = {
     {"Gather", nullptr, lower_gather, false},
 };
 
-const Rule* rule_for(const Node& node) {
-  const auto* rule = std::ranges::find(rules, node.op->name(), &Rule::op);
-  return rule != std::end(rules) ? rule : nullptr;
+const SupportedOp* find_supported_op(const Node& node) {
+  const auto* supported = std::ranges::find(supported_ops, node.op->name(), &SupportedOp::op);
+  return supported != std::end(supported_ops) ? supported : nullptr;
 }
 
-void lower(const Node& node, Lowering& lowering) { rule_for(node)->lower(node, lowering); }
+void lower(const Node& node, DispatchBuilder& builder) {
+  find_supported_op(node)->lower(node, builder);
+}
 
 driver::Limits within_32_bits(driver::Limits limits) {
-  // Kernels count in int32, and a few threads start past the end.
+  // Kernels index with int32, and the last work-group's threads may start past the end of a tensor,
+  // so this leaves a margin below 2^31.
   limits.buffer_size =
       std::min<size_t>(limits.buffer_size, 2000 << 20) / driver::alignment * driver::alignment;
   return limits;
@@ -55,12 +62,13 @@ class GpuBackend final : public Backend {
   GpuBackend(std::shared_ptr<Device> device, Settings settings)
       : device_(std::move(device)),
         limits_(within_32_bits(settings.limits.value_or(device_->description.limits))),
-        choose_(settings.choose ? std::move(settings.choose) : stored_choices(*device_)) {}
+        choose_(settings.choose ? std::move(settings.choose) : stored_variant_selector(*device_)) {}
 
   std::string_view name() const override { return device_->name; }
   bool is_device() const override { return true; }
 
-  /// Half the bytes are a gain even where the arithmetic is float32.
+  /// fp16 is always offered, since it halves the memory traffic even on a device that computes in
+  /// float32.
   bool supports(Precision /*precision*/) const override { return true; }
   bool gains_from(Precision /*precision*/, const Node& contraction) const override {
     return !refusal(contraction);
@@ -68,8 +76,8 @@ class GpuBackend final : public Backend {
 
   Refusal refusal(const Node& node) const override {
     if (node.op->is_view()) return std::nullopt;
-    const Rule* rule = rule_for(node);
-    if (rule == nullptr) return text("it has no kernel for {}", node.op->name());
+    const SupportedOp* supported = find_supported_op(node);
+    if (supported == nullptr) return text("it has no kernel for {}", node.op->name());
     for (const Values* values : {&node.inputs, &node.outputs}) {
       for (const Value& value : *values) {
         if (value && value.size() == 0) return "an operand is empty";
@@ -79,9 +87,11 @@ class GpuBackend final : public Backend {
         }
       }
     }
-    if (Refusal reason = rule->refuse != nullptr ? rule->refuse(node, limits_) : std::nullopt)
+    if (Refusal reason =
+            supported->refuse != nullptr ? supported->refuse(node, limits_) : std::nullopt)
       return reason;
-    if (rule->rounds && node.outputs[0].type().is_quantised() && !rounds_rightly()) {
+    if (supported->depends_on_rounding && node.outputs[0].type().is_quantised() &&
+        !rounds_correctly()) {
       return "the device doesn't round floats as 8-bit results need";
     }
     return std::nullopt;
@@ -89,10 +99,10 @@ class GpuBackend final : public Backend {
 
   std::vector<Step> compile(std::span<const Node* const> partition,
                             const CompileContext& context) const override {
-    Lowering lowering(partition, context, *device_, limits_, choose_);
-    const std::vector<Dispatch> dispatches = lowering.run(lower);
+    DispatchBuilder builder(partition, context, *device_, limits_, choose_);
+    const std::vector<Dispatch> dispatches = builder.build(lower);
     std::vector<Step> steps;
-    steps.push_back(make_step(partition, dispatches, lowering, arena_));
+    steps.push_back(make_step(partition, dispatches, builder, arena_));
     return steps;
   }
 
@@ -104,16 +114,16 @@ class GpuBackend final : public Backend {
   static constexpr int probe_size = 64;
   using Probe = std::array<float, probe_size>;
 
-  /// Runs a Map of one input on the device. Drivers promise less than many of them do, so trying is
-  /// the way to know.
+  /// Runs a Map of one input on the device. Vulkan and OpenCL guarantee less about float arithmetic
+  /// than many devices deliver, so the only way to know is to try.
   Probe run_probe(ops::Expression expression, const Probe& xs) const;
-  bool rounds_rightly() const;
+  bool rounds_correctly() const;
 
   std::shared_ptr<Device> device_;
   driver::Limits limits_;
-  Chooser choose_;
-  mutable Arena arena_;
-  mutable std::optional<bool> rounds_rightly_;
+  VariantSelector choose_;
+  mutable DeviceArena arena_;
+  mutable std::optional<bool> rounds_correctly_;
   mutable std::optional<bool> keeps_denormals_;
 };
 
@@ -143,9 +153,10 @@ bool GpuBackend::can_keep_denormals() const {
   return *(keeps_denormals_ = std::bit_cast<uint32_t>(doubled[0]) == 2 * denormal_bits);
 }
 
-/// Tries ties, and products whose rounding error shows if they are fused with a sum or cut short.
-bool GpuBackend::rounds_rightly() const {
-  if (rounds_rightly_) return *rounds_rightly_;
+/// Computes x * x - round(x) on the device and on the host. The two differ if the device doesn't
+/// round ties to even, fuses the multiplication with the subtraction, or truncates the product.
+bool GpuBackend::rounds_correctly() const {
+  if (rounds_correctly_) return *rounds_correctly_;
   using namespace ops;
   Probe xs{};
   Probe expected{};
@@ -156,7 +167,7 @@ bool GpuBackend::rounds_rightly() const {
   }
   const Probe found = run_probe(
       {{Scalar::input}, {Scalar::mul}, {Scalar::round}, {Scalar::sub, DType::float32, {1, 2}}}, xs);
-  return *(rounds_rightly_ = found == expected);
+  return *(rounds_correctly_ = found == expected);
 }
 
 }  // namespace

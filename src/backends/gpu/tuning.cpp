@@ -7,9 +7,9 @@
 namespace falconet::gpu {
 namespace {
 
-/// The seconds that a launched dispatch takes, on values that are all zero.
+/// The seconds that a dispatch takes with its inputs all zero. `launch` must have been called.
 double time_dispatch(const Dispatch& dispatch, Device& device) {
-  std::vector<Storage> storages;
+  std::vector<BufferSlice> storages;
   driver::Command command{
       &dispatch.program(device), {}, dispatch.parameters, dispatch.groups, dispatch.threads};
   for (const Operand& it : dispatch.operands) {
@@ -29,7 +29,8 @@ double time_dispatch(const Dispatch& dispatch, Device& device) {
     }
     return best / static_cast<double>(repeats);
   };
-  // A submission costs more than a short dispatch, so one holds enough of them to hide that.
+  // A submission costs more than a short dispatch does, so the dispatch is repeated within one
+  // submission until that lasts about this many seconds.
   constexpr double enough = 0.005;
   const double once = time(1, 2);
   return once > 4 * enough ? once
@@ -38,29 +39,33 @@ double time_dispatch(const Dispatch& dispatch, Device& device) {
 
 }  // namespace
 
-Chooser stored_choices(const Device& device) {
-  return [&device](const Dispatch&, const Digest& shape, std::span<const Variant> variants) {
+VariantSelector stored_variant_selector(const Device& device) {
+  return [&device](const Dispatch&, const Digest& tuning_key, std::span<const Variant> variants) {
     const auto found =
-        std::ranges::find(variants, device.cache.read(shape).value_or(""), &Variant::name);
+        std::ranges::find(variants, device.cache.read(tuning_key).value_or(""), &Variant::name);
     return found != variants.end() ? static_cast<size_t>(found - variants.begin()) : 0;
   };
 }
 
-Chooser timed_choices(Device& device, std::function<void(std::string_view)> report) {
+VariantSelector timing_variant_selector(Device& device,
+                                        std::function<void(std::string_view)> report) {
   return [&device, report = std::move(report), tuned = std::set<Digest>()](
-             const Dispatch& dispatch, const Digest& shape,
+             const Dispatch& dispatch, const Digest& tuning_key,
              std::span<const Variant> variants) mutable {
-    if (!tuned.insert(shape).second) return stored_choices(device)(dispatch, shape, variants);
+    if (!tuned.insert(tuning_key).second)
+      return stored_variant_selector(device)(dispatch, tuning_key, variants);
     std::vector<double> times;
     for (const Variant& variant : variants) {
       Dispatch trial = dispatch;
       variant.apply(trial);
-      times.push_back(dispatch.runs_as(variant, device) ? time_dispatch(trial, device) : HUGE_VAL);
+      times.push_back(dispatch.can_run_as(variant, device) ? time_dispatch(trial, device)
+                                                           : HUGE_VAL);
     }
-    // The default's program is likely to serve other layers too, so it wins what may be noise.
+    // The default's program probably serves other nodes too, which saves compiling. So the default
+    // stays unless another variant wins by more than the noise.
     size_t best = std::ranges::min_element(times) - times.begin();
     if (times[best] > 0.97 * times[0]) best = 0;
-    if (!device.cache.write(shape, variants[best].name)) {
+    if (!device.cache.write(tuning_key, variants[best].name)) {
       fail(Error::Kind::io,
            "tuning can't be stored in '{}'; set FALCONET_CACHE to a folder that you can write",
            device.cache.folder().string());
@@ -75,20 +80,20 @@ Chooser timed_choices(Device& device, std::function<void(std::string_view)> repo
 }
 
 double measure_peak(Device& device) {
-  constexpr int turns = 1024;
-  constexpr int sums = 8;
+  constexpr int iterations = 1024;
+  constexpr int chains = 8;
   const int threads = std::min(device.description.limits.threads, 128);
   Graph graph(evaluate);
-  // More groups, until there are enough to fill the device for some milliseconds.
+  // Launch ever more work-groups, until they keep the device busy for some milliseconds.
   for (int64_t groups = 64;; groups *= 4) {
     Dispatch dispatch("peak", {"peak"}, {});
-    dispatch.set("turns", turns);
-    dispatch.define("SUMS", sums);
+    dispatch.set("iterations", iterations);
+    dispatch.define("CHAINS", chains);
     dispatch.write_result(graph.temporary({DType::float32, {groups * threads}}), DType::float32);
     dispatch.launch(groups, threads);
     const double seconds = time_dispatch(dispatch, device);
     if (seconds > 0.005 || groups >= 1 << 16)
-      return 8.0 * sums * turns * threads * static_cast<double>(groups) / seconds;
+      return 8.0 * chains * iterations * threads * static_cast<double>(groups) / seconds;
   }
 }
 

@@ -1,10 +1,10 @@
-// Conv, ConvTranspose and MatMul. Both operands are first widened into scratch memory, less their
-// zero points, so that every type shares one loop of dot products.
+// Conv, ConvTranspose and MatMul. Both operands are first converted to double or uint64 in scratch
+// memory, with their zero points subtracted, so that every type shares one dot-product loop.
 
 #include "ops/linear/contraction.hpp"
 
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
 #include "ops/elementwise/quantise.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 
 template <class T>
 T dot(const T* a, const T* b, int64_t count) {
-  // Several sums, because one would wait on each addition.
+  // Eight independent sums hide the latency of the additions.
   std::array<T, 8> sums{};
   int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
@@ -27,10 +27,11 @@ T dot(const T* a, const T* b, int64_t count) {
   return total;
 }
 
-/// What the three ops share: how operands are read, and how a sum becomes a result.
-class Arithmetic {
+/// What the three ops share: their operands' types, and how a sum becomes a result.
+/// `is_integer_kind` selects the integer arithmetic that ops/linear/contraction.hpp defines.
+class ContractionBase {
  public:
-  Arithmetic(const Node& node, bool is_integer_kind)
+  ContractionBase(const Node& node, bool is_integer_kind)
       : x(node.inputs[0].type()),
         weights(node.inputs[1].type()),
         result(node.outputs[0].type()),
@@ -43,8 +44,8 @@ class Arithmetic {
     }
   }
 
-  /// Sums of 8-bit products are exact in double too, which is the faster type. Others use uint64,
-  /// which wraps.
+  /// Whether sums are accumulated in double rather than in uint64, which wraps. Sums of 8-bit
+  /// products are exact in either, and double is faster.
   bool sums_in_double() const {
     return is_float(x.dtype) || (is_integer_kind_ && is_8_bit(x.dtype) && is_8_bit(weights.dtype));
   }
@@ -57,6 +58,7 @@ class Arithmetic {
     return has_zero_point_ ? load_integer(buffers.inputs[3], x.dtype, 0) : x.zero_point();
   }
 
+  /// Adds the channel's bias, requantises if the result is quantised, and stores element `index`.
   template <class T>
   void finish(const Buffers& buffers, T sum, int64_t channel, int64_t index) const {
     if (is_float(result.dtype)) {
@@ -80,20 +82,21 @@ class Arithmetic {
   std::vector<float> multipliers_;
 };
 
-/// Writes `count` elements, taken `step` apart from `first` on.
+/// Converts `count` elements, `step` apart from `first` on, to T, and subtracts the zero point.
 template <class T>
 void widen(const std::byte* data, DType dtype, int64_t first, int64_t step, int64_t count,
-           int64_t zero_point, T* wide, Pacer& pacer) {
+           int64_t zero_point, T* widened, Pacer& pacer) {
   pacer.for_each(count, [&](int64_t i) {
-    wide[i] = load<T>(data, dtype, first + i * step) - static_cast<T>(zero_point);
+    widened[i] = load<T>(data, dtype, first + i * step) - static_cast<T>(zero_point);
   });
 }
 
-struct Convolution : Arithmetic {
+/// Conv and ConvTranspose, which differ only in their tables of taps.
+struct ConvKernel : ContractionBase {
   WindowTaps taps;
   int64_t groups;
 
-  size_t table_bytes() const { return Arithmetic::table_bytes() + table_bytes_of(taps); }
+  size_t table_bytes() const { return ContractionBase::table_bytes() + table_bytes_of(taps); }
 
   template <class T>
   void run(const Buffers& buffers) const {
@@ -141,26 +144,28 @@ struct Convolution : Arithmetic {
   }
 };
 
-struct Product : Arithmetic {
+struct MatMulKernel : ContractionBase {
   bool transpose_a;
   bool transpose_b;
-  /// For each axis of the batch, how many matrices apart each operand's lie.
+  /// For each batch axis, an operand's stride in matrices, which is 0 where it is broadcast.
   Shape a_strides;
   Shape b_strides;
 
-  /// Lays each matrix out as `rows` rows of `depth` elements, from that order or its transpose.
+  /// Widens each matrix into `rows` rows of `depth` elements. If `transposed`, the source has
+  /// `depth` rows of `rows` elements.
   template <class T, class ZeroPoint>
   static void widen_rows(const std::byte* data, const Type& type, bool transposed, int64_t rows,
-                         int64_t depth, const ZeroPoint& zero_point, T* wide) {
+                         int64_t depth, const ZeroPoint& zero_point, T* widened) {
     Pacer pacer;
     for (int64_t start = 0, size = type.size(); start < size; start += rows * depth) {
       for (int64_t row = 0; row < rows; ++row) {
         widen(data, type.dtype, start + (transposed ? row : row * depth), transposed ? rows : 1,
-              depth, zero_point(row), wide + start + row * depth, pacer);
+              depth, zero_point(row), widened + start + row * depth, pacer);
       }
     }
   }
 
+  /// The index of the operand's matrix that matrix `batch` of the result reads.
   int64_t matrix_of(int64_t batch, const Shape& strides) const {
     int64_t matrix = 0;
     for (size_t axis = strides.size(); axis-- > 0; batch /= result.shape[axis]) {
@@ -174,19 +179,19 @@ struct Product : Arithmetic {
     const int64_t rows = result.shape[result.rank() - 2];
     const int64_t columns = result.shape.back();
     const int64_t depth = x.shape[x.rank() - (transpose_a ? 2 : 1)];
-    T* as = reinterpret_cast<T*>(buffers.scratch);
-    T* bs = as + x.size();
+    T* a_matrices = reinterpret_cast<T*>(buffers.scratch);
+    T* b_matrices = a_matrices + x.size();
     widen_rows(
         buffers.inputs[0], x, transpose_a, rows, depth,
-        [&](int64_t /*row*/) { return x_zero_point(buffers); }, as);
+        [&](int64_t /*row*/) { return x_zero_point(buffers); }, a_matrices);
     widen_rows(
         buffers.inputs[1], weights, !transpose_b, columns, depth,
-        [&](int64_t column) { return weights.zero_point(column); }, bs);
+        [&](int64_t column) { return weights.zero_point(column); }, b_matrices);
     const int64_t batches = result.size() / (rows * columns);
     Pacer pacer;
     for (int64_t batch = 0; batch < batches; ++batch) {
-      const T* a = as + matrix_of(batch, a_strides) * rows * depth;
-      const T* b = bs + matrix_of(batch, b_strides) * columns * depth;
+      const T* a = a_matrices + matrix_of(batch, a_strides) * rows * depth;
+      const T* b = b_matrices + matrix_of(batch, b_strides) * columns * depth;
       for (int64_t row = 0; row < rows; ++row) {
         for (int64_t column = 0; column < columns; ++column) {
           pacer.advance(depth + 1);
@@ -199,7 +204,7 @@ struct Product : Arithmetic {
 };
 
 template <class Contraction>
-Routine routine_of(Contraction contraction) {
+PreparedKernel prepare_contraction(Contraction contraction) {
   const size_t scratch_size = contraction.scratch_size();
   const size_t table_bytes = contraction.table_bytes();
   return {[contraction = std::move(contraction)](const Buffers& buffers) {
@@ -215,30 +220,30 @@ Shape batch_of(const Value& matrices) {
 
 }  // namespace
 
-Routine conv(const Node& node) {
+PreparedKernel conv(const Node& node) {
   const auto& op = *node.as<ops::Conv>();
-  return routine_of(
-      Convolution{{node, op.output.has_value()},
-                  window_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
-                  op.groups});
+  return prepare_contraction(
+      ConvKernel{{node, op.output.has_value()},
+                 window_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
+                 op.groups});
 }
 
-Routine conv_transpose(const Node& node) {
+PreparedKernel conv_transpose(const Node& node) {
   const auto& op = *node.as<ops::ConvTranspose>();
-  return routine_of(
-      Convolution{{node, op.output.has_value()},
-                  transposed_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
-                  op.groups});
+  return prepare_contraction(
+      ConvKernel{{node, op.output.has_value()},
+                 transposed_taps(op.window, node.inputs[0].shape(), node.outputs[0].shape()),
+                 op.groups});
 }
 
-Routine matmul(const Node& node) {
+PreparedKernel matmul(const Node& node) {
   const auto& op = *node.as<ops::MatMul>();
   const Shape batch = batch_of(node.outputs[0]);
-  return routine_of(Product{{node, op.output.has_value()},
-                            op.transpose_a,
-                            op.transpose_b,
-                            broadcast_strides(batch_of(node.inputs[0]), batch),
-                            broadcast_strides(batch_of(node.inputs[1]), batch)});
+  return prepare_contraction(MatMulKernel{{node, op.output.has_value()},
+                                          op.transpose_a,
+                                          op.transpose_b,
+                                          broadcast_strides(batch_of(node.inputs[0]), batch),
+                                          broadcast_strides(batch_of(node.inputs[1]), batch)});
 }
 
 }  // namespace falconet::reference

@@ -1,14 +1,17 @@
+// Copy and Reshape.
+
 #include "ops/movement/copy.hpp"
 
 #include <algorithm>
 
-#include "backends/reference/routines.hpp"
+#include "backends/reference/kernels.hpp"
 
 namespace falconet::reference {
 namespace {
 
-/// Gives the region at least two axes, the last two being those along which the source and the
-/// target are contiguous, where there are such.
+/// Prepares a region for copy_plane, which handles its last two axes. It adds an axis if there is
+/// only one. If the source or the target is contiguous along an outer axis, that axis moves to
+/// second from last, so that a transposition falls within the plane.
 ops::CopyRegion as_planes(ops::CopyRegion region) {
   const auto lists = {&region.extents, &region.source_strides, &region.target_strides};
   if (region.extents.size() == 1) {
@@ -39,7 +42,7 @@ void copy_plane(const ops::CopyRegion& region, size_t axis, const T* source, T* 
     }
     return;
   }
-  // In tiles, a transposition uses all of each cache line before it loses it.
+  // Working in tiles lets a transposition use the whole of each cache line before it is evicted.
   constexpr int64_t tile = 32;
   for (int64_t top = 0; top < rows; top += tile) {
     for (int64_t left = 0; left < columns; left += tile) {
@@ -66,7 +69,7 @@ void copy_from_axis(const ops::CopyRegion& region, size_t axis, const T* source,
 }
 
 template <class T>
-Routine copy_as(std::vector<ops::CopyRegion> regions) {
+PreparedKernel copy_as(std::vector<ops::CopyRegion> regions) {
   size_t table_bytes = heap_bytes(regions);
   for (const ops::CopyRegion& region : regions) {
     table_bytes += heap_bytes(region.extents, region.source_strides, region.target_strides);
@@ -84,7 +87,7 @@ Routine copy_as(std::vector<ops::CopyRegion> regions) {
 
 }  // namespace
 
-Routine copy(const Node& node) {
+PreparedKernel copy(const Node& node) {
   std::vector<ops::CopyRegion> regions;
   for (const ops::CopyRegion& region : node.as<ops::Copy>()->regions) {
     if (element_count(region.extents) > 0) regions.push_back(as_planes(region.simplified()));
@@ -97,7 +100,7 @@ Routine copy(const Node& node) {
   }
 }
 
-Routine reshape(const Node& node) {
+PreparedKernel reshape(const Node& node) {
   return {[size = node.outputs[0].type().byte_size()](const Buffers& buffers) {
     Pacer().copy_n(buffers.inputs[0], static_cast<int64_t>(size), buffers.outputs[0]);
   }};

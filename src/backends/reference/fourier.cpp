@@ -7,13 +7,13 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 
 namespace falconet::reference {
 namespace {
 
-/// std::complex would check each product for NaN, in a call.
+/// This stands in for std::complex, whose multiplication calls a library function to handle NaN.
 struct Complex {
   double re = 0;
   double im = 0;
@@ -30,40 +30,44 @@ Complex root_of_unity(int64_t k, int64_t n) {
   return {std::cos(angle), std::sin(angle)};
 }
 
-/// The forward transform of one length.
-class Transform {
+/// The forward FFT of one length, with its twiddle factors and, if needed, Bluestein's tables.
+class ForwardFft {
  public:
-  explicit Transform(int64_t length) : length_(length) {
+  explicit ForwardFft(int64_t length) : length_(length) {
     const auto n = static_cast<uint64_t>(length);
-    room_ = static_cast<int64_t>(std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1));
+    padded_length_ = static_cast<int64_t>(std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1));
     Pacer pacer;
-    roots_.reserve(room_ / 2);
-    pacer.for_each(room_ / 2, [&](int64_t k) { roots_.push_back(root_of_unity(k, room_)); });
-    if (room_ == length_) return;
-    filter_.reserve(room_);
-    pacer.for_each_range(room_, [&](int64_t /*begin*/, int64_t end) { filter_.resize(end); });
+    twiddles_.reserve(padded_length_ / 2);
+    pacer.for_each(padded_length_ / 2,
+                   [&](int64_t k) { twiddles_.push_back(root_of_unity(k, padded_length_)); });
+    if (padded_length_ == length_) return;
+    filter_.reserve(padded_length_);
+    pacer.for_each_range(padded_length_,
+                         [&](int64_t /*begin*/, int64_t end) { filter_.resize(end); });
     chirp_.reserve(length);
     int64_t square = 0;
     pacer.for_each(length, [&](int64_t k) {
       chirp_.push_back(root_of_unity(square, 2 * length));
-      filter_[k] = filter_[(room_ - k) % room_] =
-          chirp_[k].conjugate() * Complex{1 / static_cast<double>(room_)};
+      filter_[k] = filter_[(padded_length_ - k) % padded_length_] =
+          chirp_[k].conjugate() * Complex{1 / static_cast<double>(padded_length_)};
       square = (square + 2 * k + 1) % (2 * length);
     });
     radix_2(filter_.data(), pacer);
   }
 
-  /// How many numbers `apply` needs room for.
-  int64_t room() const { return room_; }
+  /// The number of elements that the array given to `apply` must have. It is a power of two.
+  int64_t padded_length() const { return padded_length_; }
 
-  size_t table_bytes() const { return heap_bytes(roots_, chirp_, filter_); }
+  size_t table_bytes() const { return heap_bytes(twiddles_, chirp_, filter_); }
 
+  /// Transforms the first `length` elements of z in place.
   void apply(Complex* z, Pacer& pacer) const {
-    if (room_ == length_) return radix_2(z, pacer);
+    if (padded_length_ == length_) return radix_2(z, pacer);
     // Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution between two chirps.
-    pacer.for_each(room_, [&](int64_t k) { z[k] = k < length_ ? z[k] * chirp_[k] : Complex(); });
+    pacer.for_each(padded_length_,
+                   [&](int64_t k) { z[k] = k < length_ ? z[k] * chirp_[k] : Complex(); });
     radix_2(z, pacer);
-    pacer.for_each(room_, [&](int64_t k) { z[k] = (z[k] * filter_[k]).conjugate(); });
+    pacer.for_each(padded_length_, [&](int64_t k) { z[k] = (z[k] * filter_[k]).conjugate(); });
     radix_2(z, pacer);
     pacer.for_each(length_, [&](int64_t k) { z[k] = z[k].conjugate() * chirp_[k]; });
   }
@@ -71,18 +75,18 @@ class Transform {
  private:
   void radix_2(Complex* z, Pacer& pacer) const {
     int64_t reversed = 0;
-    pacer.for_each(room_, [&](int64_t i) {
+    pacer.for_each(padded_length_, [&](int64_t i) {
       if (i < reversed) std::swap(z[i], z[reversed]);
-      int64_t bit = room_ / 2;
+      int64_t bit = padded_length_ / 2;
       for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
       reversed ^= bit;
     });
-    for (int64_t half = 1; half < room_; half *= 2) {
-      const int64_t step = room_ / (2 * half);
-      pacer.for_each(room_ / 2, [&](int64_t butterfly) {
+    for (int64_t half = 1; half < padded_length_; half *= 2) {
+      const int64_t step = padded_length_ / (2 * half);
+      pacer.for_each(padded_length_ / 2, [&](int64_t butterfly) {
         const int64_t k = butterfly & (half - 1);
         Complex* pair = z + 2 * (butterfly - k);
-        const Complex odd = pair[half + k] * roots_[k * step];
+        const Complex odd = pair[half + k] * twiddles_[k * step];
         pair[half + k] = pair[k] - odd;
         pair[k] = pair[k] + odd;
       });
@@ -90,18 +94,18 @@ class Transform {
   }
 
   int64_t length_;
-  int64_t room_;
-  std::vector<Complex> roots_;
+  int64_t padded_length_;
+  std::vector<Complex> twiddles_;
   std::vector<Complex> chirp_;
   std::vector<Complex> filter_;
 };
 
 }  // namespace
 
-Routine fft(const Node& node) {
+PreparedKernel fft(const Node& node) {
   const Type& x = node.inputs[0].type();
   const int64_t length = x.shape[x.rank() - 2];
-  const auto transform = std::make_shared<const Transform>(length);
+  const auto transform = std::make_shared<const ForwardFft>(length);
   // The inverse is the conjugate of the transform of the conjugate.
   const bool inverse = node.as<ops::FFT>()->inverse;
   const double sign = inverse ? -1 : 1;
@@ -121,7 +125,7 @@ Routine fft(const Node& node) {
       });
     }
   };
-  return {run, transform->room() * sizeof(Complex), transform->table_bytes()};
+  return {run, transform->padded_length() * sizeof(Complex), transform->table_bytes()};
 }
 
 }  // namespace falconet::reference

@@ -1,3 +1,5 @@
+// Iota and Random.
+
 #include "ops/movement/generate.hpp"
 
 #include <atomic>
@@ -5,14 +7,15 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/reference/routines.hpp"
+#include "backends/reference/kernels.hpp"
 
 namespace falconet::reference {
 namespace {
 
 constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
 
-/// SplitMix64's finaliser. Applied to a counter, it lets a run reserve its numbers in one step.
+/// SplitMix64's finaliser. Random numbers are this function of a counter, so a run can reserve all
+/// of its numbers with one atomic addition.
 uint64_t scramble(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
@@ -21,7 +24,7 @@ uint64_t scramble(uint64_t bits) {
 
 float uniform(uint64_t bits) { return static_cast<float>(bits >> 40) * 0x1p-24F; }
 
-/// The Box-Muller transform of the two halves of `bits`.
+/// A standard normal number, by the Box-Muller transform of the high and low 32 bits.
 float normal(uint64_t bits) {
   const double radius = std::sqrt(-2 * std::log(static_cast<double>((bits >> 32) + 1) * 0x1p-32));
   const double turn = static_cast<uint32_t>(bits) * 0x1p-32;
@@ -30,14 +33,14 @@ float normal(uint64_t bits) {
 
 }  // namespace
 
-Routine iota(const Node& node) {
+PreparedKernel iota(const Node& node) {
   return {[op = *node.as<ops::Iota>()](const Buffers& buffers) {
     Pacer().for_each(op.count,
                      [&](int64_t i) { store_integer(buffers.outputs[0], op.dtype, i, i); });
   }};
 }
 
-Routine random(const Node& node) {
+PreparedKernel random(const Node& node) {
   const auto& op = *node.as<ops::Random>();
   const uint64_t seed =
       op.seed.value_or(std::chrono::system_clock::now().time_since_epoch().count());

@@ -1,17 +1,19 @@
+// Gather and Scatter.
+
 #include "ops/movement/indexing.hpp"
 
 #include <algorithm>
 
 #include "backends/indices.hpp"
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 
 namespace falconet::reference {
 namespace {
 
-/// `Unit` has the size of an element, and a row has `units` of them.
+/// `Unit` is an integer of the elements' size, and each gathered row has `units` elements.
 template <class Unit>
-Routine gather_as(const Node& node, int64_t units) {
+PreparedKernel gather_as(const Node& node, int64_t units) {
   const auto& op = *node.as<ops::Gather>();
   const Shape& shape = node.inputs[0].shape();
   const int64_t batches = element_count(shape, 0, op.batch_axes);
@@ -46,7 +48,7 @@ ops::Reduction reduction_of(ops::Combine combine) {
 }
 
 template <class T>
-Routine scatter_as(const Node& node) {
+PreparedKernel scatter_as(const Node& node) {
   return {[how = node.as<ops::Scatter>()->combine, x = node.inputs[0].type(),
            indices = node.inputs[1].type()](const Buffers& buffers) {
     const int64_t width = x.shape[1];
@@ -71,7 +73,7 @@ Routine scatter_as(const Node& node) {
 
 }  // namespace
 
-Routine gather(const Node& node) {
+PreparedKernel gather(const Node& node) {
   const Type& x = node.inputs[0].type();
   const int64_t units = element_count(x.shape, node.as<ops::Gather>()->axis + 1, x.rank());
   switch (size_of(x.dtype)) {
@@ -82,8 +84,8 @@ Routine gather(const Node& node) {
   }
 }
 
-Routine scatter(const Node& node) {
-  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return scatter_as<T>(node); });
+PreparedKernel scatter(const Node& node) {
+  return with_compute_type(node.inputs[0].dtype(), [&]<class T>(T) { return scatter_as<T>(node); });
 }
 
 }  // namespace falconet::reference

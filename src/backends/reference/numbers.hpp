@@ -1,7 +1,7 @@
 #pragma once
 
-// Three wide types, double, int64 and uint64, hold the elements of every DType exactly. A kernel
-// written for those serves all.
+// Three compute types (double, int64 and uint64) hold the elements of every DType exactly. A
+// reference kernel converts as it loads and stores, so it needs only those three instantiations.
 
 #include <cmath>
 #include <limits>
@@ -10,9 +10,9 @@
 
 namespace falconet::reference {
 
-/// Calls `action` with a zero of the type that holds `dtype`.
+/// Calls `action` with a zero of the compute type for `dtype`, from which a template can deduce it.
 template <class Action>
-auto with_wide_type(DType dtype, const Action& action) {
+auto with_compute_type(DType dtype, const Action& action) {
   if (is_float(dtype)) return action(double{});
   if (dtype == DType::uint64) return action(uint64_t{});
   return action(int64_t{});
@@ -37,7 +37,7 @@ void store(std::byte* data, DType dtype, int64_t index, T value) {
   }
 }
 
-/// What a reduction of no elements gives.
+/// The result of reducing no elements.
 template <class T>
 T identity(ops::Reduction kind, DType dtype) {
   using enum ops::Reduction;
@@ -53,14 +53,14 @@ T identity(ops::Reduction kind, DType dtype) {
   }
 }
 
-/// Whether `a` comes strictly before `b` in a search for the largest or the smallest. NaN wins
-/// both.
+/// Whether `a` is strictly better than `b` in a search for the largest or the smallest element. NaN
+/// beats any number in both searches.
 template <class T>
 bool beats(T a, T b, bool largest) {
   return (largest ? a > b : a < b) || (std::isnan(a) && !std::isnan(b));
 }
 
-/// One step of a sum, product, minimum or maximum. Integers wrap.
+/// Adds one element to a running sum, product, minimum or maximum. Integers wrap.
 template <class T>
 T combine(ops::Reduction kind, T total, T next) {
   using enum ops::Reduction;

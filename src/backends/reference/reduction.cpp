@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 #include "backends/taps.hpp"
 #include "ops/elementwise/quantise.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 using ops::Reduction;
 
-/// Reduces the elements that it is shown to one result.
+/// Reduces the elements that are passed to `add` to one result.
 template <class T>
 class Accumulator {
  public:
@@ -32,7 +32,7 @@ class Accumulator {
     }
   }
 
-  /// A mean divides by `count`.
+  /// Stores the result as element `index` of `results`. A mean divides by `count`.
   void finish(std::byte* results, const ElementType& result, int64_t index, double count) const {
     const double divisor = kind_ == Reduction::mean ? count : 1;
     if (is_arg()) {
@@ -65,7 +65,7 @@ struct Axis {
   int64_t stride;
 };
 
-/// Visits the offsets of a box's elements in row-major order.
+/// Calls `visit` with the offset of each element that the axes span, in row-major order.
 template <class Visit>
 void for_each_offset(std::span<const Axis> axes, int64_t offset, Pacer& pacer, const Visit& visit) {
   if (axes.empty()) return visit(offset);
@@ -78,7 +78,7 @@ void for_each_offset(std::span<const Axis> axes, int64_t offset, Pacer& pacer, c
 }
 
 template <class T>
-Routine reduce_as(const Node& node) {
+PreparedKernel reduce_as(const Node& node) {
   const auto& op = *node.as<ops::Reduce>();
   const Type& x = node.inputs[0].type();
   const Shape strides = dense_strides(x.shape);
@@ -103,7 +103,7 @@ Routine reduce_as(const Node& node) {
 }
 
 template <class T>
-Routine pool_as(const Node& node) {
+PreparedKernel pool_as(const Node& node) {
   const auto& op = *node.as<ops::Pool>();
   const Type& x = node.inputs[0].type();
   const Type& result = node.outputs[0].type();
@@ -143,7 +143,7 @@ Routine pool_as(const Node& node) {
 }
 
 template <class T>
-Routine scan_as(const Node& node) {
+PreparedKernel scan_as(const Node& node) {
   return {[op = *node.as<ops::Scan>(), x = node.inputs[0].type()](const Buffers& buffers) {
     const int64_t extent = x.shape[op.axis];
     const int64_t inner = element_count(x.shape, op.axis + 1, x.rank());
@@ -164,16 +164,16 @@ Routine scan_as(const Node& node) {
 
 }  // namespace
 
-Routine reduce(const Node& node) {
-  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return reduce_as<T>(node); });
+PreparedKernel reduce(const Node& node) {
+  return with_compute_type(node.inputs[0].dtype(), [&]<class T>(T) { return reduce_as<T>(node); });
 }
 
-Routine pool(const Node& node) {
-  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return pool_as<T>(node); });
+PreparedKernel pool(const Node& node) {
+  return with_compute_type(node.inputs[0].dtype(), [&]<class T>(T) { return pool_as<T>(node); });
 }
 
-Routine scan(const Node& node) {
-  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return scan_as<T>(node); });
+PreparedKernel scan(const Node& node) {
+  return with_compute_type(node.inputs[0].dtype(), [&]<class T>(T) { return scan_as<T>(node); });
 }
 
 }  // namespace falconet::reference

@@ -1,15 +1,15 @@
 #include "backends/reference/reference.hpp"
 
-#include "backends/reference/routines.hpp"
+#include "backends/reference/kernels.hpp"
 
 namespace falconet {
 namespace {
 
-using reference::Routine;
+using reference::PreparedKernel;
 
 struct Primitive {
   std::string_view name;
-  Routine (*prepare)(const Node&);
+  PreparedKernel (*prepare)(const Node&);
 };
 
 constexpr Primitive primitives[] = {
@@ -40,20 +40,20 @@ const Primitive* find_primitive(std::string_view name) {
   return nullptr;
 }
 
-Routine prepare(const Node& node) {
+PreparedKernel prepare(const Node& node) {
   const Primitive* primitive = find_primitive(node.op->name());
   if (primitive == nullptr) unsupported("{} isn't a primitive", node.op->name());
   return primitive->prepare(node);
 }
 
-class RoutineKernel final : public Kernel {
+class KernelAdapter final : public Kernel {
  public:
-  explicit RoutineKernel(Routine routine) : routine_(std::move(routine)) {}
+  explicit KernelAdapter(PreparedKernel kernel) : kernel_(std::move(kernel)) {}
 
-  void run(const Buffers& buffers, int64_t /*task*/) const override { routine_.run(buffers); }
+  void run(const Buffers& buffers, int64_t /*task*/) const override { kernel_.run(buffers); }
 
  private:
-  Routine routine_;
+  PreparedKernel kernel_;
 };
 
 class ReferenceBackend final : public Backend {
@@ -81,22 +81,22 @@ class ReferenceBackend final : public Backend {
 std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
 
 Step reference_step(const Node& node) {
-  Routine routine = prepare(node);
-  const size_t scratch_size = routine.scratch_size;
-  const size_t table_bytes = routine.table_bytes;
+  PreparedKernel kernel = prepare(node);
+  const size_t scratch_size = kernel.scratch_size;
+  const size_t table_bytes = kernel.table_bytes;
   return {.name = text("{} {} scalar", node.op->name(), node.outputs.front().dtype()),
           .origins = node.origins,
           .inputs = node.inputs,
           .outputs = node.outputs,
-          .kernel = std::make_unique<RoutineKernel>(std::move(routine)),
+          .kernel = std::make_unique<KernelAdapter>(std::move(kernel)),
           .scratch_size = scratch_size,
           .table_bytes = table_bytes};
 }
 
 void evaluate(const Node& node, const std::byte* const* inputs, std::byte* const* outputs) {
-  const Routine routine = prepare(node);
-  const Bytes scratch = routine.scratch_size > 0 ? Bytes::allocate(routine.scratch_size) : Bytes();
-  routine.run({inputs, outputs, scratch.data()});
+  const PreparedKernel kernel = prepare(node);
+  const Bytes scratch = kernel.scratch_size > 0 ? Bytes::allocate(kernel.scratch_size) : Bytes();
+  kernel.run({inputs, outputs, scratch.data()});
 }
 
 }  // namespace falconet

@@ -9,8 +9,8 @@ namespace falconet {
 
 std::unique_ptr<Backend> make_reference_backend();
 
-/// The scalar kernel of a primitive, as a step of one task. Another backend may use it where plain
-/// loops are all there is to do.
+/// Makes a step of one task that runs a primitive's reference kernel. Another backend may use it
+/// for an op that gains nothing from a kernel of its own.
 Step reference_step(const Node& node);
 
 }  // namespace falconet

@@ -1,15 +1,17 @@
+// Resize, as one pass over the tensor for each axis.
+
 #include "ops/linear/resize.hpp"
 
 #include <algorithm>
 
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 
 namespace falconet::reference {
 namespace {
 
 /// The resampling of one axis of an array seen as [outer, extent, inner].
-struct Pass {
+struct ResizePass {
   ops::ResizeAxis table;
   int64_t outer;
   int64_t extent;
@@ -17,6 +19,7 @@ struct Pass {
 
   int64_t result_size() const { return outer * table.extent() * inner; }
 
+  /// Copies the one source of each output position, for a table without weights.
   void pick(const std::byte* source, std::byte* target, int64_t element_bytes) const {
     const int64_t row_bytes = inner * element_bytes;
     Pacer pacer;
@@ -27,6 +30,7 @@ struct Pass {
     }
   }
 
+  /// Computes the weighted sum of each output position's taps.
   template <class T>
   void blend(const T* source, T* target) const {
     Pacer pacer;
@@ -42,8 +46,10 @@ struct Pass {
   }
 };
 
-/// Each pass reads one half of the scratch memory, of `room` elements, and writes the other.
-Routine pick_only(const std::vector<Pass>& passes, const Type& x, int64_t room) {
+/// The kernel for when no axis has weights, which suits any type. The passes alternate between two
+/// buffers of `buffer_elements` in scratch memory.
+PreparedKernel pick_only(const std::vector<ResizePass>& passes, const Type& x,
+                         int64_t buffer_elements) {
   const auto element_bytes = static_cast<int64_t>(size_of(x.dtype));
   return {[=](const Buffers& buffers) {
             if (passes.empty()) {
@@ -51,24 +57,27 @@ Routine pick_only(const std::vector<Pass>& passes, const Type& x, int64_t room) 
             }
             const std::byte* source = buffers.inputs[0];
             for (size_t i = 0; i < passes.size(); ++i) {
-              std::byte* half = buffers.scratch + i % 2 * room * element_bytes;
+              std::byte* half = buffers.scratch + i % 2 * buffer_elements * element_bytes;
               std::byte* target = i + 1 == passes.size() ? buffers.outputs[0] : half;
               passes[i].pick(source, target, element_bytes);
               source = target;
             }
           },
-          static_cast<size_t>(2 * room * element_bytes)};
+          static_cast<size_t>(2 * buffer_elements * element_bytes)};
 }
 
+/// The kernel for when some axis has weights. It converts the input to T, and converts back after
+/// the last pass.
 template <class T>
-Routine weighted(const std::vector<Pass>& passes, const Type& x, int64_t room) {
+PreparedKernel weighted(const std::vector<ResizePass>& passes, const Type& x,
+                        int64_t buffer_elements) {
   return {[=](const Buffers& buffers) {
             T* source = reinterpret_cast<T*>(buffers.scratch);
-            T* target = source + room;
+            T* target = source + buffer_elements;
             Pacer pacer;
             pacer.for_each(x.size(),
                            [&](int64_t i) { source[i] = load<T>(buffers.inputs[0], x.dtype, i); });
-            for (const Pass& pass : passes) {
+            for (const ResizePass& pass : passes) {
               if (pass.table.weights.empty()) {
                 pass.pick(reinterpret_cast<std::byte*>(source),
                           reinterpret_cast<std::byte*>(target), sizeof(T));
@@ -82,31 +91,31 @@ Routine weighted(const std::vector<Pass>& passes, const Type& x, int64_t room) {
               store(buffers.outputs[0], x.dtype, i, number);
             });
           },
-          2 * room * sizeof(T)};
+          2 * buffer_elements * sizeof(T)};
 }
 
 }  // namespace
 
-Routine resize(const Node& node) {
+PreparedKernel resize(const Node& node) {
   const Type& x = node.inputs[0].type();
   Shape shape = x.shape;
-  std::vector<Pass> passes;
-  int64_t room = x.size();
+  std::vector<ResizePass> passes;
+  int64_t buffer_elements = x.size();
   bool has_weights = false;
   for (const ops::ResizeAxis& table : node.as<ops::Resize>()->axes) {
     passes.push_back({table, element_count(shape, 0, table.axis), shape[table.axis],
                       element_count(shape, table.axis + 1, x.rank())});
     shape[table.axis] = table.extent();
-    room = std::max(room, element_count(shape));
+    buffer_elements = std::max(buffer_elements, element_count(shape));
     has_weights = has_weights || !table.weights.empty();
   }
-  Routine routine = !has_weights                ? pick_only(passes, x, room)
-                    : x.dtype == DType::float64 ? weighted<double>(passes, x, room)
-                                                : weighted<float>(passes, x, room);
-  for (const Pass& pass : passes) {
-    routine.table_bytes += sizeof(Pass) + heap_bytes(pass.table.sources, pass.table.weights);
+  PreparedKernel kernel = !has_weights                ? pick_only(passes, x, buffer_elements)
+                          : x.dtype == DType::float64 ? weighted<double>(passes, x, buffer_elements)
+                                                      : weighted<float>(passes, x, buffer_elements);
+  for (const ResizePass& pass : passes) {
+    kernel.table_bytes += sizeof(ResizePass) + heap_bytes(pass.table.sources, pass.table.weights);
   }
-  return routine;
+  return kernel;
 }
 
 }  // namespace falconet::reference

@@ -1,20 +1,22 @@
+// TopK, NonZero and NonMaxSuppression.
+
 #include "ops/reduction/selection.hpp"
 
 #include <algorithm>
 
+#include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
-#include "backends/reference/routines.hpp"
 
 namespace falconet::reference {
 namespace {
 
 template <class T>
-struct Entry {
+struct IndexedValue {
   T value;
   int64_t position;
 };
 
-/// A comparison through which a long sort can be cancelled.
+/// Wraps a comparison so that a long sort checks for cancellation.
 template <class Compare>
 auto paced(Compare compare, Pacer& pacer) {
   return [compare, &pacer](const auto& a, const auto& b) {
@@ -24,17 +26,17 @@ auto paced(Compare compare, Pacer& pacer) {
 }
 
 template <class T>
-Routine top_k_as(const Node& node) {
+PreparedKernel top_k_as(const Node& node) {
   const Type& x = node.inputs[0].type();
   const int64_t extent = x.shape.back();
   const auto run = [op = *node.as<ops::TopK>(), dtype = x.dtype, rows = x.size() / extent,
                     extent](const Buffers& buffers) {
-    const auto precedes = [&](const Entry<T>& a, const Entry<T>& b) {
+    const auto precedes = [&](const IndexedValue<T>& a, const IndexedValue<T>& b) {
       if (beats(a.value, b.value, true)) return op.largest;
       if (beats(b.value, a.value, true)) return !op.largest;
       return a.position < b.position;
     };
-    auto* entries = reinterpret_cast<Entry<T>*>(buffers.scratch);
+    auto* entries = reinterpret_cast<IndexedValue<T>*>(buffers.scratch);
     Pacer pacer;
     for (int64_t row = 0; row < rows; ++row) {
       pacer.for_each(extent, [&](int64_t i) {
@@ -51,7 +53,7 @@ Routine top_k_as(const Node& node) {
       });
     }
   };
-  return {run, extent * sizeof(Entry<T>)};
+  return {run, extent * sizeof(IndexedValue<T>)};
 }
 
 struct Box {
@@ -76,10 +78,11 @@ float intersection_over_union(const Box& a, const Box& b) {
   return height * width / (a.area() + b.area() - height * width);
 }
 
+/// A box that may yet be chosen. Of two with equal scores, the earlier comes out of the heap first.
 struct Candidate {
   float score;
   int64_t position;
-  /// How many of the chosen boxes have had their effect on `score`.
+  /// How many of the chosen boxes it has been compared with, and so had its score decayed by.
   int64_t compared = 0;
 
   bool operator<(const Candidate& other) const {
@@ -87,8 +90,9 @@ struct Candidate {
   }
 };
 
-/// Chooses from one class's candidates, which it uses up, and returns how many it chose. Only the
-/// best candidate is ever compared with the chosen boxes, so most are never looked at.
+/// Runs non-maximum suppression on one class's candidates, which it overwrites. Returns how many
+/// boxes it chose. Only the best candidate is compared with the chosen boxes, so most are never
+/// compared at all. If Soft-NMS lowers that candidate's score, it goes back into the heap.
 int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes, std::span<Candidate> heap,
                  int64_t* positions, float* scores, Pacer& pacer) {
   std::make_heap(heap.begin(), heap.end(), paced(std::less(), pacer));
@@ -121,11 +125,11 @@ int64_t suppress(const ops::NonMaxSuppression& op, const float* boxes, std::span
 
 }  // namespace
 
-Routine top_k(const Node& node) {
-  return with_wide_type(node.inputs[0].dtype(), [&]<class T>(T) { return top_k_as<T>(node); });
+PreparedKernel top_k(const Node& node) {
+  return with_compute_type(node.inputs[0].dtype(), [&]<class T>(T) { return top_k_as<T>(node); });
 }
 
-Routine non_zero(const Node& node) {
+PreparedKernel non_zero(const Node& node) {
   return {[size = node.inputs[0].size()](const Buffers& buffers) {
     auto* positions = buffers.output<int64_t>(0);
     int64_t count = 0;
@@ -138,7 +142,7 @@ Routine non_zero(const Node& node) {
   }};
 }
 
-Routine non_max_suppression(const Node& node) {
+PreparedKernel non_max_suppression(const Node& node) {
   const Shape& shape = node.inputs[1].shape();
   const auto run = [op = *node.as<ops::NonMaxSuppression>(), lists = shape[0] * shape[1],
                     classes = shape[1], boxes = shape[2]](const Buffers& buffers) {

@@ -1,16 +1,16 @@
 #pragma once
 
-// Activations of float tensors, as Maps.
+// Activation functions of float tensors, built from Maps.
 
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// These two also take integers and quantised values, as `clamp` does.
+/// Unlike the rest, these two also take integers and quantised values, as `clamp` does.
 Value relu(Value x);
 Value relu6(Value x);
 
-/// x where it isn't negative, else x * slope. The slope broadcasts.
+/// x * slope where x is negative, and x elsewhere. The slope broadcasts.
 Value prelu(Value x, Value slope);
 Value leaky_relu(Value x, double slope);
 Value elu(Value x, double alpha);

@@ -47,17 +47,17 @@ std::vector<Type> Map::result_types(const Values& inputs) const {
             shape);
   }
   for (size_t index = 0; index < expression.size(); ++index) {
-    const Instruction& step = expression[index];
-    if (step.dtype == DType::complex64) unsupported("there is no arithmetic on complex64");
-    if (step.op == Scalar::literal) continue;
-    const int first = step.operands[0];
-    require(step.op != Scalar::input || (first >= 0 && first < std::ssize(inputs)),
+    const Instruction& instruction = expression[index];
+    if (instruction.dtype == DType::complex64) unsupported("there is no arithmetic on complex64");
+    if (instruction.op == Scalar::literal) continue;
+    const int first = instruction.operands[0];
+    require(instruction.op != Scalar::input || (first >= 0 && first < std::ssize(inputs)),
             "a Map reads input {}, but has {}", first, inputs.size());
-    const DType dtype = step.op == Scalar::input
+    const DType dtype = instruction.op == Scalar::input
                             ? inputs[first].dtype()
-                            : result_dtype(step, std::span(expression).first(index));
-    require(dtype == step.dtype, "{} gives {}, but is marked as giving {}", name_of(step.op), dtype,
-            step.dtype);
+                            : result_dtype(instruction, std::span(expression).first(index));
+    require(dtype == instruction.dtype, "{} gives {}, but is marked as giving {}",
+            name_of(instruction.op), dtype, instruction.dtype);
   }
   return {Type({expression.back().dtype, quantisation}, shape)};
 }

@@ -1,5 +1,9 @@
 #pragma once
 
+// Map, the one elementwise primitive, and the functions and operators that add Maps to a graph. A
+// function here or elsewhere in `ops` that takes Values adds nodes to their graph, and returns the
+// result's Value.
+
 #include "ir/graph.hpp"
 #include "ops/scalar/expression.hpp"
 
@@ -11,7 +15,7 @@ struct Map final : Op {
   Expression expression;
   /// The result's shape, to which every input must broadcast.
   Shape shape;
-  /// What the result is marked with.
+  /// The quantisation of the result's type. It has no effect on what is computed.
   SharedQuantisation quantisation;
 
   std::string_view name() const override { return "Map"; }
@@ -19,14 +23,16 @@ struct Map final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// A Map of one operation, which a pass later merges with its neighbours. Constant operands of one
-/// element become literals. Quantised operands are an error: dequantise them, or take `raw`.
+/// Adds a Map of one operation, which a pass later fuses with its neighbours. A constant operand of
+/// one element becomes a literal. A quantised operand is an error: `dequantise` it, or take its
+/// integers with `raw`.
 Value map(Scalar op, const Values& operands);
 
-/// `x` itself if it has that DType already.
+/// Converts as Scalar::cast does. It returns x itself if x has that DType already.
 Value cast(Value x, DType dtype);
 
-/// A half float as float32, in which longer calculations are done. Anything else as it is.
+/// Casts fp16 and bf16 to float32, so that a calculation of several operations is rounded only
+/// once. Any other type is returned as it is.
 Value widened(Value x);
 
 /// A constant of rank 0 with `like`'s DType.
@@ -46,8 +52,8 @@ Value operator/(double a, Value b);
 
 Value select(Value condition, Value then, Value otherwise);
 
-/// min(max(x, low), high), leaving out an infinite bound. A quantised `x` stays as it is marked,
-/// and is clamped to the bounds' own quantised values.
+/// min(max(x, low), high), leaving out a bound that is infinite. A quantised x keeps its
+/// quantisation, and its integers are clamped to the quantised bounds.
 Value clamp(Value x, double low, double high);
 
 }  // namespace falconet::ops

@@ -4,18 +4,20 @@
 
 namespace falconet::ops {
 
-/// Writes one Map of several instructions. Each call gives the position of the one that it adds.
+/// Builds one Map from several instructions. `read`, `literal` and `add` each return the index of
+/// their instruction, which later instructions give as an operand.
 class MapBuilder {
  public:
   explicit MapBuilder(Graph& graph) : graph_(graph) { map_.expression.reserve(4); }
 
-  /// The raw elements of a value. A constant of one element becomes a literal.
+  /// Reads a value's raw elements, ignoring any quantisation. A constant of one element becomes a
+  /// literal.
   int read(Value value);
   int literal(double number, DType dtype);
-  /// `dtype` matters to `cast` and `quantise` alone.
+  /// `dtype` is the result's type for `cast` and `quantise`. Other operations ignore it.
   int add(Scalar op, std::array<int, 3> operands, DType dtype = DType::float32);
 
-  /// Adds the Map, whose result is the last instruction's. Call it once.
+  /// Adds the Map to the graph, with the last instruction as its result. Call it once.
   Value finish(SharedQuantisation quantisation = nullptr);
 
  private:

@@ -9,7 +9,7 @@
 namespace falconet::ops {
 namespace {
 
-/// A number for each scale of `element`, as an operand that broadcasts against x.
+/// Reads `number(i)`, for each scale i of `element`, as an operand that broadcasts against x.
 template <class Number>
 int read_parameter(MapBuilder& builder, Value x, const ElementType& element, DType dtype,
                    const Number& number) {
@@ -34,7 +34,7 @@ int read_zero_point(MapBuilder& builder, Value x, const ElementType& element) {
                         [&](int64_t i) { return element.zero_point(i); });
 }
 
-/// x as float32, once it is known that `target` suits its shape.
+/// Checks that `target` suits x's shape, and returns x as float32.
 Value to_quantise(Value x, const ElementType& target) {
   Type(target, x.shape()).verify();
   return cast(dequantise(x), DType::float32);

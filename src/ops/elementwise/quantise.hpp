@@ -13,18 +13,19 @@ Value dequantise(Value x);
 /// saturate(round(x / scale) + zero point): how a float tensor becomes a quantised one.
 Value quantise(Value x, const ElementType& target);
 
-/// saturate(round(x * float32(1 / scale)) + zero point): how an operator on quantised inputs ends,
-/// since a multiplication gives the same bits everywhere. A quantised `x` is dequantised first,
-/// unless it has the target's ElementType already. For a plain target, it is `dequantise` and a
-/// cast.
+/// saturate(round(x * float32(1 / scale)) + zero point): how a quantised operator that computes in
+/// float produces its result. It multiplies because, unlike division, that gives the same bits on
+/// every device. A quantised x is dequantised first, unless it has the target's ElementType
+/// already. If the target isn't quantised, this only dequantises and casts.
 Value requantise(Value x, const ElementType& target);
 
-/// The same bytes without, or with another, quantisation.
+/// These view the same bytes with no quantisation, and with the given quantisation.
 Value raw(Value x);
 Value marked(Value x, SharedQuantisation quantisation);
 
-/// The factor from an exact integer sum to the output's units, worked out in double and rounded
-/// once. `sum_scale` is the input's scale times the weight's, or over the count of an average.
+/// The requantisation multiplier, which turns an exact integer sum into the output's units. It is
+/// computed in double and rounded once. `sum_scale` is the input's scale times the weight's or, for
+/// an average, the input's scale divided by the count.
 inline float sum_multiplier(double sum_scale, float output_scale) {
   return static_cast<float>(sum_scale / output_scale);
 }

@@ -13,7 +13,7 @@
 namespace falconet::ops {
 namespace {
 
-/// Whether the integer kind of arithmetic expresses these types.
+/// Whether the integer arithmetic that the header defines can handle these types.
 bool is_integer_kind(const Type& x, const Type& weights, int channel_axis, Value bias,
                      const std::optional<ElementType>& output) {
   return output && is_narrow(x.dtype) && is_narrow(weights.dtype) && !x.is_per_axis() &&
@@ -22,7 +22,8 @@ bool is_integer_kind(const Type& x, const Type& weights, int channel_axis, Value
          (output->is_quantised() ? !output->is_per_axis() : output->dtype == DType::int32);
 }
 
-/// Checks the types of a contraction's inputs. `channel_axis` is that of the weights.
+/// Checks the types of a contraction's inputs, and returns the result's. `channel_axis` is the axis
+/// of the weights that runs over the output channels.
 ElementType result_element(const Op& op, const Values& inputs, int channel_axis,
                            const std::optional<ElementType>& output) {
   const Type& x = inputs[0].type();
@@ -49,9 +50,10 @@ ElementType result_element(const Op& op, const Values& inputs, int channel_axis,
   return x;
 }
 
-/// Checks what both convolutions share, and gives a result whose spatial extents are still x's.
+/// Makes the checks that Conv and ConvTranspose share. Returns the result's type, but with x's
+/// spatial extents, which the caller replaces.
 template <class Convolution>
-Type convolved(const Convolution& op, const Values& inputs) {
+Type check_convolution(const Convolution& op, const Values& inputs) {
   expect_inputs(op, inputs, 2, 2);
   const Type& x = inputs[0].type();
   const Type& weights = inputs[1].type();
@@ -74,14 +76,14 @@ Type convolved(const Convolution& op, const Values& inputs) {
   return result;
 }
 
-void take_sizes(Window& window, Value weights) {
+void set_window_sizes(Window& window, Value weights) {
   require(weights.rank() >= 3 && (window.empty() || std::ssize(window) == weights.rank() - 2),
           "the weights {} don't suit a window of {} axes", weights.type(), window.size());
   window.resize(weights.rank() - 2);
   for (int axis = 0; axis < weights.rank() - 2; ++axis) window[axis].size = weights.dim(axis + 1);
 }
 
-/// A raw integer bias counts in units of x's scale times the weights'.
+/// Converts a bias to floats. An integer bias is in units of x's scale times the weights' scale.
 Value real_bias(Value bias, const Type& x, const Type& weights, int channel_axis) {
   if (is_float(bias.dtype()) || is_float(x.dtype)) return dequantise(bias);
   if (x.is_per_axis() || (weights.is_per_axis() && weights.quantisation->axis != channel_axis)) {
@@ -94,6 +96,8 @@ Value real_bias(Value bias, const Type& x, const Type& weights, int channel_axis
          bias.graph().reals(units, {DType::float32, {std::ssize(units)}});
 }
 
+/// Adds a contraction with integer arithmetic if its types allow, and otherwise with plain
+/// arithmetic.
 template <class Contraction>
 Value contract(Contraction op, Value x, Value weights, int channel_axis, Value bias,
                Value zero_point) {
@@ -133,7 +137,7 @@ std::string Conv::attributes() const {
 
 std::vector<Type> Conv::result_types(const Values& inputs) const {
   verify(window);
-  Type result = convolved(*this, inputs);
+  Type result = check_convolution(*this, inputs);
   for (size_t axis = 0; axis < window.size(); ++axis) {
     result.shape[axis + 1] = window[axis].output_extent(result.shape[axis + 1]);
   }
@@ -146,7 +150,7 @@ std::string ConvTranspose::attributes() const {
 
 std::vector<Type> ConvTranspose::result_types(const Values& inputs) const {
   verify(window, true);
-  Type result = convolved(*this, inputs);
+  Type result = check_convolution(*this, inputs);
   for (size_t axis = 0; axis < window.size(); ++axis) {
     const WindowAxis& along = window[axis];
     int64_t& extent = result.shape[axis + 1];
@@ -184,12 +188,12 @@ float channel_multiplier(const ElementType& x, const ElementType& weights,
 }
 
 Value conv(Value x, Value weights, Value bias, Conv op, Value zero_point) {
-  take_sizes(op.window, weights);
+  set_window_sizes(op.window, weights);
   return contract(std::move(op), x, weights, 0, bias, zero_point);
 }
 
 Value conv_transpose(Value x, Value weights, Value bias, ConvTranspose op) {
-  take_sizes(op.window, weights);
+  set_window_sizes(op.window, weights);
   return contract(std::move(op), x, weights, 0, bias, {});
 }
 
@@ -206,8 +210,8 @@ int64_t multiply_adds(const Node& node) {
   if (node.as<ConvTranspose>() || node.as<Recurrent>()) {
     return saturated_product(rows(in[0]), in[1].size());
   }
-  if (const auto* product = node.as<MatMul>()) {
-    return saturated_product(node.outputs[0].size(), in[0].dim(product->transpose_a ? -2 : -1));
+  if (const auto* matmul_op = node.as<MatMul>()) {
+    return saturated_product(node.outputs[0].size(), in[0].dim(matmul_op->transpose_a ? -2 : -1));
   }
   if (node.as<Attention>()) {
     return saturated_product(in[0].size() + node.outputs[0].size(), in[1].dim(1));

@@ -1,11 +1,13 @@
-// A transposed convolution as ordinary ones.
+// Decomposes a transposed convolution into ordinary ones, by the sub-pixel (polyphase) method.
 //
-// Output position q * stride + p takes only the taps of phase p, from the input at q, q - 1 and so
-// on. So a Conv can compute several phases as channels of its own, and a Copy interleaves them.
+// Write an output position as q * stride + p, and call p its phase. It receives only the taps of
+// that phase, from the input at q, q - 1 and so on. So a Conv can compute several phases as extra
+// output channels, and a Copy then interleaves them.
 //
-// Phases may have different numbers of taps. With integers, one Conv serves all, and the missing
-// taps are zeros. With floats, a zero tap would spread a NaN or an infinity beyond its reach, so
-// each run of phases that read the same input positions has a Conv of its own.
+// Phases may have different numbers of taps. With integers, one Conv serves all of them, and the
+// missing taps are zeros. With floats, a zero tap would spread a NaN or an infinity to outputs that
+// it shouldn't reach, so each range of phases that read the same input positions has a Conv of its
+// own.
 
 #include <algorithm>
 #include <numeric>
@@ -20,89 +22,94 @@
 namespace falconet::ops {
 namespace {
 
-/// Consecutive phases of one axis that read the same input positions: q - `nearest`, and then
-/// further back by the window's dilation for each further tap.
-struct PhaseRun {
+/// `count` consecutive phases of one axis, from `first` on, that read the same input positions. One
+/// tap reads q - `nearest`, and each further tap reads `window.dilation` further back.
+struct PhaseRange {
   int64_t first = 0;
   int64_t count = 1;
   int64_t nearest = 0;
-  /// Its size is 0 for phases that no tap reaches.
+  /// The window of the range's Conv. Its size is 0 if no tap reaches these phases.
   WindowAxis window;
 
   int64_t farthest() const { return nearest + (window.size - 1) * window.dilation; }
 };
 
-/// One spatial axis, split into runs of phases.
+/// One spatial axis, split into ranges of phases.
 struct PhasedAxis {
-  std::vector<PhaseRun> runs;
-  /// How many positions q each run computes.
+  std::vector<PhaseRange> phase_ranges;
+  /// The number of positions q that each range computes.
   int64_t positions = 0;
-  /// Where the wanted outputs start among the interleaved ones.
+  /// The number of interleaved outputs that are cropped from the start.
   int64_t skipped = 0;
 };
 
-std::vector<PhaseRun> exact_runs(const WindowAxis& axis) {
-  std::vector<PhaseRun> phases(axis.stride);
+/// Splits the phases into ranges so that no zero tap is needed.
+std::vector<PhaseRange> exact_phase_ranges(const WindowAxis& axis) {
+  std::vector<PhaseRange> phases(axis.stride);
   const int64_t dilation = axis.dilation / std::gcd(axis.dilation, axis.stride);
   for (int64_t p = 0; p < axis.stride; ++p)
     phases[p] = {p, 1, 0, {.size = 0, .dilation = dilation}};
   for (int64_t tap = 0; tap < axis.size; ++tap) {
-    PhaseRun& phase = phases[tap * axis.dilation % axis.stride];
+    PhaseRange& phase = phases[tap * axis.dilation % axis.stride];
     if (phase.window.size++ == 0) phase.nearest = tap * axis.dilation / axis.stride;
   }
-  std::vector<PhaseRun> runs;
-  for (const PhaseRun& phase : phases) {
-    if (!runs.empty() && runs.back().window == phase.window &&
-        runs.back().nearest == phase.nearest) {
-      ++runs.back().count;
+  std::vector<PhaseRange> phase_ranges;
+  for (const PhaseRange& phase : phases) {
+    if (!phase_ranges.empty() && phase_ranges.back().window == phase.window &&
+        phase_ranges.back().nearest == phase.nearest) {
+      ++phase_ranges.back().count;
     } else {
-      runs.push_back(phase);
+      phase_ranges.push_back(phase);
     }
   }
-  return runs;
+  return phase_ranges;
 }
 
 PhasedAxis phases_of(const WindowAxis& axis, int64_t input, int64_t output, bool allows_zero_taps) {
   const int64_t stride = axis.stride;
   PhasedAxis phased;
-  phased.runs = allows_zero_taps && stride > 1
-                    ? std::vector{PhaseRun{0, stride, 0, {.size = ceil_div(axis.reach(), stride)}}}
-                    : exact_runs(axis);
+  phased.phase_ranges =
+      allows_zero_taps && stride > 1
+          ? std::vector{PhaseRange{0, stride, 0, {.size = ceil_div(axis.reach(), stride)}}}
+          : exact_phase_ranges(axis);
   const auto floor_div = [&](int64_t n) { return n >= 0 ? n / stride : -ceil_div(-n, stride); };
-  // Positions beyond those wanted are computed where that keeps the padding from being negative.
+  // A Conv's padding can't be negative, so extra positions are computed where need be, and cropped
+  // later.
   int64_t first = floor_div(axis.before);
   int64_t end = floor_div(axis.before + output - 1) + 1;
-  for (const PhaseRun& run : phased.runs) {
-    if (run.window.size == 0) continue;
-    first = std::min(first, run.farthest());
-    end = std::max(end, input + run.nearest);
+  for (const PhaseRange& phase_range : phased.phase_ranges) {
+    if (phase_range.window.size == 0) continue;
+    first = std::min(first, phase_range.farthest());
+    end = std::max(end, input + phase_range.nearest);
   }
-  for (PhaseRun& run : phased.runs) {
-    run.window.before = run.farthest() - first;
-    run.window.after = end - input - run.nearest;
+  for (PhaseRange& phase_range : phased.phase_ranges) {
+    phase_range.window.before = phase_range.farthest() - first;
+    phase_range.window.after = end - input - phase_range.nearest;
   }
   phased.positions = end - first;
   phased.skipped = axis.before - first * stride;
   return phased;
 }
 
-/// For each phase and each tap of the Conv of these runs, the original tap, or `none`.
-std::vector<int64_t> tap_sources(const Window& original, const std::vector<PhaseRun>& runs,
-                                 int64_t none) {
+/// For the Conv that computes these phase ranges, one on each axis: the original tap that each of
+/// its phases and taps stands for, or `none` where it needs a zero.
+std::vector<int64_t> tap_sources(const Window& original,
+                                 const std::vector<PhaseRange>& phase_ranges, int64_t none) {
   const size_t rank = original.size();
   Shape extents;
-  for (const PhaseRun& run : runs) extents.push_back(run.count);
-  for (const PhaseRun& run : runs) extents.push_back(run.window.size);
+  for (const PhaseRange& phase_range : phase_ranges) extents.push_back(phase_range.count);
+  for (const PhaseRange& phase_range : phase_ranges) extents.push_back(phase_range.window.size);
   const Shape strides = dense_strides(extents);
   std::vector<int64_t> sources = table_of<int64_t>(element_count(extents));
   for (int64_t i = 0; i < std::ssize(sources); ++i) {
     int64_t source = 0;
     for (size_t axis = 0; axis < rank && source != none; ++axis) {
       const WindowAxis& it = original[axis];
-      const PhaseRun& run = runs[axis];
-      const int64_t phase = run.first + i / strides[axis] % extents[axis];
+      const PhaseRange& phase_range = phase_ranges[axis];
+      const int64_t phase = phase_range.first + i / strides[axis] % extents[axis];
       const int64_t tap = i / strides[rank + axis] % extents[rank + axis];
-      const int64_t offset = (run.farthest() - tap * run.window.dilation) * it.stride + phase;
+      const int64_t offset =
+          (phase_range.farthest() - tap * phase_range.window.dilation) * it.stride + phase;
       source = offset % it.dilation == 0 && offset < it.reach()
                    ? source * it.size + offset / it.dilation
                    : none;
@@ -112,7 +119,7 @@ std::vector<int64_t> tap_sources(const Window& original, const std::vector<Phase
   return sources;
 }
 
-/// The original output channel of each of the Conv's, which go by group, phase and channel.
+/// The original output channel for each of the Conv's, which are ordered [group, phase, channel].
 std::vector<int64_t> channel_sources(int64_t groups, int64_t phases, int64_t channels) {
   const int64_t each = channels / groups;
   std::vector<int64_t> sources = table_of<int64_t>(element_count(Shape{phases, channels}));
@@ -121,14 +128,16 @@ std::vector<int64_t> channel_sources(int64_t groups, int64_t phases, int64_t cha
   return sources;
 }
 
-Value phase_weights(Value weights, const ConvTranspose& op, const std::vector<PhaseRun>& runs,
+/// Rearranges the original weights into those of the Conv for these phase ranges.
+Value phase_weights(Value weights, const ConvTranspose& op,
+                    const std::vector<PhaseRange>& phase_ranges,
                     const std::vector<int64_t>& channels) {
   Graph& graph = weights.graph();
   const Type& type = weights.type();
   const int64_t outputs = weights.dim(0);
   const int64_t depth = weights.dim(-1);
   Shape shape{std::ssize(channels)};
-  for (const PhaseRun& run : runs) shape.push_back(run.window.size);
+  for (const PhaseRange& phase_range : phase_ranges) shape.push_back(phase_range.window.size);
   shape.push_back(depth);
 
   std::vector<int64_t> zeros = table_of<int64_t>(outputs);
@@ -136,7 +145,7 @@ Value phase_weights(Value weights, const ConvTranspose& op, const std::vector<Ph
   const Value zero_tap =
       broadcast(graph.integers(zeros, {type.dtype, {outputs, 1, 1}}), {outputs, 1, depth});
   const Value taps = reshape(raw(weights), {outputs, -1, depth});
-  const std::vector<int64_t> sources = tap_sources(op.window, runs, taps.dim(1));
+  const std::vector<int64_t> sources = tap_sources(op.window, phase_ranges, taps.dim(1));
   Value picked = gather(concat({taps, zero_tap}, 1),
                         graph.integers(sources, {DType::int64, {std::ssize(sources)}}), 1);
   picked = reshape(picked, {op.groups, outputs / op.groups, shape[0] / outputs, -1});
@@ -150,10 +159,10 @@ Value phase_weights(Value weights, const ConvTranspose& op, const std::vector<Ph
   return marked(picked, share(std::move(repeated)));
 }
 
-/// The outputs for one run of phases on each axis, as [batch, positions..., group, phases...,
-/// channel].
-Value convolve_runs(const ConvTranspose& op, const Values& inputs,
-                    const std::vector<PhasedAxis>& axes, const std::vector<PhaseRun>& runs) {
+/// Computes one phase range of each axis, as [batch, positions..., group, phases..., channel].
+Value convolve_phase_ranges(const ConvTranspose& op, const Values& inputs,
+                            const std::vector<PhasedAxis>& axes,
+                            const std::vector<PhaseRange>& phase_ranges) {
   const Value x = inputs[0];
   const int64_t outputs = inputs[1].dim(0);
   Conv plain;
@@ -163,10 +172,10 @@ Value convolve_runs(const ConvTranspose& op, const Values& inputs,
   for (const PhasedAxis& axis : axes) shape.push_back(axis.positions);
   shape.push_back(op.groups);
   int64_t phases = 1;
-  for (const PhaseRun& run : runs) {
-    plain.window.push_back(run.window);
-    shape.push_back(run.count);
-    phases *= run.count;
+  for (const PhaseRange& phase_range : phase_ranges) {
+    plain.window.push_back(phase_range.window);
+    shape.push_back(phase_range.count);
+    phases *= phase_range.count;
   }
   shape.push_back(outputs / op.groups);
 
@@ -176,24 +185,28 @@ Value convolve_runs(const ConvTranspose& op, const Values& inputs,
     bias =
         gather(raw(bias), x.graph().integers(channels, {DType::int64, {std::ssize(channels)}}), 0);
   }
-  if (std::ranges::any_of(runs, [](const PhaseRun& run) { return run.window.size == 0; })) {
+  if (std::ranges::any_of(phase_ranges, [](const PhaseRange& phase_range) {
+        return phase_range.window.size == 0;
+      })) {
     if (!bias) return filled(x.graph(), {x.dtype(), shape}, 0);
-    return broadcast(reshape(bias, {shape.end() - std::ssize(runs) - 2, shape.end()}), shape);
+    return broadcast(reshape(bias, {shape.end() - std::ssize(phase_ranges) - 2, shape.end()}),
+                     shape);
   }
-  const Value weights = phase_weights(inputs[1], op, runs, channels);
+  const Value weights = phase_weights(inputs[1], op, phase_ranges, channels);
   return reshape(x.graph().apply(std::move(plain), {x, weights, bias, optional_input(inputs, 3)}),
                  shape);
 }
 
-/// The same for the runs that are chosen on the first axes, and all phases of the others.
+/// The same, for the ranges that are `chosen` on the first axes and for all phases of the other
+/// axes.
 Value convolve_phases(const ConvTranspose& op, const Values& inputs,
-                      const std::vector<PhasedAxis>& axes, std::vector<PhaseRun> chosen) {
+                      const std::vector<PhasedAxis>& axes, std::vector<PhaseRange> chosen) {
   const size_t axis = chosen.size();
-  if (axis == axes.size()) return convolve_runs(op, inputs, axes, chosen);
+  if (axis == axes.size()) return convolve_phase_ranges(op, inputs, axes, chosen);
   Values parts;
   chosen.emplace_back();
-  for (const PhaseRun& run : axes[axis].runs) {
-    chosen.back() = run;
+  for (const PhaseRange& phase_range : axes[axis].phase_ranges) {
+    chosen.back() = phase_range;
     parts.push_back(convolve_phases(op, inputs, axes, chosen));
   }
   return concat(parts, static_cast<int64_t>(axes.size() + 2 + axis));
@@ -221,8 +234,8 @@ Values ConvTranspose::decompose(const Values& inputs) const {
   wanted.push_back({0, result.back()});
   const Value y = convolve_phases(*this, inputs, axes, {});
 
-  // [batch, positions..., group, phases..., channel] to [batch, (position, phase)..., group,
-  // channel]
+  // Interleave the phases, by transposing [batch, positions..., group, phases..., channel]
+  // to [batch, (position, phase)..., group, channel].
   std::vector<int64_t> order{0};
   Shape joined{result.front()};
   for (int64_t axis = 0; axis < rank; ++axis) {

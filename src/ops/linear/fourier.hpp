@@ -1,11 +1,13 @@
 #pragma once
 
+// The discrete Fourier transform.
+
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// The discrete Fourier transform of float32 or float64 [..., n, 2] (real and imaginary parts)
-/// along the axis of extent n, which may be any length. The inverse divides by n.
+/// Transforms float32 or float64 [..., n, 2], whose last axis holds the real and imaginary parts,
+/// along the axis of extent n. Any length is allowed. The inverse transform divides by n.
 struct FFT final : Op {
   bool inverse = false;
 

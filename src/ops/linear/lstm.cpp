@@ -22,7 +22,7 @@ Value clipped(Value x, float bound) { return bound > 0 ? clamp(x, -bound, bound)
 
 bool stands_for_reals(Value x) { return is_float(x.dtype()) || x.type().is_quantised(); }
 
-/// `x` is time-major.
+/// Checks every shape and type. x must already be time-major.
 void check_operands(Value x, Value h, Value c, const Lstm& layer) {
   require(h.rank() == 2 && c.rank() == 2, "the states must have rank 2, but are {} and {}",
           h.type(), c.type());
@@ -51,24 +51,28 @@ void check_operands(Value x, Value h, Value c, const Lstm& layer) {
   expect(layer.projection_bias, "projection's bias", {outputs});
 }
 
-bool is_ordinary(const Lstm& layer, Value h, Value c) {
+/// Whether the Recurrent op can express this LSTM, so that it needn't be unrolled.
+bool is_standard_lstm(const Lstm& layer, Value h, Value c) {
   return is_float(h.dtype()) && is_float(c.dtype()) && !layer.coupled_gates && !layer.peephole &&
          !layer.layer_norm && !layer.projection && layer.activation == Nonlinearity::tanh;
 }
 
-/// The step of a layer that is unrolled. Its vectors are floats already.
-class Stepper {
+/// Adds the nodes of one time step of an LSTM that is unrolled. The layer's bias, peephole and
+/// layer-norm vectors must already be floats.
+class UnrolledLstm {
  public:
-  Stepper(const Lstm& layer, int64_t cells) : layer_(layer), cells_(cells) {}
+  UnrolledLstm(const Lstm& layer, int64_t cells) : layer_(layer), cells_(cells) {}
 
-  void advance(Value share, Value& h, Value& c) const {
-    const Value sums = share + project(h, layer_.recurrent);
+  /// Updates h and c. `input_gates` is the input's contribution to the gates at this time step.
+  void advance(Value input_gates, Value& h, Value& c) const {
+    const Value sums = input_gates + project(h, layer_.recurrent);
     const Value old_cell = dequantise(c);
     const int first = layer_.coupled_gates ? 0 : 1;
     const Value forget = sigmoid(gate(sums, first, old_cell, first));
-    const Value admit = layer_.coupled_gates ? 1 - forget : sigmoid(gate(sums, 0, old_cell, 0));
-    const Value fresh = activate(layer_.activation, gate(sums, first + 1));
-    c = requantise(clipped(forget * old_cell + admit * fresh, layer_.cell_clip), c.type());
+    const Value input_gate =
+        layer_.coupled_gates ? 1 - forget : sigmoid(gate(sums, 0, old_cell, 0));
+    const Value candidate = activate(layer_.activation, gate(sums, first + 1));
+    c = requantise(clipped(forget * old_cell + input_gate * candidate, layer_.cell_clip), c.type());
 
     const Value cell = dequantise(c);
     Value result =
@@ -109,19 +113,19 @@ Values run_time_major(Value x, Value h, Value c, Lstm layer) {
   for (Value* state : {&h, &c}) {
     if (is_float(state->dtype())) *state = cast(*state, dtype);
   }
-  const Value shares = layer.layer_norm
-                           ? project(x, layer.input)
-                           : clipped(project(x, layer.input, layer.bias), layer.gate_bound);
-  if (is_ordinary(layer, h, c)) {
+  const Value all_input_gates =
+      layer.layer_norm ? project(x, layer.input)
+                       : clipped(project(x, layer.input, layer.bias), layer.gate_bound);
+  if (is_standard_lstm(layer, h, c)) {
     auto op = std::make_shared<Recurrent>();
     op->reverse = layer.reverse;
     if (layer.cell_clip > 0) op->cell_bound = static_cast<float>(layer.cell_clip);
     return x.graph().add(std::move(op),
-                         {shares, cast(dequantise(layer.recurrent), dtype), {}, h, c});
+                         {all_input_gates, cast(dequantise(layer.recurrent), dtype), {}, h, c});
   }
-  const Stepper stepper(layer, c.dim(1));
-  const Value all = for_each_step(shares, layer.reverse, h.type(), [&](Value share) {
-    stepper.advance(share, h, c);
+  const UnrolledLstm unrolled(layer, c.dim(1));
+  const Value all = for_each_step(all_input_gates, layer.reverse, h.type(), [&](Value input_gates) {
+    unrolled.advance(input_gates, h, c);
     return h;
   });
   return {all, h, c};
@@ -143,29 +147,30 @@ Value project(Value x, Value weights, Value bias) {
   MatMul op;
   op.transpose_b = true;
   const Type& w = weights.type();
-  const auto is_bytes = [](const Type& type) {
+  const auto is_quantised_8_bit = [](const Type& type) {
     return is_8_bit(type.dtype) && type.is_quantised();
   };
-  if (!is_bytes(x.type()) || x.type().is_per_axis() || !is_bytes(w) ||
+  if (!is_quantised_8_bit(x.type()) || x.type().is_per_axis() || !is_quantised_8_bit(w) ||
       (w.is_per_axis() && w.quantisation->axis != 0)) {
     return matmul(widened(dequantise(x)), weights, bias, op);
   }
   op.output = ElementType{DType::int32};
   const Value sums = cast(matmul(x, weights, {}, op), DType::float32);
-  std::vector<double> units = table_of<double>(weights.dim(0));
-  for (int64_t i = 0; i < std::ssize(units); ++i) units[i] = double{x.type().scale()} * w.scale(i);
-  const Value products = sums * x.graph().reals(units, {DType::float32, {weights.dim(0)}});
+  std::vector<double> scales = table_of<double>(weights.dim(0));
+  for (int64_t i = 0; i < std::ssize(scales); ++i)
+    scales[i] = double{x.type().scale()} * w.scale(i);
+  const Value products = sums * x.graph().reals(scales, {DType::float32, {weights.dim(0)}});
   return bias ? products + bias : products;
 }
 
-Value for_each_step(Value shares, bool reverse, const Type& like,
+Value for_each_step(Value sequence, bool reverse, const Type& like,
                     const std::function<Value(Value)>& step) {
-  if (shares.dim(0) == 0) {
+  if (sequence.dim(0) == 0) {
     Type empty = like;
     empty.shape.insert(empty.shape.begin(), 0);
-    return filled(shares.graph(), empty, 0);
+    return filled(sequence.graph(), empty, 0);
   }
-  Values steps = unstack(shares, 0);
+  Values steps = unstack(sequence, 0);
   for (size_t i = 0; i < steps.size(); ++i) {
     Value& current = steps[reverse ? steps.size() - 1 - i : i];
     current = step(current);

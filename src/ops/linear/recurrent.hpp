@@ -1,5 +1,7 @@
 #pragma once
 
+// The recurrence of a standard LSTM or GRU, as a composite that a backend may fuse.
+
 #include <limits>
 
 #include "ir/graph.hpp"
@@ -14,18 +16,20 @@ enum class Cell : std::uint8_t {
   gru,
 };
 
-/// The sequential part of an ordinary float LSTM or GRU, in one direction. The input's share of the
-/// gates is one MatMul beforehand. Rarer variants (peepholes, projection, other activations) are
-/// unrolled into primitives where they are imported.
+/// The sequential part of a standard float LSTM or GRU, in one direction. The input's contribution
+/// to the gates is computed beforehand, by one MatMul for all time steps. Rarer variants
+/// (peepholes, projection, other activations) are unrolled into primitives when they are imported.
 ///
-/// Inputs: that share [time, batch, gates * hidden], the recurrent weights [gates * hidden,
-/// hidden], a bias for their product [gates * hidden] or absent, h [batch, hidden] and, for an
-/// LSTM, c. Outputs: every h [time, batch, hidden], the last h and, for an LSTM, the last c.
+/// Inputs: that contribution [time, batch, gates * hidden], the recurrent weights [gates * hidden,
+/// hidden], an optional recurrent bias [gates * hidden], h [batch, hidden] and, for an LSTM, c.
+///
+/// Outputs: every h [time, batch, hidden], the last h and, for an LSTM, the last c.
 struct Recurrent final : Op {
   Cell cell = Cell::lstm;
-  /// Whether time runs from the last step to the first. Outputs stay at their own steps.
+  /// Whether the sequence is processed from its end. Each output stays at its own time step.
   bool reverse = false;
-  /// Bounds an LSTM's c on both sides, as Keras's TFLite converter always asks.
+  /// An LSTM's c is clipped to this magnitude. Models that are converted from Keras to TFLite
+  /// always set it.
   float cell_bound = std::numeric_limits<float>::infinity();
 
   std::string_view name() const override { return "Recurrent"; }

@@ -11,7 +11,7 @@
 namespace falconet::ops {
 namespace {
 
-// Half an hour of 48 kHz audio, with two taps a sample, needs less.
+// This is enough to resample half an hour of 48 kHz audio with two taps a sample.
 constexpr double max_table_size = 1 << 28;
 
 void expect_table_size(double entries) {
@@ -31,7 +31,7 @@ double rounded(double coordinate, Rounding rounding) {
   }
 }
 
-/// The tent filter, or Keys's cubic one.
+/// The filter's weight at a distance: the tent filter if linear, and Keys's if cubic.
 double weight_at(double distance, const Sampling& sampling) {
   const double d = std::abs(distance) / sampling.stretch;
   if (sampling.filter == Filter::linear) return std::max(0.0, 1 - d);
@@ -104,7 +104,7 @@ std::vector<Type> Resize::result_types(const Values& inputs) const {
               "Resize reads position {} of axis {} of {}", source, table.axis, type);
     }
     type.shape[table.axis] = table.extent();
-    element_count(type.shape);  // What lies between two axes is within limits too.
+    element_count(type.shape);  // Throws if an intermediate result is too large.
   }
   return {std::move(type)};
 }
@@ -161,7 +161,8 @@ Value resize_image(Value x, int64_t height, int64_t width, Filter filter, bool a
   std::vector<ResizeAxis> axes;
   for (const auto& [axis, extent] : {std::pair{1, height}, {2, width}}) {
     expect_table_size(static_cast<double>(extent));
-    // In float32, as TensorFlow has it, since the rounding decides which neighbour is nearest.
+    // This is computed in float32, as in TensorFlow, since its rounding decides which neighbour is
+    // nearest.
     const int64_t ends = align_corners && extent > 1 ? 1 : 0;
     const float scale = static_cast<float>(x.dim(axis) - ends) / static_cast<float>(extent - ends);
     std::vector<double> coordinates(extent);

@@ -1,11 +1,14 @@
 #pragma once
 
+// Resizing by interpolation, as separable tables of source positions and weights.
+
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// How one axis is resampled: output position `o` is the sum, over t in [0, taps), of the input at
-/// `sources[o * taps + t]` times `weights[o * taps + t]`. One tap without weights is a plain pick.
+/// How one axis is resampled. Output position `o` is the sum, over t in [0, taps), of the input at
+/// `sources[o * taps + t]` times `weights[o * taps + t]`. A table with one tap and no weights
+/// copies its sources, as nearest-neighbour resizing does.
 struct ResizeAxis {
   int axis = 0;
   int taps = 1;
@@ -15,12 +18,13 @@ struct ResizeAxis {
   int64_t extent() const { return std::ssize(sources) / taps; }
 };
 
-/// Resamples some axes, one after another in the order given. The tables hold every convention for
-/// coordinates and filters, so backends know none of them.
+/// Resamples some axes, one after another in the order given. The tables encode the conventions for
+/// coordinates and filters, so backends need know none of them.
 ///
-/// Picks suit any type. Weighted sums run over the taps in order, in float32 (float64 for float64),
-/// with each product and sum rounded. Integers go through that as raw numbers, and after the last
-/// axis are rounded, ties to even, and saturated. The result has x's ElementType.
+/// A table without weights suits any type. Weighted sums run over the taps in order, in float32 (or
+/// float64 for a float64 x), with each product and sum rounded. Integers are interpolated as raw
+/// numbers. After the last axis they are rounded, with ties to even, and saturated. The result has
+/// x's ElementType.
 struct Resize final : Op {
   std::vector<ResizeAxis> axes;
 
@@ -32,22 +36,25 @@ struct Resize final : Op {
 enum class Filter : std::uint8_t { nearest, linear, cubic };
 enum class Rounding : std::uint8_t { floor, ceil, half_down, half_up };
 
+/// How values between the input's samples are interpolated.
 struct Sampling {
   Filter filter = Filter::linear;
-  /// For `nearest`.
+  /// How `nearest` rounds a coordinate.
   Rounding rounding = Rounding::floor;
   double cubic_coefficient = -0.75;
-  /// Whether taps outside the input are dropped, and the rest scaled up, rather than clamped.
+  /// Whether taps outside the input are dropped and the other weights renormalised. Otherwise such
+  /// taps read the edge.
   bool exclude_outside = false;
-  /// Widens the filter by this factor, which above 1 is antialiasing.
+  /// The filter is widened by this factor. A factor above 1 antialiases.
   double stretch = 1;
 };
 
-/// The table that samples an axis of `extent` at the given input coordinates, one for each output.
+/// Makes the table that samples an axis of `extent` at `coordinates`, which has a position in the
+/// input for each output.
 ResizeAxis resize_axis(int axis, int64_t extent, const std::vector<double>& coordinates,
                        const Sampling& sampling);
 
-/// Leaves out axes whose tables change nothing.
+/// Adds a Resize, leaving out any axis whose table changes nothing.
 Value resize(Value x, std::vector<ResizeAxis> axes);
 
 /// Resizes [batch, height, width, channels] by TensorFlow's conventions, `nearest` or `linear`.

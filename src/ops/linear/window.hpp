@@ -1,5 +1,7 @@
 #pragma once
 
+// The sliding window of a convolution or a pool.
+
 #include <string>
 #include <vector>
 
@@ -16,14 +18,14 @@ struct WindowAxis {
   int64_t before = 0;
   int64_t after = 0;
 
-  /// The input positions from the first tap to the last.
+  /// The window's extent in the input, from its first tap to its last, with dilation.
   int64_t reach() const { return (size - 1) * dilation + 1; }
 
   /// How many windows fit in the padded input, which is 0 if none does.
   int64_t output_extent(int64_t input) const;
 
-  /// Sets the padding that gives ceil(input / stride) outputs. An odd element goes after the input,
-  /// or before it if `odd_before`.
+  /// Sets "SAME" padding, which gives ceil(input / stride) outputs. If the total is odd, the extra
+  /// element goes after the input, or before it if `odd_before`.
   void pad_same(int64_t input, bool odd_before = false);
 
   bool operator==(const WindowAxis&) const = default;

@@ -9,16 +9,17 @@ namespace {
 
 using Order = std::vector<int64_t>;
 
-/// x as [batch, space 1, block 1, ... space n, block n, rest], where one side of every exchange has
-/// it, and as the other side has it.
-struct Exchange {
-  /// The interleaved axes merged in pairs.
+/// The transposition behind all four operators. On the "space" side, the tensor is seen as [batch,
+/// space 1, block 1, ... space n, block n, rest]. The other side has those axes in another order.
+struct BlockTranspose {
+  /// The shape on the space side, with each space axis and its block axis merged, and with them
+  /// apart.
   Shape spread;
   Shape interleaved;
   /// The interleaved axes in the order in which the other side holds them.
   Order order;
 
-  Exchange(int64_t batch, std::span<const int64_t> space, const Shape& blocks, int64_t rest)
+  BlockTranspose(int64_t batch, std::span<const int64_t> space, const Shape& blocks, int64_t rest)
       : spread{batch}, interleaved{batch} {
     for (size_t axis = 0; axis < blocks.size(); ++axis) {
       spread.push_back(checked_mul(space[axis], blocks[axis]));
@@ -28,8 +29,9 @@ struct Exchange {
     interleaved.push_back(rest);
   }
 
-  /// Lists axes by their letters: n for the batch, s for space, b for blocks and r for the rest.
-  Exchange& held_as(std::string_view letters) {
+  /// Sets `order` from letters: n for the batch, s for the space axes, b for the block axes and r
+  /// for the rest.
+  BlockTranspose& held_as(std::string_view letters) {
     const int64_t last = std::ssize(interleaved) - 1;
     for (const char letter : letters) {
       if (letter == 'n' || letter == 'r') {
@@ -54,7 +56,8 @@ struct Exchange {
   }
 };
 
-/// The elements in a block, once it is known that x has an axis for each of its extents.
+/// Checks that x has a spatial axis for each extent of `blocks`, and returns the elements in a
+/// block.
 int64_t block_size(Value x, const Shape& blocks) {
   require(x.rank() > std::ssize(blocks) && element_count(blocks) > 0, "blocks of {} don't suit {}",
           blocks, x.type());
@@ -77,7 +80,7 @@ Shape block_counts(Value x, const Shape& blocks) {
   return counts;
 }
 
-/// Amounts for the spatial axes, times `sign`, as padding for every axis.
+/// Turns amounts for the spatial axes into padding for every axis. A `sign` of -1 crops.
 Shape as_padding(Value x, const Shape& blocks, const Shape& amounts, int sign) {
   require(amounts.size() == blocks.size() &&
               std::ranges::all_of(amounts, [](int64_t amount) { return amount >= 0; }),
@@ -97,7 +100,7 @@ Value depth_to_space(Value x, int64_t block, bool blocks_innermost) {
   const Shape blocks = square_blocks(x, block);
   const int64_t size = block_size(x, blocks);
   require(x.dim(-1) % size == 0, "{} channels don't divide into blocks of {}", x.dim(-1), blocks);
-  return Exchange(x.dim(0), std::span(x.shape()).subspan(1), blocks, x.dim(-1) / size)
+  return BlockTranspose(x.dim(0), std::span(x.shape()).subspan(1), blocks, x.dim(-1) / size)
       .held_as(blocks_innermost ? "nsrb" : "nsbr")
       .to_space(x);
 }
@@ -109,7 +112,7 @@ Value space_to_depth(Value x, int64_t block, bool blocks_innermost) {
   Shape shape = x.shape();
   std::ranges::copy(counts, shape.begin() + 1);
   shape.back() = channels;
-  return reshape(Exchange(x.dim(0), counts, blocks, x.dim(-1))
+  return reshape(BlockTranspose(x.dim(0), counts, blocks, x.dim(-1))
                      .held_as(blocks_innermost ? "nsrb" : "nsbr")
                      .from_space(x),
                  shape);
@@ -124,19 +127,21 @@ Value space_to_batch(Value x, const Shape& blocks, const Shape& pad_before,
   Shape shape = x.shape();
   shape[0] = checked_mul(shape[0], size);
   std::ranges::copy(counts, shape.begin() + 1);
-  return reshape(
-      Exchange(x.dim(0), counts, blocks, rest_of(x, blocks)).held_as("bnsr").from_space(padded),
-      shape);
+  return reshape(BlockTranspose(x.dim(0), counts, blocks, rest_of(x, blocks))
+                     .held_as("bnsr")
+                     .from_space(padded),
+                 shape);
 }
 
 Value batch_to_space(Value x, const Shape& blocks, const Shape& crop_before,
                      const Shape& crop_after) {
   const int64_t size = block_size(x, blocks);
   require(x.dim(0) % size == 0, "a batch of {} doesn't divide into blocks of {}", x.dim(0), blocks);
-  Exchange exchange(x.dim(0) / size, std::span(x.shape()).subspan(1), blocks, rest_of(x, blocks));
+  BlockTranspose blocks_transpose(x.dim(0) / size, std::span(x.shape()).subspan(1), blocks,
+                                  rest_of(x, blocks));
   Shape shape = x.shape();
-  std::copy(exchange.spread.begin(), exchange.spread.end() - 1, shape.begin());
-  return pad(reshape(exchange.held_as("bnsr").to_space(x), shape),
+  std::copy(blocks_transpose.spread.begin(), blocks_transpose.spread.end() - 1, shape.begin());
+  return pad(reshape(blocks_transpose.held_as("bnsr").to_space(x), shape),
              as_padding(x, blocks, crop_before, -1), as_padding(x, blocks, crop_after, -1));
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
-// Exchanges between the spatial axes of [batch, spatial..., channels] and the other two.
+// Operators that move blocks of pixels between the spatial axes of [batch, spatial..., channels]
+// and its channel or batch axis. Each is a transposition between two reshapes.
 
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// The channels split as [block, block, rest], or as [rest, block, block] if `blocks_innermost`.
+/// The channel axis is read as [block, block, rest] (ONNX's DCR mode), or as [rest, block, block]
+/// if `blocks_innermost` (CRD).
 Value depth_to_space(Value x, int64_t block, bool blocks_innermost = false);
 Value space_to_depth(Value x, int64_t block, bool blocks_innermost = false);
 

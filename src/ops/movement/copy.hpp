@@ -1,12 +1,13 @@
 #pragma once
 
-// The two primitives to which all data movement comes down.
+// Reshape and Copy, the two primitives into which all data movement with a fixed pattern
+// decomposes.
 
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// The same bytes under another type of equal byte size. It costs nothing in a run.
+/// A view of the same bytes as another type of equal byte size. It costs nothing in a run.
 struct Reshape final : Op {
   Type type;
 
@@ -16,8 +17,8 @@ struct Reshape final : Op {
   bool is_view() const override { return true; }
 };
 
-/// A box of elements taken from one input. Offsets and strides count elements of the flat arrays.
-/// A source stride may be zero or negative.
+/// A strided copy of `extents` elements from one input into the result. Offsets and strides count
+/// elements of the flat arrays. A source stride may be zero, which broadcasts, or negative.
 struct CopyRegion {
   int input = 0;
   Shape extents;
@@ -31,7 +32,8 @@ struct CopyRegion {
   CopyRegion simplified() const;
 };
 
-/// Regions that together write each element of the result exactly once.
+/// Assembles a result from regions of its inputs. Together, the regions write each element exactly
+/// once.
 struct Copy final : Op {
   Type type;
   std::vector<CopyRegion> regions;
@@ -41,10 +43,12 @@ struct Copy final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// Adds a Copy of the regions that aren't empty, simplified, or a Reshape if no byte would move.
+/// Adds a Copy of the non-empty regions, simplified. If no byte would move, it adds a Reshape
+/// instead.
 Value copy(const Values& inputs, Type type, const std::vector<CopyRegion>& regions);
 
-/// Adds a Reshape, unless x has that type already. A view of a view reads the first one's input.
+/// Adds a Reshape, unless x has that type already. If x is itself a Reshape, the new one reads x's
+/// input directly.
 Value view(Value x, Type type);
 
 }  // namespace falconet::ops

@@ -1,6 +1,6 @@
 #pragma once
 
-// Ops that make a tensor out of nothing.
+// Ops that have no inputs: counting and random numbers.
 
 #include <optional>
 
@@ -8,7 +8,7 @@
 
 namespace falconet::ops {
 
-/// 0, 1, ... count - 1.
+/// The vector 0, 1, ... count - 1.
 struct Iota final : Op {
   int64_t count = 0;
   DType dtype = DType::int64;
@@ -21,8 +21,8 @@ struct Iota final : Op {
 /// The positions along one axis of a tensor of rank `rank`, shaped to broadcast against it.
 Value iota(Graph& graph, int64_t count, DType dtype, int axis = 0, int rank = 1);
 
-/// float32 numbers, uniform in [0, 1) or standard normal, that differ from run to run. With a seed,
-/// each plan gives the same series.
+/// Random float32 numbers, uniform in [0, 1) or standard normal, that differ from run to run. With
+/// a seed, every plan produces the same sequence.
 struct Random final : Op {
   Shape shape;
   bool normal = false;

@@ -26,7 +26,8 @@ std::optional<std::vector<Range>> as_box(const std::vector<int64_t>& positions,
   Shape counts(shape.size(), 1);
   Shape steps(shape.size(), 0);
   int64_t block = 1;
-  // The corners and the neighbours of the first position allow only one box.
+  // The first and last positions, and the first one's neighbour along each axis, determine the only
+  // box that could match. All the positions are checked against it afterwards.
   for (size_t axis = shape.size(); axis-- > 0;) {
     const auto coordinate = [&](int64_t flat) { return flat / strides[axis] % shape[axis]; };
     const int64_t first = coordinate(positions.front());
@@ -48,7 +49,8 @@ std::optional<std::vector<Range>> as_box(const std::vector<int64_t>& positions,
 Value replace_box(Value x, const std::vector<Range>& box, Value part) {
   const Shape dense = dense_strides(x.shape());
   std::vector<CopyRegion> regions;
-  // Each axis in turn narrows what is left, and x keeps what lies before, after and between.
+  // For each axis in turn, copy from x what lies before, between and after the box's positions, and
+  // then narrow to those positions. What is left at the end is the box.
   Shape extents = x.shape();
   Shape strides = dense;
   int64_t offset = 0;

@@ -20,7 +20,7 @@ bool is_index(DType dtype) { return dtype == DType::int32 || dtype == DType::int
 Value as_indices(Value indices) {
   require(is_integer(indices.dtype()), "indices must be integers, but are {}", indices.type());
   if (indices.dtype() == DType::uint64) {
-    // The largest would otherwise wrap, and count from the end.
+    // Otherwise the largest indices would wrap to negative int64, and count from the end.
     indices = clamp(indices, 0, 0x1p62);
   }
   return is_index(indices.dtype()) ? raw(indices) : cast(indices, DType::int64);
@@ -30,7 +30,8 @@ bool is_inspectable(Value indices) {
   return indices.is_constant() && indices.size() > 0 && indices.size() <= max_inspected;
 }
 
-/// Constant indices into an axis, checked and counted from its start.
+/// Checks constant indices against an axis's extent, and makes the negative ones count from its
+/// start.
 std::vector<int64_t> positions_of(Value indices, int64_t extent) {
   std::vector<int64_t> positions = indices.integers();
   for (int64_t& position : positions) {
@@ -41,7 +42,8 @@ std::vector<int64_t> positions_of(Value indices, int64_t extent) {
   return positions;
 }
 
-/// Constant indices as a Slice or Copy, or absent if they follow no pattern.
+/// Gathers by constant indices with a Slice or a Copy. Returns an absent Value unless they are
+/// evenly spaced.
 Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
   const std::vector<int64_t> positions = positions_of(indices, x.dim(axis));
   const int64_t count = indices.size();
@@ -59,7 +61,8 @@ Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
               {{0, type.shape, positions[0] * inner, strides, 0, dense_strides(type.shape)}});
 }
 
-/// Dequantises only what is gathered, which matters for a table of embeddings.
+/// Gathers along the axis of a per-axis quantisation. It dequantises only the gathered rows, which
+/// matters for a large table of embeddings.
 Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
   if (batch_axes > 0) return gather(dequantise(x), indices, axis, batch_axes);
   Shape shape(x.rank(), 1);
@@ -73,13 +76,15 @@ Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
               gathered(quantisation.zero_points, DType::int32)});
 }
 
-/// Coordinates along an axis as flat offsets. Looking them up checks each against its own axis.
+/// Turns coordinates along one axis into flat offsets. It looks them up in a table rather than
+/// multiplying, so that Gather checks each coordinate against its own axis.
 Value offsets_of(Value coordinates, int64_t extent, int64_t stride) {
   const Value table = iota(coordinates.graph(), extent, DType::int64) * static_cast<double>(stride);
   return gather(table, coordinates, 0);
 }
 
-/// The flat positions in an array of `shape` of the coordinates along the last axis of `indices`.
+/// Turns the coordinates along the last axis of `indices` into flat positions in an array of
+/// `shape`.
 Value positions_nd(Value indices, const Shape& shape) {
   if (shape.size() == 1) return as_indices(take(indices, -1, 0));
   if (shape.empty()) {
@@ -113,7 +118,7 @@ Value element_positions(Value x, Value indices, int64_t axis) {
   return positions;
 }
 
-/// Scatters to flat positions among the first `axes` axes of x.
+/// Scatters to `positions`, which index the first `axes` axes of x as if they were flattened.
 Value scatter_flat(Value x, int axes, Value positions, Value updates, Combine combine) {
   require(updates.dtype() == x.dtype(), "the updates {} don't suit {}", updates.type(), x.type());
   if (updates.size() == 0) return x;

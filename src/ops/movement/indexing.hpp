@@ -1,14 +1,15 @@
 #pragma once
 
-// Movement by indices that come from data. Indices are int32 or int64, and a negative one counts
-// from the end. One that is still out of range stops the run with an Error that gives it.
+// Gather and Scatter, which move data by indices that may be known only at run time. Indices are
+// int32 or int64, and a negative one counts from the end. An index that is out of range stops the
+// run with an Error that names it.
 
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// Inputs: x and indices. The result is x[:axis] + indices[batch_axes:] + x[axis + 1:], where the
-/// first `batch_axes` axes of both are walked together.
+/// Inputs: x and indices. The result's shape is x[:axis] + indices[batch_axes:] + x[axis + 1:]. The
+/// first `batch_axes` axes are common to both inputs, as with TensorFlow's `batch_dims`.
 struct Gather final : Op {
   int axis = 0;
   int batch_axes = 0;
@@ -18,6 +19,7 @@ struct Gather final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
+/// How a Scatter combines an update with the element that is already there.
 enum class Combine : std::uint8_t { replace, add, mul, min, max };
 
 /// Inputs: x [rows, width], indices [n] and updates [n, width]. The result is x with each update
@@ -30,8 +32,9 @@ struct Scatter final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// These take indices of any integer type. Constant indices in even steps become a Slice or Copy.
-/// Gathering along a quantised axis gives float32, since the scales then depend on the indices.
+/// These functions take indices of any integer type. Evenly spaced constant indices become a Slice
+/// or a Copy. Gathering along the axis of a per-axis quantisation gives float32, since the result's
+/// scales would depend on the indices.
 Value gather(Value x, Value indices, int64_t axis, int64_t batch_axes = 0);
 /// The last axis of `indices` holds coordinates in x's leading axes after the batch axes.
 Value gather_nd(Value x, Value indices, int64_t batch_axes = 0);
@@ -40,7 +43,8 @@ Value scatter_nd(Value x, Value indices, Value updates, Combine combine);
 Value gather_elements(Value x, Value indices, int64_t axis);
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Combine combine);
 
-/// `on` where the index equals the position along a new axis of extent `depth`, and else `off`.
+/// Inserts an axis of extent `depth`, along which the result is `on` at the index and `off`
+/// elsewhere.
 Value one_hot(Value indices, int64_t depth, int64_t axis, Value on, Value off);
 
 }  // namespace falconet::ops

@@ -15,6 +15,8 @@ namespace {
 // Each part becomes a node, so an absurd number would exhaust memory.
 constexpr int64_t max_parts = 1 << 20;
 
+/// Finds where a per-axis quantisation's axis lies in the new shape. Throws if the reshape splits
+/// or merges that axis.
 ElementType reshaped_element(const Type& type, const Shape& shape) {
   if (!type.is_per_axis()) return type;
   const int from = type.quantisation->axis;
@@ -27,6 +29,7 @@ ElementType reshaped_element(const Type& type, const Shape& shape) {
   unsupported("reshaping {} to {} would break up its quantised axis", type, shape);
 }
 
+/// Slices a per-axis quantisation's scales and zero points along with the data.
 ElementType sliced_element(const Type& type, const std::vector<Range>& ranges) {
   if (!type.is_per_axis()) return type;
   Quantisation kept{.axis = type.quantisation->axis};
@@ -175,7 +178,8 @@ Value reshape(Value x, Shape shape) {
 
 Value bitcast(Value x, Type type) {
   if (size_of(type.dtype) <= size_of(x.dtype())) return view(x, std::move(type));
-  // A tensor is aligned only to its own elements, but a fresh copy suits wider ones.
+  // A tensor is aligned only for its own element type, so it is copied before it is viewed as a
+  // wider one.
   Copy aligned;
   aligned.type = x.type();
   aligned.regions = {{0, {x.size()}, 0, {1}, 0, {1}}};
@@ -290,9 +294,9 @@ Value concat(const Values& parts, int64_t axis) {
 }
 
 Value stack(const Values& parts, int64_t axis) {
-  Values layers;
-  for (const Value& part : parts) layers.push_back(unsqueeze(part, {axis}));
-  return concat(layers, axis);
+  Values slices;
+  for (const Value& part : parts) slices.push_back(unsqueeze(part, {axis}));
+  return concat(slices, axis);
 }
 
 Value broadcast(Value x, const Shape& shape) {

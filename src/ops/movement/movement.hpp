@@ -1,9 +1,11 @@
 #pragma once
 
-// Rearrangements. Transpose, Slice, Concat and Pad stay composites until layouts are chosen, and
-// then decompose into Copy, or into Reshape where no byte moves. Functions take negative axes, keep
-// quantisation (a quantised axis follows its data), and return x itself when there is nothing to
-// do.
+// Reshaping, transposing, slicing, concatenating and padding.
+//
+// Transpose, Slice, Concat and Pad stay composites until the passes have chosen layouts. They then
+// decompose into a Copy, or into a Reshape if no byte moves. The functions accept negative axes,
+// and return x itself when there is nothing to do. They keep quantisation, and a quantised axis
+// follows its data.
 
 #include "ir/graph.hpp"
 
@@ -26,7 +28,8 @@ struct Range {
   int64_t count = 0;
   int64_t step = 1;
 
-  /// Python's start:stop:step on an axis of that extent, with its wrapping and clamping.
+  /// Python's start:stop:step on an axis of that extent. Negative positions count from the end, and
+  /// positions that are out of range are clamped.
   static Range python(int64_t start, int64_t stop, int64_t step, int64_t extent);
 };
 
@@ -54,7 +57,7 @@ struct Concat final : Op {
 /// As in NumPy: `reflect` doesn't repeat the edge, and `symmetric` does.
 enum class PadMode : std::uint8_t { constant, edge, reflect, symmetric, wrap };
 
-/// Inputs: x and, for `constant` alone, one raw element to fill with. No amount is negative.
+/// Inputs: x and, in `constant` mode only, one raw element to fill with. No amount may be negative.
 struct Pad final : Op {
   Shape before;
   Shape after;
@@ -67,12 +70,12 @@ struct Pad final : Op {
   Values decompose(const Values& inputs) const override;
 };
 
-/// One extent may be -1, which takes what is left.
+/// One extent may be -1, and is then inferred from the number of elements.
 Value reshape(Value x, Shape shape);
-/// The same bytes as another type.
+/// Reinterprets the bytes as another type.
 Value bitcast(Value x, Type type);
 Value squeeze(Value x, const std::vector<int64_t>& axes);
-/// The axes count in the result.
+/// `axes` are positions in the result.
 Value unsqueeze(Value x, const std::vector<int64_t>& axes);
 
 Value transpose(Value x, const std::vector<int64_t>& order);
@@ -82,7 +85,7 @@ inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
 
 Value slice(Value x, std::vector<Range> ranges);
 Value slice(Value x, int64_t axis, Range range);
-/// One position of an axis, without that axis.
+/// Selects one position along an axis, and drops that axis.
 Value take(Value x, int64_t axis, int64_t position);
 Values split(Value x, int64_t axis, const std::vector<int64_t>& extents);
 Values unstack(Value x, int64_t axis);
@@ -92,12 +95,12 @@ Value reverse(Value x, const std::vector<int64_t>& axes);
 Value concat(const Values& parts, int64_t axis);
 Value stack(const Values& parts, int64_t axis);
 
-/// A negative amount crops. Without `fill`, constant padding is real zero.
+/// A negative amount crops. Without `fill`, constant padding is 0, or a quantised x's zero point.
 Value pad(Value x, Shape before, Shape after, PadMode mode = PadMode::constant, Value fill = {});
 
 Value broadcast(Value x, const Shape& shape);
 Value tile(Value x, const std::vector<int64_t>& repeats);
-/// A tensor of one raw number.
+/// A tensor whose every element is `number`. For a quantised type, that is the stored integer.
 Value filled(Graph& graph, Type type, double number);
 
 }  // namespace falconet::ops

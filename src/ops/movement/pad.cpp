@@ -1,3 +1,5 @@
+// Pad, and its decomposition into the regions of a Copy.
+
 #include <algorithm>
 
 #include "ops/movement/copy.hpp"
@@ -7,12 +9,14 @@
 namespace falconet::ops {
 namespace {
 
-// Eight mirrored axes need 6,561. Only padding thousands of times as wide as its axis needs more.
+// Mirroring all of eight axes needs 3^8 = 6,561 regions. Only padding that is thousands of times as
+// wide as its axis exceeds this limit.
 constexpr size_t max_regions = 1 << 16;
 
-/// The longest evenly spaced run of an axis that a padded axis holds from `position` on, where
-/// position 0 is the input's first.
-Range run_from(int64_t position, int64_t extent, PadMode mode) {
+/// Returns the longest evenly spaced range of input positions that a padded axis holds from
+/// `position` on. Position 0 is the input's first element, so the padding before it has negative
+/// positions.
+Range source_range_from(int64_t position, int64_t extent, PadMode mode) {
   if (extent == 1) return {0, max_elements, 0};
   if (mode == PadMode::edge) {
     if (position < 0) return {0, -position, 0};
@@ -26,18 +30,18 @@ Range run_from(int64_t position, int64_t extent, PadMode mode) {
   return {period - phase - (mode == PadMode::symmetric ? 1 : 0), period - phase, -1};
 }
 
-/// A region for each combination of the axes' runs.
+/// The regions for a mode that repeats the input: one for each combination of the axes' ranges.
 std::vector<CopyRegion> repeating_regions(const Pad& op, const Shape& inner, const Shape& outer) {
   std::vector<CopyRegion> regions{{0, inner, 0, dense_strides(inner), 0, dense_strides(outer)}};
   for (size_t axis = 0; axis < inner.size(); ++axis) {
     std::vector<CopyRegion> parts;
     for (int64_t at = 0; at < outer[axis];) {
-      const Range run = run_from(at - op.before[axis], inner[axis], op.mode);
-      const int64_t count = std::min(run.count, outer[axis] - at);
+      const Range sources = source_range_from(at - op.before[axis], inner[axis], op.mode);
+      const int64_t count = std::min(sources.count, outer[axis] - at);
       for (CopyRegion part : regions) {
         part.extents[axis] = count;
-        part.source_offset += run.start * part.source_strides[axis];
-        part.source_strides[axis] *= run.step;
+        part.source_offset += sources.start * part.source_strides[axis];
+        part.source_strides[axis] *= sources.step;
         part.target_offset += at * part.target_strides[axis];
         parts.push_back(std::move(part));
       }
@@ -52,7 +56,8 @@ std::vector<CopyRegion> repeating_regions(const Pad& op, const Shape& inner, con
   return regions;
 }
 
-/// Peels a slab off each side of each axis in turn, which leaves the input's own box.
+/// The regions for constant padding. It fills a slab on each side of each axis in turn, and copies
+/// the input into what is left.
 std::vector<CopyRegion> constant_regions(const Pad& op, const Shape& inner, const Shape& outer) {
   std::vector<CopyRegion> regions;
   CopyRegion box{1, outer, 0, Shape(inner.size(), 0), 0, dense_strides(outer)};
@@ -70,6 +75,7 @@ std::vector<CopyRegion> constant_regions(const Pad& op, const Shape& inner, cons
   return regions;
 }
 
+/// The raw element that represents 0 in x's type.
 Value real_zero(Value x) {
   const Type& type = x.type();
   if (type.is_per_axis()) {

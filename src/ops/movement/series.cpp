@@ -39,7 +39,7 @@ int64_t range_count(Value start, Value limit, Value delta, DType precision) {
 
 Value sorting_order(Value x) { return top_k(x, x.dim(-1), -1, false)[1]; }
 
-/// For each element of a matrix, how many different smaller elements its row has.
+/// For each element of a matrix, the number of distinct smaller elements in its row.
 Value dense_ranks(Value x) {
   const int64_t count = x.dim(1);
   const Values sorted = top_k(x, count, 1, false);
@@ -52,8 +52,8 @@ Value dense_ranks(Value x) {
   return scatter_elements(ranks, sorted[1], ranks, 1, Combine::replace);
 }
 
-/// The same for the columns as wholes, in dictionary order. Each round halves the rows, by making
-/// one key of the ranks in each pair.
+/// The dense rank of each whole column, in lexicographic order. Each round halves the number of
+/// rows, by combining the ranks in each pair of rows into one key.
 Value column_ranks(Value x) {
   const int64_t count = x.dim(1);
   if (x.size() == 0) return filled(x.graph(), {DType::int64, {count}}, 0);
@@ -96,7 +96,7 @@ Value multinomial(Value logits, int64_t samples, std::optional<uint64_t> seed, D
   Random uniform;
   uniform.shape = {logits.dim(0), samples, 1};
   uniform.seed = seed;
-  // Counts the classes whose running share of the probability a uniform number reaches.
+  // The sampled class is the number of cumulative probabilities that a uniform draw reaches.
   const Value draws = graph.apply(std::move(uniform), {}) * slice(sums, 2, {classes - 1, 1});
   const Value passed = map(Scalar::less_equal, {slice(sums, 2, {0, classes - 1}), draws});
   return reduce(Reduction::sum, cast(passed, dtype), {2}, false);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Operators that both formats have, and that come down to counting along an axis.
+// Range, ReverseSequence, Multinomial and Unique. Both file formats have them, and all are built on
+// counting along an axis.
 
 #include <optional>
 
@@ -8,26 +9,28 @@
 
 namespace falconet::ops {
 
-/// start, start + delta, ... short of the limit. The three are read while specialising. The number
-/// of steps between floats is worked out in float32 if that is the `precision`, and else in double.
+/// start, start + delta, ... up to but not including `limit`. The three scalars are read while the
+/// graph is built. For floats, the number of elements is computed in float32 if that is the
+/// `precision`, and otherwise in double.
 Value range(Value start, Value limit, Value delta, DType precision);
 
 /// Reverses the first `lengths[b]` positions along the time axis, for each b along the batch axis.
 Value reverse_sequence(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);
 
-/// Draws [batch, samples] class numbers from logits of [batch, classes].
+/// Samples class indices [batch, samples] from logits [batch, classes].
 Value multinomial(Value logits, int64_t samples, std::optional<std::uint64_t> seed, DType dtype);
 
 struct Unique {
-  /// The different slices, where each first occurs, and how often.
+  /// The distinct slices, the index at which each first occurs, and how often each occurs.
   Value values;
   Value firsts;
   Value counts;
-  /// For each slice of the input, its place among `values`.
+  /// For each slice of the input, its index in `values`.
   Value inverse;
 };
 
-/// The different slices along an axis, in dictionary order or else as they occur. Cuts the plan.
+/// Finds the distinct slices along an axis, in lexicographic order if `sorted`, and otherwise in
+/// order of first occurrence. The result's shape depends on the data, so this ends a stage.
 Unique unique(Value x, int64_t axis, bool sorted);
 
 }  // namespace falconet::ops

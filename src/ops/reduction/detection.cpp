@@ -45,7 +45,8 @@ void check_operands(Value boxes, Value scores, Value anchors, const DetectionOpt
           "it needs four positive scales, for y, x, height and width");
 }
 
-/// Corners [n, 4]. The work is on [4, n], whose rows fill vectors.
+/// Decodes the boxes into corners [n, 4]. It works on the transpose, [4, n], whose long rows
+/// vectorise.
 Value decode(Value boxes, Value anchors, const std::vector<float>& scales) {
   const Value divisors =
       boxes.graph().reals({scales.begin(), scales.end()}, {DType::float32, {4, 1}});
@@ -53,11 +54,13 @@ Value decode(Value boxes, Value anchors, const std::vector<float>& scales) {
   const Values anchor = split(transpose(as_floats(anchors), {1, 0}), 0, {2, 2});
   const Values divisor = split(divisors, 0, {2, 2});
   const Value centres = as_floats(encoded[0]) / divisor[0] * anchor[1] + anchor[0];
-  const Value halves = map(Scalar::exp, {as_floats(encoded[1]) / divisor[1]}) * (anchor[1] * 0.5);
-  return transpose(concat({centres - halves, centres + halves}, 0), {1, 0});
+  const Value half_sizes =
+      map(Scalar::exp, {as_floats(encoded[1]) / divisor[1]}) * (anchor[1] * 0.5);
+  return transpose(concat({centres - half_sizes, centres + half_sizes}, 0), {1, 0});
 }
 
-/// For each row of the scores [lists, n]: positions and scores [lists, limit], and counts [lists].
+/// Runs non-maximum suppression for each row of the scores [lists, n]. Returns the chosen positions
+/// and scores [lists, limit], and their counts [lists].
 Values suppress(Value corners, Value scores, int64_t limit, const DetectionOptions& options) {
   auto op = std::make_shared<NonMaxSuppression>();
   op->limit = std::min(limit, corners.dim(0));
@@ -69,16 +72,17 @@ Values suppress(Value corners, Value scores, int64_t limit, const DetectionOptio
   return chosen;
 }
 
-/// Detections, of which those from `count` on mean nothing.
-struct Found {
+/// k detections, of which only the first `count` are valid.
+struct Detections {
   Value anchors;  ///< [k]
-  Value classes;  ///< [k, classes for each]
-  Value scores;   ///< [k, classes for each]
+  Value classes;  ///< [k, classes per detection]
+  Value scores;   ///< [k, classes per detection]
   Value count;
 };
 
-/// Each box competes once, with its best score. Only the winners' scores are looked at again.
-Found by_best_class(Value corners, Value scores, const DetectionOptions& options) {
+/// TFLite's fast NMS. Each box competes once, with its best class's score, and only the chosen
+/// boxes then have their top classes found.
+Detections by_best_class(Value corners, Value scores, const DetectionOptions& options) {
   const Value best = reduce(Reduction::max, scores, {1}, false);
   const Values chosen = suppress(corners, unsqueeze(best, {0}), options.max_detections, options);
   const Value anchors = squeeze(chosen[0], {0});
@@ -87,7 +91,8 @@ Found by_best_class(Value corners, Value scores, const DetectionOptions& options
   return {anchors, top[1], as_floats(top[0]), squeeze(chosen[2], {0})};
 }
 
-Found class_by_class(Value corners, Value scores, const DetectionOptions& options) {
+/// TFLite's regular NMS. Each class is suppressed separately, and the best of all classes are kept.
+Detections class_by_class(Value corners, Value scores, const DetectionOptions& options) {
   const int64_t limit = std::min(options.detections_per_class, options.max_detections);
   const Values chosen = suppress(corners, transpose(scores, {1, 0}), limit, options);
   const int64_t each = chosen[0].dim(1);
@@ -110,7 +115,7 @@ Values detection_post_process(Value boxes, Value scores, Value anchors,
   scores = slice(squeeze(scores, {0}), 1, {scores.dim(2) - options.classes, options.classes});
   if (scores.type().is_per_axis()) scores = dequantise(scores);
   const bool each_class = options.detections_per_class > 0;
-  const Found found = (each_class ? class_by_class : by_best_class)(corners, scores, options);
+  const Detections found = (each_class ? class_by_class : by_best_class)(corners, scores, options);
 
   const int64_t rows = found.anchors.size();
   const int64_t columns = found.classes.dim(1);

@@ -1,6 +1,7 @@
 #pragma once
 
-// From an SSD's predictions to its detections, as TensorFlow Lite's TFLite_Detection_PostProcess.
+// Turns an SSD's raw predictions into detections, as TensorFlow Lite's TFLite_Detection_PostProcess
+// does.
 
 #include "falconet/layers.hpp"
 #include "ir/graph.hpp"
@@ -16,8 +17,8 @@ namespace falconet::ops {
 Values detection_post_process(Value boxes, Value scores, Value anchors,
                               const DetectionOptions& options);
 
-/// The bound that "above" must be given to mean "at least `threshold`". It is never a denormal,
-/// which a kernel may read as zero.
+/// A number just below `threshold`, so that `score > result` means `score >= threshold`. It is
+/// never a denormal, which a kernel may read as zero.
 float just_below(float threshold);
 
 }  // namespace falconet::ops

@@ -43,7 +43,7 @@ Value reduce_windows(Reduction kind, Value x, Value initial, const Shape& sizes,
           dilations, x.type());
   if (x.dtype() == DType::boolean && kind == Reduction::sum) kind = Reduction::max;
   if (x.dtype() == DType::boolean && kind == Reduction::product) kind = Reduction::min;
-  // A box can be reduced one axis at a time.
+  // These reductions are separable, so the window is reduced one axis at a time.
   for (int axis = 0; axis < x.rank(); ++axis) {
     const WindowAxis along{sizes[axis], strides[axis], dilations[axis]};
     const int64_t count = along.output_extent(x.dim(axis));

@@ -14,18 +14,19 @@
 namespace falconet::ops {
 namespace {
 
-bool has_table_form(const Type& x, const std::optional<ElementType>& output) {
+/// Whether Softmax's 8-bit form applies to these types.
+bool has_8_bit_form(const Type& x, const std::optional<ElementType>& output) {
   return is_8_bit(x.dtype) && x.is_quantised() && !x.is_per_axis() && output &&
          output->is_quantised() && !output->is_per_axis();
 }
 
-Value below_largest(Value x, int64_t axis) { return x - reduce(Reduction::max, x, {axis}, true); }
+Value minus_max(Value x, int64_t axis) { return x - reduce(Reduction::max, x, {axis}, true); }
 
 Value table_softmax(const Softmax& op, Value x, const ElementType& output) {
   Graph& graph = x.graph();
   const std::vector<int32_t> table = softmax_table(x.type().scale(), op.beta);
   const Value entries = gather(graph.integers({table.begin(), table.end()}, {DType::int64, {256}}),
-                               -below_largest(cast(raw(x), DType::int32), op.axis), 0);
+                               -minus_max(cast(raw(x), DType::int32), op.axis), 0);
   const Value inverse = 0x1p62 / reduce(Reduction::sum, entries, {op.axis}, true);
   const Value multiplier = cast(inverse, DType::float32) * (1 / output.scale() * 0x1p-62F);
 
@@ -37,7 +38,7 @@ Value table_softmax(const Softmax& op, Value x, const ElementType& output) {
   return builder.finish(output.quantisation);
 }
 
-Value wide_float(Value x) {
+Value normalisation_input(Value x) {
   require(is_float(x.dtype()), "normalisation needs floats, but has {}", x.type());
   return widened(x);
 }
@@ -53,7 +54,7 @@ std::vector<Type> Softmax::result_types(const Values& inputs) const {
   expect_axis(*this, axis, inputs[0]);
   const Type& x = inputs[0].type();
   require(beta > 0 && std::isfinite(beta), "Softmax's beta is {}, but must be positive", beta);
-  require(output ? has_table_form(x, output) : is_float(x.dtype),
+  require(output ? has_8_bit_form(x, output) : is_float(x.dtype),
           "Softmax needs floats, or 8-bit values and a quantised result, but has {}", x);
   return {Type(output.value_or(x), x.shape)};
 }
@@ -61,8 +62,8 @@ std::vector<Type> Softmax::result_types(const Values& inputs) const {
 Values Softmax::decompose(const Values& inputs) const {
   const Value x = inputs[0];
   if (output) return {table_softmax(*this, x, *output)};
-  const Value powers = map(Scalar::exp, {below_largest(widened(x), axis) * beta});
-  return {cast(powers / reduce(Reduction::sum, powers, {axis}, true), x.dtype())};
+  const Value exponentials = map(Scalar::exp, {minus_max(widened(x), axis) * beta});
+  return {cast(exponentials / reduce(Reduction::sum, exponentials, {axis}, true), x.dtype())};
 }
 
 std::vector<int32_t> softmax_table(float scale, float beta) {
@@ -79,16 +80,16 @@ Value softmax(Value x, int64_t axis, float beta, const std::optional<ElementType
   Softmax op;
   op.axis = normalise_axis(axis, x.rank());
   op.beta = beta > 0 ? beta : 1;
-  if (beta > 0 && has_table_form(x.type(), target)) {
+  if (beta > 0 && has_8_bit_form(x.type(), target)) {
     op.output = target;
     return x.graph().apply(std::move(op), {x});
   }
-  const Value real = wide_float(dequantise(x)) * (beta > 0 ? 1 : beta);
+  const Value real = normalisation_input(dequantise(x)) * (beta > 0 ? 1 : beta);
   return requantise(x.graph().apply(std::move(op), {real}), target);
 }
 
 Value log_softmax(Value x, int64_t axis) {
-  const Value shifted = below_largest(wide_float(x), axis);
+  const Value shifted = minus_max(normalisation_input(x), axis);
   return cast(shifted - log_sum_of_powers(shifted, {axis}), x.dtype());
 }
 
@@ -117,34 +118,34 @@ Value normalise(Value x, const std::vector<int64_t>& axes, float epsilon, bool c
   op.axes = sorted_axes(axes, x.rank());
   op.epsilon = epsilon;
   op.centred = centred;
-  return cast(x.graph().apply(std::move(op), {wide_float(x)}), x.dtype());
+  return cast(x.graph().apply(std::move(op), {normalisation_input(x)}), x.dtype());
 }
 
 Value batch_norm(Value x, int64_t axis, Value scale, Value shift, Value mean, Value variance,
                  float epsilon) {
-  const Value wide = wide_float(x);
+  const Value input = normalisation_input(x);
   for (Value* parameter : {&scale, &shift, &mean, &variance}) {
     require(parameter->size() == x.dim(axis), "the parameter {} doesn't suit axis {} of {}",
             parameter->type(), axis, x.type());
-    *parameter = cast(reshape(*parameter, {x.dim(axis)}), wide.dtype());
+    *parameter = cast(reshape(*parameter, {x.dim(axis)}), input.dtype());
   }
   Shape along(x.rank(), 1);
   along[normalise_axis(axis, x.rank())] = x.dim(axis);
   const Value factor = scale / map(Scalar::sqrt, {variance + epsilon});
   const Value offset = reshape(shift - mean * factor, along);
-  return cast(wide * reshape(factor, along) + offset, x.dtype());
+  return cast(input * reshape(factor, along) + offset, x.dtype());
 }
 
 Value l2_normalise(Value x, int64_t axis, float epsilon) {
-  const Value wide = wide_float(x);
-  const Value length = map(Scalar::sqrt, {reduce(Reduction::sum, wide * wide, {axis}, true)});
-  return cast(wide / clamp(length, epsilon, HUGE_VAL), x.dtype());
+  const Value input = normalisation_input(x);
+  const Value length = map(Scalar::sqrt, {reduce(Reduction::sum, input * input, {axis}, true)});
+  return cast(input / clamp(length, epsilon, HUGE_VAL), x.dtype());
 }
 
 Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, float bias,
                           float alpha, float beta) {
   require(before >= 0 && after >= 0, "a window from {} back to {} on is negative", before, after);
-  const Value wide = wide_float(x);
+  const Value input = normalisation_input(x);
   const int along = normalise_axis(axis, x.rank());
   const int64_t extent = x.dim(along);
   before = std::min(before, extent);
@@ -157,9 +158,9 @@ Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, 
   window.counted_padding = {{before, after}};
   const Shape rows{element_count(x.shape(), 0, along), extent,
                    element_count(x.shape(), along + 1, x.rank())};
-  const Value means = reshape(pool(reshape(wide * wide, rows), std::move(window)), x.shape());
+  const Value means = reshape(pool(reshape(input * input, rows), std::move(window)), x.shape());
   const Value base = means * (double{alpha} * static_cast<double>(before + after + 1)) + bias;
-  return cast(wide * map(Scalar::pow, {base, scalar_like(base, -beta)}), x.dtype());
+  return cast(input * map(Scalar::pow, {base, scalar_like(base, -beta)}), x.dtype());
 }
 
 }  // namespace falconet::ops

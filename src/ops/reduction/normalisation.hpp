@@ -1,17 +1,22 @@
 #pragma once
 
+// Softmax, and the normalisation layers.
+
 #include <optional>
 
 #include "ir/graph.hpp"
 
 namespace falconet::ops {
 
-/// exp(beta * x) over its sum along an axis that isn't negative.
+/// exp(beta * x) / sum(exp(beta * x)) along `axis`, which may not be negative.
 ///
-/// x is float, or 8-bit with a quantised `output`. The 8-bit form looks up `softmax_table` at
-/// (largest - q), sums those integers exactly, and gives each element
-/// saturate(round(float32(entry) * r) + zero point). r is float32(1 / output scale) * 2^-62 times
-/// float32(floor(2^62 / sum)), in that order, so that no float is divided.
+/// x is float, or 8-bit with a quantised `output`. The 8-bit form is defined to the bit, so that
+/// all backends agree. For each element q, it looks up entry = softmax_table[max(q) - q], and it
+/// sums the entries exactly. The result is saturate(round(float32(entry) * r) + zero point), where
+///
+///     r = (float32(1 / output scale) * 2^-62) * float32(floor(2^62 / sum))
+///
+/// That form needs no float division at run time, which GPUs round differently.
 struct Softmax final : Op {
   int axis = 0;
   float beta = 1;
@@ -27,14 +32,15 @@ struct Softmax final : Op {
 /// round(2^22 * exp(-beta * scale * d)) for d in [0, 256). `beta` is positive.
 std::vector<std::int32_t> softmax_table(float scale, float beta);
 
-/// Also takes 16-bit and half-float x, by way of float32.
+/// Adds a Softmax. It also takes fp16, bf16 and 16-bit quantised x, which it computes in float32.
 Value softmax(Value x, int64_t axis, float beta = 1, const std::optional<ElementType>& output = {});
 Value log_softmax(Value x, int64_t axis);
 
-/// (x - mean) / sqrt(variance + epsilon) of float x over some axes. If it isn't `centred`, the mean
-/// is taken to be 0, which is RMS normalisation. A scale and shift follow as a Map.
+/// (x - mean) / sqrt(variance + epsilon) of a float x, over some axes. If it isn't `centred`, the
+/// mean is taken to be 0, which is RMS normalisation. Any learned scale and shift is a separate
+/// Map.
 struct Normalise final : Op {
-  /// Increasing, and not negative.
+  /// They are in increasing order, and none is negative.
   std::vector<int> axes;
   float epsilon = 0;
   bool centred = true;
@@ -46,10 +52,11 @@ struct Normalise final : Op {
   Values decompose(const Values& inputs) const override;
 };
 
-/// The core of layer, instance and group normalisation. Half floats go by way of float32.
+/// The core of layer, instance and group normalisation. fp16 and bf16 are computed in float32.
 Value normalise(Value x, const std::vector<int64_t>& axes, float epsilon, bool centred = true);
 
-/// With stored statistics. The four parameters are vectors along `axis`.
+/// Batch normalisation with stored statistics, as in inference. The four parameters are vectors
+/// along `axis`.
 Value batch_norm(Value x, int64_t axis, Value scale, Value shift, Value mean, Value variance,
                  float epsilon);
 

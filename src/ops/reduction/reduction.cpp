@@ -41,7 +41,8 @@ ElementType reduced_element(Reduction kind, const Type& x,
   return element;
 }
 
-/// Brings x to a type that Reduce and Pool take, and sets `output` if they have to requantise.
+/// Converts x to a type that Reduce and Pool accept. Sets `output` if the op itself has to
+/// requantise.
 Value reducible(Reduction kind, Value x, const ElementType& target,
                 std::optional<ElementType>& output) {
   output.reset();
@@ -56,6 +57,7 @@ Reduction reduction_of(Pooling kind) {
   return kinds.at(static_cast<size_t>(kind));
 }
 
+/// Whether the pool is global: it has one window, which holds the whole input.
 bool covers_input(const Pool& op, Value x) {
   if (op.kind == Pooling::arg_max || x.size() == 0 || x.rank() != std::ssize(op.window) + 2) {
     return false;

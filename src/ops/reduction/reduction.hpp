@@ -1,5 +1,8 @@
 #pragma once
 
+// The primitives that reduce: Reduce over whole axes, Pool over windows, and Scan for running
+// totals.
+
 #include <optional>
 
 #include "ir/graph.hpp"
@@ -13,11 +16,12 @@ enum class Reduction : std::uint8_t { sum, mean, product, min, max, arg_min, arg
 /// Reduces some axes to extent 1. Over no elements it gives the operation's identity.
 ///
 /// An arg-reduction takes one axis and gives int64. `min` and `max` keep x's ElementType. A `sum`
-/// or `mean` of quantised x adds (q - zero point) exactly and takes `requantise_sum` into `output`,
-/// with x's scale, over the count for a mean. A mean of plain integers truncates.
+/// or `mean` of a quantised x adds up (q - zero point) exactly, and converts that to `output` with
+/// `requantise_sum`. The sum's scale is x's, divided by the count for a mean. A mean of plain
+/// integers truncates.
 struct Reduce final : Op {
   Reduction kind = Reduction::sum;
-  /// Increasing, and not negative.
+  /// They are in increasing order, and none is negative.
   std::vector<int> axes;
   /// Whether an arg-reduction takes the last of equal elements rather than the first.
   bool last_of_ties = false;
@@ -28,8 +32,8 @@ struct Reduce final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// `axes` may be negative, repeated and in any order; none at all reduces nothing. A quantised
-/// result has the ElementType `output`, or x's if that is unset.
+/// `axes` may be negative, repeated and in any order. An empty list reduces nothing. The result has
+/// the ElementType `output`, or x's if that is unset.
 Value reduce(Reduction kind, Value x, const std::vector<int64_t>& axes, bool keep_axes,
              const std::optional<ElementType>& output = {});
 Value arg_reduce(Reduction kind, Value x, int64_t axis, bool keep_axis, bool last_of_ties = false);
@@ -38,13 +42,14 @@ enum class Pooling : std::uint8_t { max, average, arg_max };
 
 /// Slides a window over [batch, spatial..., channels]. Padding never takes part in a maximum.
 ///
-/// An average divides by the taps that lie in the input or in the counted part of the padding; with
-/// no such tap it is 0. Quantised x is averaged as Reduce's mean is, into `output`. `arg_max` gives
+/// An average divides by the number of taps that lie in the input or in `counted_padding`, and is 0
+/// if there are none. A quantised x is averaged into `output` as Reduce's mean is. `arg_max` gives
 /// int64: the row-major position, among x's spatial axes, of the first largest element.
 struct Pool final : Op {
   Pooling kind = Pooling::max;
   Window window;
-  /// For each axis, how much of the padding before and after counts. Empty means none.
+  /// For each axis, how much of the padding before and after counts towards an average's divisor.
+  /// If it is empty, none does.
   std::vector<std::pair<int64_t, int64_t>> counted_padding;
   std::optional<ElementType> output;
 
@@ -53,11 +58,11 @@ struct Pool final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// Also takes a quantised maximum with another `output`, and makes a Reduce of a window that covers
-/// the whole input.
+/// Adds a Pool, or a Reduce if the window covers the whole input. Unlike the op, it allows a
+/// quantised maximum whose `output` differs from x's type.
 Value pool(Value x, Pool op);
 
-/// A running sum or product along an axis that isn't negative.
+/// A cumulative sum or product along `axis`, which may not be negative.
 struct Scan final : Op {
   Reduction kind = Reduction::sum;
   int axis = 0;

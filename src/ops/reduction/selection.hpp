@@ -1,7 +1,8 @@
 #pragma once
 
-// Ops that choose elements. Where the number chosen depends on the data, the result has room for
-// the most there can be, and a second output counts them. Reading that count cuts the plan.
+// Ops that select elements. Where the number selected depends on the data, the result has room for
+// the most that there can be, and another output holds the count. Reading that count while a graph
+// is built ends the stage, since later shapes depend on it.
 
 #include "ir/graph.hpp"
 
@@ -18,18 +19,18 @@ struct TopK final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// Values and positions, along any axis.
+/// Returns the values and their positions. Unlike the op, it works along any axis.
 Values top_k(Value x, int64_t k, int64_t axis, bool largest = true);
 
-/// Of a boolean tensor: the int64 flat positions [size] of its true elements, followed by zeros,
-/// and their int64 count.
+/// Takes a boolean tensor. The first output has an int64 for each of its elements: the flat
+/// positions of the true ones, followed by zeros. The second is their int64 count.
 struct NonZero final : Op {
   std::string_view name() const override { return "NonZero"; }
   std::string attributes() const override { return {}; }
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// The int64 coordinates [count, rank] of the elements of x that aren't zero. Cuts the plan.
+/// The int64 coordinates [count, rank] of the elements of x that aren't zero. This ends a stage.
 Value non_zero(Value x);
 
 /// Greedy suppression, for each class of each batch entry by itself.
@@ -39,11 +40,12 @@ Value non_zero(Value x);
 /// first and followed by zeros, and int64 counts [batch, classes]. Equal scores keep their order.
 struct NonMaxSuppression final : Op {
   int64_t limit = 0;
-  /// A box goes if its intersection over union with a chosen one is above this.
+  /// A box is suppressed if its intersection over union with a chosen box is above this.
   float iou_threshold = 0;
   /// Only scores above this are chosen.
   float score_threshold = 0;
-  /// If positive, overlap scales a score by exp(-iou^2 / (2 sigma)) instead (Soft-NMS).
+  /// If it is positive, each overlap with a chosen box also scales the score by exp(-iou^2 / (2
+  /// sigma)), which is Soft-NMS.
   float sigma = 0;
 
   std::string_view name() const override { return "NonMaxSuppression"; }

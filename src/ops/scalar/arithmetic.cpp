@@ -12,7 +12,7 @@ namespace {
 template <class T>
 using RealFunction = T (*)(T);
 
-/// The operations that cost so much that a call for each element adds little.
+/// The unary float operations that are slow enough for a call through a pointer to add little.
 template <class T>
 RealFunction<T> real_function(Scalar op) {
   switch (op) {
@@ -48,7 +48,7 @@ T with_divisors_sign(T remainder, T divisor) {
   return remainder != 0 && (remainder < T{}) != (divisor < T{}) ? remainder + divisor : remainder;
 }
 
-// Signed division traps on the lowest number over -1, so that divisor is dealt with apart.
+// Signed division of the lowest number by -1 traps, so these two treat -1 separately.
 template <class T>
 T quotient(T x, T y) {
   if (std::is_signed_v<T> && y == T(-1)) return static_cast<T>(-static_cast<uint64_t>(x));

@@ -1,16 +1,18 @@
 #pragma once
 
-// The inside of ScalarInterpreter: one instruction applied to a block of elements.
+// The internals of ScalarInterpreter, which applies one instruction at a time to a block of
+// elements.
 
 #include "ops/scalar/expression.hpp"
 
 namespace falconet::ops {
 
-/// The values of one instruction, widened so that few loops serve every DType: `float` for float32
-/// and the half floats, `double` for float64, and 64-bit integers for the rest. The bits of a
-/// complex64 pass through as an integer.
+/// The results of one instruction for up to `capacity` elements. They are held in a wide type, so
+/// that a few loops serve every DType: `float` for float32, fp16 and bf16, `double` for float64,
+/// and a 64-bit integer for the rest. The bits of a complex64 pass through as an integer.
 struct Block {
-  /// Long enough to hide the dispatch, and short enough that an expression's blocks stay in L1.
+  /// This is long enough to hide the cost of interpreting an instruction, and short enough that an
+  /// expression's blocks stay in the L1 cache.
   static constexpr int64_t capacity = 256;
   static constexpr size_t byte_size = capacity * sizeof(int64_t);
 
@@ -33,7 +35,7 @@ struct Block {
   }
 };
 
-/// Between a block and an array of its DType.
+/// These convert from and to an array of the block's DType. `load` reads elements `step` apart.
 void load(const std::byte* source, int64_t step, const Block& block);
 void store(const Block& block, std::byte* target);
 
@@ -42,13 +44,13 @@ void fill(const Instruction& literal, const Block& block);
 /// Rounds or wraps wide values to ones that the block's DType holds.
 void narrow(const Block& block);
 
-/// The operations of Scalar by these names. Their results need no narrowing.
+/// These compute the Scalar operations of the same names. Their results need no `narrow`.
 void cast(const Block& x, const Block& result);
 void dequantise(const Block& x, const Block& scale, const Block& zero_point, const Block& result);
 void quantise(const Block& x, const Block& multiplier, const Block& zero_point,
               const Block& result);
 
-/// Any other operation of one or two operands, whose result has yet to be narrowed.
+/// Computes any other operation of one or two operands. The caller must then `narrow` the result.
 void compute(Scalar op, const Block& a, const Block& b, const Block& result);
 
 }  // namespace falconet::ops

@@ -1,3 +1,5 @@
+// The names and type rules of the scalar operations, and the printing of expressions.
+
 #include "ops/scalar/expression.hpp"
 
 #include <bit>
@@ -5,7 +7,7 @@
 namespace falconet::ops {
 namespace {
 
-/// A set of kinds of DType.
+/// A bit set of categories of DType.
 enum Kinds : uint8_t {
   floats = 1,
   integers = 2,
@@ -21,16 +23,16 @@ bool is_among(DType dtype, Kinds kinds) {
   return dtype == DType::boolean && (kinds & booleans) != 0;
 }
 
-struct Facts {
+struct ScalarTraits {
   std::string_view name;
   int operands;
-  /// What the first operand may be.
+  /// The types that the first operand may have.
   Kinds takes;
   bool exact;
 };
 
 // In the order of the enumeration.
-constexpr auto facts = std::to_array<Facts>({
+constexpr auto scalar_traits = std::to_array<ScalarTraits>({
     {"input", 0, any, true},
     {"literal", 0, any, true},
     {"cast", 1, any, true},
@@ -84,11 +86,12 @@ constexpr auto facts = std::to_array<Facts>({
     {"dequantise", 3, integers, true},
     {"quantise", 3, floats, true},
 });
-static_assert(facts.size() == static_cast<size_t>(Scalar::quantise) + 1);
+static_assert(scalar_traits.size() == static_cast<size_t>(Scalar::quantise) + 1);
 
-const Facts& facts_of(Scalar op) { return facts.at(static_cast<size_t>(op)); }
+const ScalarTraits& traits_of(Scalar op) { return scalar_traits.at(static_cast<size_t>(op)); }
 
-/// Whether the operands after the first, and a DType that the instruction chooses, suit it.
+/// Whether the operands after the first have the right types, and so has the result of a `cast` or
+/// a `quantise`.
 bool suits(const Instruction& instruction, const std::array<DType, 3>& operands) {
   const bool has_scale = operands[1] == DType::float32 && operands[2] == DType::int32;
   switch (instruction.op) {
@@ -104,9 +107,9 @@ bool suits(const Instruction& instruction, const std::array<DType, 3>& operands)
 
 }  // namespace
 
-std::string_view name_of(Scalar op) { return facts_of(op).name; }
-int operand_count(Scalar op) { return facts_of(op).operands; }
-bool is_exact(Scalar op) { return facts_of(op).exact; }
+std::string_view name_of(Scalar op) { return traits_of(op).name; }
+int operand_count(Scalar op) { return traits_of(op).operands; }
+bool is_exact(Scalar op) { return traits_of(op).exact; }
 
 bool Instruction::operator==(const Instruction& other) const {
   // By their bits, so that NaN equals itself and the two zeros differ.
@@ -116,7 +119,7 @@ bool Instruction::operator==(const Instruction& other) const {
 }
 
 DType result_dtype(const Instruction& instruction, std::span<const Instruction> earlier) {
-  const Facts& op = facts_of(instruction.op);
+  const ScalarTraits& op = traits_of(instruction.op);
   std::array<DType, 3> operands{};
   for (int i = 0; i < op.operands; ++i) {
     const int operand = instruction.operands[i];
@@ -146,15 +149,17 @@ DType result_dtype(const Instruction& instruction, std::span<const Instruction> 
 std::string to_text(const Expression& expression) {
   std::string line;
   for (size_t index = 0; index < expression.size(); ++index) {
-    const Instruction& step = expression[index];
-    line += text("{}${}: {} = ", index == 0 ? "" : "; ", index, step.dtype);
-    if (step.op == Scalar::literal) {
-      line += is_float(step.dtype) ? text("{}", step.real) : text("{}", step.integer);
-    } else if (step.op == Scalar::input) {
-      line += text("input {}", step.operands[0]);
+    const Instruction& instruction = expression[index];
+    line += text("{}${}: {} = ", index == 0 ? "" : "; ", index, instruction.dtype);
+    if (instruction.op == Scalar::literal) {
+      line += is_float(instruction.dtype) ? text("{}", instruction.real)
+                                          : text("{}", instruction.integer);
+    } else if (instruction.op == Scalar::input) {
+      line += text("input {}", instruction.operands[0]);
     } else {
-      line += name_of(step.op);
-      for (int i = 0; i < operand_count(step.op); ++i) line += text(" ${}", step.operands[i]);
+      line += name_of(instruction.op);
+      for (int i = 0; i < operand_count(instruction.op); ++i)
+        line += text(" ${}", instruction.operands[i]);
     }
   }
   return line;

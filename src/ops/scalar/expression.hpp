@@ -10,8 +10,9 @@
 
 namespace falconet::ops {
 
-/// Each result is rounded to its instruction's DType, and no two operations are ever contracted.
-/// Integers wrap. Integer division by zero gives 0. `min` and `max` give NaN if either operand is.
+/// The scalar operations. Each result is rounded to its instruction's DType, and two operations are
+/// never contracted, as into a fused multiply-add. Integers wrap. Integer division by zero gives 0.
+/// `min` and `max` give NaN if either operand is NaN.
 enum class Scalar : std::uint8_t {
   // clang-format off
   // Leaves.
@@ -42,14 +43,16 @@ enum class Scalar : std::uint8_t {
 std::string_view name_of(Scalar op);
 int operand_count(Scalar op);
 
-/// Whether every backend gives the same bits for it. Division and the square root don't on GPUs.
+/// Whether every backend gives the same bits for this operation. Transcendental functions don't,
+/// and on GPUs neither may division and the square root.
 bool is_exact(Scalar op);
 
+/// One operation of an Expression.
 struct Instruction {
   Scalar op = Scalar::literal;
-  /// That of the result.
+  /// The type of the result.
   DType dtype = DType::float32;
-  /// Earlier instructions, or for `input` the position among the Map's inputs.
+  /// The indices of earlier instructions. For `input`, the first is an index into the Map's inputs.
   std::array<int, 3> operands{};
   /// A literal's value: `real` for floats, `integer` for the rest.
   double real = 0;
@@ -63,18 +66,19 @@ using Expression = std::vector<Instruction>;
 
 std::string to_text(const Expression& expression);
 
-/// The DType that an operation gives on the instructions that it names. `cast` and `quantise` give
-/// the instruction's own. Throws if the operands don't exist or don't suit it. Not for leaves.
+/// The DType that an instruction gives on its operands, which are among `earlier`. `cast` and
+/// `quantise` give the instruction's own `dtype`. Throws if the operands don't exist or have the
+/// wrong types. The instruction may not be an `input` or a `literal`.
 DType result_dtype(const Instruction& instruction, std::span<const Instruction> earlier);
 
-/// The definition of each scalar operation, as an interpreter that works a block of elements at a
-/// time. It serves `reference`, the tables of 8-bit functions, and types that have no vector
-/// kernel.
+/// Evaluates an Expression, a block of elements at a time, and thereby defines what each operation
+/// computes. The reference backend uses it, and so do the other backends, for the lookup tables of
+/// 8-bit functions and for types that have no SIMD kernel.
 class ScalarInterpreter {
  public:
   explicit ScalarInterpreter(Expression expression);
 
-  /// The working memory that `run` needs, aligned to 8 bytes.
+  /// The bytes of scratch memory that `run` needs, which must be aligned to 8 bytes.
   size_t scratch_size() const;
 
   /// Writes `count` consecutive results. Input i is read from `inputs[i]` at `steps[i]` elements

@@ -1,3 +1,5 @@
+// The main loop of ScalarInterpreter. The operations are in arithmetic.cpp and convert.cpp.
+
 #include <algorithm>
 
 #include "ops/scalar/block.hpp"
@@ -31,7 +33,8 @@ void ScalarInterpreter::run(const std::byte* const* inputs, const int64_t* steps
       const Instruction& instruction = expression_[index];
       const auto [a, b, c] = instruction.operands;
       const Block result = block(index);
-      // Each instruction keeps its block, so one that never changes is filled only once.
+      // Each instruction has a block of its own, so a literal or a broadcast input is filled only
+      // once.
       switch (instruction.op) {
         case Scalar::literal:
           if (done == 0) fill(instruction, result);

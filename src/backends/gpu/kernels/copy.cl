@@ -1,7 +1,9 @@
-// The regions of a Copy that read one input. A thread moves one element, or with QUADS four.
+// Copies those regions of a Copy that read one input. Each thread moves one element, or four if
+// VECTORISED, and finds its region by binary search.
 //
-// `table` has a quad for each region: its first thread, and its offsets in x and in the result. A
-// quad for each of its p_rank axes follows, innermost first: the extent, and the two strides.
+// `table` holds int4s. Each region has one with its first thread, its offset in x and its offset in
+// the result. One follows for each of the p_rank axes, innermost first, with the extent, the stride
+// in x and the stride in the result.
 
 #define SHARED_ARRAYS(EACH)
 
@@ -21,7 +23,7 @@ void compute(ARGS int group, int thread) {
     at += (rest - outer * along.x) * along;
     rest = outer;
   }
-#if QUADS
+#if VECTORISED
   store4(PASS at.z, load4_x(at.y));
 #else
   store(PASS at.z, load_x(at.y));

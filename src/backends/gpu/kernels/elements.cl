@@ -1,15 +1,18 @@
-// Elements of each type within arrays of words. In a kernel a float of any width is a `float`, and
-// an integer or boolean is an `int`. The index of a LOAD4 is a multiple of four.
+// Loads and stores elements of each type in operands, which are arrays of 32-bit words.
+//
+// A kernel holds a float of any width in a `float`, and an integer or a boolean in an `int`.
+// wrap_TYPE rounds or wraps such a variable to a value that TYPE can hold. LOAD4 loads four
+// elements, from an index that is a multiple of four.
 
 #define INFINITE float_of(0x7f800000)
 #define NOT_A_NUMBER float_of(0x7fc00000)
 
-// By their bits, as a compiler may assume that x == x.
+// These test the bits, because a compiler may assume that x == x.
 bool is_nan(float x) { return (bits_of(x) & 0x7fffffff) > 0x7f800000; }
 bool is_finite(float x) { return (bits_of(x) & 0x7fffffff) < 0x7f800000; }
 
-// Rounds to half precision with ties to even, which a device's own conversion need not do. Adding a
-// large enough number pushes the spare bits out.
+// Rounds to fp16 with ties to even, which a device's own conversion need not do. Adding and then
+// subtracting a large enough power of two rounds away the bits that fp16 lacks.
 float wrap_float16(float x) {
   float large = float_of(clamp(bits_of(x) & 0x7f800000, 113 << 23, 142 << 23) + (13 << 23));
   PRECISE float rounded = (fabs(x) + large) - large;
@@ -26,42 +29,42 @@ float wrap_float16(float x) {
 #define wrap_int64(x) (x)
 #define wrap_bool(x) ((x) != 0 ? 1 : 0)
 
-int4 bytes_of(int word) { return INT4(word, word >> 8, word >> 16, word >> 24); }
-int4 shorts_of(int2 pair) { return INT4(pair.x, pair.x >> 16, pair.y, pair.y >> 16); }
-float4 halves_of(int2 pair) {
-  return FLOAT4(low_half(pair.x), low_half(pair.x >> 16), low_half(pair.y), low_half(pair.y >> 16));
+int4 unpack_int8x4(int word) { return INT4(word, word >> 8, word >> 16, word >> 24); }
+int4 unpack_int16x4(int2 pair) { return INT4(pair.x, pair.x >> 16, pair.y, pair.y >> 16); }
+float4 unpack_fp16x4(int2 pair) {
+  return FLOAT4(unpack_fp16(pair.x), unpack_fp16(pair.x >> 16), unpack_fp16(pair.y), unpack_fp16(pair.y >> 16));
 }
 
 #define BYTE(name, i) (WORD(name, (i) >> 2) >> (8 * ((i) & 3)))
 #define SHORT(name, i) (WORD(name, (i) >> 1) >> (16 * ((i) & 1)))
 
 #define LOAD_float32(name, i) float_of(WORD(name, i))
-#define LOAD_float16(name, i) low_half(SHORT(name, i))
+#define LOAD_float16(name, i) unpack_fp16(SHORT(name, i))
 #define LOAD_int8(name, i) wrap_int8(BYTE(name, i))
 #define LOAD_uint8(name, i) wrap_uint8(BYTE(name, i))
 #define LOAD_bool(name, i) min(LOAD_uint8(name, i), 1)
 #define LOAD_int16(name, i) wrap_int16(SHORT(name, i))
 #define LOAD_uint16(name, i) wrap_uint16(SHORT(name, i))
 #define LOAD_int32(name, i) WORD(name, i)
-// Only the low word: the host admits an int64 where that is all that counts.
+// This loads only the low 32 bits. The host accepts an int64 only where those are all that matter.
 #define LOAD_int64(name, i) WORD(name, 2 * (i))
 
-#define LOAD4_float32(name, i) float4_of(QUAD(name, (i) >> 2))
-#define LOAD4_float16(name, i) halves_of(PAIR(name, (i) >> 2))
-#define LOAD4_int8(name, i) wrap_int8(bytes_of(WORD(name, (i) >> 2)))
-#define LOAD4_uint8(name, i) wrap_uint8(bytes_of(WORD(name, (i) >> 2)))
+#define LOAD4_float32(name, i) float4_of(WORD4(name, (i) >> 2))
+#define LOAD4_float16(name, i) unpack_fp16x4(WORD2(name, (i) >> 2))
+#define LOAD4_int8(name, i) wrap_int8(unpack_int8x4(WORD(name, (i) >> 2)))
+#define LOAD4_uint8(name, i) wrap_uint8(unpack_int8x4(WORD(name, (i) >> 2)))
 #define LOAD4_bool(name, i) min(LOAD4_uint8(name, i), INT4(1, 1, 1, 1))
-#define LOAD4_int16(name, i) wrap_int16(shorts_of(PAIR(name, (i) >> 2)))
-#define LOAD4_uint16(name, i) wrap_uint16(shorts_of(PAIR(name, (i) >> 2)))
-#define LOAD4_int32(name, i) QUAD(name, (i) >> 2)
+#define LOAD4_int16(name, i) wrap_int16(unpack_int16x4(WORD2(name, (i) >> 2)))
+#define LOAD4_uint16(name, i) wrap_uint16(unpack_int16x4(WORD2(name, (i) >> 2)))
+#define LOAD4_int32(name, i) WORD4(name, (i) >> 2)
 #define LOAD4_int64(name, i) \
   INT4(WORD(name, 2 * (i)), WORD(name, 2 * (i) + 2), WORD(name, 2 * (i) + 4), WORD(name, 2 * (i) + 6))
 
-// Elements narrower than a word are stored by atomics, since other threads write the rest of it. A
-// kernel stores either single elements or quads, never both.
+// An element narrower than a word is stored with atomics, since other threads write the rest of
+// that word. A kernel must use either `store` or `store4`, never both.
 void store(ARGS int index, int bits) {
 #if RESULT_BITS == 64
-  PAIR(result, index) = INT2(bits, bits >> 31);
+  WORD2(result, index) = INT2(bits, bits >> 31);
 #elif RESULT_BITS == 32
   WORD(result, index) = bits;
 #else
@@ -72,15 +75,15 @@ void store(ARGS int index, int bits) {
 #endif
 }
 
-// Tensors are padded, so the last quad may reach past the last element.
+// Tensors are padded, so the last four elements may reach past the end.
 void store4(ARGS int index, int4 bits) {
 #if RESULT_BITS == 64
-  QUAD(result, index >> 1) = INT4(bits.x, bits.x >> 31, bits.y, bits.y >> 31);
-  QUAD(result, (index >> 1) + 1) = INT4(bits.z, bits.z >> 31, bits.w, bits.w >> 31);
+  WORD4(result, index >> 1) = INT4(bits.x, bits.x >> 31, bits.y, bits.y >> 31);
+  WORD4(result, (index >> 1) + 1) = INT4(bits.z, bits.z >> 31, bits.w, bits.w >> 31);
 #elif RESULT_BITS == 32
-  QUAD(result, index >> 2) = bits;
+  WORD4(result, index >> 2) = bits;
 #elif RESULT_BITS == 16
-  PAIR(result, index >> 2) = INT2((bits.x & 65535) | (bits.y << 16), (bits.z & 65535) | (bits.w << 16));
+  WORD2(result, index >> 2) = INT2((bits.x & 65535) | (bits.y << 16), (bits.z & 65535) | (bits.w << 16));
 #else
   WORD(result, index >> 2) =
       (bits.x & 255) | ((bits.y & 255) << 8) | ((bits.z & 255) << 16) | (bits.w << 24);

@@ -1,5 +1,9 @@
-// Gather of x as [tables, extent, row], by p_picks indices for each batch of p_outer tables.
-// `status` gets a flag and the two words of an index that is out of range.
+// Gather. x is seen as [tables, p_extent, p_row], and p_picks indices select rows from each table.
+// Each p_outer consecutive tables form a batch entry, and share their indices. A thread writes four
+// elements.
+//
+// The first thread to meet an index that is out of range fills `status` with 1, the extent, and the
+// low and high words of the index. The host then reports the error.
 
 #define SHARED_ARRAYS(EACH)
 
@@ -9,7 +13,7 @@ int pick(ARGS int index) {
   int table = row / p_picks;
   int at = table / p_outer * p_picks + row - table * p_picks;
   int low = load_indices(at);
-#if WIDE_INDICES
+#if INT64_INDICES
   int high = WORD(indices, 2 * at + 1);
 #else
   int high = low >> 31;

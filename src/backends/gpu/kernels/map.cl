@@ -1,4 +1,5 @@
-// A Map that follows no other kernel: the epilogue is all there is to it.
+// The kernel for a Map that isn't fused into another kernel. The generated epilogue does all the
+// work, four elements to a thread.
 
 #define SHARED_ARRAYS(EACH)
 

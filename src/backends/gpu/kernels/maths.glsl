@@ -30,7 +30,7 @@ float checked_tanh(float x) {
   return is_nan(x) ? x : copysign(e / (e + 2.0), x);
 }
 
-// Beyond the series, formula 7.1.26 of Abramowitz and Stegun.
+// Uses the Taylor series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere.
 float erf(float x) {
   float z = x * x;
   float series = 1.0 - z * (1.0 / 3.0 - z * (0.1 - z * (1.0 / 42.0 - z * (1.0 / 216.0 - z / 1320.0))));
@@ -40,8 +40,8 @@ float erf(float x) {
   return abs(x) < 0.5 ? 1.12837917 * x * series : copysign(1.0 - t * tail * checked_exp(-z), x);
 }
 
-// The sine of |x| plus some quarter turns. |x| * 2/pi is worked out in fixed point, from as many
-// bits of 2/pi as x's exponent needs.
+// Returns sin(|x| + quarters * pi/2). The range reduction computes |x| * 2/pi in fixed point, from
+// the bits of 2/pi that x's exponent selects, as in Payne and Hanek's method.
 float sine(float x, int quarters) {
   const uint digits[8] = uint[8](0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u,
                                  0xdb629599u, 0x3c439041u, 0xfe5163abu);
@@ -85,10 +85,11 @@ float checked_atan2(float y, float x) {
   return is_nan(x) || is_nan(y) ? NOT_A_NUMBER : copysign(angle, y);
 }
 
-// The first 12 bits. A product of two such numbers is exact.
+// Keeps the first 12 bits of x's significand. The product of two such numbers is exact.
 float head(float x) { return float_of(bits_of(x) & ~0xfff); }
 
-// 2^(y * log2(x)). An error in the logarithm grows with y, so it is kept as a head and a rest.
+// Returns 2^(y * log2(x)) for a positive x. An error in the logarithm is multiplied by y, so the
+// logarithm is kept in two floats: a 12-bit head and the rest.
 float power(float x, float y) {
   int whole;
   float m = frexp(x, whole);
@@ -123,7 +124,7 @@ float checked_pow(float x, float y) {
   return is_whole && floor(0.5 * y) != 0.5 * y ? copysign(size, x) : size;
 }
 
-// Long division, in which every subtraction is exact.
+// The remainder by binary long division, in which every subtraction is exact.
 float fmod(float x, float y) {
   if (!is_finite(x) || is_nan(y) || y == 0.0) return NOT_A_NUMBER;
   precise float rest = abs(x);

@@ -1,7 +1,8 @@
-// What the kernels' common language means in OpenCL C. prelude.glsl defines the same names.
+// Defines the kernels' dialect for OpenCL C. prelude.glsl defines the same names for GLSL, and
+// explains the dialect.
 
 #pragma OPENCL FP_CONTRACT OFF
-#if HALF_ARITHMETIC
+#if FP16_ARITHMETIC
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define to_half4(v) convert_half4(v)
 #endif
@@ -21,8 +22,8 @@
 #define UNROLL _Pragma("unroll")
 #define STRUCT(name) typedef struct name name; struct name
 
-// The one place where a product and a sum may be fused.
-#if HALF_ARITHMETIC
+// Only this function may be contracted into a fused multiply-add.
+#if FP16_ARITHMETIC
 half4 multiply_add(half a, half4 b, half4 c) {
 #else
 float4 multiply_add(float a, float4 b, float4 c) {
@@ -31,12 +32,12 @@ float4 multiply_add(float a, float4 b, float4 c) {
   return a * b + c;
 }
 
-float low_half(int word) {
+float unpack_fp16(int word) {
   ushort bits = (ushort)word;
   return vload_half(0, (const half*)&bits);
 }
 
-int bits_of_half(float x) {
+int pack_fp16(float x) {
   ushort bits;
   vstore_half(x, 0, (half*)&bits);
   return bits;
@@ -52,8 +53,8 @@ typedef struct {
 #define OPERAND_ARG(slot, name, access) __global access int* restrict name##_words,
 #define OPERAND_NAME(slot, name, access) name##_words,
 #define WORD(name, i) name##_words[i]
-#define PAIR(name, i) ((__global int2*)name##_words)[i]
-#define QUAD(name, i) ((__global int4*)name##_words)[i]
+#define WORD2(name, i) ((__global int2*)name##_words)[i]
+#define WORD4(name, i) ((__global int4*)name##_words)[i]
 #define ATOMIC_AND(name, i, bits) atomic_and(name##_words + (i), bits)
 #define ATOMIC_OR(name, i, bits) atomic_or(name##_words + (i), bits)
 #define ARGS OPERANDS(OPERAND_ARG) const Parameters* restrict parameters,
@@ -67,7 +68,8 @@ typedef struct {
 #define PASS_SHARED SHARED_ARRAYS(SHARED_NAME)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 
-// Each operand is a buffer and an offset, as drivers differ on sub-buffers that overlap.
+// Each operand is passed as a whole buffer and an offset in words, because drivers differ in how
+// they treat sub-buffers that overlap.
 #define KERNEL_ARG(slot, name, access) __global access int* name##_buffer, uint name##_offset,
 #define KERNEL_OPERAND(slot, name, access) name##_buffer + name##_offset,
 #define ENTRY_POINT                                                                           \

@@ -1,10 +1,21 @@
-// What the kernels' common language means in GLSL. prelude.cl defines the same names.
+// The kernels are written in a dialect that compiles as both GLSL and OpenCL C. This file defines
+// that dialect for GLSL, and prelude.cl defines the same names for OpenCL C.
 //
-// That language has no pointers, casts, vector literals or vector comparisons. Every operand is an
-// array of 32-bit words, which OPERANDS lists, and a function that reads one starts with ARGS.
+// A program is the host's macros, a prelude, elements.cl, maths.glsl (for GLSL only), scalars.cl,
+// the generated epilogue, and then the kernel's own files. Those define the function that every
+// thread runs, `compute(ARGS int group, int thread)`.
+//
+// The dialect has no pointers, casts, vector literals or vector comparisons.
+// - Every operand is an array of 32-bit words. A kernel reads the operand NAME with load_NAME(i) or
+//   load4_NAME(i), and the parameter NAME as p_NAME.
+// - OpenCL C has no global buffers. So a function that uses operands or parameters starts its
+//   argument list with ARGS, and its callers start theirs with PASS. Both are empty in GLSL.
+// - A kernel lists its arrays in shared memory by defining SHARED_ARRAYS. SHARED_ARGS and
+//   PASS_SHARED pass them on in the same way.
+// - In an #if, a macro that the host hasn't defined counts as 0.
 
 #extension GL_EXT_control_flow_attributes : require
-#if HALF_ARITHMETIC
+#if FP16_ARITHMETIC
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define half4 f16vec4
 #define to_half4(v) f16vec4(v)
@@ -28,8 +39,8 @@
 #define UNROLL [[unroll]]
 #define STRUCT(name) struct name
 #define multiply_add(a, b, c) ((a) * (b) + (c))
-#define low_half(word) unpackHalf2x16(uint(word)).x
-#define bits_of_half(x) int(packHalf2x16(vec2(x, 0.0)))
+#define unpack_fp16(word) unpackHalf2x16(uint(word)).x
+#define pack_fp16(x) int(packHalf2x16(vec2(x, 0.0)))
 
 layout(std140, binding = 0) uniform Parameters { ivec4 parameters[(PARAMETERS + 3) / 4]; };
 #define PARAMETER(i) parameters[(i) / 4][(i) % 4]
@@ -38,12 +49,12 @@ layout(std140, binding = 0) uniform Parameters { ivec4 parameters[(PARAMETERS + 
 #define WRITTEN
 #define DECLARE_OPERAND(slot, name, access)                                                 \
   layout(std430, binding = slot + 1) access buffer name##_Words { int name##_words[]; };    \
-  layout(std430, binding = slot + 1) access buffer name##_Pairs { ivec2 name##_pairs[]; };  \
-  layout(std430, binding = slot + 1) access buffer name##_Quads { ivec4 name##_quads[]; };
+  layout(std430, binding = slot + 1) access buffer name##_Words2 { ivec2 name##_words2[]; };  \
+  layout(std430, binding = slot + 1) access buffer name##_Words4 { ivec4 name##_words4[]; };
 OPERANDS(DECLARE_OPERAND)
 #define WORD(name, i) name##_words[i]
-#define PAIR(name, i) name##_pairs[i]
-#define QUAD(name, i) name##_quads[i]
+#define WORD2(name, i) name##_words2[i]
+#define WORD4(name, i) name##_words4[i]
 #define ATOMIC_AND(name, i, bits) atomicAnd(name##_words[i], bits)
 #define ATOMIC_OR(name, i, bits) atomicOr(name##_words[i], bits)
 #define ARGS

@@ -1,5 +1,6 @@
-// Resamples the middle axis of [outer, extent, inner]. `table` holds the sources of each position's
-// taps, and then their weights.
+// Resizes the middle axis of [outer, extent, inner] to p_positions. `table` holds the source
+// position of each tap of each output position and then, if WEIGHTED, the taps' weights. With
+// ROUNDS, the result is rounded and saturated to an integer.
 
 #define SHARED_ARRAYS(EACH)
 

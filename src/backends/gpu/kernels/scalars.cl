@@ -1,4 +1,5 @@
-// The scalar operations of src/ops/scalar/expression.hpp that take more than a symbol or one call.
+// The scalar operations of src/ops/scalar/expression.hpp that need more than an operator or a
+// built-in function.
 
 float float_min(float a, float b) { return a < b || is_nan(a) ? a : b; }
 float float_max(float a, float b) { return a > b || is_nan(a) ? a : b; }
@@ -9,15 +10,16 @@ float float_floor_mod(float a, float b) {
   return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
 }
 
-// Signed overflow is undefined in OpenCL C.
+// These wrap by way of unsigned arithmetic, since signed overflow is undefined in OpenCL C.
 int int_add(int a, int b) { return to_int(to_uint(a) + to_uint(b)); }
 int int_sub(int a, int b) { return to_int(to_uint(a) - to_uint(b)); }
 int int_mul(int a, int b) { return to_int(to_uint(a) * to_uint(b)); }
 int int_abs(int a) { return to_int(abs(a)); }
 
-// A GPU's quotient may be 2.5 units out in the last place, so that 41 / 41 floors to 0. This one is
-// rounded correctly among normal numbers: the remainder of a guess is small, so wrapping integers
-// give it exactly. No such quotient is a tie.
+// Division that is rounded correctly if the operands and the quotient are normal numbers. A GPU's
+// own may be 2.5 ulp out, so that floor(41 / 41) is 0. This estimates the quotient of the
+// significands, and corrects it by the remainder. The remainder is small, so wrapping int32
+// arithmetic gives it exactly. Such a quotient is never a tie.
 float float_div(float a, float b) {
   int a_exponent = (bits_of(a) >> 23) & 255;
   int b_exponent = (bits_of(b) >> 23) & 255;
@@ -37,7 +39,8 @@ float float_div(float a, float b) {
   return float_of((((exponent - 1) << 23) + significand) | ((bits_of(a) ^ bits_of(b)) & ~0x7fffffff));
 }
 
-// By magnitudes: the lowest number over -1 may trap, and GLSL leaves % of a negative undefined.
+// This divides the magnitudes, because INT_MIN / -1 may trap. int_mod is built on it, because GLSL
+// leaves % undefined for negative operands.
 int int_div(int a, int b) {
   int quotient = b == 0 ? 0 : to_int(to_uint(int_abs(a)) / max(to_uint(int_abs(b)), 1u));
   return (a < 0) != (b < 0) ? int_sub(0, quotient) : quotient;
@@ -50,19 +53,21 @@ int int_floor_mod(int a, int b) { return int_mod(a, b) + (rounds_up(a, b) ? b : 
 int shift_left(int a, int b) { return to_uint(b) < 32u ? a << (b & 31) : 0; }
 int shift_right(int a, int b) { return a >> to_int(min(to_uint(b), 31u)); }
 
-// a + b, rounded once and never overflowing. Both parts are exact as floats, so no conversion
-// rounds, and Vulkan doesn't say which way one would.
+// Returns a + b as a float, rounded once and without integer overflow. The sums of the high and of
+// the low 16 bits each convert exactly, which matters because Vulkan doesn't say which way a
+// conversion rounds.
 float float_of_sum(int a, int b) {
   PRECISE float sum = to_float((a >> 16) + (b >> 16)) * 65536.0f + to_float((a & 65535) + (b & 65535));
   return sum;
 }
 
+// Casts a float to an integer, towards zero and with saturation. NaN gives 0.
 int truncate_into(float x, int lowest, int highest) {
   int whole = to_int(clamp(is_nan(x) ? 0.0f : x, -2147483648.0f, 2147483520.0f));
   return x >= 2147483648.0f ? highest : clamp(whole, lowest, highest);
 }
 
-// For results of 8 or 16 bits.
+// saturate(round(x * multiplier) + zero_point), for a result of 8 or 16 bits.
 int quantise(float x, float multiplier, int zero_point, int lowest, int highest) {
   PRECISE float scaled = x * multiplier;
   float units = is_nan(scaled) ? 0.0f : rint(clamp(scaled, -131072.0f, 131072.0f));

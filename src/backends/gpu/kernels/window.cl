@@ -1,7 +1,9 @@
-// Depthwise convolution and pooling. A thread slides over one window, for four channels.
+// Depthwise convolution (DEPTHWISE), average pooling (AVERAGE) and max pooling (neither). A thread
+// computes four channels of one output pixel.
 //
-// For an average, `table` holds how many taps count at each depth, height and width, and then a
-// multiplier for each product of those.
+// For an average, `table` holds the number of taps that count at each output depth, height and
+// width. The product of those three is the divisor. For a quantised average, a multiplier for each
+// possible divisor follows.
 
 #define SHARED_ARRAYS(EACH)
 
@@ -13,28 +15,30 @@
 #define LEAST (-INFINITE)
 #endif
 
-SUM4 pixel_quad(ARGS int offset, int4 channels) {
-#if X_QUADS
+// The input for four output channels at one pixel. p_multiplier is the depth multiplier.
+ACC4 pixel_vec4(ARGS int offset, int4 channels) {
+#if X_VECTORISED
   return load4_x(offset + channels.x);
 #else
   int4 at = offset + channels / p_multiplier;
-  return MAKE_SUM4(load_x(at.x), load_x(at.y), load_x(at.z), load_x(at.w));
+  return MAKE_ACC4(load_x(at.x), load_x(at.y), load_x(at.z), load_x(at.w));
 #endif
 }
 
 #if DEPTHWISE
-SUM4 tap_quad(ARGS int tap, int4 channels) {
-#if W_QUADS
+// The weights of four output channels at one tap.
+ACC4 tap_vec4(ARGS int tap, int4 channels) {
+#if W_VECTORISED
   return load4_w(tap * p_w_depth_step + channels.x);
 #else
   int4 at = tap + channels * p_w_column_step;
-  return MAKE_SUM4(load_w(at.x), load_w(at.y), load_w(at.z), load_w(at.w));
+  return MAKE_ACC4(load_w(at.x), load_w(at.y), load_w(at.z), load_w(at.w));
 #endif
 }
 #endif
 
 #if AVERAGE
-SUM mean_of(ARGS SUM sum, int taps) {
+ACC mean_of(ARGS ACC sum, int taps) {
 #if QUANTISES
   return quantise(float_of_sum(sum, 0), float_of(load_table(p_multipliers_at + taps)), p_zero_point,
                   p_lowest, p_highest);
@@ -46,9 +50,9 @@ SUM mean_of(ARGS SUM sum, int taps) {
 
 void compute(ARGS int group, int thread) {
   int item = group * THREADS + thread;
-  int row = item / p_quads;
+  int row = item / p_channel_vecs;
   if (row >= p_rows) return;
-  int channel = 4 * (item - row * p_quads);
+  int channel = 4 * (item - row * p_channel_vecs);
   int4 channels = channels_from(channel, p_columns - channel);
   int line = row / p_width;
   int plane = line / p_height;
@@ -56,10 +60,10 @@ void compute(ARGS int group, int thread) {
   int4 at = INT4(plane - image * p_planes, line - plane * p_height, row - line * p_width, 0);
 
 #if DEPTHWISE || AVERAGE
-  SUM4 sums = NO_SUM4;
-  SUM4 zeros = weight_zero_points(PASS channels);
+  ACC4 sums = ZERO_ACC4;
+  ACC4 zero_points = weight_zero_points(PASS channels);
 #else
-  SUM4 sums = MAKE_SUM4(LEAST, LEAST, LEAST, LEAST);
+  ACC4 sums = MAKE_ACC4(LEAST, LEAST, LEAST, LEAST);
 #endif
   for (int i = 0; i < Z_SIZE; ++i) {
     int z = at.x * p_z_stride - p_z_before + i * p_z_dilation;
@@ -70,13 +74,13 @@ void compute(ARGS int group, int thread) {
         if (to_uint(z) < to_uint(p_z_extent) && to_uint(y) < to_uint(p_y_extent) &&
             to_uint(x) < to_uint(p_x_extent)) {
           int pixel = ((image * p_z_extent + z) * p_y_extent + y) * p_x_extent + x;
-          SUM4 v = pixel_quad(PASS pixel * p_x_row_step, channels);
+          ACC4 v = pixel_vec4(PASS pixel * p_x_row_step, channels);
 #if DEPTHWISE
-          sums += (v - X_ZERO_POINT) * (tap_quad(PASS (i * Y_SIZE + j) * X_SIZE + k, channels) - zeros);
+          sums += (v - X_ZERO_POINT) * (tap_vec4(PASS (i * Y_SIZE + j) * X_SIZE + k, channels) - zero_points);
 #elif AVERAGE
           sums += v - X_ZERO_POINT;
 #else
-          sums = MAKE_SUM4(larger(sums.x, v.x), larger(sums.y, v.y), larger(sums.z, v.z),
+          sums = MAKE_ACC4(larger(sums.x, v.x), larger(sums.y, v.y), larger(sums.z, v.z),
                            larger(sums.w, v.w));
 #endif
         }
@@ -90,7 +94,7 @@ void compute(ARGS int group, int thread) {
 #else
 #if AVERAGE
   int taps = load_table(at.x) * load_table(p_planes + at.y) * load_table(p_planes + p_height + at.z);
-  sums = MAKE_SUM4(mean_of(PASS sums.x, taps), mean_of(PASS sums.y, taps),
+  sums = MAKE_ACC4(mean_of(PASS sums.x, taps), mean_of(PASS sums.y, taps),
                    mean_of(PASS sums.z, taps), mean_of(PASS sums.w, taps));
 #endif
   finish_some(PASS index, p_columns - channel, sums);

@@ -29,6 +29,7 @@ struct Release {
   void operator()(auto* handle) const { release(handle); }
 };
 
+/// An OpenCL handle that is released when it goes out of scope.
 template <class Handle, auto release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<release>>;
 
@@ -47,7 +48,7 @@ T property(cl_device_id device, cl_device_info name) {
   return value;
 }
 
-/// Calls a function that gives the size of some text, and then the text.
+/// Calls a clGet...Info function twice: once for the length of a string, and once for the string.
 std::string text_from(auto function, auto... arguments) {
   size_t size = 0;
   check(function(arguments..., 0, nullptr, &size), "asking for a text");
@@ -58,7 +59,8 @@ std::string text_from(auto function, auto... arguments) {
 }
 
 std::vector<cl_device_id> all_devices() {
-  // A platform without devices, or a machine without platforms, is an error to these calls.
+  // These calls report an error if there are no platforms or no devices, which here only means an
+  // empty list.
   std::array<cl_platform_id, 32> platforms{};
   cl_uint platform_count = 0;
   clGetPlatformIDs(platforms.size(), platforms.data(), &platform_count);
@@ -88,7 +90,7 @@ Description describe(cl_device_id device) {
   it.kind = (type & CL_DEVICE_TYPE_CPU) != 0 ? Description::Kind::software
             : is_unified                     ? Description::Kind::integrated
                                              : Description::Kind::discrete;
-  // A binding is a pointer and an offset, each aligned to 8 bytes at most.
+  // Each binding is two kernel arguments, a pointer and an offset, which take 16 bytes at most.
   const auto room =
       std::max(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), max_parameters * 4);
   it.limits = {
@@ -100,7 +102,7 @@ Description describe(cl_device_id device) {
       .groups = INT32_MAX,
       .has_fast_shared_memory =
           property<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
-      .has_half_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos};
+      .has_fp16_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos};
   // The version reads "OpenCL <major>.<minor> ...".
   if (it.build < "OpenCL 1.2" || it.limits.bindings < 4) {
     it.defect = "it needs OpenCL 1.2's full profile; update its driver";
@@ -121,8 +123,8 @@ struct Memory final : Buffer {
 
 const Memory& memory_of(const Range& range) { return static_cast<const Memory&>(*range.buffer); }
 
-struct Binary final : Program {
-  explicit Binary(cl_program handle) : handle(handle) {}
+struct BuiltProgram final : Program {
+  explicit BuiltProgram(cl_program handle) : handle(handle) {}
 
   std::string save() const override {
     size_t size = 0;
@@ -135,24 +137,24 @@ struct Binary final : Program {
     return saved;
   }
 
-  bool allows(int threads) const override { return static_cast<size_t>(threads) <= most_threads; }
+  bool allows(int threads) const override { return static_cast<size_t>(threads) <= max_threads; }
 
   Owned<cl_program, clReleaseProgram> handle;
-  size_t most_threads = 0;
+  size_t max_threads = 0;
 };
 
-/// OpenCL 1.2 has no command buffers, so this is kernels whose arguments are set once. The queue
-/// runs them in order.
-class Sequence final : public Recording {
+/// OpenCL 1.2 has no command buffers, so a recording is a list of kernels whose arguments are set
+/// once. The queue runs them in order, so no barriers are needed.
+class KernelSequence final : public Recording {
  public:
-  Sequence(cl_command_queue queue, const Script& script) : queue_(queue), script_(script) {
-    for (const Command& command : script.commands) {
+  KernelSequence(cl_command_queue queue, const CommandList& list) : queue_(queue), list_(list) {
+    for (const Command& command : list.commands) {
       kernels_.push_back(make_kernel(command));
       if (memory_of(command.bindings[0]).is_imported) {
         written_imports_.push_back(command.bindings[0]);
       }
     }
-    events_.resize(script.is_timed ? kernels_.size() : 0);
+    events_.resize(list.is_timed ? kernels_.size() : 0);
   }
 
   void run(const std::byte* const* inputs, std::byte* const* outputs) override {
@@ -184,7 +186,7 @@ class Sequence final : public Recording {
   using Kernel = Owned<cl_kernel, clReleaseKernel>;
 
   static Kernel make_kernel(const Command& command) {
-    cl_program program = static_cast<const Binary*>(command.program)->handle.get();
+    cl_program program = static_cast<const BuiltProgram*>(command.program)->handle.get();
     Kernel kernel(create("making a kernel", clCreateKernel, program, "run"));
     cl_uint position = 0;
     const auto set = [&](const void* value, size_t size) {
@@ -201,22 +203,23 @@ class Sequence final : public Recording {
   }
 
   void enqueue(const std::byte* const* inputs, std::byte* const* outputs) {
-    for (const Range& to : script_.inputs) {
+    for (const Range& to : list_.inputs) {
       check(clEnqueueWriteBuffer(queue_, memory_of(to).handle.get(), CL_FALSE, to.offset, to.size,
                                  *inputs++, 0, nullptr, nullptr),
             "sending a tensor");
     }
     for (size_t i = 0; i < kernels_.size(); ++i) {
       cl_event event = nullptr;
-      enqueue(script_.commands[i], kernels_[i].get(), script_.is_timed ? &event : nullptr);
-      if (script_.is_timed) events_[i].reset(event);
+      enqueue(list_.commands[i], kernels_[i].get(), list_.is_timed ? &event : nullptr);
+      if (list_.is_timed) events_[i].reset(event);
     }
-    for (const Range& from : script_.outputs) {
+    for (const Range& from : list_.outputs) {
       check(clEnqueueReadBuffer(queue_, memory_of(from).handle.get(), CL_FALSE, from.offset,
                                 from.size, *outputs++, 0, nullptr, nullptr),
             "fetching a tensor");
     }
-    // Only mapping such a buffer promises that the host sees what was written to it.
+    // OpenCL guarantees that the host sees writes to an imported buffer only once it has been
+    // mapped.
     for (const Range& range : written_imports_) {
       cl_mem buffer = memory_of(range).handle.get();
       void* view = create("fetching a tensor", clEnqueueMapBuffer, queue_, buffer, CL_FALSE,
@@ -234,7 +237,7 @@ class Sequence final : public Recording {
   }
 
   cl_command_queue queue_;
-  Script script_;
+  CommandList list_;
   std::vector<Kernel> kernels_;
   std::vector<Event> events_;
   std::vector<Range> written_imports_;
@@ -274,8 +277,8 @@ class Context final : public Device {
                         &size, &bytes, nullptr));
   }
 
-  std::unique_ptr<Recording> record(const Script& script) override {
-    return std::make_unique<Sequence>((script.is_timed ? timed_queue_ : queue_).get(), script);
+  std::unique_ptr<Recording> record(const CommandList& list) override {
+    return std::make_unique<KernelSequence>((list.is_timed ? timed_queue_ : queue_).get(), list);
   }
 
  private:
@@ -284,9 +287,9 @@ class Context final : public Device {
   }
 
   std::unique_ptr<Program> build(cl_program handle) {
-    auto program = std::make_unique<Binary>(handle);
+    auto program = std::make_unique<BuiltProgram>(handle);
     const auto floats = property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG);
-    // Some compilers print their warnings.
+    // -w is there because some compilers print their warnings to the terminal.
     const char* options = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0
                               ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
                               : "-w -cl-std=CL1.2";
@@ -300,7 +303,7 @@ class Context final : public Device {
     const Owned<cl_kernel, clReleaseKernel> kernel(
         create("making a kernel", clCreateKernel, handle, "run"));
     check(clGetKernelWorkGroupInfo(kernel.get(), device_, CL_KERNEL_WORK_GROUP_SIZE,
-                                   sizeof program->most_threads, &program->most_threads, nullptr),
+                                   sizeof program->max_threads, &program->max_threads, nullptr),
           "asking about a kernel");
     return program;
   }
@@ -324,6 +327,6 @@ std::unique_ptr<Device> open(size_t index) {
 }  // namespace
 }  // namespace falconet::gpu::opencl
 
-const falconet::gpu::driver::Table falconet_driver{falconet::gpu::driver::version,
-                                                   falconet::gpu::opencl::describe_devices,
-                                                   falconet::gpu::opencl::open};
+const falconet::gpu::driver::EntryPoints falconet_driver{falconet::gpu::driver::version,
+                                                         falconet::gpu::opencl::describe_devices,
+                                                         falconet::gpu::opencl::open};

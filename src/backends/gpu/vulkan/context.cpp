@@ -10,11 +10,11 @@ namespace {
 
 using driver::Description;
 
-constexpr const char* half_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
+constexpr const char* fp16_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
 constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
 constexpr uint32_t arm_vendor = 0x13B5;
 
-/// Calls a function that gives a count, and then that many things.
+/// Calls a Vulkan enumeration function twice: once for the count, and once for the items.
 template <class T>
 std::vector<T> list_from(auto function, auto... arguments) {
   uint32_t count = 0;
@@ -95,14 +95,15 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       has(import_extension) ? &imports : nullptr};
   all.pNext = &allocations;
   vkGetPhysicalDeviceProperties2(handle, &all);
-  // A discrete GPU would read such memory across its bus, again for each use.
+  // Only integrated and software devices import host memory. A discrete GPU would read it across
+  // the bus again at each use.
   if (description.kind != Description::Kind::discrete) {
     import_alignment = imports.minImportedHostPointerAlignment;
   }
-  VkPhysicalDeviceShaderFloat16Int8Features halves{
+  VkPhysicalDeviceShaderFloat16Int8Features fp16_features{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
-  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &halves};
-  if (has(half_extension)) vkGetPhysicalDeviceFeatures2(handle, &features);
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &fp16_features};
+  if (has(fp16_extension)) vkGetPhysicalDeviceFeatures2(handle, &features);
 
   const VkPhysicalDeviceLimits& most = basic.limits;
   description.limits = {
@@ -113,9 +114,9 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       .threads = static_cast<int>(
           std::min(most.maxComputeWorkGroupInvocations, most.maxComputeWorkGroupSize[0])),
       .groups = most.maxComputeWorkGroupCount[0],
-      // Vulkan has no way to ask.
+      // Vulkan has no query for this, so it goes by the vendor: Arm's Mali lacks it.
       .has_fast_shared_memory = basic.vendorID != arm_vendor,
-      .has_half_arithmetic = halves.shaderFloat16 == VK_TRUE};
+      .has_fp16_arithmetic = fp16_features.shaderFloat16 == VK_TRUE};
 }
 
 const std::vector<Adapter>& adapters() {
@@ -129,15 +130,15 @@ Context::Context(const Adapter& adapter) : adapter(adapter) {
                                       .queueFamilyIndex = adapter.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkPhysicalDeviceShaderFloat16Int8Features halves{
+  const VkPhysicalDeviceShaderFloat16Int8Features fp16_features{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
       .shaderFloat16 = VK_TRUE};
-  const bool has_halves = adapter.description.limits.has_half_arithmetic;
+  const bool has_fp16 = adapter.description.limits.has_fp16_arithmetic;
   std::vector<const char*> extensions;
-  if (has_halves) extensions.push_back(half_extension);
+  if (has_fp16) extensions.push_back(fp16_extension);
   if (adapter.import_alignment != 0) extensions.push_back(import_extension);
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = has_halves ? &halves : nullptr,
+                                .pNext = has_fp16 ? &fp16_features : nullptr,
                                 .queueCreateInfoCount = 1,
                                 .pQueueCreateInfos = &queue,
                                 .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
@@ -158,7 +159,7 @@ void Context::submit(VkCommandBuffer commands, VkFence fence) {
 
 }  // namespace falconet::gpu::vulkan
 
-const falconet::gpu::driver::Table falconet_driver{
+const falconet::gpu::driver::EntryPoints falconet_driver{
     falconet::gpu::driver::version,
     [] {
       std::vector<falconet::gpu::driver::Description> descriptions;

@@ -10,9 +10,10 @@
 
 namespace falconet::gpu::vulkan {
 
+/// Throws as driver.hpp prescribes unless `result` is success. `action` completes "... while".
 void check(VkResult result, const char* action);
 
-/// A handle that is destroyed with the function for its kind.
+/// A Vulkan handle that is passed to `destroy` when it goes out of scope.
 template <class Handle, auto destroy>
 class Owned {
  public:
@@ -32,7 +33,7 @@ class Owned {
   Handle handle_ = VK_NULL_HANDLE;
 };
 
-/// What a physical device offers.
+/// A physical device and its capabilities.
 struct Adapter {
   explicit Adapter(VkPhysicalDevice handle);
 
@@ -40,16 +41,18 @@ struct Adapter {
   driver::Description description;
   VkPhysicalDeviceMemoryProperties memory{};
   std::uint32_t queue_family = 0;
-  /// Nanoseconds in a tick, and the bits of a timestamp, of which there may be none.
+  /// The nanoseconds in one tick of a timestamp, and its valid bits, which are 0 if there is no
+  /// clock.
   float tick = 0;
   std::uint32_t timestamp_bits = 0;
-  /// 0 if host memory can't be imported.
+  /// The alignment that imported host memory needs, or 0 if the device imports none.
   size_t import_alignment = 0;
 };
 
-/// The adapters of this process's one instance.
+/// The physical devices of the process's one Vulkan instance.
 const std::vector<Adapter>& adapters();
 
+/// A logical device with one compute queue.
 class Context final : public driver::Device {
  public:
   explicit Context(const Adapter& adapter);
@@ -59,7 +62,7 @@ class Context final : public driver::Device {
   std::unique_ptr<driver::Buffer> import(std::span<std::byte> memory) override;
   std::unique_ptr<driver::Program> compile(const std::string& source, int bindings) override;
   std::unique_ptr<driver::Program> load(const std::string& saved, int bindings) override;
-  std::unique_ptr<driver::Recording> record(const driver::Script& script) override;
+  std::unique_ptr<driver::Recording> record(const driver::CommandList& list) override;
 
   void submit(VkCommandBuffer commands, VkFence fence);
 
@@ -71,24 +74,26 @@ class Context final : public driver::Device {
   VkQueue queue_ = VK_NULL_HANDLE;
 };
 
+/// A buffer with an allocation of its own.
 class Memory final : public driver::Buffer {
  public:
-  enum class Place : std::uint8_t { device, host, imported };
+  enum class Location : std::uint8_t { device, host, imported };
 
-  /// `host_memory` is for an import.
-  Memory(const Context& context, size_t size, Place place, std::byte* host_memory = nullptr);
+  /// `host_memory` is the memory to wrap if the location is `imported`.
+  Memory(const Context& context, size_t size, Location location, std::byte* host_memory = nullptr);
 
-  /// Comes first, so that it is freed last.
+  /// It is declared before the buffer so that it is freed after it.
   std::unique_ptr<Owned<VkDeviceMemory, vkFreeMemory>> allocation;
   Owned<VkBuffer, vkDestroyBuffer> buffer;
-  /// Null unless the host can reach it, as it can most memory of an integrated GPU.
+  /// The host's address for it, or null if it isn't mapped. Most of an integrated GPU's memory is.
   std::byte* mapped = nullptr;
 };
 
-/// Binding 0 is the parameters, and the operands follow.
+/// A compute pipeline. Binding 0 is a uniform buffer of the parameters, and the operands follow as
+/// storage buffers.
 class Pipeline final : public driver::Program {
  public:
-  /// `cached` is what the driver's own compiler left the last time, or is empty.
+  /// `cached` is the data of a VkPipelineCache that was saved earlier, or is empty.
   Pipeline(const Context& context, std::vector<std::uint32_t> spirv, std::string_view cached,
            int bindings);
 

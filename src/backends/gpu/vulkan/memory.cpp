@@ -1,3 +1,5 @@
+// Allocating Vulkan buffers: choosing a memory type, mapping it, and importing host memory.
+
 #include <stdexcept>
 
 #include "backends/gpu/vulkan/context.hpp"
@@ -8,7 +10,7 @@ namespace {
 constexpr auto host_pointer = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
 constexpr VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 constexpr VkMemoryPropertyFlags cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-constexpr VkMemoryPropertyFlags reachable =
+constexpr VkMemoryPropertyFlags host_visible =
     VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
 VkBufferCreateInfo buffer_info(size_t size, bool is_imported) {
@@ -21,11 +23,11 @@ VkBufferCreateInfo buffer_info(size_t size, bool is_imported) {
                    VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
 }
 
-/// The kinds of memory that suit a place, best first.
-std::vector<VkMemoryPropertyFlags> preferences(const Adapter& adapter, Memory::Place place) {
-  if (place != Memory::Place::device) return {reachable | cached, reachable};
+/// The sets of memory properties that suit a location, best first.
+std::vector<VkMemoryPropertyFlags> preferences(const Adapter& adapter, Memory::Location location) {
+  if (location != Memory::Location::device) return {host_visible | cached, host_visible};
   if (adapter.description.kind == driver::Description::Kind::discrete) return {local};
-  return {local | reachable | cached, local | reachable, local, reachable};
+  return {local | host_visible | cached, local | host_visible, local, host_visible};
 }
 
 uint32_t types_that_import(VkDevice device, std::byte* memory) {
@@ -38,15 +40,15 @@ uint32_t types_that_import(VkDevice device, std::byte* memory) {
 
 }  // namespace
 
-Memory::Memory(const Context& context, size_t size, Place place, std::byte* host_memory)
-    : buffer(context.device, vkCreateBuffer, buffer_info(size, place == Place::imported),
+Memory::Memory(const Context& context, size_t size, Location location, std::byte* host_memory)
+    : buffer(context.device, vkCreateBuffer, buffer_info(size, location == Location::imported),
              "making a buffer") {
   VkMemoryRequirements needs{};
   vkGetBufferMemoryRequirements(context.device, buffer, &needs);
   const VkImportMemoryHostPointerInfoEXT imported{
       VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, nullptr, host_pointer, host_memory};
   VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size};
-  if (place == Place::imported) {
+  if (location == Location::imported) {
     const size_t page = context.adapter.import_alignment;
     info.pNext = &imported;
     info.allocationSize = (size + page - 1) / page * page;
@@ -56,7 +58,7 @@ Memory::Memory(const Context& context, size_t size, Place place, std::byte* host
 
   const VkPhysicalDeviceMemoryProperties& offered = context.adapter.memory;
   bool is_full = false;
-  for (const VkMemoryPropertyFlags wanted : preferences(context.adapter, place)) {
+  for (const VkMemoryPropertyFlags wanted : preferences(context.adapter, location)) {
     for (uint32_t type = 0; type < offered.memoryTypeCount; ++type) {
       if ((needs.memoryTypeBits >> type & 1) == 0) continue;
       if ((offered.memoryTypes[type].propertyFlags & wanted) != wanted) continue;
@@ -65,12 +67,13 @@ Memory::Memory(const Context& context, size_t size, Place place, std::byte* host
         allocation = std::make_unique<Owned<VkDeviceMemory, vkFreeMemory>>(
             context.device, vkAllocateMemory, info, "allocating");
       } catch (const std::bad_alloc&) {
-        // The best kind may have a heap of only 256 MiB, as on AMD's integrated GPUs.
+        // The preferred type may have a heap of only 256 MiB, as on AMD's integrated GPUs, so the
+        // next preference is tried.
         is_full = true;
         break;
       }
       check(vkBindBufferMemory(context.device, buffer, *allocation, 0), "allocating");
-      if ((wanted & reachable) == 0 || place == Place::imported) return;
+      if ((wanted & host_visible) == 0 || location == Location::imported) return;
       void* view = nullptr;
       check(vkMapMemory(context.device, *allocation, 0, VK_WHOLE_SIZE, 0, &view), "mapping memory");
       mapped = static_cast<std::byte*>(view);
@@ -82,14 +85,15 @@ Memory::Memory(const Context& context, size_t size, Place place, std::byte* host
 }
 
 std::unique_ptr<driver::Buffer> Context::allocate(size_t size) {
-  return std::make_unique<Memory>(*this, size, Memory::Place::device);
+  return std::make_unique<Memory>(*this, size, Memory::Location::device);
 }
 
 std::unique_ptr<driver::Buffer> Context::import(std::span<std::byte> memory) {
   const size_t page = adapter.import_alignment;
   if (page == 0 || reinterpret_cast<uintptr_t>(memory.data()) % page != 0) return nullptr;
   try {
-    return std::make_unique<Memory>(*this, memory.size(), Memory::Place::imported, memory.data());
+    return std::make_unique<Memory>(*this, memory.size(), Memory::Location::imported,
+                                    memory.data());
   } catch (const std::exception&) {
     return nullptr;  // Drivers refuse some kinds of memory, such as a mapped file.
   }

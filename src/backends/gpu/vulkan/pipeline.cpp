@@ -1,5 +1,5 @@
-// From GLSL to SPIR-V to a pipeline. A saved one is the count of SPIR-V words, those words, and
-// the driver's own cache.
+// Compiles GLSL to SPIR-V with glslang, and SPIR-V to a compute pipeline. A saved pipeline is the
+// number of SPIR-V words, those words, and then the data of its VkPipelineCache.
 
 #include <glslang/Public/ShaderLang.h>
 #include <glslang/SPIRV/GlslangToSpv.h>
@@ -12,7 +12,8 @@
 namespace falconet::gpu::vulkan {
 namespace {
 
-/// Only what a compute shader can meet. The backend has kept to the device's real limits.
+/// The limits that glslang checks a compute shader against. They can be generous, since the backend
+/// has already kept within the device's real ones.
 TBuiltInResource compiler_limits() {
   TBuiltInResource limits{};
   limits.maxDrawBuffers = limits.maxSamples = 1;

@@ -1,4 +1,4 @@
-// A script as one command buffer, which is submitted again for each run.
+// Records a CommandList as one Vulkan command buffer, which is submitted again for each run.
 
 #include <algorithm>
 #include <cstring>
@@ -19,56 +19,57 @@ size_t padded(size_t size) {
   return (size + driver::alignment - 1) / driver::alignment * driver::alignment;
 }
 
-/// The bytes of a script's parameters, and of the tensors that the host can't reach directly.
-size_t staged_size(const driver::Script& script) {
+/// The size of the staging buffer, which holds the commands' parameters and each input or output
+/// whose own memory isn't mapped.
+size_t staged_size(const driver::CommandList& list) {
   size_t size = driver::alignment;
-  for (const Command& command : script.commands) size += padded(command.parameters.size() * 4);
-  for (const auto* list : {&script.inputs, &script.outputs}) {
-    for (const Range& range : *list) size += memory_of(range).mapped ? 0 : padded(range.size);
+  for (const Command& command : list.commands) size += padded(command.parameters.size() * 4);
+  for (const auto* ranges : {&list.inputs, &list.outputs}) {
+    for (const Range& range : *ranges) size += memory_of(range).mapped ? 0 : padded(range.size);
   }
   return size;
 }
 
-class Commands final : public driver::Recording {
+class CommandBufferRecording final : public driver::Recording {
  public:
-  Commands(Context& context, const driver::Script& script)
+  CommandBufferRecording(Context& context, const driver::CommandList& list)
       : context_(context),
         device_(context.device),
-        stage_(context, staged_size(script), Memory::Place::host),
+        staging_(context, staged_size(list), Memory::Location::host),
         pool_(device_, vkCreateCommandPool,
               VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                       .queueFamilyIndex = context.adapter.queue_family},
               "recording"),
         fence_(device_, vkCreateFence, VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
                "recording") {
-    make_pools(script);
+    make_pools(list);
     const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     check(vkBeginCommandBuffer(commands_, &begin), "recording");
     if (queries_) vkCmdResetQueryPool(commands_, *queries_, 0, timestamps_);
-    // Earlier submissions wrote the weights, and used the same arena.
+    // This barrier waits for earlier submissions, which wrote the weights and used the same arena.
     barrier();
     const size_t staged_before = staged_;
-    for (const Range& range : script.inputs) inputs_.push_back(transfer(range, true));
+    for (const Range& range : list.inputs) inputs_.push_back(transfer(range, true));
     if (staged_ != staged_before) barrier();
-    for (uint32_t i = 0; i < script.commands.size(); ++i) {
-      if (i > 0 && (script.commands[i].waits || script.is_timed)) barrier();
+    for (uint32_t i = 0; i < list.commands.size(); ++i) {
+      if (i > 0 && (list.commands[i].waits || list.is_timed)) barrier();
       timestamp(2 * i);
-      add(script.commands[i], script.grid_width);
+      add(list.commands[i], list.grid_width);
       timestamp(2 * i + 1);
     }
     const auto is_staged = [](const Range& range) { return !memory_of(range).mapped; };
-    if (std::ranges::any_of(script.outputs, is_staged)) barrier();
-    for (const Range& range : script.outputs) outputs_.push_back(transfer(range, false));
+    if (std::ranges::any_of(list.outputs, is_staged)) barrier();
+    for (const Range& range : list.outputs) outputs_.push_back(transfer(range, false));
     barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     check(vkEndCommandBuffer(commands_), "recording");
   }
 
   void run(const std::byte* const* inputs, std::byte* const* outputs) override {
-    for (const auto& place : inputs_) std::memcpy(place.data(), *inputs++, place.size());
+    for (const auto& memory : inputs_) std::memcpy(memory.data(), *inputs++, memory.size());
     check(vkResetFences(device_, 1, fence_.address()), "submitting work");
     context_.submit(commands_, fence_);
     check(vkWaitForFences(device_, 1, fence_.address(), VK_TRUE, UINT64_MAX), "waiting for it");
-    for (const auto& place : outputs_) std::memcpy(*outputs++, place.data(), place.size());
+    for (const auto& memory : outputs_) std::memcpy(*outputs++, memory.data(), memory.size());
   }
 
   std::vector<driver::Interval> times() override {
@@ -93,20 +94,20 @@ class Commands final : public driver::Recording {
   static constexpr VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
   static constexpr VkAccessFlags reads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
 
-  void make_pools(const driver::Script& script) {
+  void make_pools(const driver::CommandList& list) {
     const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
                                           pool_, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
     check(vkAllocateCommandBuffers(device_, &one, &commands_), "recording");
-    const auto count = static_cast<uint32_t>(script.commands.size());
+    const auto count = static_cast<uint32_t>(list.commands.size());
     if (count == 0) return;
     VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
                                     {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 0}};
-    for (const Command& it : script.commands) sizes[1].descriptorCount += it.bindings.size();
+    for (const Command& it : list.commands) sizes[1].descriptorCount += it.bindings.size();
     descriptors_.emplace(device_, vkCreateDescriptorPool,
                          VkDescriptorPoolCreateInfo{VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                                     nullptr, 0, count, 2, sizes},
                          "recording");
-    if (!script.is_timed) return;
+    if (!list.is_timed) return;
     if (context_.adapter.timestamp_bits == 0) throw std::runtime_error("the device has no clock");
     timestamps_ = 2 * count;
     queries_.emplace(device_, vkCreateQueryPool,
@@ -125,9 +126,10 @@ class Commands final : public driver::Recording {
       vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *queries_, index);
   }
 
-  Range stage(size_t size) {
+  /// Takes the next `size` bytes of the staging buffer.
+  Range take_staging(size_t size) {
     staged_ += padded(size);
-    return {&stage_, staged_ - padded(size), size};
+    return {&staging_, staged_ - padded(size), size};
   }
 
   void copy(const Range& to, const Range& from) {
@@ -135,23 +137,24 @@ class Commands final : public driver::Recording {
     vkCmdCopyBuffer(commands_, memory_of(from).buffer, memory_of(to).buffer, 1, &region);
   }
 
-  /// Where the host writes an input, or reads an output.
+  /// Returns the memory in which the host writes an input or reads an output. If the range isn't
+  /// mapped, that is staging memory, and this records the copy between the two.
   std::span<std::byte> transfer(Range range, bool is_input) {
     if (!memory_of(range).mapped) {
-      const Range staged = stage(range.size);
+      const Range staged = take_staging(range.size);
       copy(is_input ? range : staged, is_input ? staged : range);
       range = staged;
     }
     return {memory_of(range).mapped + range.offset, range.size};
   }
 
-  VkDescriptorSet describe(const Command& command, const Pipeline& pipeline) {
+  VkDescriptorSet make_descriptor_set(const Command& command, const Pipeline& pipeline) {
     const VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
                                            *descriptors_, 1, pipeline.set_layout.address()};
     VkDescriptorSet set = VK_NULL_HANDLE;
     check(vkAllocateDescriptorSets(device_, &info, &set), "recording");
-    const Range parameters = stage(padded(command.parameters.size() * 4));
-    std::memcpy(stage_.mapped + parameters.offset, command.parameters.data(),
+    const Range parameters = take_staging(padded(command.parameters.size() * 4));
+    std::memcpy(staging_.mapped + parameters.offset, command.parameters.data(),
                 command.parameters.size() * 4);
     for (uint32_t i = 0; i <= command.bindings.size(); ++i) {
       const Range& range = i == 0 ? parameters : command.bindings[i - 1];
@@ -170,7 +173,7 @@ class Commands final : public driver::Recording {
 
   void add(const Command& command, int64_t grid_width) {
     const auto& pipeline = static_cast<const Pipeline&>(*command.program);
-    VkDescriptorSet set = describe(command, pipeline);
+    VkDescriptorSet set = make_descriptor_set(command, pipeline);
     vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
     vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set,
                             0, nullptr);
@@ -180,7 +183,7 @@ class Commands final : public driver::Recording {
 
   Context& context_;
   VkDevice device_;
-  Memory stage_;
+  Memory staging_;
   size_t staged_ = 0;
   std::optional<Owned<VkDescriptorPool, vkDestroyDescriptorPool>> descriptors_;
   std::optional<Owned<VkQueryPool, vkDestroyQueryPool>> queries_;
@@ -194,8 +197,8 @@ class Commands final : public driver::Recording {
 
 }  // namespace
 
-std::unique_ptr<driver::Recording> Context::record(const driver::Script& script) {
-  return std::make_unique<Commands>(*this, script);
+std::unique_ptr<driver::Recording> Context::record(const driver::CommandList& list) {
+  return std::make_unique<CommandBufferRecording>(*this, list);
 }
 
 }  // namespace falconet::gpu::vulkan

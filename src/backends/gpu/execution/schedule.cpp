@@ -1,4 +1,4 @@
-#include "backends/gpu/layout.hpp"
+#include "backends/gpu/execution/schedule.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -8,24 +8,27 @@
 namespace falconet::gpu {
 namespace {
 
-/// Kernels read and write whole quads of words.
+/// The bytes to bind for a value. It is padded, since kernels load and store four elements at a
+/// time.
 size_t bound_size(Value value) {
   return round_up(std::max<int64_t>(value.size(), 1), 4) * size_of(value.dtype());
 }
 
-/// Finds memory for the blocks at `positions`, in as many buffers as the limit calls for.
-void place(Layout& layout, std::vector<size_t> positions, const std::vector<Lifetime>& lifetimes,
-           Arena& arena, Device& device, const driver::Limits& limits) {
+/// Gives memory in the arena to the blocks whose indices are in `positions`. Blocks that don't fit
+/// within the device's limit on one buffer go on to the next buffer.
+void place_in_arena(Schedule& schedule, std::vector<size_t> positions,
+                    const std::vector<Lifetime>& lifetimes, DeviceArena& arena, Device& device,
+                    const driver::Limits& limits) {
   for (size_t index = 0; !positions.empty(); ++index) {
     std::vector<Lifetime> waiting;
     for (const size_t block : positions) waiting.push_back(lifetimes[block]);
     const ArenaPlan plan = plan_arena(waiting);
     const size_t size = std::min(plan.size, limits.buffer_size);
-    const Storage buffer = arena.buffer(index, size, device, limits);
-    layout.arena_size += size;
+    const BufferSlice buffer = arena.buffer(index, size, device, limits);
+    schedule.arena_size += size;
     std::vector<size_t> left;
     for (size_t i = 0; i < positions.size(); ++i) {
-      Storage& block = layout.blocks[positions[i]];
+      BufferSlice& block = schedule.blocks[positions[i]];
       if (plan.offsets[i] + waiting[i].size > size) {
         left.push_back(positions[i]);
       } else {
@@ -38,10 +41,11 @@ void place(Layout& layout, std::vector<size_t> positions, const std::vector<Life
 
 }  // namespace
 
-Storage Arena::buffer(size_t index, size_t size, Device& device, const driver::Limits& limits) {
+BufferSlice DeviceArena::buffer(size_t index, size_t size, Device& device,
+                                const driver::Limits& limits) {
   buffers_.resize(std::max(buffers_.size(), index + 1));
-  Storage& buffer = buffers_[index];
-  // Older plans hold on to the smaller ones, whose sum this keeps in proportion.
+  BufferSlice& buffer = buffers_[index];
+  // Older plans keep the smaller buffers alive. Growing geometrically bounds their total size.
   if (buffer.size < size) {
     buffer = device.allocate(std::min(std::max(size, buffer.size * 3 / 2), limits.buffer_size));
   }
@@ -54,7 +58,8 @@ Value root_of(Value value) {
   return value;
 }
 
-driver::Script Layout::script(std::span<const std::optional<Storage>> replacements) const {
+driver::CommandList Schedule::command_list(
+    std::span<const std::optional<BufferSlice>> replacements) const {
   const auto is_replaced = [&](size_t block) {
     return !replacements.empty() && replacements[block];
   };
@@ -66,33 +71,34 @@ driver::Script Layout::script(std::span<const std::optional<Storage>> replacemen
     }
     return ranges;
   };
-  driver::Script script{
+  driver::CommandList list{
       .inputs = ranges_of(inputs), .outputs = ranges_of(outputs), .grid_width = grid_width};
   for (const Command& it : commands) {
-    driver::Command& command = script.commands.emplace_back(it.command);
+    driver::Command& command = list.commands.emplace_back(it.command);
     for (const size_t block : it.blocks) {
       command.bindings.push_back(
           (is_replaced(block) ? *replacements[block] : blocks[block]).range());
     }
   }
-  return script;
+  return list;
 }
 
-// Dispatches form phases, with a barrier before each, and a phase lasts until one reads what
-// another in it wrote. Lifetimes count phases, so sharing memory never calls for a barrier.
-Layout lay_out(const std::vector<Dispatch>& dispatches, const Traffic& traffic, Arena& arena,
-               Device& device, const driver::Limits& limits) {
-  Layout layout{.grid_width = limits.groups};
+// The dispatches are grouped into phases, with a barrier between each phase and the next. A new
+// phase starts when a dispatch reads a value that the present phase wrote. Lifetimes are counted in
+// phases, so reusing a block's memory never needs a barrier of its own.
+Schedule make_schedule(const std::vector<Dispatch>& dispatches, const PartitionIo& io,
+                       DeviceArena& arena, Device& device, const driver::Limits& limits) {
+  Schedule schedule{.grid_width = limits.groups};
   std::vector<Lifetime> lifetimes;
   std::vector<size_t> in_arena;
   std::unordered_map<int, size_t> block_of_value;
   size_t phase = 0;
-  const auto add_block = [&](const Storage& storage) {
-    layout.blocks.push_back(storage);
+  const auto add_block = [&](const BufferSlice& storage) {
+    schedule.blocks.push_back(storage);
     lifetimes.push_back(
         {static_cast<size_t>(round_up(static_cast<int64_t>(storage.size), driver::alignment)),
          phase, phase});
-    return layout.blocks.size() - 1;
+    return schedule.blocks.size() - 1;
   };
   const auto use = [&](Value value) {
     const auto [entry, is_new] = block_of_value.try_emplace(root_of(value).id());
@@ -105,9 +111,9 @@ Layout lay_out(const std::vector<Dispatch>& dispatches, const Traffic& traffic, 
     return entry->second;
   };
 
-  for (const Value& resident : traffic.residents) block_of_value[resident.id()] = add_block({});
-  for (const Value& input : traffic.inputs)
-    layout.inputs.push_back({use(input), input.type().byte_size()});
+  for (const Value& resident : io.residents) block_of_value[resident.id()] = add_block({});
+  for (const Value& input : io.inputs)
+    schedule.inputs.push_back({use(input), input.type().byte_size()});
   std::unordered_set<int> written;
   for (const Dispatch& dispatch : dispatches) {
     const bool waits = std::ranges::any_of(dispatch.operands, [&](const Operand& it) {
@@ -118,22 +124,22 @@ Layout lay_out(const std::vector<Dispatch>& dispatches, const Traffic& traffic, 
       written.clear();
     }
     written.insert(dispatch.operands[0].value.id());
-    Layout::Command& command =
-        layout.commands.emplace_back(Layout::Command{{&dispatch.program(device),
-                                                      {},
-                                                      dispatch.parameters,
-                                                      dispatch.groups,
-                                                      dispatch.threads,
-                                                      waits}});
+    Schedule::Command& command =
+        schedule.commands.emplace_back(Schedule::Command{{&dispatch.program(device),
+                                                          {},
+                                                          dispatch.parameters,
+                                                          dispatch.groups,
+                                                          dispatch.threads,
+                                                          waits}});
     for (const Operand& operand : dispatch.operands) {
       command.blocks.push_back(operand.storage ? add_block(*operand.storage) : use(operand.value));
-      if (operand.storage) layout.constants.push_back(operand.storage);
+      if (operand.storage) schedule.constants.push_back(operand.storage);
     }
   }
-  for (const Value& output : traffic.outputs)
-    layout.outputs.push_back({use(output), output.type().byte_size()});
-  place(layout, std::move(in_arena), lifetimes, arena, device, limits);
-  return layout;
+  for (const Value& output : io.outputs)
+    schedule.outputs.push_back({use(output), output.type().byte_size()});
+  place_in_arena(schedule, std::move(in_arena), lifetimes, arena, device, limits);
+  return schedule;
 }
 
 }  // namespace falconet::gpu

@@ -1,16 +1,16 @@
-#include "backends/gpu/lowering.hpp"
+#include "backends/gpu/lowering/dispatch_builder.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "backends/gpu/epilogue.hpp"
+#include "backends/gpu/lowering/epilogue.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::gpu {
 namespace {
 
-Digest shape_of(const Dispatch& dispatch) {
+Digest tuning_key_of(const Dispatch& dispatch) {
   return Digest()
       .mix("variant")
       .mix(dispatch.macros)
@@ -19,8 +19,9 @@ Digest shape_of(const Dispatch& dispatch) {
 
 }  // namespace
 
-Lowering::Lowering(std::span<const Node* const> partition, const CompileContext& context,
-                   Device& device, const driver::Limits& limits, const Chooser& choose)
+DispatchBuilder::DispatchBuilder(std::span<const Node* const> partition,
+                                 const CompileContext& context, Device& device,
+                                 const driver::Limits& limits, const VariantSelector& choose)
     : context(context),
       device(device),
       limits(limits),
@@ -28,21 +29,21 @@ Lowering::Lowering(std::span<const Node* const> partition, const CompileContext&
       choose_(choose),
       pending_(partition.begin(), partition.end()) {}
 
-std::vector<Dispatch> Lowering::run(void (*lower)(const Node&, Lowering&)) {
+std::vector<Dispatch> DispatchBuilder::build(void (*lower)(const Node&, DispatchBuilder&)) {
   std::vector<Dispatch> ordered;
   for (const Node* node : partition_) {
     if (pending_.erase(node) != 0) {
       last_fused_ = node;
       lower(*node, *this);
-      waiting_[last_fused_] = std::exchange(made_, {});
+      deferred_[last_fused_] = std::exchange(made_, {});
     }
-    if (auto due = waiting_.extract(node))
+    if (auto due = deferred_.extract(node))
       std::ranges::move(due.mapped(), std::back_inserter(ordered));
   }
   return ordered;
 }
 
-std::pair<const Node*, Value> Lowering::following_map(Value value) const {
+std::pair<const Node*, Value> DispatchBuilder::following_map(Value value) const {
   const Node* reader = context.uses.sole_reader(value);
   while (reader != nullptr && reader->op->is_view() &&
          reader->outputs[0].dtype() == value.dtype()) {
@@ -54,19 +55,20 @@ std::pair<const Node*, Value> Lowering::following_map(Value value) const {
   return {suits ? reader : nullptr, value};
 }
 
-void Lowering::add_with_maps(Dispatch dispatch, const Node& node,
-                             const std::vector<Variant>& variants) {
-  const Digest shape = shape_of(dispatch);
+void DispatchBuilder::add_with_maps(Dispatch dispatch, const Node& node,
+                                    const std::vector<Variant>& variants) {
+  const Digest tuning_key = tuning_key_of(dispatch);
   const bool is_map = node.as<ops::Map>() != nullptr;
   Value result = node.outputs[0];
   Epilogue epilogue(dispatch, is_map ? DType::int32 : result.dtype(), *this);
   if (is_map) epilogue.add(node, {});
-  // A longer chain would save little, and make a program that serves no other layer.
+  // A longer chain would save little memory traffic, and would make a program that no other node
+  // could share.
   constexpr int max_maps = 4;
   for (int maps = 0; maps < max_maps; ++maps) {
-    const auto [map, flowing] = following_map(result);
-    if (map == nullptr || !epilogue.has_room_for(*map, flowing)) break;
-    epilogue.add(*map, flowing);
+    const auto [map, chained_input] = following_map(result);
+    if (map == nullptr || !epilogue.has_room_for(*map, chained_input)) break;
+    epilogue.add(*map, chained_input);
     for (const std::string_view origin : map->origins) {
       if (std::ranges::count(dispatch.origins, origin) == 0) dispatch.origins.push_back(origin);
     }
@@ -75,23 +77,24 @@ void Lowering::add_with_maps(Dispatch dispatch, const Node& node,
     result = map->outputs[0];
   }
   epilogue.store_into(result);
-  push(std::move(dispatch), shape, variants);
+  push(std::move(dispatch), tuning_key, variants);
 }
 
-void Lowering::add(Dispatch dispatch, Value result, const std::vector<Variant>& variants) {
-  const Digest shape = shape_of(dispatch);
+void DispatchBuilder::add(Dispatch dispatch, Value result, const std::vector<Variant>& variants) {
+  const Digest tuning_key = tuning_key_of(dispatch);
   Epilogue(dispatch, result.dtype(), *this).store_into(result);
-  push(std::move(dispatch), shape, variants);
+  push(std::move(dispatch), tuning_key, variants);
 }
 
-void Lowering::add_raw(Dispatch dispatch, Value result, DType dtype,
-                       const std::vector<Variant>& variants) {
-  const Digest shape = shape_of(dispatch);
+void DispatchBuilder::add_raw(Dispatch dispatch, Value result, DType dtype,
+                              const std::vector<Variant>& variants) {
+  const Digest tuning_key = tuning_key_of(dispatch);
   dispatch.write_result(result, dtype);
-  push(std::move(dispatch), shape, variants);
+  push(std::move(dispatch), tuning_key, variants);
 }
 
-void Lowering::push(Dispatch dispatch, const Digest& shape, const std::vector<Variant>& variants) {
+void DispatchBuilder::push(Dispatch dispatch, const Digest& tuning_key,
+                           const std::vector<Variant>& variants) {
   for (Operand& operand : dispatch.operands) {
     if (!operand.value || !operand.value.is_constant()) continue;
     const Constant& constant = *operand.value.constant();
@@ -99,8 +102,8 @@ void Lowering::push(Dispatch dispatch, const Digest& shape, const std::vector<Va
   }
   size_t choice = 0;
   if (variants.size() > 1) {
-    choice = choose_(dispatch, shape, variants);
-    for (size_t next = 0; next < variants.size() && !dispatch.runs_as(variants[choice], device);)
+    choice = choose_(dispatch, tuning_key, variants);
+    for (size_t next = 0; next < variants.size() && !dispatch.can_run_as(variants[choice], device);)
       choice = next++;
   }
   const Variant& variant = variants[choice];
@@ -109,11 +112,12 @@ void Lowering::push(Dispatch dispatch, const Digest& shape, const std::vector<Va
   made_.push_back(std::move(dispatch));
 }
 
-int Lowering::group_size() const {
+int DispatchBuilder::group_size() const {
   return static_cast<int>(std::bit_floor<unsigned>(std::min(limits.threads, 128)));
 }
 
-std::vector<Variant> Lowering::one_thread_each(int64_t items, bool is_worth_tuning) const {
+std::vector<Variant> DispatchBuilder::one_thread_per_item(int64_t items,
+                                                          bool is_worth_tuning) const {
   std::vector<Variant> variants;
   for (const int threads : {group_size(), 32, 64, 256}) {
     if (!variants.empty() &&
@@ -125,22 +129,23 @@ std::vector<Variant> Lowering::one_thread_each(int64_t items, bool is_worth_tuni
   return variants;
 }
 
-std::shared_ptr<const Storage> Lowering::upload(Digest key, const std::function<Bytes()>& make) {
-  return context.weights.get<Storage>(key.mix("storage").mix(device.identity),
-                                      [&] { return device.upload(make().span()); });
+std::shared_ptr<const BufferSlice> DispatchBuilder::upload(Digest key,
+                                                           const std::function<Bytes()>& make) {
+  return context.weights.get<BufferSlice>(key.mix("storage").mix(device.identity),
+                                          [&] { return device.upload(make().span()); });
 }
 
-std::shared_ptr<const Storage> Lowering::upload(std::span<const std::byte> bytes) {
+std::shared_ptr<const BufferSlice> DispatchBuilder::upload(std::span<const std::byte> bytes) {
   return upload(Digest().mix("table").mix(bytes),
                 [&] { return Bytes::copy_of(bytes.data(), bytes.size()); });
 }
 
-void Lowering::add_table(Dispatch& dispatch, std::vector<int32_t> words) {
+void DispatchBuilder::add_table(Dispatch& dispatch, std::vector<int32_t> words) {
   if (words.empty()) words.push_back(0);
   dispatch.add({"table", DType::int32, {}, upload(std::as_bytes(std::span(words)))});
 }
 
-Value Lowering::status() {
+Value DispatchBuilder::status() {
   if (!status_) status_ = context.graph.temporary({DType::int32, {4}});
   return status_;
 }

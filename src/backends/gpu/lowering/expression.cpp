@@ -1,4 +1,4 @@
-#include "backends/gpu/expression.hpp"
+#include "backends/gpu/lowering/expression.hpp"
 
 #include <algorithm>
 
@@ -11,15 +11,17 @@ namespace {
 using ops::Instruction;
 using ops::Scalar;
 
-struct Spelling {
+/// The source of one scalar operation, as format strings in which {0}, {1} and {2} are its
+/// operands.
+struct ScalarSource {
   Scalar op;
-  /// Null where it has none for that kind of operand.
+  /// Each is null if the GPU lacks the operation for that kind of operand.
   const char* of_floats;
   const char* of_integers;
 };
 
-// Casts and quantisation depend on more than that, and are written apart.
-constexpr Spelling spellings[] = {
+// `cast`, `quantise` and `dequantise` depend on their exact types, so pattern_of handles them.
+constexpr ScalarSource scalar_sources[] = {
     {Scalar::neg, "-{0}", "int_sub(0, {0})"},
     {Scalar::abs, "fabs({0})", "int_abs({0})"},
     {Scalar::sign, "{0} > 0.0f ? 1.0f : {0} < 0.0f ? -1.0f : {0}", "clamp({0}, -1, 1)"},
@@ -72,7 +74,7 @@ std::string cast_pattern(DType from, DType to) {
   return text("truncate_into({{0}}, {} - 1, {})", lowest_of(to) + 1, highest_of(to));
 }
 
-/// An operation on {0}, {1} and {2}, or nothing if it can't be written.
+/// The format string for an instruction, or an empty one if the GPU can't compute it.
 std::string pattern_of(const Instruction& it, const ops::Expression& expression) {
   const DType from = expression[it.operands[0]].dtype;
   if (it.op == Scalar::cast) return cast_pattern(from, it.dtype);
@@ -84,15 +86,16 @@ std::string pattern_of(const Instruction& it, const ops::Expression& expression)
     return text("quantise({{0}}, {{1}}, {{2}}, {}, {})", lowest_of(it.dtype), highest_of(it.dtype));
   }
   if (it.op == Scalar::bit_not && from == DType::boolean) return "{0} ^ 1";
-  const Spelling* spelling = std::ranges::find(spellings, it.op, &Spelling::op);
-  if (spelling == std::end(spellings)) return "";
-  const char* pattern = is_float(from) ? spelling->of_floats : spelling->of_integers;
+  const ScalarSource* source = std::ranges::find(scalar_sources, it.op, &ScalarSource::op);
+  if (source == std::end(scalar_sources)) return "";
+  const char* pattern = is_float(from) ? source->of_floats : source->of_integers;
   return pattern != nullptr ? pattern : "";
 }
 
 bool is_leaf(const Instruction& it) { return it.op == Scalar::input || it.op == Scalar::literal; }
 
-bool is_position(Value value) {
+/// Whether the value is the result of an arg-min or arg-max, or a view of one.
+bool comes_from_arg_reduction(Value value) {
   const Node* producer = value.producer();
   while (producer != nullptr && producer->op->is_view() &&
          producer->inputs[0].dtype() == value.dtype()) {
@@ -102,21 +105,22 @@ bool is_position(Value value) {
   return reduce != nullptr && reduce->kind >= ops::Reduction::arg_min;
 }
 
-/// A kernel holds only the low word of an int64. That serves where the number is known to fit in
-/// it, as that of an arg-max is, or where it is cut down anyway.
+/// Whether the expression would go wrong in a kernel, which holds only the low 32 bits of an int64.
+/// Those are enough if the number is known to fit in them, as the index from an arg-max does, or if
+/// it is cast to a narrower integer anyway.
 bool needs_64_bits(const Node& map, const ops::Expression& expression) {
   constexpr Scalar keep_range[] = {Scalar::cast, Scalar::select, Scalar::min, Scalar::max};
   std::vector<bool> fits;
   for (const Instruction& it : expression) {
-    const bool is_wide = it.dtype == DType::int64;
+    const bool is_int64 = it.dtype == DType::int64;
     if (is_leaf(it)) {
-      fits.push_back(!is_wide ||
-                     (it.op == Scalar::input ? is_position(map.inputs[it.operands[0]])
+      fits.push_back(!is_int64 ||
+                     (it.op == Scalar::input ? comes_from_arg_reduction(map.inputs[it.operands[0]])
                                              : it.integer == static_cast<int32_t>(it.integer)));
       continue;
     }
-    if (is_wide && std::ranges::count(keep_range, it.op) == 0) return true;
-    const bool narrows = it.op == Scalar::cast && is_integer(it.dtype) && !is_wide;
+    if (is_int64 && std::ranges::count(keep_range, it.op) == 0) return true;
+    const bool narrows = it.op == Scalar::cast && is_integer(it.dtype) && !is_int64;
     for (int i = 0; i < operand_count(it.op); ++i) {
       if (!fits[it.operands[i]] && !narrows) return true;
     }

@@ -1,28 +1,30 @@
-#include "backends/gpu/epilogue.hpp"
+#include "backends/gpu/lowering/epilogue.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "backends/gpu/expression.hpp"
+#include "backends/gpu/lowering/expression.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::gpu {
 namespace {
 
-/// Room for the parameters that a dispatch gains after its epilogue.
-constexpr size_t parameters_to_come = 8;
+/// The parameters that are kept free for the variant, which adds its own after the epilogue is
+/// made.
+constexpr size_t reserved_parameters = 8;
 
-/// A run of axes along which a broadcast input moves: it adds index / below % extent * stride.
-struct Term {
+/// Adjacent axes of the result along which an input is not broadcast, merged into one. For the
+/// result's flat `index`, they add index / below % extent * stride to the offset in the input.
+struct OffsetTerm {
   int64_t below;
   int64_t extent;
   int64_t stride;
 };
 
-/// Innermost first.
-std::vector<Term> terms_of(const Shape& input, const Shape& shape) {
+/// The terms of the offset in `input` when it is broadcast to `shape`, innermost first.
+std::vector<OffsetTerm> offset_terms(const Shape& input, const Shape& shape) {
   const Shape strides = broadcast_strides(input, shape);
-  std::vector<Term> terms;
+  std::vector<OffsetTerm> terms;
   int64_t below = 1;
   for (size_t axis = shape.size(); axis-- > 0; below *= shape[axis]) {
     if (shape[axis] == 1 || strides[axis] == 0) continue;
@@ -35,14 +37,16 @@ std::vector<Term> terms_of(const Shape& input, const Shape& shape) {
   return terms;
 }
 
-/// An inexact function of one 8-bit value is looked up, so that it has the same bits everywhere.
-bool suits_table(const Node& map) {
+/// Whether the Map is an inexact function of one 8-bit input. Such a Map becomes a lookup table
+/// that the host computes, so that every backend gives the same bits.
+bool uses_lookup_table(const Node& map) {
   const ops::Expression& expression = map.as<ops::Map>()->expression;
   return map.inputs.size() == 1 && is_8_bit(map.inputs[0].dtype()) &&
          size_of(expression.back().dtype) <= 4 && is_storable(expression.back().dtype) &&
          !std::ranges::all_of(expression, [](const auto& it) { return ops::is_exact(it.op); });
 }
 
+/// The expression's result for each of the 256 values of its input.
 Bytes tabulate(const ops::Expression& expression) {
   std::array<uint8_t, 256> all{};
   std::iota(all.begin(), all.end(), 0);
@@ -55,39 +59,40 @@ Bytes tabulate(const ops::Expression& expression) {
   return table;
 }
 
-/// Whether a Map fits beside what a dispatch has already.
-bool fits(const Node& map, Value flowing, size_t bindings, size_t parameters,
+/// Whether a Map can join a dispatch that already has this many bindings and parameters.
+bool fits(const Node& map, Value chained_input, size_t bindings, size_t parameters,
           const driver::Limits& limits) {
   const auto& op = *map.as<ops::Map>();
-  bindings += suits_table(map) ? 1 : 0;
+  bindings += uses_lookup_table(map) ? 1 : 0;
   parameters += std::ranges::count(op.expression, ops::Scalar::literal, &ops::Instruction::op);
   for (const Value& input : map.inputs) {
-    if (input == flowing) continue;
+    if (input == chained_input) continue;
     ++bindings;
-    parameters += 3 * terms_of(input.shape(), op.shape).size();
+    parameters += 3 * offset_terms(input.shape(), op.shape).size();
   }
   return bindings + 1 <= static_cast<size_t>(limits.bindings) &&
-         parameters + parameters_to_come <= driver::max_parameters;
+         parameters + reserved_parameters <= driver::max_parameters;
 }
 
 }  // namespace
 
-Epilogue::Epilogue(Dispatch& dispatch, DType dtype, Lowering& lowering)
+Epilogue::Epilogue(Dispatch& dispatch, DType dtype, DispatchBuilder& builder)
     : dispatch_(dispatch),
-      lowering_(lowering),
+      builder_(builder),
       first_dtype_(dtype),
       statements_(text("  VALUE own = wrap_{}(value);\n", dtype)) {}
 
-bool Epilogue::has_room_for(const Node& map, Value flowing) const {
-  return fits(map, flowing, dispatch_.operands.size(), dispatch_.parameters.size(),
-              lowering_.limits);
+bool Epilogue::has_room_for(const Node& map, Value chained_input) const {
+  return fits(map, chained_input, dispatch_.operands.size(), dispatch_.parameters.size(),
+              builder_.limits);
 }
 
 std::string Epilogue::add_input(Value input, const Shape& shape) {
   std::string name = text("in{}", dispatch_.operands.size());
   dispatch_.read(name, input);
   const bool is_dense = input.size() == element_count(shape);
-  const std::vector<Term> terms = is_dense ? std::vector<Term>() : terms_of(input.shape(), shape);
+  const std::vector<OffsetTerm> terms =
+      is_dense ? std::vector<OffsetTerm>() : offset_terms(input.shape(), shape);
   std::string position = is_dense ? "(i)" : "0";
   for (size_t i = 0; i < terms.size(); ++i) {
     const std::string term = text("{}_{}", name, i);
@@ -106,29 +111,29 @@ std::string Epilogue::add_input(Value input, const Shape& shape) {
   const std::string_view type = register_type(input.dtype());
   arguments_ += text(", {} {}", type, name);
   single_inputs_ += text(", load_{0}(at_{0}(index))", name);
-  const bool has_quads =
+  const bool is_vectorised =
       is_dense || (!terms.empty() && terms[0].below == 1 && terms[0].extent % 4 == 0);
-  if (has_quads) quad_loads_ += text("  {0}4 {1} = load4_{1}(at_{1}(index));\n", type, name);
+  if (is_vectorised) vec4_loads_ += text("  {0}4 {1} = load4_{1}(at_{1}(index));\n", type, name);
   for (int lane = 0; lane < 4; ++lane) {
-    lane_inputs_[lane] += has_quads ? text(", {}.{}", name, "xyzw"[lane])
-                                    : text(", load_{0}(at_{0}(index + {1}))", name, lane);
+    lane_inputs_[lane] += is_vectorised ? text(", {}.{}", name, "xyzw"[lane])
+                                        : text(", load_{0}(at_{0}(index + {1}))", name, lane);
   }
   return name;
 }
 
-void Epilogue::add(const Node& map, Value flowing) {
+void Epilogue::add(const Node& map, Value chained_input) {
   const auto& op = *map.as<ops::Map>();
   std::vector<std::string> inputs;
   for (const Value& input : map.inputs) {
-    inputs.push_back(input == flowing ? current_ : add_input(input, op.shape));
+    inputs.push_back(input == chained_input ? current_ : add_input(input, op.shape));
   }
   current_ = text("map{}", maps_++);
-  if (!suits_table(map)) {
+  if (!uses_lookup_table(map)) {
     statements_ += write_expression(map, inputs, current_, dispatch_);
     return;
   }
   const DType dtype = map.outputs[0].dtype();
-  dispatch_.add({current_ + "_table", dtype, {}, lowering_.upload(tabulate(op.expression).span())});
+  dispatch_.add({current_ + "_table", dtype, {}, builder_.upload(tabulate(op.expression).span())});
   statements_ +=
       text("  {0} {1} = load_{1}_table({2} & 255);\n", register_type(dtype), current_, inputs[0]);
 }
@@ -140,7 +145,7 @@ void Epilogue::store_into(Value result) {
   dispatch_.define("VALUE4", text("{}4", register_type(first_dtype_)));
   dispatch_.define("MAKE_VALUE4", is_float(first_dtype_) ? "FLOAT4" : "INT4");
   const char* encode = dtype == DType::float32   ? "bits_of"
-                       : dtype == DType::float16 ? "bits_of_half"
+                       : dtype == DType::float16 ? "pack_fp16"
                                                  : "";
   dispatch_.epilogue = text(R"(
 int apply(ARGS VALUE value{}) {{
@@ -152,20 +157,20 @@ void finish4(ARGS int index, VALUE4 values) {{
                           apply(PASS values.z{}), apply(PASS values.w{})));
 }}
 )",
-                            arguments_, statements_, encode, current_, single_inputs_, quad_loads_,
+                            arguments_, statements_, encode, current_, single_inputs_, vec4_loads_,
                             lane_inputs_[0], lane_inputs_[1], lane_inputs_[2], lane_inputs_[3]);
 }
 
 Refusal refuse_map(const Node& node, const driver::Limits& limits) {
   if (!fits(node, {}, 0, 1, limits)) return "it has more operands than the device can bind";
-  return suits_table(node) ? std::nullopt : refuse_expression(node);
+  return uses_lookup_table(node) ? std::nullopt : refuse_expression(node);
 }
 
-void lower_map(const Node& node, Lowering& lowering) {
+void lower_map(const Node& node, DispatchBuilder& builder) {
   Dispatch dispatch("map", {"map"}, node.origins);
   const int64_t count = node.outputs[0].size();
   dispatch.set("count", count);
-  lowering.add_with_maps(std::move(dispatch), node, lowering.one_thread_each(ceil_div(count, 4)));
+  builder.add_with_maps(std::move(dispatch), node, builder.one_thread_per_item(ceil_div(count, 4)));
 }
 
 }  // namespace falconet::gpu

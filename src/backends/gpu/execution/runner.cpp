@@ -1,4 +1,4 @@
-#include "backends/gpu/runner.hpp"
+#include "backends/gpu/execution/runner.hpp"
 
 #include <unistd.h>
 
@@ -7,38 +7,39 @@
 namespace falconet::gpu {
 namespace {
 
-/// See gather.cl.
-struct Status {
+/// The buffer in which gather.cl reports an index that is out of range.
+struct GatherStatus {
   int32_t has_failed;
   int32_t extent;
   int64_t index;
 };
 
-using Replacements = std::vector<std::optional<Storage>>;
+using Replacements = std::vector<std::optional<BufferSlice>>;
 
-/// A plan belongs to one session, which runs one at a time, so this may change as it runs.
-class Runner {
+/// Submits a schedule, and records it the first time that each form of it is needed. It needs no
+/// lock, because a plan belongs to one session, and a session does one run at a time.
+class PartitionRunner {
  public:
-  Runner(Layout layout, Device& device, Residents residents, std::vector<size_t> inputs,
-         std::vector<size_t> outputs)
+  PartitionRunner(Schedule schedule, Device& device, ResidentVariables residents,
+                  std::vector<size_t> inputs, std::vector<size_t> outputs)
       : device_(device.shared_from_this()),
-        layout_(std::move(layout)),
+        schedule_(std::move(schedule)),
         residents_(std::move(residents)),
         input_positions_(std::move(inputs)),
         output_positions_(std::move(outputs)),
-        inputs_(layout_.inputs.size(), reinterpret_cast<const std::byte*>(&clear_status)),
-        outputs_(layout_.outputs.size(), reinterpret_cast<std::byte*>(&status_)) {
+        inputs_(schedule_.inputs.size(), reinterpret_cast<const std::byte*>(&clear_status)),
+        outputs_(schedule_.outputs.size(), reinterpret_cast<std::byte*>(&status_)) {
     recording(false);
   }
 
   void run(const Buffers& buffers) {
-    point_at(buffers);
+    bind_host_buffers(buffers);
     driver::Recording& recorded = recording(false);
     if (!run_with_imports()) submit(recorded, inputs_, outputs_);
   }
 
   void run_timed(const Buffers& buffers, std::span<PartTime> times) {
-    point_at(buffers);
+    bind_host_buffers(buffers);
     driver::Recording& recorded = recording(true);
     submit(recorded, inputs_, outputs_);
     const auto intervals = device_->call([&] { return recorded.times(); });
@@ -48,9 +49,9 @@ class Runner {
   }
 
  private:
-  static constexpr Status clear_status{0, 0, 0};
+  static constexpr GatherStatus clear_status{0, 0, 0};
 
-  void point_at(const Buffers& buffers) {
+  void bind_host_buffers(const Buffers& buffers) {
     for (size_t i = 0; i < input_positions_.size(); ++i)
       inputs_[i] = buffers.inputs[input_positions_[i]];
     for (size_t i = 0; i < output_positions_.size(); ++i)
@@ -58,17 +59,17 @@ class Runner {
   }
 
   Replacements residents_in_place() const {
-    Replacements replacements(layout_.blocks.size());
-    std::ranges::copy(residents_.places(), replacements.begin());
+    Replacements replacements(schedule_.blocks.size());
+    std::ranges::copy(residents_.buffers_for_run(), replacements.begin());
     return replacements;
   }
 
   driver::Recording& recording(bool is_timed) {
     auto& recorded = recordings_[is_timed ? 1 : 0][residents_.start_run()];
     if (!recorded) {
-      driver::Script script = layout_.script(residents_in_place());
-      script.is_timed = is_timed;
-      recorded = device_->record(script);
+      driver::CommandList list = schedule_.command_list(residents_in_place());
+      list.is_timed = is_timed;
+      recorded = device_->record(list);
     }
     return *recorded;
   }
@@ -81,23 +82,27 @@ class Runner {
          status_.index, status_.extent);
   }
 
-  /// An import lasts for one run, as the caller may then free the memory and get the same address
-  /// again for other pages. False, with nothing run, if there is nothing to import.
+  /// Runs with the large, page-aligned tensors imported rather than copied. Returns false, having
+  /// run nothing, if no tensor can be imported.
+  ///
+  /// An import lasts for only one run, because the caller may then free the memory, and later be
+  /// given the same address for other pages.
   bool run_with_imports() {
     static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-    // It means recording again, and each command takes about as long as copying 64 KB.
-    const size_t least = std::max<size_t>(1 << 20, layout_.commands.size() * (64 << 10));
+    // Importing means recording the commands again, and recording one takes about as long as
+    // copying 64 KB. So a smaller tensor than this is cheaper to copy.
+    const size_t least = std::max<size_t>(1 << 20, schedule_.commands.size() * (64 << 10));
     Replacements imports;
-    const auto import = [&](const Layout::Transfer& it, const std::byte* memory) {
-      if (it.size < least || it.size != layout_.blocks[it.block].size) return;
+    const auto import = [&](const Schedule::Transfer& it, const std::byte* memory) {
+      if (it.size < least || it.size != schedule_.blocks[it.block].size) return;
       if (reinterpret_cast<uintptr_t>(memory) % page != 0) return;
       auto storage = device_->import({const_cast<std::byte*>(memory), it.size});
       if (!storage) return;
       if (imports.empty()) imports = residents_in_place();
       imports[it.block] = std::move(storage);
     };
-    for (size_t i = 0; i < inputs_.size(); ++i) import(layout_.inputs[i], inputs_[i]);
-    for (size_t i = 0; i < outputs_.size(); ++i) import(layout_.outputs[i], outputs_[i]);
+    for (size_t i = 0; i < inputs_.size(); ++i) import(schedule_.inputs[i], inputs_[i]);
+    for (size_t i = 0; i < outputs_.size(); ++i) import(schedule_.outputs[i], outputs_[i]);
     if (imports.empty()) return false;
 
     const auto not_imported = [&](const auto& transfers, const auto& addresses) {
@@ -107,26 +112,28 @@ class Runner {
       }
       return rest;
     };
-    submit(*device_->record(layout_.script(imports)), not_imported(layout_.inputs, inputs_),
-           not_imported(layout_.outputs, outputs_));
+    submit(*device_->record(schedule_.command_list(imports)),
+           not_imported(schedule_.inputs, inputs_), not_imported(schedule_.outputs, outputs_));
     return true;
   }
 
   std::shared_ptr<Device> device_;
-  Layout layout_;
-  Residents residents_;
+  Schedule schedule_;
+  ResidentVariables residents_;
   std::vector<size_t> input_positions_;
   std::vector<size_t> output_positions_;
-  Status status_{};
+  GatherStatus status_{};
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;
-  /// Plain and timed, for each arrangement of the residents.
+  /// The untimed recordings and the timed ones, each keyed by which buffer of each resident
+  /// variable is the present one.
   std::array<std::map<std::vector<bool>, std::shared_ptr<driver::Recording>>, 2> recordings_;
 };
 
-class Partition final : public Kernel {
+/// Adapts the runner, whose state changes, to the const interface of Kernel.
+class PartitionKernel final : public Kernel {
  public:
-  explicit Partition(std::unique_ptr<Runner> runner) : runner_(std::move(runner)) {}
+  explicit PartitionKernel(std::unique_ptr<PartitionRunner> runner) : runner_(std::move(runner)) {}
 
   void run(const Buffers& buffers, int64_t /*task*/) const override { runner_->run(buffers); }
   void run_timed(const Buffers& buffers, std::span<PartTime> times) const override {
@@ -134,15 +141,15 @@ class Partition final : public Kernel {
   }
 
  private:
-  std::unique_ptr<Runner> runner_;
+  std::unique_ptr<PartitionRunner> runner_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_runner(Layout layout, Device& device, Residents residents,
+std::unique_ptr<Kernel> make_runner(Schedule schedule, Device& device, ResidentVariables residents,
                                     std::vector<size_t> inputs, std::vector<size_t> outputs) {
-  return std::make_unique<Partition>(std::make_unique<Runner>(
-      std::move(layout), device, std::move(residents), std::move(inputs), std::move(outputs)));
+  return std::make_unique<PartitionKernel>(std::make_unique<PartitionRunner>(
+      std::move(schedule), device, std::move(residents), std::move(inputs), std::move(outputs)));
 }
 
 }  // namespace falconet::gpu

@@ -1,4 +1,7 @@
-// The running total of a reduction. That of an arg-reduction is an element's bits and its position.
+// Defines TOTAL and `combine` for reduce.cl. It comes before row_reduction.cl in the program.
+//
+// The total of an arg-min or arg-max is the best element's bits and its index, which is -1 until
+// there is one. For other reductions the host defines COMBINE.
 
 #if INTEGERS
 #define NUMBER int
@@ -12,9 +15,9 @@
 #define beats(a, b) ((LARGEST != 0 ? (a) > (b) : (a) < (b)) || (is_nan(a) && !is_nan(b)))
 #endif
 
-#if POSITIONS
+#if ARG_REDUCTION
 #define TOTAL int2
-TOTAL join(TOTAL a, TOTAL b, int last_of_ties) {
+TOTAL combine(TOTAL a, TOTAL b, int last_of_ties) {
   if (a.y < 0 || b.y < 0) return a.y < 0 ? b : a;
   if (beats(number_of(a.x), number_of(b.x))) return a;
   if (beats(number_of(b.x), number_of(a.x))) return b;
@@ -22,5 +25,5 @@ TOTAL join(TOTAL a, TOTAL b, int last_of_ties) {
 }
 #else
 #define TOTAL NUMBER
-TOTAL join(TOTAL a, TOTAL b, int how) { return JOIN(a, b); }
+TOTAL combine(TOTAL a, TOTAL b, int how) { return COMBINE(a, b); }
 #endif

@@ -1,15 +1,16 @@
-#include "backends/gpu/partition.hpp"
+#include "backends/gpu/execution/partition.hpp"
 
 #include <algorithm>
 
-#include "backends/gpu/runner.hpp"
+#include "backends/gpu/execution/runner.hpp"
 
 namespace falconet::gpu {
 namespace {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// Whether anything but these nodes needs the value, or a view of it.
+/// Whether a node that isn't `inside` reads the value or a view of it. If `outputs_count`, being an
+/// output of the graph counts as such a read.
 bool is_needed_outside(Value value, const NodeSet& inside, const Uses& uses,
                        bool outputs_count = true) {
   for (Values waiting{value}; !waiting.empty();) {
@@ -27,30 +28,31 @@ bool is_needed_outside(Value value, const NodeSet& inside, const Uses& uses,
   return false;
 }
 
-Traffic traffic_of(std::span<const Node* const> partition, const NodeSet& inside,
-                   const Uses& uses) {
+/// The values that the partition reads from, and provides to, the rest of the graph.
+PartitionIo find_partition_io(std::span<const Node* const> partition, const NodeSet& inside,
+                              const Uses& uses) {
   std::unordered_set<int> listed;
-  Traffic traffic;
+  PartitionIo io;
   for (const Node* node : partition) {
     for (const Value& input : node->inputs) {
       if (!input || input.is_constant()) continue;
       const Value root = root_of(input);
       if (!inside.contains(root.producer()) && listed.insert(root.id()).second)
-        traffic.inputs.push_back(root);
+        io.inputs.push_back(root);
     }
-    if (is_needed_outside(node->outputs[0], inside, uses))
-      traffic.outputs.push_back(node->outputs[0]);
+    if (is_needed_outside(node->outputs[0], inside, uses)) io.outputs.push_back(node->outputs[0]);
   }
-  return traffic;
+  return io;
 }
 
-/// The variables that only this partition reads and writes.
-Residents find_residents(const NodeSet& inside, const Lowering& lowering) {
-  const CompileContext& context = lowering.context;
+/// Finds the variables that only this partition reads and writes, and marks them as staying on the
+/// device.
+ResidentVariables find_residents(const NodeSet& inside, const DispatchBuilder& builder) {
+  const CompileContext& context = builder.context;
   std::unordered_map<int, int> times_given;
   for (const Value& output : context.graph.outputs) ++times_given[root_of(output).id()];
-  Residents residents;
-  // The runtime may do a lone Copy itself.
+  ResidentVariables residents;
+  // A partition of one node gets none, because the runtime may perform a lone Copy itself.
   for (Carried& it : inside.size() > 1 ? context.carried : std::span<Carried>()) {
     if (it.stays_on_device || it.before.size() == 0 ||
         is_needed_outside(it.before, inside, context.uses))
@@ -60,34 +62,34 @@ Residents find_residents(const NodeSet& inside, const Lowering& lowering) {
                   is_needed_outside(after, inside, context.uses, false))) {
       continue;
     }
-    it.stays_on_device = residents.adopt(it, lowering.device);
+    it.stays_on_device = residents.adopt(it, builder.device);
   }
   return residents;
 }
 
-/// Removes the residents, and gives the positions that the others had.
-std::vector<size_t> keep_travellers(Values& values, const Values& residents) {
+/// Removes the residents from `values`, and returns the indices that the remaining values had.
+std::vector<size_t> remove_residents(Values& values, const Values& residents) {
   std::vector<size_t> positions;
-  Values travellers;
+  Values transferred;
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::ranges::count(residents, values[i]) > 0) continue;
     positions.push_back(i);
-    travellers.push_back(values[i]);
+    transferred.push_back(values[i]);
   }
-  values = std::move(travellers);
+  values = std::move(transferred);
   return positions;
 }
 
 }  // namespace
 
 Step make_step(std::span<const Node* const> partition, const std::vector<Dispatch>& dispatches,
-               const Lowering& lowering, Arena& arena) {
+               const DispatchBuilder& builder, DeviceArena& arena) {
   const NodeSet inside(partition.begin(), partition.end());
-  Traffic traffic = traffic_of(partition, inside, lowering.context.uses);
-  Step step{.name = text("{} dispatches on {}", dispatches.size(), lowering.device.name),
-            .inputs = traffic.inputs,
-            .outputs = traffic.outputs};
-  const Value status = lowering.status_if_used();
+  PartitionIo io = find_partition_io(partition, inside, builder.context.uses);
+  Step step{.name = text("{} dispatches on {}", dispatches.size(), builder.device.name),
+            .inputs = io.inputs,
+            .outputs = io.outputs};
+  const Value status = builder.status_if_used();
   std::unordered_set<std::string_view> named;
   for (const Dispatch& dispatch : dispatches) {
     StepPart& part = step.parts.emplace_back(StepPart{dispatch.name, dispatch.origins});
@@ -100,17 +102,17 @@ Step make_step(std::span<const Node* const> partition, const std::vector<Dispatc
     }
   }
 
-  Residents residents = find_residents(inside, lowering);
-  traffic.residents = residents.values();
-  std::vector<size_t> inputs = keep_travellers(traffic.inputs, traffic.residents);
-  std::vector<size_t> outputs = keep_travellers(traffic.outputs, traffic.residents);
+  ResidentVariables residents = find_residents(inside, builder);
+  io.residents = residents.values();
+  std::vector<size_t> inputs = remove_residents(io.inputs, io.residents);
+  std::vector<size_t> outputs = remove_residents(io.outputs, io.residents);
   if (status) {
-    traffic.inputs.push_back(status);
-    traffic.outputs.push_back(status);
+    io.inputs.push_back(status);
+    io.outputs.push_back(status);
   }
-  Layout layout = lay_out(dispatches, traffic, arena, lowering.device, lowering.limits);
-  step.device_memory = layout.arena_size;
-  step.kernel = make_runner(std::move(layout), lowering.device, std::move(residents),
+  Schedule schedule = make_schedule(dispatches, io, arena, builder.device, builder.limits);
+  step.device_memory = schedule.arena_size;
+  step.kernel = make_runner(std::move(schedule), builder.device, std::move(residents),
                             std::move(inputs), std::move(outputs));
   return step;
 }

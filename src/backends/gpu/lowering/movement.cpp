@@ -1,9 +1,9 @@
-// Copy, Gather and Resize.
+// Lowers Copy, Gather and Resize.
 
 #include <algorithm>
 #include <bit>
 
-#include "backends/gpu/layers.hpp"
+#include "backends/gpu/lowering/supported_ops.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/copy.hpp"
 #include "ops/movement/indexing.hpp"
@@ -11,9 +11,10 @@
 namespace falconet::gpu {
 namespace {
 
-/// How elements are moved whatever they mean: as `count` integers each.
-struct Units {
-  explicit Units(DType element)
+/// Copy and Gather move bits without interpreting them. They treat each element as `count` integers
+/// of type `dtype`, so that three programs serve every element type.
+struct CopyUnits {
+  explicit CopyUnits(DType element)
       : dtype(size_of(element) == 1   ? DType::uint8
               : size_of(element) == 2 ? DType::uint16
                                       : DType::int32),
@@ -23,6 +24,7 @@ struct Units {
   int64_t count;
 };
 
+/// Rewrites a region to count in those integers, of which each element has `units`.
 ops::CopyRegion in_units(ops::CopyRegion region, int64_t units) {
   region.source_offset *= units;
   region.target_offset *= units;
@@ -34,7 +36,8 @@ ops::CopyRegion in_units(ops::CopyRegion region, int64_t units) {
   return region.simplified();
 }
 
-bool moves_quads(const ops::CopyRegion& region) {
+/// Whether the region can be copied four elements at a time, with aligned loads and stores.
+bool is_vectorisable(const ops::CopyRegion& region) {
   int64_t all = region.source_offset | region.target_offset | region.extents.back();
   for (size_t axis = 0; axis + 1 < region.extents.size(); ++axis) {
     all |= region.source_strides[axis] | region.target_strides[axis];
@@ -42,9 +45,10 @@ bool moves_quads(const ops::CopyRegion& region) {
   return all % 4 == 0 && region.source_strides.back() == 1 && region.target_strides.back() == 1;
 }
 
+/// Adds the dispatch for the regions that read `input`. copy.cl describes the table.
 void copy_from(Value input, const std::vector<ops::CopyRegion>& regions, const Node& node,
-               Lowering& lowering) {
-  const bool quads = std::ranges::all_of(regions, moves_quads);
+               DispatchBuilder& builder) {
+  const bool is_vectorised = std::ranges::all_of(regions, is_vectorisable);
   size_t rank = 0;
   for (const ops::CopyRegion& region : regions) rank = std::max(rank, region.extents.size());
   std::vector<int32_t> table;
@@ -55,25 +59,25 @@ void copy_from(Value input, const std::vector<ops::CopyRegion>& regions, const N
   int64_t count = 0;
   for (const ops::CopyRegion& region : regions) {
     append(count, region.source_offset, region.target_offset);
-    count += element_count(region.extents) / (quads ? 4 : 1);
+    count += element_count(region.extents) / (is_vectorised ? 4 : 1);
     for (size_t axis = region.extents.size(); axis-- > 0;) {
-      const int64_t width = quads && axis + 1 == region.extents.size() ? 4 : 1;
+      const int64_t width = is_vectorised && axis + 1 == region.extents.size() ? 4 : 1;
       append(region.extents[axis] / width, region.source_strides[axis] * width,
              region.target_strides[axis] * width);
     }
     for (size_t axis = region.extents.size(); axis < rank; ++axis) append(1, 0, 0);
   }
 
-  const Units units(node.outputs[0].dtype());
+  const CopyUnits units(node.outputs[0].dtype());
   Dispatch dispatch("copy", {"copy"}, node.origins);
   dispatch.add({"x", units.dtype, input});
-  lowering.add_table(dispatch, std::move(table));
-  dispatch.define("QUADS", quads);
+  builder.add_table(dispatch, std::move(table));
+  dispatch.define("VECTORISED", is_vectorised);
   dispatch.set("count", count);
   dispatch.set("rank", static_cast<int64_t>(rank));
   dispatch.set("regions", std::ssize(regions));
-  lowering.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
-                   lowering.one_thread_each(count));
+  builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
+                  builder.one_thread_per_item(count));
 }
 
 bool has_weights(const ops::Resize& op) {
@@ -91,48 +95,49 @@ Refusal refuse_copy(const Node& node, const driver::Limits& limits) {
   return std::nullopt;
 }
 
-void lower_copy(const Node& node, Lowering& lowering) {
+void lower_copy(const Node& node, DispatchBuilder& builder) {
   std::vector<std::vector<ops::CopyRegion>> by_input(node.inputs.size());
   for (const ops::CopyRegion& region : node.as<ops::Copy>()->regions) {
     if (element_count(region.extents) == 0) continue;
-    by_input[region.input].push_back(in_units(region, Units(node.outputs[0].dtype()).count));
+    by_input[region.input].push_back(in_units(region, CopyUnits(node.outputs[0].dtype()).count));
   }
   for (size_t i = 0; i < by_input.size(); ++i) {
-    if (!by_input[i].empty()) copy_from(node.inputs[i], by_input[i], node, lowering);
+    if (!by_input[i].empty()) copy_from(node.inputs[i], by_input[i], node, builder);
   }
 }
 
-void lower_gather(const Node& node, Lowering& lowering) {
+void lower_gather(const Node& node, DispatchBuilder& builder) {
   const auto& op = *node.as<ops::Gather>();
   const Type& x = node.inputs[0].type();
   const Value indices = node.inputs[1];
-  const Units units(x.dtype);
+  const CopyUnits units(x.dtype);
   const int64_t count = node.outputs[0].size() * units.count;
   Dispatch dispatch("gather", {"gather"}, node.origins);
   dispatch.add({"x", units.dtype, node.inputs[0]});
   dispatch.read("indices", indices);
-  dispatch.add({"status", DType::int32, lowering.status(), nullptr, true});
-  dispatch.define("WIDE_INDICES", indices.dtype() == DType::int64);
+  dispatch.add({"status", DType::int32, builder.status(), nullptr, true});
+  dispatch.define("INT64_INDICES", indices.dtype() == DType::int64);
   dispatch.set("count", count);
   dispatch.set("outer", element_count(x.shape, op.batch_axes, op.axis));
   dispatch.set("extent", x.shape[op.axis]);
   dispatch.set("row", element_count(x.shape, op.axis + 1, x.rank()) * units.count);
   dispatch.set("picks", indices.size() / element_count(x.shape, 0, op.batch_axes));
-  lowering.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
-                   lowering.one_thread_each(ceil_div(count, 4)));
+  builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
+                  builder.one_thread_per_item(ceil_div(count, 4)));
 }
 
 Refusal refuse_resize(const Node& node, const driver::Limits& limits) {
   const auto& op = *node.as<ops::Resize>();
   const DType dtype = node.inputs[0].dtype();
-  if (!is_real(dtype) && !is_narrow(dtype) && (dtype != DType::int32 || has_weights(op))) {
+  if (!is_fp32_or_fp16(dtype) && !is_small_integer(dtype) &&
+      (dtype != DType::int32 || has_weights(op))) {
     return text("it can't resize {}", dtype);
   }
   if (op.axes.empty()) return "it changes no axis";
   Shape shape = node.inputs[0].shape();
   for (const ops::ResizeAxis& axis : op.axes) {
     shape[axis.axis] = axis.extent();
-    if (axis.taps > max_turns / 4) return "its filter is too long";
+    if (axis.taps > max_loop_iterations / 4) return "its filter is too long";
     if (std::max<size_t>(element_count(shape), 2 * axis.sources.size()) * 4 > limits.buffer_size) {
       return "its steps are beyond the buffer limit";
     }
@@ -140,7 +145,7 @@ Refusal refuse_resize(const Node& node, const driver::Limits& limits) {
   return std::nullopt;
 }
 
-void lower_resize(const Node& node, Lowering& lowering) {
+void lower_resize(const Node& node, DispatchBuilder& builder) {
   const auto& op = *node.as<ops::Resize>();
   const Type& result = node.outputs[0].type();
   Value from = node.inputs[0];
@@ -150,12 +155,12 @@ void lower_resize(const Node& node, Lowering& lowering) {
     shape[axis.axis] = axis.extent();
     std::vector<int32_t> table = axis.sources;
     for (const float weight : axis.weights) table.push_back(std::bit_cast<int32_t>(weight));
-    // Once an axis is blended, values stay float32 until the last.
+    // Once an axis has been interpolated, the values stay float32 until after the last axis.
     const DType dtype = axis.weights.empty() ? from.dtype() : DType::float32;
 
     Dispatch dispatch(text("resize {}", result.dtype), {"resize"}, node.origins);
     dispatch.read("x", from);
-    lowering.add_table(dispatch, std::move(table));
+    builder.add_table(dispatch, std::move(table));
     dispatch.define("WEIGHTED", !axis.weights.empty());
     if (is_last && is_float(dtype) && !is_float(result.dtype)) {
       dispatch.define("ROUNDS", 1);
@@ -167,10 +172,10 @@ void lower_resize(const Node& node, Lowering& lowering) {
     dispatch.set("inner", element_count(shape, axis.axis + 1, from.rank()));
     dispatch.set("taps", axis.taps);
     dispatch.set("weights_at", std::ssize(axis.sources));
-    const auto variants = lowering.one_thread_each(ceil_div(element_count(shape), 4));
-    if (is_last) return lowering.add_with_maps(std::move(dispatch), node, variants);
-    from = lowering.context.graph.temporary({dtype, shape});
-    lowering.add(std::move(dispatch), from, variants);
+    const auto variants = builder.one_thread_per_item(ceil_div(element_count(shape), 4));
+    if (is_last) return builder.add_with_maps(std::move(dispatch), node, variants);
+    from = builder.context.graph.temporary({dtype, shape});
+    builder.add(std::move(dispatch), from, variants);
   }
 }
 

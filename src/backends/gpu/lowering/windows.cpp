@@ -1,14 +1,16 @@
-#include "backends/gpu/windows.hpp"
+// WindowGeometry, and the lowering of Pool.
+
+#include "backends/gpu/lowering/windows.hpp"
 
 #include <bit>
 
-#include "backends/gpu/layers.hpp"
+#include "backends/gpu/lowering/supported_ops.hpp"
 #include "backends/taps.hpp"
 #include "ops/elementwise/quantise.hpp"
 
 namespace falconet::gpu {
 
-Geometry::Geometry(const ops::Window& window, const Shape& input, const Shape& output)
+WindowGeometry::WindowGeometry(const ops::Window& window, const Shape& input, const Shape& output)
     : batch(input.front()),
       input_channels(input.back()),
       output_channels(output.back()),
@@ -20,16 +22,16 @@ Geometry::Geometry(const ops::Window& window, const Shape& input, const Shape& o
   }
 }
 
-bool Geometry::fits_32_bits() const {
+bool WindowGeometry::fits_32_bits() const {
   auto span = static_cast<double>(batch * input_channels);
   for (int i = 0; i < 3; ++i)
     span *= static_cast<double>(axes[i].before + inputs[i] + axes[i].after);
   return span < INT32_MAX;
 }
 
-int64_t Geometry::taps() const { return axes[0].size * axes[1].size * axes[2].size; }
+int64_t WindowGeometry::taps() const { return axes[0].size * axes[1].size * axes[2].size; }
 
-void Geometry::describe(Dispatch& dispatch) const {
+void WindowGeometry::describe(Dispatch& dispatch) const {
   constexpr const char* output_names[] = {"planes", "height", "width"};
   for (int i = 0; i < 3; ++i) {
     dispatch.set(output_names[i], outputs[i]);
@@ -41,23 +43,25 @@ void Geometry::describe(Dispatch& dispatch) const {
   dispatch.set("x_row_step", input_channels);
 }
 
-void Geometry::slide(Dispatch dispatch, const Node& node, Lowering& lowering) const {
+void WindowGeometry::add_window_dispatch(Dispatch dispatch, const Node& node,
+                                         DispatchBuilder& builder) const {
   describe(dispatch);
   for (int i = 0; i < 3; ++i) {
     dispatch.set(text("{}_dilation", "zyx"[i]), axes[i].dilation);
-    // Loops over the usual small windows are unrolled, and one program serves all the others.
+    // A size of up to 3 is compiled in, so that its loop is unrolled. A larger size is a parameter,
+    // so that one program serves them all.
     if (axes[i].size > 3) dispatch.set(text("{}_size", "zyx"[i]), axes[i].size);
     dispatch.define(text("{}_SIZE", "ZYX"[i]),
                     axes[i].size > 3 ? text("p_{}_size", "zyx"[i]) : text("{}", axes[i].size));
   }
-  const int64_t quads = ceil_div(output_channels, 4);
+  const int64_t channel_vecs = ceil_div(output_channels, 4);
   dispatch.set("columns", output_channels);
-  dispatch.set("quads", quads);
+  dispatch.set("channel_vecs", channel_vecs);
   dispatch.set("multiplier", output_channels / input_channels);
-  dispatch.define("WHOLE_QUADS", output_channels % 4 == 0);
-  dispatch.define("X_QUADS", output_channels % 4 == 0 && output_channels == input_channels);
-  lowering.add_with_maps(std::move(dispatch), node,
-                         lowering.one_thread_each(output_pixels * quads, true));
+  dispatch.define("RESULT_VECTORISED", output_channels % 4 == 0);
+  dispatch.define("X_VECTORISED", output_channels % 4 == 0 && output_channels == input_channels);
+  builder.add_with_maps(std::move(dispatch), node,
+                        builder.one_thread_per_item(output_pixels * channel_vecs, true));
 }
 
 Refusal refuse_pool(const Node& node, const driver::Limits& /*limits*/) {
@@ -65,21 +69,22 @@ Refusal refuse_pool(const Node& node, const driver::Limits& /*limits*/) {
   const Type& x = node.inputs[0].type();
   if (op.kind == ops::Pooling::arg_max) return "it has no arg-max pooling";
   const bool takes_integers = op.kind == ops::Pooling::max || x.is_quantised();
-  if (!is_real(x.dtype) && !(is_narrow(x.dtype) && takes_integers))
+  if (!is_fp32_or_fp16(x.dtype) && !(is_small_integer(x.dtype) && takes_integers))
     return text("it can't pool {}", x.dtype);
-  const Geometry geometry(op.window, x.shape, node.outputs[0].shape());
-  if (!geometry.fits_32_bits() || geometry.taps() > max_turns) return "the window is too large";
+  const WindowGeometry geometry(op.window, x.shape, node.outputs[0].shape());
+  if (!geometry.fits_32_bits() || geometry.taps() > max_loop_iterations)
+    return "the window is too large";
   return std::nullopt;
 }
 
-void lower_pool(const Node& node, Lowering& lowering) {
+void lower_pool(const Node& node, DispatchBuilder& builder) {
   const auto& op = *node.as<ops::Pool>();
   const Type& x = node.inputs[0].type();
   const Type& result = node.outputs[0].type();
   const bool averages = op.kind == ops::Pooling::average;
-  const Geometry geometry(op.window, x.shape, result.shape);
-  Dispatch dispatch(text("{} pool {}", averages ? "average" : "max", x.dtype), {"sums", "window"},
-                    node.origins);
+  const WindowGeometry geometry(op.window, x.shape, result.shape);
+  Dispatch dispatch(text("{} pool {}", averages ? "average" : "max", x.dtype),
+                    {"accumulators", "window"}, node.origins);
   dispatch.read("x", node.inputs[0]);
   dispatch.define("INTEGERS", !is_float(x.dtype));
   dispatch.define("AVERAGE", averages);
@@ -100,8 +105,8 @@ void lower_pool(const Node& node, Lowering& lowering) {
       table.push_back(std::bit_cast<int32_t>(ops::sum_multiplier(scale, result.scale())));
     }
   }
-  lowering.add_table(dispatch, std::move(table));
-  geometry.slide(std::move(dispatch), node, lowering);
+  builder.add_table(dispatch, std::move(table));
+  geometry.add_window_dispatch(std::move(dispatch), node, builder);
 }
 
 }  // namespace falconet::gpu
