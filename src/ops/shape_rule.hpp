@@ -17,8 +17,8 @@ void expect_axis(const Op& op, int axis, Value x);
 /// Throws unless there is at least one axis, and they increase within [0, rank).
 void expect_axes(const Op& op, const std::vector<int>& axes, Value x);
 
-/// Turns axes that may be negative, repeated and in any order into an increasing list within [0,
-/// rank).
+/// Turns axes that may be negative, repeated and in any order into an increasing list of axes that
+/// aren't negative.
 std::vector<int> sorted_axes(const std::vector<int64_t>& axes, int rank);
 
 /// Input `index`, or an absent Value if there are too few inputs.

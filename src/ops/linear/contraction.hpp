@@ -34,9 +34,10 @@ struct Conv final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
-/// A transposed convolution. Through tap k, input position i adds to the output at i * stride -
-/// before + k * dilation. The output's extent is (input - 1) * stride + reach - before - after. The
-/// padding may be negative. The weights are laid out as Conv's are.
+/// A transposed convolution. Through tap k, input position i adds to output position
+/// i * stride - before + k * dilation. The output's extent is
+/// (input - 1) * stride + reach - before - after. The padding may be negative. The weights are laid
+/// out as Conv's are.
 struct ConvTranspose final : Op {
   Window window;
   int64_t groups = 1;

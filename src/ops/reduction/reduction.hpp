@@ -62,7 +62,7 @@ struct Pool final : Op {
 /// quantised maximum whose `output` differs from x's type.
 Value pool(Value x, Pool op);
 
-/// A cumulative sum or product along `axis`, which may not be negative.
+/// A cumulative sum or product. `axis` may not be negative.
 struct Scan final : Op {
   Reduction kind = Reduction::sum;
   int axis = 0;
