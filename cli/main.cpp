@@ -99,6 +99,8 @@ void add_input_options(CLI::App& command, Options& options) {
       ->option_text("S|R,G,B");
   command.add_flag("--quantise", options.quantise,
                    "Takes a text file's numbers as real, not as a quantised input's integers");
+  command.add_flag("--quantize", options.quantise, "The same as --quantise")
+      ->excludes("--quantise");
 }
 
 void add_backend_options(CLI::App& command, Options& options) {
@@ -216,8 +218,8 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
   add_train_options(command, options, settings);
   add_input_options(command, options);
   add_session_options(command, options);
-  for (const char* name :
-       {"--input", "--quantise", "--precision", "--keep-fp32", "--state", "--timeout"}) {
+  for (const char* name : {"--input", "--quantise", "--quantize", "--precision", "--keep-fp32",
+                           "--state", "--timeout"}) {
     command.remove_option(command.get_option(name));
   }
   command.callback([&] { train(options, settings); });

@@ -18,9 +18,21 @@ std::string grouped(int64_t number) {
   return digits;
 }
 
+/// " (axis 0: batch, axis 2: height)", or an empty string if no dimension has a name.
+std::string dimension_names_text(const TensorInfo& info) {
+  std::string text;
+  for (size_t axis = 0; axis < info.dimension_names.size(); ++axis) {
+    const std::string& name = info.dimension_names[axis];
+    if (!name.empty()) text += concat(text.empty() ? " (" : ", ", "axis ", axis, ": ", name);
+  }
+  return text.empty() ? text : text + ")";
+}
+
 void print_tensors(std::string_view title, const std::vector<TensorInfo>& infos) {
   print(title);
-  for (const TensorInfo& info : infos) print(concat("  ", info.name, ": ", describe(info)));
+  for (const TensorInfo& info : infos) {
+    print(concat("  ", info.name, ": ", describe(info), dimension_names_text(info)));
+  }
 }
 
 void print_operators(const std::map<std::string, int64_t>& counts) {

@@ -44,7 +44,8 @@ Json port_json(const TensorInfo& info) {
   Json json = {{"name", info.name},
                {"dtype", falconet::name_of(info.dtype)},
                {"shape", info.shape ? Json(*info.shape) : Json()},
-               {"quantisation", nullptr}};
+               {"quantisation", nullptr},
+               {"dimension_names", info.dimension_names}};
   if (const auto& quantisation = info.quantisation) {
     json["quantisation"] = {{"scales", quantisation->scales},
                             {"zero_points", quantisation->zero_points},

@@ -52,6 +52,7 @@ enum {
 typedef struct falconet_model falconet_model;
 typedef struct falconet_session falconet_session;
 typedef struct falconet_profile falconet_profile;
+typedef struct falconet_devices falconet_devices;
 
 /* A dense row-major array. `data` needs no alignment. Its `byte_size` must cover the shape, and
  * nothing beyond the tensor's own bytes is touched. Falconet writes only to outputs. */
@@ -75,7 +76,19 @@ typedef struct falconet_tensor_info {
   int32_t quantised_axis;
   const float* scales;
   const int32_t* zero_points;
+  /* One string for each dimension: the name that the model gives an open dimension, or "" for a
+   * dimension that is fixed or has no name. */
+  const char* const* dimension_names;
 } falconet_tensor_info;
+
+/* A device that a model can run on, or that it could run on if a driver were installed. Later
+ * releases may add fields at the end. */
+typedef struct falconet_device_info {
+  const char* backend; /* The name to give as a session's `backend`, such as "cpu" or "vulkan:0". */
+  const char* kind;    /* "CPU", "discrete GPU", "integrated GPU" or "software". */
+  const char* description;
+  const char* unavailable; /* Why the device can't be used, and what to install. "" if it can. */
+} falconet_device_info;
 
 /* In the options below, zero is each field's default, and `struct_size` is the struct's `sizeof`.
  * That lets later releases add fields without breaking programs that are built already:
@@ -150,6 +163,17 @@ FALCONET_API const char* falconet_last_error(void);
 /* The bytes that one element takes, or 0 for a number that is no falconet_dtype. */
 FALCONET_API size_t falconet_dtype_size(falconet_dtype dtype);
 
+/* Lists every backend, with an entry for each device of a GPU driver. This loads those drivers. */
+FALCONET_API falconet_status falconet_devices_list(falconet_devices** devices);
+
+/* A description lasts as long as the list, and is null for an index that is out of range. */
+FALCONET_API size_t falconet_devices_count(const falconet_devices* devices);
+FALCONET_API const falconet_device_info* falconet_devices_at(const falconet_devices* devices,
+                                                             size_t index);
+
+/* Null is ignored. */
+FALCONET_API void falconet_devices_free(falconet_devices* devices);
+
 /* Read a .tflite or .onnx file, which isn't needed afterwards. `options` may be null. */
 FALCONET_API falconet_status falconet_model_open(const char* path,
                                                  const falconet_model_options* options,
@@ -162,6 +186,12 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
  * Both strings last as long as the model, and are null for an index past the last entry. */
 FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
                                                      const char** key, const char** value);
+
+/* The names of a TFLite file's signatures, any of which may be a model's `signature` option. An
+ * ONNX model has none. A name lasts as long as the model, and is null for an index that is out of
+ * range. */
+FALCONET_API size_t falconet_model_signature_count(const falconet_model* model);
+FALCONET_API const char* falconet_model_signature(const falconet_model* model, size_t index);
 
 /* Makes a model of the same network, with intermediate tensors added after its outputs. Each name
  * is that of a tensor in the file's main graph, or of a layer, for its first result. */

@@ -56,6 +56,8 @@ struct ModelSummary {
   std::vector<std::string> unsupported;
 };
 
+struct FileDetails;
+
 /// A network and its weights. It never changes, and copies of it are cheap and share everything,
 /// so any number of threads and sessions may use one.
 class FALCONET_API Model {
@@ -101,6 +103,7 @@ class FALCONET_API Model {
 
   /// Internal to Falconet.
   struct Impl;
+  FileDetails file_details(std::size_t tflite_subgraph) const;
   explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   const std::shared_ptr<Impl>& impl() const { return impl_; }
 

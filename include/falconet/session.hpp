@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -38,6 +39,10 @@ struct SessionOptions {
   /// each operator, for speed. Without it there is no Winograd convolution, no sum is reordered
   /// across operators, and denormal numbers aren't flushed to zero.
   bool fast_math = true;
+  /// While this flag is true, calls end as if cancelled. It serves `verify`, `inspect` and `tune`,
+  /// which have no Session to cancel. Any thread or a signal handler may set it. Clear it only
+  /// between calls. It must outlive every call and session that is given it.
+  const std::atomic<bool>* cancel_flag = nullptr;
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads take

@@ -72,6 +72,9 @@ struct TensorInfo {
   /// -1 marks an open dimension. Empty where even the rank is open.
   std::optional<Shape> shape;
   std::optional<Quantisation> quantisation;
+  /// One entry for each dimension of `shape`: the name that the model gives an open dimension
+  /// (ONNX's `dim_param`), or an empty string for a dimension that is fixed or has no name.
+  std::vector<std::string> dimension_names;
 };
 
 /// A dense row-major array. Copies of a Tensor share its elements; `clone` makes new ones.

@@ -8,6 +8,7 @@ import logging as _logging
 
 from falconet import _core
 from falconet._builder import Builder
+from falconet._debug import Finding, OutputError, StagePlan, Verification, inspect, tune, verify
 from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
 from falconet._limits import Limits
@@ -18,25 +19,40 @@ from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
 from falconet._trainer import Metrics, Trainer, make_mlp
 
+# The American spellings, which most of the ecosystem uses.
+Quantization = Quantisation
+quantize = quantise
+dequantize = dequantise
+
 __all__ = [
     "Builder",
     "DeviceInfo",
     "Error",
+    "Finding",
     "Limits",
     "Metrics",
     "Model",
+    "OutputError",
     "Profile",
     "ProfileEvent",
     "ProfileStep",
     "Quantisation",
+    "Quantization",
     "Session",
+    "StagePlan",
     "Symbol",
     "TensorInfo",
     "Trainer",
+    "Verification",
     "dequantise",
+    "dequantize",
     "devices",
+    "inspect",
     "make_mlp",
     "quantise",
+    "quantize",
+    "tune",
+    "verify",
 ]
 __version__: str = _core.version
 

@@ -22,6 +22,7 @@ from falconet._layer_options import (
     padding_fields,
 )
 from falconet._recorder import Layer, Operand, Recorder, Symbol, dtype_number, quantisation_fields
+from falconet._spelling import either_spelling
 from falconet._tensor import Quantisation
 
 
@@ -221,15 +222,26 @@ class Builder(Recorder):
         return self._layer("cast", layer, self._refer(x), dtype_number(dtype))
 
     def quantise(
-        self, x: Operand, dtype: DTypeLike, quantisation: Quantisation, *, name: str = ""
+        self,
+        x: Operand,
+        dtype: DTypeLike,
+        quantisation: Quantisation | None = None,
+        *,
+        quantization: Quantisation | None = None,
+        name: str = "",
     ) -> Symbol:
         """From floats, or from another quantisation."""
-        target = dtype_number(dtype), quantisation_fields(quantisation)
-        return self._layer("quantise", {"name": name}, self._refer(x), *target)
+        fields = quantisation_fields(quantisation, quantization)
+        if fields is None:
+            raise TypeError("Builder.quantise needs the `quantisation` of its result")
+        return self._layer("quantise", {"name": name}, self._refer(x), dtype_number(dtype), fields)
 
     def dequantise(self, x: Operand, **layer: Unpack[Layer]) -> Symbol:
         """To float32."""
         return self._layer("dequantise", layer, self._refer(x))
+
+    quantize = quantise
+    dequantize = dequantise
 
     def reshape(self, x: Operand, shape: Integers, **layer: Unpack[Layer]) -> Symbol:
         """One extent may be -1, which takes what is left."""
@@ -321,11 +333,18 @@ class Builder(Recorder):
         width: int,
         *,
         align_corners: bool = False,
-        half_pixel_centres: bool = True,
+        half_pixel_centres: bool | None = None,
+        half_pixel_centers: bool | None = None,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """As in TensorFlow. `align_corners` takes precedence."""
-        options = height, width, (align_corners, half_pixel_centres)
+        """Resizes an image as TensorFlow does.
+
+        `half_pixel_centres` is true by default, and has no effect with `align_corners`.
+        """
+        half_pixel = either_spelling(
+            half_pixel_centres=half_pixel_centres, half_pixel_centers=half_pixel_centers
+        )
+        options = height, width, (align_corners, True if half_pixel is None else half_pixel)
         return self._layer("resize", layer, kind_number(ResizeKind, kind), self._refer(x), *options)
 
     def gather(self, x: Operand, indices: Operand, axis: int = 0, **layer: Unpack[Layer]) -> Symbol:

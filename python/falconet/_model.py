@@ -25,8 +25,9 @@ def tensor_infos(described: list[Any]) -> list[TensorInfo]:
             None if shape is None else tuple(shape),
             dtype,
             Quantisation(tuple(scales), tuple(zero_points), axis) if scales else None,
+            dimension_names,
         )
-        for name, shape, dtype, scales, zero_points, axis in described
+        for name, shape, dtype, scales, zero_points, axis, dimension_names in described
     ]
 
 
@@ -141,7 +142,7 @@ class Model:
     def _variants(self) -> "WeakValueDictionary[tuple[str, ...], Model]":
         return WeakValueDictionary()
 
-    def _feeding(self, names: tuple[str, ...]) -> "Model":
+    def _with_fed_inputs(self, names: tuple[str, ...]) -> "Model":
         """This model with more `fed_inputs`. The sessions that ask for the same ones share it."""
         return self._variants.get(names) or self._variants.setdefault(names, self._reopen(names))
 
@@ -164,7 +165,7 @@ class _WithOutputs(Model):
 
     def _reopen(self, fed_inputs: tuple[str, ...]) -> Model:
         model, names = self._arguments
-        return _WithOutputs(model._feeding(fed_inputs), names)
+        return _WithOutputs(model._with_fed_inputs(fed_inputs), names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _WithOutputs, self._arguments

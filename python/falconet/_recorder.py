@@ -10,6 +10,7 @@ from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, tensor_infos
 from falconet._ports import as_array
+from falconet._spelling import either_spelling
 from falconet._tensor import Array, Quantisation, TensorInfo
 
 # A method of the library's Builder, and its arguments.
@@ -33,13 +34,18 @@ class Layer(TypedDict, total=False):
 
     name: str
     quantisation: Quantisation | None
+    quantization: Quantisation | None
 
 
 class _Reference(int):
     """A symbol within a Call, by its position. 0 is one that is left out."""
 
 
-def quantisation_fields(given: Quantisation | None) -> tuple[Any, ...] | None:
+def quantisation_fields(
+    quantisation: Quantisation | None, quantization: Quantisation | None
+) -> tuple[Any, ...] | None:
+    """A quantisation that was given under either spelling, as the extension module takes it."""
+    given = either_spelling(quantisation=quantisation, quantization=quantization)
     if given is None:
         return None
     return np.ravel(given.scales).tolist(), np.ravel(given.zero_points).tolist(), given.axis
@@ -63,18 +69,26 @@ class Recorder:
         dtype: DTypeLike,
         shape: tuple[int, ...] | list[int],
         quantisation: Quantisation | None = None,
+        *,
+        quantization: Quantisation | None = None,
     ) -> Symbol:
         """Adds an input of the model. -1 in `shape` marks an open dimension."""
         if None in shape:
             raise Error(f"input {name!r}: write -1, not None, for an open dimension")
-        fields = quantisation_fields(quantisation)
+        fields = quantisation_fields(quantisation, quantization)
         return self._call("input", name, dtype_number(dtype), tuple(shape), fields)[0]
 
-    def weights(self, values: ArrayLike, quantisation: Quantisation | None = None) -> Symbol:
+    def weights(
+        self,
+        values: ArrayLike,
+        quantisation: Quantisation | None = None,
+        *,
+        quantization: Quantisation | None = None,
+    ) -> Symbol:
         """A constant. The Builder copies `values`."""
         array = as_array(values)
         copy = np.array(array, array.dtype.newbyteorder("="), order="C")
-        return self._call("weights", copy, quantisation_fields(quantisation))[0]
+        return self._call("weights", copy, quantisation_fields(quantisation, quantization))[0]
 
     def output(self, name: str, x: Operand) -> None:
         """Adds an output of the model."""
@@ -128,8 +142,8 @@ class Recorder:
     def _layers(self, method: str, layer: Layer, *arguments: Any) -> list[Symbol]:
         if unknown := layer.keys() - Layer.__annotations__.keys():
             raise TypeError(f"Builder.{method} has no arguments {sorted(unknown)}")
-        fields = layer.get("name", ""), quantisation_fields(layer.get("quantisation"))
-        return self._call(method, *arguments, fields)
+        quantisation = quantisation_fields(layer.get("quantisation"), layer.get("quantization"))
+        return self._call(method, *arguments, (layer.get("name", ""), quantisation))
 
     def _layer(self, method: str, layer: Layer, *arguments: Any) -> Symbol:
         return self._layers(method, layer, *arguments)[0]

@@ -9,8 +9,16 @@ import numpy as np
 from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, name_list
-from falconet._ports import Inputs, Outputs
+from falconet._ports import Outputs
 from falconet._profile import Profile, profile_from
+from falconet._session_options import (
+    SessionOptions,
+    as_model,
+    core_options,
+    names_among,
+    session_inputs,
+    unfed_optional_inputs,
+)
 from falconet._tensor import Array, TensorInfo
 
 # By name, or in the model's order.
@@ -63,58 +71,29 @@ class Session:
             fast_math: If false, there is no Winograd convolution, no sum is reordered across
                 operators, and denormal numbers aren't flushed to zero.
         """
-        if not isinstance(model, Model):
-            model = Model(model, signature=signature)
-        elif signature is not None:
-            raise Error("a Model has its signature already: pass `signature` to falconet.Model")
-        state = dict(state or {})
-        keep_fp32 = name_list(keep_fp32)
-        self._model = model
-        self._remake = partial(
-            Session,
-            model,
+        model = as_model(model, signature)
+        options = SessionOptions(
             backend=backend,
             threads=threads,
             precision=precision,
-            keep_fp32=keep_fp32,
+            keep_fp32=name_list(keep_fp32),
             fallback=fallback,
-            state=state,
+            state=dict(state or {}),
             timeout=timeout,
             fast_math=fast_math,
         )
-        core, inputs, outputs = model._core, model.inputs, model.outputs
-        tied = {core.input_index(name) for name in state}
-        self._inputs = Inputs(
-            [info for i, info in enumerate(inputs) if i not in tied],
-            lambda name: inputs[core.input_index(name)].name,
-        )
+        self._model = model
+        self._remake = partial(Session, model, **options)
+        core, outputs = model._core, model.outputs
+        self._inputs = session_inputs(model, options["state"] or ())
         self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
-        self._optional = {info.name for info in model.optional_inputs} - {i.name for i in inputs}
+        self._optional = unfed_optional_inputs(model)
         # The sessions that run in place of this one, by the optional inputs that they take.
         self._variants: dict[tuple[str, ...], Session] = {}
         # The optional inputs of the runs that the state has come from, or None while it is fresh.
         self._state_from: tuple[str, ...] | None = None
-        self._has_state = bool(state)
-        try:
-            self._core = _core.Session(
-                core,
-                backend,
-                bool(fallback),
-                threads,
-                precision,
-                keep_fp32,
-                state,
-                timeout or 0,
-                bool(fast_math),
-                self._inputs,
-                self._outputs,
-            )
-        except TypeError:
-            raise TypeError(
-                'Session takes options such as backend="cpu,reference", threads=2, '
-                'precision="fp32" and state={"input": "output"}, but was given '
-                f"{backend=}, {threads=}, {precision=}, {keep_fp32=}, {state=} and {timeout=}"
-            ) from None
+        self._has_state = bool(options["state"])
+        self._core = _core.Session(core, core_options(options), self._inputs, self._outputs)
 
     @property
     def precision(self) -> str:
@@ -150,16 +129,11 @@ class Session:
         """
         if not self._optional:
             return self._core.run(inputs, out)
-        names = self._optional_among(inputs)
+        names = names_among(self._optional, inputs)
         outputs = self._variant(names)._core.run(inputs, out)
         if self._has_state:
             self._state_from = names
         return outputs
-
-    def _optional_among(self, given: Tensors | None) -> tuple[str, ...]:
-        if not isinstance(given, Mapping) or self._optional.isdisjoint(given):
-            return ()
-        return tuple(sorted(self._optional.intersection(given)))
 
     def _variant(self, names: tuple[str, ...]) -> "Session":
         """The session that takes these optional inputs. In this one they are all constants."""
@@ -172,7 +146,7 @@ class Session:
             return self
         session = self._variants.get(names)
         if session is None:
-            session = Session(self._model._feeding(names), **self._remake.keywords)
+            session = Session(self._model._with_fed_inputs(names), **self._remake.keywords)
             # Another thread may have made one meanwhile, and the state must have one home.
             session = self._variants.setdefault(names, session)
             for oldest in list(self._variants)[:-_MOST_VARIANTS]:
@@ -186,7 +160,7 @@ class Session:
             shapes: A shape for each input, by name or in order; by default, the declared ones. In
                 place of a shape, give an array for an input whose value chooses a branch.
         """
-        if names := self._optional_among(shapes):
+        if names := names_among(self._optional, shapes):
             return self._variant(names).prepare(shapes)
         infos = self._inputs.infos
         given = [info.shape for info in infos] if shapes is None else self._inputs.arrange(shapes)
@@ -210,7 +184,7 @@ class Session:
             runs: How many runs to take the medians of. 0 means about a second's worth.
         """
         return profile_from(
-            *self._variant(self._optional_among(inputs))._core.profile(inputs, runs)
+            *self._variant(names_among(self._optional, inputs))._core.profile(inputs, runs)
         )
 
     def reset(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from falconet._error import Error
+from falconet._spelling import either_spelling
 
 Array = NDArray[Any]
 
@@ -23,17 +24,47 @@ class Quantisation:
     axis: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class TensorInfo:
     """What a model declares of an input or output.
 
-    In `shape`, -1 marks an open dimension. It is None where even the rank is open.
+    In `shape`, -1 marks an open dimension. `shape` is None where even the rank is open.
     """
 
     name: str
     shape: tuple[int, ...] | None
     dtype: np.dtype[Any]
     quantisation: Quantisation | None = None
+
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...] | None,
+        dtype: np.dtype[Any],
+        quantisation: Quantisation | None = None,
+        dimension_names: tuple[str, ...] = (),
+        *,
+        quantization: Quantisation | None = None,
+    ) -> None:
+        # `dimension_names` is no dataclass field, so that `==` and `dataclasses.astuple` see only
+        # the four fields that released programs expect.
+        vars(self).update(
+            name=name,
+            shape=shape,
+            dtype=dtype,
+            quantisation=either_spelling(quantisation=quantisation, quantization=quantization),
+            _dimension_names=tuple(dimension_names),
+        )
+
+    @property
+    def dimension_names(self) -> tuple[str, ...]:
+        """The model's name for each dimension, or "" for one that is fixed or has no name."""
+        return getattr(self, "_dimension_names", ()) or ("",) * len(self.shape or ())
+
+    @property
+    def quantization(self) -> Quantisation | None:
+        """The same as `quantisation`."""
+        return self.quantisation
 
 
 def _broadcast(quantisation: Quantisation, x: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, tensor_infos
 from falconet._ports import Inputs, as_array
+from falconet._spelling import either_spelling
 from falconet._tensor import Array, TensorInfo
 
 FilePath = str | os.PathLike[str]
@@ -68,7 +69,8 @@ class Trainer:
         *,
         loss: str = "cross_entropy",
         output: str = "",
-        optimiser: str = "sgd",
+        optimiser: str | None = None,
+        optimizer: str | None = None,
         learning_rate: float = 0.01,
         momentum: float = 0.9,
         beta2: float = 0.999,
@@ -94,7 +96,7 @@ class Trainer:
             loss: "cross_entropy", "binary_cross_entropy" or "mse". A model that ends in a softmax
                 or a sigmoid trains on its logits.
             output: The name of the output that the loss is taken of; by default the first.
-            optimiser: "sgd" or "adamw".
+            optimiser: "sgd" (the default) or "adamw". It may be spelled `optimizer`.
             momentum: SGD's, and AdamW's first beta. `beta2` and `epsilon` are AdamW's alone.
             clip_norm: If positive, the most that the gradients' joint L2 norm may be.
             accumulate: How many steps' gradients make one update.
@@ -107,12 +109,13 @@ class Trainer:
             freeze: Patterns for weights to leave as they are.
             backend: As for a Session, like `threads`, `fallback` and `fast_math`.
         """
+        optimiser = either_spelling(optimiser=optimiser, optimizer=optimizer)
         if not isinstance(model, Model):
             model = Model(model)
         given = {
             "loss": loss,
             "output": output,
-            "optimiser": optimiser,
+            "optimiser": "sgd" if optimiser is None else optimiser,
             "learning_rate": learning_rate,
             "momentum": momentum,
             "beta2": beta2,

@@ -103,6 +103,16 @@ Tensor view_of(nb::handle array, DType dtype) {
   return Tensor::view(PyArray_DATA(source), dtype, Shape(extents, extents + PyArray_NDIM(source)));
 }
 
+Tensor tensor_of(nb::handle array) {
+  return array.is_none() ? Tensor() : view_of(array, from_numpy(array.attr("dtype")));
+}
+
+std::vector<Tensor> tensors_of(const nb::list& arrays) {
+  std::vector<Tensor> tensors;
+  for (const nb::handle array : arrays) tensors.push_back(tensor_of(array));
+  return tensors;
+}
+
 nb::object to_array(Tensor tensor) {
   return wrap(tensor, tensor.data(), tensor.dtype(), tensor.shape(), nullptr, NPY_ARRAY_WRITEABLE);
 }

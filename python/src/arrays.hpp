@@ -23,6 +23,11 @@ DType from_numpy(nb::handle dtype);
 bool is_dense(nb::handle object, DType dtype, bool writable = false);
 Tensor view_of(nb::handle array, DType dtype);
 
+/// Views of arrays that the package has already made row-major and native-endian, and that it keeps
+/// alive. None gives a tensor without storage.
+Tensor tensor_of(nb::handle array);
+std::vector<Tensor> tensors_of(const nb::list& arrays);
+
 /// An array that shares the tensor's elements and keeps them alive.
 nb::object to_array(Tensor tensor);
 

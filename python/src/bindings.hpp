@@ -13,6 +13,8 @@
 namespace falconet::python {
 
 void bind_builder(nb::module_& module);
+void bind_debug(nb::module_& module);
+void bind_file_details(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
@@ -25,5 +27,21 @@ nb::list describe(const std::vector<TensorInfo>& infos);
 
 /// Text that came from a model's file, and so may not be UTF-8.
 nb::str to_str(std::string_view text);
+
+/// A tuple of what `convert` gives for each item.
+template <class Items, class Convert>
+nb::tuple tuple_of(const Items& items, const Convert& convert) {
+  nb::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return nb::tuple(list);
+}
+
+/// A tuple of what `to_str` gives for each text.
+inline nb::tuple to_strs(const std::vector<std::string>& texts) { return tuple_of(texts, to_str); }
+
+template <class Number>
+nb::tuple to_tuple(const std::vector<Number>& numbers) {
+  return tuple_of(numbers, [](Number number) { return number; });
+}
 
 }  // namespace falconet::python

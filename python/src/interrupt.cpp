@@ -13,13 +13,13 @@ nb::handle default_handler;
 unsigned long main_thread = 0;
 
 struct sigaction pythons_action;
-std::atomic<Session*> running = nullptr;
+std::atomic<Cancellable*> running = nullptr;
 std::atomic<int> active_handlers = 0;
 
 void on_interrupt(int signal) {
   ++active_handlers;
   pythons_action.sa_handler(signal);
-  if (Session* session = running) session->cancel();
+  if (const Cancellable* target = running) target->cancel();
   --active_handlers;
 }
 
@@ -39,7 +39,7 @@ void prepare_for_interrupts() {
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
 }
 
-CancelOnInterrupt::CancelOnInterrupt(Session& session) {
+CancelOnInterrupt::CancelOnInterrupt(Cancellable& target) {
   // A handler of the application's own may want the run to finish. A log may call another session.
   if (PyThread_get_thread_ident() != main_thread || running != nullptr ||
       !current_handler(SIGINT).is(default_handler)) {
@@ -49,7 +49,7 @@ CancelOnInterrupt::CancelOnInterrupt(Session& session) {
   if (!is_plain_function(pythons_action)) return;
   struct sigaction ours = pythons_action;
   ours.sa_handler = on_interrupt;
-  running = &session;
+  running = &target;
   sigaction(SIGINT, &ours, nullptr);
   is_installed_ = true;
 }

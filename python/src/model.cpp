@@ -73,7 +73,8 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
   for (const TensorInfo& info : infos) {
     const Quantisation quantisation = info.quantisation.value_or(Quantisation{});
     result.append(nb::make_tuple(to_str(info.name), info.shape, to_numpy(info.dtype),
-                                 quantisation.scales, quantisation.zero_points, quantisation.axis));
+                                 quantisation.scales, quantisation.zero_points, quantisation.axis,
+                                 to_strs(info.dimension_names)));
   }
   return result;
 }

@@ -46,6 +46,8 @@ NB_MODULE(_core, module) {
   });
   bind_model(module);
   bind_session(module);
+  bind_debug(module);
+  bind_file_details(module);
   bind_builder(module);
   bind_trainer(module);
 }

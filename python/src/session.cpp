@@ -122,11 +122,9 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
       interruptibly(self.session, [&] { return profile(self.session, sources, runs); });
   nb::list steps;
   for (const ProfileStep& step : result.steps) {
-    nb::list layers;
-    for (const std::string& layer : step.layers) layers.append(to_str(layer));
-    steps.append(nb::make_tuple(nb::tuple(layers), step.backend, step.kernel, to_numpy(step.dtype),
-                                nb::tuple(nb::cast(step.shape)), step.calls, step.seconds,
-                                step.flops, step.bytes, step.peak_flops_per_second));
+    steps.append(nb::make_tuple(to_strs(step.layers), step.backend, step.kernel,
+                                to_numpy(step.dtype), to_tuple(step.shape), step.calls,
+                                step.seconds, step.flops, step.bytes, step.peak_flops_per_second));
   }
   nb::list timeline;
   for (const ProfileEvent& event : result.timeline) {
@@ -136,21 +134,24 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
                         result.peak_bytes_per_second);
 }
 
-void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
-            int threads, const std::string& precision, const std::vector<std::string>& keep_fp32,
-            const std::map<std::string, std::string>& state, double timeout, bool fast_math,
-            nb::object inputs, nb::object outputs) {
-  Session session = without_gil([&] {
-    return Session(model, {.backend = backend,
-                           .fallback = fallback,
-                           .threads = threads,
-                           .state = state,
-                           .log = log,
-                           .precision = precision,
-                           .keep_fp32 = keep_fp32,
-                           .timeout = timeout,
-                           .fast_math = fast_math});
-  });
+void create_options(SessionOptions* self, const std::string& backend, bool fallback, int threads,
+                    const std::string& precision, const std::vector<std::string>& keep_fp32,
+                    const std::map<std::string, std::string>& state, double timeout,
+                    bool fast_math) {
+  new (self) SessionOptions{.backend = backend,
+                            .fallback = fallback,
+                            .threads = threads,
+                            .state = state,
+                            .log = log,
+                            .precision = precision,
+                            .keep_fp32 = keep_fp32,
+                            .timeout = timeout,
+                            .fast_math = fast_math};
+}
+
+void create_session(BoundSession* self, const Model& model, const SessionOptions& options,
+                    nb::object inputs, nb::object outputs) {
+  Session session = without_gil([&] { return Session(model, options); });
   Ports input_ports(session.inputs(), std::move(inputs));
   Ports output_ports(session.outputs(), std::move(outputs));
   new (self) BoundSession{std::move(session), std::move(input_ports), std::move(output_ports)};
@@ -169,8 +170,9 @@ void log(std::string_view message) {
 }
 
 void bind_session(nb::module_& module) {
+  nb::class_<SessionOptions>(module, "SessionOptions").def("__init__", create_options);
   nb::class_<BoundSession>(module, "Session")
-      .def("__init__", create)
+      .def("__init__", create_session)
       .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)

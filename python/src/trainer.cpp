@@ -11,18 +11,6 @@
 namespace falconet::python {
 namespace {
 
-// The package passes only row-major arrays in this machine's byte order, and keeps them alive.
-
-Tensor tensor_of(nb::handle array) {
-  return array.is_none() ? Tensor() : view_of(array, from_numpy(array.attr("dtype")));
-}
-
-std::vector<Tensor> tensors_of(const nb::list& arrays) {
-  std::vector<Tensor> tensors;
-  for (const nb::handle array : arrays) tensors.push_back(tensor_of(array));
-  return tensors;
-}
-
 std::string letters_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 void create_trainer(Trainer* self, const Model& model, TrainerOptions options) {

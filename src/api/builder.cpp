@@ -111,6 +111,7 @@ TensorInfo Builder::Impl::info(Symbol x) const {
   }
   // One trial alone doesn't tell a fixed dimension from an open one.
   if (successes == 1) std::ranges::fill(*info.shape, -1);
+  fit_dimension_names(info);
   return info;
 }
 

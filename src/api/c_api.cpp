@@ -7,6 +7,25 @@
 #include "falconet/falconet.hpp"
 #include "ir/type.hpp"
 
+/// Owns arrays of C strings, which the structs that a caller is given point to.
+class CStringLists {
+ public:
+  /// The array lasts as long as this object does. It points into `strings`, which must last too.
+  const char* const* add(const std::vector<std::string>& strings) {
+    std::vector<const char*>& list = lists_.emplace_back();
+    for (const std::string& string : strings) list.push_back(string.c_str());
+    return list.data();
+  }
+
+ private:
+  std::vector<std::vector<const char*>> lists_;
+};
+
+struct falconet_devices {
+  std::vector<falconet::DeviceInfo> devices;
+  std::vector<falconet_device_info> infos;
+};
+
 struct falconet_model {
   falconet::Model model;
 };
@@ -15,6 +34,7 @@ struct falconet_session {
   falconet::Session session;
   std::vector<falconet_tensor_info> input_infos;
   std::vector<falconet_tensor_info> output_infos;
+  CStringLists dimension_names;
 
   std::mutex turn;
   /// Kept from run to run, because making a Tensor allocates and rebinding one doesn't.
@@ -27,7 +47,7 @@ struct falconet_session {
 
 struct falconet_profile {
   falconet::Profile profile;
-  std::vector<std::vector<const char*>> layers;
+  CStringLists layers;
   std::vector<falconet_profile_step> steps;
 };
 
@@ -132,7 +152,8 @@ SessionOptions session_options(const falconet_session_options* given) {
   return result;
 }
 
-std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos) {
+std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
+                                           CStringLists& dimension_names) {
   std::vector<falconet_tensor_info> result;
   for (const TensorInfo& info : infos) {
     falconet_tensor_info& described = result.emplace_back();
@@ -140,6 +161,7 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos)
     if (info.shape) {
       described.rank = static_cast<int>(info.shape->size());
       described.shape = info.shape->data();
+      described.dimension_names = dimension_names.add(info.dimension_names);
     }
     if (info.quantisation) {
       described.scale_count = static_cast<int>(info.quantisation->scales.size());
@@ -223,10 +245,8 @@ std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_te
   auto made = std::make_unique<falconet_profile>();
   made->profile = profile(session, views, runs);
   for (const ProfileStep& step : made->profile.steps) {
-    std::vector<const char*>& layers = made->layers.emplace_back();
-    for (const std::string& layer : step.layers) layers.push_back(layer.c_str());
-    made->steps.push_back({layers.data(), layers.size(), step.backend.c_str(), step.kernel.c_str(),
-                           step.calls, step.seconds, step.flops, step.bytes,
+    made->steps.push_back({made->layers.add(step.layers), step.layers.size(), step.backend.c_str(),
+                           step.kernel.c_str(), step.calls, step.seconds, step.flops, step.bytes,
                            step.peak_flops_per_second});
   }
   return made;
@@ -255,6 +275,29 @@ const char* falconet_last_error() { return last_error.c_str(); }
 size_t falconet_dtype_size(falconet_dtype dtype) {
   return dtype >= 0 && dtype <= FALCONET_COMPLEX64 ? size_of(static_cast<DType>(dtype)) : 0;
 }
+
+falconet_status falconet_devices_list(falconet_devices** devices) {
+  return guarded([&] {
+    *not_null(devices, "devices") = nullptr;
+    auto made = std::make_unique<falconet_devices>();
+    made->devices = falconet::devices();
+    for (const DeviceInfo& device : made->devices) {
+      made->infos.push_back({device.backend.c_str(), device.kind.c_str(),
+                             device.description.c_str(), device.unavailable.c_str()});
+    }
+    *devices = made.release();
+  });
+}
+
+size_t falconet_devices_count(const falconet_devices* devices) {
+  return devices != nullptr ? devices->infos.size() : 0;
+}
+
+const falconet_device_info* falconet_devices_at(const falconet_devices* devices, size_t index) {
+  return index < falconet_devices_count(devices) ? &devices->infos[index] : nullptr;
+}
+
+void falconet_devices_free(falconet_devices* devices) { delete devices; }
 
 falconet_status falconet_model_open(const char* path, const falconet_model_options* options,
                                     falconet_model** model) {
@@ -286,6 +329,15 @@ falconet_status falconet_model_metadata(const falconet_model* model, size_t inde
   });
 }
 
+size_t falconet_model_signature_count(const falconet_model* model) {
+  return model != nullptr ? model->model.signatures().size() : 0;
+}
+
+const char* falconet_model_signature(const falconet_model* model, size_t index) {
+  if (index >= falconet_model_signature_count(model)) return nullptr;
+  return model->model.signatures()[index].c_str();
+}
+
 falconet_status falconet_model_with_outputs(const falconet_model* model, const char* const* names,
                                             size_t count, falconet_model** result) {
   return guarded([&] {
@@ -304,8 +356,8 @@ falconet_status falconet_session_create(const falconet_model* model,
     *not_null(session, "session") = nullptr;
     auto made = std::make_unique<falconet_session>(
         Session(not_null(model, "model")->model, session_options(options)));
-    made->input_infos = describe(made->session.inputs());
-    made->output_infos = describe(made->session.outputs());
+    made->input_infos = describe(made->session.inputs(), made->dimension_names);
+    made->output_infos = describe(made->session.outputs(), made->dimension_names);
     made->inputs.resize(made->input_infos.size());
     made->outputs.resize(made->output_infos.size());
     made->spares.resize(made->output_infos.size());

@@ -32,6 +32,8 @@ struct StopCondition {
   const std::atomic<unsigned>* cancellations = nullptr;
   /// 0 means no deadline.
   double seconds = 0;
+  /// The call is also cancelled while this is true.
+  const std::atomic<bool>* cancel_flag = nullptr;
 };
 
 /// Puts the work that its thread does, while it lasts, under a budget and a deadline. Every call of
@@ -74,6 +76,7 @@ class CallContext {
 
  private:
   bool is_cancelled() const noexcept {
+    if (stop_.cancel_flag != nullptr && *stop_.cancel_flag) return true;
     return stop_.cancellations != nullptr && *stop_.cancellations != cancellations_before_;
   }
   bool is_late() const noexcept {

@@ -92,6 +92,15 @@ struct StateInfo {
   Type type;
 };
 
+/// Makes `info.dimension_names` keep its contract: an entry for each dimension, which is empty
+/// unless the dimension is open. Call it after setting or changing the shape.
+inline void fit_dimension_names(TensorInfo& info) {
+  info.dimension_names.resize(info.shape ? info.shape->size() : 0);
+  for (size_t axis = 0; axis < info.dimension_names.size(); ++axis) {
+    if ((*info.shape)[axis] >= 0) info.dimension_names[axis].clear();
+  }
+}
+
 /// An input or output of the model.
 struct Port {
   TensorInfo info;

@@ -7,7 +7,9 @@ namespace falconet {
 std::vector<DeviceInfo> devices() { return with_memory_errors(describe_devices); }
 
 void tune(const Model& model, const std::vector<Tensor>& inputs, const SessionOptions& options) {
-  within(model.impl()->budget, [&] {
+  const CallContext context(model.impl()->budget,
+                            {.seconds = options.timeout, .cancel_flag = options.cancel_flag});
+  with_memory_errors([&] {
     Placement placement(options);
     placement.tune_first(options.log);
     Session::Impl session(model, options, std::move(placement));

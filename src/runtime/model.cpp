@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/file_details.hpp"
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
 #include "runtime/api_call.hpp"
@@ -73,6 +74,9 @@ Model make_model(ImportedModel source) {
           "the model's inputs and outputs aren't those of its graph");
   auto impl = std::make_shared<Model::Impl>();
   impl->budget = CallContext::current_budget();
+  for (Port& port : source.inputs) fit_dimension_names(port.info);
+  for (Port& port : source.outputs) fit_dimension_names(port.info);
+  for (TensorInfo& info : source.optional_inputs) fit_dimension_names(info);
   for (const Port& port : source.inputs) impl->inputs.push_back(port.info);
   for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
   impl->source = std::move(source);
@@ -111,6 +115,16 @@ std::map<std::string, std::span<const std::byte>> Model::files() const {
   std::map<std::string, std::span<const std::byte>> contents;
   for (const auto& [name, bytes] : impl_->source.files) contents[name] = bytes.span();
   return contents;
+}
+
+FileDetails Model::file_details(size_t tflite_subgraph) const {
+  const ImportedModel& imported = impl_->source;
+  const auto file = imported.files.find("");
+  if (file == imported.files.end()) return {};
+  return within(impl_->budget, [&]() -> FileDetails {
+    if (imported.format == "onnx") return {.onnx = read_onnx_details(file->second)};
+    return {.tflite = read_tflite_details(file->second, tflite_subgraph)};
+  });
 }
 
 size_t Model::input_index(std::string_view name) const {

@@ -72,6 +72,7 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
     : model(runnable(std::move(source_model))),
       log(std::move(options.log)),
       timeout(checked_timeout(options.timeout)),
+      cancel_flag(options.cancel_flag),
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),
       state(model, options.state, executor.pool) {
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);

@@ -27,6 +27,7 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   std::function<void(std::string_view)> log;
   std::atomic<unsigned> cancellations = 0;
   double timeout;
+  const std::atomic<bool>* cancel_flag;
   /// The model's inputs that aren't tied.
   std::vector<TensorInfo> inputs;
   Executor executor;
@@ -67,7 +68,7 @@ void in_turn(Session::Impl& session, const Action& action) {
   std::vector<std::string> notices;
   with_memory_errors([&] {
     const CallContext context(session.model.impl()->budget,
-                              {&session.cancellations, session.timeout});
+                              {&session.cancellations, session.timeout, session.cancel_flag});
     const std::scoped_lock lock(session.mutex);
     action();
     notices = session.executor.placement.take_notices();

@@ -215,13 +215,15 @@ void Network::describe_outputs(Shape tried) {
   }
   tried[0] = -1;
   outputs_ = options_.classes > 0 ? std::vector<TensorInfo>(1) : model.outputs();
-  outputs_[output_index()] = {declared.name, DType::float32, tried};
+  outputs_[output_index()] = {declared.name, DType::float32, tried, {}, declared.dimension_names};
+  fit_dimension_names(outputs_[output_index()]);
 }
 
 void Network::describe_parameters(const Values& tried) {
   for (const size_t i : chosen_) {
     parameters_.push_back(
         {exposed_.weights[i].name, DType::float32, exposed_.weights[i].type.shape});
+    fit_dimension_names(parameters_.back());
   }
   if (options_.classes == 0) return;
   for (const auto& [part, value] : {std::pair{"weight", tried.end()[-2]}, {"bias", tried.back()}}) {
@@ -231,6 +233,7 @@ void Network::describe_parameters(const Values& tried) {
       if (other.name == name) other.name = "model." + name;
     }
     parameters_.push_back({name, DType::float32, value.shape()});
+    fit_dimension_names(parameters_.back());
   }
 }
 

@@ -7,20 +7,19 @@ import contextlib
 import enum
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from falconet import _core
 from falconet._error import Error
 from falconet._model import Model
 from falconet._session import Session
 from falconet._tensor import Array
-from falconet.compat._tflite_file import Signature, SubgraphFile, read_signatures
+from falconet.compat._tensor_details import Details, StoredTensor
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
-
-Details = dict[str, Any]
 
 
 class OpResolverType(enum.Enum):
@@ -47,26 +46,50 @@ def _admits(declared: Sequence[int], shape: Sequence[int]) -> bool:
     return all(d in (-1, n) for d, n in zip(declared, shape, strict=True))
 
 
+class _Signature(NamedTuple):
+    """A signature's subgraph, and the indices of its tensors by their names in the signature."""
+
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+class _StoredSubgraph:
+    """What a .tflite file declares of one subgraph, and the signatures of the whole file."""
+
+    def __init__(self, model: Model, number: int) -> None:
+        stored = _core.tflite_details(model._core, number)
+        if stored is None:
+            raise ValueError("this is no .tflite model: open it with falconet.Session")
+        signatures, tensors, inputs, outputs = stored
+        self.signatures = {key: _Signature(*fields) for key, *fields in signatures}
+        self.tensors = [StoredTensor(*fields) for fields in tensors]
+        self.inputs: list[int] = list(inputs)
+        self.outputs: list[int] = list(outputs)
+
+
 class _Subgraph:
-    """A session, and arrays for its inputs and outputs under their numbers in the file."""
+    """A session of one subgraph, with arrays for its inputs and outputs by tensor index."""
 
     def __init__(self, model: Model, number: int, threads: int) -> None:
-        self.file = SubgraphFile(model._content(), number)
+        with _refusing_with_value_error():
+            self.file = _StoredSubgraph(model, number)
         self.session = Session(model, threads=threads)
-        self._shapes = {i: tuple(self.file.details(i)["shape"].tolist()) for i in self.file.inputs}
+        self._shapes = {index: self.file.tensors[index].shape for index in self.file.inputs}
         self._arrays: dict[int, Array] = {}
         self._is_allocated = False
 
     def details(self, index: int) -> Details:
         shape = self._arrays[index].shape if index in self._arrays else None
-        return self.file.details(index, self._shapes.get(index, shape))
+        return self.file.tensors[index].details(index, self._shapes.get(index, shape))
 
     def resize(self, index: int, shape: tuple[int, ...], strict: bool) -> None:
         if index not in self._shapes:
             raise ValueError(f"tensor {index} is none of the inputs {self.file.inputs}")
         if shape == self._shapes[index]:
             return
-        declared = self.file.details(index)["shape_signature"].tolist()
+        tensor = self.file.tensors[index]
+        declared = list(tensor.shape_signature or tensor.shape)
         if len(shape) != len(declared) or min(shape) < 0:
             raise ValueError(f"tensor {index}, of shape {declared}, can't become {shape}")
         if strict and not _admits(declared, shape):
@@ -78,7 +101,7 @@ class _Subgraph:
         if self._is_allocated:
             return
         shapes = [self._shapes[index] for index in self.file.inputs]
-        if self.file.has_variable_tensors:
+        if any(tensor.is_variable for tensor in self.file.tensors):
             self.session.reset()  # LiteRT clears them whenever it allocates.
         for index, info in zip(self.file.inputs, self.session.inputs, strict=True):
             if index not in self._arrays or self._arrays[index].shape != self._shapes[index]:
@@ -124,7 +147,7 @@ class _Subgraph:
 class SignatureRunner:
     """Runs one signature, with inputs and outputs by name. See get_signature_runner."""
 
-    def __init__(self, subgraph: _Subgraph, signature: Signature) -> None:
+    def __init__(self, subgraph: _Subgraph, signature: _Signature) -> None:
         self._subgraph = subgraph
         self._signature = signature
 
@@ -168,11 +191,9 @@ class Interpreter:
         with _refusing_with_value_error():
             model = Model(source, resizable=True)
         self._content = model._content()
-        if bytes(self._content[4:8]) != b"TFL3":
-            raise ValueError("this is no .tflite model: open it with falconet.Session")
         self._threads = num_threads or 0
-        self._signatures = read_signatures(self._content)
         self._main = _Subgraph(model, 0, self._threads)
+        self._signatures = self._main.file.signatures
         self._subgraphs = {0: self._main}
 
     def allocate_tensors(self) -> None:
@@ -185,7 +206,7 @@ class Interpreter:
         return [self._main.details(index) for index in self._main.file.outputs]
 
     def get_tensor_details(self) -> list[Details]:
-        return [self._main.details(index) for index in range(self._main.file.tensor_count)]
+        return [self._main.details(index) for index in range(len(self._main.file.tensors))]
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: ArrayLike, strict: bool = False

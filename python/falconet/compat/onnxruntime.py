@@ -6,16 +6,15 @@ import falconet.compat.onnxruntime as ort
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from falconet import _core
 from falconet._error import Error
 from falconet._model import ModelSource
 from falconet._session import Session
 from falconet._tensor import Array, TensorInfo
-from falconet.compat._onnx_file import Message, dimension_names, metadata
 
 __all__ = [
     "ExecutionMode",
@@ -31,6 +30,8 @@ __all__ = [
 ]
 
 _PROVIDER = "CPUExecutionProvider"
+# What ONNX Runtime reports for a model that states no version.
+_NO_VERSION = 2**63 - 1
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -108,16 +109,15 @@ def set_default_logger_severity(severity: int) -> None:
     """Has no effect: Falconet's notices go to the logger "falconet"."""
 
 
-def _node_args(infos: list[TensorInfo], value_infos: list[Message]) -> list[NodeArg]:
-    names = dimension_names(value_infos)
+def _node_args(infos: list[TensorInfo]) -> list[NodeArg]:
     spellings = {"float32": "float", "float64": "double"}
     return [
         NodeArg(
             info.name,
             f"tensor({spellings.get(info.dtype.name, info.dtype.name)})",
             [
-                extent if extent >= 0 else names.get(info.name, {}).get(axis)
-                for axis, extent in enumerate(info.shape or ())
+                extent if extent >= 0 else name or None
+                for extent, name in zip(info.shape or (), info.dimension_names, strict=True)
             ],
         )
         for info in infos
@@ -137,35 +137,35 @@ class InferenceSession:
     ) -> None:
         self._options = sess_options or SessionOptions()
         self._session = Session(path_or_bytes, threads=self._options.intra_op_num_threads)
-        if bytes(self._session.model._content()[4:8]) == b"TFL3":
+        details = _core.onnx_details(self._session.model._core)
+        if details is None:
             raise Error("this is a .tflite model: open it with falconet.Session")
+        self._details = details
         inputs = self._session.inputs + self._session.model.optional_inputs
         self._scalars = {info.name for info in inputs if info.shape == ()}
         self._output_names = [info.name for info in self._session.outputs]
 
-    @cached_property
-    def _described(self) -> tuple[list[NodeArg], list[NodeArg], ModelMetadata]:
-        model = Message(self._session.model._content())
-        graph = model.message(7)
-        return (
-            _node_args(self._session.inputs, graph.messages(11)),
-            _node_args(self._session.outputs, graph.messages(12)),
-            ModelMetadata(**metadata(model)),
-        )
-
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._described[0])
+        return _node_args(self._session.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._described[1])
+        return _node_args(self._session.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default value, which `run` takes too."""
-        model = self._session.model
-        return _node_args(model.optional_inputs, Message(model._content()).message(7).messages(11))
+        return _node_args(self._session.model.optional_inputs)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._described[2]
+        producer_name, domain, version, description, graph_name, graph_description = self._details
+        return ModelMetadata(
+            producer_name,
+            domain,
+            _NO_VERSION if version is None else version,
+            description,
+            graph_name,
+            graph_description,
+            self._session.model.metadata,
+        )
 
     def get_session_options(self) -> SessionOptions:
         return self._options

@@ -52,6 +52,7 @@ Missing survey(const ModelProto& model, std::map<std::string, int64_t>& counts) 
 
 Port port_of(const ValueInfo& value, bool is_input) {
   Port port{{std::string(value.name), DType::float32, value.shape}};
+  port.info.dimension_names.assign(value.dimension_names.begin(), value.dimension_names.end());
   try {
     if (value.kind != "tensor") {
       unsupported("its type is '{}', but a model's inputs and outputs must be tensors", value.kind);

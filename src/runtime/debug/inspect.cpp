@@ -101,7 +101,9 @@ std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tenso
 
 std::vector<StagePlan> inspect(const Model& model, const std::vector<Tensor>& inputs,
                                const SessionOptions& options) {
-  return within(model.impl()->budget, [&] {
+  const CallContext context(model.impl()->budget,
+                            {.seconds = options.timeout, .cancel_flag = options.cancel_flag});
+  return with_memory_errors([&] {
     Session::Impl session(model, options, Placement(options));
     return stages_of(session, inputs);
   });

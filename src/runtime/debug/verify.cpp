@@ -98,7 +98,9 @@ Verification verify(const Model& model, const std::vector<Tensor>& inputs,
   Session reference(model, {.backend = "reference",
                             .threads = 1,
                             .state = options.state,
-                            .fast_math = options.fast_math});
+                            .timeout = options.timeout,
+                            .fast_math = options.fast_math,
+                            .cancel_flag = options.cancel_flag});
   const std::vector<Tensor> expected = reference.run(inputs);
   check_inputs(reference.inputs(), inputs, verification);
 

@@ -31,16 +31,18 @@ std::optional<std::string_view> child(std::string_view message, uint32_t number)
   return found;
 }
 
-Shape read_shape(std::string_view message) {
-  Shape shape;
+void read_shape(std::string_view message, ValueInfo& info) {
+  Shape& shape = info.shape.emplace();
+  info.dimension_names.clear();
   for (Fields field(message); field.next();) {
     if (field.number() != 1) continue;
     int64_t& extent = shape.emplace_back(-1);
+    std::string_view& name = info.dimension_names.emplace_back();
     for (Fields dimension(field.bytes()); dimension.next();) {
       if (dimension.number() == 1) extent = std::max<int64_t>(dimension.integer(), -1);
+      if (dimension.number() == 2) name = dimension.bytes();
     }
   }
-  return shape;
 }
 
 ValueInfo read_value_info(std::string_view message) {
@@ -53,7 +55,7 @@ ValueInfo read_value_info(std::string_view message) {
   }
   for (Fields field(child(type, 1).value_or("")); field.next();) {
     if (field.number() == 1) info.data_type = field.integer();
-    if (field.number() == 2) info.shape = read_shape(field.bytes());
+    if (field.number() == 2) read_shape(field.bytes(), info);
   }
   return info;
 }

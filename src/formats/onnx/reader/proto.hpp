@@ -18,6 +18,8 @@ struct ValueInfo {
   /// 0 where it isn't declared.
   int64_t data_type = 0;
   std::optional<Shape> shape;
+  /// The `dim_param` of each dimension, which may be empty.
+  Names dimension_names;
 };
 
 struct NodeProto {
