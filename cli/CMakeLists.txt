@@ -3,6 +3,7 @@ falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h
 find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
 find_library(FALCONET_ZLIB_LIBRARY z REQUIRED)
 
+# CLI11 and nlohmann/json are slow to compile, so only the folders `main` and `json` include them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # It shares one file of plumbing with the library, which doesn't export it.
 falconet_unity_by_folder(sources)

@@ -1,3 +1,5 @@
+// `falconet bench`: times repeated runs of a model.
+
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -12,24 +14,25 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Bounds for --seconds: enough for a median, and too few for their times to show in peak memory.
-constexpr size_t fewest_runs = 5;
-constexpr size_t most_runs = 100'000;
+/// Bounds on the number of runs under --seconds: enough for a median, but not so many that storing
+/// their times would show in the peak memory.
+constexpr size_t min_runs = 5;
+constexpr size_t max_runs = 100'000;
 
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-/// The milliseconds of each run, in rising order.
+/// Returns the time of each run in milliseconds, sorted in ascending order.
 std::vector<float> time_runs(Session& session, std::span<const Tensor> inputs,
                              std::span<Tensor> outputs, const Options& options) {
-  const size_t most = options.runs > 0 ? options.runs : most_runs;
-  const size_t fewest = options.runs > 0 ? options.runs : fewest_runs;
+  const size_t run_limit = options.runs > 0 ? options.runs : max_runs;
+  const size_t required_runs = options.runs > 0 ? options.runs : min_runs;
   std::vector<float> times;
-  times.reserve(most);
+  times.reserve(run_limit);
   const Clock::time_point begin = Clock::now();
-  while (times.size() < fewest ||
-         (times.size() < most && milliseconds_since(begin) < options.seconds * 1000)) {
+  while (times.size() < required_runs ||
+         (times.size() < run_limit && milliseconds_since(begin) < options.seconds * 1000)) {
     const Clock::time_point start = Clock::now();
     session.run(inputs, outputs);
     times.push_back(static_cast<float>(milliseconds_since(start)));
@@ -62,7 +65,7 @@ void bench(const Options& options) {
   report.load_ms = milliseconds_since(start);
   report.threads = session.threads();
 
-  const Ports ports(model, options);
+  const InputPorts ports(model, options);
   const std::vector<Tensor> inputs = given_or_random_inputs(ports, options);
   for (size_t i = 0; i < ports.size(); ++i) {
     report.inputs.emplace_back(ports[i].info.name, inputs[i].shape());

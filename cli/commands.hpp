@@ -1,10 +1,12 @@
 #pragma once
 
+// The subcommands, other than `train`. Each prints its result, or throws an exception whose message
+// is for the user.
+
 #include "options.hpp"
 
 namespace falconet::cli {
 
-// Each prints its result, or throws an exception whose message is for the user.
 void run(const Options& options);
 void bench(const Options& options);
 void list_devices();

@@ -1,3 +1,5 @@
+// `falconet devices` and `falconet tune`.
+
 #include <iomanip>
 
 #include "commands.hpp"
@@ -23,7 +25,7 @@ void tune(const Options& options) {
     ++layers;
     print(line);
   };
-  falconet::tune(model, given_or_random_inputs(Ports(model, options), options), session);
+  falconet::tune(model, given_or_random_inputs(InputPorts(model, options), options), session);
   print(concat("Tuned ", counted(layers, "layer"), "."));
 }
 

@@ -15,7 +15,8 @@ namespace {
 /// The axes that an image input may have, likeliest first: batch, height, width and channels.
 constexpr std::array<std::string_view, 6> layouts = {"NHWC", "NCHW", "HWC", "CHW", "NHW", "HW"};
 
-/// RGB, grey and RGBA, likeliest first, so that [1, 3, 32, 1] is a column of RGB pixels.
+/// The channel counts of RGB, grey and RGBA, in the order in which they are tried. RGB comes first,
+/// so [1, 3, 32, 1] is read as NCHW.
 constexpr std::array<int64_t, 3> channel_counts = {3, 1, 4};
 
 ImageLayout layout_of(const TensorInfo& input, const std::string& path) {
@@ -25,7 +26,7 @@ ImageLayout layout_of(const TensorInfo& input, const std::string& path) {
        "Fix open dimensions with --shape, or give a .npy file");
 }
 
-/// One number for each channel.
+/// Expands the numbers of --mean or --std to one for each channel. `otherwise` is the default.
 std::vector<double> per_channel(const std::vector<double>& given, double otherwise, size_t channels,
                                 std::string_view flag) {
   if (given.size() > 1 && given.size() != channels) {
@@ -40,9 +41,10 @@ std::vector<double> per_channel(const std::vector<double>& given, double otherwi
   return numbers;
 }
 
-/// Either option replaces all that the metadata says. Nor does that apply to integers that aren't
-/// quantised, which can't hold a normalised pixel.
-Options with_own_normalisation(Options options, const Model& model, const TensorInfo& input) {
+/// Fills in the mean and standard deviation from the model's metadata. The metadata is ignored if
+/// the user gave either --mean or --std, or if the input is a plain integer type, which can't hold
+/// a normalised pixel.
+Options with_metadata_normalisation(Options options, const Model& model, const TensorInfo& input) {
   if (!options.mean.empty() || !options.deviation.empty()) return options;
   if (!is_floating(input.dtype) && !input.quantisation) return options;
   options.mean = metadata_numbers(model, "mean");
@@ -72,22 +74,22 @@ size_t ImageLayout::stride(char axis) const {
   return product;
 }
 
-ImageInput::ImageInput(const std::string& path, const TensorInfo& input, const Options& options,
-                       const Model* model)
+ImagePreprocessor::ImagePreprocessor(const std::string& path, const TensorInfo& input,
+                                     const Options& options, const Model* model)
     : dtype_(input.dtype), layout_(layout_of(input, path)) {
   const Options chosen =
-      model != nullptr ? with_own_normalisation(options, *model, input) : options;
+      model != nullptr ? with_metadata_normalisation(options, *model, input) : options;
   const bool is_given = !options.mean.empty() || !options.deviation.empty();
   const std::string_view origin = is_given ? "--" : "the model's ";
   const bool is_default = chosen.mean.empty() && chosen.deviation.empty();
-  const bool is_byte = dtype_ == DType::int8 || dtype_ == DType::uint8;
-  const bool is_real = is_floating(dtype_) || (input.quantisation && !is_byte);
+  const bool is_8_bit = dtype_ == DType::int8 || dtype_ == DType::uint8;
+  const bool is_real = is_floating(dtype_) || (input.quantisation && !is_8_bit);
   const auto channels = static_cast<size_t>(layout_.extent('C'));
   mean_ = per_channel(chosen.mean, is_default && dtype_ == DType::int8 ? 128 : 0, channels,
                       concat(origin, "mean"));
   deviation_ = per_channel(chosen.deviation, is_default && is_real ? 255 : 1, channels,
                            concat(origin, "std"));
-  if (!is_default || !is_byte) quantisation_ = input.quantisation;
+  if (!is_default || !is_8_bit) quantisation_ = input.quantisation;
   if (std::ranges::count(deviation_, 0.0) > 0)
     fail(origin, "std can't be 0: it divides the pixels");
   if (std::abs(deviation_[0]) < 1) {
@@ -97,21 +99,21 @@ ImageInput::ImageInput(const std::string& path, const TensorInfo& input, const O
   }
 }
 
-FedImage ImageInput::read(std::string_view bytes, const std::string& path) const {
+PreparedImage ImagePreprocessor::read(std::string_view bytes, const std::string& path) const {
   return prepare(decode_image(bytes, path, channels()));
 }
 
-FedImage ImageInput::prepare(Image image) const {
+PreparedImage ImagePreprocessor::prepare(Image image) const {
   ImageLayout layout = layout_;
   const size_t channels = image.channels;
-  layout.close('N', 1);
-  layout.close('H', static_cast<int64_t>(image.height));
-  layout.close('W', static_cast<int64_t>(image.width));
-  FedImage fed{Tensor(dtype_, layout.shape), {image.width, image.height, layout}};
-  if (fed.tensor.size() == 0) return fed;
+  layout.fix_if_open('N', 1);
+  layout.fix_if_open('H', static_cast<int64_t>(image.height));
+  layout.fix_if_open('W', static_cast<int64_t>(image.width));
+  PreparedImage prepared{Tensor(dtype_, layout.shape), {image.width, image.height, layout}};
+  if (prepared.tensor.size() == 0) return prepared;
   image = resized(std::move(image), layout.extent('W'), layout.extent('H'));
 
-  std::vector<float> values(fed.tensor.size());
+  std::vector<float> values(prepared.tensor.size());
   const size_t row = layout.stride('H'), column = layout.stride('W'), plane = layout.stride('C');
   const uint8_t* pixel = image.pixels.data();
   for (size_t y = 0; y < image.height; ++y) {
@@ -124,15 +126,15 @@ FedImage ImageInput::prepare(Image image) const {
   }
   const size_t item = image.pixels.size();
   for (size_t i = item; i < values.size(); ++i) values[i] = values[i - item];
-  assign(fed.tensor, values, quantisation_);
-  return fed;
+  assign(prepared.tensor, values, quantisation_);
+  return prepared;
 }
 
-std::pair<std::vector<double>, std::vector<double>> ImageInput::real_normalisation(
+std::pair<std::vector<double>, std::vector<double>> ImagePreprocessor::real_normalisation(
     const TensorInfo& input) const {
   std::pair result(mean_, deviation_);
   if (quantisation_ || !input.quantisation) return result;
-  // The pixels go in as raw integers.
+  // The pixels are fed as the input's raw integers, so its own quantisation is part of the mapping.
   for (double& mean : result.first) mean += input.quantisation->zero_points[0];
   for (double& deviation : result.second) deviation /= input.quantisation->scales[0];
   return result;
@@ -140,7 +142,7 @@ std::pair<std::vector<double>, std::vector<double>> ImageInput::real_normalisati
 
 Tensor image_input(std::string_view bytes, const std::string& path, const TensorInfo& input,
                    const Options& options) {
-  return ImageInput(path, input, options).read(bytes, path).tensor;
+  return ImagePreprocessor(path, input, options).read(bytes, path).tensor;
 }
 
 }  // namespace falconet::cli

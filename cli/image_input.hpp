@@ -1,5 +1,7 @@
 #pragma once
 
+// Image preprocessing: resizing, layout and normalisation of a picture for a model's input.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,53 +13,56 @@
 
 namespace falconet::cli {
 
-/// A shape whose axes are known by letter, as in "NHWC". An axis that it lacks has the extent 1.
+/// A shape with a letter for each axis, such as "NHWC". An axis that it lacks counts as having the
+/// extent 1.
 struct ImageLayout {
   std::string_view axes;
   Shape shape;
 
   bool has(char axis) const { return axes.find(axis) != std::string_view::npos; }
   int64_t extent(char axis) const { return has(axis) ? shape[axes.find(axis)] : 1; }
+  /// The distance in elements between neighbours along the axis, or 0 if there is no such axis.
   size_t stride(char axis) const;
 
-  void close(char axis, int64_t value) {
+  void fix_if_open(char axis, int64_t value) {
     if (extent(axis) < 0) shape[axes.find(axis)] = value;
   }
 };
 
-/// Empty if the input doesn't suit images.
+/// Guesses an input's layout from its shape. Returns nothing if the shape can't be an image's.
 std::optional<ImageLayout> image_layout(const TensorInfo& input);
 
-/// An upright picture's size, and the shape that it was stretched to.
-struct Framing {
+/// A picture's own size after EXIF rotation, and the shape of the tensor that it was resized to.
+/// Results use it to map boxes and masks back onto the picture.
+struct ImageGeometry {
   size_t width = 0;
   size_t height = 0;
-  ImageLayout fed;
+  ImageLayout input_layout;
 };
 
-struct FedImage {
+struct PreparedImage {
   Tensor tensor;
-  Framing framing;
+  ImageGeometry geometry;
 };
 
-/// Turns pictures into what one of a model's inputs takes.
-class ImageInput {
+/// Converts pictures into tensors for one of a model's inputs.
+class ImagePreprocessor {
  public:
-  /// Throws, naming `path`, unless the input suits images. Without --mean and --std, those in the
-  /// metadata of `model` apply.
-  ImageInput(const std::string& path, const TensorInfo& input, const Options& options,
-             const Model* model = nullptr);
+  /// Throws an error that names `path` if the input can't take an image. Without --mean and --std,
+  /// the mean and standard deviation come from the metadata of `model`, if that is given.
+  ImagePreprocessor(const std::string& path, const TensorInfo& input, const Options& options,
+                    const Model* model = nullptr);
 
   /// Decodes an image file's `bytes`, and resizes, lays out and scales the picture. An open height
   /// or width is the picture's own, and every item of a batch gets the picture.
-  FedImage read(std::string_view bytes, const std::string& path) const;
+  PreparedImage read(std::string_view bytes, const std::string& path) const;
 
   /// The same for a decoded picture, which has `channels()` channels.
-  FedImage prepare(Image image) const;
+  PreparedImage prepare(Image image) const;
   size_t channels() const { return layout_.extent('C'); }
 
-  /// The mean and deviation that turn pixels into the numbers that the input's elements stand for.
-  /// `input` is the constructor's.
+  /// The mean and standard deviation that map pixels to the input's real values, which for a
+  /// quantised input are its dequantised ones. `input` must be what the constructor was given.
   std::pair<std::vector<double>, std::vector<double>> real_normalisation(
       const TensorInfo& input) const;
 
@@ -70,7 +75,7 @@ class ImageInput {
   std::optional<Quantisation> quantisation_;
 };
 
-/// Reads one picture with an ImageInput that goes by the options alone.
+/// Preprocesses one picture according to the options alone, without a model's metadata.
 Tensor image_input(std::string_view bytes, const std::string& path, const TensorInfo& input,
                    const Options& options);
 

@@ -14,8 +14,8 @@
 namespace falconet::cli {
 namespace {
 
-/// One argument of -i.
-struct Source {
+/// One argument of -i, which is FILE or NAME=FILE.
+struct InputArgument {
   std::optional<size_t> port;
   std::string path;
   std::string bytes;
@@ -27,23 +27,25 @@ bool exists(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-/// Names and paths may both hold '=', so the cut is one that leaves a file after it.
-Source parse_source(const Ports& ports, const std::string& argument) {
-  std::optional<size_t> likeliest;
-  for (size_t cut = 0; cut < argument.size(); ++cut) {
-    if (argument[cut] != '=') continue;
-    const bool is_name = ports.is_name(argument.substr(0, cut));
-    const bool is_file = exists(argument.substr(cut + 1));
+/// Both a name and a path may contain '=', so this looks for an '=' that has an input's name before
+/// it and an existing file after it.
+InputArgument parse_input_argument(const InputPorts& ports, const std::string& argument) {
+  std::optional<size_t> likeliest_separator;
+  for (size_t separator = 0; separator < argument.size(); ++separator) {
+    if (argument[separator] != '=') continue;
+    const bool is_name = ports.is_name(argument.substr(0, separator));
+    const bool is_file = exists(argument.substr(separator + 1));
     if (is_name && is_file) {
-      return {ports.index_of(argument.substr(0, cut)), argument.substr(cut + 1)};
+      return {ports.index_of(argument.substr(0, separator)), argument.substr(separator + 1)};
     }
-    if (is_name || is_file) likeliest = cut;
+    if (is_name || is_file) likeliest_separator = separator;
   }
-  if (!likeliest || exists(argument)) return {std::nullopt, argument};
-  return {ports.index_of(argument.substr(0, *likeliest)), argument.substr(*likeliest + 1)};
+  if (!likeliest_separator || exists(argument)) return {std::nullopt, argument};
+  return {ports.index_of(argument.substr(0, *likeliest_separator)),
+          argument.substr(*likeliest_separator + 1)};
 }
 
-/// The 2 of "arr_2", which is what numpy.savez calls its third unnamed array.
+/// Parses the position in a key such as "arr_2", which is how numpy.savez names unnamed arrays.
 std::optional<size_t> position_in(std::string_view key) {
   constexpr std::string_view prefix = "arr_";
   if (!key.starts_with(prefix)) return std::nullopt;
@@ -54,12 +56,13 @@ std::optional<size_t> position_in(std::string_view key) {
   return position;
 }
 
-class Collector {
+/// Decodes each file by its format, assigns it to a port, and refuses to give a port twice.
+class InputCollector {
  public:
-  Collector(const Ports& ports, const Options& options)
+  InputCollector(const InputPorts& ports, const Options& options)
       : ports_(ports), options_(options), tensors_(ports.size()), is_given_(ports.size()) {}
 
-  void add(const Source& source) {
+  void add(const InputArgument& source) {
     if (is_npz(source.bytes)) return add_archive(source);
     const bool is_picture = source.is_folder || is_image(source.bytes);
     if (!is_picture && !is_npy(source.bytes) && !is_text(source.bytes)) {
@@ -86,23 +89,24 @@ class Collector {
   }
 
  private:
-  void add_picture(size_t index, const Source& source) {
-    Pictures added{source.path, index,
-                   ImageInput(source.path, ports_[index].info, options_, &ports_.model())};
+  void add_picture(size_t index, const InputArgument& source) {
+    ImageSource added{
+        source.path, index,
+        ImagePreprocessor(source.path, ports_[index].info, options_, &ports_.model())};
     if (source.is_folder) {
       if (pictures_ && pictures_->is_folder()) {
         fail(pictures_->path, " and ", source.path, " are both folders, but only one input may be");
       }
       claim(index, source.path);
     } else {
-      const FedImage fed = added.input.read(source.bytes, source.path);
-      set(index, fed.tensor, source.path);
-      added.single = {source.bytes, fed.framing};
+      const PreparedImage prepared = added.preprocessor.read(source.bytes, source.path);
+      set(index, prepared.tensor, source.path);
+      added.single = {source.bytes, prepared.geometry};
     }
     if (!pictures_ || source.is_folder) pictures_ = std::move(added);
   }
 
-  void add_archive(const Source& source) {
+  void add_archive(const InputArgument& source) {
     std::vector<NamedTensor> arrays = parse_npz(source.bytes, source.path);
     for (NamedTensor& array : arrays) {
       const std::string decoded = percent_decoded(array.name);
@@ -148,7 +152,7 @@ class Collector {
   }
 
   void set(size_t index, const Tensor& tensor, const std::string& path) {
-    const Port& port = ports_[index];
+    const InputPort& port = ports_[index];
     claim(index, path);
     if (port.shape_was_given && port.info.shape != tensor.shape()) {
       fail(path, " gives ", describe(tensor), " for input '", port.info.name,
@@ -157,22 +161,22 @@ class Collector {
     tensors_[index] = tensor;
   }
 
-  const Ports& ports_;
+  const InputPorts& ports_;
   const Options& options_;
   std::vector<Tensor> tensors_;
   std::vector<bool> is_given_;
-  std::optional<Pictures> pictures_;
+  std::optional<ImageSource> pictures_;
   bool has_text_ = false;
 };
 
 }  // namespace
 
-Inputs collect_inputs(const Ports& ports, const Options& options) {
-  Collector collector(ports, options);
-  // These take the inputs that are left when every file that names its own has been read.
-  std::vector<Source> nameless;
+Inputs collect_inputs(const InputPorts& ports, const Options& options) {
+  InputCollector collector(ports, options);
+  // Files without a name are assigned last, to the inputs that the named ones have left.
+  std::vector<InputArgument> nameless;
   for (const std::string& argument : options.inputs) {
-    Source source = parse_source(ports, argument);
+    InputArgument source = parse_input_argument(ports, argument);
     std::error_code ignored;
     source.is_folder = std::filesystem::is_directory(source.path, ignored);
     if (!source.is_folder) source.bytes = read_file(source.path);
@@ -182,11 +186,11 @@ Inputs collect_inputs(const Ports& ports, const Options& options) {
       nameless.push_back(std::move(source));
     }
   }
-  for (const Source& source : nameless) collector.add(source);
+  for (const InputArgument& source : nameless) collector.add(source);
   return collector.finish();
 }
 
-std::vector<Tensor> read_inputs(const Ports& ports, const Options& options) {
+std::vector<Tensor> read_inputs(const InputPorts& ports, const Options& options) {
   Inputs inputs = collect_inputs(ports, options);
   if (inputs.pictures && inputs.pictures->is_folder()) {
     fail(inputs.pictures->path, " is a folder, which only `falconet run` takes: give one file");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the files that -i names, and matches them to the model's inputs.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,33 +11,34 @@
 
 namespace falconet::cli {
 
-/// Reads the files of -i. The result has a tensor for each port, without storage where no file
-/// gives one. Types and shapes are left for the session to check.
-std::vector<Tensor> read_inputs(const Ports& ports, const Options& options);
+/// Returns a tensor for each port, which has no storage if no file was given for it. The session
+/// checks their types and shapes later.
+std::vector<Tensor> read_inputs(const InputPorts& ports, const Options& options);
 
-/// An image file's contents, and how they were fed to the model.
-struct Picture {
+/// An image file's bytes, and how the picture was resized for the model.
+struct SingleImage {
   std::string bytes;
-  Framing framing;
+  ImageGeometry geometry;
 };
 
-/// The input that a run's results are about: a folder of images, or else the first image.
-struct Pictures {
+/// The image input that a run's results refer to: the folder of images if one was given, and
+/// otherwise the first image.
+struct ImageSource {
   std::string path;
   size_t port = 0;
-  ImageInput input;
+  ImagePreprocessor preprocessor;
   /// Empty for a folder.
-  std::optional<Picture> single;
+  std::optional<SingleImage> single;
 
   bool is_folder() const { return !single; }
 };
 
 struct Inputs {
   std::vector<Tensor> tensors;
-  std::optional<Pictures> pictures;
+  std::optional<ImageSource> pictures;
 };
 
 /// As `read_inputs`, but one input may be a folder, whose tensor is left without storage.
-Inputs collect_inputs(const Ports& ports, const Options& options);
+Inputs collect_inputs(const InputPorts& ports, const Options& options);
 
 }  // namespace falconet::cli

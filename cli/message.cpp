@@ -7,7 +7,7 @@ namespace falconet::cli {
 
 namespace {
 
-/// Keeps the line breaks that start `separator`, and makes all other control characters visible.
+/// Escapes all control characters in `text`, except those within occurrences of `separator`.
 std::string visible_between(std::string_view separator, std::string_view text) {
   std::string result;
   for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Printing, errors, and the wording of shapes and counts.
+
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -8,7 +10,7 @@
 
 namespace falconet::cli {
 
-/// The parts one after another, as a stream prints them.
+/// Concatenates the parts, each formatted as a stream would print it.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::ostringstream stream;
@@ -16,7 +18,8 @@ std::string concat(const Parts&... parts) {
   return stream.str();
 }
 
-/// Ends the command with exit status 1. Say what was found and what is needed.
+/// Throws an error that ends the command with exit status 1. The message should say what was found
+/// and what is needed.
 template <class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   throw std::runtime_error(concat(parts...));
@@ -28,7 +31,8 @@ template <class... Parts>
 /// Prints one line of the result, on standard output.
 void print(std::string_view line);
 
-/// Prints several. The caller passes any name in them through `visible`, as it may hold a newline.
+/// Prints several lines. The caller must pass each name in them through `visible`, because a name
+/// may itself contain a newline.
 void print_lines(std::string_view lines);
 
 void print_json(std::string_view json);

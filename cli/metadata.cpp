@@ -9,15 +9,15 @@
 namespace falconet::cli {
 namespace {
 
-constexpr size_t most_label_bytes = 64 << 20;
+constexpr size_t max_label_bytes = 64 << 20;
 
-/// Damage spoils every key alike.
+/// Damaged metadata gives the same error for every key, which the user should see only once.
 void notice_once(const std::string& message) {
   static std::set<std::string> given;
   if (given.insert(message).second) notice(message);
 }
 
-/// What `read` gives, or nothing if it fails.
+/// Returns the result of `read`. If that throws, this prints a notice and returns an empty value.
 template <class Read>
 auto unless_unreadable(const Read& read) -> decltype(read()) {
   try {
@@ -39,7 +39,7 @@ std::string packed_labels(const Model& model, const std::string& name) {
                           "the archive with the model's labels");
   const std::optional<size_t> index = archive.find(name);
   if (!index) fail("the model's label file, ", name, ", isn't packed with it");
-  return archive.read(*index, most_label_bytes);
+  return archive.read(*index, max_label_bytes);
 }
 
 }  // namespace

@@ -12,10 +12,11 @@
 
 namespace falconet::cli {
 
-/// Empty if the key is absent.
+/// Parses the list of numbers under a key. The result is empty if the key is absent.
 std::vector<double> metadata_numbers(const Model& model, const std::string& key);
 
-/// Those under "labels", or in the file that "labels_file" names in a TFLite model's archive.
+/// The labels under the key "labels", or else those in the file that "labels_file" names, which
+/// lies in the zip archive at the end of a TFLite model.
 std::optional<Labels> metadata_labels(const Model& model);
 
 }  // namespace falconet::cli

@@ -21,16 +21,18 @@ bool is_input_name(const Model& model, std::string_view name) {
   }
 }
 
-/// Either name may hold '=' itself, so the cut is the one that leaves an input's name before it.
-std::pair<std::string, std::string> split_tie(const Model& model, const std::string& tie) {
+/// Splits INPUT=OUTPUT. Either name may itself contain '=', so this splits at the first '=' that
+/// has an input's name before it.
+std::pair<std::string, std::string> split_state_argument(const Model& model,
+                                                         const std::string& tie) {
   const size_t first = tie.find('=');
   if (first == std::string::npos) fail("--state takes INPUT=OUTPUT, but got '", tie, "'");
-  size_t cut = first;
-  while (cut != std::string::npos && !is_input_name(model, tie.substr(0, cut))) {
-    cut = tie.find('=', cut + 1);
+  size_t separator = first;
+  while (separator != std::string::npos && !is_input_name(model, tie.substr(0, separator))) {
+    separator = tie.find('=', separator + 1);
   }
-  if (cut == std::string::npos) cut = first;
-  return {tie.substr(0, cut), tie.substr(cut + 1)};
+  if (separator == std::string::npos) separator = first;
+  return {tie.substr(0, separator), tie.substr(separator + 1)};
 }
 
 Shape parse_shape(std::string_view extents) {
@@ -53,31 +55,33 @@ bool is_tflite(const Model& model) {
   return file.size() >= 8 && std::memcmp(file.data() + 4, "TFL3", 4) == 0;
 }
 
-/// --shape opens a TFLite model as resizable, so it may change any extent of one.
+/// Whether --shape may give this shape. It opens a TFLite model as resizable, so there any extent
+/// may change.
 bool allows(const Model& model, const Shape& declared, const Shape& shape) {
   if (is_tflite(model)) return declared.size() == shape.size();
   return std::ranges::equal(
       declared, shape, [](int64_t fixed, int64_t given) { return fixed < 0 || fixed == given; });
 }
 
-/// The names that the command line gives to inputs. A name may hold '=', so every cut counts.
+/// All that could be the name of an input on the command line. A name may contain '=', so the text
+/// before each '=' is a candidate.
 std::set<std::string> names_given(const Options& options) {
   std::set<std::string> names;
   for (const std::string& argument : options.shapes) {
-    if (const size_t cut = argument.rfind('='); cut != std::string::npos) {
-      names.insert(argument.substr(0, cut));
+    if (const size_t separator = argument.rfind('='); separator != std::string::npos) {
+      names.insert(argument.substr(0, separator));
     }
   }
   for (const std::string& argument : options.inputs) {
     std::error_code ignored;
-    // Not a pipe, which can be read only once.
+    // A pipe is skipped, because it can be read only once.
     if (std::filesystem::is_regular_file(argument, ignored)) {
       const std::string bytes = read_file(argument);
       if (!is_npz(bytes)) continue;
       for (const NamedTensor& array : parse_npz(bytes, argument)) names.insert(array.name);
     } else if (!std::filesystem::exists(argument, ignored)) {
-      for (size_t cut = 0; cut < argument.size(); ++cut) {
-        if (argument[cut] == '=') names.insert(argument.substr(0, cut));
+      for (size_t separator = 0; separator < argument.size(); ++separator) {
+        if (argument[separator] == '=') names.insert(argument.substr(0, separator));
       }
     }
   }
@@ -96,25 +100,25 @@ std::vector<std::string> fed_inputs(const Model& model, const Options& options) 
 
 }  // namespace
 
-Ports::Ports(Model model, const Options& options) : model_(std::move(model)) {
+InputPorts::InputPorts(Model model, const Options& options) : model_(std::move(model)) {
   for (const TensorInfo& info : model_.inputs()) ports_.push_back({info, ports_.size()});
   for (const std::string& tie : options.state) {
-    const size_t tied = model_.input_index(split_tie(model_, tie).first);
-    std::erase_if(ports_, [&](const Port& port) { return port.model_index == tied; });
+    const size_t tied = model_.input_index(split_state_argument(model_, tie).first);
+    std::erase_if(ports_, [&](const InputPort& port) { return port.model_index == tied; });
   }
   for (const std::string& argument : options.shapes) apply_shape(argument);
 }
 
-void Ports::apply_shape(const std::string& argument) {
-  const size_t cut = argument.rfind('=');
-  const bool named = cut != std::string::npos;
+void InputPorts::apply_shape(const std::string& argument) {
+  const size_t separator = argument.rfind('=');
+  const bool named = separator != std::string::npos;
   if (!named && size() != 1) {
     fail("--shape ", argument, " needs a name, as in NAME=", argument, ": the model takes ",
          listing());
   }
-  Port& port = ports_[named ? index_of(argument.substr(0, cut)) : 0];
+  InputPort& port = ports_[named ? index_of(argument.substr(0, separator)) : 0];
   if (port.shape_was_given) fail("--shape is given twice for input '", port.info.name, "'");
-  const Shape shape = parse_shape(named ? argument.substr(cut + 1) : argument);
+  const Shape shape = parse_shape(named ? argument.substr(separator + 1) : argument);
   if (port.info.shape && !allows(model_, *port.info.shape, shape)) {
     fail("--shape gives ", describe(shape), " for input '", port.info.name, "', which needs ",
          describe(*port.info.shape));
@@ -123,17 +127,17 @@ void Ports::apply_shape(const std::string& argument) {
   port.shape_was_given = true;
 }
 
-bool Ports::is_name(std::string_view name) const { return is_input_name(model_, name); }
+bool InputPorts::is_name(std::string_view name) const { return is_input_name(model_, name); }
 
-size_t Ports::index_of(std::string_view name) const {
-  const auto found = std::ranges::find(ports_, model_.input_index(name), &Port::model_index);
+size_t InputPorts::index_of(std::string_view name) const {
+  const auto found = std::ranges::find(ports_, model_.input_index(name), &InputPort::model_index);
   if (found == ports_.end()) fail("input '", name, "' is fed by --state, so it can't be given too");
   return found - ports_.begin();
 }
 
-std::string Ports::listing() const {
+std::string InputPorts::listing() const {
   std::string names;
-  for (const Port& port : ports_)
+  for (const InputPort& port : ports_)
     names += concat(names.empty() ? " ('" : ", '", port.info.name, "'");
   return concat(counted(size(), "input"), names, names.empty() ? "" : ")");
 }
@@ -143,8 +147,8 @@ Model open_model(const Options& options, bool allow_unsupported) {
                         .limits = options.limits,
                         .resizable = !options.shapes.empty(),
                         .allow_unsupported = allow_unsupported};
-  // Only the model can say which names are optional inputs. The first one is freed before the
-  // second is read.
+  // Only the model can say which names are optional inputs, so it may have to be opened twice. The
+  // first copy is freed before the second is read.
   std::optional<Model> model(std::in_place, options.model, settings);
   settings.fed_inputs = fed_inputs(*model, options);
   if (!settings.fed_inputs.empty()) model.emplace(options.model, settings);
@@ -161,7 +165,7 @@ SessionOptions session_options(const Model& model, const Options& options) {
                           .timeout = options.timeout,
                           .fast_math = !options.no_fast_math};
   for (const std::string& tie : options.state) {
-    if (!settings.state.insert(split_tie(model, tie)).second) {
+    if (!settings.state.insert(split_state_argument(model, tie)).second) {
       fail("--state ", tie, " ties an input that is tied already");
     }
   }
@@ -172,7 +176,7 @@ Session open_session(const Model& model, const Options& options) {
   return Session(model, session_options(model, options));
 }
 
-Shape smallest_shape(const Port& port) {
+Shape smallest_shape(const InputPort& port) {
   if (!port.info.shape) {
     fail("input '", port.info.name, "' may have any rank: give its shape with --shape");
   }
@@ -181,7 +185,7 @@ Shape smallest_shape(const Port& port) {
   return shape;
 }
 
-bool has_open_dimensions(const Port& port) {
+bool has_open_dimensions(const InputPort& port) {
   return !port.info.shape || std::ranges::count(*port.info.shape, -1) > 0;
 }
 

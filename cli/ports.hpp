@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the model and the session that the options describe, and lists the inputs to be supplied.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,26 +11,27 @@
 
 namespace falconet::cli {
 
-/// An input that the user has to supply: any of the model's, but those that --state ties.
-struct Port {
-  /// The shape is the one from --shape, if that names this input.
+/// An input that the user has to supply. That is any of the model's inputs, except those that
+/// --state feeds from an output.
+struct InputPort {
+  /// If --shape names this input, `info.shape` is the shape that it gives.
   TensorInfo info;
   size_t model_index = 0;
   bool shape_was_given = false;
 };
 
-/// The inputs of a session, in order, and the options that name them.
-class Ports {
+/// The inputs of a session in order, with --shape and --state applied.
+class InputPorts {
  public:
-  Ports(Model model, const Options& options);
+  InputPorts(Model model, const Options& options);
 
   const Model& model() const { return model_; }
   size_t size() const { return ports_.size(); }
-  const Port& operator[](size_t index) const { return ports_.at(index); }
+  const InputPort& operator[](size_t index) const { return ports_.at(index); }
 
   bool is_name(std::string_view name) const;
 
-  /// Throws a message that lists the names there are.
+  /// For an unknown name, this throws an error that lists the valid ones.
   size_t index_of(std::string_view name) const;
 
   /// "2 inputs ('ids', 'mask')"
@@ -38,17 +41,18 @@ class Ports {
   void apply_shape(const std::string& argument);
 
   Model model_;
-  std::vector<Port> ports_;
+  std::vector<InputPort> ports_;
 };
 
-/// An input with a default value is fed if -i or --shape names it, and is a constant otherwise.
+/// Opens the model. An ONNX input that has a default value becomes an ordinary input if -i or
+/// --shape names it, and stays a constant otherwise.
 Model open_model(const Options& options, bool allow_unsupported = false);
 SessionOptions session_options(const Model& model, const Options& options);
 Session open_session(const Model& model, const Options& options);
 
 /// The port's shape with 1 for each open dimension. Throws if even the rank is open.
-Shape smallest_shape(const Port& port);
+Shape smallest_shape(const InputPort& port);
 
-bool has_open_dimensions(const Port& port);
+bool has_open_dimensions(const InputPort& port);
 
 }  // namespace falconet::cli

@@ -5,7 +5,8 @@
 
 namespace falconet::cli {
 
-/// Counts pictures on standard error: in place on a terminal, and elsewhere a line now and then.
+/// Shows on standard error how many pictures are done. On a terminal it redraws one line, and
+/// elsewhere it prints a line every few seconds.
 class Progress {
  public:
   explicit Progress(size_t total);
@@ -15,7 +16,7 @@ class Progress {
 
   void advance();
 
-  /// Makes way for other lines on a terminal.
+  /// Erases the line from the terminal, so that something else can be printed.
   void clear();
 
  private:

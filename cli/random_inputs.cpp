@@ -14,7 +14,7 @@ bool takes_any_bytes(const TensorInfo& info) {
   return info.quantisation || info.dtype == DType::int8 || info.dtype == DType::uint8;
 }
 
-Tensor blank_input(const Port& port) {
+Tensor blank_input(const InputPort& port) {
   Tensor tensor(port.info.dtype, smallest_shape(port));
   if (!takes_any_bytes(port.info) && !is_floating(tensor.dtype())) {
     assign(tensor, std::vector<float>(tensor.size(), 1), std::nullopt);
@@ -22,7 +22,7 @@ Tensor blank_input(const Port& port) {
   return tensor;
 }
 
-Tensor random_input(const Port& port, std::minstd_rand& generator) {
+Tensor random_input(const InputPort& port, std::minstd_rand& generator) {
   Tensor tensor = blank_input(port);
   if (has_open_dimensions(port)) {
     notice(concat("input '", port.info.name, "' is taken as ", describe(tensor.shape()),
@@ -42,7 +42,7 @@ Tensor random_input(const Port& port, std::minstd_rand& generator) {
 
 }  // namespace
 
-std::vector<Tensor> given_or_random_inputs(const Ports& ports, const Options& options) {
+std::vector<Tensor> given_or_random_inputs(const InputPorts& ports, const Options& options) {
   std::vector<Tensor> inputs = read_inputs(ports, options);
   std::minstd_rand generator;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -51,7 +51,7 @@ std::vector<Tensor> given_or_random_inputs(const Ports& ports, const Options& op
   return inputs;
 }
 
-std::vector<Tensor> given_or_blank_inputs(const Ports& ports, const Options& options) {
+std::vector<Tensor> given_or_blank_inputs(const InputPorts& ports, const Options& options) {
   std::vector<Tensor> inputs = read_inputs(ports, options);
   for (size_t i = 0; i < ports.size(); ++i) {
     if (!inputs[i]) inputs[i] = blank_input(ports[i]);

@@ -4,12 +4,12 @@
 
 namespace falconet::cli {
 
-/// The files of -i, and random numbers for each input that has none. Floats lie in [0, 1), and
-/// pixels and quantised numbers anywhere. Other integers are 1, which is a valid index, length,
-/// mask and divisor. The numbers are the same each time.
-std::vector<Tensor> given_or_random_inputs(const Ports& ports, const Options& options);
+/// Reads the files of -i, and generates each input that has no file. Floats are random in [0, 1),
+/// and 8-bit and quantised types are random over their whole range. Other integers are 1, which is
+/// valid as an index, a length, a mask and a divisor. The seed is fixed.
+std::vector<Tensor> given_or_random_inputs(const InputPorts& ports, const Options& options);
 
-/// The same with zeros for what would be random, which cost nothing until they are read.
-std::vector<Tensor> given_or_blank_inputs(const Ports& ports, const Options& options);
+/// The same, with zeros in place of random numbers. Zeros take no memory until they are read.
+std::vector<Tensor> given_or_blank_inputs(const InputPorts& ports, const Options& options);
 
 }  // namespace falconet::cli

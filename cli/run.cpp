@@ -1,3 +1,6 @@
+// `falconet run`: runs a model once on files, or on each image in a folder, and reports the
+// results.
+
 #include <iostream>
 #include <set>
 
@@ -9,7 +12,7 @@
 #include "inputs.hpp"
 #include "message.hpp"
 #include "progress.hpp"
-#include "results/interpreter.hpp"
+#include "results/postprocessor.hpp"
 #include "results/report.hpp"
 
 namespace falconet::cli {
@@ -38,7 +41,7 @@ void check_output_path(const std::string& path, size_t outputs) {
   }
 }
 
-void check_complete(const Ports& ports, const Inputs& inputs) {
+void check_complete(const InputPorts& ports, const Inputs& inputs) {
   std::string missing;
   for (size_t i = 0; i < ports.size(); ++i) {
     if (inputs.tensors[i] || (inputs.pictures && inputs.pictures->port == i)) continue;
@@ -48,7 +51,7 @@ void check_complete(const Ports& ports, const Inputs& inputs) {
   if (!missing.empty()) fail("no file is given for input ", missing, ": add -i [NAME=]FILE");
 }
 
-void check_drawing(const std::string& path, const std::optional<Pictures>& pictures) {
+void check_drawing(const std::string& path, const std::optional<ImageSource>& pictures) {
   if (!pictures) fail("--draw draws on an image, but no input is one");
   std::error_code ignored;
   if (fs::equivalent(path, pictures->path, ignored)) {
@@ -62,7 +65,8 @@ void check_drawing(const std::string& path, const std::optional<Pictures>& pictu
   }
 }
 
-/// One folder may lie inside the other, or hold links into it.
+/// Throws if a drawing would overwrite an input image. That can happen with different folders too,
+/// if one lies inside the other or has links into it.
 void check_drawings(const fs::path& from, const fs::path& to, std::span<const fs::path> names) {
   std::error_code ignored;
   std::set<fs::path> originals;
@@ -75,15 +79,15 @@ void check_drawings(const fs::path& from, const fs::path& to, std::span<const fs
   }
 }
 
-Result run_once(Session& session, const std::vector<Tensor>& inputs) {
-  Result result;
+RunResult run_once(Session& session, const std::vector<Tensor>& inputs) {
+  RunResult result;
   for (Tensor& tensor : session.run(inputs)) {
     result.outputs.push_back({session.outputs()[result.outputs.size()], std::move(tensor)});
   }
   return result;
 }
 
-void write_outputs(const std::string& path, std::span<const Output> outputs) {
+void write_outputs(const std::string& path, std::span<const OutputTensor> outputs) {
   if (extension_of(path) == ".npy") return write_file(path, to_npy(outputs[0].tensor));
   std::vector<NamedTensor> arrays;
   for (const auto& [info, tensor] : outputs) arrays.push_back({info.name, tensor});
@@ -99,20 +103,20 @@ void write_drawing(const std::string& path, const Predictions& predictions, std:
 
 void run_on_files(Session& session, const Inputs& inputs, const Options& options) {
   const bool prints = options.output.empty() || !options.labels.empty() || options.json;
-  std::optional<Interpreter> interpreter;
+  std::optional<Postprocessor> postprocessor;
   if (prints || writes_json(options) || !options.draw.empty()) {
-    interpreter.emplace(session.model(), options);
+    postprocessor.emplace(session.model(), options);
   }
 
-  Result result = run_once(session, inputs.tensors);
+  RunResult result = run_once(session, inputs.tensors);
 
   if (!options.output.empty() && !writes_json(options)) {
     write_outputs(options.output, result.outputs);
   }
-  if (!interpreter) return;
+  if (!postprocessor) return;
   const std::string file = inputs.pictures ? inputs.pictures->path : "";
-  if (inputs.pictures) result.framing = inputs.pictures->single->framing;
-  result.predictions = interpreter->interpret(result);
+  if (inputs.pictures) result.geometry = inputs.pictures->single->geometry;
+  result.predictions = postprocessor->interpret(result);
   if (!options.draw.empty()) {
     write_drawing(options.draw, *result.predictions, inputs.pictures->single->bytes, file);
   }
@@ -147,7 +151,7 @@ class FolderRun {
         tensors_(inputs.tensors),
         options_(options),
         names_(pictures_in(pictures_.path, options)),
-        interpreter_(session.model(), options),
+        postprocessor_(session.model(), options),
         progress_(names_.size()) {}
 
   void run() {
@@ -165,26 +169,28 @@ class FolderRun {
   }
 
  private:
-  /// A bad picture fails alone. What would fail for all, such as a full disk, throws.
+  /// Runs one picture, and returns its line of JSON. A bad picture gives an error line, and the run
+  /// goes on. A failure that would affect every picture, such as a full disk, throws.
   std::string line_for(const fs::path& name) {
     const std::string file = pictures_.path / name;
     std::string bytes;
-    Result result;
+    RunResult result;
     try {
       bytes = read_file(file);
-      const FedImage fed = pictures_.input.read(bytes, file);
-      tensors_[pictures_.port] = fed.tensor;
-      // With --state the pictures are frames of one film. Otherwise none may affect the next.
+      const PreparedImage prepared = pictures_.preprocessor.read(bytes, file);
+      tensors_[pictures_.port] = prepared.tensor;
+      // With --state the pictures are frames of one video. Otherwise no picture may affect the
+      // next.
       if (options_.state.empty()) session_.reset();
       result = run_once(session_, tensors_);
-      result.framing = fed.framing;
+      result.geometry = prepared.geometry;
     } catch (const std::runtime_error& error) {
       ++failures_;
       progress_.clear();
       notice(error.what());
       return json_error_line(error.what(), file);
     }
-    result.predictions = interpreter_.interpret(result);
+    result.predictions = postprocessor_.interpret(result);
     if (!options_.draw.empty()) {
       const fs::path path = options_.draw / name;
       std::error_code ignored;  // Writing the file then says what is wrong.
@@ -195,11 +201,11 @@ class FolderRun {
   }
 
   Session& session_;
-  const Pictures& pictures_;
+  const ImageSource& pictures_;
   std::vector<Tensor> tensors_;
   const Options& options_;
   std::vector<fs::path> names_;
-  Interpreter interpreter_;
+  Postprocessor postprocessor_;
   Progress progress_;
   size_t failures_ = 0;
 };
@@ -210,7 +216,7 @@ void run(const Options& options) {
   const Model model = open_model(options);
   Session session = open_session(model, options);
   if (!options.output.empty()) check_output_path(options.output, session.outputs().size());
-  const Ports ports(model, options);
+  const InputPorts ports(model, options);
   const Inputs inputs = collect_inputs(ports, options);
   check_complete(ports, inputs);
   if (!options.draw.empty()) check_drawing(options.draw, inputs.pictures);

@@ -11,9 +11,11 @@
 namespace falconet::cli {
 namespace {
 
-/// From here on, a double may stand for more than one integer.
+/// From 2^53 upwards, a double can't represent every integer.
 constexpr double first_inexact_integer = 0x1p53;
 
+/// The input's shape for `count` numbers, which may decide one open dimension. If there are
+/// several, an open batch is taken to be 1.
 Shape shape_for(size_t count, const std::string& path, const TensorInfo& input) {
   Shape shape = input.shape.value_or(Shape{});
   if (std::ranges::count(shape, -1) > 1 && shape[0] < 0) shape[0] = 1;
@@ -35,6 +37,7 @@ Shape shape_for(size_t count, const std::string& path, const TensorInfo& input) 
   return shape;
 }
 
+/// Throws if storing the numbers in an integer tensor has changed any of them.
 void check_integers(const Tensor& tensor, std::span<const double> numbers, const std::string& path,
                     const TensorInfo& input) {
   const std::vector<double> held = real_values(tensor, std::nullopt);

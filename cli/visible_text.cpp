@@ -12,7 +12,8 @@ struct Character {
   size_t size;
 };
 
-/// Nothing unless the text starts with valid UTF-8, which excludes overlong forms and surrogates.
+/// Decodes the first character. Returns nothing if it isn't valid UTF-8, as overlong forms and
+/// surrogates aren't.
 std::optional<Character> first_character(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const size_t size = std::countl_one(lead);
@@ -51,7 +52,7 @@ std::string escape_controls(std::string_view text, bool is_json) {
   while (!text.empty()) {
     const std::optional<Character> character = first_character(text);
     const auto [code, size] = character.value_or(Character{static_cast<unsigned char>(text[0]), 1});
-    // In JSON, a raw line break lies between values.
+    // A raw newline in JSON can only be white space between values, so it is kept.
     if (character && (!is_control(code) || (is_json && code == '\n'))) {
       result += text.substr(0, size);
     } else {

@@ -8,13 +8,13 @@
 
 namespace falconet::cli {
 
-/// The text with "\x1b" and the like for ASCII's control characters and for bytes that aren't
-/// UTF-8, and with "\u202e" and the like for C1 controls, bidirectional controls and Unicode's line
-/// separators. A backslash stays as it is, so a second call changes nothing.
+/// Escapes the text for a terminal. ASCII control characters and bytes that aren't UTF-8 become
+/// escapes such as "\x1b". C1 controls, bidirectional controls and Unicode's line separators become
+/// escapes such as "\u202e". A backslash isn't escaped, so a second call changes nothing.
 std::string visible(std::string_view text);
 
-/// The same JSON value, with JSON's own escapes for those of these characters that JSON doesn't
-/// require to be escaped.
+/// Escapes the same characters within JSON text, using JSON's own escapes, so that the value that
+/// it encodes doesn't change.
 std::string visible_json(std::string_view json);
 
 }  // namespace falconet::cli

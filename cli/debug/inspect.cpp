@@ -1,9 +1,11 @@
+// `falconet inspect`: describes a model, and the plan that a session would make for it.
+
 #include <algorithm>
 #include <iomanip>
 
 #include "commands.hpp"
+#include "debug/formatting.hpp"
 #include "debug/reports.hpp"
-#include "debug/wording.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
 #include "random_inputs.hpp"
@@ -68,8 +70,8 @@ void print_summary(const InspectReport& report, bool is_open) {
 }
 
 void print_memory(const InspectReport& report) {
-  if (!report.obstacle.empty()) {
-    return print(concat("planned memory: unknown (", listed({report.obstacle}), ")"));
+  if (!report.planning_error.empty()) {
+    return print(concat("planned memory: unknown (", join_names({report.planning_error}), ")"));
   }
   const auto size = [](size_t bytes) { return size_text(static_cast<double>(bytes)); };
   const size_t on_device = report.total(&StagePlan::device_bytes);
@@ -84,7 +86,7 @@ void print_placement(const StagePlan& stage, const std::string& suffix) {
   std::vector<std::vector<std::string>> rows;
   for (const StagePlan::Node& node : stage.nodes) {
     if (node.backend.empty()) continue;
-    std::string layers = listed_briefly(node.layers);
+    std::string layers = join_shortened_names(node.layers);
     for (const std::string& refusal : node.refusals) layers += concat("  (not on ", refusal, ")");
     rows.push_back({node.backend, node.operation, layers});
   }
@@ -95,7 +97,7 @@ void print_graph(const StagePlan& stage, const std::string& suffix) {
   print_lines(concat("optimised graph", suffix, "\n", to_listing(stage), "\nsteps", suffix));
   std::vector<std::vector<std::string>> rows;
   for (const StagePlan::Step& step : stage.steps) {
-    rows.push_back({step.backend, step.kernel, listed_briefly(step.layers)});
+    rows.push_back({step.backend, step.kernel, join_shortened_names(step.layers)});
   }
   print_table(rows, 0);
 }
@@ -117,8 +119,10 @@ void print_report(const InspectReport& report, const Options& options, bool is_o
   }
 }
 
-/// A model is described even if it can't be planned, unless the plan is what was asked for.
-void add_stages(InspectReport& report, const Ports& ports, const Options& options, bool is_open) {
+/// Plans the model. If that fails, the report notes why and the model is still described, unless
+/// the user asked for the graph or gave inputs.
+void add_stages(InspectReport& report, const InputPorts& ports, const Options& options,
+                bool is_open) {
   try {
     report.stages = falconet::inspect(report.model, given_or_blank_inputs(ports, options),
                                       session_options(report.model, options));
@@ -127,7 +131,7 @@ void add_stages(InspectReport& report, const Ports& ports, const Options& option
     if (options.graph || !options.dot.empty()) {
       fail(error.what(), is_open ? "; --shape sets the open dimensions" : "");
     }
-    report.obstacle = is_open ? "--shape sets the open dimensions" : error.what();
+    report.planning_error = is_open ? "--shape sets the open dimensions" : error.what();
   }
 }
 
@@ -149,7 +153,7 @@ void inspect(const Options& options) {
   check_report_path(options.dot, options);
   const bool needs_plan = options.graph || !options.dot.empty() || !options.inputs.empty();
   InspectReport report{.model = open_model(options, !needs_plan), .precision = "fp32"};
-  const Ports ports(report.model, options);
+  const InputPorts ports(report.model, options);
   std::vector<Shape> shapes;
   bool is_open = false;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -158,8 +162,8 @@ void inspect(const Options& options) {
   }
   report.summary = report.model.summary(shapes);
   if (report.summary.unsupported.empty()) {
-    // A fault in these options is an error, where one in the model only leaves it without a plan.
-    // The session stays, so that the weights are packed once.
+    // A session is made here so that a bad option is an error, whereas `add_stages` would only note
+    // it. The session is kept alive so that the weights are packed once.
     std::optional<Session> session;
     if (options.backend != "cpu" || options.precision != "fp32" || !options.keep_fp32.empty()) {
       SessionOptions settings = session_options(report.model, options);
@@ -168,7 +172,7 @@ void inspect(const Options& options) {
     }
     add_stages(report, ports, options, is_open);
   } else {
-    report.obstacle = "the model can't run";
+    report.planning_error = "the model can't run";
   }
 
   if (!options.dot.empty()) write_file(options.dot, to_dot(report.stages));

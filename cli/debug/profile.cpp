@@ -1,9 +1,11 @@
+// `falconet profile`: times each step, and reports that as a table, JSON, a trace or a web page.
+
 #include <algorithm>
 #include <set>
 
 #include "commands.hpp"
+#include "debug/formatting.hpp"
 #include "debug/reports.hpp"
-#include "debug/wording.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
 #include "random_inputs.hpp"
@@ -27,7 +29,7 @@ void print_steps(const ProfileReport& report) {
                     percent(step.seconds, total, 1), concat(step.calls),
                     rate > 0 ? fixed(rate / 1e9, 1) : "-",
                     percent(rate, step.peak_flops_per_second, 0), size_text(step.bytes),
-                    step.backend, step.kernel, listed_briefly(step.layers)});
+                    step.backend, step.kernel, join_shortened_names(step.layers)});
   }
   print_table(rows, 6);
 }
@@ -63,7 +65,8 @@ std::string to_html(const ProfileReport& report) {
   std::string page =
 #include "profile_page.inc"
       ;
-  // In JSON a '<' can only be within a string, and without one no name can end the script.
+  // The JSON goes inside a <script> element. Escaping '<', which can occur only within its strings,
+  // keeps a layer's name from closing that element.
   std::string data;
   for (const char letter : to_json(report)) data += letter == '<' ? "\\u003c" : std::string{letter};
   constexpr std::string_view marker = "PROFILE_AS_JSON";
@@ -75,7 +78,7 @@ void profile(const Options& options) {
   check_report_path(options.trace, options);
   const Model model = open_model(options);
   Session session = open_session(model, options);
-  const std::vector<Tensor> inputs = given_or_random_inputs(Ports(model, options), options);
+  const std::vector<Tensor> inputs = given_or_random_inputs(InputPorts(model, options), options);
   const ProfileReport report{options.model, options.backend, std::string(session.precision()),
                              session.threads(), falconet::profile(session, inputs, options.runs)};
   if (!options.html.empty()) write_file(options.html, to_html(report));

@@ -13,7 +13,7 @@ struct ProfileReport {
   int threads = 0;
   Profile profile;
 
-  /// The steps' times added up.
+  /// The sum of the steps' times.
   double steps_seconds() const;
 };
 
@@ -22,10 +22,10 @@ struct InspectReport {
   ModelSummary summary;
   std::string precision;
   std::vector<StagePlan> stages;
-  /// Why there are no stages, if there are none.
-  std::string obstacle;
+  /// Why the model couldn't be planned. Empty if it could.
+  std::string planning_error;
 
-  /// The most that a stage takes, of memory that stages share.
+  /// The maximum of a size over the stages, for memory that they share, and its sum over them.
   size_t largest(size_t StagePlan::* bytes) const;
   size_t total(size_t StagePlan::* bytes) const;
 };
@@ -40,10 +40,10 @@ std::string to_json(const InspectReport& report);
 /// In the Trace Event Format, which Perfetto opens.
 std::string to_trace(const ProfileReport& report);
 
-/// A page that needs no other file.
+/// A self-contained web page.
 std::string to_html(const ProfileReport& report);
 
-/// A line for each node.
+/// The graph as text, with a line for each node.
 std::string to_listing(const StagePlan& stage);
 std::string to_dot(const std::vector<StagePlan>& stages);
 

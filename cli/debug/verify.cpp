@@ -1,9 +1,11 @@
+// `falconet verify`: reports the layers whose results differ from the reference backend's.
+
 #include <algorithm>
 #include <array>
 
 #include "commands.hpp"
+#include "debug/formatting.hpp"
 #include "debug/reports.hpp"
-#include "debug/wording.hpp"
 #include "message.hpp"
 #include "random_inputs.hpp"
 
@@ -17,7 +19,7 @@ void print_findings(const Verification& verification) {
     const std::string where =
         finding.backend.empty() ? "" : concat(" (", finding.backend, ": ", finding.kernel, ")");
     print(concat(is_fault(finding) ? "" : "warning: ", name_of(finding.kind), " in ",
-                 listed(finding.layers), where));
+                 join_names(finding.layers), where));
     print(concat("  ", finding.detail));
     if (finding.kind == Finding::Kind::overflow && verification.precision == "fp16") {
       print("  --keep-fp32 LAYER keeps a layer in float32");
@@ -27,7 +29,7 @@ void print_findings(const Verification& verification) {
 
 void print_verdict(const Verification& verification) {
   for (const OutputError& output : verification.outputs) {
-    print(concat("output ", listed({output.name}), ": within ", output.largest_error,
+    print(concat("output ", join_names({output.name}), ": within ", output.largest_error,
                  " of the reference, whose largest magnitude is ", output.largest_magnitude));
   }
   std::string steps;
@@ -38,7 +40,8 @@ void print_verdict(const Verification& verification) {
                verification.precision == "fp16" ? ", in fp16" : ""));
   const auto first = std::ranges::find_if(verification.findings, is_fault);
   if (first == verification.findings.end()) return print("passed");
-  print(concat("failed, first with ", name_of(first->kind), " in ", listed_briefly(first->layers)));
+  print(concat("failed, first with ", name_of(first->kind), " in ",
+               join_shortened_names(first->layers)));
 }
 
 }  // namespace
@@ -50,7 +53,7 @@ std::string_view name_of(Finding::Kind kind) {
 
 bool verify(const Options& options) {
   const Model model = open_model(options);
-  const std::vector<Tensor> inputs = given_or_random_inputs(Ports(model, options), options);
+  const std::vector<Tensor> inputs = given_or_random_inputs(InputPorts(model, options), options);
   const Verification verification =
       falconet::verify(model, inputs, session_options(model, options));
   if (options.inputs.empty() && !verification.findings.empty()) {

@@ -5,8 +5,8 @@
 namespace falconet::cli {
 namespace {
 
-/// For the tag's values 1 to 8.
-constexpr std::array<Turn, 8> turns = {{
+/// Indexed by the orientation tag's value, less 1.
+constexpr std::array<Orientation, 8> orientations = {{
     {false, false, false},
     {true, false, false},
     {true, true, false},
@@ -17,7 +17,7 @@ constexpr std::array<Turn, 8> turns = {{
     {true, false, true},
 }};
 
-/// Gives 0 for a number that lies outside `bytes`.
+/// Reads an unsigned integer of `size` bytes. Returns 0 if it lies outside `bytes`.
 size_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_endian) {
   if (offset + size > bytes.size()) return 0;
   size_t value = 0;
@@ -58,7 +58,7 @@ std::string_view exif_chunk(std::string_view file) {
 
 }  // namespace
 
-Turn exif_turn(std::string_view file) {
+Orientation exif_turn(std::string_view file) {
   constexpr size_t orientation_tag = 0x0112, entry_size = 12, value_offset = 8;
   const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file) : exif_segment(file);
   const auto number = [&](size_t offset, size_t size) {
@@ -68,8 +68,8 @@ Turn exif_turn(std::string_view file) {
   for (size_t i = 0; i < number(directory, 2); ++i) {
     const size_t entry = directory + 2 + i * entry_size;
     const size_t value = number(entry + value_offset, 2);
-    if (number(entry, 2) == orientation_tag && value >= 1 && value <= turns.size()) {
-      return turns[value - 1];
+    if (number(entry, 2) == orientation_tag && value >= 1 && value <= orientations.size()) {
+      return orientations[value - 1];
     }
   }
   return {};

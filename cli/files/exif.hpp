@@ -4,15 +4,15 @@
 
 namespace falconet::cli {
 
-/// What makes a stored picture upright: first the mirroring, then the transposition.
-struct Turn {
+/// The transformation that makes a stored picture upright: first mirror, then transpose.
+struct Orientation {
   bool mirror_columns = false;
   bool mirror_rows = false;
   bool transpose = false;
 };
 
-/// The turn that a JPEG or PNG file's orientation tag asks for. Like a viewer, it takes a missing
-/// or damaged tag to ask for none.
-Turn exif_turn(std::string_view file);
+/// Reads a JPEG or PNG file's EXIF orientation. As in an image viewer, a missing or damaged tag
+/// means that the picture is upright already.
+Orientation exif_turn(std::string_view file);
 
 }  // namespace falconet::cli

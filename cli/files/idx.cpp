@@ -22,18 +22,19 @@ constexpr std::array<IdxType, 6> idx_types{{{0x08, DType::uint8},
                                             {0x0d, DType::float32},
                                             {0x0e, DType::float64}}};
 
-/// Far more than a machine could hold, and little enough that a size can't overflow.
-constexpr double most_bytes = 1e15;
+/// Sizes are capped at this, which is more than any machine holds, so that they can't overflow.
+constexpr double max_bytes = 1e15;
 
 /// A file that zlib inflates as it is read, if it is gzipped.
-class Stream {
+class GzipStream {
  public:
-  explicit Stream(const std::string& path)
+  explicit GzipStream(const std::string& path)
       : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
     if (!file_) fail("can't read ", path, ": ", std::strerror(errno));
   }
 
-  /// Fewer bytes only at the end. Memory grows with what is there, not with what a header claims.
+  /// Reads `count` bytes, or fewer at the end of the file. It allocates as the data arrives,
+  /// because `count` may come from a damaged header.
   std::string read(size_t count) {
     std::string bytes;
     std::array<char, 1 << 16> block{};
@@ -59,7 +60,7 @@ class Stream {
 }  // namespace
 
 Tensor read_idx(const std::string& path) {
-  Stream stream(path);
+  GzipStream stream(path);
   const std::string magic = stream.read(4);
   const bool starts_well = magic.size() == 4 && magic[0] == 0 && magic[1] == 0 && magic[3] != 0;
   const auto type = std::ranges::find(idx_types, starts_well ? magic[2] : 0, &IdxType::first);
@@ -72,7 +73,7 @@ Tensor read_idx(const std::string& path) {
     const std::string digits = stream.read(4);
     if (digits.size() < 4) fail(path, " is cut short within its header");
     for (const char digit : digits) extent = extent << 8 | static_cast<unsigned char>(digit);
-    size = std::min(size * static_cast<double>(extent), most_bytes);
+    size = std::min(size * static_cast<double>(extent), max_bytes);
   }
   // Asking for a byte too many reaches the end, where zlib checks the checksum.
   std::string bytes = stream.read(static_cast<size_t>(size) + 1);

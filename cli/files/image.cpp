@@ -16,12 +16,12 @@
 namespace falconet::cli {
 namespace {
 
-/// More than any camera takes, and few enough for stb, which counts bytes in an int.
-constexpr size_t most_pixels = 500'000'000;
+/// This is more than any camera gives, and small enough for stb, which counts bytes in an int.
+constexpr size_t max_pixels = 500'000'000;
 
 bool is_bmp(std::string_view bytes) { return bytes.starts_with("BM"); }
 
-/// stb would fill in missing rows with black.
+/// Throws for a truncated BMP file, whose missing rows stb would silently fill with black.
 void check_bmp_length(std::string_view bytes, const std::string& source, size_t width,
                       size_t height) {
   const auto field = [&](size_t offset, size_t size) {
@@ -37,21 +37,23 @@ void check_bmp_length(std::string_view bytes, const std::string& source, size_t 
   }
 }
 
-Image upright(const uint8_t* stored, size_t width, size_t height, size_t channels, Turn turn) {
-  Image image{turn.transpose ? height : width, turn.transpose ? width : height, channels,
-              std::vector<uint8_t>(width * height * channels)};
+Image upright(const uint8_t* stored, size_t width, size_t height, size_t channels,
+              Orientation orientation) {
+  Image image{orientation.transpose ? height : width, orientation.transpose ? width : height,
+              channels, std::vector<uint8_t>(width * height * channels)};
   for (size_t y = 0; y < height; ++y) {
     for (size_t x = 0; x < width; ++x) {
-      const size_t column = turn.mirror_columns ? width - 1 - x : x;
-      const size_t row = turn.mirror_rows ? height - 1 - y : y;
-      const size_t place = turn.transpose ? column * height + row : row * width + column;
+      const size_t column = orientation.mirror_columns ? width - 1 - x : x;
+      const size_t row = orientation.mirror_rows ? height - 1 - y : y;
+      const size_t place = orientation.transpose ? column * height + row : row * width + column;
       std::memcpy(&image.pixels[place * channels], stored + (y * width + x) * channels, channels);
     }
   }
   return image;
 }
 
-/// Clear `errno` before calling stb, which on some paths gives no reason when malloc fails.
+/// Reports why stb failed. The caller must clear `errno` before calling stb, which doesn't always
+/// give a reason when malloc fails.
 [[noreturn]] void fail_to_decode(const std::string& source) {
   if (errno == ENOMEM) {
     fail("memory ran out while decoding ", source, ": free some, or use a smaller image");
@@ -76,8 +78,8 @@ Image decode_image(std::string_view bytes, const std::string& source, size_t cha
   if (!stbi_info_from_memory(data, size, &width, &height, &stored_channels)) fail_to_decode(source);
   // A BMP that is stored from the top down states a negative height.
   const size_t columns = std::abs(int64_t{width}), rows = std::abs(int64_t{height});
-  if (columns * rows == 0 || columns * rows > most_pixels) {
-    fail(source, " has ", columns, " x ", rows, " pixels, but an image has 1 to ", most_pixels);
+  if (columns * rows == 0 || columns * rows > max_pixels) {
+    fail(source, " has ", columns, " x ", rows, " pixels, but an image has 1 to ", max_pixels);
   }
   if (is_bmp(bytes)) check_bmp_length(bytes, source, columns, rows);
   errno = 0;
@@ -95,7 +97,7 @@ bool has_image_extension(const std::string& path) {
 }
 
 std::string encode_image(const Image& image, const std::string& path) {
-  constexpr int jpeg_quality = 92, longest_jpeg_side = 65535;
+  constexpr int jpeg_quality = 92, max_jpeg_side = 65535;
   std::string bytes;
   const auto append = [](void* target, void* data, int size) {
     static_cast<std::string*>(target)->append(static_cast<const char*>(data), size);
@@ -109,7 +111,7 @@ std::string encode_image(const Image& image, const std::string& path) {
     stbi_write_png_to_func(append, &bytes, width, height, channels, pixels, 0);
   } else if (extension == ".bmp") {
     stbi_write_bmp_to_func(append, &bytes, width, height, channels, pixels);
-  } else if (std::max(width, height) <= longest_jpeg_side) {
+  } else if (std::max(width, height) <= max_jpeg_side) {
     stbi_write_jpg_to_func(append, &bytes, width, height, channels, pixels, jpeg_quality);
   }
   if (bytes.empty() && errno == ENOMEM) throw std::bad_alloc();
@@ -119,8 +121,8 @@ std::string encode_image(const Image& image, const std::string& path) {
 
 Image resized(Image image, size_t width, size_t height) {
   if (image.width == width && image.height == height) return image;
-  if (width * height > most_pixels) {
-    fail("can't resize an image to ", width, " x ", height, ": the limit is ", most_pixels,
+  if (width * height > max_pixels) {
+    fail("can't resize an image to ", width, " x ", height, ": the limit is ", max_pixels,
          " pixels");
   }
   Image result{width, height, image.channels,

@@ -15,7 +15,7 @@ using Names = std::vector<std::string>;
 
 constexpr std::string_view empty_cells = " \t,;\"";
 constexpr size_t imagenet_classes = 1000;
-constexpr size_t most_classes = 10'000'000;
+constexpr size_t max_classes = 10'000'000;
 
 constexpr std::array<std::string_view, 4> background_names = {"background", "dummy", "???",
                                                               "unlabeled"};
@@ -32,16 +32,16 @@ Names split_lines(std::string_view text) {
   return lines;
 }
 
-struct Numbered {
+struct NumberedLabel {
   size_t number = 0;
   std::string_view name;
 };
 
 /// Reads "7 shirt", "7: shirt", "7. shirt", "7,shirt" and the like. A spreadsheet may have quoted
 /// either cell, added empty ones, or written "7.0".
-std::optional<Numbered> split_number(std::string_view line) {
+std::optional<NumberedLabel> split_number(std::string_view line) {
   line = trimmed(line, empty_cells);
-  Numbered entry;
+  NumberedLabel entry;
   const auto parsed = std::from_chars(line.data(), line.data() + line.size(), entry.number);
   std::string_view rest = line.substr(parsed.ptr - line.data());
   if (rest.starts_with(".0") && rest.find_first_of(" \t,;\"") == 2) rest.remove_prefix(2);
@@ -52,43 +52,46 @@ std::optional<Numbered> split_number(std::string_view line) {
   return entry;
 }
 
-/// The entries in the order of their numbers. There are none unless every line has a number of its
-/// own, from 0 or 1 up: "30 km/h" and "50 km/h" are just names.
-std::vector<Numbered> numbered_entries(const Names& lines) {
-  std::vector<Numbered> entries;
+/// Returns the lines' entries, sorted by number. The result is empty unless every line has a
+/// distinct number and the lowest is 0 or 1, so that "30 km/h" and "50 km/h" are read as plain
+/// names.
+std::vector<NumberedLabel> numbered_entries(const Names& lines) {
+  std::vector<NumberedLabel> entries;
   for (const std::string& line : lines) {
     if (trimmed(line, empty_cells).empty()) continue;
-    const std::optional<Numbered> entry = split_number(line);
+    const std::optional<NumberedLabel> entry = split_number(line);
     if (!entry) return {};
     entries.push_back(*entry);
   }
-  std::ranges::sort(entries, {}, &Numbered::number);
-  if (entries.empty() || entries.front().number > 1 || entries.back().number > most_classes ||
-      std::ranges::adjacent_find(entries, {}, &Numbered::number) != entries.end()) {
+  std::ranges::sort(entries, {}, &NumberedLabel::number);
+  if (entries.empty() || entries.front().number > 1 || entries.back().number > max_classes ||
+      std::ranges::adjacent_find(entries, {}, &NumberedLabel::number) != entries.end()) {
     return {};
   }
   return entries;
 }
 
 /// A name for each number from `first` to the last entry's.
-Names spread(const std::vector<Numbered>& entries, size_t first) {
+Names names_by_number(const std::vector<NumberedLabel>& entries, size_t first) {
   Names names(entries.back().number + 1 - first);
   for (const auto& [number, name] : entries) names[number - first] = name;
   return names;
 }
 
-/// Nothing unless the lines are numbered one after another, or with gaps among `count` classes.
+/// Returns the names in the order of their numbers. The numbers must be consecutive, or may have
+/// gaps if the last is that of the last of `count` classes. Otherwise this returns nothing.
 std::optional<Names> numbered_names(const Names& lines, size_t count) {
-  const std::vector<Numbered> entries = numbered_entries(lines);
+  const std::vector<NumberedLabel> entries = numbered_entries(lines);
   if (entries.empty()) return std::nullopt;
   const size_t first = entries.front().number, last = entries.back().number;
   const bool has_gaps = last - first >= entries.size();
-  if (has_gaps && last + 1 == count) return spread(entries, 0);
+  if (has_gaps && last + 1 == count) return names_by_number(entries, 0);
   if (has_gaps && last != count) return std::nullopt;
-  return spread(entries, first);
+  return names_by_number(entries, first);
 }
 
-std::optional<Names> fitted(Names names, size_t count) {
+/// Adds or drops a leading background class, if that makes the names as many as the classes.
+std::optional<Names> fit_to_class_count(Names names, size_t count) {
   if (names.size() == count + 1 && is_background(names[0])) {
     names.erase(names.begin());
   } else if (names.size() == imagenet_classes && count == imagenet_classes + 1 &&
@@ -114,9 +117,9 @@ Labels::Labels(std::string path, std::string_view text) : path_(std::move(path))
   if (text.find('\0') != std::string::npos) {
     fail(path_, " is UTF-16 or isn't text: save the labels as UTF-8, one a line");
   }
-  filled_ = lines_ = split_lines(text);
-  std::erase(filled_, "");
-  if (filled_.empty()) fail(path_, " is empty: it needs one label a line");
+  non_blank_lines_ = lines_ = split_lines(text);
+  std::erase(non_blank_lines_, "");
+  if (non_blank_lines_.empty()) fail(path_, " is empty: it needs one label a line");
 }
 
 Labels Labels::literal(std::string path, std::string_view text) {
@@ -126,17 +129,18 @@ Labels Labels::literal(std::string path, std::string_view text) {
 }
 
 std::optional<Names> Labels::for_classes(size_t count) const {
-  const auto numbered = may_be_numbered_ ? numbered_names(filled_, count) : std::nullopt;
-  if (auto names = fitted(numbered.value_or(filled_), count)) return names;
-  // Too few names, so the blank lines stand for classes that have none.
+  const auto numbered = may_be_numbered_ ? numbered_names(non_blank_lines_, count) : std::nullopt;
+  if (auto names = fit_to_class_count(numbered.value_or(non_blank_lines_), count)) return names;
+  // The names alone don't fit, but blank lines may stand for classes that have no name.
   return lines_.size() == count ? std::optional(lines_) : std::nullopt;
 }
 
 Names Labels::by_number() const {
-  if (const auto entries = numbered_entries(filled_); may_be_numbered_ && !entries.empty()) {
-    return spread(entries, 0);
+  if (const auto entries = numbered_entries(non_blank_lines_);
+      may_be_numbered_ && !entries.empty()) {
+    return names_by_number(entries, 0);
   }
-  if (lines_.size() != filled_.size()) {
+  if (lines_.size() != non_blank_lines_.size()) {
     fail(path_, " has a blank line ", std::ranges::find(lines_, "") - lines_.begin() + 1,
          ", which may or may not stand for a class: remove it, or number the lines");
   }

@@ -40,9 +40,9 @@ constexpr std::array<TypeCode, 14> type_codes = {{
 
 /// The Python dictionary that describes the array:
 /// {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-class Header {
+class NpyHeader {
  public:
-  Header(std::string_view text, const std::string& source) : text_(text), source_(source) {
+  NpyHeader(std::string_view text, const std::string& source) : text_(text), source_(source) {
     std::erase_if(text_,
                   [](char letter) { return letter == ' ' || letter == '\t' || letter == '\n'; });
     std::ranges::replace(text_, '"', '\'');
@@ -120,7 +120,7 @@ void copy_from_fortran_order(const char* from, Tensor& tensor) {
   const Shape& shape = tensor.shape();
   const size_t width = size_of(tensor.dtype());
   for (size_t i = 0; i < tensor.size(); ++i) {
-    // The digits of i in the shape's radices, read in the opposite order.
+    // Splits the row-major index i into coordinates, and joins them in column-major order.
     size_t rest = i, position = 0;
     for (size_t axis = shape.size(); axis-- > 0;) {
       position = position * shape[axis] + rest % shape[axis];
@@ -141,7 +141,7 @@ void swap_byte_order(Tensor& tensor) {
 bool is_npy(std::string_view bytes) { return bytes.starts_with(magic); }
 
 Tensor parse_npy(std::string_view bytes, const std::string& source) {
-  const Header header(take_header(bytes, source), source);
+  const NpyHeader header(take_header(bytes, source), source);
   const DType dtype = header.dtype();
   const Shape shape = header.shape();
   // In floating point, so that a damaged shape can't overflow.

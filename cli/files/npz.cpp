@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view suffix = ".npy";
 
 /// PyTorch's exporter names tensors like "/encoder/Add_output_0", and programs look them up by that
-/// key. Such a name is no file's that matters, so it keeps its leading slash.
+/// key. No file of importance has such a path, so the name may keep its leading slash.
 bool is_pytorch_intermediate(std::string_view name) {
   const size_t last_letter = name.find_last_not_of("0123456789");
   return name.starts_with('/') && name.substr(0, last_letter + 1).ends_with("_output_");
@@ -32,8 +32,8 @@ bool is_unsafe(const std::string& name) {
          path.find("/../") != std::string::npos || visible(name) != name;
 }
 
-/// Writes "%2F" and the like, as a URL does, for `every_byte` or else for those that have a meaning
-/// in a path or aren't printable ASCII.
+/// Percent-encodes a name, as in a URL. Unless `every_byte` is set, it encodes only the bytes that
+/// have a meaning in a path or aren't printable ASCII.
 std::string percent_encoded(std::string_view name, bool every_byte) {
   constexpr std::string_view digits = "0123456789ABCDEF", special = "%/\\:";
   std::string encoded;
@@ -56,7 +56,8 @@ std::vector<std::string> member_names(std::span<const NamedTensor> arrays) {
     std::string key = array.name;
     if (is_unsafe(key)) {
       key = percent_encoded(array.name, false);
-      // Another array may have just that name. A longer form still decodes to this one's.
+      // Another array may already have that encoded name. Encoding every byte avoids the clash, and
+      // decodes to the same name.
       if (given.contains(key)) key = percent_encoded(array.name, true);
     }
     // NumPy finds the array "a" under "a.npy" as well.

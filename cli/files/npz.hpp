@@ -21,12 +21,12 @@ bool is_npz(std::string_view bytes);
 /// `source` names the file in messages.
 std::vector<NamedTensor> parse_npz(std::string_view bytes, const std::string& source);
 
-/// Keeps the order. A name that is empty or repeated gets "_" and the array's position added, since
-/// NumPy would show only one array of each name. One that is unsafe as a file's path, as "../x" and
-/// "/x" are, is percent-encoded.
+/// Writes the arrays in order. NumPy would show only one array of each name, so a name that is
+/// empty or repeated gets "_" and the array's position added. A name that is unsafe as a path, such
+/// as "../x" or "/x", is percent-encoded.
 std::string to_npz(std::span<const NamedTensor> arrays);
 
-/// The name that `to_npz` had, if it encoded that as this key.
+/// Undoes the percent-encoding that `to_npz` gives to unsafe names.
 std::string percent_decoded(std::string_view key);
 
 }  // namespace falconet::cli

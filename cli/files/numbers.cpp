@@ -11,7 +11,7 @@ namespace falconet::cli {
 namespace {
 
 constexpr std::string_view separators = " \t\v\f,;:|\"'[]";
-constexpr size_t longest_quoted_word = 30;
+constexpr size_t max_quoted_word_length = 30;
 
 std::optional<double> to_number(std::string_view word) {
   if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
@@ -21,7 +21,7 @@ std::optional<double> to_number(std::string_view word) {
   return number;
 }
 
-/// The space tells a comment from a spreadsheet's "#N/A".
+/// A comment starts with '#' and a space. The space tells it from a spreadsheet's "#N/A".
 std::string_view without_comment(std::string_view line) {
   const size_t start = line.find('#');
   const bool is_comment =
@@ -34,7 +34,7 @@ size_t leading_empty_cells(std::string_view line) {
   return std::ranges::count(line, ',') + std::ranges::count(line, ';');
 }
 
-/// Reads one line's numbers, and watches what stands between them.
+/// Reads one line's numbers, and checks that the separators between them are unambiguous.
 class LineReader {
  public:
   LineReader(const std::string& source, size_t number) : source_(source), number_(number) {}
@@ -48,7 +48,7 @@ class LineReader {
       const std::string_view word = line.substr(start, end - start);
       const std::optional<double> number = to_number(word);
       if (!number) {
-        refuse("'", word.substr(0, longest_quoted_word),
+        refuse("'", word.substr(0, max_quoted_word_length),
                "' isn't a number. A title or a header needs '# ' before it");
       }
       if (!previous.empty()) check_gap(previous, gap, word);
@@ -67,13 +67,14 @@ class LineReader {
     if (std::ranges::count(gap, ',') > 1 || std::ranges::count(gap, ';') > 1) {
       refuse("a cell is empty between ", before, " and ", after);
     }
-    // A bare comma may be part of a number if other numbers on the line are parted otherwise.
+    // In "1,5" the comma may be a decimal comma, if other numbers on the line have other
+    // separators.
     if (gap == "," && before.find('.') == before.npos) {
-      doubtful_ = {before.data(), after.data() + after.size()};
+      ambiguous_pair_ = {before.data(), after.data() + after.size()};
     }
     has_other_gap_ |= gap.find(',') == gap.npos || gap.find('"') != gap.npos;
-    if (has_other_gap_ && !doubtful_.empty()) {
-      refuse("'", doubtful_,
+    if (has_other_gap_ && !ambiguous_pair_.empty()) {
+      refuse("'", ambiguous_pair_,
              "' may be one number or two. Write decimals with a point and no thousands "
              "separator, and part all numbers alike");
     }
@@ -81,7 +82,7 @@ class LineReader {
 
   const std::string& source_;
   size_t number_;
-  std::string_view doubtful_;
+  std::string_view ambiguous_pair_;
   bool has_other_gap_ = false;
 };
 

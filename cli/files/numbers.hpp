@@ -6,12 +6,13 @@
 
 namespace falconet::cli {
 
-/// Whether there are bytes, and none is a control character other than white space.
+/// Whether the bytes look like text: they aren't empty, and have no control characters but white
+/// space.
 bool is_text(std::string_view bytes);
 
-/// The numbers in a text, in order. White space, commas, semicolons, colons, bars, quotes and
-/// brackets part them, and "# " starts a comment. Throws, naming `source` and the line, for
-/// anything else and for what may be a decimal comma or a missing value.
+/// Parses the numbers in a text. They may be separated by white space, commas, semicolons, colons,
+/// bars, quotes or brackets, and "# " starts a comment. Anything else is an error that names
+/// `source` and the line, and so is what may be a decimal comma or a missing value.
 std::vector<double> parse_numbers(std::string_view text, const std::string& source);
 
 }  // namespace falconet::cli

@@ -11,8 +11,9 @@ struct FolderListing {
   std::vector<std::filesystem::path> other_files;
 };
 
-/// Lists a folder and those within it, but for hidden entries, links to folders and the folder
-/// `excluded`, which may be empty. Pictures are known by their extensions.
+/// Lists a folder recursively. It doesn't enter hidden folders, links to folders or the folder
+/// `excluded`, which may be empty, and it skips hidden files. Pictures are recognised by their
+/// extensions.
 FolderListing list_pictures(const std::filesystem::path& folder,
                             const std::filesystem::path& excluded);
 

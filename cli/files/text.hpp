@@ -6,7 +6,7 @@
 
 namespace falconet::cli {
 
-/// The lines of UTF-8 text, whichever way they end, without a byte-order mark.
+/// Splits UTF-8 text into lines that end in LF, CR or CRLF, and drops a byte-order mark.
 inline std::vector<std::string_view> lines_of(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());

@@ -10,12 +10,13 @@
 namespace falconet::cli {
 namespace {
 
-using Buffer = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
-using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+using ZipSource = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using ZipArchive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+using ZipFile = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
 
-Buffer buffer_over(std::string_view bytes) {
-  Buffer buffer(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
+ZipSource buffer_over(std::string_view bytes) {
+  ZipSource buffer(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr),
+                   zip_source_free);
   if (!buffer) throw std::bad_alloc();
   return buffer;
 }
@@ -26,10 +27,10 @@ std::string cause_of(zip_error_t* error) {
   return zip_error_strerror(error);
 }
 
-Archive open_archive(const Buffer& buffer, int flags, const std::string& source) {
+ZipArchive open_archive(const ZipSource& buffer, int flags, const std::string& source) {
   zip_error_t error;
   zip_error_init(&error);
-  Archive archive(zip_open_from_source(buffer.get(), flags, &error), zip_discard);
+  ZipArchive archive(zip_open_from_source(buffer.get(), flags, &error), zip_discard);
   const std::string cause = cause_of(&error);
   zip_error_fini(&error);
   if (!archive) fail(source, " is damaged or cut short: ", cause);
@@ -38,7 +39,7 @@ Archive open_archive(const Buffer& buffer, int flags, const std::string& source)
 }
 
 void add_member(zip_t* archive, const ZipMember& member) {
-  const Buffer buffer = buffer_over(member.bytes);
+  const ZipSource buffer = buffer_over(member.bytes);
   const zip_int64_t index =
       zip_file_add(archive, member.name.c_str(), buffer.get(), ZIP_FL_ENC_GUESS);
   if (index < 0) fail("can't store '", member.name, "' in an archive: ", zip_strerror(archive));
@@ -46,7 +47,7 @@ void add_member(zip_t* archive, const ZipMember& member) {
   zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
 }
 
-std::string contents_of(const Buffer& buffer) {
+std::string contents_of(const ZipSource& buffer) {
   zip_stat_t status;
   if (zip_source_stat(buffer.get(), &status) < 0 || zip_source_open(buffer.get()) < 0) {
     fail("can't make an archive: ", zip_error_strerror(zip_source_error(buffer.get())));
@@ -75,16 +76,16 @@ std::optional<size_t> ZipReader::find(const std::string& name) const {
   return index < 0 ? std::nullopt : std::optional<size_t>(index);
 }
 
-std::string ZipReader::read(size_t index, size_t most_bytes) const {
+std::string ZipReader::read(size_t index, size_t max_bytes) const {
   const std::string source = concat("'", name(index), "' in ", source_);
-  const Member member(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
+  const ZipFile member(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
   if (!member) fail("can't read ", source, ": ", zip_strerror(archive_.get()));
   std::string bytes;
   std::array<char, 1 << 16> block{};
   while (const zip_int64_t count = zip_fread(member.get(), block.data(), block.size())) {
     if (count < 0) fail(source, " is damaged: ", cause_of(zip_file_get_error(member.get())));
     bytes.append(block.data(), count);
-    if (bytes.size() > most_bytes) fail(source, " has more than ", most_bytes, " bytes");
+    if (bytes.size() > max_bytes) fail(source, " has more than ", max_bytes, " bytes");
   }
   return bytes;
 }
@@ -92,8 +93,8 @@ std::string ZipReader::read(size_t index, size_t most_bytes) const {
 std::string to_zip(std::vector<ZipMember> members) {
   // libzip writes nothing for an archive without members, where readers need the closing record.
   if (members.empty()) return std::string("PK\5\6").append(18, '\0');
-  const Buffer buffer = buffer_over({});
-  Archive archive = open_archive(buffer, ZIP_TRUNCATE, "the new archive");
+  const ZipSource buffer = buffer_over({});
+  ZipArchive archive = open_archive(buffer, ZIP_TRUNCATE, "the new archive");
   for (const ZipMember& member : members) add_member(archive.get(), member);
   if (zip_close(archive.get()) < 0) fail("can't make an archive: ", zip_strerror(archive.get()));
   std::ignore = archive.release();  // Closing has freed it.

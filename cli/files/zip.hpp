@@ -22,7 +22,7 @@ class ZipReader {
   std::optional<size_t> find(const std::string& name) const;
 
   /// Checks the CRC, and doesn't trust the size that the archive states.
-  std::string read(size_t index, size_t most_bytes = SIZE_MAX) const;
+  std::string read(size_t index, size_t max_bytes = SIZE_MAX) const;
 
  private:
   std::string source_;

@@ -11,20 +11,21 @@
 namespace falconet::cli {
 namespace {
 
-constexpr size_t dots_along_picture = 300;
+constexpr size_t font_units_per_side = 300;
 constexpr int tag_margin = 2;
 /// From the top of a capital to the foot of a 'g'.
 constexpr int letter_height = 9;
 
-/// What stb_easy_font makes of each stroke: four corners, clockwise from the top left.
+/// A vertex as stb_easy_font writes it. Each stroke of a letter is a quad of four, clockwise from
+/// the top left.
 struct Corner {
   float x, y, z;
   std::array<uint8_t, 4> colour;
 };
 using Stroke = std::array<Corner, 4>;
-constexpr size_t most_strokes_in_letter = 16;
+constexpr size_t max_strokes_per_letter = 16;
 
-/// For U+00C0 to U+00FF, which UTF-8 writes as 0xC3 and then 0x80 to 0xBF.
+/// The unaccented letters for U+00C0 to U+00FF, which UTF-8 writes as 0xC3 and then 0x80 to 0xBF.
 constexpr std::string_view unaccented =
     "AAAAAAACEEEEIIIIDNOOOOOxOUUUUYPs"
     "aaaaaaaceeeeiiiidnooooo/ouuuuypy";
@@ -33,9 +34,9 @@ constexpr std::string_view unaccented =
 
 Canvas::Canvas(Image& picture)
     : picture_(picture),
-      dot_(static_cast<int>(
-          std::max<size_t>(1, (std::max(picture.width, picture.height) + dots_along_picture / 2) /
-                                  dots_along_picture))) {}
+      font_scale_(static_cast<int>(
+          std::max<size_t>(1, (std::max(picture.width, picture.height) + font_units_per_side / 2) /
+                                  font_units_per_side))) {}
 
 void Canvas::tint(int x, int y, Colour colour, float share) {
   uint8_t* pixel = &picture_.pixels[(y * picture_.width + x) * colour.size()];
@@ -54,7 +55,7 @@ void Canvas::fill(const Rectangle& area, Colour colour) {
 
 void Canvas::outline(const Rectangle& box, Colour colour) {
   const auto [left, top, right, bottom] = box;
-  const int thickness = dot_ + 1;
+  const int thickness = font_scale_ + 1;
   fill({left, top, right, top + thickness}, colour);
   fill({left, bottom - thickness, right, bottom}, colour);
   fill({left, top, left + thickness, bottom}, colour);
@@ -62,17 +63,17 @@ void Canvas::outline(const Rectangle& box, Colour colour) {
 }
 
 int Canvas::tag_width(std::string text) const {
-  return (stb_easy_font_width(text.data()) + 2 * tag_margin - 1) * dot_;
+  return (stb_easy_font_width(text.data()) + 2 * tag_margin - 1) * font_scale_;
 }
 
-int Canvas::tag_height() const { return (letter_height + 2 * tag_margin - 1) * dot_; }
+int Canvas::tag_height() const { return (letter_height + 2 * tag_margin - 1) * font_scale_; }
 
-void Canvas::tag(int left, int top, std::string text, Colour ground) {
-  fill({left, top, left + tag_width(text), top + tag_height()}, ground);
-  std::vector<Stroke> strokes(text.size() * most_strokes_in_letter);
+void Canvas::tag(int left, int top, std::string text, Colour background) {
+  fill({left, top, left + tag_width(text), top + tag_height()}, background);
+  std::vector<Stroke> strokes(text.size() * max_strokes_per_letter);
   strokes.resize(stb_easy_font_print(tag_margin, tag_margin, text.data(), nullptr, strokes.data(),
                                      static_cast<int>(strokes.size() * sizeof(Stroke))));
-  const auto pixels = [&](float dots) { return static_cast<int>(dots) * dot_; };
+  const auto pixels = [&](float dots) { return static_cast<int>(dots) * font_scale_; };
   for (const Stroke& stroke : strokes) {
     fill({left + pixels(stroke[0].x), top + pixels(stroke[0].y), left + pixels(stroke[2].x),
           top + pixels(stroke[2].y)},
@@ -80,7 +81,7 @@ void Canvas::tag(int left, int top, std::string text, Colour ground) {
   }
 }
 
-std::string lettering(std::string_view text) {
+std::string to_font_text(std::string_view text) {
   std::string letters;
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<uint8_t>(text[i]);

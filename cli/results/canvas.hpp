@@ -11,7 +11,7 @@ namespace falconet::cli {
 
 using Colour = std::array<uint8_t, 3>;
 
-/// In pixels. The right and bottom edges lie just outside it.
+/// A rectangle in pixels. `right` and `bottom` are exclusive.
 struct Rectangle {
   int left = 0;
   int top = 0;
@@ -32,25 +32,25 @@ class Canvas {
   int width() const { return static_cast<int>(picture_.width); }
   int height() const { return static_cast<int>(picture_.height); }
 
-  /// Mixes `colour` into a pixel, in a share from 0 to 1.
+  /// Blends `colour` into a pixel, with an opacity of `share`, from 0 to 1.
   void tint(int x, int y, Colour colour, float share);
   void outline(const Rectangle& box, Colour colour);
 
-  /// A tag is black text on a coloured ground. The text must come from `lettering`.
+  /// A tag is black text on a coloured background. The text must come from `to_font_text`.
   int tag_width(std::string text) const;
   int tag_height() const;
-  void tag(int left, int top, std::string text, Colour ground);
+  void tag(int left, int top, std::string text, Colour background);
 
  private:
   void fill(const Rectangle& area, Colour colour);
 
   Image& picture_;
-  /// The side of one of the font's dots, in pixels.
-  int dot_;
+  /// How many pixels one unit of the bitmap font takes.
+  int font_scale_;
 };
 
-/// UTF-8 text in the font's letters, which are ASCII: Latin-1's accents are dropped. Empty if it
-/// has any other character.
-std::string lettering(std::string_view text);
+/// Converts UTF-8 text to the ASCII that the font has, by dropping the accents of Latin-1 letters.
+/// Returns an empty string if the text has any other character.
+std::string to_font_text(std::string_view text);
 
 }  // namespace falconet::cli

@@ -1,3 +1,5 @@
+// Draws detected objects or a segmentation on a picture, for --draw.
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -9,7 +11,7 @@
 namespace falconet::cli {
 namespace {
 
-/// Light enough for black text.
+/// The colours are light enough to carry black text.
 // clang-format off
 constexpr auto palette = std::to_array<Colour>({
     {0, 220, 255}, {255, 220, 0}, {255, 110, 200}, {110, 240, 70}, {255, 140, 40}, {180, 150, 255},
@@ -18,33 +20,35 @@ constexpr auto palette = std::to_array<Colour>({
 // clang-format on
 
 constexpr float overlay_opacity = 0.55f;
-constexpr size_t longest_drawn_label = 32;
+constexpr size_t max_drawn_label_length = 32;
 
 using Colours = std::map<size_t, Colour>;
 
-/// A class keeps its colour from picture to picture, unless a likelier one here has taken it.
+/// Chooses a colour for each class. A class keeps its colour from picture to picture, unless a
+/// higher-scoring class in this picture has taken it.
 Colours colours_for(std::span<const Prediction> predictions) {
   Colours colours;
   std::array<bool, palette.size()> is_taken{};
   for (const Prediction& prediction : predictions) {
-    if (colours.contains(prediction.number)) continue;
-    size_t choice = prediction.number % palette.size();
+    if (colours.contains(prediction.class_id)) continue;
+    size_t choice = prediction.class_id % palette.size();
     while (colours.size() < palette.size() && is_taken[choice])
       choice = (choice + 1) % palette.size();
     is_taken[choice] = true;
-    colours[prediction.number] = palette[choice];
+    colours[prediction.class_id] = palette[choice];
   }
   return colours;
 }
 
 std::string caption_of(const Prediction& prediction) {
-  const std::string name = lettering(prediction.label).substr(0, longest_drawn_label);
+  const std::string name = to_font_text(prediction.label).substr(0, max_drawn_label_length);
   const bool is_tiny = prediction.score > 0 && prediction.score < 0.005;
-  return concat(name.empty() ? concat("class ", prediction.number, ":") : name, " ",
+  return concat(name.empty() ? concat("class ", prediction.class_id, ":") : name, " ",
                 is_tiny ? "<1" : concat(std::round(100 * prediction.score)), "%");
 }
 
-/// Just above the box or, where that is off the picture or taken, at the first free place below.
+/// Places a box's tag just above it. If that is off the picture or overlaps another tag, it takes
+/// the first free place below.
 Rectangle place_tag(const Canvas& canvas, const Rectangle& box, int width,
                     std::span<const Rectangle> taken) {
   const int height = canvas.tag_height();
@@ -71,19 +75,22 @@ void draw_objects(std::span<const Prediction> objects, Canvas& canvas) {
     boxes.push_back({side(0), side(1), side(2), side(3)});
     tags.push_back(place_tag(canvas, boxes.back(), canvas.tag_width(caption_of(object)), tags));
   }
-  // The best come last, to lie on top, and no box crosses a tag.
-  for (size_t i = objects.size(); i-- > 0;) canvas.outline(boxes[i], colours.at(objects[i].number));
+  // The best objects are drawn last, so that they lie on top. Tags follow all boxes, so that no box
+  // crosses one.
+  for (size_t i = objects.size(); i-- > 0;)
+    canvas.outline(boxes[i], colours.at(objects[i].class_id));
   for (size_t i = objects.size(); i-- > 0;) {
-    canvas.tag(tags[i].left, tags[i].top, caption_of(objects[i]), colours.at(objects[i].number));
+    canvas.tag(tags[i].left, tags[i].top, caption_of(objects[i]), colours.at(objects[i].class_id));
   }
 }
 
-/// The two cells of a map that lie around a pixel of the picture, along one axis.
-struct Between {
+/// For one axis: the two cells of the class map that lie around a pixel of the picture, and their
+/// interpolation weights.
+struct BilinearTaps {
   std::array<size_t, 2> cells;
   std::array<double, 2> weights;
 
-  Between(int pixel, int pixels, size_t count) {
+  BilinearTaps(int pixel, int pixels, size_t count) {
     const auto last = static_cast<double>(count - 1);
     const double place = std::clamp((pixel + 0.5) * (last + 1) / pixels - 0.5, 0.0, last);
     const double before = std::floor(place);
@@ -92,8 +99,9 @@ struct Between {
   }
 };
 
-/// The four cells around a pixel vote by their nearness, which takes the steps out of an outline.
-uint32_t class_at(const ClassMap& map, const Between& rows, const Between& columns) {
+/// The class at a pixel. The four cells around it vote with their bilinear weights, which gives
+/// smoother outlines than taking the nearest cell.
+uint32_t class_at(const ClassMap& map, const BilinearTaps& rows, const BilinearTaps& columns) {
   std::array<uint32_t, 4> classes{};
   std::array<double, 4> votes{};
   for (size_t i = 0; i < classes.size(); ++i) {
@@ -106,11 +114,11 @@ uint32_t class_at(const ClassMap& map, const Between& rows, const Between& colum
 
 void draw_segments(std::vector<Prediction> segments, const ClassMap& map, Canvas& canvas) {
   std::erase_if(segments, [](const Prediction& segment) {
-    return segment.label.empty() ? segment.number == 0 : is_background(segment.label);
+    return segment.label.empty() ? segment.class_id == 0 : is_background(segment.label);
   });
   const Colours colours = colours_for(segments);
   for (int y = 0; y < canvas.height(); ++y) {
-    const Between rows(y, canvas.height(), map.height);
+    const BilinearTaps rows(y, canvas.height(), map.height);
     for (int x = 0; x < canvas.width(); ++x) {
       const auto colour = colours.find(class_at(map, rows, {x, canvas.width(), map.width}));
       if (colour != colours.end()) canvas.tint(x, y, colour->second, overlay_opacity);
@@ -119,7 +127,7 @@ void draw_segments(std::vector<Prediction> segments, const ClassMap& map, Canvas
   int top = 0;
   for (const Prediction& segment : segments) {
     if (top + canvas.tag_height() > canvas.height() / 2) break;
-    canvas.tag(0, top, caption_of(segment), colours.at(segment.number));
+    canvas.tag(0, top, caption_of(segment), colours.at(segment.class_id));
     top += canvas.tag_height();
   }
 }

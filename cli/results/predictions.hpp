@@ -14,7 +14,7 @@
 
 namespace falconet::cli {
 
-struct Output {
+struct OutputTensor {
   TensorInfo info;
   Tensor tensor;
 
@@ -22,14 +22,14 @@ struct Output {
 };
 
 struct Prediction {
-  size_t number = 0;
+  size_t class_id = 0;
   /// Empty for a class without a name.
   std::string label;
   /// In a segmentation, the class's share of the pixels.
   double score = 0;
   /// An object's left, top, right and bottom, as fractions of the picture.
   std::array<double, 4> box{};
-  /// Which of a batch it belongs to, if there are several.
+  /// Its index in the batch, if the batch has more than one item.
   std::optional<size_t> item;
 };
 
@@ -44,30 +44,35 @@ struct Predictions {
   enum class Kind { classes, objects, segments };
 
   Kind kind = Kind::classes;
-  /// Best first, within each item.
+  /// Sorted by descending score, within each item of the batch.
   std::vector<Prediction> list;
   ClassMap map;
 };
 
-/// One run. Outputs that mean nothing known have no predictions, and only a picture has a framing.
-struct Result {
-  std::vector<Output> outputs;
-  std::optional<Framing> framing;
+/// The result of one run. It has a geometry only if an input was a picture, and predictions only if
+/// the outputs were recognised.
+struct RunResult {
+  std::vector<OutputTensor> outputs;
+  std::optional<ImageGeometry> geometry;
   std::optional<Predictions> predictions;
 };
 
-// Each gives nothing unless it finds outputs of its kind, and any labels suit them.
+// Each of these returns nothing if it finds no outputs of its kind, or if the labels don't suit
+// them.
 
 /// The five best classes of the first output that has a score for each label.
-std::optional<Predictions> find_classes(std::span<const Output> outputs, const Labels& labels);
+std::optional<Predictions> find_classes(std::span<const OutputTensor> outputs,
+                                        const Labels& labels);
 
-/// From the outputs of TFLite's detection post-processing, in whatever order the model has them.
-std::optional<Predictions> find_objects(std::span<const Output> outputs, size_t classes,
+/// Reads the outputs of TFLite's detection post-processing, in whatever order the model has them.
+std::optional<Predictions> find_objects(std::span<const OutputTensor> outputs, size_t classes,
                                         const std::optional<Labels>& labels, double threshold);
 
-/// From the first output with the proportions of the `fed` picture. Class numbers are plainly a
-/// segmentation, but scores are taken for one only with labels, or if one `is_expected`.
-std::optional<Predictions> find_segments(std::span<const Output> outputs, const ImageLayout& fed,
+/// Reads the first output that has the aspect ratio of the input image. An output of class indices
+/// is clearly a segmentation. One of scores is taken for a segmentation only if there are labels,
+/// or if `is_expected` is set.
+std::optional<Predictions> find_segments(std::span<const OutputTensor> outputs,
+                                         const ImageLayout& input_layout,
                                          const std::optional<Labels>& labels, double threshold,
                                          bool is_expected);
 

@@ -1,3 +1,5 @@
+// The result of `run` as text.
+
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
@@ -8,22 +10,22 @@
 namespace falconet::cli {
 namespace {
 
-constexpr size_t most_listed_values = 10;
+constexpr size_t max_listed_values = 10;
 
 std::string summary_of(const std::vector<double>& values) {
   if (values.empty()) return "empty";
-  if (values.size() <= most_listed_values) {
+  if (values.size() <= max_listed_values) {
     std::string list;
     for (const double value : values) list += concat(list.empty() ? "" : " ", value);
     return list;
   }
-  const auto [count, least, mean, most, place] = statistics_of(values);
+  const auto [count, min, mean, max, place] = statistics_of(values);
   if (count == 0) return "all NaN";
-  return concat("min ", least, ", mean ", mean, ", max ", most, " at ", place,
+  return concat("min ", min, ", mean ", mean, ", max ", max, " at ", place,
                 count < values.size() ? concat(", ", values.size() - count, " NaN") : "");
 }
 
-void print_summary(const Output& output) {
+void print_summary(const OutputTensor& output) {
   const char* reading = output.info.quantisation                    ? "dequantised: "
                         : output.tensor.dtype() == DType::complex64 ? "magnitudes: "
                                                                     : "";
@@ -31,10 +33,10 @@ void print_summary(const Output& output) {
   print(concat("  ", reading, summary_of(output.values())));
 }
 
-std::string line_for(const Prediction& prediction, const Result& result) {
+std::string line_for(const Prediction& prediction, const RunResult& result) {
   const std::string name = prediction.label.empty()
-                               ? concat("class ", prediction.number)
-                               : concat(prediction.label, " (class ", prediction.number, ")");
+                               ? concat("class ", prediction.class_id)
+                               : concat(prediction.label, " (class ", prediction.class_id, ")");
   if (result.predictions->kind == Predictions::Kind::segments) {
     return concat(std::fixed, std::setprecision(2), std::setw(7), 100 * prediction.score, "%  ",
                   name);
@@ -42,7 +44,7 @@ std::string line_for(const Prediction& prediction, const Result& result) {
   std::string line =
       concat(std::fixed, std::setprecision(4), std::setw(8), prediction.score, "  ", name);
   if (result.predictions->kind == Predictions::Kind::objects) {
-    const auto [left, top, right, bottom] = box_of(prediction, result.framing);
+    const auto [left, top, right, bottom] = box_of(prediction, result.geometry);
     line += concat(" from (", left, ", ", top, ") to (", right, ", ", bottom, ")");
   }
   return line;
@@ -51,33 +53,34 @@ std::string line_for(const Prediction& prediction, const Result& result) {
 }  // namespace
 
 Statistics statistics_of(const std::vector<double>& values) {
-  Statistics result{.least = INFINITY};
+  Statistics result{.min = INFINITY};
   double sum = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::isnan(values[i])) continue;
-    if (result.count++ == 0 || values[i] > result.most) {
-      result.most = values[i];
-      result.place_of_most = i;
+    if (result.count++ == 0 || values[i] > result.max) {
+      result.max = values[i];
+      result.index_of_max = i;
     }
-    result.least = std::min(result.least, values[i]);
+    result.min = std::min(result.min, values[i]);
     sum += values[i];
   }
   if (result.count > 0) result.mean = sum / static_cast<double>(result.count);
   return result;
 }
 
-std::array<double, 4> box_of(const Prediction& object, const std::optional<Framing>& framing) {
+std::array<double, 4> box_of(const Prediction& object,
+                             const std::optional<ImageGeometry>& geometry) {
   std::array<double, 4> box = object.box;
-  for (size_t i = 0; framing && i < box.size(); ++i) {
+  for (size_t i = 0; geometry && i < box.size(); ++i) {
     box[i] =
-        std::round(box[i] * static_cast<double>(i % 2 == 0 ? framing->width : framing->height));
+        std::round(box[i] * static_cast<double>(i % 2 == 0 ? geometry->width : geometry->height));
   }
   return box;
 }
 
-void print_result(const Result& result, double threshold) {
+void print_result(const RunResult& result, double threshold) {
   if (!result.predictions) {
-    for (const Output& output : result.outputs) print_summary(output);
+    for (const OutputTensor& output : result.outputs) print_summary(output);
     return;
   }
   std::optional<size_t> item;

@@ -12,8 +12,8 @@
 namespace falconet::cli {
 namespace {
 
-/// Absent for files.
-Tensor array_for(const Samples& samples, const Ports& ports, size_t index) {
+/// The array that feeds the input at `index`. It has no storage if the samples are image files.
+Tensor array_for(const Samples& samples, const InputPorts& ports, size_t index) {
   const std::string& name = ports[index].info.name;
   const auto named = std::ranges::find(samples.arrays, name, &NamedTensor::name);
   if (named != samples.arrays.end()) return named->tensor;
@@ -42,14 +42,15 @@ Tensor checked_weights(const Samples& samples) {
 
 }  // namespace
 
-Batches::Batches(const Samples& samples, Tensor targets, const Model& model, const Options& options)
+BatchLoader::BatchLoader(const Samples& samples, Tensor targets, const Model& model,
+                         const Options& options)
     : samples_(samples),
-      indices_(all_of(samples.size())),
+      indices_(index_range(samples.size())),
       targets_(std::move(targets)),
       weights_(checked_weights(samples)) {
-  const Ports ports(model, options);
+  const InputPorts ports(model, options);
   for (size_t i = 0; i < ports.size(); ++i) {
-    columns_.emplace_back(samples, array_for(samples, ports, i), ports[i].info, options, model);
+    loaders_.emplace_back(samples, array_for(samples, ports, i), ports[i].info, options, model);
   }
   if (normalisation().empty() && !(options.mean.empty() && options.deviation.empty())) {
     fail("--mean and --std are for pixels, from image files or arrays of uint8, and ",
@@ -57,17 +58,17 @@ Batches::Batches(const Samples& samples, Tensor targets, const Model& model, con
   }
 }
 
-Batches Batches::part(Indices indices) const {
-  Batches result = *this;
+BatchLoader BatchLoader::part(Indices indices) const {
+  BatchLoader result = *this;
   result.indices_ = std::move(indices);
   return result;
 }
 
-Batch Batches::load(std::span<const size_t> positions) const {
+Batch BatchLoader::load(std::span<const size_t> positions) const {
   Indices indices;
   for (const size_t position : positions) indices.push_back(indices_[position]);
   Batch batch;
-  for (const InputColumn& column : columns_) batch.inputs.push_back(column.load(indices));
+  for (const InputLoader& loader : loaders_) batch.inputs.push_back(loader.load(indices));
   batch.targets = rows_of(targets_, indices, sample_shape(targets_.shape()));
   batch.weight = weights_ ? 0 : static_cast<double>(indices.size());
   if (weights_) {
@@ -77,13 +78,13 @@ Batch Batches::load(std::span<const size_t> positions) const {
   return batch;
 }
 
-std::map<std::string, std::string> Batches::normalisation() const {
+std::map<std::string, std::string> BatchLoader::normalisation() const {
   std::map<std::string, std::string> entries;
-  for (const InputColumn& column : columns_) entries.merge(column.normalisation());
+  for (const InputLoader& loader : loaders_) entries.merge(loader.normalisation());
   return entries;
 }
 
-uint32_t Batches::checksum() const {
+uint32_t BatchLoader::checksum() const {
   uLong sum = 0;
   const auto add = [&](const void* data, size_t size) {
     if (size > 0) sum = crc32_z(sum, static_cast<const Bytef*>(data), size);

@@ -1,4 +1,5 @@
-// Brings the data, the model and the classes' names together, and exports the result.
+// `falconet train`: reads the data, opens or makes the model, names its classes, trains it and
+// exports it.
 
 #include "train/command.hpp"
 
@@ -23,7 +24,7 @@ using Names = std::vector<std::string>;
 using Metadata = std::map<std::string, std::string>;
 
 /// Fills in the default paths, and refuses those that would overwrite something else.
-void settle_paths(const Options& options, TrainOptions& settings) {
+void resolve_paths(const Options& options, TrainOptions& settings) {
   if (extension_of(options.output) != ".onnx") {
     fail("can't write ", options.output, ": -o writes a .onnx file");
   }
@@ -78,13 +79,14 @@ DataSet read_all_data(const TrainOptions& settings, const std::optional<Model>& 
   return data;
 }
 
-/// A new network takes samples in their own shape, so that `run` can give it an image.
-Shape mlp_sample(const Samples& samples, int64_t width) {
+/// The shape of one sample for a new MLP. It is the data's own shape rather than a flat vector, so
+/// that `run` can give the trained model an image.
+Shape mlp_sample_shape(const Samples& samples, int64_t width) {
   if (samples.files.empty()) {
     const Shape shape = sample_shape(samples.arrays[0].tensor.shape());
-    if (count_of(shape) == width) return shape;
+    if (element_count(shape) == width) return shape;
     fail("--mlp starts with ", width, " inputs, but a sample in ", samples.source, " has ",
-         count_of(shape));
+         element_count(shape));
   }
   const Image first = decode_image(read_file(samples.files[0]), samples.files[0], 1);
   const Shape own{static_cast<int64_t>(first.height), static_cast<int64_t>(first.width)};
@@ -94,14 +96,14 @@ Shape mlp_sample(const Samples& samples, int64_t width) {
                                                   static_cast<double>(channels)));
       Shape shape = is_own_size ? own : Shape{side, side};
       shape.push_back(channels);
-      if (count_of(shape) == width) return shape;
+      if (element_count(shape) == width) return shape;
     }
   }
   fail("--mlp starts with ", width, " inputs, which suit neither ", samples.files[0], " (",
        first.width, " x ", first.height, ") nor a square image, in grey or RGB");
 }
 
-int64_t new_classes(const DataSet& data, const Options& options, const std::string& loss) {
+int64_t new_classifier_width(const DataSet& data, const Options& options, const std::string& loss) {
   int64_t count = outputs_needed(data.training, loss);
   if (!data.training.classes.empty()) return count;
   if (data.validation) count = std::max(count, outputs_needed(*data.validation, loss));
@@ -109,7 +111,7 @@ int64_t new_classes(const DataSet& data, const Options& options, const std::stri
   return options.labels.empty() ? count : std::max<int64_t>(count, Labels(options.labels).size());
 }
 
-/// The names from --labels, or else those that the model has for the classes that it keeps.
+/// The class names from --labels, or else from the model's metadata, unless its classifier is new.
 Names known_classes(const Options& options, const Model& model, bool is_new, size_t count) {
   if (options.labels.empty()) {
     const std::optional<Labels> own = is_new ? std::nullopt : metadata_labels(model);
@@ -121,9 +123,9 @@ Names known_classes(const Options& options, const Model& model, bool is_new, siz
        " classes");
 }
 
-/// Settles which number each folder's class has, and gives the classes' names if they are known.
-Names settle_classes(DataSet& data, const Options& options, const Model& model, bool is_new,
-                     size_t count) {
+/// Decides the class index of each image folder, and returns the class names if they are known.
+Names resolve_classes(DataSet& data, const Options& options, const Model& model, bool is_new,
+                      size_t count) {
   const Names known = known_classes(options, model, is_new, count);
   Samples& training = data.training;
   const auto is_known = [&](const std::string& name) {
@@ -147,7 +149,8 @@ Names settle_classes(DataSet& data, const Options& options, const Model& model, 
   return training.classes.empty() || !options.labels.empty() ? known : training.classes;
 }
 
-/// 0 where the shape doesn't tell, as for a segmentation. One chance tells two classes apart.
+/// The number of classes that the output has, or 0 if its shape doesn't tell, as for a
+/// segmentation. A single probability stands for two classes.
 size_t class_count(const TensorInfo& output, const std::string& loss) {
   Shape extents = sample_shape(output.shape.value_or(Shape{-1, -1}));
   std::erase(extents, 1);
@@ -155,8 +158,9 @@ size_t class_count(const TensorInfo& output, const std::string& loss) {
   return extents.size() == 1 ? std::max<int64_t>(extents[0], 0) : 0;
 }
 
-/// The model's own, such as its licence, with what training has changed.
-Metadata metadata_for(const Model& model, const Names& classes, const Batches& batches) {
+/// The metadata to export: the model's own, such as its licence, with the new labels and
+/// normalisation.
+Metadata metadata_for(const Model& model, const Names& classes, const BatchLoader& batches) {
   Metadata metadata;
   try {
     metadata = model.metadata();
@@ -172,9 +176,10 @@ Metadata metadata_for(const Model& model, const Names& classes, const Batches& b
   return metadata;
 }
 
-/// So that a layer or a folder that can't be written is named before any time is spent.
-void try_export(Trainer& trainer, const Batches& batches, const std::string& output) {
-  trainer.predict(batches.load(all_of(1)).inputs);  // This settles any open dimensions.
+/// Exports the model once before training, so that a layer that can't be exported or a folder that
+/// can't be written is reported before any time is spent.
+void try_export(Trainer& trainer, const BatchLoader& batches, const std::string& output) {
+  trainer.predict(batches.load(index_range(1)).inputs);  // This settles any open dimensions.
   const fs::path trial = draft_path_beside(output);
   trainer.export_onnx(trial);
   fs::remove(trial);
@@ -186,13 +191,13 @@ void train(const Options& options, TrainOptions settings) {
   if (options.model.empty() && settings.mlp.empty()) {
     fail("there is nothing to train: give a model file, or a new network such as --mlp 784,128,10");
   }
-  settle_paths(options, settings);
+  resolve_paths(options, settings);
   std::optional<Model> model;
   if (settings.mlp.empty()) model = open_model(options);
   DataSet data = read_all_data(settings, model);
   TrainerOptions& chosen = settings.trainer;
   if (!model)
-    model = make_mlp(settings.mlp, chosen.seed, mlp_sample(data.training, settings.mlp[0]));
+    model = make_mlp(settings.mlp, chosen.seed, mlp_sample_shape(data.training, settings.mlp[0]));
 
   auto [kept, held] = split(data.training, data.validation ? 0 : settings.split, chosen.seed);
   chosen.total_steps = settings.epochs * ((std::ssize(kept) + settings.batch - 1) / settings.batch);
@@ -204,7 +209,7 @@ void train(const Options& options, TrainOptions settings) {
     fail("--warmup ", chosen.warmup_steps, " must be less than the run's ", chosen.total_steps,
          " steps");
   }
-  if (settings.new_classifier) chosen.classes = new_classes(data, options, chosen.loss);
+  if (settings.new_classifier) chosen.classes = new_classifier_width(data, options, chosen.loss);
   chosen.session = {.backend = options.backend,
                     .fallback = !options.no_fallback,
                     .threads = options.threads,
@@ -213,14 +218,14 @@ void train(const Options& options, TrainOptions settings) {
   Trainer trainer(*model, chosen);
 
   const TensorInfo& output = trainer.output();
-  const Names classes = settle_classes(data, options, *model, settings.new_classifier,
-                                       class_count(output, chosen.loss));
+  const Names classes = resolve_classes(data, options, *model, settings.new_classifier,
+                                        class_count(output, chosen.loss));
   const auto batches_of = [&](const Samples& samples) {
-    return Batches(samples, targets_for(samples, output, chosen.loss), *model, options);
+    return BatchLoader(samples, targets_for(samples, output, chosen.loss), *model, options);
   };
-  const Batches all = batches_of(data.training);
-  const Batches training = all.part(std::move(kept));
-  const Batches validation =
+  const BatchLoader all = batches_of(data.training);
+  const BatchLoader training = all.part(std::move(kept));
+  const BatchLoader validation =
       data.validation ? batches_of(*data.validation) : all.part(std::move(held));
   const Metadata metadata = metadata_for(*model, classes, training);
   try_export(trainer, training, options.output);

@@ -1,3 +1,5 @@
+// Reads training data, and finds its splits, inputs and targets by their conventional names.
+
 #include "train/data.hpp"
 
 #include <algorithm>
@@ -16,7 +18,8 @@ namespace fs = std::filesystem;
 
 using Words = std::span<const std::string_view>;
 
-/// What data sets call their parts. Validation uses the first of the others that is there.
+/// The words with which data sets name their splits. Validation uses the first of
+/// `validation_words` that the data has.
 constexpr std::string_view training_words[] = {"training", "train"};
 constexpr std::string_view validation_words[] = {"validation", "valid", "val",
                                                  "testing",    "test",  "t10k"};
@@ -30,9 +33,11 @@ bool is_among(std::string_view word, Words words) {
   return std::ranges::find(words, word) != words.end();
 }
 
-/// `parts` has something under the word for each part, and under "" if the data isn't divided.
+/// Reads the training and validation splits with `read`. The keys of `parts` are the splits' words,
+/// or "" for data that isn't split.
 template <class Part, class Read>
-DataSet from_parts(const std::map<std::string, Part>& parts, const std::string& path, Read read) {
+DataSet data_set_from_splits(const std::map<std::string, Part>& parts, const std::string& path,
+                             Read read) {
   const auto first_of = [&](Words words) -> const Part* {
     for (const std::string_view word : words) {
       if (const auto found = parts.find(std::string(word)); found != parts.end())
@@ -49,8 +54,9 @@ DataSet from_parts(const std::map<std::string, Part>& parts, const std::string& 
   return data;
 }
 
-/// Takes the word for a part, as in "x_train" or "t10k-images", out of a name.
-std::string take_part(std::string& name) {
+/// Removes the word for a split from a name such as "x_train" or "t10k-images", and returns that
+/// word, or "" if there is none.
+std::string remove_split_word(std::string& name) {
   for (size_t start = 0, end = 0; start < name.size(); start = end + 1) {
     end = std::min(name.find_first_of("-_.", start), name.size());
     std::string word = lower_case(name.substr(start, end - start));
@@ -93,7 +99,7 @@ DataSet read_npz(const std::string& path, const std::vector<std::string>& input_
   for (const NamedTensor& array : arrays) {
     names += concat(names.empty() ? "'" : ", '", array.name, "'");
     std::string name = array.name;
-    const std::string part = is_input(name) ? "" : take_part(name);
+    const std::string part = is_input(name) ? "" : remove_split_word(name);
     const std::string role = lower_case(name);
     const auto fill = [&](Tensor& slot) {
       if (slot) fail("'", array.name, "' in ", path, " is a second array for one purpose");
@@ -118,10 +124,11 @@ DataSet read_npz(const std::string& path, const std::vector<std::string>& input_
     return checked(std::move(samples));
   };
   if (parts.empty()) parts[""] = {};
-  return from_parts(parts, path, complete);
+  return data_set_from_splits(parts, path, complete);
 }
 
-/// An IDX file of images has its labels beside it, under a name that differs only in that.
+/// Reads an IDX file of images and the file of labels beside it, whose name has "labels" in place
+/// of "images".
 Samples read_idx_pair(const fs::path& images) {
   Samples samples;
   samples.source = images;
@@ -147,7 +154,8 @@ Samples read_idx_pair(const fs::path& images) {
   return checked(std::move(samples));
 }
 
-/// The IDX files of images in a folder, by part. Of a file and its gzipped copy, it is the first.
+/// The IDX files of images among a folder's sorted entries, by split. A file wins over its gzipped
+/// copy.
 std::map<std::string, fs::path> idx_files(const std::vector<fs::path>& entries) {
   std::map<std::string, fs::path> parts;
   std::map<std::string, std::string> prefixes;
@@ -156,7 +164,7 @@ std::map<std::string, fs::path> idx_files(const std::vector<fs::path>& entries) 
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
     if (!has("images") || !(has("idx") || has("ubyte")) || !fs::is_regular_file(path)) continue;
     std::string prefix = name.substr(0, name.find("images"));
-    const std::string part = take_part(prefix);
+    const std::string part = remove_split_word(prefix);
     if (prefixes.emplace(part, prefix).first->second != prefix) {
       fail(path.parent_path().string(),
            " holds several data sets: give the file of images, such as ", path.string());
@@ -173,16 +181,16 @@ DataSet read_folder(const std::string& path) {
   }
   std::ranges::sort(entries);
   if (const auto parts = idx_files(entries); !parts.empty())
-    return from_parts(parts, path, read_idx_pair);
+    return data_set_from_splits(parts, path, read_idx_pair);
 
-  // A folder "train" may also be a class, as in pictures of vehicles. Then there are others, but no
-  // "val".
+  // A folder "train" may be a split, or a class, as in pictures of vehicles. It is taken for a
+  // class if it has siblings and none of them is a split.
   std::map<std::string, fs::path> parts;
   std::vector<fs::path> others;
   for (const fs::path& entry : entries) {
     std::string name = entry.filename();
     if (!fs::is_directory(entry) || name == "__MACOSX") continue;
-    const std::string part = take_part(name);
+    const std::string part = remove_split_word(name);
     if (name.empty()) {
       parts.emplace(part, entry);
     } else {
@@ -191,7 +199,7 @@ DataSet read_folder(const std::string& path) {
   }
   if (parts.empty() || (parts.size() == 1 && !others.empty())) return {list_images(path), {}};
   for (const fs::path& other : others) notice(concat("passed over the folder ", other.string()));
-  return from_parts(parts, path, list_images);
+  return data_set_from_splits(parts, path, list_images);
 }
 
 }  // namespace

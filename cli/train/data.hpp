@@ -10,18 +10,19 @@
 
 namespace falconet::cli {
 
-/// The first axis of each tensor counts the samples.
+/// A set of labelled samples. The first axis of each tensor indexes the samples.
 struct Samples {
   /// Where they came from, for messages.
   std::string source;
-  /// Arrays under the names of the inputs that they are for, or one with no name for a sole input.
+  /// An array for each input, under the input's name. For a model of one input, the name may be
+  /// empty.
   std::vector<NamedTensor> arrays;
-  /// Instead of those, an image file for each sample.
+  /// For a folder of images, there are no arrays, but a file for each sample.
   std::vector<std::string> files;
   Tensor targets;
-  /// May be absent.
+  /// The samples' weights in the loss. It has no storage if there are none.
   Tensor weights;
-  /// For files: the folders' names, in the order in which `targets` numbers them.
+  /// For a folder of images: the subfolders' names, by the class indices in `targets`.
   std::vector<std::string> classes;
 
   size_t size() const { return targets.shape()[0]; }
@@ -32,14 +33,16 @@ struct DataSet {
   std::optional<Samples> validation;
 };
 
-/// Reads IDX files, a .npz file or a folder of images. An array under one of `input_names` is for
-/// that input. There is at least one sample in each part.
+/// Reads IDX files, a .npz file or a folder of images. An array whose name is among `input_names`
+/// feeds that input. Each split of the result has at least one sample.
 DataSet read_data(const std::string& path, const std::vector<std::string>& input_names);
 
-/// Lists the images in each subfolder, and names any that doesn't start as an image does.
+/// Lists the images in each subfolder, which is a class. Throws for a file that has an image's
+/// extension but not its signature.
 Samples list_images(const std::string& folder);
 
-/// Numbers the folders' classes by their places in `classes`. Throws if one isn't there.
+/// Changes each sample's class index to its folder's position in `classes`. Throws if a folder
+/// isn't among them.
 void renumber(Samples& samples, const std::vector<std::string>& classes);
 
 std::string lower_case(std::string text);

@@ -7,7 +7,7 @@
 
 namespace falconet::cli {
 
-/// Seconds since it was made or last restarted.
+/// Measures the time since it was made or last restarted.
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

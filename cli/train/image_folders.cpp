@@ -14,9 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view image_extensions[] = {".jpg", ".jpeg", ".png", ".bmp"};
-constexpr size_t most_named_strays = 3;
+constexpr size_t max_named_strays = 3;
 
-/// What file managers and archivers leave behind.
+/// Whether this is a hidden file, or one that a file manager or an archiver left behind.
 bool is_hidden(const fs::path& path) {
   const std::string name = lower_case(path.filename());
   return name.starts_with('.') || name == "__macosx" || name == "thumbs.db" ||
@@ -38,7 +38,8 @@ bool is_image_file(const fs::path& path) {
   return should_be || (is_image(start) && !start.starts_with("BM"));
 }
 
-/// In order, so that the file system's own doesn't matter. Other files go to `strays`.
+/// Lists the images under a folder, sorted so that the order doesn't depend on the file system.
+/// Other files are added to `strays`.
 std::vector<std::string> images_under(const fs::path& folder, std::vector<std::string>& strays) {
   std::vector<std::string> files;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
@@ -52,7 +53,8 @@ std::vector<std::string> images_under(const fs::path& folder, std::vector<std::s
   return files;
 }
 
-/// By their bytes, but by value if each starts with a number, so that "10 jam" follows "9 ham".
+/// Sorts names bytewise or, if each starts with a number, numerically, so that "10 jam" follows "9
+/// ham".
 void sort_classes(std::vector<std::string>& names) {
   const auto digits = [](const std::string& name) {
     return std::min(name.find_first_not_of("0123456789"), name.size());
@@ -63,15 +65,15 @@ void sort_classes(std::vector<std::string>& names) {
   });
 }
 
-void report(std::vector<std::string> strays) {
+void report_strays(std::vector<std::string> strays) {
   if (strays.empty()) return;
   std::ranges::sort(strays);
   std::string list;
-  for (size_t i = 0; i < std::min(strays.size(), most_named_strays); ++i) {
+  for (size_t i = 0; i < std::min(strays.size(), max_named_strays); ++i) {
     list += concat(i == 0 ? "" : ", ", strays[i]);
   }
   notice(concat("passed over ", counted(strays.size(), "file"), " other than JPEG, PNG or BMP: ",
-                list, strays.size() > most_named_strays ? "..." : ""));
+                list, strays.size() > max_named_strays ? "..." : ""));
 }
 
 }  // namespace
@@ -102,7 +104,7 @@ Samples list_images(const std::string& folder) {
     samples.files.insert(samples.files.end(), files.begin(), files.end());
     labels.resize(samples.files.size(), label);
   }
-  report(std::move(strays));
+  report_strays(std::move(strays));
   samples.targets = Tensor::view(labels.data(), {std::ssize(labels)}).clone();
   return samples;
 }

@@ -10,7 +10,7 @@
 #include "files/file.hpp"
 #include "message.hpp"
 #include "train/display.hpp"
-#include "train/place.hpp"
+#include "train/position.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -33,14 +33,17 @@ std::string cells_of(const std::optional<Metrics>& metrics) {
   return concat(metrics->loss, ",", metrics->accuracy ? concat(*metrics->accuracy) : "");
 }
 
-void print_plan(const Trainer& trainer, const Batches& training, const Batches& validation) {
+void print_plan(const Trainer& trainer, const BatchLoader& training,
+                const BatchLoader& validation) {
   int64_t weights = 0;
-  for (const TensorInfo& parameter : trainer.parameters()) weights += count_of(*parameter.shape);
+  for (const TensorInfo& parameter : trainer.parameters())
+    weights += element_count(*parameter.shape);
   print(concat("training ", counted(weights, "weight"), " on ", counted(training.size(), "sample"),
                validation.size() > 0 ? concat(", validating on ", validation.size()) : ""));
 }
 
-/// A checkpoint may hold days of work, so a run that doesn't resume from one never replaces it.
+/// Renames an earlier run's checkpoint. It may hold days of work, so a run that doesn't resume from
+/// it must not replace it.
 void set_aside_earlier_checkpoint(const std::string& path) {
   namespace fs = std::filesystem;
   if (!fs::is_regular_file(path)) return;
@@ -57,10 +60,11 @@ void set_aside_earlier_checkpoint(const std::string& path) {
                 ": to continue that run, add --resume --checkpoint ", kept));
 }
 
-class Loop {
+/// The state of one call of `run_epochs`.
+class TrainingLoop {
  public:
-  Loop(Trainer& trainer, const Batches& training, const Batches& validation,
-       const TrainOptions& settings)
+  TrainingLoop(Trainer& trainer, const BatchLoader& training, const BatchLoader& validation,
+               const TrainOptions& settings)
       : trainer_(trainer),
         training_(training),
         validation_(validation),
@@ -68,41 +72,42 @@ class Loop {
         batches_in_epoch_(training.count(settings.batch)),
         last_step_(std::min(settings.epochs * batches_in_epoch_,
                             settings.steps > 0 ? settings.steps : INT64_MAX)),
-        place_(start()),
+        position_(start()),
         display_(settings.epochs, batches_in_epoch_, last_step_ - trainer.steps()) {}
 
   void run() {
-    write_history(place_.history);
+    write_history(position_.history);
     // An epoch may have been stopped between its last step and its validation.
-    while (trainer_.steps() < last_step_ || place_.batches > 0) {
-      watch_.restart();
-      learn();
+    while (trainer_.steps() < last_step_ || position_.batches > 0) {
+      stopwatch_.restart();
+      train_epoch();
       const std::string row = report(validate());
-      place_.seconds += watch_.seconds();
-      const bool is_whole = place_.batches == batches_in_epoch_;
-      write_history(place_.history + row);
-      if (is_whole) {
-        place_ = {place_.arrangement, place_.epoch + 1, 0, {}, 0, place_.history + row};
+      position_.seconds += stopwatch_.seconds();
+      const bool is_epoch_complete = position_.batches == batches_in_epoch_;
+      write_history(position_.history + row);
+      if (is_epoch_complete) {
+        position_ = {position_.fingerprint, position_.epoch + 1, 0, {}, 0, position_.history + row};
       }
       save();
-      if (!is_whole) break;
+      if (!is_epoch_complete) break;
     }
   }
 
  private:
-  Place start() {
-    Place fresh;
-    fresh.arrangement =
+  /// The position to start from: the beginning, or with --resume the one in the checkpoint.
+  TrainingPosition start() {
+    TrainingPosition fresh;
+    fresh.fingerprint =
         concat(counted(training_.size(), "sample"), " (checksum ", std::hex, training_.checksum(),
                std::dec, ") with --batch ", settings_.batch, " --seed ", settings_.trainer.seed);
     for (const auto& [key, value] : training_.normalisation()) {
-      fresh.arrangement += concat(" --", key, " ", value);
+      fresh.fingerprint += concat(" --", key, " ", value);
     }
     if (!settings_.resume) return fresh;
     const std::string& path = settings_.checkpoint;
-    Place saved = Place::from_text(trainer_.load(path), path);
-    if (saved.arrangement != fresh.arrangement || saved.batches > batches_in_epoch_) {
-      fail(path, " is from a run on ", saved.arrangement, ", but this one has ", fresh.arrangement,
+    TrainingPosition saved = TrainingPosition::from_text(trainer_.load(path), path);
+    if (saved.fingerprint != fresh.fingerprint || saved.batches > batches_in_epoch_) {
+      fail(path, " is from a run on ", saved.fingerprint, ", but this one has ", fresh.fingerprint,
            ": give the same data and options, or leave out --resume");
     }
     saved_step_ = trainer_.steps();
@@ -110,39 +115,41 @@ class Loop {
     return saved;
   }
 
-  void learn() {
-    const Indices order = shuffled(all_of(training_.size()), settings_.trainer.seed, place_.epoch);
-    while (place_.batches < batches_in_epoch_ && trainer_.steps() < last_step_) {
-      const Batch batch = load(training_, order, place_.batches);
+  void train_epoch() {
+    const Indices order =
+        shuffled(index_range(training_.size()), settings_.trainer.seed, position_.epoch);
+    while (position_.batches < batches_in_epoch_ && trainer_.steps() < last_step_) {
+      const Batch batch = load(training_, order, position_.batches);
       try {
-        place_.tally.add(trainer_.step(batch.inputs, batch.targets, batch.weights), batch.weight,
-                         batch.targets.shape()[0]);
+        position_.running.add(trainer_.step(batch.inputs, batch.targets, batch.weights),
+                              batch.weight, batch.targets.shape()[0]);
       } catch (const Error& error) {
         give_up(concat("step ", trainer_.steps() + 1, " failed: ", error.what()));
       }
-      display_.update(place_.epoch, ++place_.batches, place_.tally.mean().loss);
+      display_.update(position_.epoch, ++position_.batches, position_.running.mean().loss);
     }
   }
 
   std::optional<Metrics> validate() {
     if (validation_.size() == 0) return {};
-    const Indices order = all_of(validation_.size());
-    Tally tally;
+    const Indices order = index_range(validation_.size());
+    RunningMetrics running;
     for (int64_t i = 0; i < validation_.count(settings_.batch); ++i) {
       const Batch batch = load(validation_, order, i);
-      tally.add(trainer_.evaluate(batch.inputs, batch.targets, batch.weights), batch.weight,
-                batch.targets.shape()[0]);
+      running.add(trainer_.evaluate(batch.inputs, batch.targets, batch.weights), batch.weight,
+                  batch.targets.shape()[0]);
     }
-    if (!std::isfinite(tally.loss)) {
+    if (!std::isfinite(running.loss)) {
       give_up("the validation loss is NaN or infinite: check that data, or lower --lr");
     }
-    return tally.mean();
+    return running.mean();
   }
 
-  /// Between batches is where the run can stop, and later go on.
-  Batch load(const Batches& batches, const Indices& order, int64_t index) {
+  /// Loads a batch. A signal or unreadable data stops training here, between steps, where it can
+  /// later be resumed.
+  Batch load(const BatchLoader& batches, const Indices& order, int64_t index) {
     if (const int number = caught_signal) {
-      notice(pause());
+      notice(save_for_resuming());
       handle_signals(SIG_DFL);
       std::raise(number);
       std::exit(128 + number);  // A container's first process outlives its own signal.
@@ -151,20 +158,20 @@ class Loop {
     try {
       return batches.load(rest.first(std::min<size_t>(rest.size(), settings_.batch)));
     } catch (const std::runtime_error& error) {
-      if (trainer_.steps() > 0) notice(pause());
+      if (trainer_.steps() > 0) notice(save_for_resuming());
       fail(error.what());
     }
   }
 
-  std::string pause() {
+  std::string save_for_resuming() {
     display_.clear();
-    place_.seconds += watch_.seconds();
+    position_.seconds += stopwatch_.seconds();
     save();
     return concat("stopped after step ", saved_step_, " and saved ", settings_.checkpoint,
                   ": add --resume to continue");
   }
 
-  /// The weights may have gone astray already, so they aren't saved.
+  /// Fails without saving a checkpoint, because the weights may already have diverged.
   [[noreturn]] void give_up(const std::string& cause) const {
     if (saved_step_ < 0) fail(cause);
     fail(cause, "\n  The last good checkpoint, ", settings_.checkpoint, ", is from step ",
@@ -173,14 +180,14 @@ class Loop {
 
   /// Prints the epoch's line, and gives its row of the history.
   std::string report(const std::optional<Metrics>& validated) {
-    const Metrics trained = place_.tally.mean();
-    const double seconds = place_.seconds + watch_.seconds();
+    const Metrics trained = position_.running.mean();
+    const double seconds = position_.seconds + stopwatch_.seconds();
     display_.clear();
-    print(concat("epoch ", place_.epoch, "/", settings_.epochs, ": ", describe(trained),
+    print(concat("epoch ", position_.epoch, "/", settings_.epochs, ": ", describe(trained),
                  validated ? concat("; validation ", describe(*validated)) : "", "; ",
                  describe_time(seconds)));
     std::cout.flush();
-    return concat(place_.epoch, ",", trainer_.steps(), ",", cells_of(trained), ",",
+    return concat(position_.epoch, ",", trainer_.steps(), ",", cells_of(trained), ",",
                   cells_of(validated), ",", seconds, "\n");
   }
 
@@ -190,28 +197,28 @@ class Loop {
 
   void save() {
     if (saved_step_ < 0) set_aside_earlier_checkpoint(settings_.checkpoint);
-    trainer_.save(settings_.checkpoint, place_.to_text());
+    trainer_.save(settings_.checkpoint, position_.to_text());
     saved_step_ = trainer_.steps();
   }
 
   Trainer& trainer_;
-  const Batches& training_;
-  const Batches& validation_;
+  const BatchLoader& training_;
+  const BatchLoader& validation_;
   const TrainOptions& settings_;
   int64_t batches_in_epoch_;
   int64_t last_step_;
-  /// That of this run's last checkpoint, or -1.
+  /// The training step of this run's last checkpoint, or -1 if it has none.
   int64_t saved_step_ = -1;
-  Place place_;
+  TrainingPosition position_;
   Display display_;
-  Stopwatch watch_;
+  Stopwatch stopwatch_;
 };
 
 }  // namespace
 
-void run_epochs(Trainer& trainer, const Batches& training, const Batches& validation,
+void run_epochs(Trainer& trainer, const BatchLoader& training, const BatchLoader& validation,
                 const TrainOptions& settings) {
-  Loop loop(trainer, training, validation, settings);
+  TrainingLoop loop(trainer, training, validation, settings);
   print_plan(trainer, training, validation);
   handle_signals(note_signal);
   std::cout.flush();

@@ -9,7 +9,7 @@ namespace falconet::cli {
 /// the history and the checkpoint. `validation` may have no samples.
 ///
 /// On SIGINT or SIGTERM it saves a checkpoint, and the process then ends by that signal.
-void run_epochs(Trainer& trainer, const Batches& training, const Batches& validation,
+void run_epochs(Trainer& trainer, const BatchLoader& training, const BatchLoader& validation,
                 const TrainOptions& settings);
 
 }  // namespace falconet::cli

@@ -9,7 +9,7 @@
 
 namespace falconet::cli {
 
-Indices all_of(size_t count) {
+Indices index_range(size_t count) {
   Indices indices(count);
   std::iota(indices.begin(), indices.end(), 0);
   return indices;
@@ -26,7 +26,7 @@ Indices shuffled(Indices indices, uint64_t seed, int64_t epoch) {
 }
 
 std::pair<Indices, Indices> split(const Samples& samples, double share, uint64_t seed) {
-  Indices order = shuffled(all_of(samples.size()), seed, 0);
+  Indices order = shuffled(index_range(samples.size()), seed, 0);
   if (samples.targets.size() == samples.size()) {
     std::vector<double> labels = real_values(samples.targets, {});
     std::ranges::replace_if(labels, [](double label) { return std::isnan(label); }, 0);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Seeded choices of samples, which are the same with every compiler and standard library.
+// Seeded shuffling and splitting of samples, which give the same results with every standard
+// library.
 
 #include "train/data.hpp"
 
@@ -9,12 +10,13 @@ namespace falconet::cli {
 using Indices = std::vector<size_t>;
 
 /// 0, 1, ... count - 1.
-Indices all_of(size_t count);
+Indices index_range(size_t count);
 
-/// The order for an epoch, counted from 1.
+/// Shuffles the indices for an epoch. Epochs are counted from 1.
 Indices shuffled(Indices indices, uint64_t seed, int64_t epoch);
 
-/// The samples to train on, and that `share` of them to validate on, taken evenly from each class.
+/// Returns the indices to train on, and those to validate on. The latter are `share` of the
+/// samples, stratified by class.
 std::pair<Indices, Indices> split(const Samples& samples, double share, uint64_t seed);
 
 }  // namespace falconet::cli

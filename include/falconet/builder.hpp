@@ -13,13 +13,13 @@ namespace falconet {
 /// Makes a Model in code, from inputs, weights and layers. One thread at a time may use it.
 ///
 /// Images are channels-last, [batch, spatial..., channels], and a negative axis counts from the
-/// end. A layer on operands of fixed shape is checked as it is added, and one that throws Error
-/// leaves the Builder as it was. A layer on open shapes is checked when a session meets them.
+/// end. A layer whose operands have fixed shapes is checked when it is added; if that throws Error,
+/// the Builder is unchanged. A layer with open dimensions is checked when a session runs it.
 ///
-/// A result has the first operand's DType unless it says otherwise. If that operand is quantised,
-/// so is the result, by `Layer::quantisation`. That may be left out, for the operand's own,
-/// wherever the result stays in the operand's range: movement, pooling, resizing, min, max, mean
-/// and ReLUs.
+/// A layer's result has the DType of its first operand, unless the layer says otherwise. If that
+/// operand is quantised, so is the result, and `Layer::quantisation` gives its scale and zero
+/// point. That may be left out, to keep the operand's own, where the result stays within the
+/// operand's range: for movement, pooling, resizing, min, max, mean and ReLUs.
 class FALCONET_API Builder {
  public:
   Builder();
@@ -32,20 +32,21 @@ class FALCONET_API Builder {
   /// Adds an input of the model. -1 in `shape` marks an open dimension.
   Symbol input(const std::string& name, DType dtype, const Shape& shape,
                const std::optional<Quantisation>& quantisation = {});
-  /// A constant. The Builder copies `values`.
+  /// Adds a constant. The Builder copies `values`.
   Symbol weights(const Tensor& values, const std::optional<Quantisation>& quantisation = {});
   /// Adds an output of the model.
   void output(const std::string& name, Symbol x);
-  /// The model so far.
+  /// Makes a Model of all that has been added so far.
   Model build() const;
 
   /// The name, type and shape of a symbol.
   TensorInfo info(Symbol x) const;
 
-  // Sums of products. `bias` has one element for each output channel, and may be left out. With
-  // quantised operands it is int32, in units of x's scale times the weights'.
+  // Convolutions and matrix multiplications. `bias` has one element for each output channel, and
+  // may be left out. With quantised operands it is int32, and its scale is x's times the weights'.
 
-  /// Over 1 to 3 spatial axes. The weights are [output channels, window..., channels / groups].
+  /// Convolves over 1 to 3 spatial axes. The weights are [output channels, window..., channels /
+  /// groups].
   Symbol conv(Symbol x, Symbol weights, Symbol bias = {}, const ConvOptions& options = {},
               const Layer& layer = {});
   /// The weights are [1, window..., channels * multiplier]. `groups` stays 1.
@@ -54,9 +55,9 @@ class FALCONET_API Builder {
   /// The weights are as for `conv`. Padding crops the result, or extends it if negative.
   Symbol conv_transpose(Symbol x, Symbol weights, Symbol bias = {}, const ConvOptions& options = {},
                         const Layer& layer = {});
-  /// Over x's last axis. The weights are [outputs, features].
+  /// Multiplies along x's last axis. The weights are [outputs, features].
   Symbol fully_connected(Symbol x, Symbol weights, Symbol bias = {}, const Layer& layer = {});
-  /// [batch..., M, K] by [batch..., K, N], with the batch axes broadcast.
+  /// Multiplies [batch..., M, K] by [batch..., K, N], and broadcasts the batch axes.
   Symbol matmul(Symbol a, Symbol b, const MatmulOptions& options = {}, const Layer& layer = {});
 
   // Reductions.
@@ -69,14 +70,14 @@ class FALCONET_API Builder {
 
   Symbol batch_norm(Symbol x, Symbol scale, Symbol shift, Symbol mean, Symbol variance,
                     float epsilon = 1e-5F, const Layer& layer = {});
-  /// Over the spatial axes. `scale` and `shift` may be left out.
+  /// Normalises over the spatial axes. `scale` and `shift` may be left out.
   Symbol instance_norm(Symbol x, Symbol scale = {}, Symbol shift = {}, float epsilon = 1e-5F,
                        const Layer& layer = {});
   /// x / max(sqrt(sum of squares along the axis), epsilon)
   Symbol l2_norm(Symbol x, std::int64_t axis = -1, float epsilon = 1e-6F, const Layer& layer = {});
   Symbol local_response_norm(Symbol x, const LocalResponseOptions& options = {},
                              const Layer& layer = {});
-  /// Both are of beta * x.
+  /// Both multiply x by `beta` first.
   Symbol softmax(Symbol x, std::int64_t axis = -1, float beta = 1, const Layer& layer = {});
   Symbol log_softmax(Symbol x, std::int64_t axis = -1, float beta = 1, const Layer& layer = {});
 
@@ -91,16 +92,17 @@ class FALCONET_API Builder {
   Symbol unary(UnaryKind kind, Symbol x, const Layer& layer = {});
   /// A comparison gives booleans.
   Symbol binary(BinaryKind kind, Symbol a, Symbol b, const Layer& layer = {});
-  /// Converts the numbers that x stands for. A float is truncated towards zero and saturated.
+  /// Converts x to `dtype`, after dequantising it if it is quantised. A float that becomes an
+  /// integer is truncated towards zero and saturated.
   Symbol cast(Symbol x, DType dtype, const Layer& layer = {});
-  /// From floats, or from another quantisation.
+  /// Quantises floats, or requantises a quantised tensor.
   Symbol quantise(Symbol x, DType dtype, const Quantisation& quantisation, const Layer& layer = {});
-  /// To float32.
+  /// Dequantises to float32.
   Symbol dequantise(Symbol x, const Layer& layer = {});
 
   // Movement.
 
-  /// One extent may be -1, which takes what is left.
+  /// One extent may be -1, and is then inferred from the number of elements.
   Symbol reshape(Symbol x, const Shape& shape, const Layer& layer = {});
   /// Axis i of the result is axis `order[i]` of x.
   Symbol permute(Symbol x, const Shape& order, const Layer& layer = {});
@@ -115,7 +117,8 @@ class FALCONET_API Builder {
   Symbol reverse(Symbol x, const Shape& axes, const Layer& layer = {});
   Symbol broadcast(Symbol x, const Shape& shape, const Layer& layer = {});
   Symbol fill(DType dtype, const Shape& shape, double value, const Layer& layer = {});
-  /// There is an amount before and after each axis. `value` is the real number for `constant`.
+  /// `before` and `after` have an amount for each axis. For PadKind::constant, `value` is the
+  /// padding's real value, even if x is quantised.
   Symbol pad(Symbol x, const Shape& before, const Shape& after, PadKind kind = PadKind::constant,
              double value = 0, const Layer& layer = {});
   /// Reads the channels as [groups, rest], and writes them as [rest, groups].
@@ -134,20 +137,23 @@ class FALCONET_API Builder {
   Symbol resize(ResizeKind kind, Symbol x, std::int64_t height, std::int64_t width,
                 const ResizeOptions& options = {}, const Layer& layer = {});
 
-  // Movement by integer indices. One that is out of range stops the run with an Error.
+  // Gathering and scattering. An index that is out of range stops the run with an Error.
 
   Symbol gather(Symbol x, Symbol indices, std::int64_t axis = 0, const Layer& layer = {});
   /// The last axis of `indices` holds coordinates in x's leading axes.
   Symbol gather_nd(Symbol x, Symbol indices, const Layer& layer = {});
-  /// x with the updates put where `gather_nd` would read.
+  /// A copy of x, with the updates applied at the positions that `gather_nd` would read.
   Symbol scatter_nd(Symbol x, Symbol indices, Symbol updates,
                     ScatterKind kind = ScatterKind::replace, const Layer& layer = {});
 
   // Whole algorithms.
 
-  /// Runs a sequence, or one step if x is [batch, features], from the states h [batch, outputs] and
-  /// c [batch, cells]. Gives every step's h, then the last h and c. The states may be left out, for
-  /// zeros, unless x is quantised: results have their types, and are rounded to them at each step.
+  /// Runs an LSTM over a sequence, or for one time step if x is [batch, features]. The initial
+  /// states are h [batch, outputs] and c [batch, cells]. Returns h for every time step, then the
+  /// last h and the last c.
+  ///
+  /// The states may be left out, for zeros, unless x is quantised. The results have the states'
+  /// types, and are rounded to them at each time step.
   std::vector<Symbol> lstm(Symbol x, const LstmWeights& weights, Symbol h = {}, Symbol c = {},
                            const LstmOptions& options = {}, const Layer& layer = {});
 

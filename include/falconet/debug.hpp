@@ -10,24 +10,26 @@
 
 namespace falconet {
 
-/// A kernel's call on the CPU, or a dispatch on a GPU. It may do the work of several layers.
+/// One step of a plan: a kernel call on the CPU, or a dispatch on a GPU. It may do the work of
+/// several layers.
 struct ProfileStep {
   std::vector<std::string> layers;
   std::string backend;
-  /// For people to read. It may change from release to release.
+  /// The kernel's name, for people to read. It may change from release to release.
   std::string kernel;
-  /// Those of its first result.
+  /// The type and shape of the step's first result.
   DType dtype = DType::float32;
   Shape shape;
-  /// How often one run calls it. The figures below are for all those calls together.
+  /// How many times one run calls the step. The figures below are totals over those calls.
   std::int64_t calls = 0;
-  /// The median over the runs. A GPU's comes from its timestamps.
+  /// The median time over the runs. On a GPU it comes from the device's timestamps.
   double seconds = 0;
-  /// Twice the multiply-adds of its convolutions and matrix products.
+  /// Floating-point or integer operations: twice the multiply-adds of its convolutions and matrix
+  /// multiplications.
   double flops = 0;
-  /// What it has to read and write, weights included.
+  /// The bytes that the step has to read and write, weights included.
   double bytes = 0;
-  /// The most that its backend was measured to do with such numbers, or 0 if that is unknown.
+  /// The backend's measured peak for the step's number type, or 0 if that is unknown.
   double peak_flops_per_second = 0;
 };
 
@@ -42,20 +44,20 @@ struct ProfileEvent {
 struct Profile {
   /// In the order of their first calls.
   std::vector<ProfileStep> steps;
-  /// The calls in the run that came nearest to the medians.
+  /// The calls of the one run whose times were nearest to the medians.
   std::vector<ProfileEvent> timeline;
-  /// How many runs were profiled, and the median time of as many that weren't.
+  /// The number of profiled runs, and the median time of as many runs without profiling.
   int runs = 0;
   double unprofiled_seconds = 0;
-  /// The rate at which the session's threads were measured to move bytes in main memory.
+  /// The main memory's bandwidth, as measured with the session's threads.
   double peak_bytes_per_second = 0;
 };
 
-/// Times each step over `runs` runs, or with 0 for about a second, and leaves the session's state
-/// as it was. Runs at other times pay nothing for this.
+/// Times each step over `runs` runs, or for about a second if `runs` is 0. The session's state is
+/// left as it was. Profiling adds no cost to ordinary runs.
 FALCONET_API Profile profile(Session& session, const std::vector<Tensor>& inputs, int runs = 0);
 
-/// Something amiss in a layer.
+/// A problem that `verify` found in a layer.
 struct Finding {
   /// Later releases may add kinds.
   enum class Kind {
@@ -66,7 +68,7 @@ struct Finding {
   };
 
   Kind kind = Kind::mismatch;
-  /// More than one where they are computed as one.
+  /// The layer's name, or several names if layers were fused.
   std::vector<std::string> layers;
   std::string backend;
   std::string kernel;
@@ -74,11 +76,13 @@ struct Finding {
   std::string detail;
 };
 
-/// How far an output is, in real numbers, from that of a float32 run on `reference`.
+/// How far an output is from that of a float32 run on the `reference` backend, once dequantised.
 struct OutputError {
   std::string name;
-  /// Infinite if the shapes differ, or if only one of two elements is finite.
+  /// The largest absolute difference. It is infinite if the shapes differ, or if an element is
+  /// finite in only one of the two results.
   double largest_error = 0;
+  /// The largest absolute value in the reference's output.
   double largest_magnitude = 0;
 };
 
@@ -90,19 +94,20 @@ struct Verification {
   std::map<std::string, std::int64_t> steps;
   /// The precision in effect: see Session::precision.
   std::string precision;
-  /// Whether every finding is only a warning.
+  /// True if there are no findings other than warnings.
   bool passed = true;
 };
 
-/// Runs the model once, and holds each step against the `reference` backend on that step's own
-/// inputs, so that no layer is blamed for an earlier one's error.
+/// Runs the model once, and compares each step's result with the `reference` backend's. Both are
+/// given the same inputs, so no layer is blamed for an earlier layer's error.
 FALCONET_API Verification verify(const Model& model, const std::vector<Tensor>& inputs,
                                  const SessionOptions& options = {});
 
-/// The optimised graph of a run, or of a stretch of one: a run has several stages where a shape or
-/// a branch depends on the data. Its operations and kernels may change from release to release.
+/// The optimised graph of one stage of a run, and the kernel calls that compute it. A run has
+/// several stages where a shape or a branch depends on the data. The names of operations and
+/// kernels may change from release to release.
 struct StagePlan {
-  /// A tensor, which the positions below refer to.
+  /// A tensor in the graph. Each `inputs` and `outputs` below holds indices into `values`.
   struct Value {
     DType dtype = DType::float32;
     Shape shape;
@@ -116,7 +121,7 @@ struct StagePlan {
     std::vector<std::size_t> outputs;
     /// Empty for a reshape, which needs no work.
     std::string backend;
-    /// Why each earlier backend doesn't run it.
+    /// Why each of the more preferred backends doesn't run the node.
     std::vector<std::string> refusals;
   };
   struct Step {
@@ -130,18 +135,18 @@ struct StagePlan {
   std::vector<std::size_t> outputs;
   std::vector<Node> nodes;
   std::vector<Step> steps;
-  /// Intermediate tensors share the arena by their lifetimes, and each thread has scratch memory.
-  /// A session's stages share both.
+  /// The size of the arena that intermediate tensors share, and of the kernels' scratch memory for
+  /// all threads. A session's stages share both.
   std::size_t arena_bytes = 0;
   std::size_t scratch_bytes = 0;
-  /// Intermediate tensors on a GPU.
+  /// The memory for intermediate tensors on a GPU.
   std::size_t device_bytes = 0;
-  /// Before a backend packs them.
+  /// The size of the weights, before a backend packs them.
   std::size_t weight_bytes = 0;
 };
 
-/// How a session with these options would run these inputs. It runs them only if there are several
-/// stages.
+/// Describes how a session with these options would run these inputs, with one plan for each stage.
+/// The model is run only if it has several stages.
 FALCONET_API std::vector<StagePlan> inspect(const Model& model, const std::vector<Tensor>& inputs,
                                             const SessionOptions& options = {});
 

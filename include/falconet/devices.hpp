@@ -7,7 +7,7 @@
 
 namespace falconet {
 
-/// Something that a model can run on, or could but for a missing driver.
+/// A device that a model can run on, or that it could run on if a driver were installed.
 struct DeviceInfo {
   /// Its name for SessionOptions::backend, such as "cpu" or "vulkan:0".
   std::string backend;
@@ -18,12 +18,12 @@ struct DeviceInfo {
   std::string unavailable;
 };
 
-/// Every backend, with an entry for each device of a GPU driver. It loads those drivers.
+/// Lists every backend, with an entry for each device of a GPU driver. This loads those drivers.
 FALCONET_API std::vector<DeviceInfo> devices();
 
-/// Times each way of running a model's layers on the first backend, which must be a GPU, and stores
-/// the fastest on the disk for later sessions. `inputs` are as for Session::run. The log is told of
-/// each layer.
+/// Times the kernels that could run each of a model's layers on the first backend, which must be a
+/// GPU, and stores the fastest on disk for later sessions. `inputs` are as for Session::run.
+/// `options.log` receives a line for each layer.
 FALCONET_API void tune(const Model& model, const std::vector<Tensor>& inputs,
                        const SessionOptions& options);
 

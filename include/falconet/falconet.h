@@ -1,8 +1,8 @@
 /* Falconet's C API, for C programs and for bindings to other languages.
  *
  * A function that can fail returns a status, and leaves a message for falconet_last_error. Strings
- * are UTF-8 and end with a zero. No function keeps a pointer that it is given, but for the log's
- * context. Any number of threads may share a model. Calls on one session take turns. */
+ * are UTF-8 and end with a zero. No function keeps a pointer that it is given, except the log's
+ * context. Any number of threads may share a model. Calls on one session are serialised. */
 
 #ifndef FALCONET_FALCONET_H
 #define FALCONET_FALCONET_H
@@ -90,7 +90,7 @@ typedef struct falconet_device_info {
   const char* unavailable; /* Why the device can't be used, and what to install. "" if it can. */
 } falconet_device_info;
 
-/* In the options below, zero is each field's default, and `struct_size` is the struct's `sizeof`.
+/* In the options below, zero selects each field's default. Set `struct_size` to the `sizeof`.
  * That lets later releases add fields without breaking programs that are built already:
  *
  *     falconet_session_options options = {.struct_size = sizeof options, .threads = 1};
@@ -125,10 +125,10 @@ typedef struct falconet_session_options {
   const char* backend; /* In order of preference, separated by commas, such as "vulkan,cpu". */
   int32_t threads;     /* The most that a run may use. 0 means the cores of this process. */
   int32_t no_fallback; /* Unless set, "cpu" and then "reference" take what `backend` can't run. */
-  const falconet_state* state; /* These leave the session's inputs. */
+  const falconet_state* state; /* These inputs aren't among the session's. */
   size_t state_count;
   /* Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
-   * It is called during the session's turn, so it must not call the session. */
+   * It is called while the session is locked, so it must not call the session. */
   void (*log)(void* context, const char* message);
   void* log_context;
   const char* precision; /* "fp32", or "fp16" for half precision where the first backend has it. */
@@ -148,10 +148,10 @@ typedef struct falconet_profile_step {
   const char* backend;
   const char* kernel; /* For people to read. It may change from release to release. */
   int64_t calls;
-  double seconds; /* The median over the runs. A GPU's comes from its timestamps. */
-  double flops;   /* Twice the multiply-adds of its convolutions and matrix products. */
-  double bytes;   /* What it has to read and write, weights included. */
-  double peak_flops_per_second; /* As measured for its backend and numbers, or 0 if unknown. */
+  double seconds; /* The median time over the runs. On a GPU it comes from timestamps. */
+  double flops;   /* Twice the multiply-adds of its convolutions and matrix multiplications. */
+  double bytes;   /* The bytes that it has to read and write, weights included. */
+  double peak_flops_per_second; /* The backend's measured peak for its type, or 0 if unknown. */
 } falconet_profile_step;
 
 /* The library's version, such as "0.1.0". */
@@ -199,7 +199,7 @@ FALCONET_API falconet_status falconet_model_with_outputs(const falconet_model* m
                                                          const char* const* names, size_t count,
                                                          falconet_model** result);
 
-/* Sessions of the model go on working. Null is ignored. */
+/* Frees a model. Its sessions go on working. Null is ignored. */
 FALCONET_API void falconet_model_free(falconet_model* model);
 
 /* Sessions of one model share its weights. `options` may be null. */
@@ -210,8 +210,8 @@ FALCONET_API falconet_status falconet_session_create(const falconet_model* model
 /* Null is ignored. */
 FALCONET_API void falconet_session_free(falconet_session* session);
 
-/* What a run takes and gives, in order. A description lasts as long as the session, and is null for
- * an index that is out of range. */
+/* The inputs and outputs of a run, in order. A description lasts as long as the session, and is
+ * null for an index that is out of range. */
 FALCONET_API size_t falconet_session_input_count(const falconet_session* session);
 FALCONET_API size_t falconet_session_output_count(const falconet_session* session);
 FALCONET_API const falconet_tensor_info* falconet_session_input(const falconet_session* session,
@@ -246,8 +246,8 @@ FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
  * thread may call this, and so may a signal handler. Null is ignored. */
 FALCONET_API void falconet_session_cancel(falconet_session* session);
 
-/* Times each step over `runs` runs, or with 0 for about a second. It leaves the session's state and
- * results as they were. Runs at other times pay nothing for this. */
+/* Times each step over `runs` runs, or for about a second if `runs` is 0. The session's state and
+ * results are left as they were. Profiling adds no cost to ordinary runs. */
 FALCONET_API falconet_status falconet_session_profile(falconet_session* session,
                                                       const falconet_tensor* inputs,
                                                       size_t input_count, int32_t runs,

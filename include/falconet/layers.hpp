@@ -10,8 +10,8 @@
 
 namespace falconet {
 
-/// A tensor in a model that is being built. It belongs to the Builder that gave it. A default one
-/// stands for an optional operand that is left out.
+/// A tensor in a model that is being built. It belongs to the Builder that returned it. A
+/// default-constructed Symbol stands for an optional operand that is left out.
 class Symbol {
  public:
   explicit operator bool() const { return builder_ != 0; }
@@ -22,11 +22,11 @@ class Symbol {
   int index_ = 0;
 };
 
-/// What every layer takes last.
+/// The options that all layers share, which each takes as its last argument.
 struct Layer {
   /// Appears in errors and notices. By default it is made from the layer's kind.
   std::string name;
-  /// That of the result, where the first operand is quantised.
+  /// The result's quantisation, for a layer whose first operand is quantised.
   std::optional<Quantisation> quantisation;
 };
 
@@ -56,26 +56,26 @@ enum class PoolKind : std::uint8_t { max, average, l2 };
 /// As in NumPy: `reflect` doesn't repeat the edge, and `symmetric` does.
 enum class PadKind : std::uint8_t { constant, edge, reflect, symmetric, wrap };
 
-/// How an update meets the element that is there.
+/// How an update is combined with the element that it lands on.
 enum class ScatterKind : std::uint8_t { replace, add, mul, min, max };
 
 enum class ResizeKind : std::uint8_t { nearest, linear };
 
-/// A list has a number for each spatial axis, or one for all. `padding` may also have two for each:
-/// all the amounts before, then all those after.
+/// Each list has a number for each spatial axis, or one number for all of them. `padding` may also
+/// have two for each axis: all the amounts before, and then all those after.
 struct ConvOptions {
   Shape strides{1};
   Shape dilations{1};
   Shape padding{0};
-  /// In place of `padding`, TensorFlow's "SAME": the result's extent is the input's over the
-  /// stride, rounded up, or for a transposed convolution times the stride.
+  /// Pads as TensorFlow's "SAME" does, instead of by `padding`. The result's extent is the input's
+  /// divided by the stride and rounded up, or for a transposed convolution multiplied by it.
   bool same = false;
   std::int64_t groups = 1;
 };
 
 /// Lists and padding are as in ConvOptions.
 struct PoolOptions {
-  /// By default, the whole input.
+  /// The window's size. By default it is the whole input.
   Shape size;
   /// By default, `size`.
   Shape strides;
@@ -125,20 +125,22 @@ struct LstmOptions {
   /// Bounds on the magnitude of the cell state and of the projection. 0 means none.
   float cell_clip = 0;
   float projection_clip = 0;
-  /// That of the cell gate, and of the cell state on its way out: tanh, sigmoid, relu or relu6.
+  /// The activation of the cell gate and of the cell's output: tanh, sigmoid, relu or relu6.
   ActivationKind activation = ActivationKind::tanh;
 };
 
-/// Those of TensorFlow Lite's TFLite_Detection_PostProcess.
+/// The options of TensorFlow Lite's TFLite_Detection_PostProcess.
 struct DetectionOptions {
-  /// Not counting a background class, which comes first among the scores if there is one.
+  /// The number of classes, without the background class, which is the first of the scores if there
+  /// is one.
   std::int64_t classes = 1;
   std::int64_t max_detections = 10;
   float score_threshold = 0;
   float iou_threshold = 0.5F;
   /// What the encoded y, x, height and width are divided by.
   std::vector<float> scales{10, 10, 5, 5};
-  /// If positive, each class is suppressed by itself, and keeps this many boxes at most.
+  /// If positive, non-maximum suppression runs for each class separately, and keeps at most this
+  /// many boxes of each.
   std::int64_t detections_per_class = 0;
   /// Otherwise, each box that is kept reports this many of its best classes.
   std::int64_t classes_per_detection = 1;

@@ -12,8 +12,8 @@
 
 namespace falconet {
 
-/// Bounds on what a model may ask for, when it is read and in all its sessions. Passing one is an
-/// Error of kind `limit`. The defaults lie far above what real models need.
+/// Bounds on the resources that a model may use, when it is read and in all its sessions. Exceeding
+/// one is an Error of kind `limit`. The defaults lie far above what real models need.
 struct Limits {
   /// Bytes of weights and tensors that the model, its sessions and their results hold at once, a
   /// GPU's own memory apart. 0 means as much as the machine has.
@@ -22,7 +22,7 @@ struct Limits {
   int rank = 16;
   /// Operators in a graph, once its calls are inlined.
   std::int64_t operators = 1'000'000;
-  /// Branches, loops and calls within each other. At most 1,000.
+  /// The depth to which branches, loops and calls may be nested. At most 1,000.
   int nesting = 100;
   /// Iterations of all loops in one run.
   std::int64_t iterations = std::int64_t{1} << 22;
@@ -50,9 +50,11 @@ struct ModelSummary {
   /// How often each operator occurs, under its name in the file.
   std::map<std::string, std::int64_t> operators;
   std::int64_t parameters = 0;
-  /// Those of convolutions and matrix products in one run. Empty where they depend on the data.
+  /// The multiply-adds of convolutions and matrix multiplications in one run. Empty if they depend
+  /// on the data.
   std::optional<std::int64_t> multiply_adds;
-  /// What stops it running: keys of `operators`, then phrases such as "input 'a': string [?]".
+  /// What keeps the model from running: unsupported operators, as keys of `operators`, and then
+  /// phrases such as "input 'a': string [?]".
   std::vector<std::string> unsupported;
 };
 
@@ -75,8 +77,8 @@ class FALCONET_API Model {
   /// `inputs`, unless `ModelOptions::fed_inputs` names them.
   const std::vector<TensorInfo>& optional_inputs() const;
 
-  /// The position of an input or output. A TFLite tensor answers both to its name in the signature
-  /// and to its own. Throws an Error that lists the names there are.
+  /// The index of an input or output. A TFLite tensor may be given by its name in the signature or
+  /// by its own. For an unknown name, these throw an Error that lists the valid ones.
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
 
@@ -97,8 +99,9 @@ class FALCONET_API Model {
   /// as long as the model. One from a Builder has none.
   std::map<std::string, std::span<const std::byte>> files() const;
 
-  /// `shapes` has one shape for each input; without them, multiply-adds are counted for the
-  /// declared shapes with 1 for each open dimension.
+  /// Counts the model's operators, parameters and multiply-adds. `shapes` has one shape for each
+  /// input. Without it, multiply-adds are counted for the declared shapes, with 1 for each open
+  /// dimension.
   ModelSummary summary(std::span<const Shape> shapes = {}) const;
 
   /// Internal to Falconet.

@@ -17,23 +17,24 @@ struct SessionOptions {
   /// Backends in order of preference, separated by commas: "cpu", "vulkan", "opencl", one device
   /// such as "vulkan:1", "gpu" for the best there is, or "reference".
   std::string backend = "cpu";
-  /// Whether "cpu" and then "reference" take what those backends can't run.
+  /// Whether to fall back to "cpu", and then to "reference", for what those backends can't run.
   bool fallback = true;
   /// The most threads that a run may use. 0 means the cores that this process may use, apart from
   /// the little ones of a big.LITTLE chip.
   int threads = 0;
-  /// Turns inputs into state: each key names an input, which is fed from the named output of the
-  /// run before, starts as zeros, and leaves `Session::inputs()`.
+  /// Turns inputs into state. Each key names an input, and its value an output. That input starts
+  /// as zeros, is then fed from the output of the previous run, and isn't among
+  /// `Session::inputs()`.
   std::map<std::string, std::string> state;
   /// Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
   std::function<void(std::string_view message)> log;
   /// "fp32", or "fp16" to compute float models in half precision where the first backend can.
   std::string precision = "fp32";
-  /// Layers that stay in float32 under "fp16", by their names in the model's file or their
-  /// results'.
+  /// Layers that stay in float32 under "fp16". Each is given by its name in the model's file, or by
+  /// the name of its result.
   std::vector<std::string> keep_fp32;
-  /// The seconds after which a call, waiting and planning included, ends as if cancelled. 0 means
-  /// never.
+  /// A call that takes more seconds than this, waiting and planning included, ends as if cancelled.
+  /// 0 means no timeout.
   double timeout = 0;
   /// Whether float results may differ from the file's own arithmetic by more than the rounding of
   /// each operator, for speed. Without it there is no Winograd convolution, no sum is reordered
@@ -45,8 +46,8 @@ struct SessionOptions {
   const std::atomic<bool>* cancel_flag = nullptr;
 };
 
-/// Runs a model, and holds the working memory and state for that. Calls from several threads take
-/// turns; to run in parallel, give each thread a Session of the same Model.
+/// Runs a model, and holds the working memory and state for that. Calls from several threads are
+/// serialised; to run in parallel, give each thread a Session of the same Model.
 class FALCONET_API Session {
  public:
   explicit Session(Model model, SessionOptions options = {});
@@ -58,7 +59,7 @@ class FALCONET_API Session {
 
   const Model& model() const;
 
-  /// What `run` takes and gives, in order.
+  /// The inputs and outputs of `run`, in order.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
@@ -71,9 +72,10 @@ class FALCONET_API Session {
   /// Runs the model, and returns new tensors.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
 
-  /// Runs the model into `outputs`. One that has the result's type and shape is written in place.
-  /// Any other is replaced by a new tensor, unless it is a view, which is an error. Once the
-  /// session has met these shapes, a run that replaces no output allocates nothing.
+  /// Runs the model into `outputs`. An output tensor that has the result's type and shape is
+  /// written in place. Any other is replaced by a new tensor, unless it is a view, which is an
+  /// error. Once the session has run with these shapes, a run that replaces no output allocates
+  /// nothing.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
   /// Does all set-up for these input shapes without advancing the state, and returns tensors that
@@ -87,8 +89,8 @@ class FALCONET_API Session {
   /// Puts the state (recurrent cells, variables, tied inputs) back to how it started.
   void reset();
 
-  /// Makes the calls that are under way throw an Error of kind `cancelled`, and leave the state as
-  /// it was. Later calls run as usual. Any thread may call this, and so may a signal handler.
+  /// Makes the calls in progress throw an Error of kind `cancelled`; they leave the state as it
+  /// was. Later calls run as usual. Any thread may call this, and so may a signal handler.
   void cancel() noexcept;
 
   /// Internal to Falconet.

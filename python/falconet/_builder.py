@@ -47,7 +47,7 @@ class Builder(Recorder):
         groups: int = 1,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """Over 1 to 3 spatial axes. Weights are [outputs, window..., channels / groups]."""
+        """Convolves over 1 to 3 axes. The weights are [outputs, window..., channels / groups]."""
         options = conv_fields(strides, dilations, padding, groups)
         return self._layer("conv", layer, *map(self._refer, (x, weights, bias)), options)
 
@@ -85,7 +85,7 @@ class Builder(Recorder):
     def fully_connected(
         self, x: Operand, weights: Operand, bias: Operand | None = None, **layer: Unpack[Layer]
     ) -> Symbol:
-        """Over x's last axis. The weights are [outputs, features]."""
+        """Multiplies along x's last axis. The weights are [outputs, features]."""
         return self._layer("fully_connected", layer, *map(self._refer, (x, weights, bias)))
 
     def matmul(
@@ -97,7 +97,7 @@ class Builder(Recorder):
         transpose_b: bool = False,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """[batch..., M, K] by [batch..., K, N], with the batch axes broadcast."""
+        """Multiplies [batch..., M, K] by [batch..., K, N], and broadcasts the batch axes."""
         return self._layer("matmul", layer, *map(self._refer, (a, b)), (transpose_a, transpose_b))
 
     def pool(
@@ -140,7 +140,7 @@ class Builder(Recorder):
         epsilon: float = 1e-5,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """With stored statistics. Each parameter has an element for each channel."""
+        """Normalises with stored statistics. Each parameter has an element for each channel."""
         operands = map(self._refer, (x, scale, shift, mean, variance))
         return self._layer("batch_norm", layer, *operands, epsilon)
 
@@ -153,7 +153,7 @@ class Builder(Recorder):
         epsilon: float = 1e-5,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """Over the spatial axes."""
+        """Normalises over the spatial axes."""
         return self._layer("instance_norm", layer, *map(self._refer, (x, scale, shift)), epsilon)
 
     def l2_norm(
@@ -179,13 +179,13 @@ class Builder(Recorder):
     def softmax(
         self, x: Operand, axis: int = -1, *, beta: float = 1, **layer: Unpack[Layer]
     ) -> Symbol:
-        """Of beta * x."""
+        """The softmax of beta * x."""
         return self._layer("softmax", layer, self._refer(x), axis, beta)
 
     def log_softmax(
         self, x: Operand, axis: int = -1, *, beta: float = 1, **layer: Unpack[Layer]
     ) -> Symbol:
-        """Of beta * x."""
+        """The log-softmax of beta * x."""
         return self._layer("log_softmax", layer, self._refer(x), axis, beta)
 
     def activation(
@@ -202,7 +202,7 @@ class Builder(Recorder):
 
     def prelu(self, x: Operand, slope: Operand | float, **layer: Unpack[Layer]) -> Symbol:
         """x where it isn't negative, else x * slope."""
-        return self._layer("prelu", layer, self._refer(x), self._refer_beside(slope, x))
+        return self._layer("prelu", layer, self._refer(x), self._refer_like(slope, x))
 
     def clamp(self, x: Operand, low: float, high: float, **layer: Unpack[Layer]) -> Symbol:
         return self._layer("clamp", layer, self._refer(x), low, high)
@@ -214,11 +214,14 @@ class Builder(Recorder):
         self, kind: BinaryKind, a: Operand | float, b: Operand | float, **layer: Unpack[Layer]
     ) -> Symbol:
         """The operands broadcast. A comparison gives booleans."""
-        operands = self._refer_beside(a, b), self._refer_beside(b, a)
+        operands = self._refer_like(a, b), self._refer_like(b, a)
         return self._layer("binary", layer, kind_number(BinaryKind, kind), *operands)
 
     def cast(self, x: Operand, dtype: DTypeLike, **layer: Unpack[Layer]) -> Symbol:
-        """Converts the numbers that x stands for. A float is truncated and saturated."""
+        """Dequantises x if need be, and converts it. Floats become integers by truncating.
+
+        A value that is out of range saturates.
+        """
         return self._layer("cast", layer, self._refer(x), dtype_number(dtype))
 
     def quantise(
@@ -230,21 +233,21 @@ class Builder(Recorder):
         quantization: Quantisation | None = None,
         name: str = "",
     ) -> Symbol:
-        """From floats, or from another quantisation."""
+        """Quantises floats, or requantises a quantised tensor."""
         fields = quantisation_fields(quantisation, quantization)
         if fields is None:
             raise TypeError("Builder.quantise needs the `quantisation` of its result")
         return self._layer("quantise", {"name": name}, self._refer(x), dtype_number(dtype), fields)
 
     def dequantise(self, x: Operand, **layer: Unpack[Layer]) -> Symbol:
-        """To float32."""
+        """Dequantises to float32."""
         return self._layer("dequantise", layer, self._refer(x))
 
     quantize = quantise
     dequantize = dequantise
 
     def reshape(self, x: Operand, shape: Integers, **layer: Unpack[Layer]) -> Symbol:
-        """One extent may be -1, which takes what is left."""
+        """One extent may be -1, and is then inferred from the number of elements."""
         return self._layer("reshape", layer, self._refer(x), integers(shape))
 
     def permute(self, x: Operand, order: Integers, **layer: Unpack[Layer]) -> Symbol:
@@ -296,7 +299,7 @@ class Builder(Recorder):
         value: float = 0,
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """There is an amount before and after each axis. The kinds are NumPy's."""
+        """`before` and `after` have an amount for each axis. The kinds are NumPy's."""
         options = integers(before), integers(after), kind_number(PadKind, kind), value
         return self._layer("pad", layer, self._refer(x), *options)
 
@@ -362,7 +365,7 @@ class Builder(Recorder):
         kind: ScatterKind = "replace",
         **layer: Unpack[Layer],
     ) -> Symbol:
-        """x with the updates put where `gather_nd` would read."""
+        """A copy of x, with the updates applied at the positions that `gather_nd` would read."""
         operands = map(self._refer, (x, indices, updates))
         return self._layer("scatter_nd", layer, *operands, kind_number(ScatterKind, kind))
 
@@ -386,7 +389,7 @@ class Builder(Recorder):
         activation: ActivationKind = "tanh",
         **layer: Unpack[Layer],
     ) -> list[Symbol]:
-        """Gives every step's h, then the last h and c.
+        """Runs an LSTM, and returns h for every time step, then the last h and the last c.
 
         x is a sequence, or [batch, features] for one step. The parameters stack the gates in the
         order input, forget, cell, output.

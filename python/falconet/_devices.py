@@ -1,4 +1,4 @@
-"""What a model can run on."""
+"""The devices that a model can run on."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from falconet import _core
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """Something that a model can run on, or could but for a missing driver.
+    """A device that a model can run on, or that it could run on if a driver were installed.
 
     Attributes:
         backend: Its name for a Session or Trainer, such as "cpu" or "vulkan:0".
@@ -22,5 +22,5 @@ class DeviceInfo:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every backend, with an entry for each device of a GPU driver. It loads those drivers."""
+    """Lists every backend and each device of a GPU driver, which this loads."""
     return [DeviceInfo(*fields) for fields in _core.devices()]

@@ -1,4 +1,4 @@
-"""The one exception."""
+"""Falconet's exception class."""
 
 
 class Error(RuntimeError):

@@ -6,19 +6,54 @@ from typing import Any, Literal, get_args
 
 from falconet._error import Error
 
-# Each is in the order of the C++ enum of that name.
-# fmt: off
+# Each of these lists its names in the order of the C++ enum of the same name.
 ActivationKind = Literal[
-    "relu", "relu6", "leaky_relu", "elu", "sigmoid", "tanh", "hard_sigmoid", "hard_swish",
-    "softplus", "silu", "gelu",
+    "relu",
+    "relu6",
+    "leaky_relu",
+    "elu",
+    "sigmoid",
+    "tanh",
+    "hard_sigmoid",
+    "hard_swish",
+    "softplus",
+    "silu",
+    "gelu",
 ]
 UnaryKind = Literal[
-    "abs", "neg", "sign", "floor", "ceil", "round", "square", "sqrt", "rsqrt", "exp", "log", "sin",
-    "cos", "logical_not",
+    "abs",
+    "neg",
+    "sign",
+    "floor",
+    "ceil",
+    "round",
+    "square",
+    "sqrt",
+    "rsqrt",
+    "exp",
+    "log",
+    "sin",
+    "cos",
+    "logical_not",
 ]
 BinaryKind = Literal[
-    "add", "sub", "mul", "div", "floor_div", "pow", "min", "max", "squared_difference", "equal",
-    "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or",
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "floor_div",
+    "pow",
+    "min",
+    "max",
+    "squared_difference",
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "logical_and",
+    "logical_or",
 ]
 # fmt: on
 ReduceKind = Literal["sum", "mean", "product", "min", "max", "arg_min", "arg_max"]
@@ -44,7 +79,7 @@ def integers(given: Any) -> tuple[int, ...]:
 
 
 def padding_fields(padding: Padding) -> tuple[tuple[int, ...], bool]:
-    """The amounts, and whether they are to be those of "same"."""
+    """The `padding` and `same` fields of the C++ options."""
     if not isinstance(padding, str):
         return integers(padding), False
     if padding.lower() not in ("same", "valid"):

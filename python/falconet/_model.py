@@ -18,7 +18,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 def tensor_infos(described: list[Any]) -> list[TensorInfo]:
-    """From the fields that the library gives."""
+    """Makes TensorInfos from the tuples that the extension module gives."""
     return [
         TensorInfo(
             name,
@@ -32,7 +32,7 @@ def tensor_infos(described: list[Any]) -> list[TensorInfo]:
 
 
 def name_list(names: str | Iterable[str]) -> list[str]:
-    """One name isn't taken for a list of letters."""
+    """One name or several, as a list. A single string isn't split into its letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -143,7 +143,7 @@ class Model:
         return WeakValueDictionary()
 
     def _with_fed_inputs(self, names: tuple[str, ...]) -> "Model":
-        """This model with more `fed_inputs`. The sessions that ask for the same ones share it."""
+        """This model, opened again with more `fed_inputs`. Sessions that ask alike share it."""
         return self._variants.get(names) or self._variants.setdefault(names, self._reopen(names))
 
     def _reopen(self, fed_inputs: tuple[str, ...]) -> "Model":
@@ -157,7 +157,7 @@ class Model:
 
 
 class _WithOutputs(Model):
-    """It is pickled as the model that it came from, and the names."""
+    """The result of `with_outputs`. It is pickled as the original model and the added names."""
 
     def __init__(self, model: Model, names: list[str]) -> None:
         self._core = model._core.with_outputs(names)
@@ -174,7 +174,9 @@ class _WithOutputs(Model):
 def _from_files(
     content: bytes | memoryview, external: Mapping[str, bytes | memoryview], *values: Any
 ) -> Model:
-    """Opens a model again. External data is found only by path, so it passes through a folder.
+    """Opens a model from the bytes of its files.
+
+    The library finds external data only by path, so that is written to a temporary folder.
 
     `values` are those of ModelOptions. Pickles of earlier releases hold only the first few.
     """

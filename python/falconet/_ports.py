@@ -1,4 +1,7 @@
-"""The slow path of a run's arguments: whatever isn't a dense array under its own name."""
+"""Checks and converts the arguments of a run.
+
+The extension module takes dense arrays under their own names directly, and calls this for the rest.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -37,13 +40,13 @@ class Ports:
     all_needed: bool
 
     def __init__(self, infos: list[TensorInfo], own_name: Callable[[str], str]) -> None:
-        """`own_name` turns another name for a port into that in its TensorInfo, or raises."""
+        """`own_name` maps a port's alias to the name in its TensorInfo, or raises Error."""
         self.infos = infos
         self._names = [info.name for info in infos]
         self._own_name = own_name
 
     def arrange(self, given: Any) -> list[Any]:
-        """What a sequence or mapping holds for each port."""
+        """The item that a sequence or mapping holds for each port, in the ports' order."""
         if isinstance(given, Mapping):
             return self._arrange_by_name(given)
         if not isinstance(given, Sequence) or isinstance(given, str | bytes):
@@ -89,7 +92,10 @@ class Inputs(Ports):
 
     @staticmethod
     def _suits_numbers(array: Array, info: TensorInfo) -> bool:
-        """Whether converting would cut off no fraction or imaginary part."""
+        """Whether the numbers convert to the input's dtype without losing a part of each.
+
+        A float would lose its fraction in an integer, and a complex number its imaginary part.
+        """
         kinds = {"b": "b", "i": "biu", "u": "biu", "c": "biufc"}.get(info.dtype.kind, "biuf")
         return array.dtype.kind in kinds or array.size == 0
 
@@ -114,7 +120,7 @@ class Outputs(Ports):
     all_needed = False
 
     def densify(self, given: Any, index: int) -> Array:
-        """A row-major array to write the output to: `given`'s own memory, or a stand-in."""
+        """A row-major array to write the output to: `given`'s own memory, or a temporary."""
         info = self.infos[index]
         start = f"`out` for {info.name!r}"
         if not hasattr(given, "__dlpack__"):
@@ -129,7 +135,7 @@ class Outputs(Ports):
         return np.empty(array.shape, info.dtype)
 
     def write_back(self, given: Any, dense: Array) -> Array:
-        """`given` as an array, holding what was written to `densify`'s result."""
+        """Returns `given` as an array, after copying `dense` into it if that is a temporary."""
         array = as_array(given)
         if dense.flags.owndata:
             array[...] = dense

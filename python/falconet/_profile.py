@@ -8,17 +8,17 @@ import numpy as np
 
 @dataclass(frozen=True)
 class ProfileStep:
-    """A kernel's call on the CPU, or a dispatch on a GPU. It may do the work of several layers.
+    """A kernel call on the CPU, or a dispatch on a GPU. It may do the work of several layers.
 
     Attributes:
-        layers: Their names in the model's file.
-        kernel: For people to read. It may change from release to release.
-        dtype, shape: Those of its first result.
+        layers: The names of those layers in the model's file.
+        kernel: The kernel's name, for people to read. It may change from release to release.
+        dtype, shape: The type and shape of its first result.
         calls: How often one run calls it. The figures below are for all those calls together.
-        seconds: The median over the runs. A GPU's comes from its timestamps.
-        flops: Twice the multiply-adds of its convolutions and matrix products.
-        bytes: What it has to read and write, weights included.
-        peak_flops_per_second: As measured for its backend and numbers, or 0 if unknown.
+        seconds: The median time over the runs. On a GPU it comes from the device's timestamps.
+        flops: Twice the multiply-adds of its convolutions and matrix multiplications.
+        bytes: The bytes that it has to read and write, weights included.
+        peak_flops_per_second: The backend's measured peak for its number type, or 0 if unknown.
     """
 
     layers: tuple[str, ...]
@@ -48,9 +48,9 @@ class Profile:
 
     Attributes:
         steps: In the order of their first calls.
-        timeline: The calls in the run that came nearest to the medians.
+        timeline: The calls of the one run whose times were nearest to the medians.
         runs: How many runs were profiled.
-        unprofiled_seconds: The median time of as many runs that weren't.
+        unprofiled_seconds: The median time of as many runs without profiling.
         peak_bytes_per_second: The measured speed of main memory, for the session's threads.
     """
 
@@ -62,7 +62,7 @@ class Profile:
 
 
 def profile_from(steps: list[Any], timeline: list[Any], *figures: Any) -> Profile:
-    """From the fields that the library gives."""
+    """Makes a Profile from the tuples that the extension module gives."""
     return Profile(
         [ProfileStep(*step) for step in steps],
         [ProfileEvent(*event) for event in timeline],

@@ -1,4 +1,4 @@
-"""How the Builder's calls reach the library, and are kept so that its models can be pickled."""
+"""Passes the Builder's calls to the library, and records them so that its models can be pickled."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -13,7 +13,7 @@ from falconet._ports import as_array
 from falconet._spelling import either_spelling
 from falconet._tensor import Array, Quantisation, TensorInfo
 
-# A method of the library's Builder, and its arguments.
+# A recorded call: the name of a method of the extension module's Builder, and its arguments.
 Call = tuple[str, tuple[Any, ...]]
 
 
@@ -25,12 +25,12 @@ class Symbol:
     _index: int
 
 
-# An array stands for weights that aren't quantised.
+# An array may be given in place of a Symbol, and becomes weights that aren't quantised.
 Operand = Symbol | Array | np.generic
 
 
 class Layer(TypedDict, total=False):
-    """What every layer takes."""
+    """The keyword arguments that every layer takes."""
 
     name: str
     quantisation: Quantisation | None
@@ -38,7 +38,7 @@ class Layer(TypedDict, total=False):
 
 
 class _Reference(int):
-    """A symbol within a Call, by its position. 0 is one that is left out."""
+    """A symbol in a recorded Call, as an index into the Builder's symbols. 0 means left out."""
 
 
 def quantisation_fields(
@@ -56,7 +56,7 @@ def dtype_number(dtype: DTypeLike) -> int:
 
 
 class Recorder:
-    """The part of the Builder that isn't layers."""
+    """The Builder's base class, which has its inputs, weights, outputs and recorded calls."""
 
     def __init__(self) -> None:
         self._core = _core.Builder()
@@ -85,7 +85,7 @@ class Recorder:
         *,
         quantization: Quantisation | None = None,
     ) -> Symbol:
-        """A constant. The Builder copies `values`."""
+        """Adds a constant. The Builder copies `values`."""
         array = as_array(values)
         copy = np.array(array, array.dtype.newbyteorder("="), order="C")
         return self._call("weights", copy, quantisation_fields(quantisation, quantization))[0]
@@ -95,7 +95,7 @@ class Recorder:
         self._call("output", name, self._refer(x))
 
     def build(self) -> Model:
-        """The model so far."""
+        """Makes a Model of all that has been added so far."""
         return _BuiltModel(self._core.build(), list(self._calls))
 
     def info(self, x: Symbol) -> TensorInfo:
@@ -111,8 +111,8 @@ class Recorder:
             raise Error("a symbol belongs to another Builder")
         return _Reference(x._index)
 
-    def _refer_beside(self, x: Operand | float, other: Operand | float) -> _Reference:
-        """As in NumPy, a Python number takes the dtype of the symbol that it meets, if it can."""
+    def _refer_like(self, x: Operand | float, other: Operand | float) -> _Reference:
+        """Refers to x. As in NumPy, a Python number takes the dtype of `other`, if it can."""
         if isinstance(x, np.generic) or not isinstance(x, int | float):
             return self._refer(x)
         if not isinstance(other, Symbol):
@@ -150,7 +150,7 @@ class Recorder:
 
 
 class _BuiltModel(Model):
-    """It has no file, so it is pickled as the calls that made it."""
+    """A model from a Builder. It has no file, so it is pickled as the calls that made it."""
 
     def __init__(self, core: _core.Model, calls: list[Call]) -> None:
         self._core = core

@@ -25,7 +25,7 @@ from falconet._tensor import Array, TensorInfo
 Tensors = Mapping[str, Any] | Sequence[Any]
 
 # Each set of optional inputs that runs give takes a copy of the weights, so only a few are kept.
-_MOST_VARIANTS = 4
+_MAX_VARIANTS = 4
 
 
 def _is_open(extent: object) -> bool:
@@ -36,8 +36,8 @@ def _is_open(extent: object) -> bool:
 class Session:
     """Runs a model, and holds the working memory and state for that.
 
-    Calls from several threads take turns. To run in parallel, give each thread a Session of the
-    same Model. A pickled session keeps its model and options, and starts from fresh state.
+    Calls from several threads are serialised. To run in parallel, give each thread a Session of
+    the same Model. A pickled session keeps its model and options, and starts from fresh state.
     """
 
     def __init__(
@@ -63,9 +63,9 @@ class Session:
                 apart from the little ones of a big.LITTLE chip.
             precision: "fp16" computes float models in half precision where the first backend can.
             keep_fp32: The names of layers that stay in float32 under "fp16".
-            fallback: Whether "cpu" and then "reference" take what those backends can't run.
+            fallback: Whether to use "cpu", then "reference", for what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
-                It starts as zeros, and leaves `inputs`.
+                That input starts as zeros, and isn't among `inputs`.
             timeout: The seconds after which a call ends as if cancelled.
             signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
             fast_math: If false, there is no Winograd convolution, no sum is reordered across
@@ -88,9 +88,11 @@ class Session:
         self._inputs = session_inputs(model, options["state"] or ())
         self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
         self._optional = unfed_optional_inputs(model)
-        # The sessions that run in place of this one, by the optional inputs that they take.
+        # An optional input is a constant in this session's model. A run that gives some is passed
+        # to a variant: a session of the model opened with those inputs fed. The keys are their
+        # names.
         self._variants: dict[tuple[str, ...], Session] = {}
-        # The optional inputs of the runs that the state has come from, or None while it is fresh.
+        # The key of the variant that holds the state, or None while the state is fresh.
         self._state_from: tuple[str, ...] | None = None
         self._has_state = bool(options["state"])
         self._core = _core.Session(core, core_options(options), self._inputs, self._outputs)
@@ -106,12 +108,12 @@ class Session:
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """What `run` takes, in order."""
+        """The inputs of `run`, in order."""
         return list(self._inputs.infos)
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        """What `run` gives, in order."""
+        """The outputs of `run`, in order."""
         return list(self._outputs.infos)
 
     @property
@@ -136,7 +138,7 @@ class Session:
         return outputs
 
     def _variant(self, names: tuple[str, ...]) -> "Session":
-        """The session that takes these optional inputs. In this one they are all constants."""
+        """The session that takes these optional inputs, which is this one if there are none."""
         if self._state_from not in (None, names):
             raise Error(
                 f"this call gives the optional inputs {list(names)}, but the state comes from runs "
@@ -147,9 +149,9 @@ class Session:
         session = self._variants.get(names)
         if session is None:
             session = Session(self._model._with_fed_inputs(names), **self._remake.keywords)
-            # Another thread may have made one meanwhile, and the state must have one home.
+            # Another thread may have made one meanwhile, and only one session may hold the state.
             session = self._variants.setdefault(names, session)
-            for oldest in list(self._variants)[:-_MOST_VARIANTS]:
+            for oldest in list(self._variants)[:-_MAX_VARIANTS]:
                 self._variants.pop(oldest, None)
         return session
 
@@ -177,7 +179,7 @@ class Session:
         )
 
     def profile(self, inputs: Tensors, *, runs: int = 0) -> Profile:
-        """Times each step, and leaves the state as it was. Other runs pay nothing for this.
+        """Times each step, and leaves the state as it was. It adds no cost to ordinary runs.
 
         Args:
             inputs: As for `run`.

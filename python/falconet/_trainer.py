@@ -23,12 +23,12 @@ class Metrics:
 
     # The mean over the batch, weighted if there are sample weights.
     loss: float
-    # The share, from 0 to 1, of answers that were right, whatever their weights. None for "mse".
+    # The fraction of predictions that were correct, without sample weights. None for "mse".
     accuracy: float | None
 
 
 class _Mlp(Model):
-    """It has no file, so a pickled one is made again from its seed."""
+    """The result of `make_mlp`. It has no file, so unpickling makes it again from its seed."""
 
     def __init__(self, widths: list[int], seed: int, sample: list[int]) -> None:
         self._core = _core.make_mlp(widths, seed, sample)
@@ -61,7 +61,7 @@ def _dense(given: Any, role: str) -> Array:
 
 
 class Trainer:
-    """Trains a copy of a model's weights. Calls from several threads take turns."""
+    """Trains a copy of a model's weights. Calls from several threads are serialised."""
 
     def __init__(
         self,
@@ -151,12 +151,12 @@ class Trainer:
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """What `step` takes: the model's inputs, with the first axis open for the batch."""
+        """The inputs of `step`: the model's inputs, with the first axis open for the batch."""
         return list(self._inputs.infos)
 
     @property
     def output(self) -> TensorInfo:
-        """What the loss is taken of."""
+        """The output that the loss is computed from."""
         return tensor_infos(self._core.output())[0]
 
     @property
@@ -171,7 +171,7 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
-        """That of the next step."""
+        """The learning rate of the next training step."""
         return self._core.learning_rate()
 
     def parameter(self, name: str) -> Array:
@@ -194,11 +194,11 @@ class Trainer:
         return self._measure(inputs, targets, weights, learns=True)
 
     def evaluate(self, inputs: Any, targets: Any, weights: Any = None) -> Metrics:
-        """The same measures as `step`, without learning."""
+        """Returns the same metrics as `step`, without learning."""
         return self._measure(inputs, targets, weights, learns=False)
 
     def predict(self, inputs: Any) -> Array:
-        """The output, from the present weights."""
+        """Computes the output with the present weights."""
         return self._core.predict(self._arrays(inputs))
 
     def save(self, path: FilePath, progress: bytes = b"") -> None:

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between NumPy arrays and Tensors. Only arrays.cpp sees NumPy's C API.
+// Conversions between NumPy arrays and Tensors. Only arrays.cpp uses NumPy's C API.
 
 #include <nanobind/nanobind.h>
 
@@ -13,7 +13,7 @@ namespace nb = nanobind;
 /// Call once, before anything else here.
 void import_numpy();
 
-/// The numpy.dtype.
+/// The numpy.dtype for a DType.
 nb::handle to_numpy(DType dtype);
 
 /// The DType of a numpy.dtype. Throws Error if there is none.

@@ -22,10 +22,10 @@ void bind_trainer(nb::module_& module);
 /// Hands a notice to the logger "falconet". The library calls it within `without_gil`.
 void log(std::string_view message);
 
-/// The fields of each TensorInfo, from which the package makes its own.
+/// A tuple of fields for each TensorInfo, from which the package makes its own class of that name.
 nb::list describe(const std::vector<TensorInfo>& infos);
 
-/// Text that came from a model's file, and so may not be UTF-8.
+/// Decodes text from a model's file. Bytes that aren't UTF-8 become backslash escapes.
 nb::str to_str(std::string_view text);
 
 /// A tuple of what `convert` gives for each item.

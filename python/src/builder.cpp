@@ -1,5 +1,5 @@
-// The Builder's methods as they are. The package passes option structs as tuples of their fields,
-// kinds as their numbers, and tensors as dense arrays.
+// Binds the Builder's methods directly. The package passes each options struct as a tuple of its
+// fields, each enum as its number, and each tensor as a dense array.
 
 #include "falconet/builder.hpp"
 
@@ -15,7 +15,7 @@ namespace nanobind::detail {
 
 using namespace falconet;
 
-/// Takes a `T` from the Python form of a `Source`, which `convert` turns into one.
+/// A nanobind type caster that casts a Python object to `Source`, and then calls `convert` on it.
 template <class T, class Source, T (*convert)(Source)>
 struct Converter {
   NB_TYPE_CASTER(T, const_name("object"))
@@ -36,38 +36,38 @@ T from_fields(std::tuple<Fields...> fields) {
   return std::make_from_tuple<T>(std::move(fields));
 }
 template <class T, class... Fields>
-using Struct = Converter<T, std::tuple<Fields...>, from_fields<T, Fields...>>;
+using StructFromTuple = Converter<T, std::tuple<Fields...>, from_fields<T, Fields...>>;
 
 template <class T>
 T from_number(int number) {
   return static_cast<T>(number);
 }
 template <class T>
-using Kind = Converter<T, int, from_number<T>>;
+using EnumFromInt = Converter<T, int, from_number<T>>;
 
 using Floats = std::vector<float>;
 
 // clang-format off
-template <> struct type_caster<ActivationKind> : Kind<ActivationKind> {};
-template <> struct type_caster<BinaryKind> : Kind<BinaryKind> {};
-template <> struct type_caster<DType> : Kind<DType> {};
-template <> struct type_caster<PadKind> : Kind<PadKind> {};
-template <> struct type_caster<PoolKind> : Kind<PoolKind> {};
-template <> struct type_caster<ReduceKind> : Kind<ReduceKind> {};
-template <> struct type_caster<ResizeKind> : Kind<ResizeKind> {};
-template <> struct type_caster<ScatterKind> : Kind<ScatterKind> {};
-template <> struct type_caster<UnaryKind> : Kind<UnaryKind> {};
+template <> struct type_caster<ActivationKind> : EnumFromInt<ActivationKind> {};
+template <> struct type_caster<BinaryKind> : EnumFromInt<BinaryKind> {};
+template <> struct type_caster<DType> : EnumFromInt<DType> {};
+template <> struct type_caster<PadKind> : EnumFromInt<PadKind> {};
+template <> struct type_caster<PoolKind> : EnumFromInt<PoolKind> {};
+template <> struct type_caster<ReduceKind> : EnumFromInt<ReduceKind> {};
+template <> struct type_caster<ResizeKind> : EnumFromInt<ResizeKind> {};
+template <> struct type_caster<ScatterKind> : EnumFromInt<ScatterKind> {};
+template <> struct type_caster<UnaryKind> : EnumFromInt<UnaryKind> {};
 
-template <> struct type_caster<Quantisation> : Struct<Quantisation, Floats, std::vector<int32_t>, int> {};
-template <> struct type_caster<Layer> : Struct<Layer, std::string, std::optional<Quantisation>> {};
-template <> struct type_caster<ConvOptions> : Struct<ConvOptions, Shape, Shape, Shape, bool, int64_t> {};
-template <> struct type_caster<PoolOptions> : Struct<PoolOptions, Shape, Shape, Shape, bool, bool, bool> {};
-template <> struct type_caster<MatmulOptions> : Struct<MatmulOptions, bool, bool> {};
-template <> struct type_caster<LocalResponseOptions> : Struct<LocalResponseOptions, int64_t, float, float, float> {};
-template <> struct type_caster<ResizeOptions> : Struct<ResizeOptions, bool, bool> {};
-template <> struct type_caster<LstmWeights> : Struct<LstmWeights, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol> {};
-template <> struct type_caster<LstmOptions> : Struct<LstmOptions, bool, bool, float, float, ActivationKind> {};
-template <> struct type_caster<DetectionOptions> : Struct<DetectionOptions, int64_t, int64_t, float, float, Floats, int64_t, int64_t> {};
+template <> struct type_caster<Quantisation> : StructFromTuple<Quantisation, Floats, std::vector<int32_t>, int> {};
+template <> struct type_caster<Layer> : StructFromTuple<Layer, std::string, std::optional<Quantisation>> {};
+template <> struct type_caster<ConvOptions> : StructFromTuple<ConvOptions, Shape, Shape, Shape, bool, int64_t> {};
+template <> struct type_caster<PoolOptions> : StructFromTuple<PoolOptions, Shape, Shape, Shape, bool, bool, bool> {};
+template <> struct type_caster<MatmulOptions> : StructFromTuple<MatmulOptions, bool, bool> {};
+template <> struct type_caster<LocalResponseOptions> : StructFromTuple<LocalResponseOptions, int64_t, float, float, float> {};
+template <> struct type_caster<ResizeOptions> : StructFromTuple<ResizeOptions, bool, bool> {};
+template <> struct type_caster<LstmWeights> : StructFromTuple<LstmWeights, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol, Symbol> {};
+template <> struct type_caster<LstmOptions> : StructFromTuple<LstmOptions, bool, bool, float, float, ActivationKind> {};
+template <> struct type_caster<DetectionOptions> : StructFromTuple<DetectionOptions, int64_t, int64_t, float, float, Floats, int64_t, int64_t> {};
 // clang-format on
 
 }  // namespace nanobind::detail

@@ -13,7 +13,7 @@ namespace falconet::python {
 
 namespace nb = nanobind;
 
-/// Gives up the GIL while it lasts.
+/// Releases the GIL for its lifetime.
 class GilReleased {
  public:
   GilReleased();
@@ -22,7 +22,7 @@ class GilReleased {
   ~GilReleased();
 };
 
-/// Holds the GIL while it lasts, in a callback on a thread that has a GilReleased.
+/// Holds the GIL for its lifetime. It is for a callback on a thread that is within a GilReleased.
 class GilRetaken {
  public:
   GilRetaken();

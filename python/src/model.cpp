@@ -1,3 +1,5 @@
+// Binds Model.
+
 #include "falconet/model.hpp"
 
 #include <nanobind/stl/optional.h>

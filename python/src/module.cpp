@@ -1,3 +1,5 @@
+// The extension module's entry point, and the translation of Error into falconet.Error.
+
 #include <array>
 
 #include "arrays.hpp"

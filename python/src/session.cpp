@@ -1,3 +1,5 @@
+// Binds Session and its options.
+
 #include "falconet/session.hpp"
 
 #include <nanobind/stl/map.h>
@@ -14,11 +16,12 @@ namespace {
 
 using Objects = std::vector<nb::object>;
 
-/// A session's inputs or outputs. The usual arguments are taken here, where it is quick. All others
-/// go to the package's class of the same name, which converts them or says what is wrong.
-class Ports {
+/// Converts a session's inputs or outputs between Python objects and Tensors. Dense arrays in a
+/// list or a dict take a fast path here. Anything else goes to `slow_path`, an instance of the
+/// package's Ports, which converts it or says what is wrong.
+class BoundPorts {
  public:
-  Ports(const std::vector<TensorInfo>& infos, nb::object slow_path)
+  BoundPorts(const std::vector<TensorInfo>& infos, nb::object slow_path)
       : slow_path_(std::move(slow_path)) {
     for (const TensorInfo& info : infos) {
       names_.push_back(to_str(info.name));
@@ -28,7 +31,7 @@ class Ports {
 
   size_t size() const { return names_.size(); }
 
-  /// What a list or dict holds for each port.
+  /// The object that a list or dict holds for each port, in the ports' order.
   Objects arrange(nb::handle given) const {
     Objects objects;
     objects.reserve(size());
@@ -59,8 +62,9 @@ class Ports {
     return tensors;
   }
 
-  /// The results by name. One for which the caller has `given` an object is that object, to which
-  /// it is copied if it was written to a `dense` stand-in.
+  /// A dict of the results by name. Where the caller has `given` an object for an output, the dict
+  /// holds that object. If the run wrote to a temporary `dense` array instead, that is copied to
+  /// the object first.
   nb::dict results(std::vector<Tensor> tensors, const Objects& given = {},
                    const Objects& dense = {}) const {
     nb::dict named;
@@ -84,8 +88,8 @@ class Ports {
 
 struct BoundSession {
   Session session;
-  Ports inputs;
-  Ports outputs;
+  BoundPorts inputs;
+  BoundPorts outputs;
 };
 
 nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
@@ -152,8 +156,8 @@ void create_options(SessionOptions* self, const std::string& backend, bool fallb
 void create_session(BoundSession* self, const Model& model, const SessionOptions& options,
                     nb::object inputs, nb::object outputs) {
   Session session = without_gil([&] { return Session(model, options); });
-  Ports input_ports(session.inputs(), std::move(inputs));
-  Ports output_ports(session.outputs(), std::move(outputs));
+  BoundPorts input_ports(session.inputs(), std::move(inputs));
+  BoundPorts output_ports(session.outputs(), std::move(outputs));
   new (self) BoundSession{std::move(session), std::move(input_ports), std::move(output_ports)};
 }
 

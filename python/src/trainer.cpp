@@ -1,3 +1,5 @@
+// Binds Trainer, its options and `make_mlp`.
+
 #include "falconet/trainer.hpp"
 
 #include <nanobind/stl/map.h>
@@ -11,7 +13,7 @@
 namespace falconet::python {
 namespace {
 
-std::string letters_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 void create_trainer(Trainer* self, const Model& model, TrainerOptions options) {
   options.session.log = log;
@@ -21,10 +23,11 @@ void create_trainer(Trainer* self, const Model& model, TrainerOptions options) {
 nb::tuple measure(Trainer& self, bool learns, const nb::list& arrays, nb::handle targets,
                   nb::handle weights) {
   const std::vector<Tensor> inputs = tensors_of(arrays);
-  const Tensor wanted = tensor_of(targets);
-  const Tensor shares = tensor_of(weights);
+  const Tensor target_tensor = tensor_of(targets);
+  const Tensor sample_weights = tensor_of(weights);
   const Metrics metrics = without_gil([&] {
-    return learns ? self.step(inputs, wanted, shares) : self.evaluate(inputs, wanted, shares);
+    return learns ? self.step(inputs, target_tensor, sample_weights)
+                  : self.evaluate(inputs, target_tensor, sample_weights);
   });
   return nb::make_tuple(metrics.loss, metrics.accuracy);
 }
@@ -40,17 +43,17 @@ nb::object parameter(const Trainer& self, size_t index) {
 
 void save(const Trainer& self, const nb::bytes& path, const nb::bytes& progress) {
   without_gil(
-      [&, name = letters_of(path), record = letters_of(progress)] { self.save(name, record); });
+      [&, name = string_of(path), record = string_of(progress)] { self.save(name, record); });
 }
 
 nb::bytes load(Trainer& self, const nb::bytes& path) {
-  const std::string record = without_gil([&, name = letters_of(path)] { return self.load(name); });
+  const std::string record = without_gil([&, name = string_of(path)] { return self.load(name); });
   return nb::bytes(record.data(), record.size());
 }
 
 void export_onnx(const Trainer& self, const nb::bytes& path,
                  const std::map<std::string, std::string>& metadata) {
-  without_gil([&, name = letters_of(path)] { self.export_onnx(name, metadata); });
+  without_gil([&, name = string_of(path)] { self.export_onnx(name, metadata); });
 }
 
 template <class T>

@@ -1,3 +1,6 @@
+// The Builder's bookkeeping: symbols, inputs, outputs and shape inference. The layers are in
+// layers_*.cpp.
+
 #include "api/builder.hpp"
 
 #include <algorithm>
@@ -12,14 +15,15 @@ namespace {
 
 constexpr Error::Kind invalid_argument = Error::Kind::invalid_argument;
 
-/// What is an invalid model in a file is an invalid argument here.
+/// Calls `work`, and puts `context` before the message of any Error. What would be an invalid model
+/// in a file becomes an invalid argument, since the caller is making this model.
 template <class Work>
-auto blaming(const std::string& culprit, const Work& work) {
+auto with_error_context(const std::string& context, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
     const bool is_invalid = error.kind() == Error::Kind::invalid_model;
-    fail(is_invalid ? invalid_argument : error.kind(), "{}: {}", culprit, error.what());
+    fail(is_invalid ? invalid_argument : error.kind(), "{}: {}", context, error.what());
   }
 }
 
@@ -33,7 +37,7 @@ void check_name(const std::vector<Port>& ports, const std::string& name, const c
 
 ElementType element_of(DType dtype, const std::optional<Quantisation>& quantisation) {
   if (!quantisation) return {dtype};
-  return {dtype, blaming("the quantisation", [&] { return share(*quantisation); })};
+  return {dtype, with_error_context("the quantisation", [&] { return share(*quantisation); })};
 }
 
 Builder::Impl::Impl() {
@@ -47,7 +51,7 @@ Slot Builder::Impl::slot(Symbol x) const {
   return x.index_;
 }
 
-Symbol Builder::Impl::new_symbol(SlotInfo slot, Trials trials) {
+Symbol Builder::Impl::new_symbol(SlotInfo slot, TrialShapes trials) {
   Symbol symbol;
   symbol.builder_ = id_;
   symbol.index_ = static_cast<Slot>(region_.slots.size());
@@ -60,12 +64,12 @@ ElementType Builder::Impl::element(Symbol x) const { return region_.slots[slot(x
 
 Symbol Builder::Impl::input(const TensorInfo& info) {
   check_name(inputs_, info.name, "input");
-  Trials trials;
+  TrialShapes trials;
   for (size_t trial = 0; trial < trials.size(); ++trial) {
     trials[trial] = info.shape;
     std::ranges::replace(*trials[trial], -1, trial_extents[trial]);
   }
-  const Type type = blaming(text("input '{}'", info.name), [&] {
+  const Type type = with_error_context(text("input '{}'", info.name), [&] {
     Type smallest(element_of(info.dtype, info.quantisation), *trials.front());
     smallest.verify();
     return smallest;
@@ -79,13 +83,13 @@ Symbol Builder::Impl::input(const TensorInfo& info) {
 Symbol Builder::Impl::weights(const Tensor& values,
                               const std::optional<Quantisation>& quantisation) {
   SlotInfo slot{.name = text("weights_{}", region_.slots.size())};
-  blaming("weights", [&] {
+  with_error_context("weights", [&] {
     require(static_cast<bool>(values), "the tensor has no storage");
     slot.type = Type(element_of(values.dtype(), quantisation), values.shape());
     slot.type.verify();
   });
   slot.constant = Constant::stored(Bytes::copy_of(values.data(), values.byte_size()));
-  Trials trials;
+  TrialShapes trials;
   trials.fill(values.shape());
   return new_symbol(std::move(slot), std::move(trials));
 }
@@ -128,7 +132,7 @@ Model Builder::Impl::build() const {
   return make_model(std::move(source));
 }
 
-std::vector<Shape> Builder::Impl::try_out(const Operator& op, size_t trial) const {
+std::vector<Shape> Builder::Impl::shapes_in_trial(const Operator& op, size_t trial) const {
   Graph graph(evaluate);
   Values operands;
   for (const Slot input : op.inputs) {
@@ -147,20 +151,21 @@ std::vector<Shape> Builder::Impl::try_out(const Operator& op, size_t trial) cons
   return shapes;
 }
 
-std::vector<Builder::Impl::Trials> Builder::Impl::try_all(const Operator& op,
-                                                          size_t results) const {
+std::vector<Builder::Impl::TrialShapes> Builder::Impl::shapes_in_all_trials(const Operator& op,
+                                                                            size_t results) const {
   const bool is_fixed = std::ranges::all_of(op.inputs, [&](Slot input) {
     const auto is_first = [&](const auto& shape) { return shape && shape == trials_[input][0]; };
     return input == no_slot || std::ranges::all_of(trials_[input], is_first);
   });
-  std::vector<Trials> trials(results);
+  std::vector<TrialShapes> trials(results);
   std::vector<Shape> shapes;
   for (size_t trial = 0; trial < trial_extents.size(); ++trial) {
     try {
-      if (trial == 0 || !is_fixed) shapes = try_out(op, trial);
+      if (trial == 0 || !is_fixed) shapes = shapes_in_trial(op, trial);
       for (size_t i = 0; i < results; ++i) trials[i][trial] = shapes.at(i);
     } catch (const Error&) {
-      // Other extents than those tried may well suit the layer.
+      // With open dimensions, the layer may suit extents other than those tried, so a session
+      // decides.
       if (is_fixed) throw;
     }
   }
@@ -169,7 +174,7 @@ std::vector<Builder::Impl::Trials> Builder::Impl::try_all(const Operator& op,
 
 std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<Symbol>& operands,
                                             const std::vector<ElementType>& results,
-                                            const Layer& layer, ComputeMany compute) {
+                                            const Layer& layer, TranslateMany compute) {
   Operator op{.name = layer.name, .kind = kind};
   if (op.name.empty()) op.name = text("{}_{}", kind, region_.operators.size());
   op.action = [compute = std::move(compute), results](const Operands& given) {
@@ -177,10 +182,10 @@ std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<
     for (size_t i = 0; i < values.size(); ++i) values[i] = ops::requantise(values[i], results[i]);
     return values;
   };
-  std::vector<Trials> trials = blaming(text("{} '{}'", kind, op.name), [&] {
+  std::vector<TrialShapes> trials = with_error_context(text("{} '{}'", kind, op.name), [&] {
     require(!layer.quantisation, "this layer takes no `quantisation`");
     for (const Symbol operand : operands) op.inputs.push_back(operand ? slot(operand) : no_slot);
-    return try_all(op, results.size());
+    return shapes_in_all_trials(op, results.size());
   });
   std::vector<Symbol> symbols;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -193,31 +198,31 @@ std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<
 }
 
 Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands,
-                          const ElementType& result, const Layer& layer, Compute compute) {
+                          const ElementType& result, const Layer& layer, Translate compute) {
   auto one = [compute = std::move(compute), result](const Values& given) {
     return Values{compute(given, result)};
   };
   return add_many(kind, operands, {result}, layer, std::move(one)).front();
 }
 
-ElementType Builder::Impl::result_like(const char* kind, Symbol x, Span span,
-                                       const Layer& layer) const {
-  return blaming(layer.name.empty() ? kind : text("{} '{}'", kind, layer.name), [&] {
+ElementType Builder::Impl::result_element_type(const char* kind, Symbol x, OutputRange range,
+                                               const Layer& layer) const {
+  return with_error_context(layer.name.empty() ? kind : text("{} '{}'", kind, layer.name), [&] {
     ElementType like = element(x);
     if (layer.quantisation) {
       require(like.is_quantised(), "its operand isn't quantised: add a `quantise` layer instead");
       return element_of(like.dtype, layer.quantisation);
     }
-    require(!like.is_quantised() || (span == Span::kept && !like.is_per_axis()),
+    require(!like.is_quantised() || (range == OutputRange::within_input && !like.is_per_axis()),
             "its operand is quantised, so give the result's `quantisation`, or `dequantise` first");
     return like;
   });
 }
 
-Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands, Span span,
-                          const Layer& layer, Compute compute) {
+Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands, OutputRange range,
+                          const Layer& layer, Translate compute) {
   const ElementType result =
-      result_like(kind, operands.empty() ? Symbol{} : operands[0], span, layer);
+      result_element_type(kind, operands.empty() ? Symbol{} : operands[0], range, layer);
   return add(kind, operands, result, {layer.name}, std::move(compute));
 }
 

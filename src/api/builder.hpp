@@ -1,7 +1,7 @@
 #pragma once
 
-// What the Builder's layers share: each appends an Operator to a ImportedModel, as an importer
-// does.
+// What the Builder's layers share. Each layer appends an Operator to an ImportedModel, as an
+// importer does.
 
 #include <array>
 #include <functional>
@@ -11,15 +11,16 @@
 
 namespace falconet {
 
-/// Whether a layer's results lie within its first operand's range, whose quantisation then suits.
-enum class Span : std::uint8_t { kept, changed };
+/// Whether a layer's results lie within the range of its first operand. If they do, they can keep
+/// that operand's quantisation.
+enum class OutputRange : std::uint8_t { within_input, unconstrained };
 
 class [[gnu::visibility("hidden")]] Builder::Impl {
  public:
-  /// A layer's translation. Its results are then requantised to the layer's Elements, so it needs
-  /// `result` only to keep a computation in integers.
-  using Compute = std::function<Value(const Values& operands, const ElementType& result)>;
-  using ComputeMany = std::function<Values(const Values& operands)>;
+  /// Adds a layer's nodes to a graph. The caller then requantises the results to the layer's
+  /// element types, so a function needs `result` only if it can compute in integers.
+  using Translate = std::function<Value(const Values& operands, const ElementType& result)>;
+  using TranslateMany = std::function<Values(const Values& operands)>;
 
   Impl();
 
@@ -29,43 +30,48 @@ class [[gnu::visibility("hidden")]] Builder::Impl {
   Model build() const;
   TensorInfo info(Symbol x) const;
 
-  /// What `x` holds, or Error if it is left out.
+  /// The element type of `x`. Throws Error if `x` is left out.
   ElementType element(Symbol x) const;
 
-  /// The ElementType that a layer gives, by the rule in the Builder's description.
-  ElementType result_like(const char* kind, Symbol x, Span span, const Layer& layer) const;
+  /// The element type of a layer's result, by the rule in the Builder's public description.
+  ElementType result_element_type(const char* kind, Symbol x, OutputRange range,
+                                  const Layer& layer) const;
 
-  /// Adds a layer whose result is like its first operand.
-  Symbol add(const char* kind, const std::vector<Symbol>& operands, Span span, const Layer& layer,
-             Compute compute);
-  /// Adds a layer that settles its own Elements, and so takes no `Layer::quantisation`.
+  /// Adds a layer whose result has the element type that `result_element_type` gives.
+  Symbol add(const char* kind, const std::vector<Symbol>& operands, OutputRange range,
+             const Layer& layer, Translate compute);
+  /// Adds a layer whose element types are given, and which therefore takes no
+  /// `Layer::quantisation`.
   Symbol add(const char* kind, const std::vector<Symbol>& operands, const ElementType& result,
-             const Layer& layer, Compute compute);
+             const Layer& layer, Translate compute);
   std::vector<Symbol> add_many(const char* kind, const std::vector<Symbol>& operands,
                                const std::vector<ElementType>& results, const Layer& layer,
-                               ComputeMany compute);
+                               TranslateMany compute);
 
  private:
-  /// There is no algebra of shapes. To learn which dimensions of a result are open, a layer is
-  /// tried with each of these as the extent of the inputs' open dimensions.
+  /// Falconet has no symbolic shape inference. To learn which dimensions of a result are open, the
+  /// Builder infers each layer's shapes in several trials, which give these extents to the inputs'
+  /// open dimensions.
   static constexpr std::array<int64_t, 5> trial_extents{1, 2, 3, 48, 96};
-  /// A tensor's shape in each trial, or none where a layer before it refused that trial.
-  using Trials = std::array<std::optional<Shape>, trial_extents.size()>;
+  /// A tensor's shape in each trial, or nothing where this layer or an earlier one failed in that
+  /// trial.
+  using TrialShapes = std::array<std::optional<Shape>, trial_extents.size()>;
 
   Slot slot(Symbol x) const;
-  Symbol new_symbol(SlotInfo slot, Trials trials);
-  std::vector<Shape> try_out(const Operator& op, size_t trial) const;
-  std::vector<Trials> try_all(const Operator& op, size_t results) const;
+  Symbol new_symbol(SlotInfo slot, TrialShapes trials);
+  std::vector<Shape> shapes_in_trial(const Operator& op, size_t trial) const;
+  std::vector<TrialShapes> shapes_in_all_trials(const Operator& op, size_t results) const;
 
   std::uint64_t id_;
-  /// Here every slot's `type` holds its ElementType.
+  /// The model so far. Each slot's `type` has its element type, and `trials_` has its shapes.
   Region region_;
-  std::vector<Trials> trials_;
+  std::vector<TrialShapes> trials_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };
 
-/// The entry of a table that has one for each value of an enum.
+/// Indexes a table by an enum. Throws Error for a value that is out of range, as a binding may
+/// pass.
 template <class Table, class Kind>
 const auto& entry_for(const Table& table, Kind kind) {
   const auto index = static_cast<size_t>(kind);
@@ -73,12 +79,12 @@ const auto& entry_for(const Table& table, Kind kind) {
   return table[index];
 }
 
-/// Where an op must be told its result's ElementType.
+/// The `output` attribute of an op, which is needed only for a quantised result.
 inline std::optional<ElementType> if_quantised(const ElementType& result) {
   return result.is_quantised() ? std::optional(result) : std::nullopt;
 }
 
-/// Throws Error if the quantisation is invalid.
+/// Makes an element type. Throws Error if the quantisation is invalid.
 ElementType element_of(DType dtype, const std::optional<Quantisation>& quantisation);
 
 /// The amounts before and after each of `axes` axes, from a list such as ConvOptions::padding.

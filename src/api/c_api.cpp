@@ -1,3 +1,5 @@
+// Implements the C API, falconet.h, over the C++ one.
+
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -36,10 +38,11 @@ struct falconet_session {
   std::vector<falconet_tensor_info> output_infos;
   CStringLists dimension_names;
 
-  std::mutex turn;
+  std::mutex mutex;
   /// Kept from run to run, because making a Tensor allocates and rebinding one doesn't.
   std::vector<falconet::Tensor> inputs;
-  /// Of an output and its spare, one is a view and the other is the session's own memory.
+  /// Each output has two tensors: a view of the caller's memory, and one that the session owns. The
+  /// one in use is in `outputs` and the other in `spares`, so that switching allocates nothing.
   std::vector<falconet::Tensor> outputs;
   std::vector<falconet::Tensor> spares;
   bool has_results = false;
@@ -68,9 +71,9 @@ falconet_status failure(falconet_status status, const char* message) noexcept {
   return status;
 }
 
-/// No exception may reach a C caller.
+/// Calls `work`, and turns any exception into a status, since none may reach a C caller.
 template <class Work>
-falconet_status guarded(const Work& work) noexcept {
+falconet_status status_of(const Work& work) noexcept {
   try {
     work();
     return FALCONET_OK;
@@ -94,7 +97,8 @@ T* not_null(T* pointer, const char* name) {
   return pointer;
 }
 
-/// The options as this release lays them out, from a program that may be built with another.
+/// Copies an options struct from a program that may have been built with another release. Fields
+/// that the program lacks are zero, and fields that this release lacks must be zero.
 template <class Options>
 Options read_options(const Options* given) {
   Options options{};
@@ -182,8 +186,8 @@ std::span<const int64_t> checked_shape(const falconet_tensor& tensor, const std:
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
-/// Makes `view` one of the caller's tensor. Allocates only if its type or shape is new.
-void point_at(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
+/// Makes `view` a view of the caller's tensor. It allocates only if the type or shape has changed.
+void bind_view(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
   const std::span<const int64_t> shape = checked_shape(tensor, name);
   const auto dtype = static_cast<DType>(tensor.dtype);
   if (view && view.dtype() == dtype && std::ranges::equal(view.shape(), shape)) {
@@ -212,7 +216,7 @@ void prepare(falconet_session& self, const falconet_tensor* inputs, size_t count
       input.data = zeros.back().data();
       input.byte_size = zeros.back().byte_size();
     }
-    point_at(self.inputs[i], input, name);
+    bind_view(self.inputs[i], input, name);
   }
   self.outputs = self.session.prepare_for(self.inputs);
   for (size_t i = 0; i < self.outputs.size(); ++i) {
@@ -226,12 +230,12 @@ void run(falconet_session& self, const falconet_tensor* inputs, size_t input_cou
   check_count(inputs, input_count, self.inputs.size(), "inputs");
   if (output_count != 0) check_count(outputs, output_count, self.outputs.size(), "outputs");
   for (size_t i = 0; i < input_count; ++i) {
-    point_at(self.inputs[i], inputs[i], self.session.inputs()[i].name);
+    bind_view(self.inputs[i], inputs[i], self.session.inputs()[i].name);
   }
   for (size_t i = 0; i < self.outputs.size(); ++i) {
     const bool is_callers = output_count != 0 && outputs[i].data != nullptr;
     if (is_callers != self.outputs[i].is_view()) std::swap(self.outputs[i], self.spares[i]);
-    if (is_callers) point_at(self.outputs[i], outputs[i], self.session.outputs()[i].name);
+    if (is_callers) bind_view(self.outputs[i], outputs[i], self.session.outputs()[i].name);
     if (!is_callers && self.outputs[i].is_view()) self.outputs[i] = {};
   }
   self.session.run(self.inputs, self.outputs);
@@ -241,7 +245,7 @@ std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_te
                                              size_t count, int runs) {
   check_count(inputs, count, session.inputs().size(), "inputs");
   std::vector<Tensor> views(count);
-  for (size_t i = 0; i < count; ++i) point_at(views[i], inputs[i], session.inputs()[i].name);
+  for (size_t i = 0; i < count; ++i) bind_view(views[i], inputs[i], session.inputs()[i].name);
   auto made = std::make_unique<falconet_profile>();
   made->profile = profile(session, views, runs);
   for (const ProfileStep& step : made->profile.steps) {
@@ -252,11 +256,12 @@ std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_te
   return made;
 }
 
-/// Does work that replaces the session's results, of which there are none if it fails.
+/// Calls `work`, which replaces the session's results, under its mutex. After a failure there are
+/// no results.
 template <class Work>
-falconet_status produce_results(falconet_session* session, const Work& work) {
-  return guarded([&] {
-    const std::lock_guard lock(not_null(session, "session")->turn);
+falconet_status replace_results(falconet_session* session, const Work& work) {
+  return status_of([&] {
+    const std::lock_guard lock(not_null(session, "session")->mutex);
     session->has_results = false;
     work();
     session->has_results = true;
@@ -277,7 +282,7 @@ size_t falconet_dtype_size(falconet_dtype dtype) {
 }
 
 falconet_status falconet_devices_list(falconet_devices** devices) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(devices, "devices") = nullptr;
     auto made = std::make_unique<falconet_devices>();
     made->devices = falconet::devices();
@@ -301,7 +306,7 @@ void falconet_devices_free(falconet_devices* devices) { delete devices; }
 
 falconet_status falconet_model_open(const char* path, const falconet_model_options* options,
                                     falconet_model** model) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(model, "model") = nullptr;
     *model = new falconet_model{Model(not_null(path, "path"), model_options(options))};
   });
@@ -310,7 +315,7 @@ falconet_status falconet_model_open(const char* path, const falconet_model_optio
 falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
                                           const falconet_model_options* options,
                                           falconet_model** model) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(model, "model") = nullptr;
     const std::span contents(static_cast<const std::byte*>(not_null(bytes, "bytes")), size);
     *model = new falconet_model{Model::from_bytes(contents, model_options(options))};
@@ -319,7 +324,7 @@ falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
 
 falconet_status falconet_model_metadata(const falconet_model* model, size_t index, const char** key,
                                         const char** value) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(key, "key") = *not_null(value, "value") = nullptr;
     const auto& metadata = not_null(model, "model")->model.metadata();
     if (index >= metadata.size()) return;
@@ -340,7 +345,7 @@ const char* falconet_model_signature(const falconet_model* model, size_t index) 
 
 falconet_status falconet_model_with_outputs(const falconet_model* model, const char* const* names,
                                             size_t count, falconet_model** result) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(result, "result") = nullptr;
     const Model& plain = not_null(model, "model")->model;
     *result = new falconet_model{plain.with_outputs(read_names(names, count, "names"))};
@@ -352,7 +357,7 @@ void falconet_model_free(falconet_model* model) { delete model; }
 falconet_status falconet_session_create(const falconet_model* model,
                                         const falconet_session_options* options,
                                         falconet_session** session) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(session, "session") = nullptr;
     auto made = std::make_unique<falconet_session>(
         Session(not_null(model, "model")->model, session_options(options)));
@@ -385,20 +390,20 @@ const falconet_tensor_info* falconet_session_output(const falconet_session* sess
 
 falconet_status falconet_session_prepare(falconet_session* session, const falconet_tensor* inputs,
                                          size_t input_count) {
-  return produce_results(session, [&] { prepare(*session, inputs, input_count); });
+  return replace_results(session, [&] { prepare(*session, inputs, input_count); });
 }
 
 falconet_status falconet_session_run(falconet_session* session, const falconet_tensor* inputs,
                                      size_t input_count, const falconet_tensor* outputs,
                                      size_t output_count) {
-  return produce_results(session,
+  return replace_results(session,
                          [&] { run(*session, inputs, input_count, outputs, output_count); });
 }
 
 falconet_status falconet_session_result(falconet_session* session, size_t index,
                                         falconet_tensor* result) {
-  return guarded([&] {
-    const std::lock_guard lock(not_null(session, "session")->turn);
+  return status_of([&] {
+    const std::lock_guard lock(not_null(session, "session")->mutex);
     expect(index < session->outputs.size(), "there is no output {}: the model has {}", index,
            session->outputs.size());
     expect(session->has_results, "there is no result: run or prepare the session first");
@@ -412,7 +417,7 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
 }
 
 falconet_status falconet_session_reset(falconet_session* session) {
-  return guarded([&] { not_null(session, "session")->session.reset(); });
+  return status_of([&] { not_null(session, "session")->session.reset(); });
 }
 
 void falconet_session_cancel(falconet_session* session) {
@@ -422,7 +427,7 @@ void falconet_session_cancel(falconet_session* session) {
 falconet_status falconet_session_profile(falconet_session* session, const falconet_tensor* inputs,
                                          size_t input_count, int32_t runs,
                                          falconet_profile** profile) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(profile, "profile") = nullptr;
     Session& profiled = not_null(session, "session")->session;
     *profile = profile_of(profiled, inputs, input_count, runs).release();

@@ -1,4 +1,4 @@
-// The Builder's sums of products, pooling and reductions.
+// The Builder's convolutions, matrix multiplications, pooling and reductions.
 
 #include <algorithm>
 
@@ -24,7 +24,7 @@ int spatial_axes(Value x) {
   return x.rank() - 2;
 }
 
-/// Leaves "same" padding to the caller.
+/// The window with its explicit padding. The caller works out "same" padding.
 ops::Window window_of(Value x, const Shape& size, const ConvOptions& options) {
   const int axes = spatial_axes(x);
   const Shape sizes = for_each_axis(size, axes, "window");
@@ -60,7 +60,8 @@ Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
   return ops::conv(x, weights, bias, std::move(op));
 }
 
-/// Extends the padding so that a last window covers what is left, if it starts within the input.
+/// Implements `ceil_mode`: extends the padding so that one more window covers the remainder,
+/// provided that it starts within the input.
 void round_up_windows(ops::WindowAxis& along, int64_t extent) {
   const int64_t room = std::max<int64_t>(extent + along.before + along.after - along.reach(), 0);
   const int64_t last_start = round_up(room, along.stride);
@@ -105,7 +106,7 @@ Symbol Builder::conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& o
   const auto compute = [=](const Values& in, const ElementType& result) {
     return convolve(in[0], in[1], in[2], options, result);
   };
-  return impl_->add("conv", {x, weights, bias}, Span::changed, layer, compute);
+  return impl_->add("conv", {x, weights, bias}, OutputRange::unconstrained, layer, compute);
 }
 
 Symbol Builder::depthwise_conv(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
@@ -120,7 +121,8 @@ Symbol Builder::depthwise_conv(Symbol x, Symbol weights, Symbol bias, const Conv
     const Value by_output = ops::move_axis(ops::move_axis(in[1], -1, 0), 1, -1);
     return convolve(in[0], by_output, in[2], grouped, result);
   };
-  return impl_->add("depthwise_conv", {x, weights, bias}, Span::changed, layer, compute);
+  return impl_->add("depthwise_conv", {x, weights, bias}, OutputRange::unconstrained, layer,
+                    compute);
 }
 
 Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const ConvOptions& options,
@@ -138,7 +140,8 @@ Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const Conv
     op.output = if_quantised(result);
     return ops::conv_transpose(in[0], in[1], in[2], std::move(op));
   };
-  return impl_->add("conv_transpose", {x, weights, bias}, Span::changed, layer, compute);
+  return impl_->add("conv_transpose", {x, weights, bias}, OutputRange::unconstrained, layer,
+                    compute);
 }
 
 Symbol Builder::fully_connected(Symbol x, Symbol weights, Symbol bias, const Layer& layer) {
@@ -152,7 +155,8 @@ Symbol Builder::fully_connected(Symbol x, Symbol weights, Symbol bias, const Lay
     if (in[0].rank() > 1) return ops::matmul(in[0], in[1], in[2], std::move(op));
     return ops::squeeze(ops::matmul(ops::unsqueeze(in[0], {0}), in[1], in[2], std::move(op)), {0});
   };
-  return impl_->add("fully_connected", {x, weights, bias}, Span::changed, layer, compute);
+  return impl_->add("fully_connected", {x, weights, bias}, OutputRange::unconstrained, layer,
+                    compute);
 }
 
 Symbol Builder::matmul(Symbol a, Symbol b, const MatmulOptions& options, const Layer& layer) {
@@ -163,14 +167,16 @@ Symbol Builder::matmul(Symbol a, Symbol b, const MatmulOptions& options, const L
     op.output = if_quantised(result);
     return ops::matmul(in[0], in[1], {}, std::move(op));
   };
-  return impl_->add("matmul", {a, b}, Span::changed, layer, compute);
+  return impl_->add("matmul", {a, b}, OutputRange::unconstrained, layer, compute);
 }
 
 Symbol Builder::pool(PoolKind kind, Symbol x, const PoolOptions& options, const Layer& layer) {
   const auto compute = [=](const Values& in, const ElementType& result) {
     return apply_pool(kind, in[0], options, result);
   };
-  return impl_->add("pool", {x}, kind == PoolKind::l2 ? Span::changed : Span::kept, layer, compute);
+  return impl_->add("pool", {x},
+                    kind == PoolKind::l2 ? OutputRange::unconstrained : OutputRange::within_input,
+                    layer, compute);
 }
 
 Symbol Builder::reduce(ReduceKind kind, Symbol x, const Shape& axes, bool keep_axes,
@@ -184,8 +190,9 @@ Symbol Builder::reduce(ReduceKind kind, Symbol x, const Shape& axes, bool keep_a
   if (reduction == arg_min || reduction == arg_max) {
     return impl_->add("reduce", {x}, ElementType{DType::int64}, layer, compute);
   }
-  const Span span = reduction == sum || reduction == product ? Span::changed : Span::kept;
-  return impl_->add("reduce", {x}, span, layer, compute);
+  const OutputRange range = reduction == sum || reduction == product ? OutputRange::unconstrained
+                                                                     : OutputRange::within_input;
+  return impl_->add("reduce", {x}, range, layer, compute);
 }
 
 }  // namespace falconet

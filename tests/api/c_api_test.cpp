@@ -61,9 +61,36 @@ TEST_F(CApi, DescribesASessionThatOutlivesItsModel) {
   EXPECT_STREQ(info->name, "image");
   EXPECT_EQ(falconet_dtype_size(info->dtype), sizeof(float));
   EXPECT_THAT(Shape(info->shape, info->shape + info->rank), ElementsAre(-1, 1, 28, 28));
+  EXPECT_THAT(std::vector<std::string>(info->dimension_names, info->dimension_names + info->rank),
+              ElementsAre("batch", "", "", ""));
   EXPECT_EQ(info->scale_count, 0);
   EXPECT_STREQ(falconet_session_output(session, 0)->name, "scores");
   EXPECT_EQ(falconet_session_output(session, 1), nullptr);
+}
+
+TEST_F(CApi, ListsTheDevicesThatCppDoes) {
+  EXPECT_THAT(refusal(falconet_devices_list(nullptr)), HasSubstr("`devices` is null"));
+  falconet_devices* list = nullptr;
+  ASSERT_EQ(falconet_devices_list(&list), FALCONET_OK);
+  const std::vector<DeviceInfo> wanted = devices();
+  ASSERT_FALSE(wanted.empty());
+  ASSERT_EQ(falconet_devices_count(list), wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const falconet_device_info& found = *falconet_devices_at(list, i);
+    EXPECT_EQ(found.backend, wanted[i].backend);
+    EXPECT_EQ(found.kind, wanted[i].kind);
+    EXPECT_EQ(found.description, wanted[i].description);
+    EXPECT_EQ(found.unavailable, wanted[i].unavailable);
+  }
+  EXPECT_EQ(falconet_devices_at(list, wanted.size()), nullptr);
+  EXPECT_EQ(falconet_devices_at(nullptr, 0), nullptr);
+  falconet_devices_free(list);
+}
+
+TEST_F(CApi, AnOnnxModelHasNoSignatures) {
+  EXPECT_EQ(falconet_model_signature_count(model), 0);
+  EXPECT_EQ(falconet_model_signature(model, 0), nullptr);
+  EXPECT_EQ(falconet_model_signature(nullptr, 0), nullptr);
 }
 
 TEST_F(CApi, ProfilesAndGivesTheTensorOfAProfiledLayer) {

@@ -145,3 +145,17 @@ def test_threads_default_to_the_cores_allowed():
 )
 def test_bad_shapes(shape, word):
     assert word in refusal("bench", echo_model(["n", 3]), "--shape", shape)
+
+
+def test_inspect_shows_the_names_of_open_dimensions():
+    model = echo_model(["batch", 3, None, "w\x1b"])
+    line = "x: float32 [?, 3, ?, ?] (axis 0: batch, axis 3: w\\x1b)\n"
+    assert line in falconet("inspect", model).stdout
+    [x] = json.loads(falconet("inspect", model, "--json").stdout)["inputs"]
+    assert x["dimension_names"] == ["batch", "", "", "w\x1b"]
+
+
+def test_both_spellings_of_optimiser_at_once_are_refused():
+    train = "train", "--mlp", "2,2", "--data", "absent.npz", "-o", "m.onnx", "--optimizer", "sgd"
+    assert "absent.npz" in refusal(*train)
+    assert "--optimi" in falconet(*train, "--optimiser", "sgd", status=2).stderr

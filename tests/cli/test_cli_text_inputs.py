@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import echo_model, npy, quantised_echo_model, refusal, results
+from command_line import echo_model, falconet, npy, quantised_echo_model, refusal, results
 from numpy.testing import assert_array_equal
 
 X = np.float32([[0.5, -2, 300], [0.001, 4, 0]])
@@ -55,6 +55,8 @@ def test_a_quantised_input_takes_its_integers_unless_told_otherwise():
     model = quantised_echo_model([1, 3], np.int8, 0.5, 10)
     assert results(model, "-i", text("1 -2 100"))["y"].tolist() == [[1, -2, 100]]
     assert results(model, "-i", "x.txt", "--quantise")["y"].tolist() == [[12, 6, 127]]
+    assert results(model, "-i", "x.txt", "--quantize")["y"].tolist() == [[12, 6, 127]]
+    assert "excludes" in falconet("run", model, "--quantise", "--quantize", status=2).stderr
     assert "--quantise" in refusal("run", model, "-i", text("1 2.5 3"))
     assert "text" in refusal("run", model, "-i", npy(np.int8([[1, 2, 3]])), "--quantise")
 

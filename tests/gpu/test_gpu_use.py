@@ -88,6 +88,15 @@ def test_a_warm_cache_compiles_nothing_and_a_bad_one_is_only_slower(gpu, product
     run_product(product, gpu, product[0] / "not a folder")
 
 
+def test_python_tunes_as_the_command_does(product, tmp_path, monkeypatch):
+    monkeypatch.setenv("FALCONET_CACHE", str(tmp_path))
+    model = falconet.Model(product[0])
+    inputs = [np.zeros(info.shape, info.dtype) for info in model.inputs]
+    [line] = falconet.tune(model, inputs, backend="vulkan")
+    choice = re.search(r", as (.+)", line)[1]
+    assert any(contents.endswith(choice.encode()) for _, contents in entries(tmp_path).values())
+
+
 def test_tuning_is_stored_and_used(product, tmp_path):
     model, cache = product[0], tmp_path / "cache"
     report = call(COMMAND, "tune", model, "--backend", "vulkan", FALCONET_CACHE=cache).stdout

@@ -1,5 +1,7 @@
 """The same scripts on the real classes and on Falconet's stand-ins."""
 
+import ctypes
+import os
 import pickle
 from pathlib import Path
 
@@ -175,6 +177,30 @@ def test_a_session_takes_a_signature_and_both_names_of_a_tensor(tflite):
         session.run({"q": [[0] * 3], "q:0": [[0] * 3]})
     with pytest.raises(falconet.Error, match="pass `signature` to"):
         falconet.Session(session.model, signature="subtract")
+
+
+def test_c_lists_the_signatures(tflite):
+    build = Path(os.environ.get("FALCONET_BUILD", ROOT / "build"))
+    library, model = ctypes.CDLL(str(build / "lib" / "libfalconet.so")), ctypes.c_void_p()
+    library.falconet_model_signature.restype = ctypes.c_char_p
+    size = ctypes.c_size_t(len(tflite))
+    assert library.falconet_model_from_bytes(tflite, size, None, ctypes.byref(model)) == 0
+    assert library.falconet_model_signature_count(model) == 2
+    names = [library.falconet_model_signature(model, ctypes.c_size_t(i)) for i in range(3)]
+    assert names == [b"subtract", b"convert", None]
+    library.falconet_model_free(model)
+
+
+def test_verify_takes_a_signature(tflite):
+    found = falconet.verify(tflite, {"q:0": [[1, 3, 8]]}, signature="convert")
+    assert found.outputs == [falconet.OutputError("real", 0, 2.5)]
+
+
+def test_each_stand_in_refuses_the_other_format(tflite):
+    with pytest.raises(falconet.Error, match="this is a .tflite model"):
+        falconet.compat.onnxruntime.InferenceSession(tflite)
+    with pytest.raises(ValueError, match="this is no .tflite model"):
+        falconet.compat.litert.Interpreter(DEMO)
 
 
 def onnxruntime_script(ort, source):

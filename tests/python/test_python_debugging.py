@@ -1,10 +1,12 @@
-"""Intermediate tensors and profiles."""
+"""Intermediate tensors, profiles, `verify`, `inspect` and `tune`."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 import falconet
 
@@ -71,3 +73,84 @@ def test_a_profile_leaves_the_state_as_it_was():
     assert min(step.seconds, profile.unprofiled_seconds, profile.peak_bytes_per_second) > 0
     with pytest.raises(falconet.Error, match="no layer named 'cont'"):
         falconet.Session(model, keep_fp32=["cont"])
+
+
+def parsed(text):
+    return parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + text).SerializeToString()
+
+
+def test_verify_names_the_layer_that_gives_nan():
+    model = onnx_model([helper.make_node("Sqrt", ["x"], ["y"], name="root")], ["n"])
+    good = falconet.verify(model, [[4, 9]], threads=1)
+    assert good == falconet.Verification([], good.outputs, {"cpu": 1}, "fp32", True)
+    assert good.outputs == [falconet.OutputError("y", pytest.approx(0, abs=1e-6), 3)]
+    bad = falconet.verify(model, {"x": np.array([4, 0, -1], ">f4")[::2]}, backend="reference")
+    [finding] = bad.findings
+    assert (finding.kind, finding.layers, finding.backend) == ("nan", ("root",), "reference")
+    assert not bad.passed
+
+
+def test_verify_takes_state_and_optional_inputs():
+    model = parsed("g (float[1] x, float[1] k) => (float[1] y) <float[1] k = {2}> {y = Add(x, k)}")
+    for inputs, largest in (({}, 2), ({"k": [5]}, 5)):
+        found = falconet.verify(model, inputs, state={"x": "y"})
+        assert found.outputs[0].largest_magnitude == largest
+
+
+def test_inspect_gives_the_graph_and_its_steps():
+    weights = numpy_helper.from_array(np.arange(9, dtype="f4").reshape(3, 3), "w")
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"], name="dense")]
+    [stage] = falconet.inspect(onnx_model(nodes, ["n", 3], [weights]), [np.ones((2, 3), "f4")])
+    [node], [step] = stage.nodes, stage.steps
+    assert (node.layers, node.backend, node.refusals) == (("dense",), "cpu", ())
+    assert (step.layers, step.backend) == (("dense",), "cpu")
+    assert (node.inputs[:1], node.outputs) == (stage.inputs, stage.outputs)
+    assert [stage.values[i] for i in node.inputs] == [
+        falconet.StagePlan.Value(np.dtype("f4"), (2, 3), False),
+        falconet.StagePlan.Value(np.dtype("f4"), (3, 3), True),
+    ]
+    assert (stage.weight_bytes, stage.device_bytes) == (36, 0)
+    assert pickle.loads(pickle.dumps(stage)) == stage
+
+
+@pytest.mark.parametrize("function", [falconet.verify, falconet.inspect, falconet.tune])
+def test_bad_arguments_are_refused_as_a_session_refuses_them(function):
+    model = onnx_model([helper.make_node("Neg", ["x"], ["y"])], [1])
+    with pytest.raises(falconet.Error, match="astype"):
+        function(model, [np.zeros(1)])
+    with pytest.raises(TypeError, match="no options .'thread'"):
+        function(model, [[1]], thread=1)
+    with pytest.raises(TypeError, match="threads='two'"):
+        function(model, [[1]], threads="two")
+
+
+def test_tune_needs_a_gpu():
+    with pytest.raises(falconet.Error, match="GPU"):
+        falconet.tune(
+            onnx_model([helper.make_node("Neg", ["x"], ["y"])], [1]), [[1]], backend="cpu"
+        )
+
+
+@pytest.mark.parametrize("name", ["verify", "inspect"])
+def test_ctrl_c_and_a_timeout_end_an_endless_call(name):
+    """The signal comes from a Python thread, which can run only if the call releases the GIL."""
+    endless = parsed(
+        "g (int64 n, float[1] x) => (float[1] y) { y = Loop(n, , x) <body = "
+        "b (int64 i, bool go, float[1] a) => (bool go, float[1] c) { c = Neg(a) }> }"
+    )
+    script = f"""
+import os, signal, sys, threading, falconet
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = falconet.Model(sys.stdin.buffer.read(), limits=falconet.Limits(iterations=1 << 62))
+try:
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    falconet.{name}(model, [1 << 60, [1]])
+except KeyboardInterrupt:
+    print("interrupted")
+try:
+    falconet.{name}(model, [1 << 60, [1]], timeout=0.1)
+except falconet.Error as error:
+    print(error.kind, "timeout" in str(error))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], input=endless, timeout=120)
+    assert printed == b"interrupted\ncancelled True\n"

@@ -109,7 +109,8 @@ class _Subgraph:
         try:
             self._keep(self.session.prepare(shapes))
         except Error:
-            # An input that isn't set yet may hold a shape, and then only `invoke` can tell.
+            # An integer input may hold a shape and hasn't been set yet, so only `invoke` can tell
+            # whether the model is at fault.
             if not any(info.dtype in (np.int32, np.int64) for info in self.session.inputs):
                 raise
         self._is_allocated = True

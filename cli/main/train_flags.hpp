@@ -1,10 +1,10 @@
 #pragma once
 
-// For main.cpp alone: a second file that included CLI11 would take as long again to build.
+// The flags of `falconet train`. Only main.cpp includes this, so that CLI11 is compiled once.
 
 #include <CLI/CLI.hpp>
 
-#include "between.hpp"
+#include "main/real_range.hpp"
 #include "train/command.hpp"
 
 namespace falconet::cli {
@@ -64,7 +64,7 @@ inline void add_train_options(CLI::App& command, Options& options, TrainOptions&
   command
       .add_option("--split", settings.split,
                   "The share to hold out where the data has no such part (default 0.1)")
-      ->check(between(0, 0.9))
+      ->check(real_range(0, 0.9))
       ->excludes("--validation")
       ->option_text("F");
   command.add_option("--labels", options.labels, "The classes' names, one a line")

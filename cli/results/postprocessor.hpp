@@ -8,17 +8,18 @@
 
 namespace falconet::cli {
 
-/// Decides what a model's outputs mean, by its metadata, their shapes and the options.
-class Interpreter {
+/// Decides whether a model's outputs are classes, objects or a segmentation, from its metadata,
+/// their shapes and the options.
+class Postprocessor {
  public:
-  Interpreter(const Model& model, const Options& options);
+  Postprocessor(const Model& model, const Options& options);
 
   /// Throws if --labels doesn't suit the outputs, or --draw has nothing to draw.
-  std::optional<Predictions> interpret(const Result& result);
+  std::optional<Predictions> interpret(const RunResult& result);
 
  private:
-  std::optional<Predictions> find(const Result& result) const;
-  std::string misfit(const Result& result) const;
+  std::optional<Predictions> find(const RunResult& result) const;
+  std::string label_mismatch(const RunResult& result) const;
 
   const Options& options_;
   std::optional<Labels> labels_;

@@ -1,4 +1,4 @@
-#include "results/interpreter.hpp"
+#include "results/postprocessor.hpp"
 
 #include "message.hpp"
 #include "metadata.hpp"
@@ -6,7 +6,7 @@
 namespace falconet::cli {
 namespace {
 
-std::string shapes_of(std::span<const Output> outputs) {
+std::string shapes_of(std::span<const OutputTensor> outputs) {
   std::string shapes;
   for (const auto& [info, tensor] : outputs) {
     shapes += concat(shapes.empty() ? "'" : ", '", info.name, "' is ", describe(tensor.shape()));
@@ -16,7 +16,7 @@ std::string shapes_of(std::span<const Output> outputs) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Model& model, const Options& options)
+Postprocessor::Postprocessor(const Model& model, const Options& options)
     : options_(options),
       labels_(options.labels.empty() ? metadata_labels(model) : Labels(options.labels)) {
   const std::vector<double> classes = metadata_numbers(model, "detection_classes");
@@ -25,15 +25,15 @@ Interpreter::Interpreter(const Model& model, const Options& options)
   }
 }
 
-std::optional<Predictions> Interpreter::interpret(const Result& result) {
+std::optional<Predictions> Postprocessor::interpret(const RunResult& result) {
   // Predictions would hide the tensors that were asked for, or mistake one for a segmentation.
   if (!options_.tensors.empty()) return std::nullopt;
   std::optional<Predictions> predictions = find(result);
   if (!predictions && labels_) {
     if (!options_.labels.empty()) {
-      fail(misfit(result), ". The file needs one label a line, with no title line");
+      fail(label_mismatch(result), ". The file needs one label a line, with no title line");
     }
-    notice(concat(misfit(result), ". They are left unused"));
+    notice(concat(label_mismatch(result), ". They are left unused"));
     labels_.reset();
     predictions = find(result);
   }
@@ -46,19 +46,19 @@ std::optional<Predictions> Interpreter::interpret(const Result& result) {
   return predictions;
 }
 
-std::optional<Predictions> Interpreter::find(const Result& result) const {
+std::optional<Predictions> Postprocessor::find(const RunResult& result) const {
   if (detection_classes_ > 0) {
     return find_objects(result.outputs, detection_classes_, labels_, options_.threshold);
   }
   if (labels_) {
     if (auto classes = find_classes(result.outputs, *labels_)) return classes;
   }
-  if (!result.framing) return std::nullopt;
-  return find_segments(result.outputs, result.framing->fed, labels_, options_.threshold,
+  if (!result.geometry) return std::nullopt;
+  return find_segments(result.outputs, result.geometry->input_layout, labels_, options_.threshold,
                        !options_.draw.empty());
 }
 
-std::string Interpreter::misfit(const Result& result) const {
+std::string Postprocessor::label_mismatch(const RunResult& result) const {
   const std::string has = concat(labels_->path(), " has ", counted(labels_->size(), "label"));
   if (detection_classes_ > 0) {
     return concat(has, ", but the model detects ", detection_classes_, " classes");

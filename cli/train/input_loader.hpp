@@ -8,19 +8,20 @@
 
 namespace falconet::cli {
 
-/// Makes one of a model's inputs from the data, a batch at a time.
+/// Loads one of a model's inputs from the data, a batch at a time.
 ///
-/// Image files, and arrays of uint8, are pixels, and are prepared as `run` prepares an image. Other
-/// arrays are the input's own numbers.
-class InputColumn {
+/// Image files and arrays of uint8 count as pixels, and are preprocessed as `run` preprocesses an
+/// image. Other arrays hold the input's values themselves.
+class InputLoader {
  public:
-  /// `array` is absent if the samples are files. `samples` has to outlive this.
-  InputColumn(const Samples& samples, Tensor array, TensorInfo input, const Options& options,
+  /// `array` has no storage if the samples are image files. `samples` must outlive the loader.
+  InputLoader(const Samples& samples, Tensor array, TensorInfo input, const Options& options,
               const Model& model);
 
   Tensor load(std::span<const size_t> indices) const;
 
-  /// "mean" and "std", with which `run` feeds the exported model alike. Empty but for pixels.
+  /// The metadata "mean" and "std", with which `run` will preprocess images for the exported model
+  /// in the same way. Empty unless the input takes pixels.
   std::map<std::string, std::string> normalisation() const;
 
  private:
@@ -34,20 +35,20 @@ class InputColumn {
   Tensor array_;
   TensorInfo input_;
   size_t threads_;
-  std::optional<ImageInput> images_;
+  std::optional<ImagePreprocessor> preprocessor_;
   /// How one sample's pixels lie in `array_`.
-  ImageLayout stored_;
+  ImageLayout stored_layout_;
   /// The shape that a sample is given. Empty where each picture brings its own.
-  Shape sample_;
+  Shape sample_shape_;
 };
 
 /// The shape without its first axis.
 Shape sample_shape(const Shape& shape);
 
-/// The elements in a shape with no open extent, or -1.
-int64_t count_of(const Shape& shape);
+/// The number of elements in a shape, or -1 if it has an open dimension or the count overflows.
+int64_t element_count(const Shape& shape);
 
-/// The samples with these indices, in that order, each in the shape `sample`.
+/// Gathers the samples with these indices into a batch, in which each has the shape `sample`.
 Tensor rows_of(const Tensor& array, std::span<const size_t> indices, Shape sample);
 
 }  // namespace falconet::cli

@@ -1,13 +1,15 @@
+// The entry point of the `falconet` command: declares each subcommand's flags, and calls it.
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
 #include <span>
 
-#include "between.hpp"
 #include "commands.hpp"
 #include "falconet/falconet.hpp"
+#include "main/real_range.hpp"
+#include "main/train_flags.hpp"
 #include "message.hpp"
-#include "train/flags.hpp"
 #include "visible_text.hpp"
 
 namespace falconet::cli {
@@ -75,6 +77,7 @@ void add_limits(CLI::App& command, Limits& limits) {
   add("--max-iterations", limits.iterations, "Iterations of loops in one run (default 4194304)");
 }
 
+/// Adds a subcommand with the options that all model commands share.
 CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, const char* examples,
                       Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
@@ -146,7 +149,7 @@ void add_commands(CLI::App& app, Options& options) {
   runner.add_option("--draw", options.draw, "Draws the objects or the segmentation on the image")
       ->option_text("FILE|FOLDER");
   runner.add_option("--threshold", options.threshold, "The least score of an object (default 0.5)")
-      ->check(between(0, 1))
+      ->check(real_range(0, 1))
       ->option_text("S");
   runner.add_flag("--json", options.json, "Prints the result as a line of JSON");
   runner.add_option("--tensor", options.tensors, "Adds intermediate tensors to the outputs")
@@ -161,7 +164,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_session_options(timer, options);
   CLI::Option* seconds =
       timer.add_option("--seconds", options.seconds, "How long to time (default 2)")
-          ->check(between(0, 86400))
+          ->check(real_range(0, 86400))
           ->option_text("S");
   timer.add_option("--runs", options.runs, "Times this many runs instead")
       ->check(CLI::Range(1, 100'000'000))
@@ -239,8 +242,8 @@ void add_device_commands(CLI::App& app, Options& options) {
   });
 }
 
-/// An option that takes a list would swallow a model after it, as in `bench --shape 1x3 m.onnx -i
-/// x.npy`, so the model is moved to just after the subcommand.
+/// An option that takes a list would swallow a model path that follows it, as in `bench --shape 1x3
+/// m.onnx -i x.npy`. So this moves the model to just after the subcommand.
 void put_model_first(std::span<char*> arguments) {
   if (arguments.size() < 3 || arguments[2][0] != '-') return;
   const auto model = std::ranges::find_if(arguments.subspan(2), [](char* const& argument) {
@@ -265,7 +268,7 @@ int execute(int count, char** arguments) {
   add_train_command(app, options, training);
   add_device_commands(app, options);
   app.footer(overview);
-  // The message may quote an argument, which a shell may have taken from a file's name.
+  // An error may quote an argument, which can be a file name that holds control characters.
   app.failure_message([](const CLI::App* command, const CLI::Error& error) {
     return CLI::FailureMessage::simple(command,
                                        CLI::Error(error.get_name(), visible(error.what())));

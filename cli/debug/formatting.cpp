@@ -1,4 +1,4 @@
-#include "debug/wording.hpp"
+#include "debug/formatting.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -9,7 +9,7 @@
 
 namespace falconet::cli {
 
-std::string listed(const std::vector<std::string>& names) {
+std::string join_names(const std::vector<std::string>& names) {
   std::string line;
   for (const std::string& name : names) {
     line += concat(&name == &names.front() ? "" : ", ", visible(name));
@@ -17,13 +17,13 @@ std::string listed(const std::vector<std::string>& names) {
   return line;
 }
 
-std::string listed_briefly(std::vector<std::string> names) {
+std::string join_shortened_names(std::vector<std::string> names) {
   constexpr size_t longest = 80;
   for (std::string& name : names) {
     const size_t end = name.find(';');
     if (name.size() > longest && end != std::string::npos) name.replace(end, name.size(), ";...");
   }
-  return listed(names);
+  return join_names(names);
 }
 
 std::string size_text(double bytes) {

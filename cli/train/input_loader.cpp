@@ -1,4 +1,4 @@
-#include "train/input_column.hpp"
+#include "train/input_loader.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -15,12 +15,12 @@ namespace {
 
 bool is_channel_count(int64_t extent) { return extent == 1 || extent == 3 || extent == 4; }
 
-/// The shape that the input takes a sample in, if they differ at most in axes of extent 1, or in
-/// that one of them is flat.
-std::optional<Shape> fitted(Shape sample, const Shape& wanted) {
+/// The shape to give a sample for an input whose samples have the shape `wanted`. Returns nothing
+/// unless the two match, apart from axes of extent 1, or one is the other flattened.
+std::optional<Shape> shape_for_input(Shape sample, const Shape& wanted) {
   const auto allows = [](int64_t extent, int64_t given) { return extent < 0 || extent == given; };
   if (std::ranges::equal(wanted, sample, allows)) return sample;
-  if (count_of(sample) != count_of(wanted)) return {};
+  if (element_count(sample) != element_count(wanted)) return {};
   Shape squeezed = wanted;
   std::erase(squeezed, 1);
   std::erase(sample, 1);
@@ -28,6 +28,7 @@ std::optional<Shape> fitted(Shape sample, const Shape& wanted) {
   return fits ? std::optional(wanted) : std::nullopt;
 }
 
+/// Converts one sample's stored pixels to an HWC picture with that many channels.
 Image image_of(const uint8_t* elements, const ImageLayout& layout, size_t channels) {
   Image image{static_cast<size_t>(layout.extent('W')),
               static_cast<size_t>(layout.extent('H')),
@@ -46,13 +47,13 @@ Image image_of(const uint8_t* elements, const ImageLayout& layout, size_t channe
     };
     uint8_t* pixel = &image.pixels[i * channels];
     for (size_t c = 0; c < channels; ++c) pixel[c] = c < 3 || stored == 4 ? at(c) : 255;
-    // The weights with which an image file is turned grey.
+    // These are the weights with which stb converts an image file to grey.
     if (channels == 1) pixel[0] = (77 * at(0) + 150 * at(1) + 29 * at(2)) >> 8;
   }
   return image;
 }
 
-std::string listed(const std::vector<double>& numbers) {
+std::string comma_separated(const std::vector<double>& numbers) {
   const bool are_alike = std::ranges::count(numbers, numbers[0]) == std::ssize(numbers);
   std::string list;
   for (const double number : std::span(numbers).first(are_alike ? 1 : numbers.size())) {
@@ -65,7 +66,7 @@ std::string listed(const std::vector<double>& numbers) {
 
 Shape sample_shape(const Shape& shape) { return {shape.begin() + !shape.empty(), shape.end()}; }
 
-int64_t count_of(const Shape& shape) {
+int64_t element_count(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t extent : shape) {
     if (extent < 0 || __builtin_mul_overflow(count, extent, &count)) return -1;
@@ -84,7 +85,7 @@ Tensor rows_of(const Tensor& array, std::span<const size_t> indices, Shape sampl
   return rows;
 }
 
-InputColumn::InputColumn(const Samples& samples, Tensor array, TensorInfo input,
+InputLoader::InputLoader(const Samples& samples, Tensor array, TensorInfo input,
                          const Options& options, const Model& model)
     : samples_(samples),
       array_(std::move(array)),
@@ -95,7 +96,7 @@ InputColumn::InputColumn(const Samples& samples, Tensor array, TensorInfo input,
   const bool takes_pixels =
       is_floating(input_.dtype) || input_.quantisation || size_of(input_.dtype) == 1;
   if (!array_) {
-    images_.emplace(samples.files.front(), input_, options, &model);
+    preprocessor_.emplace(samples.files.front(), input_, options, &model);
   } else if (array_.size() == 0) {
     fail_to_fit();
   } else if (array_.dtype() == DType::uint8 && takes_pixels && input_.dtype != DType::boolean) {
@@ -105,60 +106,63 @@ InputColumn::InputColumn(const Samples& samples, Tensor array, TensorInfo input,
   }
 }
 
-void InputColumn::expect_pixel_array(const Options& options, const Model& model) {
+void InputLoader::expect_pixel_array(const Options& options, const Model& model) {
   const Shape given = sample_shape(array_.shape());
-  const std::optional<Shape> same = fitted(given, sample_shape(*input_.shape));
+  const std::optional<Shape> sample = shape_for_input(given, sample_shape(*input_.shape));
   const std::optional<ImageLayout> layout = image_layout(input_);
   if (!layout || !layout->has('N')) {
     // An input that isn't shaped as an image is normalised as one row of grey.
-    if (!same) fail_to_fit();
-    sample_ = *same;
-    stored_ = {"HW", {1, count_of(given)}};
+    if (!sample) fail_to_fit();
+    sample_shape_ = *sample;
+    stored_layout_ = {"HW", {1, element_count(given)}};
     TensorInfo row = input_;
-    row.shape = {-1, 1, count_of(given), 1};
-    images_.emplace(samples_.source, row, options, &model);
+    row.shape = {-1, 1, element_count(given), 1};
+    preprocessor_.emplace(samples_.source, row, options, &model);
     return;
   }
-  images_.emplace(samples_.source, input_, options, &model);
-  if (same) {
-    stored_ = {layout->axes.substr(1), *same};
+  preprocessor_.emplace(samples_.source, input_, options, &model);
+  if (sample) {
+    stored_layout_ = {layout->axes.substr(1), *sample};
   } else if (given.size() == 2) {
-    stored_ = {"HW", given};
+    stored_layout_ = {"HW", given};
   } else if (given.size() == 3 && (is_channel_count(given[2]) || is_channel_count(given[0]))) {
-    stored_ = {is_channel_count(given[2]) ? "HWC" : "CHW", given};
+    stored_layout_ = {is_channel_count(given[2]) ? "HWC" : "CHW", given};
   } else {
     fail_to_fit();
   }
 }
 
-void InputColumn::expect_number_array() {
-  const std::optional<Shape> same =
-      fitted(sample_shape(array_.shape()), sample_shape(*input_.shape));
+void InputLoader::expect_number_array() {
+  const std::optional<Shape> sample =
+      shape_for_input(sample_shape(array_.shape()), sample_shape(*input_.shape));
   const bool would_round =
       is_floating(array_.dtype()) && !is_floating(input_.dtype) && !input_.quantisation;
-  if (!same || would_round) fail_to_fit();
-  sample_ = *same;
+  if (!sample || would_round) fail_to_fit();
+  sample_shape_ = *sample;
 }
 
-void InputColumn::fail_to_fit() const {
+void InputLoader::fail_to_fit() const {
   fail(samples_.source, " has samples of ", name_of(array_.dtype()), " ",
        describe(sample_shape(array_.shape())), ", but input '", input_.name, "' is ",
        describe(input_));
 }
 
-Tensor InputColumn::picture(size_t index) const {
-  if (!array_) return images_->read(read_file(samples_.files[index]), samples_.files[index]).tensor;
-  const uint8_t* elements = &array_.values<uint8_t>()[index * count_of(stored_.shape)];
-  return images_->prepare(image_of(elements, stored_, images_->channels())).tensor;
+Tensor InputLoader::picture(size_t index) const {
+  if (!array_)
+    return preprocessor_->read(read_file(samples_.files[index]), samples_.files[index]).tensor;
+  const uint8_t* elements = &array_.values<uint8_t>()[index * element_count(stored_layout_.shape)];
+  return preprocessor_->prepare(image_of(elements, stored_layout_, preprocessor_->channels()))
+      .tensor;
 }
 
-Tensor InputColumn::pictures(std::span<const size_t> indices) const {
+Tensor InputLoader::pictures(std::span<const size_t> indices) const {
   const Tensor first = picture(indices[0]);
-  Shape shape = sample_.empty() ? sample_shape(first.shape()) : sample_;
+  Shape shape = sample_shape_.empty() ? sample_shape(first.shape()) : sample_shape_;
   shape.insert(shape.begin(), std::ssize(indices));
   Tensor batch(first.dtype(), shape);
   // Decoding and resizing can take longer than a step does. Copying isn't worth a thread.
-  const bool is_slow = !array_ || first.size() > static_cast<size_t>(count_of(stored_.shape));
+  const bool is_slow =
+      !array_ || first.size() > static_cast<size_t>(element_count(stored_layout_.shape));
   const size_t workers = is_slow ? std::clamp<size_t>(threads_, 1, indices.size()) : 1;
   const auto fill = [&](size_t start) {
     for (size_t i = start; i < indices.size(); i += workers) {
@@ -178,19 +182,19 @@ Tensor InputColumn::pictures(std::span<const size_t> indices) const {
   return batch;
 }
 
-Tensor InputColumn::load(std::span<const size_t> indices) const {
-  if (images_) return pictures(indices);
-  Tensor rows = rows_of(array_, indices, sample_);
+Tensor InputLoader::load(std::span<const size_t> indices) const {
+  if (preprocessor_) return pictures(indices);
+  Tensor rows = rows_of(array_, indices, sample_shape_);
   if (rows.dtype() == input_.dtype) return rows;
   Tensor converted(input_.dtype, rows.shape());
   assign(converted, real_values(rows, {}), input_.quantisation);
   return converted;
 }
 
-std::map<std::string, std::string> InputColumn::normalisation() const {
-  if (!images_) return {};
-  const auto [mean, deviation] = images_->real_normalisation(input_);
-  return {{"mean", listed(mean)}, {"std", listed(deviation)}};
+std::map<std::string, std::string> InputLoader::normalisation() const {
+  if (!preprocessor_) return {};
+  const auto [mean, deviation] = preprocessor_->real_normalisation(input_);
+  return {{"mean", comma_separated(mean)}, {"std", comma_separated(deviation)}};
 }
 
 }  // namespace falconet::cli

@@ -1,10 +1,10 @@
-// The optimised graph as text, and for Graphviz.
+// Writes the optimised graph as a text listing, and in Graphviz's DOT language.
 
 #include <algorithm>
 #include <sstream>
 
+#include "debug/formatting.hpp"
 #include "debug/reports.hpp"
-#include "debug/wording.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -14,7 +14,8 @@ std::string type_text(const StagePlan::Value& value) {
   return concat(falconet::name_of(value.dtype), describe(value.shape));
 }
 
-/// Values have their types where they are defined, and constants wherever they appear.
+/// Lists values as "%3". A value's type is shown where it is defined, and a constant's wherever it
+/// is used.
 std::string values_text(const StagePlan& stage, const std::vector<size_t>& positions,
                         bool defines) {
   std::vector<std::string> parts;
@@ -24,17 +25,18 @@ std::string values_text(const StagePlan& stage, const std::vector<size_t>& posit
                     : defines         ? concat("%", position, ": ", type_text(value))
                                       : concat("%", position));
   }
-  return listed(parts);
+  return join_names(parts);
 }
 
-/// A label of these lines. Graphviz reads escapes and HTML's entities in one.
+/// A DOT label with these lines. Graphviz interprets backslash escapes and HTML entities in a
+/// label, so both are escaped.
 std::string dot_label(const std::vector<std::string>& lines) {
   constexpr size_t longest = 100;
   std::string label;
   for (const std::string& line : lines) {
     if (!label.empty()) label += "\\n";
     size_t length = 0;
-    for (const char letter : listed({line})) {
+    for (const char letter : join_names({line})) {
       const bool starts_character = (letter & 0xC0) != 0x80;
       if (starts_character && length++ == longest) {
         label += "\\n";
@@ -65,7 +67,7 @@ void write_stage(std::ostream& out, const StagePlan& stage, size_t number) {
     const std::string id = concat("node", number, "_", i);
     std::vector<std::string> lines{node.operation + (node.backend.empty() ? "" : " on ") +
                                    node.backend};
-    for (const std::string& layer : node.layers) lines.push_back(listed_briefly({layer}));
+    for (const std::string& layer : node.layers) lines.push_back(join_shortened_names({layer}));
     lines.insert(lines.end(), node.refusals.begin(), node.refusals.end());
     const char* colour = !node.refusals.empty() ? "#fde3c8"
                          : node.backend.empty() ? "white"
@@ -86,7 +88,7 @@ std::string to_listing(const StagePlan& stage) {
     lines += concat("  ", values_text(stage, node.outputs, true), " = ", node.operation, "(",
                     values_text(stage, node.inputs, false), ")", node.attributes.empty() ? "" : " ",
                     node.attributes, "  # ", node.backend, node.backend.empty() ? "" : ": ",
-                    listed_briefly(node.layers), "\n");
+                    join_shortened_names(node.layers), "\n");
   }
   return concat(lines, "  outputs ", values_text(stage, stage.outputs, false));
 }
