@@ -20,20 +20,22 @@ std::string grouped(int64_t number) {
   return digits;
 }
 
-/// " (axis 0: batch, axis 2: height)", or an empty string if no dimension has a name.
+/// "axis 0 is 'batch', axis 2 is 'height'", or an empty string if no dimension has a name.
 std::string dimension_names_text(const TensorInfo& info) {
   std::string text;
   for (size_t axis = 0; axis < info.dimension_names.size(); ++axis) {
     const std::string& name = info.dimension_names[axis];
-    if (!name.empty()) text += concat(text.empty() ? " (" : ", ", "axis ", axis, ": ", name);
+    if (!name.empty()) text += concat(text.empty() ? "" : ", ", "axis ", axis, " is '", name, "'");
   }
-  return text.empty() ? text : text + ")";
+  return text;
 }
 
 void print_tensors(std::string_view title, const std::vector<TensorInfo>& infos) {
   print(title);
   for (const TensorInfo& info : infos) {
-    print(concat("  ", info.name, ": ", describe(info), dimension_names_text(info)));
+    print(concat("  ", info.name, ": ", describe(info)));
+    const std::string names = dimension_names_text(info);
+    if (!names.empty()) print(concat("    ", names));
   }
 }
 

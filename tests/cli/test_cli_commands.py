@@ -149,7 +149,7 @@ def test_bad_shapes(shape, word):
 
 def test_inspect_shows_the_names_of_open_dimensions():
     model = echo_model(["batch", 3, None, "w\x1b"])
-    line = "x: float32 [?, 3, ?, ?] (axis 0: batch, axis 3: w\\x1b)\n"
+    line = "x: float32 [?, 3, ?, ?]\n    axis 0 is 'batch', axis 3 is 'w\\x1b'\n"
     assert line in falconet("inspect", model).stdout
     [x] = json.loads(falconet("inspect", model, "--json").stdout)["inputs"]
     assert x["dimension_names"] == ["batch", "", "", "w\x1b"]
