@@ -18,20 +18,21 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 def tensor_infos(described: list[Any]) -> list[TensorInfo]:
-    """From the fields that the library gives."""
+    """Makes TensorInfos from the tuples that the extension module gives."""
     return [
         TensorInfo(
             name,
             None if shape is None else tuple(shape),
             dtype,
             Quantisation(tuple(scales), tuple(zero_points), axis) if scales else None,
+            dimension_names,
         )
-        for name, shape, dtype, scales, zero_points, axis in described
+        for name, shape, dtype, scales, zero_points, axis, dimension_names in described
     ]
 
 
 def name_list(names: str | Iterable[str]) -> list[str]:
-    """One name isn't taken for a list of letters."""
+    """One name or several, as a list. A single string isn't split into its letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -141,8 +142,8 @@ class Model:
     def _variants(self) -> "WeakValueDictionary[tuple[str, ...], Model]":
         return WeakValueDictionary()
 
-    def _feeding(self, names: tuple[str, ...]) -> "Model":
-        """This model with more `fed_inputs`. The sessions that ask for the same ones share it."""
+    def _with_fed_inputs(self, names: tuple[str, ...]) -> "Model":
+        """This model, opened again with more `fed_inputs`. Sessions that ask alike share it."""
         return self._variants.get(names) or self._variants.setdefault(names, self._reopen(names))
 
     def _reopen(self, fed_inputs: tuple[str, ...]) -> "Model":
@@ -156,7 +157,7 @@ class Model:
 
 
 class _WithOutputs(Model):
-    """It is pickled as the model that it came from, and the names."""
+    """The result of `with_outputs`. It is pickled as the original model and the added names."""
 
     def __init__(self, model: Model, names: list[str]) -> None:
         self._core = model._core.with_outputs(names)
@@ -164,7 +165,7 @@ class _WithOutputs(Model):
 
     def _reopen(self, fed_inputs: tuple[str, ...]) -> Model:
         model, names = self._arguments
-        return _WithOutputs(model._feeding(fed_inputs), names)
+        return _WithOutputs(model._with_fed_inputs(fed_inputs), names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _WithOutputs, self._arguments
@@ -173,7 +174,9 @@ class _WithOutputs(Model):
 def _from_files(
     content: bytes | memoryview, external: Mapping[str, bytes | memoryview], *values: Any
 ) -> Model:
-    """Opens a model again. External data is found only by path, so it passes through a folder.
+    """Opens a model from the bytes of its files.
+
+    The library finds external data only by path, so that is written to a temporary folder.
 
     `values` are those of ModelOptions. Pickles of earlier releases hold only the first few.
     """

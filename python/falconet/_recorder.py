@@ -1,4 +1,4 @@
-"""How the Builder's calls reach the library, and are kept so that its models can be pickled."""
+"""Passes the Builder's calls to the library, and records them so that its models can be pickled."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -10,9 +10,10 @@ from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, tensor_infos
 from falconet._ports import as_array
+from falconet._spelling import either_spelling
 from falconet._tensor import Array, Quantisation, TensorInfo
 
-# A method of the library's Builder, and its arguments.
+# A recorded call: the name of a method of the extension module's Builder, and its arguments.
 Call = tuple[str, tuple[Any, ...]]
 
 
@@ -24,22 +25,27 @@ class Symbol:
     _index: int
 
 
-# An array stands for weights that aren't quantised.
+# An array may be given in place of a Symbol, and becomes weights that aren't quantised.
 Operand = Symbol | Array | np.generic
 
 
 class Layer(TypedDict, total=False):
-    """What every layer takes."""
+    """The keyword arguments that every layer takes."""
 
     name: str
     quantisation: Quantisation | None
+    quantization: Quantisation | None
 
 
 class _Reference(int):
-    """A symbol within a Call, by its position. 0 is one that is left out."""
+    """A symbol in a recorded Call, as an index into the Builder's symbols. 0 means left out."""
 
 
-def quantisation_fields(given: Quantisation | None) -> tuple[Any, ...] | None:
+def quantisation_fields(
+    quantisation: Quantisation | None, quantization: Quantisation | None
+) -> tuple[Any, ...] | None:
+    """A quantisation that was given under either spelling, as the extension module takes it."""
+    given = either_spelling(quantisation=quantisation, quantization=quantization)
     if given is None:
         return None
     return np.ravel(given.scales).tolist(), np.ravel(given.zero_points).tolist(), given.axis
@@ -50,7 +56,7 @@ def dtype_number(dtype: DTypeLike) -> int:
 
 
 class Recorder:
-    """The part of the Builder that isn't layers."""
+    """The Builder's base class, which has its inputs, weights, outputs and recorded calls."""
 
     def __init__(self) -> None:
         self._core = _core.Builder()
@@ -63,25 +69,33 @@ class Recorder:
         dtype: DTypeLike,
         shape: tuple[int, ...] | list[int],
         quantisation: Quantisation | None = None,
+        *,
+        quantization: Quantisation | None = None,
     ) -> Symbol:
         """Adds an input of the model. -1 in `shape` marks an open dimension."""
         if None in shape:
             raise Error(f"input {name!r}: write -1, not None, for an open dimension")
-        fields = quantisation_fields(quantisation)
+        fields = quantisation_fields(quantisation, quantization)
         return self._call("input", name, dtype_number(dtype), tuple(shape), fields)[0]
 
-    def weights(self, values: ArrayLike, quantisation: Quantisation | None = None) -> Symbol:
-        """A constant. The Builder copies `values`."""
+    def weights(
+        self,
+        values: ArrayLike,
+        quantisation: Quantisation | None = None,
+        *,
+        quantization: Quantisation | None = None,
+    ) -> Symbol:
+        """Adds a constant. The Builder copies `values`."""
         array = as_array(values)
         copy = np.array(array, array.dtype.newbyteorder("="), order="C")
-        return self._call("weights", copy, quantisation_fields(quantisation))[0]
+        return self._call("weights", copy, quantisation_fields(quantisation, quantization))[0]
 
     def output(self, name: str, x: Operand) -> None:
         """Adds an output of the model."""
         self._call("output", name, self._refer(x))
 
     def build(self) -> Model:
-        """The model so far."""
+        """Makes a Model of all that has been added so far."""
         return _BuiltModel(self._core.build(), list(self._calls))
 
     def info(self, x: Symbol) -> TensorInfo:
@@ -97,8 +111,8 @@ class Recorder:
             raise Error("a symbol belongs to another Builder")
         return _Reference(x._index)
 
-    def _refer_beside(self, x: Operand | float, other: Operand | float) -> _Reference:
-        """As in NumPy, a Python number takes the dtype of the symbol that it meets, if it can."""
+    def _refer_like(self, x: Operand | float, other: Operand | float) -> _Reference:
+        """Refers to x. As in NumPy, a Python number takes the dtype of `other`, if it can."""
         if isinstance(x, np.generic) or not isinstance(x, int | float):
             return self._refer(x)
         if not isinstance(other, Symbol):
@@ -128,15 +142,15 @@ class Recorder:
     def _layers(self, method: str, layer: Layer, *arguments: Any) -> list[Symbol]:
         if unknown := layer.keys() - Layer.__annotations__.keys():
             raise TypeError(f"Builder.{method} has no arguments {sorted(unknown)}")
-        fields = layer.get("name", ""), quantisation_fields(layer.get("quantisation"))
-        return self._call(method, *arguments, fields)
+        quantisation = quantisation_fields(layer.get("quantisation"), layer.get("quantization"))
+        return self._call(method, *arguments, (layer.get("name", ""), quantisation))
 
     def _layer(self, method: str, layer: Layer, *arguments: Any) -> Symbol:
         return self._layers(method, layer, *arguments)[0]
 
 
 class _BuiltModel(Model):
-    """It has no file, so it is pickled as the calls that made it."""
+    """A model from a Builder. It has no file, so it is pickled as the calls that made it."""
 
     def __init__(self, core: _core.Model, calls: list[Call]) -> None:
         self._core = core

@@ -11,6 +11,7 @@ from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, tensor_infos
 from falconet._ports import Inputs, as_array
+from falconet._spelling import either_spelling
 from falconet._tensor import Array, TensorInfo
 
 FilePath = str | os.PathLike[str]
@@ -22,12 +23,12 @@ class Metrics:
 
     # The mean over the batch, weighted if there are sample weights.
     loss: float
-    # The share, from 0 to 1, of answers that were right, whatever their weights. None for "mse".
+    # The fraction of predictions that were correct, without sample weights. None for "mse".
     accuracy: float | None
 
 
 class _Mlp(Model):
-    """It has no file, so a pickled one is made again from its seed."""
+    """The result of `make_mlp`. It has no file, so unpickling makes it again from its seed."""
 
     def __init__(self, widths: list[int], seed: int, sample: list[int]) -> None:
         self._core = _core.make_mlp(widths, seed, sample)
@@ -60,7 +61,7 @@ def _dense(given: Any, role: str) -> Array:
 
 
 class Trainer:
-    """Trains a copy of a model's weights. Calls from several threads take turns."""
+    """Trains a copy of a model's weights. Calls from several threads are serialised."""
 
     def __init__(
         self,
@@ -68,7 +69,8 @@ class Trainer:
         *,
         loss: str = "cross_entropy",
         output: str = "",
-        optimiser: str = "sgd",
+        optimiser: str | None = None,
+        optimizer: str | None = None,
         learning_rate: float = 0.01,
         momentum: float = 0.9,
         beta2: float = 0.999,
@@ -94,7 +96,7 @@ class Trainer:
             loss: "cross_entropy", "binary_cross_entropy" or "mse". A model that ends in a softmax
                 or a sigmoid trains on its logits.
             output: The name of the output that the loss is taken of; by default the first.
-            optimiser: "sgd" or "adamw".
+            optimiser: "sgd" (the default) or "adamw". It may be spelled `optimizer`.
             momentum: SGD's, and AdamW's first beta. `beta2` and `epsilon` are AdamW's alone.
             clip_norm: If positive, the most that the gradients' joint L2 norm may be.
             accumulate: How many steps' gradients make one update.
@@ -107,12 +109,13 @@ class Trainer:
             freeze: Patterns for weights to leave as they are.
             backend: As for a Session, like `threads`, `fallback` and `fast_math`.
         """
+        optimiser = either_spelling(optimiser=optimiser, optimizer=optimizer)
         if not isinstance(model, Model):
             model = Model(model)
         given = {
             "loss": loss,
             "output": output,
-            "optimiser": optimiser,
+            "optimiser": "sgd" if optimiser is None else optimiser,
             "learning_rate": learning_rate,
             "momentum": momentum,
             "beta2": beta2,
@@ -148,12 +151,12 @@ class Trainer:
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """What `step` takes: the model's inputs, with the first axis open for the batch."""
+        """The inputs of `step`: the model's inputs, with the first axis open for the batch."""
         return list(self._inputs.infos)
 
     @property
     def output(self) -> TensorInfo:
-        """What the loss is taken of."""
+        """The output that the loss is computed from."""
         return tensor_infos(self._core.output())[0]
 
     @property
@@ -168,7 +171,7 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
-        """That of the next step."""
+        """The learning rate of the next training step."""
         return self._core.learning_rate()
 
     def parameter(self, name: str) -> Array:
@@ -191,11 +194,11 @@ class Trainer:
         return self._measure(inputs, targets, weights, learns=True)
 
     def evaluate(self, inputs: Any, targets: Any, weights: Any = None) -> Metrics:
-        """The same measures as `step`, without learning."""
+        """Returns the same metrics as `step`, without learning."""
         return self._measure(inputs, targets, weights, learns=False)
 
     def predict(self, inputs: Any) -> Array:
-        """The output, from the present weights."""
+        """Computes the output with the present weights."""
         return self._core.predict(self._arrays(inputs))
 
     def save(self, path: FilePath, progress: bytes = b"") -> None:

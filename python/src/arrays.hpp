@@ -1,6 +1,6 @@
 #pragma once
 
-// Between NumPy arrays and Tensors. Only arrays.cpp sees NumPy's C API.
+// Conversions between NumPy arrays and Tensors. Only arrays.cpp uses NumPy's C API.
 
 #include <nanobind/nanobind.h>
 
@@ -13,7 +13,7 @@ namespace nb = nanobind;
 /// Call once, before anything else here.
 void import_numpy();
 
-/// The numpy.dtype.
+/// The numpy.dtype for a DType.
 nb::handle to_numpy(DType dtype);
 
 /// The DType of a numpy.dtype. Throws Error if there is none.
@@ -22,6 +22,11 @@ DType from_numpy(nb::handle dtype);
 /// Whether `object` is a row-major array of this type, which `view_of` can therefore take.
 bool is_dense(nb::handle object, DType dtype, bool writable = false);
 Tensor view_of(nb::handle array, DType dtype);
+
+/// Views of arrays that the package has already made row-major and native-endian, and that it keeps
+/// alive. None gives a tensor without storage.
+Tensor tensor_of(nb::handle array);
+std::vector<Tensor> tensors_of(const nb::list& arrays);
 
 /// An array that shares the tensor's elements and keeps them alive.
 nb::object to_array(Tensor tensor);

@@ -1,3 +1,5 @@
+// The extension module's entry point, and the translation of Error into falconet.Error.
+
 #include <array>
 
 #include "arrays.hpp"
@@ -46,6 +48,8 @@ NB_MODULE(_core, module) {
   });
   bind_model(module);
   bind_session(module);
+  bind_debug(module);
+  bind_file_details(module);
   bind_builder(module);
   bind_trainer(module);
 }

@@ -1,3 +1,5 @@
+// Binds Session and its options.
+
 #include "falconet/session.hpp"
 
 #include <nanobind/stl/map.h>
@@ -14,11 +16,12 @@ namespace {
 
 using Objects = std::vector<nb::object>;
 
-/// A session's inputs or outputs. The usual arguments are taken here, where it is quick. All others
-/// go to the package's class of the same name, which converts them or says what is wrong.
-class Ports {
+/// Converts a session's inputs or outputs between Python objects and Tensors. Dense arrays in a
+/// list or a dict take a fast path here. Anything else goes to `slow_path`, an instance of the
+/// package's Ports, which converts it or says what is wrong.
+class BoundPorts {
  public:
-  Ports(const std::vector<TensorInfo>& infos, nb::object slow_path)
+  BoundPorts(const std::vector<TensorInfo>& infos, nb::object slow_path)
       : slow_path_(std::move(slow_path)) {
     for (const TensorInfo& info : infos) {
       names_.push_back(to_str(info.name));
@@ -28,7 +31,7 @@ class Ports {
 
   size_t size() const { return names_.size(); }
 
-  /// What a list or dict holds for each port.
+  /// The object that a list or dict holds for each port, in the ports' order.
   Objects arrange(nb::handle given) const {
     Objects objects;
     objects.reserve(size());
@@ -59,8 +62,9 @@ class Ports {
     return tensors;
   }
 
-  /// The results by name. One for which the caller has `given` an object is that object, to which
-  /// it is copied if it was written to a `dense` stand-in.
+  /// A dict of the results by name. Where the caller has `given` an object for an output, the dict
+  /// holds that object. If the run wrote to a temporary `dense` array instead, that is copied to
+  /// the object first.
   nb::dict results(std::vector<Tensor> tensors, const Objects& given = {},
                    const Objects& dense = {}) const {
     nb::dict named;
@@ -84,8 +88,8 @@ class Ports {
 
 struct BoundSession {
   Session session;
-  Ports inputs;
-  Ports outputs;
+  BoundPorts inputs;
+  BoundPorts outputs;
 };
 
 nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
@@ -122,11 +126,9 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
       interruptibly(self.session, [&] { return profile(self.session, sources, runs); });
   nb::list steps;
   for (const ProfileStep& step : result.steps) {
-    nb::list layers;
-    for (const std::string& layer : step.layers) layers.append(to_str(layer));
-    steps.append(nb::make_tuple(nb::tuple(layers), step.backend, step.kernel, to_numpy(step.dtype),
-                                nb::tuple(nb::cast(step.shape)), step.calls, step.seconds,
-                                step.flops, step.bytes, step.peak_flops_per_second));
+    steps.append(nb::make_tuple(to_strs(step.layers), step.backend, step.kernel,
+                                to_numpy(step.dtype), to_tuple(step.shape), step.calls,
+                                step.seconds, step.flops, step.bytes, step.peak_flops_per_second));
   }
   nb::list timeline;
   for (const ProfileEvent& event : result.timeline) {
@@ -136,23 +138,26 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
                         result.peak_bytes_per_second);
 }
 
-void create(BoundSession* self, const Model& model, const std::string& backend, bool fallback,
-            int threads, const std::string& precision, const std::vector<std::string>& keep_fp32,
-            const std::map<std::string, std::string>& state, double timeout, bool fast_math,
-            nb::object inputs, nb::object outputs) {
-  Session session = without_gil([&] {
-    return Session(model, {.backend = backend,
-                           .fallback = fallback,
-                           .threads = threads,
-                           .state = state,
-                           .log = log,
-                           .precision = precision,
-                           .keep_fp32 = keep_fp32,
-                           .timeout = timeout,
-                           .fast_math = fast_math});
-  });
-  Ports input_ports(session.inputs(), std::move(inputs));
-  Ports output_ports(session.outputs(), std::move(outputs));
+void create_options(SessionOptions* self, const std::string& backend, bool fallback, int threads,
+                    const std::string& precision, const std::vector<std::string>& keep_fp32,
+                    const std::map<std::string, std::string>& state, double timeout,
+                    bool fast_math) {
+  new (self) SessionOptions{.backend = backend,
+                            .fallback = fallback,
+                            .threads = threads,
+                            .state = state,
+                            .log = log,
+                            .precision = precision,
+                            .keep_fp32 = keep_fp32,
+                            .timeout = timeout,
+                            .fast_math = fast_math};
+}
+
+void create_session(BoundSession* self, const Model& model, const SessionOptions& options,
+                    nb::object inputs, nb::object outputs) {
+  Session session = without_gil([&] { return Session(model, options); });
+  BoundPorts input_ports(session.inputs(), std::move(inputs));
+  BoundPorts output_ports(session.outputs(), std::move(outputs));
   new (self) BoundSession{std::move(session), std::move(input_ports), std::move(output_ports)};
 }
 
@@ -169,8 +174,9 @@ void log(std::string_view message) {
 }
 
 void bind_session(nb::module_& module) {
+  nb::class_<SessionOptions>(module, "SessionOptions").def("__init__", create_options);
   nb::class_<BoundSession>(module, "Session")
-      .def("__init__", create)
+      .def("__init__", create_session)
       .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)

@@ -1,3 +1,5 @@
+// Implements the C API, falconet.h, over the C++ one.
+
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -7,6 +9,25 @@
 #include "falconet/falconet.hpp"
 #include "ir/type.hpp"
 
+/// Owns arrays of C strings, which the structs that a caller is given point to.
+class CStringLists {
+ public:
+  /// The array lasts as long as this object does. It points into `strings`, which must last too.
+  const char* const* add(const std::vector<std::string>& strings) {
+    std::vector<const char*>& list = lists_.emplace_back();
+    for (const std::string& string : strings) list.push_back(string.c_str());
+    return list.data();
+  }
+
+ private:
+  std::vector<std::vector<const char*>> lists_;
+};
+
+struct falconet_devices {
+  std::vector<falconet::DeviceInfo> devices;
+  std::vector<falconet_device_info> infos;
+};
+
 struct falconet_model {
   falconet::Model model;
 };
@@ -15,11 +36,13 @@ struct falconet_session {
   falconet::Session session;
   std::vector<falconet_tensor_info> input_infos;
   std::vector<falconet_tensor_info> output_infos;
+  CStringLists dimension_names;
 
-  std::mutex turn;
+  std::mutex mutex;
   /// Kept from run to run, because making a Tensor allocates and rebinding one doesn't.
   std::vector<falconet::Tensor> inputs;
-  /// Of an output and its spare, one is a view and the other is the session's own memory.
+  /// Each output has two tensors: a view of the caller's memory, and one that the session owns. The
+  /// one in use is in `outputs` and the other in `spares`, so that switching allocates nothing.
   std::vector<falconet::Tensor> outputs;
   std::vector<falconet::Tensor> spares;
   bool has_results = false;
@@ -27,7 +50,7 @@ struct falconet_session {
 
 struct falconet_profile {
   falconet::Profile profile;
-  std::vector<std::vector<const char*>> layers;
+  CStringLists layers;
   std::vector<falconet_profile_step> steps;
 };
 
@@ -48,9 +71,9 @@ falconet_status failure(falconet_status status, const char* message) noexcept {
   return status;
 }
 
-/// No exception may reach a C caller.
+/// Calls `work`, and turns any exception into a status, since none may reach a C caller.
 template <class Work>
-falconet_status guarded(const Work& work) noexcept {
+falconet_status status_of(const Work& work) noexcept {
   try {
     work();
     return FALCONET_OK;
@@ -74,7 +97,8 @@ T* not_null(T* pointer, const char* name) {
   return pointer;
 }
 
-/// The options as this release lays them out, from a program that may be built with another.
+/// Copies an options struct from a program that may have been built with another release. Fields
+/// that the program lacks are zero, and fields that this release lacks must be zero.
 template <class Options>
 Options read_options(const Options* given) {
   Options options{};
@@ -132,7 +156,8 @@ SessionOptions session_options(const falconet_session_options* given) {
   return result;
 }
 
-std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos) {
+std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
+                                           CStringLists& dimension_names) {
   std::vector<falconet_tensor_info> result;
   for (const TensorInfo& info : infos) {
     falconet_tensor_info& described = result.emplace_back();
@@ -140,6 +165,7 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos)
     if (info.shape) {
       described.rank = static_cast<int>(info.shape->size());
       described.shape = info.shape->data();
+      described.dimension_names = dimension_names.add(info.dimension_names);
     }
     if (info.quantisation) {
       described.scale_count = static_cast<int>(info.quantisation->scales.size());
@@ -160,8 +186,8 @@ std::span<const int64_t> checked_shape(const falconet_tensor& tensor, const std:
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
-/// Makes `view` one of the caller's tensor. Allocates only if its type or shape is new.
-void point_at(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
+/// Makes `view` a view of the caller's tensor. It allocates only if the type or shape has changed.
+void bind_view(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
   const std::span<const int64_t> shape = checked_shape(tensor, name);
   const auto dtype = static_cast<DType>(tensor.dtype);
   if (view && view.dtype() == dtype && std::ranges::equal(view.shape(), shape)) {
@@ -190,7 +216,7 @@ void prepare(falconet_session& self, const falconet_tensor* inputs, size_t count
       input.data = zeros.back().data();
       input.byte_size = zeros.back().byte_size();
     }
-    point_at(self.inputs[i], input, name);
+    bind_view(self.inputs[i], input, name);
   }
   self.outputs = self.session.prepare_for(self.inputs);
   for (size_t i = 0; i < self.outputs.size(); ++i) {
@@ -204,12 +230,12 @@ void run(falconet_session& self, const falconet_tensor* inputs, size_t input_cou
   check_count(inputs, input_count, self.inputs.size(), "inputs");
   if (output_count != 0) check_count(outputs, output_count, self.outputs.size(), "outputs");
   for (size_t i = 0; i < input_count; ++i) {
-    point_at(self.inputs[i], inputs[i], self.session.inputs()[i].name);
+    bind_view(self.inputs[i], inputs[i], self.session.inputs()[i].name);
   }
   for (size_t i = 0; i < self.outputs.size(); ++i) {
     const bool is_callers = output_count != 0 && outputs[i].data != nullptr;
     if (is_callers != self.outputs[i].is_view()) std::swap(self.outputs[i], self.spares[i]);
-    if (is_callers) point_at(self.outputs[i], outputs[i], self.session.outputs()[i].name);
+    if (is_callers) bind_view(self.outputs[i], outputs[i], self.session.outputs()[i].name);
     if (!is_callers && self.outputs[i].is_view()) self.outputs[i] = {};
   }
   self.session.run(self.inputs, self.outputs);
@@ -219,24 +245,23 @@ std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_te
                                              size_t count, int runs) {
   check_count(inputs, count, session.inputs().size(), "inputs");
   std::vector<Tensor> views(count);
-  for (size_t i = 0; i < count; ++i) point_at(views[i], inputs[i], session.inputs()[i].name);
+  for (size_t i = 0; i < count; ++i) bind_view(views[i], inputs[i], session.inputs()[i].name);
   auto made = std::make_unique<falconet_profile>();
   made->profile = profile(session, views, runs);
   for (const ProfileStep& step : made->profile.steps) {
-    std::vector<const char*>& layers = made->layers.emplace_back();
-    for (const std::string& layer : step.layers) layers.push_back(layer.c_str());
-    made->steps.push_back({layers.data(), layers.size(), step.backend.c_str(), step.kernel.c_str(),
-                           step.calls, step.seconds, step.flops, step.bytes,
+    made->steps.push_back({made->layers.add(step.layers), step.layers.size(), step.backend.c_str(),
+                           step.kernel.c_str(), step.calls, step.seconds, step.flops, step.bytes,
                            step.peak_flops_per_second});
   }
   return made;
 }
 
-/// Does work that replaces the session's results, of which there are none if it fails.
+/// Calls `work`, which replaces the session's results, under its mutex. After a failure there are
+/// no results.
 template <class Work>
-falconet_status produce_results(falconet_session* session, const Work& work) {
-  return guarded([&] {
-    const std::lock_guard lock(not_null(session, "session")->turn);
+falconet_status replace_results(falconet_session* session, const Work& work) {
+  return status_of([&] {
+    const std::lock_guard lock(not_null(session, "session")->mutex);
     session->has_results = false;
     work();
     session->has_results = true;
@@ -256,9 +281,32 @@ size_t falconet_dtype_size(falconet_dtype dtype) {
   return dtype >= 0 && dtype <= FALCONET_COMPLEX64 ? size_of(static_cast<DType>(dtype)) : 0;
 }
 
+falconet_status falconet_devices_list(falconet_devices** devices) {
+  return status_of([&] {
+    *not_null(devices, "devices") = nullptr;
+    auto made = std::make_unique<falconet_devices>();
+    made->devices = falconet::devices();
+    for (const DeviceInfo& device : made->devices) {
+      made->infos.push_back({device.backend.c_str(), device.kind.c_str(),
+                             device.description.c_str(), device.unavailable.c_str()});
+    }
+    *devices = made.release();
+  });
+}
+
+size_t falconet_devices_count(const falconet_devices* devices) {
+  return devices != nullptr ? devices->infos.size() : 0;
+}
+
+const falconet_device_info* falconet_devices_at(const falconet_devices* devices, size_t index) {
+  return index < falconet_devices_count(devices) ? &devices->infos[index] : nullptr;
+}
+
+void falconet_devices_free(falconet_devices* devices) { delete devices; }
+
 falconet_status falconet_model_open(const char* path, const falconet_model_options* options,
                                     falconet_model** model) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(model, "model") = nullptr;
     *model = new falconet_model{Model(not_null(path, "path"), model_options(options))};
   });
@@ -267,7 +315,7 @@ falconet_status falconet_model_open(const char* path, const falconet_model_optio
 falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
                                           const falconet_model_options* options,
                                           falconet_model** model) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(model, "model") = nullptr;
     const std::span contents(static_cast<const std::byte*>(not_null(bytes, "bytes")), size);
     *model = new falconet_model{Model::from_bytes(contents, model_options(options))};
@@ -276,7 +324,7 @@ falconet_status falconet_model_from_bytes(const void* bytes, size_t size,
 
 falconet_status falconet_model_metadata(const falconet_model* model, size_t index, const char** key,
                                         const char** value) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(key, "key") = *not_null(value, "value") = nullptr;
     const auto& metadata = not_null(model, "model")->model.metadata();
     if (index >= metadata.size()) return;
@@ -286,9 +334,18 @@ falconet_status falconet_model_metadata(const falconet_model* model, size_t inde
   });
 }
 
+size_t falconet_model_signature_count(const falconet_model* model) {
+  return model != nullptr ? model->model.signatures().size() : 0;
+}
+
+const char* falconet_model_signature(const falconet_model* model, size_t index) {
+  if (index >= falconet_model_signature_count(model)) return nullptr;
+  return model->model.signatures()[index].c_str();
+}
+
 falconet_status falconet_model_with_outputs(const falconet_model* model, const char* const* names,
                                             size_t count, falconet_model** result) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(result, "result") = nullptr;
     const Model& plain = not_null(model, "model")->model;
     *result = new falconet_model{plain.with_outputs(read_names(names, count, "names"))};
@@ -300,12 +357,12 @@ void falconet_model_free(falconet_model* model) { delete model; }
 falconet_status falconet_session_create(const falconet_model* model,
                                         const falconet_session_options* options,
                                         falconet_session** session) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(session, "session") = nullptr;
     auto made = std::make_unique<falconet_session>(
         Session(not_null(model, "model")->model, session_options(options)));
-    made->input_infos = describe(made->session.inputs());
-    made->output_infos = describe(made->session.outputs());
+    made->input_infos = describe(made->session.inputs(), made->dimension_names);
+    made->output_infos = describe(made->session.outputs(), made->dimension_names);
     made->inputs.resize(made->input_infos.size());
     made->outputs.resize(made->output_infos.size());
     made->spares.resize(made->output_infos.size());
@@ -333,20 +390,20 @@ const falconet_tensor_info* falconet_session_output(const falconet_session* sess
 
 falconet_status falconet_session_prepare(falconet_session* session, const falconet_tensor* inputs,
                                          size_t input_count) {
-  return produce_results(session, [&] { prepare(*session, inputs, input_count); });
+  return replace_results(session, [&] { prepare(*session, inputs, input_count); });
 }
 
 falconet_status falconet_session_run(falconet_session* session, const falconet_tensor* inputs,
                                      size_t input_count, const falconet_tensor* outputs,
                                      size_t output_count) {
-  return produce_results(session,
+  return replace_results(session,
                          [&] { run(*session, inputs, input_count, outputs, output_count); });
 }
 
 falconet_status falconet_session_result(falconet_session* session, size_t index,
                                         falconet_tensor* result) {
-  return guarded([&] {
-    const std::lock_guard lock(not_null(session, "session")->turn);
+  return status_of([&] {
+    const std::lock_guard lock(not_null(session, "session")->mutex);
     expect(index < session->outputs.size(), "there is no output {}: the model has {}", index,
            session->outputs.size());
     expect(session->has_results, "there is no result: run or prepare the session first");
@@ -360,7 +417,7 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
 }
 
 falconet_status falconet_session_reset(falconet_session* session) {
-  return guarded([&] { not_null(session, "session")->session.reset(); });
+  return status_of([&] { not_null(session, "session")->session.reset(); });
 }
 
 void falconet_session_cancel(falconet_session* session) {
@@ -370,7 +427,7 @@ void falconet_session_cancel(falconet_session* session) {
 falconet_status falconet_session_profile(falconet_session* session, const falconet_tensor* inputs,
                                          size_t input_count, int32_t runs,
                                          falconet_profile** profile) {
-  return guarded([&] {
+  return status_of([&] {
     *not_null(profile, "profile") = nullptr;
     Session& profiled = not_null(session, "session")->session;
     *profile = profile_of(profiled, inputs, input_count, runs).release();

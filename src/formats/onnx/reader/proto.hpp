@@ -19,6 +19,8 @@ struct ValueInfo {
   /// A TensorProto.DataType code, or 0 if none is declared.
   int64_t data_type = 0;
   std::optional<Shape> shape;
+  /// The `dim_param` of each dimension, which may be empty.
+  Names dimension_names;
 };
 
 struct NodeProto {
