@@ -1,4 +1,4 @@
-"""Estimates, with llvm-mca, how busy each Arm matrix microkernel keeps the multiply pipes.
+"""Estimates, with llvm-mca, how busy each Arm GEMM microkernel keeps the multiply pipes.
 
 It reads the compiled inner loop of each kernel's widest tile. The peak is what llvm-mca gives for
 that loop's multiplies alone. It exits with 1 if a loop spills or misses its target.
@@ -21,10 +21,10 @@ I8MM_TARGETS = {"neoverse-n2": 0.85}
 # For each kernel: its name in the symbols, its multiplies, and its targets.
 KERNELS = {
     "float32": ("::Fmla>", ("fmla",), TARGETS),
-    "float16": ("::HalfFmla>", ("fmla",), TARGETS),
+    "float16": ("::Fp16Fmla>", ("fmla",), TARGETS),
     "8-bit, plain NEON": ("::Smlal>", ("smlal", "smlal2"), TARGETS),
     "8-bit, SDOT": ("::Sdot>", ("sdot",), TARGETS),
-    "8-bit, I8MM": ("::MatrixLoop", ("smmla",), I8MM_TARGETS),
+    "8-bit, I8MM": ("::I8mmLoop", ("smmla",), I8MM_TARGETS),
 }
 ITERATIONS = 100
 A55_FMLA = r"sdot \1.4s, \2.16b, \3.4b[0]"

@@ -11,7 +11,7 @@ set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} $<$<CONFIG:Debug>:hwy>)
 target_link_libraries(falconet_internal INTERFACE ${system_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/backends/(cpu/simd|gpu/vulkan|gpu/opencl)/")
+list(FILTER sources EXCLUDE REGEX "/backends/(cpu|gpu/vulkan|gpu/opencl)/")
 
 # These two need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
 # engine, which it must ask for before the header is read.
@@ -21,15 +21,11 @@ set_source_files_properties(runtime/version.cpp PROPERTIES
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Two libraries, as a precompiled header serves one level of optimisation.
-set(hot "/src/(base|backends/(cpu|reference))/|/src/ops/scalar/")
+set(hot "/src/(base|backends/reference)/|/src/ops/scalar/")
 set(hot_sources ${sources})
 list(FILTER hot_sources INCLUDE REGEX ${hot})
 list(FILTER sources EXCLUDE REGEX ${hot})
-set(ungrouped_hot ${hot_sources})
-list(FILTER ungrouped_hot INCLUDE REGEX "/backends/cpu/")
-list(FILTER hot_sources EXCLUDE REGEX "/backends/cpu/")
 falconet_unity_by_folder(hot_sources)
-list(APPEND hot_sources ${ungrouped_hot})
 
 falconet_unity_by_folder(sources)
 add_library(falconet_hot OBJECT ${hot_sources})
@@ -40,7 +36,7 @@ foreach(part falconet_hot falconet_cold)
   target_precompile_headers(${part} PRIVATE ${standard_headers} <fmt/core.h>)
   list(APPEND objects $<TARGET_OBJECTS:${part}>)
 endforeach()
-include(backends/cpu/simd/targets.cmake)
+include(backends/cpu/cpu.cmake)
 include(backends/gpu/gpu.cmake)
 
 add_library(falconet SHARED ${objects})

@@ -57,7 +57,7 @@ def test_backend_suite_with_the_kernels_meant_for_the_cpu(cpu):
         FALCONET_TEST_FIRST_SEED=SEED * seeds,
     )
     assert "OK ] Target.HasTheKernelsMeantForTheCpu" in report
-    assert ("OK ] Halves.Contractions" in report) == (cpu != "cortex-a53")
+    assert ("OK ] Fp16.Contractions" in report) == (cpu != "cortex-a53")
 
 
 @needs_shared

@@ -1,8 +1,10 @@
+// Holds Conv, ConvTranspose and MatMul, with random epilogues, against `reference`.
+
 #include "ops/linear/contraction.hpp"
 
 #include <cmath>
 
-#include "backends/cpu/layer.hpp"
+#include "backends/cpu/tuning.hpp"
 #include "backends/trial.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -16,7 +18,7 @@ using ops::operator*;
 using ops::operator+;
 
 /// The types of one mix of activations and weights.
-struct Arithmetic {
+struct TypeMix {
   const char* name;
   DType x;
   DType weights;
@@ -25,12 +27,13 @@ struct Arithmetic {
   bool dynamic = false;
 };
 
-void PrintTo(const Arithmetic& arithmetic, std::ostream* out) { *out << arithmetic.name; }
+void PrintTo(const TypeMix& types, std::ostream* out) { *out << types.name; }
 
-/// Adds random layers in one arithmetic, scaled so that results neither vanish nor all saturate.
-class Layers {
+/// Adds random layers with one mix of types, scaled so that results neither vanish nor all
+/// saturate.
+class RandomLayers {
  public:
-  Layers(Trial& trial, const Arithmetic& arithmetic) : trial_(trial), arithmetic_(arithmetic) {}
+  RandomLayers(Trial& trial, const TypeMix& types) : trial_(trial), types_(types) {}
 
   Value input(const Shape& shape) { return trial_.input({activations(), shape}); }
 
@@ -55,22 +58,22 @@ class Layers {
         is_float(type.dtype) ? trial_.tensor(type, -bound, bound) : trial_.tensor(type);
     const Value w =
         constant_weights ? trial_.constant(type, contents) : trial_.input(type, contents);
-    const Value zero_point = arithmetic_.dynamic ? trial_.input({x.dtype(), {}}) : Value();
+    const Value zero_point = types_.dynamic ? trial_.input({x.dtype(), {}}) : Value();
     if (!is_float(x.dtype()))
-      op.output = arithmetic_.dynamic ? ElementType{DType::int32} : activations();
+      op.output = types_.dynamic ? ElementType{DType::int32} : activations();
     return trial_.graph.apply(op, {x, w, bias(channels), zero_point});
   }
 
   /// Up to three of the Maps that follow a layer in real models.
   Value epilogue(Value y) {
-    if (arithmetic_.dynamic) {
+    if (types_.dynamic) {
       y = ops::cast(y, DType::float32) * trial_.input({DType::float32, {}}, 1e-5, 1e-4);
     }
     for (int64_t i = trial_.between(0, 3); i > 0; --i) {
       if (trial_.chance(0.4)) {
         y = trial_.chance(0.5) ? ops::relu(y) : ops::clamp(y, -0.5, 1.5);
       } else {
-        y = ops::requantise(step_of_epilogue(ops::dequantise(y)),
+        y = ops::requantise(random_map(ops::dequantise(y)),
                             y.type().is_quantised() ? activations() : ElementType{});
       }
     }
@@ -79,47 +82,46 @@ class Layers {
 
   /// The input of a further layer.
   Value activate(Value y) {
-    if (!arithmetic_.dynamic) return epilogue(y);
-    return ops::cast(ops::map(ops::Scalar::shift_right, {y, ops::scalar_like(y, 8)}),
-                     arithmetic_.x);
+    if (!types_.dynamic) return epilogue(y);
+    return ops::cast(ops::map(ops::Scalar::shift_right, {y, ops::scalar_like(y, 8)}), types_.x);
   }
 
  private:
   ElementType activations() {
-    const bool is_plain = is_float(arithmetic_.x) || arithmetic_.dynamic;
-    return is_plain ? ElementType{arithmetic_.x} : trial_.quantised(arithmetic_.x);
+    const bool is_plain = is_float(types_.x) || types_.dynamic;
+    return is_plain ? ElementType{types_.x} : trial_.quantised(types_.x);
   }
 
   ElementType weights(int64_t channels, int axis, double bound) {
-    if (is_float(arithmetic_.weights)) return {arithmetic_.weights};
-    const bool is_signed = arithmetic_.weights == DType::int8;
+    if (is_float(types_.weights)) return {types_.weights};
+    const bool is_signed = types_.weights == DType::int8;
     const bool symmetric = is_signed && trial_.chance(0.85);
     Quantisation quantisation{.axis = axis};
-    for (int64_t i = arithmetic_.per_channel ? channels : 1; i > 0; --i) {
+    for (int64_t i = types_.per_channel ? channels : 1; i > 0; --i) {
       quantisation.scales.push_back(static_cast<float>(bound / 256 * trial_.real(0.5, 1.5)));
       const int64_t offset = symmetric ? 0 : trial_.between(-30, 30);
       quantisation.zero_points.push_back(static_cast<int32_t>(offset + (is_signed ? 0 : 128)));
     }
-    return {arithmetic_.weights, share(quantisation)};
+    return {types_.weights, share(quantisation)};
   }
 
   Value bias(int64_t channels) {
     if (trial_.chance(0.2)) return {};
-    const bool is_wide = arithmetic_.x == DType::int16;
-    const Type type{is_float(arithmetic_.x) ? arithmetic_.x
-                    : is_wide               ? DType::int64
-                                            : DType::int32,
+    const bool has_int64_bias = types_.x == DType::int16;
+    const Type type{is_float(types_.x) ? types_.x
+                    : has_int64_bias   ? DType::int64
+                                       : DType::int32,
                     {channels}};
-    const double bound = is_float(type.dtype) ? 1 : is_wide ? 1e6 : 5000;
+    const double bound = is_float(type.dtype) ? 1 : has_int64_bias ? 1e6 : 5000;
     const Bytes contents = trial_.tensor(type, -bound, bound);
     return trial_.chance(0.9) ? trial_.constant(type, contents) : trial_.input(type, contents);
   }
 
-  Value step_of_epilogue(Value y) {
+  Value random_map(Value y) {
     const Type vector{DType::float32, {y.dim(-1)}};
     const Value per_channel = trial_.constant(vector, trial_.tensor(vector));
     // Only a table of 8-bit inputs gives a transcendental function the same bits everywhere.
-    const bool may_be_inexact = arithmetic_.x != DType::int16;
+    const bool may_be_inexact = types_.x != DType::int16;
     switch (trial_.between(0, may_be_inexact ? 9 : 6)) {
       case 0: return y + per_channel;
       case 1: return y * per_channel;
@@ -135,18 +137,18 @@ class Layers {
   }
 
   Value residual(const Shape& shape) {
-    return arithmetic_.dynamic ? trial_.input({DType::float32, shape}) : input(shape);
+    return types_.dynamic ? trial_.input({DType::float32, shape}) : input(shape);
   }
 
   Trial& trial_;
-  Arithmetic arithmetic_;
+  TypeMix types_;
 };
 
-class Contraction : public ::testing::TestWithParam<Arithmetic> {
+class Contraction : public ::testing::TestWithParam<TypeMix> {
  protected:
-  static void hold(const std::function<Value(Trial&, Layers&)>& build) {
+  static void hold(const std::function<Value(Trial&, RandomLayers&)>& build) {
     hold_against_reference(reordered_sums, [&](Trial& trial) {
-      Layers layers(trial, GetParam());
+      RandomLayers layers(trial, GetParam());
       return Values{layers.epilogue(build(trial, layers))};
     });
   }
@@ -182,13 +184,13 @@ ops::Window square_window(Trial& trial, Value x, int64_t size, int64_t stride) {
   return window;
 }
 
-Value image(Trial& trial, Layers& layers, int64_t side, int64_t channels) {
+Value image(Trial& trial, RandomLayers& layers, int64_t side, int64_t channels) {
   return layers.input(
       {trial.pick({1, 1, 1, 2}), trial.between(1, side), trial.between(1, side), channels});
 }
 
 TEST_P(Contraction, AnyConv) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const int axes = trial.pick({1, 2, 2, 3});
     const int64_t groups = trial.pick({1, 1, 1, 2, 3, 8});
     const Value x =
@@ -199,7 +201,7 @@ TEST_P(Contraction, AnyConv) {
 }
 
 TEST_P(Contraction, Pointwise) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 12, channel_count(trial, 400));
     return layers.convolve<ops::Conv>(x, channel_count(trial, 400),
                                       square_window(trial, x, 1, trial.pick({1, 1, 1, 2})));
@@ -208,8 +210,8 @@ TEST_P(Contraction, Pointwise) {
 
 TEST(Winograd, LayersTooLargeToStoreTransformed) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
-    const Arithmetic floats{"float32", DType::float32, DType::float32};
-    Layers layers(trial, floats);
+    const TypeMix floats{"float32", DType::float32, DType::float32};
+    RandomLayers layers(trial, floats);
     const int64_t channels = trial.between(65, 260);
     const Value x = image(trial, layers, trial.pick({6, 6, 26}), channels);
     return Values{layers.epilogue(layers.convolve<ops::Conv>(
@@ -217,11 +219,11 @@ TEST(Winograd, LayersTooLargeToStoreTransformed) {
   });
 }
 
-TEST(Product, WithAnEpilogueFarLargerThanItsWeights) {
+TEST(Gemm, WithAnEpilogueFarLargerThanItsWeights) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     // A third of the cache, so that the weights count neither as small nor as large.
     const int64_t depth = 6;
-    const int64_t columns = cpu::cache_bytes() / 3 / 4 / depth + trial.between(0, 20);
+    const int64_t columns = cpu::usable_l2_bytes() / 3 / 4 / depth + trial.between(0, 20);
     const Value product = trial.graph.apply(
         ops::MatMul(), {trial.input({DType::float32, {trial.between(25, 30), depth}}),
                         trial.input({DType::float32, {depth, columns}})});
@@ -232,8 +234,8 @@ TEST(Product, WithAnEpilogueFarLargerThanItsWeights) {
 
 TEST(NanAndInfinity, ReachOnlyTheOutputsWhoseWindowsHoldThem) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
-    const Arithmetic floats{"float32", DType::float32, DType::float32};
-    Layers layers(trial, floats);
+    const TypeMix floats{"float32", DType::float32, DType::float32};
+    RandomLayers layers(trial, floats);
     const int64_t channels = trial.pick({3, 16, 40, 140});
     const Type type{DType::float32, {1, trial.between(3, 13), trial.between(3, 13), channels}};
     const Bytes pixels = trial.tensor(type);
@@ -250,7 +252,7 @@ TEST(NanAndInfinity, ReachOnlyTheOutputsWhoseWindowsHoldThem) {
 }
 
 TEST_P(Contraction, ThreeByThree) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const bool is_deep = trial.chance(0.3);
     const Value x = is_deep ? image(trial, layers, 12, trial.between(32, 140))
                             : image(trial, layers, 30, channel_count(trial, 48));
@@ -261,7 +263,7 @@ TEST_P(Contraction, ThreeByThree) {
 }
 
 TEST_P(Contraction, FirstLayer) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 40, trial.pick({1, 3, 3, 4}));
     return layers.convolve<ops::Conv>(
         x, channel_count(trial, 64),
@@ -270,7 +272,7 @@ TEST_P(Contraction, FirstLayer) {
 }
 
 TEST_P(Contraction, Depthwise) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 20, channel_count(trial, 200));
     return layers.convolve<ops::Conv>(
         x, x.dim(-1), square_window(trial, x, trial.pick({3, 3, 5}), trial.pick({1, 2})),
@@ -279,7 +281,7 @@ TEST_P(Contraction, Depthwise) {
 }
 
 TEST_P(Contraction, AnyDepthwise) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const int axes = trial.pick({1, 2, 2, 3});
     const Value x = layers.input(image_shape(trial, axes, 200, channel_count(trial, 70)));
     return layers.convolve<ops::Conv>(x, x.dim(-1) * trial.pick({1, 1, 2, 3, 8}),
@@ -288,11 +290,11 @@ TEST_P(Contraction, AnyDepthwise) {
   });
 }
 
-TEST(Chain, EndsInOrHoldsAMaxPool) {
+TEST(ConvChain, EndsInOrHoldsAMaxPool) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     const DType dtype = trial.pick({DType::float32, DType::int8, DType::uint8});
-    const Arithmetic arithmetic{"", dtype, dtype};
-    Layers layers(trial, arithmetic);
+    const TypeMix types{"", dtype, dtype};
+    RandomLayers layers(trial, types);
     const Value x = layers.input({1, trial.between(70, 90), trial.between(70, 90), 2});
     const ops::Window pointwise(2);
     Value y = layers.activate(layers.convolve<ops::Conv>(x, trial.between(44, 70), pointwise));
@@ -307,7 +309,7 @@ TEST(Chain, EndsInOrHoldsAMaxPool) {
 }
 
 TEST_P(Contraction, InvertedResidual) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 30, channel_count(trial, 32));
     const int64_t wide = channel_count(trial, 150);
     const ops::Window pointwise(2);
@@ -322,7 +324,7 @@ TEST_P(Contraction, InvertedResidual) {
 }
 
 TEST_P(Contraction, ConvTranspose) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const int axes = trial.pick({1, 2, 2, 3});
     const int64_t groups = trial.pick({1, 1, 1, 2, 16});
     const int64_t depth = groups == 16 ? 1 : channel_count(trial, 40);
@@ -341,7 +343,8 @@ TEST_P(Contraction, ConvTranspose) {
   });
 }
 
-Value product(Trial& trial, Layers& layers, Shape a, Shape b, int64_t m, int64_t k, int64_t n) {
+Value random_matmul(Trial& trial, RandomLayers& layers, Shape a, Shape b, int64_t m, int64_t k,
+                    int64_t n) {
   ops::MatMul op;
   op.transpose_a = trial.chance(0.25);
   op.transpose_b = trial.chance(0.5);
@@ -352,32 +355,33 @@ Value product(Trial& trial, Layers& layers, Shape a, Shape b, int64_t m, int64_t
 }
 
 TEST_P(Contraction, MatMul) {
-  hold([](Trial& trial, Layers& layers) {
-    return product(trial, layers, {}, {}, trial.extent(100), channel_count(trial, 600),
-                   channel_count(trial, 300));
+  hold([](Trial& trial, RandomLayers& layers) {
+    return random_matmul(trial, layers, {}, {}, trial.extent(100), channel_count(trial, 600),
+                         channel_count(trial, 300));
   });
 }
 
 TEST_P(Contraction, VectorByMatrix) {
-  hold([](Trial& trial, Layers& layers) {
-    return product(trial, layers, {}, {}, 1, channel_count(trial, 1200), channel_count(trial, 600));
+  hold([](Trial& trial, RandomLayers& layers) {
+    return random_matmul(trial, layers, {}, {}, 1, channel_count(trial, 1200),
+                         channel_count(trial, 600));
   });
 }
 
 TEST_P(Contraction, BatchedMatMul) {
-  hold([](Trial& trial, Layers& layers) {
+  hold([](Trial& trial, RandomLayers& layers) {
     const Shape batch{trial.between(1, 3), trial.between(1, 4)};
     const auto broadcast_from = [&] {
       Shape shape(batch.begin() + trial.pick({0, 0, 1, 2}), batch.end());
       for (int64_t& extent : shape) extent = trial.chance(0.25) ? 1 : extent;
       return shape;
     };
-    return product(trial, layers, broadcast_from(), broadcast_from(), trial.extent(40),
-                   channel_count(trial, 70), channel_count(trial, 70));
+    return random_matmul(trial, layers, broadcast_from(), broadcast_from(), trial.extent(40),
+                         channel_count(trial, 70), channel_count(trial, 70));
   });
 }
 
-constexpr Arithmetic arithmetics[] = {
+constexpr TypeMix type_mixes[] = {
     {"float32", DType::float32, DType::float32},
     {"int8", DType::int8, DType::int8},
     {"int8_per_channel", DType::int8, DType::int8, true},
@@ -388,7 +392,7 @@ constexpr Arithmetic arithmetics[] = {
     {"int16_by_int8", DType::int16, DType::int8, true},
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, Contraction, ::testing::ValuesIn(arithmetics),
+INSTANTIATE_TEST_SUITE_P(Backends, Contraction, ::testing::ValuesIn(type_mixes),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -29,7 +29,7 @@ Bytes small_integers(Trial& trial, const Type& type) {
   return contents;
 }
 
-TEST(Halves, ContractionsOfSmallIntegersAreExact) {
+TEST(Fp16, ContractionsOfSmallIntegersAreExact) {
   if (!make_backend("cpu")->supports(Precision::fp16) &&
       std::getenv("FALCONET_TEST_GPU") == nullptr)
     GTEST_SKIP() << "This CPU has no half-precision arithmetic.";
@@ -75,22 +75,22 @@ void build_network(Trial& trial) {
                          ops::reduce(ops::Reduction::mean, large * large, {1, 2}, false)};
 }
 
-TEST(Halves, ANetworkKeepsItsAnswerAndItsReductionsTheirRange) {
+TEST(Fp16, ANetworkKeepsItsAnswerAndItsReductionsTheirRange) {
   Trial trial(0);
   build_network(trial);
   const Outcome expected = execute(trial.graph, *make_backend("reference"), trial.inputs);
-  const auto halved = optimise(trial.graph, {[](const Node&) { return false; }, Precision::fp16,
-                                             [](const Node&) { return true; }});
-  for (const Node& node : halved->nodes()) {
+  const auto in_fp16 = optimise(trial.graph, {[](const Node&) { return false; }, Precision::fp16,
+                                              [](const Node&) { return true; }});
+  for (const Node& node : in_fp16->nodes()) {
     if (node.as<ops::Conv>() || node.as<ops::Reduce>()) {
       EXPECT_EQ(node.inputs[0].dtype(), node.as<ops::Conv>() ? DType::float16 : DType::float32);
     }
   }
   const auto cpu = make_backend("cpu");
   const Outcome actual = execute(
-      *halved, cpu->supports(Precision::fp16) ? *cpu : *make_backend("reference"), trial.inputs);
+      *in_fp16, cpu->supports(Precision::fp16) ? *cpu : *make_backend("reference"), trial.inputs);
   if (cpu->supports(Precision::fp16)) {
-    EXPECT_THAT(actual.steps, HasSubstr("product f16 neon"));
+    EXPECT_THAT(actual.steps, HasSubstr("gemm f16 neon"));
     EXPECT_THAT(actual.steps, HasSubstr("depthwise float16"));
   }
   for (size_t output = 0; output < 2; ++output) {

@@ -1,6 +1,5 @@
 #include <cstdlib>
 
-#include "backends/cpu/product_kernels.hpp"
 #include "backends/trial.hpp"
 #include "ops/linear/contraction.hpp"
 #include "support/execution.hpp"
@@ -22,13 +21,10 @@ TEST(Target, HasTheKernelsMeantForTheCpu) {
       op, {trial.input(matrix), trial.constant(matrix, trial.tensor(matrix)), {}, {}})};
   const auto backend = make_backend("cpu");
   const bool is_plain = name == "neon";
+  const std::string microkernel = is_plain ? "i16" : name == "neon-i8mm" ? "i8-i8mm" : "i8-sdot";
   EXPECT_EQ(execute(trial.graph, *backend, trial.inputs).steps,
-            text("product {} {} in 1 tasks\n", is_plain ? "i16" : "i8", name));
+            text("gemm {} {} in 1 tasks\n", microkernel, name));
   EXPECT_EQ(backend->supports(Precision::fp16), !is_plain);
-  // Only I8MM takes eight bytes in a step.
-  const int step_bytes =
-      cpu::microkernel_for(cpu::Arithmetic::bytes, cpu::default_target()).step_bytes;
-  EXPECT_EQ(step_bytes == 8, name == "neon-i8mm");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ from gpu_rig import BUILD, SEED, SHARDS, call, each_gpu
 
 SUITE = BUILD / "bin" / "test_backends"
 # The other tests in that program are of the cpu backend, or have no device.
-ON_THE_DEVICE = "-Target.*:Halves.ANetwork*:Reference*:Execution*:OnANotedGpu.*"
+ON_THE_DEVICE = "-Target.*:Fp16.ANetwork*:Reference*:Execution*:OnANotedGpu.*"
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",

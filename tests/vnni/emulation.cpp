@@ -30,7 +30,7 @@ void apply(void* sums, const void* a, const void* b, Instruction instruction) {
 
 }  // namespace
 
-void emulate_quad_products(void* sums, const void* a, const void* b, size_t bytes) {
+void emulate_dot_products(void* sums, const void* a, const void* b, size_t bytes) {
   was_called.store(true, std::memory_order_relaxed);
   if (bytes == 32) {
     apply<simde__m256i>(sums, a, b,

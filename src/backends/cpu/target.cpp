@@ -72,16 +72,16 @@ std::vector<Target> supported_targets() {
 #else
 
 std::string_view Target::name() const {
-  return matrix_products ? "neon-i8mm" : dot_products ? "neon-sdot" : "neon";
+  return i8mm ? "neon-i8mm" : dot_products ? "neon-sdot" : "neon";
 }
 
 std::vector<Target> supported_targets() {
   const bool halves = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
-  std::vector<Target> targets{{.halves = halves}};
+  std::vector<Target> targets{{.fp16 = halves}};
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return targets;
-  targets.push_back({.dot_products = true, .halves = halves});
+  targets.push_back({.dot_products = true, .fp16 = halves});
   if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) == 0) return targets;
-  targets.push_back({.dot_products = true, .matrix_products = true, .halves = halves});
+  targets.push_back({.dot_products = true, .i8mm = true, .fp16 = halves});
   return targets;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-// Instruction sets, and how the code in simd/ is reached.
+// Instruction sets, and how SIMD code is reached from code that is compiled once.
 //
-// A family of vector kernels is a struct of function pointers, declared in a header in this folder.
-// Its file in simd/ is compiled once for each instruction set, and defines `kernels_for` that set.
-// Everything else here is compiled once, and calls `kernels<Family>(isa)`.
+// Each family of kernels declares a struct of function pointers in a `*_kernels.hpp` header. The
+// family's `*_simd.cpp` file is compiled once for each instruction set, and defines `kernels_for`
+// for that set. A lowering calls `kernels<Family>(isa)` to get the struct.
 
 #include <cstdint>
 #include <string_view>
@@ -15,24 +15,26 @@ namespace falconet::cpu {
 /// `portable` is 128-bit vectors: SSE4.2 on x86, and NEON on Arm.
 enum class Isa : std::uint8_t { portable, avx2, avx512 };
 
+/// A vector width, and the optional CPU features that kernels may use with it.
 struct Target {
   Isa isa = Isa::portable;
-  /// Whether 8-bit dot products (VNNI or SDOT) are there at this width.
+  /// Whether the CPU has int8 dot-product instructions (VNNI or SDOT) at this width.
   bool dot_products = false;
-  /// Arm's I8MM, and its half-precision arithmetic.
-  bool matrix_products = false;
-  bool halves = false;
+  /// Whether it has Arm's int8 matrix multiply instructions.
+  bool i8mm = false;
+  /// Whether it has Arm's fp16 arithmetic.
+  bool fp16 = false;
 
-  /// float32 elements in a vector.
+  /// The number of float32 elements in a vector.
   int lanes() const { return 4 << static_cast<int>(isa); }
   std::string_view name() const;
 };
 
-/// What this CPU can run, from the plainest to the best.
+/// The targets that this CPU can run, from the plainest to the fastest.
 std::vector<Target> supported_targets();
 
-/// The best of them that the environment variable FALCONET_ISA allows. Throws Error if that names
-/// no instruction set, or if there is none.
+/// The fastest supported target that the environment variable FALCONET_ISA allows. Throws Error if
+/// the variable names no instruction set, or if this CPU supports no target.
 Target default_target();
 
 template <class Family, Isa isa>

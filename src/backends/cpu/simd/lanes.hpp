@@ -1,20 +1,21 @@
 #pragma once
 
-// Between stored elements and 32-bit lanes.
+// Loads of stored elements into 32-bit lanes, and stores of results from them.
 //
-// Where a count says how much of a tensor, or of a task's results, is left rather than how much of
-// a row, a short row costs no partial access: the lanes beyond it are read and ignored, or written
-// and then overwritten by the next row.
+// A `count` is the number of elements that may be touched. Callers often pass what is left of the
+// whole tensor, or of their task's results, rather than of the row. A short row then needs no
+// partial access: the lanes beyond it are read and ignored, or written and then overwritten by the
+// next row.
 
 #include <type_traits>
 
-#include "backends/cpu/lanes.hpp"
+#include "backends/cpu/lane_types.hpp"
 #include "backends/cpu/simd/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 
-/// Floats for float32, and Ints for the rest.
+/// Returns Floats if `T` is float, and otherwise Ints.
 template <class T>
 HWY_INLINE auto load_lanes(const T* from, int64_t count = lanes) {
   if constexpr (std::is_same_v<T, float>) {
@@ -27,7 +28,7 @@ HWY_INLINE auto load_lanes(const T* from, int64_t count = lanes) {
 HWY_INLINE Floats as_floats(Floats x) { return x; }
 HWY_INLINE Floats as_floats(Ints x) { return hn::ConvertTo(df, x); }
 
-/// The first `count` lanes of x, and then those of `rest`.
+/// Returns the first `count` lanes of `x`, followed by the later lanes of `rest`.
 template <class V>
 HWY_INLINE V first_of(V x, int64_t count, V rest) {
   return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), count < lanes ? count : lanes), x, rest);
@@ -47,7 +48,8 @@ HWY_INLINE void store_result(Floats x, const ResultFormat& format, T* to, int64_
   }
 }
 
-/// The same for an integer type that is chosen at run time, at element `at` of `results`.
+/// Like `store_result`, for an integer type that is known only at run time. It writes at element
+/// `at` of `results`.
 HWY_INLINE void store_integers(Floats x, const ResultFormat& format, std::byte* results, int64_t at,
                                int64_t count) {
   const Ints whole = to_result(x, format);

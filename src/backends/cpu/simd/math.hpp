@@ -10,7 +10,7 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 
 HWY_INLINE Floats splat(float x) { return hn::Set(df, x); }
 
-/// Coefficients run from the highest power down.
+/// Evaluates a polynomial by Horner's rule. The coefficients start with the highest power's.
 template <class... Rest>
 HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
   Floats sum = splat(first);
@@ -19,7 +19,7 @@ HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
 }
 
 /// x * 2^n for a whole number n in [-252, 252].
-HWY_INLINE Floats scaled(Floats x, Floats n) {
+HWY_INLINE Floats times_power_of_two(Floats x, Floats n) {
 #if HWY_TARGET == HWY_AVX3
   return {_mm512_scalef_ps(x.raw, n.raw)};
 #else
@@ -39,18 +39,18 @@ HWY_INLINE Floats exp(Floats x) {
   const Floats n = hn::Sub(hn::MulAdd(x, splat(1.44269504F), rounder), rounder);
   // x - n ln 2, with ln 2 in two parts of which the first multiplies exactly. |r| <= ln 2 / 2.
   const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
-  return scaled(polynomial(r, 0.0013814611F, 0.00836871004F, 0.0416683874F, 0.166665207F,
-                           0.499999935F, 1.0F, 1.0F),
-                n);
+  return times_power_of_two(polynomial(r, 0.0013814611F, 0.00836871004F, 0.0416683874F,
+                                       0.166665207F, 0.499999935F, 1.0F, 1.0F),
+                            n);
 }
 
 /// 2^x for |x| <= 250.
 HWY_INLINE Floats exp2_bounded(Floats x) {
   const Floats rounder = splat(0x1.8p23F);
   const Floats n = hn::Sub(hn::Add(x, rounder), rounder);
-  return scaled(polynomial(hn::Sub(x, n), 0.00132647239F, 0.00967151287F, 0.0555073375F,
-                           0.240222421F, 0.693146978F, 1.0F),
-                n);
+  return times_power_of_two(polynomial(hn::Sub(x, n), 0.00132647239F, 0.00967151287F, 0.0555073375F,
+                                       0.240222421F, 0.693146978F, 1.0F),
+                            n);
 }
 
 /// 1 / x for x in [1, 2].
@@ -91,10 +91,10 @@ HWY_INLINE Floats erf(Floats x) {
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near, far), x);
 }
 
-/// x times the standard normal distribution's share below x, to within 2e-7 of the larger of 1 and
-/// x.
+/// x times the standard normal CDF of x. The error is within 2e-7 of the larger of 1 and x.
 HWY_INLINE Floats gelu(Floats x) {
-  // log2 of the share beyond |x|, fitted on [0, 6]. It goes on falling, and at 11.5 the share is 0.
+  // The polynomial is log2 of the normal distribution's tail beyond |x|, fitted on [0, 6]. It goes
+  // on falling after that, and at 11.5 the tail is 0.
   const Floats tail = exp2_bounded(polynomial(
       at_most(hn::Abs(x), splat(11.5F)), -1.67901009e-06F, 2.6002084e-05F, -0.00012570094F,
       -0.000273340168F, 0.00722558297F, -0.0525946061F, -0.459181311F, -1.15110755F, -1.0F));

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "backends/cpu/product_kernels.hpp"
+// Requantises int32 sums to 8-bit results.
+
+#include "backends/cpu/output_params.hpp"
 #include "backends/cpu/simd/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -8,73 +10,80 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 
 constexpr hn::ScalableTag<int8_t> d8;
 constexpr hn::ScalableTag<int16_t> d16;
-using Bytes8 = hn::Vec<hn::ScalableTag<int8_t>>;
-using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
+using Int8s = hn::Vec<hn::ScalableTag<int8_t>>;
+using Int16s = hn::Vec<hn::ScalableTag<int16_t>>;
 
-// Saturating packs of two vectors. On x86 they work within each 128 bits, which `in_order` undoes.
+// `saturating_pack` narrows two vectors into one. On x86 it works within each 128 bits, which
+// interleaves the lanes, and `in_order` puts them back in order.
 #if HWY_TARGET == HWY_AVX3
-HWY_INLINE Shorts pack(Ints a, Ints b) { return {_mm512_packs_epi32(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 pack(Shorts a, Shorts b) { return {_mm512_packs_epi16(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 in_order(Bytes8 v) {
+HWY_INLINE Int16s saturating_pack(Ints a, Ints b) { return {_mm512_packs_epi32(a.raw, b.raw)}; }
+HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) { return {_mm512_packs_epi16(a.raw, b.raw)}; }
+HWY_INLINE Int8s in_order(Int8s v) {
   return {_mm512_permutexvar_epi32(
       _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), v.raw)};
 }
 #elif HWY_TARGET == HWY_AVX2
-HWY_INLINE Shorts pack(Ints a, Ints b) { return {_mm256_packs_epi32(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 pack(Shorts a, Shorts b) { return {_mm256_packs_epi16(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 in_order(Bytes8 v) {
+HWY_INLINE Int16s saturating_pack(Ints a, Ints b) { return {_mm256_packs_epi32(a.raw, b.raw)}; }
+HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) { return {_mm256_packs_epi16(a.raw, b.raw)}; }
+HWY_INLINE Int8s in_order(Int8s v) {
   return {_mm256_permutevar8x32_epi32(v.raw, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 }
 #elif HWY_ARCH_X86
-HWY_INLINE Shorts pack(Ints a, Ints b) { return {_mm_packs_epi32(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 pack(Shorts a, Shorts b) { return {_mm_packs_epi16(a.raw, b.raw)}; }
-HWY_INLINE Bytes8 in_order(Bytes8 v) { return v; }
+HWY_INLINE Int16s saturating_pack(Ints a, Ints b) { return {_mm_packs_epi32(a.raw, b.raw)}; }
+HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) { return {_mm_packs_epi16(a.raw, b.raw)}; }
+HWY_INLINE Int8s in_order(Int8s v) { return v; }
 #else
-HWY_INLINE Shorts pack(Ints a, Ints b) { return Shorts(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw)); }
-HWY_INLINE Bytes8 pack(Shorts a, Shorts b) {
-  return Bytes8(vqmovn_high_s16(vqmovn_s16(a.raw), b.raw));
+HWY_INLINE Int16s saturating_pack(Ints a, Ints b) {
+  return Int16s(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw));
 }
-HWY_INLINE Bytes8 in_order(Bytes8 v) { return v; }
+HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) {
+  return Int8s(vqmovn_high_s16(vqmovn_s16(a.raw), b.raw));
+}
+HWY_INLINE Int8s in_order(Int8s v) { return v; }
 #endif
 
-/// The end of the quantised rule for 8-bit results. It works on four vectors at a time, so that the
-/// zero point and the lower bound cost a fraction of an instruction each. uint8 is computed as
-/// int8, and has its top bit flipped last.
+/// Multiplies sums by their scale, rounds, adds the zero point and clamps, bit for bit as the
+/// reference backend does. It narrows four vectors at a time, so that the zero point and the lower
+/// bound cost a fraction of an instruction each. uint8 is computed as int8, and has its top bit
+/// flipped last.
 class Requantiser {
  public:
-  HWY_INLINE explicit Requantiser(const Finish& finish)
-      : high_(hn::Set(df, finish.high - static_cast<float>(finish.zero_point))),
-        zero_(hn::Set(d16, static_cast<int16_t>(finish.zero_point - shift(finish)))),
-        low_(hn::Set(d8, static_cast<int8_t>(lowest(finish) - shift(finish)))),
-        flip_(hn::Set(d8, static_cast<int8_t>(-shift(finish)))) {}
+  HWY_INLINE explicit Requantiser(const OutputParams& output_params)
+      : high_(hn::Set(df, output_params.high - static_cast<float>(output_params.zero_point))),
+        zero_(hn::Set(d16, static_cast<int16_t>(output_params.zero_point - shift(output_params)))),
+        low_(hn::Set(d8, static_cast<int8_t>(lowest(output_params) - shift(output_params)))),
+        flip_(hn::Set(d8, static_cast<int8_t>(-shift(output_params)))) {}
 
-  /// A value too far below zero converts to the lowest integer, which is as good.
+  /// Scales, applies the upper bound and rounds. A value too negative for int32 converts to the
+  /// lowest int32, which `narrow` clamps correctly.
   HWY_INLINE Ints round(Floats sum, Floats multiplier) const {
     return round_to_int(hn::Min(hn::Mul(sum, multiplier), high_));
   }
 
-  /// In the order that `pack` leaves.
-  HWY_INLINE Bytes8 narrow(Ints a, Ints b, Ints c, Ints d) const {
-    const Bytes8 bytes =
-        pack(hn::SaturatedAdd(pack(a, b), zero_), hn::SaturatedAdd(pack(c, d), zero_));
+  /// Finishes four results of `round`. Pass the bytes through `in_order` before storing them,
+  /// unless the lanes were interleaved to match.
+  HWY_INLINE Int8s narrow(Ints a, Ints b, Ints c, Ints d) const {
+    const Int8s bytes = saturating_pack(hn::SaturatedAdd(saturating_pack(a, b), zero_),
+                                        hn::SaturatedAdd(saturating_pack(c, d), zero_));
     return hn::Xor(hn::Max(bytes, low_), flip_);
   }
 
  private:
-  static HWY_INLINE int shift(const Finish& finish) {
-    return finish.dtype == DType::uint8 ? 128 : 0;
+  static HWY_INLINE int shift(const OutputParams& output_params) {
+    return output_params.dtype == DType::uint8 ? 128 : 0;
   }
 
-  /// A product makes a Requantiser even for float results, whose bounds no integer holds.
-  static HWY_INLINE int lowest(const Finish& finish) {
-    const bool is_byte = finish.dtype == DType::int8 || finish.dtype == DType::uint8;
-    return is_byte ? static_cast<int>(finish.low) : 0;
+  /// A GEMM makes a Requantiser even for int32 results, whose bounds are infinite and can't be
+  /// converted to an integer.
+  static HWY_INLINE int lowest(const OutputParams& output_params) {
+    const bool is_byte = output_params.dtype == DType::int8 || output_params.dtype == DType::uint8;
+    return is_byte ? static_cast<int>(output_params.low) : 0;
   }
 
   Floats high_;
-  Shorts zero_;
-  Bytes8 low_;
-  Bytes8 flip_;
+  Int16s zero_;
+  Int8s low_;
+  Int8s flip_;
 };
 
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

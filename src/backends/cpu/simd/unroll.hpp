@@ -1,5 +1,7 @@
 #pragma once
 
+// Loops that are unrolled by templates, so that their indices are compile-time constants.
+
 #include <utility>
 
 #include "backends/cpu/simd/vector.hpp"

@@ -1,8 +1,9 @@
 #pragma once
 
-// What every file in this folder starts from. Each is compiled once for each instruction set:
+// The vector types, loads and stores that every `*_simd.cpp` file starts from. Such a file is
+// compiled once for each instruction set, and has this form:
 //
-//   #include "backends/cpu/family_kernels.hpp"   // and any other plain header, first
+//   #include "backends/cpu/FAMILY/FAMILY_kernels.hpp"
 //   #include "backends/cpu/simd/vector.hpp"
 //
 //   HWY_BEFORE_NAMESPACE();
@@ -13,7 +14,8 @@
 //   template <> const Family& kernels_for<Family, this_isa>() { /* a constant table */ }
 //   }
 //
-// The files are built at -O2, so ask for unrolling (unroll.hpp) where registers depend on it.
+// These files are built at -O2, so use unroll.hpp where an array of vectors has to stay in
+// registers. They share a few translation units, so their file-local names must all differ.
 
 #include <hwy/highway.h>
 
@@ -31,6 +33,7 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// Highway's tags for a whole vector of float32 and of int32.
 constexpr hn::ScalableTag<float> df;
 constexpr hn::ScalableTag<int32_t> di;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
@@ -38,7 +41,8 @@ using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int lanes = HWY_MAX_BYTES / 4;
 constexpr float infinity = __builtin_inff();
 
-/// Copies fewer than `most` bytes, in as many pieces as their count has bits.
+/// Copies `bytes` bytes, which must be fewer than `most`, with one fixed-size move for each bit
+/// that is set in the count.
 template <size_t most>
 HWY_INLINE void copy_some(const void* from, void* to, size_t bytes) {
   if constexpr (most > 1) {
@@ -49,7 +53,7 @@ HWY_INLINE void copy_some(const void* from, void* to, size_t bytes) {
   }
 }
 
-/// The first `count` elements, with zeros after them. Touches no memory beyond them.
+/// Loads the first `count` elements, and zeros the other lanes. It touches no memory beyond them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_some(D d, const hn::TFromD<D>* from, int64_t count) {
   if constexpr (this_isa == Isa::avx512) {
@@ -85,7 +89,8 @@ HWY_INLINE void store_some(Floats v, hn::ScalableTag<float> /*d*/, float* to, in
 }
 #endif
 
-/// A whole vector if `count` allows, so that one loop body can serve the tail too.
+/// Loads a whole vector if `count` allows, and otherwise part of one, so that one loop body can
+/// serve the tail too.
 template <class D>
 HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, int64_t count) {
   if (count >= static_cast<int64_t>(hn::MaxLanes(D()))) return hn::LoadU(d, from);
@@ -98,8 +103,8 @@ HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
   store_some(v, d, to, count);
 }
 
-/// The same for a count that is at most a vector, and is the same many times over. AVX-512's masks
-/// cost nothing then, and spare a branch.
+/// Like `load`, for a `count` that is at most one vector and doesn't change within a loop.
+/// AVX-512's mask then costs nothing, and spares a branch.
 template <class D>
 HWY_INLINE hn::Vec<D> load_tail(D d, const hn::TFromD<D>* from, int64_t count) {
   return this_isa == Isa::avx512 ? load_some(d, from, count) : load(d, from, count);
@@ -110,13 +115,14 @@ HWY_INLINE void store_tail(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) 
   this_isa == Isa::avx512 ? store_some(v, d, to, count) : store(v, d, to, count);
 }
 
-/// Up to `lanes` 8- or 16-bit integers, as int32.
+/// Loads up to `lanes` 8- or 16-bit integers, and widens them to int32.
 template <class T>
 HWY_INLINE Ints load_widened(const T* from, int64_t count = lanes) {
   return hn::PromoteTo(di, load(hn::Rebind<T, decltype(di)>(), from, count));
 }
 
-/// The reverse, for values that `T` can hold.
+/// Narrows int32 lanes to `T` and stores up to `lanes` of them. `T` must be able to hold the
+/// values.
 template <class T>
 HWY_INLINE void store_narrowed(Ints v, T* to, int64_t count = lanes) {
   const hn::Rebind<T, decltype(di)> narrow;
@@ -128,7 +134,8 @@ HWY_INLINE void store_narrowed(Ints v, T* to, int64_t count = lanes) {
 #endif
 }
 
-/// max(x, bound) and min(x, bound) for a bound that isn't NaN. A NaN in x stays.
+/// `at_least` is max(x, bound) and `at_most` is min(x, bound). The bound must not be NaN. A NaN in
+/// x is kept.
 HWY_INLINE Floats at_least(Floats x, Floats bound) {
 #if HWY_ARCH_X86
   return hn::Max(bound, x);
@@ -149,7 +156,7 @@ HWY_INLINE Floats clamped(Floats x, Floats low, Floats high) {
   return at_most(at_least(x, low), high);
 }
 
-/// These give NaN if either is.
+/// `maximum` and `minimum` give NaN if either operand is NaN.
 HWY_INLINE Floats maximum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
 }
@@ -157,8 +164,8 @@ HWY_INLINE Floats minimum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
 }
 
-/// The nearest integer, ties to even, of a value that int32 can hold. Highway's own conversion
-/// spends three more instructions on values that it can't.
+/// Rounds to the nearest integer, with ties to even. int32 must be able to hold the result:
+/// Highway's own conversion spends three more instructions on values that it can't.
 HWY_INLINE Ints round_to_int(Floats x) {
 #if HWY_TARGET == HWY_AVX3
   return {_mm512_cvtps_epi32(x.raw)};

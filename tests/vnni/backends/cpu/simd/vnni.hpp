@@ -8,8 +8,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 
-HWY_NOINLINE inline Ints add_quad_products(Ints sum, Ints a, Ints b) {
-  testing::emulate_quad_products(&sum, &a, &b, sizeof sum);
+HWY_NOINLINE inline Ints add_dot_products(Ints sum, Ints a, Ints b) {
+  testing::emulate_dot_products(&sum, &a, &b, sizeof sum);
   return sum;
 }
 

@@ -1,0 +1,126 @@
+// Lowers Conv. It chooses between the Winograd, depthwise and GEMM kernels, and chains the result
+// with the convolutions and max pools that follow.
+
+#include <algorithm>
+
+#include "backends/cpu/conv/conv_chain.hpp"
+#include "backends/cpu/depthwise/depthwise_conv.hpp"
+#include "backends/cpu/depthwise/general_depthwise_conv.hpp"
+#include "backends/cpu/gemm/gemm_conv.hpp"
+#include "backends/cpu/gemm/matmul.hpp"
+#include "backends/cpu/lowerings.hpp"
+#include "backends/cpu/pool/max_pool_rows.hpp"
+#include "backends/cpu/winograd/winograd_conv.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/reduction/reduction.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+/// The node is a Conv or a Pool.
+ConvGeometry geometry_of(const Node& node) {
+  const auto* conv = node.as<ops::Conv>();
+  const ops::Window& window = conv != nullptr ? conv->window : node.as<ops::Pool>()->window;
+  const Shape& input = node.inputs[0].shape();
+  const Shape& output = node.outputs[0].shape();
+  ConvGeometry g{.batch = input.front(),
+                 .input_channels = input.back(),
+                 .output_channels = output.back(),
+                 .groups = conv != nullptr ? conv->groups : 1};
+  const size_t first = window.size() == 3 ? z_axis : y_axis;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    g.input[first + axis] = input[1 + axis];
+    g.output[first + axis] = output[1 + axis];
+    g.window[first + axis] = window[axis];
+    if (window[axis].size == 1) g.window[first + axis].dilation = 1;
+  }
+  // A long 1-D convolution is turned into a single column, since kernels cut their work by rows.
+  const auto is_trivial = [&](size_t axis) {
+    return g.input[axis] == 1 && g.window[axis] == ops::WindowAxis{};
+  };
+  if (is_trivial(y_axis) && is_trivial(z_axis) &&
+      g.input[x_axis] > tuning::conv_max_1d_row_length) {
+    std::swap(g.input[y_axis], g.input[x_axis]);
+    std::swap(g.output[y_axis], g.output[x_axis]);
+    std::swap(g.window[y_axis], g.window[x_axis]);
+  }
+  return g;
+}
+
+/// Makes the first kernel that suits the node. The specialised kernels come before the general
+/// ones.
+std::unique_ptr<RowKernel> make_row_kernel(const Node& node, StepBuilder& builder) {
+  const ConvGeometry geometry = geometry_of(node);
+  if (suits_max_pool_rows(node)) {
+    return make_max_pool_rows(geometry, node.inputs[0].dtype(), Epilogue(node, false, builder),
+                              builder.target);
+  }
+  const ContractionOperands operands(node);
+  if (builder.context.fast_math && suits_winograd(geometry, operands)) {
+    return make_winograd_conv(geometry, operands, Epilogue(node, true, builder), builder);
+  }
+  if (suits_depthwise(geometry, operands, builder.target)) {
+    return make_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
+  }
+  if (suits_general_depthwise(geometry, operands)) {
+    return make_general_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
+  }
+  return std::make_unique<GemmConv>(geometry, operands, true, Epilogue(node, true, builder),
+                                    builder);
+}
+
+int64_t weight_bytes_of(const Node& node) {
+  return node.as<ops::Conv>() != nullptr ? static_cast<int64_t>(node.inputs[1].type().byte_size())
+                                         : 0;
+}
+
+bool can_be_chained(const Node& node, const StepBuilder& builder) {
+  if (node.as<ops::Conv>() == nullptr) return suits_max_pool_rows(node);
+  const ContractionOperands operands(node);
+  return operands.is_constant() &&
+         !(builder.context.fast_math && suits_winograd(geometry_of(node), operands));
+}
+
+}  // namespace
+
+Refusal refuse_contraction(const Node& node, Target target) {
+  const ContractionOperands operands(node);
+  if (operands.x.dtype() == DType::float16 && !target.fp16)
+    return "this CPU has no half-precision arithmetic";
+  if (operands.x.size() == 0 || operands.weights.size() == 0) return "it sums no products";
+  if (choose_microkernel(operands.worst_case_problem(), target) == nullptr) {
+    return text("it has no kernel for {} times {} into {}", operands.x.type(),
+                operands.weights.type(), operands.result.dtype);
+  }
+  return std::nullopt;
+}
+
+bool is_faster_in_fp16(const Node& node) {
+  const ContractionOperands operands(node);
+  if (node.as<ops::Conv>() == nullptr || !operands.is_constant()) return operands.is_constant();
+  // Winograd gains more than fp16 would, and needs float32's precision. There is no fp16 kernel for
+  // a depthwise convolution with a depth multiplier.
+  const ConvGeometry g = geometry_of(node);
+  const bool has_depth_multiplier =
+      suits_general_depthwise(g, operands) && g.groups != g.output_channels;
+  return !suits_winograd(g, operands) && !has_depth_multiplier;
+}
+
+void lower_conv(const Node& node, StepBuilder& builder) {
+  const ContractionOperands operands(node);
+  if (!operands.is_constant() && !suits_depthwise(geometry_of(node), operands, builder.target))
+    return lower_with_run_time_packing(node, operands, geometry_of(node), true, {}, builder);
+  ConvChain chain(operands.x, make_row_kernel(node, builder));
+  while (const Node* next = builder.absorbable_reader(chain.output())) {
+    if (!can_be_chained(node, builder) || !can_be_chained(*next, builder) ||
+        next->inputs[0] != chain.output() ||
+        !chain.gains_from(geometry_of(*next), weight_bytes_of(*next), builder)) {
+      break;
+    }
+    builder.absorb(*next);
+    chain.append(make_row_kernel(*next, builder));
+  }
+  std::move(chain).lower(node, builder);
+}
+
+}  // namespace falconet::cpu

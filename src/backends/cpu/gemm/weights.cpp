@@ -1,0 +1,135 @@
+#include "backends/cpu/gemm/weights.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/linear/contraction.hpp"
+#include "ops/shape_rule.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+void mix_element_type(Digest& digest, const ElementType& element) {
+  digest.mix(static_cast<uint64_t>(element.dtype));
+  if (!element.is_quantised()) return;
+  digest.mix(std::as_bytes(std::span(element.quantisation->scales)))
+      .mix(std::as_bytes(std::span(element.quantisation->zero_points)));
+}
+
+}  // namespace
+
+ContractionOperands::ContractionOperands(const Node& node)
+    : x(node.inputs[0]),
+      weights(node.inputs[1]),
+      bias(ops::optional_input(node.inputs, 2)),
+      zero_point(ops::optional_input(node.inputs, 3)),
+      result(node.outputs[0].type().element()) {}
+
+bool ContractionOperands::sums_fit_int32(int64_t depth) const {
+  const int64_t room = INT32_MAX - depth * 255 * (is_8_bit(x.dtype()) ? 255 : 32768);
+  if (room < 0 || !bias) return room >= 0;
+  return bias.is_constant() &&
+         std::ranges::all_of(bias.integers(), [&](int64_t b) { return b >= -room && b <= room; });
+}
+
+GemmProblem ContractionOperands::worst_case_problem() const {
+  return {.x = x.dtype(),
+          .weights = weights.dtype(),
+          .result = result.dtype,
+          .is_result_quantised = result.is_quantised(),
+          .has_run_time_zero_point = static_cast<bool>(zero_point)};
+}
+
+const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target) const {
+  GemmProblem problem = worst_case_problem();
+  problem.sums_fit_int32 = is_integer(x.dtype()) && sums_fit_int32(depth);
+  const Type& type = weights.type();
+  problem.has_one_weight_zero_point =
+      !type.is_per_axis() ||
+      std::ranges::count(type.quantisation->zero_points, type.zero_point()) ==
+          std::ssize(type.quantisation->zero_points);
+  return *choose_microkernel(problem, target);
+}
+
+Bytes ContractionOperands::weight_bytes() const {
+  const Bytes& stored = weights.constant()->stored_bytes();
+  return stored.data() != nullptr ? stored : weights.bytes();
+}
+
+Digest ContractionOperands::digest(std::string_view purpose, Target target) const {
+  Digest digest = Digest().mix(purpose).mix(target.name()).mix(zero_point ? 1 : 0);
+  digest.mix(weights.constant()->digest()).mix(std::as_bytes(std::span(weights.shape())));
+  if (bias) digest.mix(bias.constant()->digest()).mix(static_cast<uint64_t>(bias.dtype()));
+  for (const ElementType* element : {&x.type().element(), &weights.type().element(), &result})
+    mix_element_type(digest, *element);
+  return digest;
+}
+
+WeightPacker::WeightPacker(const ContractionOperands& operands, PanelLayout layout, int64_t groups,
+                           bool depth_is_innermost)
+    : layout(std::move(layout)),
+      groups(groups),
+      x_(operands.x.type()),
+      weights_(operands.weights.type()),
+      result_(operands.result),
+      bias_type_(operands.bias ? operands.bias.dtype() : DType::int32),
+      depth_is_innermost_(depth_is_innermost),
+      zero_(operands.zero_point ? 0
+                                : zero_point_in_a(this->layout.kernel, x_.dtype, x_.zero_point())) {
+}
+
+void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRange panels,
+                        std::byte* packed) const {
+  const int64_t depth = layout.segments * layout.segment_length;
+  const ColumnData data = column_data(packed);
+  const DType accumulator_type = layout.kernel.accumulator_type;
+  WeightMatrix b{nullptr, &weights_, depth_is_innermost_ ? 1 : groups * layout.columns,
+                 depth_is_innermost_ ? depth : 1};
+  const bool is_long = panel_bytes() > tuning::packing_max_unchecked_bytes;
+  for (int64_t index = panels.begin; index < panels.end; ++index) {
+    if (is_long && should_stop()) return;
+    const int64_t group = index / layout.panels();
+    const int64_t panel = index % layout.panels();
+    const IndexRange columns = layout.columns_of(panel);
+    const int64_t first = group * layout.padded_columns + columns.begin;
+    b.first_channel = group * layout.columns;
+    b.data =
+        weights + b.first_channel * b.column_stride * static_cast<int64_t>(size_of(weights_.dtype));
+    layout.kernel.pack(layout, panel, b, packed + layout.offset_of(first), data.sums + first);
+
+    for (int64_t i = 0; i < layout.width_of(panel); ++i) {
+      const bool real = i < columns.size();
+      const int64_t channel = b.first_channel + columns.begin + i;
+      const int64_t at = first + i;
+      if (is_float(accumulator_type)) {
+        store_real(data.bias, accumulator_type, at,
+                   real && bias != nullptr ? load_real(bias, x_.dtype, channel) : 0);
+        continue;
+      }
+      if (!real) data.sums[at] = 0;
+      int64_t sum = real && bias != nullptr ? load_integer(bias, bias_type_, channel) : 0;
+      sum -= int64_t{zero_} * data.sums[at];
+      store_integer(data.bias, accumulator_type, at, sum);
+      data.multipliers[at] = real && result_.is_quantised()
+                                 ? ops::channel_multiplier(x_, weights_, result_, channel)
+                                 : 0;
+    }
+  }
+}
+
+std::shared_ptr<const Bytes> WeightPacker::pack_once(const ContractionOperands& operands,
+                                                     const StepBuilder& builder) const {
+  const Digest key = operands.digest("panels", builder.target)
+                         .mix(layout.segments)
+                         .mix(groups)
+                         .mix(depth_is_innermost_ ? 1 : 0);
+  return builder.context.weights.get<Bytes>(key, [&] {
+    Bytes packed = Bytes::allocate(byte_size());
+    const Bytes bias = operands.bias ? operands.bias.bytes() : Bytes();
+    pack(operands.weight_bytes().data(), bias.data(), {0, groups * layout.panels()}, packed.data());
+    throw_if_stopped();  // Otherwise the cache could keep half-packed weights.
+    return packed;
+  });
+}
+
+}  // namespace falconet::cpu

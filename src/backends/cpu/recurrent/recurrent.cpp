@@ -1,0 +1,129 @@
+// Lowers Recurrent, the loop over time of an LSTM or GRU.
+
+#include "ops/linear/recurrent.hpp"
+
+#include "backends/cpu/lowerings.hpp"
+#include "backends/cpu/parallel_step.hpp"
+#include "backends/cpu/recurrent/recurrent_kernels.hpp"
+
+namespace falconet::cpu {
+namespace {
+
+/// The layout of RecurrentJob::weights.
+struct RecurrentPacking {
+  int64_t hidden;
+  int64_t gates;
+  int64_t lanes;
+
+  int64_t blocks() const { return ceil_div(hidden, lanes); }
+  int64_t size() const { return blocks() * (hidden + 1) * gates * lanes; }
+
+  /// Throws if the call is cancelled.
+  void pack(const float* weights, const float* bias, float* packed) const {
+    for (int64_t first = 0; first < hidden; first += lanes) {
+      throw_if_stopped();
+      for (int64_t k = -1; k < hidden; ++k) {
+        for (int64_t gate = 0; gate < gates; ++gate) {
+          for (int64_t unit = first; unit < first + lanes; ++unit) {
+            const int64_t row = gate * hidden + unit;
+            const bool is_padding = unit >= hidden || (k < 0 && bias == nullptr);
+            *packed++ = is_padding ? 0 : k < 0 ? bias[row] : weights[row * hidden + k];
+          }
+        }
+      }
+    }
+  }
+};
+
+std::shared_ptr<const Bytes> pack_recurrent_weights(const RecurrentPacking& packing, Value weights,
+                                                    Value bias, WeightCache& cache) {
+  const Digest key = Digest()
+                         .mix("recurrent")
+                         .mix(packing.hidden)
+                         .mix(packing.gates)
+                         .mix(packing.lanes)
+                         .mix(weights.constant()->digest())
+                         .mix(bias ? bias.constant()->digest() : Digest());
+  return cache.get<Bytes>(key, [&] {
+    Bytes packed = Bytes::allocate(packing.size() * sizeof(float));
+    packing.pack(weights.bytes().as<float>(), bias ? bias.bytes().as<float>() : nullptr,
+                 packed.as<float>());
+    return packed;
+  });
+}
+
+Value add_recurrent_packing_step(const RecurrentPacking& packing, const Node& node,
+                                 StepBuilder& builder) {
+  Step& step = add_parallel_step(builder, node, "pack recurrent weights", {},
+                                 [packing](const Buffers& buffers, IndexRange /*all*/) {
+                                   packing.pack(buffers.input<float>(0), buffers.input<float>(1),
+                                                buffers.output<float>());
+                                 });
+  step.inputs = {node.inputs[1], node.inputs[2]};
+  step.outputs = {builder.context.graph.temporary({DType::float32, {packing.size()}})};
+  return step.outputs[0];
+}
+
+}  // namespace
+
+Refusal refuse_recurrent(const Node& node, Target /*target*/) {
+  if (node.inputs[0].dtype() == DType::float32) return std::nullopt;
+  return "its recurrent layers take float32";
+}
+
+void lower_recurrent(const Node& node, StepBuilder& builder) {
+  const auto& op = *node.as<ops::Recurrent>();
+  const bool is_lstm = op.cell == ops::Cell::lstm;
+  const Shape& shape = node.outputs[0].shape();
+  RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse, op.cell_bound};
+  const RecurrentPacking packing{sizes.hidden, is_lstm ? 4 : 3, builder.target.lanes()};
+  const Value weights = node.inputs[1];
+  const Value bias = node.inputs[2];
+  const bool is_constant = weights.is_constant() && (!bias || bias.is_constant());
+  const auto packed = is_constant
+                          ? pack_recurrent_weights(packing, weights, bias, builder.context.weights)
+                          : nullptr;
+  const Value packed_input =
+      is_constant ? Value() : add_recurrent_packing_step(packing, node, builder);
+
+  const int64_t blocks = packing.blocks();
+  const bool by_blocks = sizes.time_steps == 1 && blocks > sizes.batch;
+  const double for_a_row =
+      time_for(packing.size(), sizes.batch == 1 ? tuning::recurrent_single_row_weight_ns
+                                                : tuning::recurrent_batched_weight_ns) +
+      time_for(blocks, tuning::recurrent_activation_ns);
+  const int64_t units = by_blocks ? blocks : sizes.batch;
+  // A task's rows share each read of the weights, so they aren't cut into pieces. The kernel checks
+  // for cancellation itself.
+  const Workload load{.units = units,
+                      .nanoseconds = time_for(sizes.time_steps * sizes.batch, for_a_row),
+                      .scratch_size = 3 * sizes.batch * blocks * packing.lanes * sizeof(float),
+                      .piece_size = units};
+  sizes.blocks_between_checks = units_between_checks(sizes.time_steps * blocks, load.nanoseconds);
+  const RecurrentKernels& functions = kernels<RecurrentKernels>(builder.target.isa);
+  Step& step = add_parallel_step(builder, node, is_lstm ? "lstm" : "gru", load,
+                                 [=, recur = is_lstm ? functions.lstm : functions.gru](
+                                     const Buffers& buffers, IndexRange share) {
+                                   RecurrentJob job = sizes;
+                                   job.gates = buffers.input<float>(0);
+                                   job.weights =
+                                       packed ? packed->as<float>() : buffers.input<float>(1);
+                                   job.first_h = buffers.input<float>(3);
+                                   job.every_h = buffers.output<float>(0);
+                                   job.last_h = buffers.output<float>(1);
+                                   if (is_lstm) {
+                                     job.first_c = buffers.input<float>(4);
+                                     job.last_c = buffers.output<float>(2);
+                                   }
+                                   job.first_row = by_blocks ? 0 : share.begin;
+                                   job.rows = by_blocks ? job.batch : share.size();
+                                   job.first_block = by_blocks ? share.begin : 0;
+                                   job.blocks = by_blocks ? share.size() : blocks;
+                                   job.scratch = reinterpret_cast<float*>(buffers.scratch);
+                                   recur(job);
+                                 });
+  step.inputs[1] = packed_input;
+  step.inputs[2] = {};
+}
+
+}  // namespace falconet::cpu
