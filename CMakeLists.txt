@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(falconet VERSION 0.1.0 LANGUAGES C CXX
+project(falconet VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "A fast runtime for TFLite and ONNX models")
 
 option(FALCONET_CLI "Build the falconet command" ON)

@@ -10,7 +10,7 @@ from gpu_rig import BUILD, SEED, SHARDS, call, each_gpu
 
 SUITE = BUILD / "bin" / "test_backends"
 # A GoogleTest filter. It leaves out the tests that are of the cpu backend or use no device.
-ON_THE_DEVICE = "-Target.*:Halves.ANetwork*:Reference*:Execution*:OnAMockGpu.*"
+ON_THE_DEVICE = "-Target.*:Fp16.ANetwork*:Reference*:Execution*:OnAMockGpu.*"
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
