@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "ir/graph.hpp"
+#include "ir/shape_tensor.hpp"
+#include "ir/shape_trace.hpp"
 
 namespace falconet {
 namespace {
@@ -60,6 +62,51 @@ struct LazyNode {
 
 }  // namespace
 
+Value Graph::fold_shapes(const SharedOp& op, const Values& inputs, Type type) {
+  if (auto words = op->fold_shapes(inputs)) return shape_tensor(std::move(type), std::move(*words));
+  if (op->is_view()) return constant(std::move(type), Constant::stored(inputs[0].bytes()));
+
+  // Each element becomes a function of the ShapeTensors' words, which evaluates the op.
+  LazyNode node{op, evaluator_, std::vector<ValueData>(inputs.size()), std::vector<ValueData>(1)};
+  node.outputs[0].type = type;
+  SymShape operands;
+  std::vector<size_t> shape_inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    node.inputs[i].type = {inputs[i].type().element(), Shape(inputs[i].shape())};
+    node.inputs[i].constant = inputs[i].constant();
+    if (const ShapeTensor* tensor = shape_tensor_of(inputs[i])) {
+      operands.insert(operands.end(), tensor->words.begin(), tensor->words.end());
+      shape_inputs.push_back(i);
+    }
+  }
+  const auto evaluate_for = [node, shape_inputs](std::span<const int64_t> numbers) {
+    LazyNode copy = node;
+    for (const size_t i : shape_inputs) {
+      ValueData& input = copy.inputs[i];
+      const std::span words = numbers.first(input.type.size());
+      input.constant = Constant::stored(elements_of(input.type, {words.begin(), words.end()}));
+      numbers = numbers.subspan(words.size());
+    }
+    return words_of(copy.outputs[0].type, copy.evaluate()[0]);
+  };
+  const Shape hints = evaluate_for(operands.hints());
+  SymShape words;
+  for (size_t i = 0; i < hints.size(); ++i) {
+    const Digest identity = node.digest().mix(i);
+    words.push_back(ShapeTrace::apply(
+        {reinterpret_cast<const char*>(&identity), sizeof identity}, operands, hints[i],
+        [evaluate_for, i](std::span<const int64_t> numbers) -> std::optional<int64_t> {
+          try {
+            return evaluate_for(numbers)[i];
+          } catch (const Error&) {
+            return std::nullopt;  // Planning for these numbers will report it, at its layer.
+          }
+        }));
+  }
+  return shape_tensor(std::move(type), std::move(words));
+}
+
 Values Graph::fold(const SharedOp& op, const Values& inputs, std::vector<Type> types) {
   if (op->is_view()) return {constant(std::move(types.front()), inputs.front().constant())};
 
@@ -69,6 +116,7 @@ Values Graph::fold(const SharedOp& op, const Values& inputs, std::vector<Type> t
     ValueData& copy = lazy->inputs.emplace_back();
     if (!input) continue;
     copy.type = input.type();
+    if (copy.type.shape.is_symbolic()) copy.type.shape = Shape(copy.type.shape);
     copy.constant = input.constant();
     depth = std::max(depth, copy.constant->depth() + 1);
   }

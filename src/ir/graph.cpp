@@ -3,6 +3,8 @@
 #include <algorithm>
 #include "base/call_context.hpp"
 
+#include "ir/shape_tensor.hpp"
+
 namespace falconet {
 
 ValueData& Graph::new_value(Type type) {
@@ -19,6 +21,8 @@ Value Graph::temporary(Type type) { return Value(&new_value(std::move(type))); }
 Value Graph::input(Type type) { return inputs_.emplace_back(temporary(std::move(type))); }
 
 Value Graph::constant(Type type, SharedConstant contents) {
+  // An empty constant has no contents, so only its extents may vary.
+  if (type.shape.is_symbolic() && type.size() != 0) type.shape = Shape(type.shape);
   require(contents->size() == type.byte_size(), "a constant of {} needs {} bytes, but has {}", type,
           type.byte_size(), contents->size());
   ValueData& value = new_value(std::move(type));
@@ -64,13 +68,34 @@ Values Graph::add(SharedOp op, Values inputs) {
   for (const Type& type : types) type.verify();
   Values results;
   if (std::ranges::all_of(types, [](const Type& type) { return type.size() == 0; })) {
-    for (Type& type : types) results.push_back(constant(std::move(type), Constant::stored({})));
+    for (Type& type : types) {
+      results.push_back(constant(std::move(type), Constant::stored({})));
+    }
     return results;
   }
-  const auto is_known = [](const Value& input) { return !input || input.is_constant(); };
-  if (op->is_pure() && std::ranges::all_of(inputs, is_known)) {
-    return op->is_composite() ? op->decompose(inputs) : fold(op, inputs, std::move(types));
+  const auto is_constant = [](const Value& input) { return !input || input.is_constant(); };
+  const auto is_known = [&](const Value& input) { return is_constant(input) || shape_tensor_of(input); };
+  if (!op->is_pure() || !std::ranges::all_of(inputs, is_known)) {
+    return append(std::move(op), std::move(inputs), std::move(types));
   }
+  if (op->is_view() && (types[0].shape.is_symbolic() || sym_attributes_of(*op).is_symbolic())) {
+    // The input's size is fixed, so these formulas can't take many values.
+    op = op->rebound([](SymInt& number) { number = static_cast<int64_t>(number); });
+    types[0].shape = Shape(types[0].shape);
+  }
+  const auto is_open = [](const Type& type) { return type.shape.is_symbolic(); };
+  if (std::ranges::none_of(types, is_open) && !sym_attributes_of(*op).is_symbolic()) {
+    if (op->is_composite()) return op->decompose(inputs);
+    if (std::ranges::all_of(inputs, is_constant)) return fold(op, inputs, std::move(types));
+    if (types.size() == 1 && types[0].size() <= ShapeTensor::max_size &&
+        types[0].dtype != DType::complex64) {
+      return {fold_shapes(op, inputs, std::move(types[0]))};
+    }
+  }
+  return append(std::move(op), std::move(inputs), std::move(types));
+}
+
+Values Graph::append(SharedOp op, Values inputs, std::vector<Type> types) {
   Node& node = nodes_.emplace_back(Node{std::move(op), std::move(inputs), {}, origins});
   for (Type& type : types) {
     ValueData& value = new_value(std::move(type));
@@ -78,6 +103,12 @@ Values Graph::add(SharedOp op, Values inputs) {
     node.outputs.emplace_back(&value);
   }
   return node.outputs;
+}
+
+SymShape sym_attributes_of(const Op& op) {
+  SymShape attributes;
+  op.rebound([&](SymInt& number) { attributes.push_back(number); });
+  return attributes;
 }
 
 std::string to_text(const Graph& graph) {

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 #include <typeinfo>
 #include <vector>
@@ -36,12 +37,12 @@ class Value {
 
   /// These throw for a sequence. The references last as long as the graph.
   const Type& type() const;
-  const Shape& shape() const { return type().shape; }
+  const SymShape& shape() const { return type().shape; }
   DType dtype() const { return type().dtype; }
   int rank() const { return type().rank(); }
-  int64_t size() const { return type().size(); }
+  SymInt size() const { return type().size(); }
   /// The extent of an axis in [-rank, rank), or throws.
-  int64_t dim(int64_t axis) const { return shape()[normalise_axis(axis, rank())]; }
+  SymInt dim(int64_t axis) const { return shape()[normalise_axis(axis, rank())]; }
 
   /// Null unless the value is known before a run.
   const SharedConstant& constant() const;
@@ -57,17 +58,30 @@ class Value {
   int64_t integer() const;
   double real() const;
 
+  /// Like `integers` and `integer`, but a number that was computed from open dimensions keeps its
+  /// formula. Use them for extents, so that one plan serves many shapes.
+  SymShape sym_integers() const;
+  SymInt sym_integer() const;
+
   /// A sequence is a list of tensors that exists only while specialising. No node takes one.
   bool is_sequence() const;
   const std::vector<Value>& items() const;
 
  private:
   const ValueData& data() const;
+  /// A constant or a ShapeTensor with the same contents.
+  Value known() const;
 
   ValueData* data_ = nullptr;
 };
 
 using Values = std::vector<Value>;
+
+class Op;
+using SharedOp = std::shared_ptr<const Op>;
+
+/// Reads or changes one of an op's attributes. See Op::rebound.
+using SymIntUpdate = std::function<void(SymInt&)>;
 
 /// What a node does: its attributes, its shape rule and, for a composite, its decomposition.
 class Op {
@@ -92,9 +106,18 @@ class Op {
 
   /// False for an op whose results differ from run to run, which is never folded or merged.
   virtual bool is_pure() const { return true; }
+
+  /// An op that has SymInts among its attributes must override this. It returns a copy of the op in
+  /// which `update` has been applied to each, always in the same order.
+  virtual SharedOp rebound(const SymIntUpdate& /*update*/) const { return nullptr; }
+
+  /// The result's ShapeTensor::words, where the inputs are constants and ShapeTensors. An op that
+  /// gives nothing is still folded, but into formulas that planning can't simplify.
+  virtual std::optional<SymShape> fold_shapes(const Values& /*inputs*/) const { return {}; }
 };
 
-using SharedOp = std::shared_ptr<const Op>;
+/// The attributes that `Op::rebound` visits.
+SymShape sym_attributes_of(const Op& op);
 
 /// The names, in the user's file, of the layers that a node came from. The Model owns them.
 using Origins = std::vector<std::string_view>;
@@ -146,6 +169,8 @@ class Graph {
   /// Constants converted from numbers, of which there is one for each element.
   Value integers(const std::vector<int64_t>& numbers, Type type);
   Value reals(const std::vector<double>& numbers, Type type);
+  /// A ShapeTensor of these words, or a constant if none has a formula.
+  Value shape_tensor(Type type, SymShape words);
   /// A constant of rank 0.
   Value scalar(double number, DType dtype) { return reals({number}, {dtype, {}}); }
   Value sequence(Values items);
@@ -172,12 +197,18 @@ class Graph {
   /// In a graph that a pass made: the value that equals each of the earlier graph's, by that one's
   /// id. It is absent where there is none.
   Values counterparts;
-  /// Called when a translation reads a value that isn't constant. It returns the contents, if an
+  /// Called when a translation reads a value that isn't constant. It returns the contents, as a constant or a ShapeTensor, if an
   /// earlier stage has computed them, or throws StageCut to end the stage.
-  std::function<Bytes(Value)> resolve;
+  std::function<Value(Value)> resolve;
 
  private:
+  friend class BoundGraph;
+
   ValueData& new_value(Type type);
+  /// Adds a node, without checking or folding it.
+  Values append(SharedOp op, Values inputs, std::vector<Type> types);
+  /// Folds an op whose inputs are constants and ShapeTensors, and whose one result is small.
+  Value fold_shapes(const SharedOp& op, const Values& inputs, Type type);
   Values fold(const SharedOp& op, const Values& inputs, std::vector<Type> types);
 
   Evaluator evaluator_;

@@ -29,16 +29,16 @@ bool ElementType::operator==(const ElementType& other) const {
          (quantisation && other.quantisation && *quantisation == *other.quantisation);
 }
 
-void check_rank(const Shape& shape) {
-  if (std::ssize(shape) > limits().rank) {
+void check_rank(size_t rank) {
+  if (static_cast<int64_t>(rank) > limits().rank) {
     fail(Error::Kind::limit,
-         "a shape has {} dimensions, which is more than {}; raise the limit 'rank'", shape.size(),
+         "a shape has {} dimensions, which is more than {}; raise the limit 'rank'", rank,
          limits().rank);
   }
 }
 
 void Type::verify() const {
-  check_rank(shape);
+  check_rank(shape.size());
   element_count(shape);
   if (!quantisation) return;
   require(is_integer(dtype), "{} can't be quantised: only integers can", dtype);
@@ -67,24 +67,25 @@ int normalise_axis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
+SymShape broadcast_shapes(const SymShape& a, const SymShape& b) {
+  SymShape result = a.size() >= b.size() ? a : b;
+  const SymShape& shorter = a.size() >= b.size() ? b : a;
   const size_t skipped = result.size() - shorter.size();
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
-    int64_t& extent = result[skipped + axis];
-    require(extent == shorter[axis] || extent == 1 || shorter[axis] == 1,
+    SymInt& extent = result[skipped + axis];
+    require(extent.is_same(shorter[axis]) || extent == 1 || shorter[axis] == 1 ||
+                extent == shorter[axis],
             "the shapes {} and {} can't be broadcast together", a, b);
     if (extent == 1) extent = shorter[axis];
   }
   return result;
 }
 
-Shape broadcast_strides(const Shape& shape, const Shape& target) {
-  Shape strides(target.size(), 0);
-  int64_t stride = 1;
+SymShape broadcast_strides(const SymShape& shape, const SymShape& target) {
+  SymShape strides(target.size(), 0);
+  SymInt stride = 1;
   for (size_t back = 1; back <= shape.size(); ++back) {
-    const int64_t extent = shape[shape.size() - back];
+    const SymInt extent = shape[shape.size() - back];
     if (extent != 1) strides[target.size() - back] = stride;
     stride *= extent;
   }

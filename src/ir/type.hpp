@@ -4,7 +4,7 @@
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
-#include "base/sizes.hpp"
+#include "ir/sym_int.hpp"
 
 namespace falconet {
 
@@ -35,21 +35,23 @@ struct ElementType {
 };
 
 /// Throws Error if the shape has more dimensions than the limit.
-void check_rank(const Shape& shape);
+void check_rank(size_t rank);
 
-/// The type of a value in a specialised graph. Every extent is known, and storage is row-major.
+/// The type of a value in a specialised graph. Every extent has a known value, and storage is
+/// row-major.
 struct Type : ElementType {
-  Shape shape;
+  SymShape shape;
 
   Type() = default;
-  Type(DType dtype, Shape extents) : ElementType{dtype}, shape(std::move(extents)) {}
-  Type(ElementType element, Shape extents)
+  Type(DType dtype, SymShape extents) : ElementType{dtype}, shape(std::move(extents)) {}
+  Type(ElementType element, SymShape extents)
       : ElementType(std::move(element)), shape(std::move(extents)) {}
 
   const ElementType& element() const { return *this; }
   int rank() const { return static_cast<int>(shape.size()); }
-  int64_t size() const { return element_count(shape); }
-  size_t byte_size() const { return size() * size_of(dtype); }
+  SymInt size() const { return element_count(shape); }
+  /// It specialises the shape, so it is for code that works on memory.
+  size_t byte_size() const { return static_cast<int64_t>(size()) * size_of(dtype); }
 
   /// Throws unless the shape is within limits and the quantisation suits the shape and DType.
   void verify() const;
@@ -64,10 +66,10 @@ std::string to_text(const Type& type);
 int normalise_axis(int64_t axis, int rank);
 
 /// The shape that NumPy's rule broadcasts both to, or throws.
-Shape broadcast_shapes(const Shape& a, const Shape& b);
+SymShape broadcast_shapes(const SymShape& a, const SymShape& b);
 
 /// The strides, in elements, that read a dense array of `shape` as if broadcast to `target`.
-Shape broadcast_strides(const Shape& shape, const Shape& target);
+SymShape broadcast_strides(const SymShape& shape, const SymShape& target);
 
 }  // namespace falconet
 

@@ -1,6 +1,7 @@
 #include "ir/graph.hpp"
 
 #include "base/call_context.hpp"
+#include "ir/shape_tensor.hpp"
 
 namespace falconet {
 
@@ -10,11 +11,27 @@ void fail_sequence_value() {
   fail(Error::Kind::invalid_model, "a sequence is given where a tensor is needed");
 }
 
-Bytes Value::bytes() const {
-  if (is_constant()) return constant()->bytes();
-  if (size() == 0) return Bytes::allocate(0);
+Value Value::known() const {
+  if (is_constant() || shape_tensor_of(*this) != nullptr) return *this;
+  if (size() == 0) return graph().constant(type(), Constant::stored({}));
   if (!graph().resolve) unsupported("a tensor of {} has to be constant here", type());
   return graph().resolve(*this);
+}
+
+Bytes Value::bytes() const {
+  const Value source = known();
+  const ShapeTensor* tensor = shape_tensor_of(source);
+  return tensor != nullptr ? elements_of(tensor->type, tensor->words) : source.constant()->bytes();
+}
+
+SymShape Value::sym_integers() const {
+  const ShapeTensor* tensor = shape_tensor_of(known());
+  return tensor != nullptr && is_integer(dtype()) ? tensor->words : SymShape(integers());
+}
+
+SymInt Value::sym_integer() const {
+  require(size() == 1, "one number is needed, but {} is given", type());
+  return sym_integers().front();
 }
 
 std::vector<int64_t> Value::integers() const {

@@ -13,27 +13,29 @@ namespace {
 
 using ops::CopyRegion;
 
+SymInt magnitude(SymInt number) { return number < 0 ? -number : number; }
+
 /// An axis of a region that moves along just one axis of the grid.
 struct GridAxisMove {
-  int64_t extent = 1;
+  SymInt extent = 1;
   size_t grid_axis = 0;
-  int64_t step = 0;
+  SymInt step = 0;
   /// The stride on the region's other side.
-  int64_t stride = 0;
+  SymInt stride = 0;
 
-  int64_t lowest() const { return std::min<int64_t>(0, step * (extent - 1)); }
-  int64_t highest() const { return std::max<int64_t>(0, step * (extent - 1)); }
+  SymInt lowest() const { return std::min<SymInt>(0, step * (extent - 1)); }
+  SymInt highest() const { return std::max<SymInt>(0, step * (extent - 1)); }
 };
 
 /// A region whose accesses to the tensor in between are given in the grid's coordinates. Its
 /// accesses to its other tensor are still offsets and strides in elements.
 struct GridRegion {
-  Shape start;
-  int64_t offset = 0;
+  SymShape start;
+  SymInt offset = 0;
   std::vector<GridAxisMove> moves;
 
   /// The first and last coordinate that it reaches along an axis.
-  std::pair<int64_t, int64_t> reach(size_t axis) const {
+  std::pair<SymInt, SymInt> reach(size_t axis) const {
     std::pair result{start[axis], start[axis]};
     for (const GridAxisMove& move : moves) {
       if (move.grid_axis != axis) continue;
@@ -47,7 +49,7 @@ struct GridRegion {
 class Grid {
  public:
   /// The grid with the fewest axes that has an axis for each of the regions' target strides.
-  static std::optional<Grid> of(const std::vector<CopyRegion>& regions, int64_t size) {
+  static std::optional<Grid> of(const std::vector<CopyRegion>& regions, SymInt size) {
     Grid grid;
     grid.strides_ = {1};
     for (const CopyRegion& region : regions) {
@@ -57,7 +59,7 @@ class Grid {
     }
     std::ranges::sort(grid.strides_, std::greater());
     grid.strides_.erase(std::ranges::unique(grid.strides_).begin(), grid.strides_.end());
-    for (const int64_t stride : grid.strides_) {
+    for (const SymInt stride : grid.strides_) {
       if (stride <= 0 || size % stride != 0) return {};
       grid.extents_.push_back(size / stride);
       size = stride;
@@ -65,8 +67,8 @@ class Grid {
     return grid;
   }
 
-  std::optional<GridRegion> on_grid(const Shape& extents, int64_t offset, const Shape& strides,
-                                    int64_t other_offset, const Shape& other_strides) const {
+  std::optional<GridRegion> on_grid(const SymShape& extents, SymInt offset, const SymShape& strides,
+                                    SymInt other_offset, const SymShape& other_strides) const {
     GridRegion on_grid{{}, other_offset, {}};
     for (size_t axis = 0; axis < strides_.size(); ++axis) {
       on_grid.start.push_back(offset / strides_[axis] % extents_[axis]);
@@ -83,16 +85,16 @@ class Grid {
 
  private:
   /// Splits a region's axis where it wraps around one of the grid's.
-  bool add_moves(std::vector<GridAxisMove>& moves, int64_t extent, int64_t stride,
-                 int64_t other) const {
+  bool add_moves(std::vector<GridAxisMove>& moves, SymInt extent, SymInt stride,
+                 SymInt other) const {
     if (extent == 1) return true;
     size_t axis = 0;
-    while (stride != 0 && strides_[axis] > std::abs(stride)) ++axis;
+    while (stride != 0 && strides_[axis] > magnitude(stride)) ++axis;
     if (stride % strides_[axis] != 0) return false;
-    const int64_t step = stride / strides_[axis];
-    if (std::abs(step) * (extent - 1) >= extents_[axis]) {
-      const int64_t lap = extents_[axis] / std::abs(step);
-      if (lap < 2 || lap * std::abs(step) != extents_[axis] || extent % lap != 0) return false;
+    const SymInt step = stride / strides_[axis];
+    if (magnitude(step) * (extent - 1) >= extents_[axis]) {
+      const SymInt lap = extents_[axis] / magnitude(step);
+      if (lap < 2 || lap * magnitude(step) != extents_[axis] || extent % lap != 0) return false;
       if (!add_moves(moves, extent / lap, stride * lap, other * lap)) return false;
       extent = lap;
     }
@@ -100,22 +102,22 @@ class Grid {
     return true;
   }
 
-  Shape strides_;
-  Shape extents_;
+  SymShape strides_;
+  SymShape extents_;
 };
 
 /// Shortens the region's longest-stepping move along an axis so that it stays in [first, last].
 /// False if none of it does.
-bool clip(GridRegion& on_grid, size_t axis, int64_t first, int64_t last) {
+bool clip(GridRegion& on_grid, size_t axis, SymInt first, SymInt last) {
   const auto [low, high] = on_grid.reach(axis);
   if (low >= first && high <= last) return true;
   if (high < first || low > last) return false;
   GridAxisMove& move =
       *std::ranges::max_element(on_grid.moves, {}, [&](const GridAxisMove& candidate) {
-        return candidate.grid_axis == axis ? std::abs(candidate.step) : 0;
+        return candidate.grid_axis == axis ? magnitude(candidate.step) : 0;
       });
-  int64_t from_front = ceil_div(std::max<int64_t>(0, first - low), std::abs(move.step));
-  int64_t from_back = ceil_div(std::max<int64_t>(0, high - last), std::abs(move.step));
+  SymInt from_front = ceil_div(std::max<SymInt>(0, first - low), magnitude(move.step));
+  SymInt from_back = ceil_div(std::max<SymInt>(0, high - last), magnitude(move.step));
   if (move.step < 0) std::swap(from_front, from_back);
   move.extent -= from_front + from_back;
   on_grid.start[axis] += from_front * move.step;
@@ -125,7 +127,7 @@ bool clip(GridRegion& on_grid, size_t axis, int64_t first, int64_t last) {
 
 /// The part of `read` that lies in the box `written`, if there is one and it is a region.
 std::optional<CopyRegion> intersect(GridRegion read, const GridRegion& written, int input) {
-  Shape source_strides(read.start.size(), 0);
+  SymShape source_strides(read.start.size(), 0);
   for (const GridAxisMove& move : written.moves) {
     if (move.step != 1 ||
         std::ranges::count(written.moves, move.grid_axis, &GridAxisMove::grid_axis) > 1)
@@ -159,7 +161,7 @@ std::optional<std::vector<CopyRegion>> compose_regions(const ops::Copy& producer
                                   region.target_offset, region.target_strides);
   if (!read) return {};
   std::vector<CopyRegion> pieces;
-  int64_t missing = element_count(region.extents);
+  SymInt missing = element_count(region.extents);
   for (const CopyRegion& part : producer.regions) {
     if (element_count(part.extents) == 0) continue;
     const auto written = grid->on_grid(part.extents, part.target_offset, part.target_strides,

@@ -136,7 +136,7 @@ bool has_constant_float_weights(const Node& node) {
 /// Scales each output channel of the weights.
 Value scaled_weights(const Node& contraction, Value weights, Value scale) {
   const auto* matmul = contraction.as<ops::MatMul>();
-  Shape shape(matmul ? (matmul->transpose_b ? 2 : 1) : weights.rank(), 1);
+  SymShape shape(matmul ? (matmul->transpose_b ? 2 : 1) : weights.rank(), 1);
   shape.front() = scale.size();
   return ops::map(Scalar::mul, {weights, ops::reshape(scale, shape)});
 }

@@ -96,8 +96,8 @@ struct QuantisedSource {
         axis = inverse(transpose->order)[axis];
         continue;
       }
-      const Shape& from = input_of(*step).shape();
-      Shape scales(from.size(), 1);
+      const SymShape& from = input_of(*step).shape();
+      SymShape scales(from.size(), 1);
       scales[axis] = from[axis];
       if (!step->producer()->op->is_view()) return false;
       const auto shape = regroup(scales, from, step->shape());

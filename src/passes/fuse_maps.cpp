@@ -22,7 +22,7 @@ constexpr int64_t tiny_size = 256;
 struct FusedValue {
   Value value;
   /// The shape under which its elements broadcast to the fused Map's. It has that Map's rank.
-  Shape shape;
+  SymShape shape;
   bool is_computed = false;
   /// Whether no other node needs it computed.
   bool is_enclosed = false;
@@ -82,7 +82,7 @@ class MapFusion {
     for (size_t i = 0; i < terms_.size(); ++i) {
       if (terms_[i].is_computed) continue;
       const Value input = operands[inputs.size()];
-      const Shape& shape = terms_[i].shape;
+      const SymShape& shape = terms_[i].shape;
       const bool fits =
           input.shape().size() <= shape.size() && with_rank(input.shape(), shape.size()) == shape;
       places[i] = static_cast<int>(inputs.size());
@@ -118,8 +118,8 @@ class MapFusion {
     const Value value = term.value;
     if (!made_by<ops::Map>(value) || (is_8_bit(value.dtype()) && !crosses_8_bits_)) return false;
     if (std::ranges::count(terms_, value, &FusedValue::value) > 1) return false;
-    const int64_t size = terms_[0].value.size();
-    return (value.size() == size || size <= tiny_size) && (term.is_enclosed || only_widens(value));
+    const SymInt size = terms_[0].value.size();
+    return (value.size() == size || size.hint() <= tiny_size) && (term.is_enclosed || only_widens(value));
   }
 
   /// Computes the term within the fused Map, unless that would break a limit.
@@ -142,7 +142,7 @@ class MapFusion {
     return false;
   }
 
-  int term_for(Value value, Shape shape) {
+  int term_for(Value value, SymShape shape) {
     for (int i = 0; i < std::ssize(terms_); ++i) {
       if (terms_[i].value == value && terms_[i].shape == shape) return i;
     }
@@ -185,7 +185,7 @@ class MapFusion {
       if (!latest || term.value.id() > latest->value.id()) latest = &term;
     }
     if (!latest) return;
-    std::vector<Shape> shapes;
+    std::vector<SymShape> shapes;
     for (const FusedValue& term : terms_) {
       auto shape = term.is_computed ? latest->value.shape()
                                     : regroup(term.shape, terms_[0].shape, latest->value.shape());

@@ -25,8 +25,8 @@ std::vector<int> stored_axes(const std::vector<int>& axes, const Order& order) {
 }
 
 /// Whether the elements along these increasing axes lie side by side.
-bool are_innermost(const std::vector<int>& axes, const Shape& shape) {
-  int64_t count = 1;
+bool are_innermost(const std::vector<int>& axes, const SymShape& shape) {
+  SymInt count = 1;
   int first = static_cast<int>(shape.size());
   for (const int axis : axes) {
     count *= shape[axis];
@@ -93,14 +93,14 @@ class LayoutChooser {
     if (!is_identity(order)) pending_[node.outputs.front().id()] = std::move(order);
   }
 
-  static Value reshaped(Value stored, const Shape& shape) {
+  static Value reshaped(Value stored, const SymShape& shape) {
     if (stored.type().is_per_axis()) return ops::reshape(stored, shape);
     return ops::view(stored, {stored.type().element(), shape});
   }
 
   /// The order may add leading axes. No Transpose is done twice.
   Value transposed(Value stored, const Order& order) {
-    const Shape shape = with_rank(stored.shape(), order.size());
+    const SymShape shape = with_rank(stored.shape(), order.size());
     if (!moves_data(shape, order)) return reshaped(stored, permuted(shape, order));
     Value& result = transposed_[{stored.id(), order}];
     if (!result) result = ops::transpose(reshaped(stored, shape), {order.begin(), order.end()});
@@ -133,7 +133,7 @@ class LayoutChooser {
     const Order change = change_to(old, order);
     const bool is_free = !moves_data(with_rank(stored.shape(), order.size()), change) ||
                          transposed_.contains({stored.id(), change});
-    return is_free ? 0 : old.size();
+    return is_free ? 0 : old.size().hint();
   }
 
   /// Of the inputs' pending orders, the one that moves the fewest elements if the node adopts it. A
@@ -142,7 +142,7 @@ class LayoutChooser {
     constexpr size_t max_candidates = 4;
     Values inputs = node.inputs;
     std::erase_if(inputs, [](Value input) { return input.is_constant(); });
-    std::ranges::sort(inputs, {}, [](Value input) { return std::pair(-input.size(), input.id()); });
+    std::ranges::sort(inputs, {}, [](Value input) { return std::pair(-input.size().hint(), input.id()); });
     Order best;
     int64_t best_cost = INT64_MAX;
     for (size_t i = 0; i < std::min(inputs.size(), max_candidates) && best_cost > 0; ++i) {
@@ -248,7 +248,7 @@ class LayoutChooser {
     // Instance and group normalisation span all spatial axes, and lie between convolutions.
     const bool is_last_axis = op.axes == std::vector{node.inputs.front().rank() - 1};
     constexpr int64_t longest_row = 1024;
-    if (is_last_axis && node.inputs.front().dim(-1) <= longest_row &&
+    if (is_last_axis && node.inputs.front().dim(-1).hint() <= longest_row &&
         scatters_rows(node, op.axes)) {
       return false;
     }

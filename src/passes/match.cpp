@@ -75,18 +75,18 @@ Value behind_views(Value value) {
   return value;
 }
 
-std::optional<Shape> regroup(const Shape& operand, const Shape& from, const Shape& to) {
+std::optional<SymShape> regroup(const SymShape& operand, const SymShape& from, const SymShape& to) {
   if (from == to) return with_rank(operand, to.size());
   if (element_count(from) == 0) return {};
-  const Shape aligned = with_rank(operand, from.size());
-  Shape result(to.size(), 1);
+  const SymShape aligned = with_rank(operand, from.size());
+  SymShape result(to.size(), 1);
   // Each axis of `to` has to lie within a run of axes along which the operand repeats, or doesn't.
   size_t next = 0;
-  int64_t left = 1;
+  SymInt left = 1;
   bool repeats = false;
   for (size_t axis = 0; axis < to.size(); ++axis) {
     while (left % to[axis] != 0) {
-      const int64_t extent = from[next];
+      const SymInt extent = from[next];
       const bool repeats_here = aligned[next++] == 1;
       if (extent == 1) continue;
       if (left > 1 && repeats != repeats_here) return {};
@@ -99,7 +99,7 @@ std::optional<Shape> regroup(const Shape& operand, const Shape& from, const Shap
   return result;
 }
 
-Shape with_rank(Shape shape, size_t rank) {
+SymShape with_rank(SymShape shape, size_t rank) {
   shape.insert(shape.begin(), rank - shape.size(), 1);
   return shape;
 }

@@ -63,9 +63,9 @@ Value behind_views(Value value);
 /// reshaped to `to`. This returns the shape, of `to`'s rank, that the operand can be given so that
 /// broadcasting it to `to` has the same effect, or nothing if there is none. For example, [8] with
 /// `from` [2, 3, 8] and `to` [6, 8] gives [1, 8].
-std::optional<Shape> regroup(const Shape& operand, const Shape& from, const Shape& to);
+std::optional<SymShape> regroup(const SymShape& operand, const SymShape& from, const SymShape& to);
 
 /// The shape with leading axes of extent 1, as broadcasting sees it.
-Shape with_rank(Shape shape, size_t rank);
+SymShape with_rank(SymShape shape, size_t rank);
 
 }  // namespace falconet::passes

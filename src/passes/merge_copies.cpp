@@ -55,7 +55,7 @@ struct MergedCopy {
   }
 
   /// Whether it gives its one input as it is.
-  bool is_identity(int64_t size) const {
+  bool is_identity(SymInt size) const {
     return inputs.size() == 1 && inputs[0].size() == size &&
            std::ranges::all_of(regions, [](const CopyRegion& region) {
              return region.source_offset == region.target_offset &&

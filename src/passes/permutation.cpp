@@ -17,16 +17,17 @@ struct Group {
 
 /// The smallest groups. An axis of extent 1 joins the group after it, or at the end the one before,
 /// which keeps it among the spatial axes of [batch, channels, spatial...].
-std::vector<Group> groups_of(const Shape& stored, const Order& order, const Shape& target) {
+std::vector<Group> groups_of(const SymShape& stored, const Order& order, const SymShape& target) {
   std::vector<Group> groups;
   size_t from = 0;
   size_t to = 0;
-  for (int64_t left = element_count(target); left > 1;) {
+  SymInt left = element_count(target);
+  while (left.hint() > 1) {
     Group& group = groups.emplace_back(Group{{}, {}, static_cast<int>(stored.size())});
-    int64_t from_size = 1;
-    int64_t to_size = 1;
-    while (from_size == 1 || from_size != to_size) {
-      if (from_size <= to_size) {
+    SymInt from_size = 1;
+    SymInt to_size = 1;
+    while (from_size.hint() == 1 || from_size.hint() != to_size.hint()) {
+      if (from_size.hint() <= to_size.hint()) {
         const int axis = order[from++];
         group.stored_axes.push_back(axis);
         from_size *= stored[axis];
@@ -36,8 +37,11 @@ std::vector<Group> groups_of(const Shape& stored, const Order& order, const Shap
         to_size *= target[to++];
       }
     }
+    // The groups were found from the present extents. They are right wherever their sizes agree.
+    require(from_size == to_size, "a reshape's axes don't add up");
     left /= to_size;
   }
+  require(left == 1, "a reshape's axes don't add up");
   if (groups.empty()) groups.emplace_back();
   for (; from < order.size(); ++from) groups.back().stored_axes.push_back(order[from]);
   for (; to < target.size(); ++to) groups.back().target_axes.push_back(static_cast<int>(to));
@@ -60,7 +64,7 @@ Order inverse(const Order& order) {
   return result;
 }
 
-bool moves_data(const Shape& shape, const Order& order) {
+bool moves_data(const SymShape& shape, const Order& order) {
   int last = -1;
   for (const int axis : order) {
     if (shape[axis] == 1) continue;
@@ -70,7 +74,7 @@ bool moves_data(const Shape& shape, const Order& order) {
   return false;
 }
 
-ReshapeFirst reshape_first(const Shape& stored, const Order& order, const Shape& target) {
+ReshapeFirst reshape_first(const SymShape& stored, const Order& order, const SymShape& target) {
   std::vector<Group> groups = groups_of(stored, order, target);
   std::ranges::sort(groups, {}, &Group::position);
   Order before;

@@ -26,18 +26,18 @@ std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
 }
 
 /// False where the Transpose is a mere Reshape, since it moves only axes of extent 1.
-bool moves_data(const Shape& shape, const Order& order);
+bool moves_data(const SymShape& shape, const Order& order);
 
 /// Transpose by `before`, reshape to `shape`, and transpose by `after`.
 struct ReshapeFirst {
   Order before;
-  Shape shape;
+  SymShape shape;
   Order after;
 };
 
 /// Rewrites `Reshape(Transpose(stored, order), target)` so that the Transpose comes last. `stored`
 /// must not be empty. The result's `before` moves data only where `target` merges axes that aren't
 /// neighbours in `stored`.
-ReshapeFirst reshape_first(const Shape& stored, const Order& order, const Shape& target);
+ReshapeFirst reshape_first(const SymShape& stored, const Order& order, const SymShape& target);
 
 }  // namespace falconet::passes

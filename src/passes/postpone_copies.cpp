@@ -24,9 +24,9 @@ Value solely_behind_views(Value value, const Uses& uses) {
 const Node* shuffle_before(Value input, const Uses& uses) {
   const Value copied = solely_behind_views(input, uses);
   if (!made_by<ops::Copy>(copied)) return nullptr;
-  int64_t source_size = 0;
+  SymInt source_size = 0;
   for (const Value& source : copied.producer()->inputs) source_size += source.size();
-  return source_size <= copied.size() + copied.size() / 4 ? copied.producer() : nullptr;
+  return source_size.hint() <= copied.size().hint() * 5 / 4 ? copied.producer() : nullptr;
 }
 
 bool is_pointwise(const ops::Conv& conv) {
@@ -37,9 +37,9 @@ bool is_pointwise(const ops::Conv& conv) {
 
 /// Changes a region so that it moves the same pixels when they have `to` channels rather than
 /// `from`. Returns false if the region splits pixels.
-bool change_channels(ops::CopyRegion& region, int64_t from, int64_t to) {
+bool change_channels(ops::CopyRegion& region, SymInt from, SymInt to) {
   bool is_whole = region.source_strides.back() == 1 && region.target_strides.back() == 1;
-  const auto convert = [&](int64_t& count) {
+  const auto convert = [&](SymInt& count) {
     is_whole = is_whole && count % from == 0;
     count = count / from * to;
   };
@@ -103,8 +103,8 @@ Match narrow_before_copy(const Node& node, const Uses& uses) {
   // rows of the tensor before.
   Values operands = node.inputs;
   operands[0] = behind_views(shuffle->inputs[0]);
-  Shape shape(x.rank(), 1);
-  const int64_t pixels = operands[0].size() / x.dim(-1);
+  SymShape shape(x.rank(), 1);
+  const SymInt pixels = operands[0].size() / x.dim(-1);
   if (x.rank() > 3 && operands[0].rank() > 1 && pixels % operands[0].dim(1) == 0) {
     shape.end()[-3] = operands[0].dim(1);
   }

@@ -27,7 +27,7 @@ struct ScoreStep {
   /// The added mask, or the condition.
   Value mask = {};
   /// The shape of the scores where the mask meets them.
-  Shape scores = {};
+  SymShape scores = {};
 };
 
 struct Scores {
@@ -100,12 +100,12 @@ struct MatchedAttention {
   Scores scores;
   ops::Attention op;
   /// [batch, heads, queries, keys]
-  Shape shape;
-  std::vector<Shape> mask_shapes;
+  SymShape shape;
+  std::vector<SymShape> mask_shapes;
 
   /// Splits the MatMul's batch axes into a batch and this many heads. Returns false if a mask
   /// doesn't broadcast under that split.
-  bool split_batch(int64_t heads) {
+  bool split_batch(SymInt heads) {
     const Value product = scores.product;
     shape = {product.size() / (heads * product.dim(-2) * product.dim(-1)), heads, product.dim(-2),
              product.dim(-1)};
@@ -204,7 +204,7 @@ Match recognise_attention(const Node& node, const Uses& uses) {
 
   // Queries that no Transpose has split into heads are best read as they lie, as a batch.
   MatchedAttention found{result, std::move(*scores), op, {}, {}};
-  const int64_t heads = product.rank() > 2 ? product.dim(-3) : 1;
+  const SymInt heads = product.rank() > 2 ? product.dim(-3) : SymInt(1);
   const bool is_split = product.rank() > 3 || made_by<ops::Transpose>(behind_views(operands[0]));
   if (!(!is_split && found.split_batch(1)) && !found.split_batch(heads)) return {};
   return Replacement{operands, [found](const Values& in) { return found.build(in); }};

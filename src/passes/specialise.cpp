@@ -1,5 +1,6 @@
 #include "passes/specialise.hpp"
 
+#include "ir/shape_tensor.hpp"
 #include "passes/translator.hpp"
 
 namespace falconet {
@@ -38,12 +39,16 @@ class StageBuilder {
     scope_.write(start_.slots, values);
   }
 
+  Value known_value(const ValueType& constant) {
+    return constant.words.is_symbolic() ? graph_.shape_tensor(constant.type, constant.words)
+                                        : graph_.constant(constant.type, constant.constant);
+  }
+
   Value receive(const std::vector<ValueType>& arguments, size_t& next) {
     const int index = static_cast<int>(next++);
     const ValueType& value_type = arguments[index];
     if (value_type.kind == ValueType::Kind::absent) return {};
-    if (value_type.kind == ValueType::Kind::constant)
-      return graph_.constant(value_type.type, value_type.constant);
+    if (value_type.kind == ValueType::Kind::constant) return known_value(value_type);
     if (value_type.kind == ValueType::Kind::sequence) {
       Values items;
       while (std::ssize(items) < value_type.length) items.push_back(receive(arguments, next));
@@ -56,13 +61,15 @@ class StageBuilder {
 
   /// A translation is deterministic, so when it is run again it asks for the same values in the
   /// same order. Each gets the next stored answer, and the first without one ends the stage.
-  Bytes resolve(Value value) {
+  Value resolve(Value value) {
     for (size_t i = 0; i < answered_.size(); ++i) {
-      if (answered_[i] == value) return start_.answers[i];
+      if (answered_[i] == value) return known_value(start_.answers[i]);
     }
     if (!replaying_ || answered_.size() == start_.answers.size()) throw StageCut{value};
     answered_.push_back(value);
-    return start_.answers[answered_.size() - 1];
+    const ValueType& answer = start_.answers[answered_.size() - 1];
+    require(answer.type.shape == value.shape(), "{} was read, but {} is given", value.type(), answer.type);
+    return known_value(answer);
   }
 
   void walk() {
@@ -87,9 +94,9 @@ class StageBuilder {
   /// of it don't end the stage again.
   void finish_replay() {
     for (size_t i = 0; i < answered_.size(); ++i) {
-      const Bytes& answer = start_.answers[i];
-      if (answer.size() > Constant::small_size) continue;
-      scope_.replace(answered_[i], graph_.constant(answered_[i].type(), Constant::stored(answer)));
+      const ValueType& answer = start_.answers[i];
+      if (answer.constant->size() > Constant::small_size) continue;
+      scope_.replace(answered_[i], known_value(answer));
     }
     answered_.clear();
     replaying_ = false;
@@ -148,6 +155,8 @@ class StageBuilder {
       add_result(value.items(), constants);
     } else if (value.is_constant() && constants == Constants::kept) {
       add({ValueType::Kind::constant, value.type(), value.constant()});
+    } else if (shape_tensor_of(value) != nullptr && constants == Constants::kept) {
+      add({.kind = ValueType::Kind::constant, .type = value.type(), .words = shape_tensor_of(value)->words});
     } else {
       add(ValueType::tensor(value.type()), source_of(value));
     }
@@ -183,9 +192,13 @@ class StageBuilder {
 }  // namespace
 
 Stage specialise(const StageStart& start, const std::vector<ValueType>& arguments, size_t states,
-                 int depth, Evaluator evaluator) {
+                 int depth, Evaluator evaluator, ShapeTrace* trace) {
   auto graph = std::make_unique<Graph>(evaluator);
+  if (trace != nullptr) {
+    trace->current_layer = [&] { return graph->origins.empty() ? "" : graph->origins.front(); };
+  }
   StageTerminator terminator = StageBuilder(start, states, depth, *graph).make(arguments);
+  if (trace != nullptr) trace->current_layer = nullptr;
   return {std::move(graph), std::move(terminator)};
 }
 

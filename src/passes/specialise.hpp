@@ -5,6 +5,7 @@
 // *stages*, each with one graph, and the executor runs one stage before it plans the next.
 
 #include "ir/imported_model.hpp"
+#include "ir/shape_trace.hpp"
 
 namespace falconet {
 
@@ -19,6 +20,8 @@ struct ValueType {
   SharedConstant constant;
   /// The number of items in a sequence.
   int64_t length = 0;
+  /// For a small constant whose elements vary from plan to plan, its ShapeTensor::words.
+  SymShape words = {};
 
   static ValueType tensor(Type type) { return {Kind::tensor, std::move(type)}; }
 };
@@ -31,7 +34,7 @@ struct StageStart {
   std::vector<Slot> slots;
   /// The contents of the non-constant values that the next operator's translation has asked for so
   /// far, in the order in which it asked. Earlier stages computed them.
-  std::vector<Bytes> answers;
+  std::vector<ValueType> answers;
 
   static StageStart start_of(const Region& region) { return {&region, 0, region.inputs, {}}; }
 };
@@ -74,9 +77,9 @@ struct Stage {
 };
 
 /// Builds the stage that begins at `start`, in a region that is nested `depth` regions deep. The
-/// last `states` arguments are the model's states. An Error names the operator that caused it.
+/// last `states` arguments are the model's states. If the arguments have formulas, `trace` is theirs. An Error names the operator that caused it.
 Stage specialise(const StageStart& start, const std::vector<ValueType>& arguments, size_t states,
-                 int depth, Evaluator evaluator);
+                 int depth, Evaluator evaluator, ShapeTrace* trace = nullptr);
 
 /// "CONV_2D 'stem/conv'"
 std::string label_of(const Operator& op);

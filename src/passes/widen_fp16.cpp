@@ -107,7 +107,7 @@ class WideNodes {
 
   /// Adds what computes a statistic of `size` elements, back to its reduction. That takes in the
   /// squared mean of `mean(x * x) - mean(x) * mean(x)`.
-  void add_sources(Value value, int64_t size, int steps_left) {
+  void add_sources(Value value, SymInt size, int steps_left) {
     const Node* node = value.producer();
     if (steps_left == 0 || value.size() != size || !can_widen(node) || node->as<ops::MatMul>() ||
         !nodes_.insert(node).second || node->as<ops::Reduce>()) {
@@ -118,7 +118,7 @@ class WideNodes {
 
   /// Adds the elementwise readers of a statistic of `size` elements, and theirs while they are no
   /// larger.
-  void add_consequences(Value value, int64_t size, int steps_left) {
+  void add_consequences(Value value, SymInt size, int steps_left) {
     if (steps_left == 0 || value.size() != size) return;
     for (const Node* reader : uses_.readers(value)) {
       if (!can_widen(reader) || !(reader->as<ops::Map>() || is_plain_view(*reader)) ||

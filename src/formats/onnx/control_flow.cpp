@@ -39,8 +39,8 @@ std::vector<Type> empty_scan_types(const GraphProto& body, int64_t first) {
           body.outputs.size(), first);
   std::vector<Type> types;
   for (const ValueInfo& output : std::span(body.outputs).subspan(first)) {
-    Shape shape{0};
-    for (const int64_t extent : output.shape.value_or(Shape())) {
+    SymShape shape{0};
+    for (const SymInt extent : output.shape.value_or(SymShape())) {
       shape.push_back(std::max<int64_t>(extent, 0));
     }
     types.emplace_back(output.data_type == 0 ? DType::float32 : dtype_from(output.data_type),
@@ -132,7 +132,7 @@ struct ScanAxes {
 /// axis moved to the front, and reversed if it runs backwards.
 Translation prepare_scan_inputs(const ScanAxes& scan_axes) {
   return [scan_axes](const Operands& in) {
-    const int64_t trip_count = in.inputs[0].dim(scan_axes.axes[0]);
+    const SymInt trip_count = in.inputs[0].dim(scan_axes.axes[0]);
     Values results{in.graph.integers({trip_count}, {DType::int64, {}})};
     for (size_t i = 0; i < in.inputs.size(); ++i) {
       require(in.inputs[i].dim(scan_axes.axes[i]) == trip_count,

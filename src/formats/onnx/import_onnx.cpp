@@ -63,7 +63,7 @@ Port port_of(const ValueInfo& value, bool is_input) {
     }
     // An output that is added to look inside a model often has no type, and needs none.
     if (is_input || value.data_type != 0) port.info.dtype = dtype_from(value.data_type);
-    if (value.shape) check_rank(*value.shape);
+    if (value.shape) check_rank(value.shape->size());
   } catch (const Error& error) {
     fail(error.kind(), "{} '{}': {}", is_input ? "input" : "output", value.name, error.what());
   }

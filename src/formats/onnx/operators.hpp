@@ -66,6 +66,11 @@ class LayerContext : public Attributes {
     return input(index) ? input(index).integers() : integers(attribute);
   }
 
+  /// The same for extents and positions, which keep their formulas.
+  SymShape extents(size_t index, std::string_view attribute) const {
+    return input(index) ? input(index).sym_integers() : SymShape(integers(attribute));
+  }
+
  private:
   const LayerDeclaration& declaration_;
 };

@@ -10,10 +10,10 @@
 namespace falconet::ops {
 namespace {
 
-bool broadcasts_to(const Shape& shape, const Shape& target) {
+bool broadcasts_to(const SymShape& shape, const SymShape& target) {
   return shape.size() <= target.size() &&
          std::equal(shape.rbegin(), shape.rend(), target.rbegin(),
-                    [](int64_t from, int64_t to) { return from == to || from == 1; });
+                    [](SymInt from, SymInt to) { return from == to || from == 1; });
 }
 
 void expect_plain(Value x, Scalar op) {
@@ -38,6 +38,12 @@ std::string Map::attributes() const {
   std::string line = text("{} {{{}}}", shape, to_text(expression));
   if (quantisation) line += output_text(ElementType{expression.back().dtype, quantisation});
   return line;
+}
+
+SharedOp Map::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Map>(*this);
+std::ranges::for_each(op->shape, update);
+  return op;
 }
 
 std::vector<Type> Map::result_types(const Values& inputs) const {
@@ -87,6 +93,10 @@ Value cast(Value x, DType dtype) {
 Value widened(Value x) { return is_16_bit_float(x.dtype()) ? cast(x, DType::float32) : x; }
 
 Value scalar_like(Value like, double number) { return like.graph().scalar(number, like.dtype()); }
+
+Value extent_like(Value like, SymInt number) {
+  return cast(like.graph().shape_tensor({DType::int64, {}}, {number}), like.dtype());
+}
 
 Value operator-(Value x) { return map(Scalar::neg, {x}); }
 Value operator+(Value a, Value b) { return map(Scalar::add, {a, b}); }

@@ -14,13 +14,15 @@ namespace falconet::ops {
 struct Map final : Op {
   Expression expression;
   /// The result's shape, to which every input must broadcast.
-  Shape shape;
+  SymShape shape;
   /// The quantisation of the result's type. It has no effect on what is computed.
   SharedQuantisation quantisation;
 
   std::string_view name() const override { return "Map"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
+  std::optional<SymShape> fold_shapes(const Values& inputs) const override;
 };
 
 /// Adds a Map of one operation, which a pass later fuses with its neighbours. A constant operand of
@@ -37,6 +39,9 @@ Value widened(Value x);
 
 /// A constant of rank 0 with `like`'s DType.
 Value scalar_like(Value like, double number);
+
+/// A value of rank 0 with `like`'s DType, which keeps the number's formula.
+Value extent_like(Value like, SymInt number);
 
 Value operator-(Value x);
 Value operator+(Value a, Value b);

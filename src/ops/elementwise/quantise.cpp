@@ -19,7 +19,7 @@ int read_parameter(MapBuilder& builder, Value x, const ElementType& element, DTy
   if (std::ranges::count(numbers, numbers.front()) == std::ssize(numbers)) {
     return builder.literal(numbers.front(), dtype);
   }
-  Shape shape(x.rank(), 1);
+  SymShape shape(x.rank(), 1);
   shape[element.quantisation->axis] = std::ssize(numbers);
   return builder.read(x.graph().reals(numbers, {dtype, std::move(shape)}));
 }

@@ -23,7 +23,7 @@ std::vector<Type> Attention::result_types(const Values& inputs) const {
               k == Type(q.dtype, {q.shape[0], k.shape[1], q.shape[2], q.shape[3]}) &&
               v == Type(q.dtype, {q.shape[0], k.shape[1], q.shape[2], v.shape[3]}),
           "the queries {}, keys {} and values {} don't suit one another", q, k, v);
-  const Shape scores{q.shape[0], q.shape[2], q.shape[1], k.shape[1]};
+  const SymShape scores{q.shape[0], q.shape[2], q.shape[1], k.shape[1]};
   element_count(scores);  // Throws if there are too many.
   const auto expect_mask = [&](Value mask, DType dtype) {
     require(mask.dtype() == dtype && mask.rank() == 4 &&

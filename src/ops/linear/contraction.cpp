@@ -153,7 +153,7 @@ std::vector<Type> ConvTranspose::result_types(const Values& inputs) const {
   Type result = check_convolution(*this, inputs);
   for (size_t axis = 0; axis < window.size(); ++axis) {
     const WindowAxis& along = window[axis];
-    int64_t& extent = result.shape[axis + 1];
+    SymInt& extent = result.shape[axis + 1];
     if (extent == 0) continue;
     extent = checked_add(checked_mul(extent - 1, along.stride),
                          along.reach() - along.before - along.after);
@@ -176,7 +176,7 @@ std::vector<Type> MatMul::result_types(const Values& inputs) const {
           "{}{} can't be multiplied by {}{}", a.type(), transpose_a ? " transposed" : "", b.type(),
           transpose_b ? " transposed" : "");
   const int channel_axis = b.rank() - (transpose_b ? 2 : 1);
-  Shape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2},
+  SymShape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2},
                                  {b.shape().begin(), b.shape().end() - 2});
   shape.insert(shape.end(), {a.dim(transpose_a ? -1 : -2), b.dim(channel_axis)});
   return {Type(result_element(*this, inputs, channel_axis, output), std::move(shape))};

@@ -38,7 +38,7 @@ struct PhaseRange {
 struct PhasedAxis {
   std::vector<PhaseRange> phase_ranges;
   /// The number of positions q that each range computes.
-  int64_t positions = 0;
+  SymInt positions = 0;
   /// The number of interleaved outputs that are cropped from the start.
   int64_t skipped = 0;
 };
@@ -65,18 +65,18 @@ std::vector<PhaseRange> exact_phase_ranges(const WindowAxis& axis) {
   return phase_ranges;
 }
 
-PhasedAxis phases_of(const WindowAxis& axis, int64_t input, int64_t output, bool allows_zero_taps) {
+PhasedAxis phases_of(const WindowAxis& axis, SymInt input, SymInt output, bool allows_zero_taps) {
   const int64_t stride = axis.stride;
   PhasedAxis phased;
   phased.phase_ranges =
       allows_zero_taps && stride > 1
           ? std::vector{PhaseRange{0, stride, 0, {.size = ceil_div(axis.reach(), stride)}}}
           : exact_phase_ranges(axis);
-  const auto floor_div = [&](int64_t n) { return n >= 0 ? n / stride : -ceil_div(-n, stride); };
+  const auto floor_div = [&](SymInt n) { return n >= 0 ? n / stride : -ceil_div(-n, stride); };
   // A Conv's padding can't be negative, so extra positions are computed where need be, and cropped
   // later.
   int64_t first = floor_div(axis.before);
-  int64_t end = floor_div(axis.before + output - 1) + 1;
+  SymInt end = floor_div(axis.before + output - 1) + 1;
   for (const PhaseRange& phase_range : phased.phase_ranges) {
     if (phase_range.window.size == 0) continue;
     first = std::min(first, phase_range.farthest());
@@ -96,10 +96,10 @@ PhasedAxis phases_of(const WindowAxis& axis, int64_t input, int64_t output, bool
 std::vector<int64_t> tap_sources(const Window& original,
                                  const std::vector<PhaseRange>& phase_ranges, int64_t none) {
   const size_t rank = original.size();
-  Shape extents;
+  SymShape extents;
   for (const PhaseRange& phase_range : phase_ranges) extents.push_back(phase_range.count);
   for (const PhaseRange& phase_range : phase_ranges) extents.push_back(phase_range.window.size);
-  const Shape strides = dense_strides(extents);
+  const SymShape strides = dense_strides(extents);
   std::vector<int64_t> sources = table_of<int64_t>(element_count(extents));
   for (int64_t i = 0; i < std::ssize(sources); ++i) {
     int64_t source = 0;
@@ -122,7 +122,7 @@ std::vector<int64_t> tap_sources(const Window& original,
 /// The original output channel for each of the Conv's, which are ordered [group, phase, channel].
 std::vector<int64_t> channel_sources(int64_t groups, int64_t phases, int64_t channels) {
   const int64_t each = channels / groups;
-  std::vector<int64_t> sources = table_of<int64_t>(element_count(Shape{phases, channels}));
+  std::vector<int64_t> sources = table_of<int64_t>(element_count(SymShape{phases, channels}));
   for (int64_t i = 0; i < std::ssize(sources); ++i)
     sources[i] = i / (phases * each) * each + i % each;
   return sources;
@@ -134,9 +134,9 @@ Value phase_weights(Value weights, const ConvTranspose& op,
                     const std::vector<int64_t>& channels) {
   Graph& graph = weights.graph();
   const Type& type = weights.type();
-  const int64_t outputs = weights.dim(0);
-  const int64_t depth = weights.dim(-1);
-  Shape shape{std::ssize(channels)};
+  const SymInt outputs = weights.dim(0);
+  const SymInt depth = weights.dim(-1);
+  SymShape shape{std::ssize(channels)};
   for (const PhaseRange& phase_range : phase_ranges) shape.push_back(phase_range.window.size);
   shape.push_back(depth);
 
@@ -164,11 +164,11 @@ Value convolve_phase_ranges(const ConvTranspose& op, const Values& inputs,
                             const std::vector<PhasedAxis>& axes,
                             const std::vector<PhaseRange>& phase_ranges) {
   const Value x = inputs[0];
-  const int64_t outputs = inputs[1].dim(0);
+  const SymInt outputs = inputs[1].dim(0);
   Conv plain;
   plain.groups = op.groups;
   plain.output = op.output;
-  Shape shape{x.dim(0)};
+  SymShape shape{x.dim(0)};
   for (const PhasedAxis& axis : axes) shape.push_back(axis.positions);
   shape.push_back(op.groups);
   int64_t phases = 1;
@@ -216,7 +216,7 @@ Value convolve_phases(const ConvTranspose& op, const Values& inputs,
 
 Values ConvTranspose::decompose(const Values& inputs) const {
   const Value x = inputs[0];
-  const Shape result = result_types(inputs).front().shape;
+  const SymShape result = result_types(inputs).front().shape;
   const auto rank = std::ssize(window);
   int64_t phases = 1;
   for (const WindowAxis& axis : window) phases = checked_mul(phases, axis.stride);
@@ -237,7 +237,7 @@ Values ConvTranspose::decompose(const Values& inputs) const {
   // Interleave the phases, by transposing [batch, positions..., group, phases..., channel]
   // to [batch, (position, phase)..., group, channel].
   std::vector<int64_t> order{0};
-  Shape joined{result.front()};
+  SymShape joined{result.front()};
   for (int64_t axis = 0; axis < rank; ++axis) {
     order.insert(order.end(), {1 + axis, rank + 2 + axis});
     joined.push_back(y.dim(1 + axis) * window[axis].stride);

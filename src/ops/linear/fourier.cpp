@@ -20,10 +20,10 @@ Value fft(Value x, int64_t axis, int64_t length, bool inverse) {
   const int along = normalise_axis(axis, x.rank());
   require(along < x.rank() - 1 && (x.dim(-1) == 1 || x.dim(-1) == 2) && length >= 0,
           "{} has no transform of length {} along axis {}", x.type(), length, axis);
-  Shape after(x.rank(), 0);
+  SymShape after(x.rank(), 0);
   after[along] = length - x.dim(along);
   after.back() = 2 - x.dim(-1);
-  const Value signal = move_axis(pad(widened(x), Shape(x.rank(), 0), after), along, -2);
+  const Value signal = move_axis(pad(widened(x), SymShape(x.rank(), 0), after), along, -2);
   FFT op;
   op.inverse = inverse;
   return cast(move_axis(x.graph().apply(op, {signal}), -2, along), x.dtype());

@@ -30,10 +30,10 @@ void check_operands(Value x, Value h, Value c, const Lstm& layer) {
           "the clips are {} and {}, but can't be negative", layer.cell_clip, layer.projection_clip);
   require(layer.projection || !layer.projection_bias,
           "there is a bias for a projection, but no projection");
-  const int64_t cells = c.dim(1);
-  const int64_t outputs = layer.projection ? h.dim(1) : cells;
+  const SymInt cells = c.dim(1);
+  const SymInt outputs = layer.projection ? h.dim(1) : cells;
   const int64_t width = gate_count(layer) * cells;
-  const auto expect = [&](Value value, const char* role, const Shape& shape) {
+  const auto expect = [&](Value value, const char* role, const SymShape& shape) {
     if (!value) return;
     require(value.shape() == shape && stands_for_reals(value),
             "with {} gates of {} cells, the {} must be float or quantised {}, and not {}",

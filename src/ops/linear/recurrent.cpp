@@ -20,9 +20,9 @@ std::vector<Type> Recurrent::result_types(const Values& inputs) const {
   const Type& h = inputs[3].type();
   require(is_float(x.dtype) && x.rank() == 3 && h.rank() == 2,
           "a recurrent layer can't run on the gates {} and the state {}", x, h);
-  const int64_t hidden = h.shape[1];
+  const SymInt hidden = h.shape[1];
   const int64_t width = (lstm ? 4 : 3) * hidden;
-  const auto expect = [&](Value value, const char* role, const Shape& shape) {
+  const auto expect = [&](Value value, const char* role, const SymShape& shape) {
     require(value.dtype() == x.dtype && value.shape() == shape,
             "a recurrent layer of {} units needs {} of {}{}, but has {}", hidden, role, x.dtype,
             shape, value.type());
@@ -42,7 +42,7 @@ std::vector<Type> Recurrent::result_types(const Values& inputs) const {
 Values Recurrent::decompose(const Values& inputs) const {
   Value h = inputs[3];
   Value c = optional_input(inputs, 4);
-  const int64_t hidden = h.dim(1);
+  const SymInt hidden = h.dim(1);
   const auto gate = [&](Value gates, int index) {
     return slice(gates, 1, {index * hidden, hidden});
   };

@@ -60,7 +60,8 @@ void add_taps(ResizeAxis& table, double coordinate, int64_t extent, const Sampli
   }
 }
 
-bool is_identity(const ResizeAxis& table, int64_t extent) {
+bool is_identity(const ResizeAxis& table, SymInt extent) {
+  if (table.sampler) return false;
   if (table.taps != 1 || !table.weights.empty() || table.extent() != extent) return false;
   for (int64_t i = 0; i < extent; ++i) {
     if (table.sources[i] != i) return false;
@@ -76,10 +77,31 @@ std::string Resize::attributes() const {
     const Digest digest = Digest()
                               .mix(std::as_bytes(std::span(table.sources)))
                               .mix(std::as_bytes(std::span(table.weights)));
+    // Equal tables from two samplers may differ for another shape.
+    if (table.sampler) line += text("{}", static_cast<const void*>(&table));
     line += text("[axis {} to {} with {} taps {}]", table.axis, table.extent(), table.taps,
                  to_text(digest));
   }
   return line;
+}
+
+SharedOp Resize::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Resize>(*this);
+for (ResizeAxis& table : op->axes) {
+if (!table.sampler) continue;
+SymInt input = table.input;
+SymInt output = table.output;
+update(input);
+update(output);
+if (input.is_same(table.input) && output.is_same(table.output)) continue;
+ResizeAxis other = sampled_axis(table.axis, input, output, table.sampler);
+// Passes have relied on whether the table only picks elements.
+if (table.weights.empty() && !other.weights.empty()) {
+unsupported("resizing from {} to {} interpolates, unlike the traced sizes", input, output);
+}
+table = std::move(other);
+}
+  return op;
 }
 
 std::vector<Type> Resize::result_types(const Values& inputs) const {
@@ -99,8 +121,10 @@ std::vector<Type> Resize::result_types(const Values& inputs) const {
     require((picks || is_number(type.dtype)) &&
                 !(type.is_per_axis() && type.quantisation->axis == table.axis),
             "{} can't be interpolated along axis {}", type, table.axis);
+    require(!table.sampler || table.input == type.shape[table.axis], "a table for {} positions doesn't suit axis {} of {}", table.input, table.axis, type);
+    const int64_t extent = table.sampler ? table.input.hint() : int64_t{type.shape[table.axis]};
     for (const int32_t source : table.sources) {
-      require(source >= 0 && source < type.shape[table.axis],
+      require(source >= 0 && source < extent,
               "Resize reads position {} of axis {} of {}", source, table.axis, type);
     }
     type.shape[table.axis] = table.extent();
@@ -139,6 +163,17 @@ ResizeAxis resize_axis(int axis, int64_t extent, const std::vector<double>& coor
   return table;
 }
 
+ResizeAxis sampled_axis(int axis, SymInt input, SymInt output, ResizeAxis::Sampler sampler) {
+  ResizeAxis table = sampler(input.hint(), output.hint());
+  table.axis = axis;
+  if (input.is_symbolic() || output.is_symbolic()) {
+    table.sampler = std::move(sampler);
+    table.input = input;
+    table.output = output;
+  }
+  return table;
+}
+
 Value resize(Value x, std::vector<ResizeAxis> axes) {
   std::erase_if(axes,
                 [&](const ResizeAxis& table) { return is_identity(table, x.dim(table.axis)); });
@@ -151,28 +186,26 @@ Value resize(Value x, std::vector<ResizeAxis> axes) {
   return result.dtype() == x.dtype() ? result : cast(result, x.dtype());
 }
 
-Value resize_image(Value x, int64_t height, int64_t width, Filter filter, bool align_corners,
+Value resize_image(Value x, SymInt height, SymInt width, Filter filter, bool align_corners,
                    bool half_pixel_centres) {
   require(x.rank() == 4 && height >= 0 && width >= 0, "{} can't be resized to {} by {}", x.type(),
           height, width);
-  check_room(static_cast<double>(element_count(Shape{x.dim(0), height, width, x.dim(3)})));
+  check_room(static_cast<double>(element_count(SymShape{x.dim(0), height, width, x.dim(3)}).hint()));
   const Sampling sampling{filter, align_corners ? Rounding::half_up : Rounding::floor};
   const float centre = half_pixel_centres ? 0.5F : 0;
-  std::vector<ResizeAxis> axes;
-  for (const auto& [axis, extent] : {std::pair{1, height}, {2, width}}) {
-    expect_table_size(static_cast<double>(extent));
-    // This is computed in float32, as in TensorFlow, since its rounding decides which neighbour is
-    // nearest.
-    const int64_t ends = align_corners && extent > 1 ? 1 : 0;
-    const float scale = static_cast<float>(x.dim(axis) - ends) / static_cast<float>(extent - ends);
-    std::vector<double> coordinates(extent);
-    for (int64_t i = 0; i < extent; ++i) {
+  const auto sampler = [=](int64_t input, int64_t output) {
+    expect_table_size(static_cast<double>(output));
+    // This is in float32, as in TensorFlow, since the rounding decides which neighbour is nearest.
+    const int64_t ends = align_corners && output > 1 ? 1 : 0;
+    const float scale = static_cast<float>(input - ends) / static_cast<float>(output - ends);
+    std::vector<double> coordinates(output);
+    for (int64_t i = 0; i < output; ++i) {
       coordinates[i] =
           (static_cast<float>(i) + centre) * scale - (filter == Filter::nearest ? 0 : centre);
     }
-    axes.push_back(resize_axis(axis, x.dim(axis), coordinates, sampling));
-  }
-  return resize(x, std::move(axes));
+    return resize_axis(0, input, coordinates, sampling);
+  };
+  return resize(x, {sampled_axis(1, x.dim(1), height, sampler), sampled_axis(2, x.dim(2), width, sampler)});
 }
 
 }  // namespace falconet::ops

@@ -10,12 +10,20 @@ namespace falconet::ops {
 /// `sources[o * taps + t]` times `weights[o * taps + t]`. A table with one tap and no weights
 /// copies its sources, as nearest-neighbour resizing does.
 struct ResizeAxis {
+  /// Makes the table for an input extent and an output extent.
+  using Sampler = std::function<ResizeAxis(int64_t input, int64_t output)>;
+
   int axis = 0;
   int taps = 1;
   std::vector<std::int32_t> sources;
   std::vector<float> weights;
 
-  int64_t extent() const { return std::ssize(sources) / taps; }
+  /// Set only if an extent has a formula, so that the table must be made again for each shape.
+  Sampler sampler = nullptr;
+  SymInt input = 0;
+  SymInt output = 0;
+
+  SymInt extent() const { return sampler ? output : SymInt(std::ssize(sources) / taps); }
 };
 
 /// Resamples some axes, one after another in the order given. The tables encode the conventions for
@@ -31,6 +39,7 @@ struct Resize final : Op {
   std::string_view name() const override { return "Resize"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 enum class Filter : std::uint8_t { nearest, linear, cubic };
@@ -54,11 +63,14 @@ struct Sampling {
 ResizeAxis resize_axis(int axis, int64_t extent, const std::vector<double>& coordinates,
                        const Sampling& sampling);
 
+/// The table that `sampler` makes for these extents, which may have formulas.
+ResizeAxis sampled_axis(int axis, SymInt input, SymInt output, ResizeAxis::Sampler sampler);
+
 /// Adds a Resize, leaving out any axis whose table changes nothing.
 Value resize(Value x, std::vector<ResizeAxis> axes);
 
 /// Resizes [batch, height, width, channels] by TensorFlow's conventions, `nearest` or `linear`.
-Value resize_image(Value x, int64_t height, int64_t width, Filter filter, bool align_corners,
+Value resize_image(Value x, SymInt height, SymInt width, Filter filter, bool align_corners,
                    bool half_pixel_centres);
 
 }  // namespace falconet::ops

@@ -22,16 +22,16 @@ void verify_axis(const WindowAxis& axis, bool allow_negative_padding) {
 
 }  // namespace
 
-int64_t WindowAxis::output_extent(int64_t input) const {
+SymInt WindowAxis::output_extent(SymInt input) const {
   verify_axis(*this, true);
-  const int64_t room = input + before + after - reach();
-  return room < 0 ? 0 : room / stride + 1;
+  const SymInt room = input + before + after - reach();
+  return room < 0 ? SymInt(0) : room / stride + 1;
 }
 
-void WindowAxis::pad_same(int64_t input, bool odd_before) {
+void WindowAxis::pad_same(SymInt input, bool odd_before) {
   verify_axis(*this, true);
-  const int64_t last_start = (ceil_div(input, stride) - 1) * stride;
-  const int64_t total = input == 0 ? 0 : std::max<int64_t>(0, last_start + reach() - input);
+  const SymInt last_start = (ceil_div(input, stride) - 1) * stride;
+  const int64_t total = input == 0 ? SymInt(0) : std::max<SymInt>(0, last_start + reach() - input);
   before = odd_before ? total - total / 2 : total / 2;
   after = total - before;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sizes.hpp"
+#include "ir/sym_int.hpp"
 
 namespace falconet::ops {
 
@@ -22,11 +22,11 @@ struct WindowAxis {
   int64_t reach() const { return (size - 1) * dilation + 1; }
 
   /// How many windows fit in the padded input, which is 0 if none does.
-  int64_t output_extent(int64_t input) const;
+  SymInt output_extent(SymInt input) const;
 
   /// Sets "SAME" padding, which gives ceil(input / stride) outputs. If the total is odd, the extra
   /// element goes after the input, or before it if `odd_before`.
-  void pad_same(int64_t input, bool odd_before = false);
+  void pad_same(SymInt input, bool odd_before = false);
 
   bool operator==(const WindowAxis&) const = default;
 };

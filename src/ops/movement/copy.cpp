@@ -1,18 +1,20 @@
 #include "ops/movement/copy.hpp"
 
+#include <algorithm>
+
 #include "ops/shape_rule.hpp"
 
 namespace falconet::ops {
 namespace {
 
-void expect_within(const Shape& extents, int64_t offset, const Shape& strides, const Type& array) {
+void expect_within(const SymShape& extents, SymInt offset, const SymShape& strides, const Type& array) {
   require(strides.size() == extents.size(), "a Copy region of {} has the strides {}", extents,
           strides);
-  int64_t first = offset;
-  int64_t last = offset;
+  SymInt first = offset;
+  SymInt last = offset;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t span = checked_mul(extents[axis] - 1, strides[axis]);
-    int64_t& end = span < 0 ? first : last;
+    const SymInt span = checked_mul(extents[axis] - 1, strides[axis]);
+    SymInt& end = span < 0 ? first : last;
     end = checked_add(end, span);
   }
   require(first >= 0 && last < array.size(),
@@ -30,9 +32,15 @@ bool is_whole(const CopyRegion& region, Value input) {
 
 std::string Reshape::attributes() const { return text("{}{}", exact_text(type), type.shape); }
 
+SharedOp Reshape::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Reshape>(*this);
+std::ranges::for_each(op->type.shape, update);
+  return op;
+}
+
 std::vector<Type> Reshape::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 1);
-  require(inputs[0].type().byte_size() == type.byte_size(),
+  require(inputs[0].size() * size_of(inputs[0].dtype()) == type.size() * size_of(type.dtype),
           "{} can't be reshaped to {}: their sizes differ", inputs[0].type(), type);
   return {type};
 }
@@ -40,7 +48,7 @@ std::vector<Type> Reshape::result_types(const Values& inputs) const {
 CopyRegion CopyRegion::simplified() const {
   CopyRegion result{input, {}, source_offset, {}, target_offset, {}};
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t extent = extents[axis];
+    const SymInt extent = extents[axis];
     if (extent == 1) continue;
     if (!result.extents.empty() && result.source_strides.back() == source_strides[axis] * extent &&
         result.target_strides.back() == target_strides[axis] * extent) {
@@ -53,7 +61,7 @@ CopyRegion CopyRegion::simplified() const {
       result.target_strides.push_back(target_strides[axis]);
     }
   }
-  if (result.extents.empty()) result.extents = result.source_strides = result.target_strides = {1};
+  if (result.extents.empty()) result.extents = result.source_strides = result.target_strides = SymShape{1};
   return result;
 }
 
@@ -67,15 +75,28 @@ std::string Copy::attributes() const {
   return line;
 }
 
+SharedOp Copy::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Copy>(*this);
+std::ranges::for_each(op->type.shape, update);
+for (CopyRegion& region : op->regions) {
+update(region.source_offset);
+update(region.target_offset);
+for (SymShape* list : {&region.extents, &region.source_strides, &region.target_strides}) {
+std::ranges::for_each(*list, update);
+}
+}
+  return op;
+}
+
 std::vector<Type> Copy::result_types(const Values& inputs) const {
   if (type.size() == 0) return {type};
-  int64_t written = 0;
+  SymInt written = 0;
   for (const CopyRegion& region : regions) {
     require(region.input >= 0 && region.input < std::ssize(inputs),
             "a Copy reads input {}, but has {}", region.input, inputs.size());
     const Type& source = inputs[region.input].type();
     require(source.dtype == type.dtype, "{} can't be copied into {}", source, type);
-    const int64_t count = element_count(region.extents);
+    const SymInt count = element_count(region.extents);
     require(count > 0 && region.extents.size() <= max_rank,
             "a Copy region of {} is empty or has more than {} axes", region.extents, max_rank);
     expect_within(region.extents, region.source_offset, region.source_strides, source);

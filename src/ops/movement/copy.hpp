@@ -15,17 +15,19 @@ struct Reshape final : Op {
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
   bool is_view() const override { return true; }
+  SharedOp rebound(const SymIntUpdate& update) const override;
+  std::optional<SymShape> fold_shapes(const Values& inputs) const override;
 };
 
 /// A strided copy of `extents` elements from one input into the result. Offsets and strides count
 /// elements of the flat arrays. A source stride may be zero, which broadcasts, or negative.
 struct CopyRegion {
   int input = 0;
-  Shape extents;
-  int64_t source_offset = 0;
-  Shape source_strides;
-  int64_t target_offset = 0;
-  Shape target_strides;
+  SymShape extents;
+  SymInt source_offset = 0;
+  SymShape source_strides;
+  SymInt target_offset = 0;
+  SymShape target_strides;
 
   /// The same copy with axes of extent 1 dropped, and neighbours merged where both sides allow.
   /// It keeps at least one axis.
@@ -41,6 +43,8 @@ struct Copy final : Op {
   std::string_view name() const override { return "Copy"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
+  std::optional<SymShape> fold_shapes(const Values& inputs) const override;
 };
 
 /// Adds a Copy of the non-empty regions, simplified. If no byte would move, it adds a Reshape

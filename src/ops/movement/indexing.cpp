@@ -32,10 +32,10 @@ bool is_inspectable(Value indices) {
 
 /// Checks constant indices against an axis's extent, and makes the negative ones count from its
 /// start.
-std::vector<int64_t> positions_of(Value indices, int64_t extent) {
+std::vector<int64_t> positions_of(Value indices, SymInt extent) {
   std::vector<int64_t> positions = indices.integers();
   for (int64_t& position : positions) {
-    require(position >= -extent && position < extent,
+    require(position < 0 ? -extent <= position : position < extent,
             "index {} is out of range for an axis of extent {}", position, extent);
     if (position < 0) position += extent;
   }
@@ -45,6 +45,9 @@ std::vector<int64_t> positions_of(Value indices, int64_t extent) {
 /// Gathers by constant indices with a Slice or a Copy. Returns an absent Value unless they are
 /// evenly spaced.
 Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
+  if (indices.size() == 1) {
+    return reshape(take(x, axis, indices.integer()), type.shape);
+  }
   const std::vector<int64_t> positions = positions_of(indices, x.dim(axis));
   const int64_t count = indices.size();
   if (const auto steps = even_steps(positions, {count});
@@ -53,7 +56,7 @@ Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
   }
   const auto steps = even_steps(positions, indices.shape());
   if (!steps) return {};
-  Shape strides = dense_strides(x.shape());
+  SymShape strides = dense_strides(x.shape());
   const int64_t inner = strides[axis];
   auto at = strides.erase(strides.begin() + axis);
   for (const int64_t step : *steps) at = strides.insert(at, step * inner) + 1;
@@ -65,7 +68,7 @@ Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
 /// matters for a large table of embeddings.
 Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
   if (batch_axes > 0) return gather(dequantise(x), indices, axis, batch_axes);
-  Shape shape(x.rank(), 1);
+  SymShape shape(x.rank(), 1);
   shape[axis] = x.dim(axis);
   const auto gathered = [&](const auto& numbers, DType dtype) {
     return gather(x.graph().reals({numbers.begin(), numbers.end()}, {dtype, shape}), indices, axis);
@@ -78,20 +81,20 @@ Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
 
 /// Turns coordinates along one axis into flat offsets. It looks them up in a table rather than
 /// multiplying, so that Gather checks each coordinate against its own axis.
-Value offsets_of(Value coordinates, int64_t extent, int64_t stride) {
-  const Value table = iota(coordinates.graph(), extent, DType::int64) * static_cast<double>(stride);
-  return gather(table, coordinates, 0);
+Value offsets_of(Value coordinates, SymInt extent, SymInt stride) {
+  const Value positions = iota(coordinates.graph(), extent, DType::int64);
+  return gather(stride == 1 ? positions : positions * extent_like(positions, stride), coordinates, 0);
 }
 
 /// Turns the coordinates along the last axis of `indices` into flat positions in an array of
 /// `shape`.
-Value positions_nd(Value indices, const Shape& shape) {
+Value positions_nd(Value indices, const SymShape& shape) {
   if (shape.size() == 1) return as_indices(take(indices, -1, 0));
   if (shape.empty()) {
     return filled(indices.graph(),
                   {DType::int64, {indices.shape().begin(), indices.shape().end() - 1}}, 0);
   }
-  const Shape strides = dense_strides(shape);
+  const SymShape strides = dense_strides(shape);
   Value positions;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const Value offsets = offsets_of(take(indices, -1, axis), shape[axis], strides[axis]);
@@ -105,7 +108,7 @@ Value element_positions(Value x, Value indices, int64_t axis) {
   const int along = normalise_axis(axis, x.rank());
   require(indices.rank() == x.rank(), "the indices {} need the rank of {}", indices.type(),
           x.type());
-  const Shape strides = dense_strides(x.shape());
+  const SymShape strides = dense_strides(x.shape());
   Value positions = offsets_of(indices, x.dim(along), strides[along]);
   for (int other = 0; other < x.rank(); ++other) {
     if (other == along) continue;
@@ -113,7 +116,7 @@ Value element_positions(Value x, Value indices, int64_t axis) {
             indices.type(), other, x.type());
     if (indices.dim(other) == 1) continue;
     positions = positions + iota(x.graph(), indices.dim(other), DType::int64, other, x.rank()) *
-                                static_cast<double>(strides[other]);
+                                extent_like(positions, strides[other]);
   }
   return positions;
 }
@@ -124,8 +127,8 @@ Value scatter_flat(Value x, int axes, Value positions, Value updates, Combine co
   if (updates.size() == 0) return x;
   if (x.dtype() == DType::boolean && combine == Combine::add) combine = Combine::max;
   if (x.dtype() == DType::boolean && combine == Combine::mul) combine = Combine::min;
-  const int64_t rows = element_count(x.shape(), 0, axes);
-  const int64_t width = element_count(x.shape(), axes, x.rank());
+  const SymInt rows = element_count(x.shape(), 0, axes);
+  const SymInt width = element_count(x.shape(), axes, x.rank());
 
   auto box = is_inspectable(positions) ? as_box(positions_of(positions, rows),
                                                 {x.shape().begin(), x.shape().begin() + axes})
@@ -142,7 +145,7 @@ Value scatter_flat(Value x, int axes, Value positions, Value updates, Combine co
   }
   Scatter op;
   op.combine = combine;
-  const int64_t count = positions.size();
+  const SymInt count = positions.size();
   return view(x.graph().apply(op, {reshape(raw(x), {rows, width}), reshape(positions, {count}),
                                    reshape(raw(updates), {count, width})}),
               x.type());
@@ -186,7 +189,7 @@ std::vector<Type> Scatter::result_types(const Values& inputs) const {
   const Type& indices = inputs[1].type();
   const Type& updates = inputs[2].type();
   require(x.rank() == 2 && is_index(indices.dtype) && indices.rank() == 1 &&
-              updates.dtype == x.dtype && updates.shape == Shape{indices.shape[0], x.shape[1]},
+              updates.dtype == x.dtype && updates.shape == SymShape{indices.shape[0], x.shape[1]},
           "the indices {} and updates {} don't suit {}", indices, updates, x);
   require(x.size() > 0 || updates.size() == 0, "every index is out of range for {}", x);
   const bool orders = combine == Combine::min || combine == Combine::max;
@@ -218,9 +221,9 @@ Value gather_nd(Value x, Value indices, int64_t batch_axes) {
   require(
       batch_axes >= 0 && batch_axes < indices.rank() && batch_axes + indices.dim(-1) <= x.rank(),
       "the indices {} with {} batch axes don't suit {}", indices.type(), batch_axes, x.type());
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   const auto first = shape.begin() + batch_axes;
-  const Shape indexed(first, first + indices.dim(-1));
+  const SymShape indexed(first, first + indices.dim(-1));
   shape.insert(shape.erase(first, first + indices.dim(-1)), element_count(indexed));
   return gather(reshape(x, shape), positions_nd(indices, indexed), batch_axes, batch_axes);
 }
@@ -229,7 +232,7 @@ Value scatter_nd(Value x, Value indices, Value updates, Combine combine) {
   require(indices.rank() > 0 && indices.dim(-1) <= x.rank(), "the indices {} don't suit {}",
           indices.type(), x.type());
   const int axes = static_cast<int>(indices.dim(-1));
-  Shape needed(indices.shape().begin(), indices.shape().end() - 1);
+  SymShape needed(indices.shape().begin(), indices.shape().end() - 1);
   needed.insert(needed.end(), x.shape().begin() + axes, x.shape().end());
   require(updates.shape() == needed, "the indices {} into {} need updates of {}, not {}",
           indices.type(), x.type(), needed, updates.shape());
@@ -247,7 +250,7 @@ Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Comb
   return scatter_flat(x, x.rank(), element_positions(x, indices, axis), updates, combine);
 }
 
-Value one_hot(Value indices, int64_t depth, int64_t axis, Value on, Value off) {
+Value one_hot(Value indices, SymInt depth, int64_t axis, Value on, Value off) {
   require(depth >= 0, "a one-hot axis can't have the extent {}", depth);
   require(on.size() == 1 && off.size() == 1, "the on and off values are {} and {}, not one each",
           on.type(), off.type());

@@ -17,6 +17,7 @@ struct Gather final : Op {
   std::string_view name() const override { return "Gather"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  std::optional<SymShape> fold_shapes(const Values& inputs) const override;
 };
 
 /// How a Scatter combines an update with the element that is already there.
@@ -45,6 +46,6 @@ Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Comb
 
 /// Inserts an axis of extent `depth`, along which the result is `on` at the index and `off`
 /// elsewhere.
-Value one_hot(Value indices, int64_t depth, int64_t axis, Value on, Value off);
+Value one_hot(Value indices, SymInt depth, int64_t axis, Value on, Value off);
 
 }  // namespace falconet::ops

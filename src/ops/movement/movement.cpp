@@ -17,10 +17,10 @@ constexpr int64_t max_parts = 1 << 20;
 
 /// Finds where a per-axis quantisation's axis lies in the new shape. Throws if the reshape splits
 /// or merges that axis.
-ElementType reshaped_element(const Type& type, const Shape& shape) {
+ElementType reshaped_element(const Type& type, const SymShape& shape) {
   if (!type.is_per_axis()) return type;
   const int from = type.quantisation->axis;
-  const int64_t outer = element_count(type.shape, 0, from);
+  const SymInt outer = element_count(type.shape, 0, from);
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == type.shape[from] && element_count(shape, 0, axis) == outer) {
       return with_quantised_axis(type, axis);
@@ -43,7 +43,7 @@ ElementType sliced_element(const Type& type, const std::vector<Range>& ranges) {
 }
 
 /// Fills a dense result with the elements of x that the strides pick.
-Value strided(Value x, Type type, const Shape& extents, int64_t offset, Shape strides) {
+Value strided(Value x, Type type, const SymShape& extents, SymInt offset, SymShape strides) {
   element_count(extents);  // Throws before the strides can overflow.
   return copy({x}, std::move(type),
               {{0, extents, offset, std::move(strides), 0, dense_strides(extents)}});
@@ -57,7 +57,7 @@ std::vector<Type> Transpose::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 1);
   const Type& x = inputs[0].type();
   require(std::ssize(order) == x.rank(), "the order {} doesn't suit {}", order, x);
-  Type result(x, Shape(order.size()));
+  Type result(x, SymShape(order.size()));
   uint32_t seen = 0;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int from = order[axis];
@@ -74,24 +74,24 @@ std::vector<Type> Transpose::result_types(const Values& inputs) const {
 
 Values Transpose::decompose(const Values& inputs) const {
   const Type type = result_types(inputs).front();
-  const Shape dense = dense_strides(inputs[0].shape());
-  Shape strides;
+  const SymShape dense = dense_strides(inputs[0].shape());
+  SymShape strides;
   for (const int axis : order) strides.push_back(dense[axis]);
   return {strided(inputs[0], type, type.shape, 0, std::move(strides))};
 }
 
-Range Range::python(int64_t start, int64_t stop, int64_t step, int64_t extent) {
+Range Range::python(SymInt start, SymInt stop, SymInt step, SymInt extent) {
   require(step != 0, "a slice's step can't be 0");
-  const auto place = [&](int64_t position) {
+  const auto place = [&](SymInt position) -> SymInt {
     if (position < 0) position += extent;
-    return step > 0 ? std::clamp<int64_t>(position, 0, extent)
-                    : std::clamp<int64_t>(position, -1, extent - 1);
+    return step > 0 ? std::clamp<SymInt>(position, 0, extent)
+                    : std::clamp<SymInt>(position, -1, extent - 1);
   };
-  const int64_t first = place(start);
-  const int64_t span = place(stop) - first;
+  const SymInt first = place(start);
+  const SymInt span = place(stop) - first;
   if (step > 0 ? span <= 0 : span >= 0) return {};
-  const int64_t count = (step > 0 ? span - 1 : span + 1) / step + 1;
-  return {first, count, count == 1 ? 1 : step};
+  const SymInt count = (step > 0 ? span - 1 : span + 1) / step + 1;
+  return {first, count, count == 1 ? SymInt(1) : step};
 }
 
 std::string Slice::attributes() const {
@@ -102,14 +102,24 @@ std::string Slice::attributes() const {
   return line;
 }
 
+SharedOp Slice::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Slice>(*this);
+for (Range& range : op->ranges) {
+update(range.start);
+update(range.count);
+update(range.step);
+}
+  return op;
+}
+
 std::vector<Type> Slice::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 1);
   const Type& x = inputs[0].type();
   require(std::ssize(ranges) == x.rank(), "{} ranges can't slice {}", ranges.size(), x);
-  Shape shape;
+  SymShape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const auto [start, count, step] = ranges[axis];
-    const auto is_inside = [&](int64_t at) { return at >= 0 && at < x.shape[axis]; };
+    const auto is_inside = [&](SymInt at) { return at >= 0 && at < x.shape[axis]; };
     require(count == 0 || (count > 0 && (step != 0 || count == 1) && is_inside(start) &&
                            is_inside(checked_add(start, checked_mul(count - 1, step)))),
             "{} positions from {} in steps of {} don't fit axis {} of {}", count, start, step, axis,
@@ -121,8 +131,8 @@ std::vector<Type> Slice::result_types(const Values& inputs) const {
 
 Values Slice::decompose(const Values& inputs) const {
   const Type type = result_types(inputs).front();
-  Shape strides = dense_strides(inputs[0].shape());
-  int64_t offset = 0;
+  SymShape strides = dense_strides(inputs[0].shape());
+  SymInt offset = 0;
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
     if (ranges[axis].count > 0) offset += ranges[axis].start * strides[axis];
     if (ranges[axis].count > 1) strides[axis] *= ranges[axis].step;
@@ -149,23 +159,23 @@ std::vector<Type> Concat::result_types(const Values& inputs) const {
 
 Values Concat::decompose(const Values& inputs) const {
   const Type type = result_types(inputs).front();
-  const int64_t rows = element_count(type.shape, 0, axis);
-  const int64_t row = element_count(type.shape, axis, type.rank());
+  const SymInt rows = element_count(type.shape, 0, axis);
+  const SymInt row = element_count(type.shape, axis, type.rank());
   std::vector<CopyRegion> regions;
-  int64_t offset = 0;
+  SymInt offset = 0;
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    const int64_t width = element_count(inputs[i].shape(), axis, type.rank());
+    const SymInt width = element_count(inputs[i].shape(), axis, type.rank());
     regions.push_back({i, {rows, width}, 0, {width, 1}, offset, {row, 1}});
     offset += width;
   }
   return {copy(inputs, type, regions)};
 }
 
-Value reshape(Value x, Shape shape) {
+Value reshape(Value x, SymShape shape) {
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     require(std::ranges::count(shape, -1) == 1, "the shape {} has more than one -1", shape);
     *open = 1;
-    const int64_t rest = element_count(shape);
+    const SymInt rest = element_count(shape);
     *open = -1;
     require(rest > 0 && x.size() % rest == 0, "{} can't be reshaped to {}", x.type(), shape);
     *open = x.size() / rest;
@@ -187,7 +197,7 @@ Value bitcast(Value x, Type type) {
 }
 
 Value squeeze(Value x, const std::vector<int64_t>& axes) {
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   for (const int64_t axis : axes) {
     require(x.dim(axis) == 1, "axis {} of {} can't be squeezed: its extent isn't 1", axis,
             x.type());
@@ -201,7 +211,7 @@ Value unsqueeze(Value x, const std::vector<int64_t>& axes) {
   require(axes.size() <= max_rank, "{} new axes are more than a tensor can have", axes.size());
   const std::vector<int> added = sorted_axes(axes, x.rank() + static_cast<int>(axes.size()));
   require(added.size() == axes.size(), "the new axes {} name one twice", axes);
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   for (const int axis : added) shape.insert(shape.begin() + axis, 1);
   return reshape(x, std::move(shape));
 }
@@ -227,7 +237,7 @@ Value move_axis(Value x, int64_t from, int64_t to) {
 }
 
 Value slice(Value x, std::vector<Range> ranges) {
-  const auto is_whole = [](const Range& range, int64_t extent) {
+  const auto is_whole = [](const Range& range, SymInt extent) {
     return range.start == 0 && range.count == extent && (range.step == 1 || extent == 1);
   };
   if (std::ranges::equal(ranges, x.shape(), is_whole)) return x;
@@ -238,24 +248,24 @@ Value slice(Value x, std::vector<Range> ranges) {
 
 Value slice(Value x, int64_t axis, Range range) {
   std::vector<Range> ranges;
-  for (const int64_t extent : x.shape()) ranges.push_back({0, extent});
+  for (const SymInt extent : x.shape()) ranges.push_back({0, extent});
   ranges[normalise_axis(axis, x.rank())] = range;
   return slice(x, std::move(ranges));
 }
 
-Value take(Value x, int64_t axis, int64_t position) {
-  const int64_t extent = x.dim(axis);
+Value take(Value x, int64_t axis, SymInt position) {
+  const SymInt extent = x.dim(axis);
   require(position >= -extent && position < extent, "index {} is out of range for axis {} of {}",
           position, axis, x.type());
   return squeeze(slice(x, axis, {position < 0 ? position + extent : position, 1}), {axis});
 }
 
-Values split(Value x, int64_t axis, const std::vector<int64_t>& extents) {
-  require(std::accumulate(extents.begin(), extents.end(), int64_t{0}, checked_add) == x.dim(axis),
+Values split(Value x, int64_t axis, const SymShape& extents) {
+  require(std::accumulate(extents.begin(), extents.end(), SymInt(), checked_add<SymInt, SymInt>) == x.dim(axis),
           "the parts {} don't add up to axis {} of {}", extents, axis, x.type());
   Values parts;
-  int64_t start = 0;
-  for (const int64_t extent : extents) {
+  SymInt start = 0;
+  for (const SymInt extent : extents) {
     parts.push_back(slice(x, axis, {start, extent}));
     start += extent;
   }
@@ -274,7 +284,7 @@ Values unstack(Value x, int64_t axis) {
 
 Value reverse(Value x, const std::vector<int64_t>& axes) {
   std::vector<Range> ranges;
-  for (const int64_t extent : x.shape()) ranges.push_back({0, extent});
+  for (const SymInt extent : x.shape()) ranges.push_back({0, extent});
   for (const int axis : sorted_axes(axes, x.rank())) {
     ranges[axis] = {x.dim(axis) - 1, x.dim(axis), -1};
   }
@@ -299,7 +309,7 @@ Value stack(const Values& parts, int64_t axis) {
   return concat(slices, axis);
 }
 
-Value broadcast(Value x, const Shape& shape) {
+Value broadcast(Value x, const SymShape& shape) {
   if (x.shape() == shape) return x;
   require(broadcast_shapes(x.shape(), shape) == shape, "{} can't be broadcast to {}", x.type(),
           shape);
@@ -311,14 +321,14 @@ Value broadcast(Value x, const Shape& shape) {
   return strided(x, std::move(type), shape, 0, broadcast_strides(x.shape(), shape));
 }
 
-Value tile(Value x, const std::vector<int64_t>& repeats) {
+Value tile(Value x, const SymShape& repeats) {
   require(std::ssize(repeats) == x.rank() &&
-              std::ranges::all_of(repeats, [](int64_t count) { return count >= 0; }),
+              std::ranges::all_of(repeats, [](SymInt count) { return count >= 0; }),
           "{} can't be tiled by {}", x.type(), repeats);
-  const Shape dense = dense_strides(x.shape());
-  Shape shape;
-  Shape extents;
-  Shape strides;
+  const SymShape dense = dense_strides(x.shape());
+  SymShape shape;
+  SymShape extents;
+  SymShape strides;
   for (int axis = 0; axis < x.rank(); ++axis) {
     shape.push_back(checked_mul(repeats[axis], x.dim(axis)));
     extents.insert(extents.end(), {repeats[axis], x.dim(axis)});

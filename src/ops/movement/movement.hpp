@@ -24,13 +24,13 @@ struct Transpose final : Op {
 
 /// The positions start, start + step, ... of one axis, `count` in all.
 struct Range {
-  int64_t start = 0;
-  int64_t count = 0;
-  int64_t step = 1;
+  SymInt start = 0;
+  SymInt count = 0;
+  SymInt step = 1;
 
   /// Python's start:stop:step on an axis of that extent. Negative positions count from the end, and
   /// positions that are out of range are clamped.
-  static Range python(int64_t start, int64_t stop, int64_t step, int64_t extent);
+  static Range python(SymInt start, SymInt stop, SymInt step, SymInt extent);
 };
 
 struct Slice final : Op {
@@ -42,6 +42,7 @@ struct Slice final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
   bool is_composite() const override { return true; }
   Values decompose(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 struct Concat final : Op {
@@ -59,8 +60,8 @@ enum class PadMode : std::uint8_t { constant, edge, reflect, symmetric, wrap };
 
 /// Inputs: x and, in `constant` mode only, one raw element to fill with. No amount may be negative.
 struct Pad final : Op {
-  Shape before;
-  Shape after;
+  SymShape before;
+  SymShape after;
   PadMode mode = PadMode::constant;
 
   std::string_view name() const override { return "Pad"; }
@@ -68,10 +69,11 @@ struct Pad final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
   bool is_composite() const override { return true; }
   Values decompose(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 /// One extent may be -1, and is then inferred from the number of elements.
-Value reshape(Value x, Shape shape);
+Value reshape(Value x, SymShape shape);
 /// Reinterprets the bytes as another type.
 Value bitcast(Value x, Type type);
 Value squeeze(Value x, const std::vector<int64_t>& axes);
@@ -86,8 +88,8 @@ inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
 Value slice(Value x, std::vector<Range> ranges);
 Value slice(Value x, int64_t axis, Range range);
 /// Selects one position along an axis, and drops that axis.
-Value take(Value x, int64_t axis, int64_t position);
-Values split(Value x, int64_t axis, const std::vector<int64_t>& extents);
+Value take(Value x, int64_t axis, SymInt position);
+Values split(Value x, int64_t axis, const SymShape& extents);
 Values unstack(Value x, int64_t axis);
 Value reverse(Value x, const std::vector<int64_t>& axes);
 
@@ -96,10 +98,10 @@ Value concat(const Values& parts, int64_t axis);
 Value stack(const Values& parts, int64_t axis);
 
 /// A negative amount crops. Without `fill`, constant padding is 0, or a quantised x's zero point.
-Value pad(Value x, Shape before, Shape after, PadMode mode = PadMode::constant, Value fill = {});
+Value pad(Value x, SymShape before, SymShape after, PadMode mode = PadMode::constant, Value fill = {});
 
-Value broadcast(Value x, const Shape& shape);
-Value tile(Value x, const std::vector<int64_t>& repeats);
+Value broadcast(Value x, const SymShape& shape);
+Value tile(Value x, const SymShape& repeats);
 /// A tensor whose every element is `number`. For a quantised type, that is the stored integer.
 Value filled(Graph& graph, Type type, double number);
 

@@ -16,28 +16,28 @@ constexpr size_t max_regions = 1 << 16;
 /// Returns the longest evenly spaced range of input positions that a padded axis holds from
 /// `position` on. Position 0 is the input's first element, so the padding before it has negative
 /// positions.
-Range source_range_from(int64_t position, int64_t extent, PadMode mode) {
+Range source_range_from(SymInt position, SymInt extent, PadMode mode) {
   if (extent == 1) return {0, max_elements, 0};
   if (mode == PadMode::edge) {
     if (position < 0) return {0, -position, 0};
     return position < extent ? Range{0, extent} : Range{extent - 1, max_elements, 0};
   }
-  const int64_t period = mode == PadMode::wrap        ? extent
+  const SymInt period = mode == PadMode::wrap        ? extent
                          : mode == PadMode::symmetric ? 2 * extent
                                                       : 2 * extent - 2;
-  const int64_t phase = (position % period + period) % period;
+  const SymInt phase = (position % period + period) % period;
   if (phase < extent) return {phase, extent - phase};
   return {period - phase - (mode == PadMode::symmetric ? 1 : 0), period - phase, -1};
 }
 
 /// The regions for a mode that repeats the input: one for each combination of the axes' ranges.
-std::vector<CopyRegion> repeating_regions(const Pad& op, const Shape& inner, const Shape& outer) {
+std::vector<CopyRegion> repeating_regions(const Pad& op, const SymShape& inner, const SymShape& outer) {
   std::vector<CopyRegion> regions{{0, inner, 0, dense_strides(inner), 0, dense_strides(outer)}};
   for (size_t axis = 0; axis < inner.size(); ++axis) {
     std::vector<CopyRegion> parts;
-    for (int64_t at = 0; at < outer[axis];) {
+    for (SymInt at = 0; at < outer[axis];) {
       const Range sources = source_range_from(at - op.before[axis], inner[axis], op.mode);
-      const int64_t count = std::min(sources.count, outer[axis] - at);
+      const SymInt count = std::min(sources.count, outer[axis] - at);
       for (CopyRegion part : regions) {
         part.extents[axis] = count;
         part.source_offset += sources.start * part.source_strides[axis];
@@ -58,9 +58,9 @@ std::vector<CopyRegion> repeating_regions(const Pad& op, const Shape& inner, con
 
 /// The regions for constant padding. It fills a slab on each side of each axis in turn, and copies
 /// the input into what is left.
-std::vector<CopyRegion> constant_regions(const Pad& op, const Shape& inner, const Shape& outer) {
+std::vector<CopyRegion> constant_regions(const Pad& op, const SymShape& inner, const SymShape& outer) {
   std::vector<CopyRegion> regions;
-  CopyRegion box{1, outer, 0, Shape(inner.size(), 0), 0, dense_strides(outer)};
+  CopyRegion box{1, outer, 0, SymShape(inner.size(), 0), 0, dense_strides(outer)};
   for (size_t axis = 0; axis < inner.size(); ++axis) {
     box.extents[axis] = op.before[axis];
     regions.push_back(box);
@@ -94,6 +94,13 @@ std::string Pad::attributes() const {
   return text("{} before {} after {}", modes.at(static_cast<size_t>(mode)), before, after);
 }
 
+SharedOp Pad::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Pad>(*this);
+std::ranges::for_each(op->before, update);
+std::ranges::for_each(op->after, update);
+  return op;
+}
+
 std::vector<Type> Pad::result_types(const Values& inputs) const {
   const bool constant = mode == PadMode::constant;
   expect_inputs(*this, inputs, constant ? 2 : 1, constant ? 0 : 1);
@@ -117,26 +124,26 @@ std::vector<Type> Pad::result_types(const Values& inputs) const {
 
 Values Pad::decompose(const Values& inputs) const {
   const Type type = result_types(inputs).front();
-  const Shape& inner = inputs[0].shape();
+  const SymShape& inner = inputs[0].shape();
   if (mode == PadMode::constant) {
     return {copy(inputs, type, constant_regions(*this, inner, type.shape))};
   }
   return {copy({inputs[0]}, type, repeating_regions(*this, inner, type.shape))};
 }
 
-Value pad(Value x, Shape before, Shape after, PadMode mode, Value fill) {
+Value pad(Value x, SymShape before, SymShape after, PadMode mode, Value fill) {
   require(std::ssize(before) == x.rank() && std::ssize(after) == x.rank(),
           "the padding {} and {} doesn't suit {}", before, after, x.type());
   std::vector<Range> kept;
   bool grows = false;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.dim(axis);
-    const int64_t total = checked_add(extent, checked_add(before[axis], after[axis]));
+    const SymInt extent = x.dim(axis);
+    const SymInt total = checked_add(extent, checked_add(before[axis], after[axis]));
     require(total >= 0, "the padding {} and {} crops more than {} has", before, after, x.type());
-    const int64_t start = -std::clamp<int64_t>(before[axis], -extent, 0);
-    const int64_t stop = extent + std::clamp<int64_t>(after[axis], start - extent, 0);
+    const SymInt start = -std::clamp<SymInt>(before[axis], -extent, 0);
+    const SymInt stop = extent + std::clamp<SymInt>(after[axis], start - extent, 0);
     kept.push_back({start, stop - start});
-    before[axis] = std::clamp<int64_t>(before[axis], 0, total);
+    before[axis] = std::clamp<SymInt>(before[axis], 0, total);
     after[axis] = total - before[axis] - (stop - start);
     grows |= total > stop - start;
   }

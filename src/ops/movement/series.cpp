@@ -14,8 +14,14 @@
 namespace falconet::ops {
 namespace {
 
-int64_t range_count(Value start, Value limit, Value delta, DType precision) {
+SymInt range_count(Value start, Value limit, Value delta, DType precision) {
   require(delta.real() != 0, "its step is 0");
+  if (is_integer(start.dtype()) && delta.integer() == 1) {
+    // This is the usual range of positions, whose length keeps its formula.
+    const SymInt first = start.sym_integer();
+    const SymInt end = limit.sym_integer();
+    if (first >= 0 && end <= max_elements) return end > first ? end - first : SymInt(0);
+  }
   double steps = 0;
   if (is_float(start.dtype())) {
     const auto rounded = [&](double x) {
@@ -41,7 +47,7 @@ Value sorting_order(Value x) { return top_k(x, x.dim(-1), -1, false)[1]; }
 
 /// For each element of a matrix, the number of distinct smaller elements in its row.
 Value dense_ranks(Value x) {
-  const int64_t count = x.dim(1);
+  const SymInt count = x.dim(1);
   const Values sorted = top_k(x, count, 1, false);
   const Value repeats = map(
       Scalar::equal, {slice(sorted[0], 1, {1, count - 1}), slice(sorted[0], 1, {0, count - 1})});
@@ -55,7 +61,7 @@ Value dense_ranks(Value x) {
 /// The dense rank of each whole column, in lexicographic order. Each round halves the number of
 /// rows, by combining the ranks in each pair of rows into one key.
 Value column_ranks(Value x) {
-  const int64_t count = x.dim(1);
+  const SymInt count = x.dim(1);
   if (x.size() == 0) return filled(x.graph(), {DType::int64, {count}}, 0);
   Value ranks = dense_ranks(x.dtype() == DType::boolean ? cast(x, DType::uint8) : x);
   while (ranks.dim(0) > 1) {
@@ -68,7 +74,7 @@ Value column_ranks(Value x) {
 }  // namespace
 
 Value range(Value start, Value limit, Value delta, DType precision) {
-  const int64_t count = range_count(start, limit, delta, precision);
+  const SymInt count = range_count(start, limit, delta, precision);
   const Value first = widened(reshape(start, {}));
   const Value steps = iota(start.graph(), count, first.dtype());
   return cast(steps * widened(reshape(delta, {})) + first, start.dtype());
@@ -88,7 +94,7 @@ Value reverse_sequence(Value x, Value lengths, int64_t time_axis, int64_t batch_
 Value multinomial(Value logits, int64_t samples, std::optional<uint64_t> seed, DType dtype) {
   require(logits.rank() == 2 && logits.dim(1) > 0, "its input must be [batch, classes]");
   Graph& graph = logits.graph();
-  const int64_t classes = logits.dim(1);
+  const SymInt classes = logits.dim(1);
   Scan running_sum;
   running_sum.axis = 1;
   const Value sums =
@@ -104,7 +110,7 @@ Value multinomial(Value logits, int64_t samples, std::optional<uint64_t> seed, D
 
 Unique unique(Value x, int64_t axis, bool sorted) {
   Graph& graph = x.graph();
-  const int64_t count = x.dim(axis);
+  const SymInt count = x.dim(axis);
   const Value positions = iota(graph, count, DType::int64);
   if (count == 0) return {x, positions, positions, positions};
 

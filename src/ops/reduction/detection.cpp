@@ -25,8 +25,8 @@ Value is_before(Value count, int64_t length) {
 void check_operands(Value boxes, Value scores, Value anchors, const DetectionOptions& options) {
   require(boxes.rank() == 3 && boxes.dim(0) == 1 && boxes.dim(1) > 0 && boxes.dim(2) >= 4,
           "the boxes must be [1, n, 4] with n above 0, but are {}", boxes.type());
-  const int64_t count = boxes.dim(1);
-  require(anchors.shape() == Shape{count, 4}, "the anchors must be [{}, 4], but are {}", count,
+  const SymInt count = boxes.dim(1);
+  require(anchors.shape() == SymShape{count, 4}, "the anchors must be [{}, 4], but are {}", count,
           anchors.type());
   require(scores.rank() == 3 && scores.dim(0) == 1 && scores.dim(1) == count &&
               options.classes > 0 &&
@@ -95,7 +95,7 @@ Detections by_best_class(Value corners, Value scores, const DetectionOptions& op
 Detections class_by_class(Value corners, Value scores, const DetectionOptions& options) {
   const int64_t limit = std::min(options.detections_per_class, options.max_detections);
   const Values chosen = suppress(corners, transpose(scores, {1, 0}), limit, options);
-  const int64_t each = chosen[0].dim(1);
+  const SymInt each = chosen[0].dim(1);
   const int64_t total = chosen[0].size();
   const Value ranked =
       select(is_before(chosen[2], each), chosen[1], scalar_like(chosen[1], -HUGE_VAL));
@@ -118,7 +118,7 @@ Values detection_post_process(Value boxes, Value scores, Value anchors,
   const Detections found = (each_class ? class_by_class : by_best_class)(corners, scores, options);
 
   const int64_t rows = found.anchors.size();
-  const int64_t columns = found.classes.dim(1);
+  const SymInt columns = found.classes.dim(1);
   const int64_t all_columns = each_class ? 1 : options.classes_per_detection;
   const int64_t all = checked_mul(options.max_detections, options.classes_per_detection);
   const Value is_found = reshape(is_before(found.count, rows), {rows, 1, 1});

@@ -19,24 +19,24 @@ Scalar operation_of(Reduction kind) {
 
 }  // namespace
 
-Value dilate(Value x, const Shape& dilations, Value fill) {
+Value dilate(Value x, const SymShape& dilations, Value fill) {
   require(std::ssize(dilations) == x.rank(), "the dilations {} don't suit {}", dilations, x.type());
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t dilation = dilations[axis];
     require(dilation > 0, "its dilations are {}, but must be positive", dilations);
     if (x.dim(axis) <= 1 || dilation == 1) continue;
-    Shape after(x.rank() + 1, 0);
+    SymShape after(x.rank() + 1, 0);
     after[axis + 1] = dilation - 1;
-    Shape shape = x.shape();
+    SymShape shape = x.shape();
     shape[axis] = checked_mul(shape[axis], dilation);
-    x = pad(unsqueeze(x, {axis + 1}), Shape(after.size(), 0), after, PadMode::constant, fill);
+    x = pad(unsqueeze(x, {axis + 1}), SymShape(after.size(), 0), after, PadMode::constant, fill);
     x = slice(reshape(x, shape), axis, {0, shape[axis] - after[axis + 1]});
   }
   return x;
 }
 
-Value reduce_windows(Reduction kind, Value x, Value initial, const Shape& sizes,
-                     const Shape& strides, const Shape& dilations) {
+Value reduce_windows(Reduction kind, Value x, Value initial, const SymShape& sizes,
+                     const SymShape& strides, const SymShape& dilations) {
   require(std::ssize(sizes) == x.rank() && strides.size() == sizes.size() &&
               dilations.size() == sizes.size(),
           "a window of {} with strides {} and dilations {} doesn't suit {}", sizes, strides,
@@ -46,7 +46,7 @@ Value reduce_windows(Reduction kind, Value x, Value initial, const Shape& sizes,
   // These reductions are separable, so the window is reduced one axis at a time.
   for (int axis = 0; axis < x.rank(); ++axis) {
     const WindowAxis along{sizes[axis], strides[axis], dilations[axis]};
-    const int64_t count = along.output_extent(x.dim(axis));
+    const SymInt count = along.output_extent(x.dim(axis));
     if (along.size == 1 || count == 0) {
       x = slice(x, axis, {0, count, along.stride});
       continue;

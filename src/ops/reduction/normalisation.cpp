@@ -129,7 +129,7 @@ Value batch_norm(Value x, int64_t axis, Value scale, Value shift, Value mean, Va
             parameter->type(), axis, x.type());
     *parameter = cast(reshape(*parameter, {x.dim(axis)}), input.dtype());
   }
-  Shape along(x.rank(), 1);
+  SymShape along(x.rank(), 1);
   along[normalise_axis(axis, x.rank())] = x.dim(axis);
   const Value factor = scale / map(Scalar::sqrt, {variance + epsilon});
   const Value offset = reshape(shift - mean * factor, along);
@@ -147,7 +147,7 @@ Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, 
   require(before >= 0 && after >= 0, "a window from {} back to {} on is negative", before, after);
   const Value input = normalisation_input(x);
   const int along = normalise_axis(axis, x.rank());
-  const int64_t extent = x.dim(along);
+  const SymInt extent = x.dim(along);
   before = std::min(before, extent);
   after = std::min(after, extent);
 
@@ -156,7 +156,7 @@ Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, 
   window.kind = Pooling::average;
   window.window = {{.size = before + after + 1, .before = before, .after = after}};
   window.counted_padding = {{before, after}};
-  const Shape rows{element_count(x.shape(), 0, along), extent,
+  const SymShape rows{element_count(x.shape(), 0, along), extent,
                    element_count(x.shape(), along + 1, x.rank())};
   const Value means = reshape(pool(reshape(input * input, rows), std::move(window)), x.shape());
   const Value base = means * (double{alpha} * static_cast<double>(before + after + 1)) + bias;

@@ -64,7 +64,7 @@ bool covers_input(const Pool& op, Value x) {
   }
   for (int axis = 0; axis < std::ssize(op.window); ++axis) {
     const WindowAxis& along = op.window[axis];
-    const int64_t extent = x.dim(axis + 1);
+    const SymInt extent = x.dim(axis + 1);
     const bool counts_padding = !op.counted_padding.empty() && along.size > extent;
     if (along.output_extent(extent) != 1 || along.dilation != 1 || counts_padding ||
         along.size - along.before < extent) {
@@ -141,7 +141,7 @@ std::vector<Type> Pool::result_types(const Values& inputs) const {
         window[axis].before, window[axis].after);
   }
   Type result(reduced_element(reduction_of(kind), x, output), x.shape);
-  Shape sizes;
+  SymShape sizes;
   for (size_t axis = 0; axis < window.size(); ++axis) {
     result.shape[axis + 1] = window[axis].output_extent(x.shape[axis + 1]);
     sizes.push_back(window[axis].size);

@@ -30,6 +30,7 @@ struct Reduce final : Op {
   std::string_view name() const override { return "Reduce"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  std::optional<SymShape> fold_shapes(const Values& inputs) const override;
 };
 
 /// `axes` may be negative, repeated and in any order. An empty list reduces nothing. The result has

@@ -1,5 +1,7 @@
 #include "ops/reduction/selection.hpp"
 
+#include <algorithm>
+
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/movement/movement.hpp"
@@ -9,18 +11,24 @@ namespace falconet::ops {
 
 std::string TopK::attributes() const { return text("{} {}", k, largest ? "largest" : "smallest"); }
 
+SharedOp TopK::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<TopK>(*this);
+update(op->k);
+  return op;
+}
+
 std::vector<Type> TopK::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 1);
   const Type& x = inputs[0].type();
   require(x.dtype != DType::complex64 && !x.is_per_axis() && x.rank() > 0 && k >= 0 &&
               k <= x.shape.back(),
           "{} elements can't be chosen from the last axis of {}", k, x);
-  Shape shape = x.shape;
+  SymShape shape = x.shape;
   shape.back() = k;
   return {Type(x, shape), Type(DType::int64, shape)};
 }
 
-Values top_k(Value x, int64_t k, int64_t axis, bool largest) {
+Values top_k(Value x, SymInt k, int64_t axis, bool largest) {
   auto op = std::make_shared<TopK>();
   op->k = k;
   op->largest = largest;
@@ -40,15 +48,21 @@ Value non_zero(Value x) {
   Graph& graph = x.graph();
   const Values found =
       graph.add(std::make_shared<NonZero>(), {cast(dequantise(x), DType::boolean)});
-  const Value positions = unsqueeze(slice(found[0], 0, {0, found[1].integer()}), {1});
+  const Value positions = unsqueeze(slice(found[0], 0, {0, found[1].sym_integer()}), {1});
   if (x.rank() == 1) return positions;
   const Type row(DType::int64, {x.rank()});
-  return map(Scalar::mod, {positions / graph.integers(dense_strides(x.shape()), row),
-                           graph.integers(x.shape(), row)});
+  return map(Scalar::mod, {positions / graph.shape_tensor(row, dense_strides(x.shape())),
+                           graph.shape_tensor(row, x.shape())});
 }
 
 std::string NonMaxSuppression::attributes() const {
   return text("limit {} iou {} score {} sigma {}", limit, iou_threshold, score_threshold, sigma);
+}
+
+SharedOp NonMaxSuppression::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<NonMaxSuppression>(*this);
+update(op->limit);
+  return op;
 }
 
 std::vector<Type> NonMaxSuppression::result_types(const Values& inputs) const {
@@ -61,7 +75,7 @@ std::vector<Type> NonMaxSuppression::result_types(const Values& inputs) const {
           "{} and {}",
           boxes, scores);
   require(limit >= 0, "the most boxes to choose is {}, but can't be negative", limit);
-  const Shape chosen{scores.shape[0], scores.shape[1], limit};
+  const SymShape chosen{scores.shape[0], scores.shape[1], limit};
   return {Type(DType::int64, chosen), Type(DType::float32, chosen),
           Type(DType::int64, {scores.shape[0], scores.shape[1]})};
 }

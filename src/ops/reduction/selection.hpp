@@ -11,16 +11,17 @@ namespace falconet::ops {
 /// The k largest or smallest raw elements along the last axis, in order, and their int64 positions.
 /// Equal elements keep their order, and NaN counts as largest.
 struct TopK final : Op {
-  int64_t k = 1;
+  SymInt k = 1;
   bool largest = true;
 
   std::string_view name() const override { return "TopK"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 /// Returns the values and their positions. Unlike the op, it works along any axis.
-Values top_k(Value x, int64_t k, int64_t axis, bool largest = true);
+Values top_k(Value x, SymInt k, int64_t axis, bool largest = true);
 
 /// Takes a boolean tensor. The first output has an int64 for each of its elements: the flat
 /// positions of the true ones, followed by zeros. The second is their int64 count.
@@ -39,7 +40,7 @@ Value non_zero(Value x);
 /// [batch, classes, n]. Outputs: int64 positions and float32 scores [batch, classes, limit], best
 /// first and followed by zeros, and int64 counts [batch, classes]. Equal scores keep their order.
 struct NonMaxSuppression final : Op {
-  int64_t limit = 0;
+  SymInt limit = 0;
   /// A box is suppressed if its intersection over union with a chosen box is above this.
   float iou_threshold = 0;
   /// Only scores above this are chosen.
@@ -51,6 +52,7 @@ struct NonMaxSuppression final : Op {
   std::string_view name() const override { return "NonMaxSuppression"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 }  // namespace falconet::ops

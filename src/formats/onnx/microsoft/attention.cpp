@@ -66,8 +66,8 @@ Values projected_attention(const LayerContext& layer, Value padding, Value cache
     unsupported("do_rotary and past_present_share_buffer aren't supported");
   }
   if (!layer.flag("do_rotary")) layer.ignore({"rotary_embedding_dim"});
-  const int64_t columns = layer.input(1).dim(1);
-  const Shape widths = layer.integers("qkv_hidden_sizes", Shape(3, columns / 3));
+  const SymInt columns = layer.input(1).dim(1);
+  const SymShape widths = layer.integers("qkv_hidden_sizes", SymShape(3, columns / 3));
   require(
       widths.size() == 3 && checked_add(widths[0], checked_add(widths[1], widths[2])) == columns,
       "the widths {} don't suit the weights {}", widths, layer.input(1).type());

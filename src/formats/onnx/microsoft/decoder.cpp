@@ -81,14 +81,14 @@ Value translate_rotary_embedding(const LayerContext& layer) {
   if (layer.real("scale", 1) != 1) unsupported("a 'scale' other than 1 isn't supported");
   layer.flag(
       "is_packed_batching");  // It only lifts a check that the tables are as long as the input.
-  const int64_t width = 2 * layer.input(2).dim(-1);
+  const SymInt width = 2 * layer.input(2).dim(-1);
   const int64_t stated_width = layer.integer("rotary_embedding_dim", 0);
   require(width > 0 && (stated_width == 0 || stated_width == width),
           "the cosines {} don't suit a rotary_embedding_dim of {}", layer.input(2).type(),
           stated_width);
   const int64_t stated_heads = layer.integer("num_heads", 0);
   const bool has_heads = layer.input(0).rank() == 4;
-  const int64_t heads = stated_width == 0 ? layer.input(0).dim(-1) / width : stated_heads;
+  const SymInt heads = stated_width == 0 ? layer.input(0).dim(-1) / width : stated_heads;
   const Value x =
       widened(has_heads ? swap_heads(layer.input(0)) : split_heads(layer.input(0), heads));
 
@@ -159,9 +159,9 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
       capacity(layer.input(past_key) ? layer.input(past_key).dim(2) : 0) {
   require(window == -1 || window > 0, "local_window_size is {}, but must be positive or -1",
           window);
-  const int64_t batch = projections.q.dim(0);
-  const int64_t tokens = projections.q.dim(1);
-  const int64_t new_keys = projections.k.dim(1);
+  const SymInt batch = projections.q.dim(0);
+  const SymInt tokens = projections.q.dim(1);
+  const SymInt new_keys = projections.k.dim(1);
   const int64_t past_capacity = capacity;
   const auto per_entry = [&](Value lengths) {
     require(lengths.size() == batch, "{} isn't a length for each of {} batch entries",
@@ -252,7 +252,7 @@ class KvCache {
  public:
   KvCache(const Positions& at, Value past, Value fresh, DType dtype) : at_(at) {
     const Value added = swap_heads(cast(fresh, dtype));
-    Shape shape = added.shape();
+    SymShape shape = added.shape();
     shape[2] = past_rows_ = past ? past.dim(2) : 0;
     require(!past || past.type() == Type(dtype, shape), "the cache must be {}", Type(dtype, shape));
     shape[2] = 1;
@@ -302,7 +302,7 @@ Value bias_for(const LayerContext& layer, const Positions& at, Value keys) {
   const Value bias = layer.input(attention_bias);
   if (!bias) return bias;
   require(bias.rank() == 4, "attention_bias must have 4 axes, but is {}", bias.type());
-  Shape shape = bias.shape();
+  SymShape shape = bias.shape();
   shape[0] = keys.dim(0);
   return widened(gather(broadcast(bias, shape), lesser(keys, at.end - 1.0), 3, 1));
 }
@@ -312,7 +312,7 @@ Value bias_for(const LayerContext& layer, const Positions& at, Value keys) {
 Value grouped_matmul(Value x, Value cache, bool transposed) {
   MatMul op;
   op.transpose_b = transposed;
-  const int64_t rows = x.dim(1) / cache.dim(1) * x.dim(2);
+  const SymInt rows = x.dim(1) / cache.dim(1) * x.dim(2);
   const Value y = matmul(reshape(x, {x.dim(0), cache.dim(1), rows, x.dim(3)}), cache, {}, op);
   return reshape(y, {x.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }

@@ -136,7 +136,7 @@ Value translate_matmul_n_bits(const LayerContext& layer) {
   layer.ignore({"accuracy_level"});  // It permits a lower precision, and requires none.
   const int64_t bits = layer.integer("bits", 4);
   const int64_t rows = layer.integer("N");
-  const int64_t depth = layer.input(0).dim(-1);
+  const SymInt depth = layer.input(0).dim(-1);
   const int64_t block = layer.integer("block_size");
   if (bits != 2 && bits != 4 && bits != 8) unsupported("weights of {} bits aren't supported", bits);
   if (layer.input(4) || layer.flag("weight_prepacked")) {
@@ -167,7 +167,7 @@ Value translate_matmul_n_bits(const LayerContext& layer) {
 /// unpacking.
 Value unpacked_rows(Value bytes, int64_t count, int64_t bits) {
   if (bits == 8) return bytes;
-  Shape shape = bytes.shape();
+  SymShape shape = bytes.shape();
   shape.back() = count;
   if (bytes.size() == 0) return reshape(bytes, shape);
   return reshape(unpacked(bytes, bytes.size() / bytes.dim(-1), count, bits), shape);
@@ -191,9 +191,9 @@ Value translate_gather_block_quantised(const LayerContext& layer) {
   require(per_byte == 1 || (blocked_axis == table.rank() - 1 && axis != blocked_axis),
           "a packed table must be quantised along its last axis, and gathered along another");
 
-  const int64_t length = table.dim(blocked_axis) * per_byte;
+  const SymInt length = table.dim(blocked_axis) * per_byte;
   const int64_t blocks = ceil_div(length, block);
-  Shape shape = table.shape();
+  SymShape shape = table.shape();
   shape[blocked_axis] = blocks;
   require(layer.input(2).shape() == shape, "the scales must have the shape {}", shape);
   shape[blocked_axis] = ceil_div(blocks, per_byte);
@@ -220,7 +220,7 @@ Value translate_gather_block_quantised(const LayerContext& layer) {
   const Value y = dequantise_by(numbers, for_each_number(layer.input(2), 8), zero_points);
 
   // Unlike Gather, this operator gives zeros for an index that is out of range.
-  Shape along = given.shape();
+  SymShape along = given.shape();
   along.resize(along.size() + table.rank() - 1 - axis, 1);
   const Value is_inside = reshape(map(Scalar::equal, {given, bounded}), along);
   return cast(ops::select(is_inside, y, scalar_like(y, 0)), layer.input(2).dtype());

@@ -186,7 +186,7 @@ struct VoteTables {
       }
       ++counts[row_of[vote.leaf]];
     }
-    const Shape shape{std::ssize(counts), std::max<int64_t>(std::ranges::max(counts), 1)};
+    const SymShape shape{std::ssize(counts), std::max<int64_t>(std::ranges::max(counts), 1)};
     std::vector<double> weight_list = table_of<double>(element_count(shape));
     std::vector<int64_t> target_list(weight_list.size(), forest.targets);
     std::ranges::fill(counts, 0);
@@ -219,7 +219,7 @@ int64_t group_size(int64_t trees, int64_t elements_per_tree, int64_t depth) {
 
 /// The flat position at which each row of a matrix starts.
 Value row_starts(Graph& graph, int64_t rows, int64_t width) {
-  const DType dtype = element_count(Shape{rows, width}) <= INT32_MAX ? DType::int32 : DType::int64;
+  const DType dtype = element_count(SymShape{rows, width}) <= INT32_MAX ? DType::int32 : DType::int64;
   return iota(graph, rows, dtype) * static_cast<double>(width);
 }
 
@@ -232,7 +232,7 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
   require(!forest.roots.empty(), "it has no trees");
   Graph& graph = samples.graph();
   const DType dtype = samples.dtype();
-  const int64_t rows = samples.dim(0);
+  const SymInt rows = samples.dim(0);
   const UniformForest uniform(forest, samples.dim(1));
   const std::vector<int32_t> heights = uniform.heights();
   const auto depth_of = [&](const std::vector<int64_t>& roots) {
@@ -264,7 +264,7 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
   Value scores = filled(graph, {dtype, {rows * width}}, identity);
   Value voted = filled(graph, {DType::boolean, scores.shape()}, 0);
   const int64_t trees = std::ssize(forest.roots);
-  const int64_t group = group_size(trees, checked_mul(rows, votes.weights.dim(1)), depth);
+  const SymInt group = group_size(trees, checked_mul(rows, votes.weights.dim(1)), depth);
   for (int64_t first = 0; first < trees; first += group) {
     const std::vector<int64_t> roots(forest.roots.begin() + first,
                                      forest.roots.begin() + std::min(first + group, trees));

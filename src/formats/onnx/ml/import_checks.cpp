@@ -38,7 +38,7 @@ ValueInfo without_zip_map(const GraphProto& graph, const ValueInfo& output) {
       for (const Attribute& labels : node.attributes) {
         classes += std::ssize(labels.integers) + std::ssize(labels.strings);
       }
-      return {output.name, "tensor", float32_code, Shape{-1, classes > 0 ? classes : -1}};
+      return {output.name, "tensor", float32_code, SymShape{-1, classes > 0 ? classes : -1}};
     }
     if (!node.domain.empty() || (node.type != "Identity" && node.type != "Cast")) break;
     name = node.inputs.front();

@@ -15,7 +15,7 @@ Value linear_scores(const LayerContext& layer) {
   const Value x = cast(as_samples(layer.input(0)), DType::float32);
   const Value coefficients = floats_of(layer, "coefficients");
   const Value intercepts = floats_of(layer, "intercepts");
-  const int64_t count = coefficients.size() / std::max<int64_t>(x.dim(1), 1);
+  const SymInt count = coefficients.size() / std::max<int64_t>(x.dim(1), 1);
   require(count > 0 && count * x.dim(1) == coefficients.size() &&
               (intercepts.size() == 0 || intercepts.size() == count),
           "{} coefficients and {} intercepts don't suit {} features", coefficients.size(),

@@ -26,7 +26,7 @@ Value dot_products(Value x, Value rows) {
 /// A list attribute that must hold `rows` * `columns` numbers.
 Value matrix_of(const LayerContext& layer, std::string_view name, int64_t rows, int64_t columns) {
   const Value list = floats_of(layer, name);
-  require(list.size() == element_count(Shape{rows, columns}),
+  require(list.size() == element_count(SymShape{rows, columns}),
           "'{}' has {} numbers, but needs {} by {}", name, list.size(), rows, columns);
   return reshape(list, {rows, columns});
 }
@@ -100,7 +100,7 @@ Value pairwise_decisions(const LayerContext& layer, Value kernel,
 /// the 0 or 1, that the first class of each pair wins. The result [classes, classes, rows] is that
 /// of class i beating class j, and is 0 where i = j.
 Value pairwise_table(Value wins, int64_t classes) {
-  const int64_t pairs = wins.dim(1);
+  const SymInt pairs = wins.dim(1);
   std::vector<int64_t> sources = table_of<int64_t>(classes * classes);
   for (int64_t i = 0, pair = 0; i < classes; ++i) {
     sources[i * classes + i] = 2 * pairs;
@@ -126,7 +126,7 @@ Value coupled_probabilities(Value r) {
   // LIBSVM allows 100, but random contests among 2 to 60 classes were all done within 7.
   constexpr int sweeps = 12;
   Graph& graph = r.graph();
-  const int64_t classes = r.dim(0);
+  const SymInt classes = r.dim(0);
   const auto sum = [](Value x, int64_t axis) { return reduce(Reduction::sum, x, {axis}, false); };
   const Value identity =
       one_hot(iota(graph, classes, DType::int64), classes, 1, scalar_like(r, 1), scalar_like(r, 0));

@@ -38,7 +38,7 @@ Value given_mask(Value mask, Value k) {
       as_rank_4(boolean ? mask_from(mask, -HUGE_VAL, k.dtype()) : cast(mask, k.dtype()));
   require(added.dim(3) <= k.dim(1), "the mask {} is longer than the {} keys", mask.type(),
           k.dim(1));
-  return pad(added, Shape(4, 0), {0, 0, 0, k.dim(1) - added.dim(3)}, PadMode::constant,
+  return pad(added, SymShape(4, 0), {0, 0, 0, k.dim(1) - added.dim(3)}, PadMode::constant,
              scalar_like(added, -HUGE_VAL));
 }
 
@@ -175,7 +175,7 @@ Values translate_linear_attention(const LayerContext& layer) {
 Value translate_rotary_embedding(const LayerContext& layer) {
   const Value x = widened(heads_of(layer, layer.input(0), "num_heads"));
   const int64_t given = layer.integer("rotary_embedding_dim", 0);
-  const int64_t width = given != 0 ? given : x.dim(3);
+  const SymInt width = given != 0 ? given : x.dim(3);
   require(width % 2 == 0 && width >= 0 && width <= x.dim(3),
           "{} elements can't be rotated in pairs within heads of {}", width, x.dim(3));
   const int64_t pairs = width / 2;

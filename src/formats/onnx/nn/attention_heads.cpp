@@ -33,7 +33,7 @@ Value append_to_cache(Value cache, Value fresh) {
 }
 
 Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {
-  const int64_t pairs = cosine.dim(-1);
+  const SymInt pairs = cosine.dim(-1);
   const int64_t width = 2 * pairs;
   require(width <= x.dim(3), "{} pairs can't be rotated within heads of {}", pairs, x.dim(3));
   const Value a = slice(x, 3, {0, pairs, interleaved ? 2 : 1});
@@ -65,7 +65,7 @@ Value add_masks(Value a, Value b) {
 
 Value as_rank_4(Value mask) {
   require(mask.rank() <= 4, "the mask {} has more than 4 axes", mask.type());
-  Shape shape = mask.shape();
+  SymShape shape = mask.shape();
   shape.insert(shape.begin(), 4 - mask.rank(), 1);
   return reshape(mask, shape);
 }

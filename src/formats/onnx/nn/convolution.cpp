@@ -17,8 +17,8 @@ namespace {
 using namespace ops;
 
 /// The kernel's extents. The weights give them, and `kernel_shape`, if present, must agree.
-Shape kernel_of(const LayerContext& layer, Value weights) {
-  Shape sizes = spatial_extents(weights);
+SymShape kernel_of(const LayerContext& layer, Value weights) {
+  SymShape sizes = spatial_extents(weights);
   require(layer.integers("kernel_shape", sizes) == sizes,
           "the attribute 'kernel_shape' disagrees with the weights {}", weights.type());
   return sizes;
@@ -33,11 +33,11 @@ Value translate_conv(const LayerContext& layer) {
 Value transposed_weights(Value weights, int64_t groups) {
   require(groups > 0 && weights.dim(0) % groups == 0, "{} input channels don't make {} groups",
           weights.dim(0), groups);
-  Shape shape = weights.shape();
+  SymShape shape = weights.shape();
   shape[0] /= groups;
   shape.insert(shape.begin(), groups);
   const Value moved = move_axis(reshape(weights, shape), 1, -1);
-  Shape merged(moved.shape().begin() + 1, moved.shape().end());
+  SymShape merged(moved.shape().begin() + 1, moved.shape().end());
   merged[0] *= groups;
   return reshape(moved, merged);
 }
@@ -59,8 +59,8 @@ Value translate_conv_transpose(const LayerContext& layer) {
   op.groups = layer.integer("group", 1);
   op.window = explicit_window(layer, kernel_of(layer, layer.input(1)));
   const size_t axes = op.window.size();
-  const Shape extra = integers_attribute(layer, "output_padding", axes, 0);
-  Shape wanted = layer.integers("output_shape");
+  const SymShape extra = integers_attribute(layer, "output_padding", axes, 0);
+  SymShape wanted = layer.integers("output_shape");
   if (wanted.size() == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   require(wanted.empty() || wanted.size() == axes, "the output shape {} needs {} extents", wanted,
           axes);
@@ -70,7 +70,7 @@ Value translate_conv_transpose(const LayerContext& layer) {
     WindowAxis& axis = op.window[i];
     require(extra[i] >= 0 && extra[i] <= INT32_MAX, "the output padding {} is out of range", extra);
     // The specification's uncropped extent is stride * (input - 1) + output_padding + kernel reach.
-    const int64_t strided = checked_mul(x.dim(i + 1), axis.stride);
+    const SymInt strided = checked_mul(x.dim(i + 1), axis.stride);
     const int64_t full = checked_add(strided, axis.reach() + extra[i] - axis.stride);
     if (!wanted.empty()) {
       pad_to(axis, full, wanted[i], mode);
@@ -85,10 +85,10 @@ Value translate_conv_transpose(const LayerContext& layer) {
 
 /// The coordinate along `axis` that each kernel tap of each output reads before its offset is
 /// added, as [taps, outputs].
-Value regular_positions(Graph& graph, const Window& window, const Shape& outputs, int axis,
+Value regular_positions(Graph& graph, const Window& window, const SymShape& outputs, int axis,
                         DType dtype) {
   const int axes = static_cast<int>(window.size());
-  Shape shape;
+  SymShape shape;
   for (const WindowAxis& along : window) shape.push_back(along.size);
   shape.insert(shape.end(), outputs.begin(), outputs.end());
   const auto steps = [&](int at, int64_t step) {
@@ -105,23 +105,23 @@ Value regular_positions(Graph& graph, const Window& window, const Shape& outputs
 /// interpolation, into a row of their own, as in im2col, and an ordinary convolution sums that row.
 Value translate_deform_conv(const LayerContext& layer) {
   const Value x = channels_last(widened(layer.input(0)));
-  const Shape sizes = kernel_of(layer, layer.input(1));
+  const SymShape sizes = kernel_of(layer, layer.input(1));
   const Window window = window_over(layer, x, sizes);
   const int axes = static_cast<int>(window.size());
-  Shape outputs;
+  SymShape outputs;
   for (int i = 0; i < axes; ++i) outputs.push_back(window[i].output_extent(x.dim(i + 1)));
-  const int64_t batch = x.dim(0);
+  const SymInt batch = x.dim(0);
   const int64_t groups = layer.integer("offset_group", 1);
-  const int64_t taps = element_count(sizes);
-  const int64_t output_pixels = element_count(outputs);
+  const SymInt taps = element_count(sizes);
+  const SymInt output_pixels = element_count(outputs);
   require(groups > 0 && x.dim(-1) % groups == 0 && spatial_extents(layer.input(2)) == outputs,
           "the offsets {} don't suit {} groups and an output of {}", layer.input(2).type(), groups,
           outputs);
 
   // Each group of channels has offsets of its own, so it is sampled as an image by itself.
-  const int64_t width = x.dim(-1) / groups;
+  const SymInt width = x.dim(-1) / groups;
   const int64_t images = checked_mul(batch, groups);
-  Shape image = spatial_extents(layer.input(0));
+  SymShape image = spatial_extents(layer.input(0));
   image.insert(image.begin(), {images, width});
   const Value offsets = reshape(widened(layer.input(2)), {images, taps, axes, output_pixels});
   std::vector<Taps> neighbours;
@@ -177,7 +177,7 @@ Value convolve(const LayerContext& layer, Value x, Value weights, Value bias,
   op.groups = layer.integer("group", 1);
   op.output = output;
   for (int axis = 0; axis < std::ssize(op.window); ++axis) {
-    const int64_t extent = x.dim(axis + 1);
+    const SymInt extent = x.dim(axis + 1);
     require(extent == 0 || op.window[axis].output_extent(extent) > 0,
             "the input is too small: a kernel that reaches {} doesn't fit in an extent of {}",
             op.window[axis].reach(), extent);

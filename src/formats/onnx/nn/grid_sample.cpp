@@ -65,11 +65,11 @@ Value translate_grid_sample(const LayerContext& layer) {
 /// summed one axis at a time by broadcasting, so the pixels' coordinates are never stored.
 Value translate_affine_grid(const LayerContext& layer) {
   const Value theta = widened(layer.input(0));
-  const Shape size = layer.input(1).integers();
+  const SymShape size = layer.input(1).integers();
   const int axes = static_cast<int>(size.size()) - 2;
-  require(axes > 0 && theta.shape() == Shape{size[0], axes, axes + 1},
+  require(axes > 0 && theta.shape() == SymShape{size[0], axes, axes + 1},
           "theta doesn't suit the size {}", size);
-  Shape column(axes + 2, 1);
+  SymShape column(axes + 2, 1);
   column.front() = size[0];
   column.back() = axes;
   const bool aligned = layer.flag("align_corners");
@@ -85,15 +85,15 @@ Value translate_affine_grid(const LayerContext& layer) {
 }
 
 /// For each axis, where in the padded image each tap of each window lies: [taps, windows].
-Values tap_positions(Graph& graph, const Window& window, const Shape& image) {
-  Shape sizes;
-  Shape counts;
+Values tap_positions(Graph& graph, const Window& window, const SymShape& image) {
+  SymShape sizes;
+  SymShape counts;
   for (size_t i = 0; i < window.size(); ++i) {
     sizes.push_back(window[i].size);
     counts.push_back(window[i].output_extent(image[i]));
   }
   const int axes = static_cast<int>(window.size());
-  const auto along = [&](const Shape& shape, int axis, int64_t step) {
+  const auto along = [&](const SymShape& shape, int axis, int64_t step) {
     const Value steps =
         iota(graph, shape[axis], DType::int64, axis, axes) * static_cast<double>(step);
     return reshape(broadcast(steps, shape), {element_count(shape)});
@@ -109,17 +109,17 @@ Values tap_positions(Graph& graph, const Window& window, const Shape& image) {
 /// The inverse of im2col. Each block is scatter-added into the padded image, which is then cropped.
 Value translate_col2im(const LayerContext& layer) {
   const Value x = layer.input(0);
-  const Shape image = layer.input(1).integers();
+  const SymShape image = layer.input(1).integers();
   const Window window = explicit_window(layer, layer.input(2).integers());
   require(
       x.rank() == 3 && !image.empty() && image.size() == window.size() && element_count(image) > 0,
       "it needs an input of rank 3, and image and block shapes of one rank");
   const Values positions = tap_positions(layer.graph, window, image);
-  const int64_t taps = positions[0].dim(0);
+  const SymInt taps = positions[0].dim(0);
   require(x.dim(1) % taps == 0 && x.dim(2) == positions[0].dim(1),
           "the image has {} blocks of {} elements, which its input doesn't suit",
           positions[0].dim(1), taps);
-  Shape padded;
+  SymShape padded;
   std::vector<Range> crop;
   for (size_t i = 0; i < image.size(); ++i) {
     padded.push_back(image[i] + window[i].before + window[i].after);

@@ -18,7 +18,7 @@ Value total(Value x) { return reduce(Reduction::sum, reshape(x, {x.size()}), {0}
 /// "mean" reduction divides by the sum of those weights, rather than by the number of labels.
 Value negative_log_likelihood(const LayerContext& layer, Value log_probabilities) {
   const Value labels = cast(layer.input(1), DType::int64);
-  Shape expected = log_probabilities.shape();
+  SymShape expected = log_probabilities.shape();
   require(expected.size() >= 2, "its input must be [batch, classes, ...]");
   expected.erase(expected.begin() + 1);
   require(labels.shape() == expected, "its labels must have the shape {}", expected);

@@ -44,7 +44,7 @@ Moments moments(Value x, const Axes& axes, bool centred = true) {
 /// Multiplies by the layer's second input and adds its third. Each has an element for each index
 /// along x's axis 1.
 Value scale_and_shift(const LayerContext& layer, Value x) {
-  Shape along(x.rank() - 1, 1);
+  SymShape along(x.rank() - 1, 1);
   along.at(0) = x.dim(1);
   return x * cast(reshape(layer.input(1), along), x.dtype()) +
          cast(reshape(layer.input(2), along), x.dtype());
@@ -94,7 +94,7 @@ Value translate_group_normalisation(const LayerContext& layer) {
   const int64_t groups = layer.integer("num_groups");
   require(groups > 0 && x.dim(1) % groups == 0, "{} channels don't make {} groups", x.dim(1),
           groups);
-  const Shape grouped{x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups};
+  const SymShape grouped{x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups};
   const Value y = normalise(reshape(widened(x), grouped), {2}, epsilon_of(layer));
   // Before opset 21, the scale and bias have an element for each group.
   const bool per_group = layer.opset < 21 && layer.input(1).size() == groups;
@@ -167,7 +167,7 @@ template <class Function>
 Value along_rows(int64_t opset, int64_t axis, Value x, const Function& function) {
   const int first = normalise_axis(axis, x.rank());
   if (opset >= 13 || first == x.rank() - 1) return function(x, first);
-  const Shape rows{element_count(x.shape(), 0, first), element_count(x.shape(), first, x.rank())};
+  const SymShape rows{element_count(x.shape(), 0, first), element_count(x.shape(), first, x.rank())};
   return reshape(function(reshape(x, rows), 1), x.shape());
 }
 

@@ -48,8 +48,8 @@ Pool pool_of(const LayerContext& layer, Value x, Pooling kind) {
 }
 
 /// Converts row-major flat positions within `extents` to column-major ones, for `storage_order`.
-Value column_major(Value positions, const Shape& extents) {
-  const Shape strides = dense_strides(extents);
+Value column_major(Value positions, const SymShape& extents) {
+  const SymShape strides = dense_strides(extents);
   Value result = scalar_like(positions, 0);
   for (size_t axis = extents.size(); axis-- > 0;) {
     const auto extent = static_cast<double>(extents[axis]);
@@ -66,11 +66,11 @@ Values translate_max_pool(const LayerContext& layer) {
   const bool is_column_major = layer.flag("storage_order");  // Only the indices depend on it.
   if (!layer.wants_output(1)) return {largest};
 
-  const Shape extents = spatial_extents(layer.input(0));
+  const SymShape extents = spatial_extents(layer.input(0));
   Value positions = channels_first(pool(x, pool_of(layer, x, Pooling::arg_max)));
   if (is_column_major) positions = column_major(positions, extents);
   // Pool gives positions within one channel's plane, but ONNX's indices are into the whole tensor.
-  Shape planes(x.rank(), 1);
+  SymShape planes(x.rank(), 1);
   std::copy_n(layer.input(0).shape().begin(), 2, planes.begin());
   const Value plane = reshape(iota(layer.graph, element_count(planes), DType::int64), planes);
   return {largest, positions + plane * static_cast<double>(element_count(extents))};
@@ -79,10 +79,10 @@ Values translate_max_pool(const LayerContext& layer) {
 Value translate_max_unpool(const LayerContext& layer) {
   const Value x = layer.input(0);
   const size_t axes = spatial_extents(x).size();
-  const Shape sizes = integers_attribute(layer, "kernel_shape", axes, 1);
-  const Shape strides = integers_attribute(layer, "strides", axes, 1);
-  const Shape pads = integers_attribute(layer, "pads", 2 * axes, 0);
-  Shape shape = x.shape();
+  const SymShape sizes = integers_attribute(layer, "kernel_shape", axes, 1);
+  const SymShape strides = integers_attribute(layer, "strides", axes, 1);
+  const SymShape pads = integers_attribute(layer, "pads", 2 * axes, 0);
+  SymShape shape = x.shape();
   for (size_t i = 0; i < axes; ++i) {
     verify({{sizes[i], strides[i], 1, pads[i], pads[axes + i]}});
     shape[i + 2] =

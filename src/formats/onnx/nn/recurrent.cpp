@@ -226,7 +226,7 @@ Values recurrent_layer(const LayerContext& layer, const CellKind& kind, Value we
 
   std::vector<Values> results(1 + kind.states);
   for (int i = 0; i < directions; ++i) {
-    const auto part = [&](Value all, const char* role, Shape shape) {
+    const auto part = [&](Value all, const char* role, SymShape shape) {
       if (!all) return all;
       shape.insert(shape.begin(), directions);
       require(all.shape() == shape, "{} is {}, but needs the shape {}", role, all.type(), shape);

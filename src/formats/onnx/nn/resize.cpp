@@ -9,6 +9,7 @@
 
 #include "base/call_context.hpp"
 #include "formats/onnx/operators.hpp"
+#include "ir/shape_trace.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::onnx {
@@ -40,6 +41,9 @@ struct AxisScaling {
   /// The region of interest, in fractions of the input.
   double start = 0;
   double end = 1;
+  /// `output` with its formula, and whether the scale is the ratio of the two extents.
+  SymInt new_extent = 0;
+  bool is_ratio = false;
 
   double scale() const { return numerator / denominator; }
 
@@ -79,33 +83,54 @@ AxisScalings scalings_of(const LayerContext& layer) {
   AxisScalings scalings;
   for (const int64_t axis : layer.integers("axes", all)) {
     scalings.push_back({normalise_axis(axis, layer.input(0).rank()),
-                        static_cast<double>(layer.input(0).dim(axis))});
+                        static_cast<double>(layer.input(0).dim(axis).hint())});
   }
   return scalings;
 }
 
-void set_scales(AxisScalings& scalings, const std::vector<double>& scales) {
+/// floor(extent * scale), in float32 as the specification has it.
+SymInt scaled_extent(SymInt extent, double scale) {
+  const auto scaled = [scale](int64_t input) {
+    const double output = std::floor(static_cast<float>(static_cast<double>(input) * scale));
+    return static_cast<int64_t>(std::min(output, 0x1p62));
+  };
+  // A whole scale gives a plain product, which planning can compare with other extents.
+  const bool is_whole = scale == std::floor(scale) && scale <= 1024 && extent < (1 << 14);
+  if (is_whole) return extent * static_cast<int64_t>(scale);
+  return ShapeTrace::apply(text("scale by {}", scale), {extent}, scaled(extent.hint()),
+                           [scaled](std::span<const int64_t> operands) { return scaled(operands[0]); });
+}
+
+void set_scales(AxisScalings& scalings, Value x, const std::vector<double>& scales) {
   require(scales.size() == scalings.size(), "there are {} scales for {} axes", scales.size(),
           scalings.size());
   for (size_t i = 0; i < scales.size(); ++i) {
     require(scales[i] > 0, "a scale is {}, but must be positive", scales[i]);
     scalings[i].numerator = scales[i];
     scalings[i].output = std::floor(static_cast<float>(scalings[i].input * scales[i]));
+    scalings[i].new_extent = scaled_extent(x.dim(scalings[i].axis), scales[i]);
   }
 }
 
 void set_sizes(AxisScalings& scalings, const LayerContext& layer,
-               const std::vector<double>& sizes) {
+               const SymShape& sizes) {
   require(sizes.size() == scalings.size(), "there are {} sizes for {} axes", sizes.size(),
           scalings.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     require(sizes[i] >= 0, "a size is {}, but can't be negative", sizes[i]);
-    scalings[i].output = scalings[i].numerator = sizes[i];
+    scalings[i].output = scalings[i].numerator = static_cast<double>(sizes[i].hint());
+    scalings[i].new_extent = sizes[i];
+    scalings[i].is_ratio = true;
     scalings[i].denominator = scalings[i].input;
   }
   const int sign = layer.choice<int>("keep_aspect_ratio_policy",
                                      {{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
   if (sign == 0) return;
+  for (AxisScaling& scaling : scalings) {
+    // These conversions specialise the plan, since each axis's scale depends on all the extents.
+    scaling.denominator = static_cast<double>(layer.input(0).dim(scaling.axis));
+    scaling.numerator = static_cast<double>(scaling.new_extent);
+  }
   // To keep the aspect ratio, every axis takes the smallest scale, or the largest.
   const AxisScaling leader =
       std::ranges::max(scalings, {}, [&](const AxisScaling& one) { return sign * one.scale(); });
@@ -113,6 +138,8 @@ void set_sizes(AxisScalings& scalings, const LayerContext& layer,
     scaling.numerator = leader.numerator;
     scaling.denominator = leader.denominator;
     scaling.output = std::floor(scaling.input * leader.numerator / leader.denominator + 0.5);
+    scaling.new_extent = static_cast<int64_t>(std::min(scaling.output, 0x1p62));
+    scaling.is_ratio = false;
   }
 }
 
@@ -144,7 +171,7 @@ Value extrapolated(Value y, const AxisScaling& scaling, double fill) {
     outside.push_back(at < 0 || at > scaling.input - 1 ? 1 : 0);
   }
   if (std::ranges::count(outside, 1) == 0) return y;
-  Shape shape(y.rank(), 1);
+  SymShape shape(y.rank(), 1);
   shape[scaling.axis] = std::ssize(outside);
   return ops::select(y.graph().integers(outside, {DType::boolean, shape}), scalar_like(y, fill), y);
 }
@@ -166,7 +193,6 @@ Sampling sampling_of(const LayerContext& layer, const AxisScaling& scaling) {
                                               {"ceil", Rounding::ceil}});
   sampling.cubic_coefficient = layer.real("cubic_coeff_a", -0.75F);
   sampling.exclude_outside = layer.flag("exclude_outside");
-  if (layer.flag("antialias")) sampling.stretch = std::max(1.0, 1 / scaling.scale());
   return sampling;
 }
 
@@ -174,7 +200,7 @@ Value resample(const LayerContext& layer, const AxisScalings& scalings,
                CoordinateTransform transform) {
   const bool crops = transform == CoordinateTransform::tf_crop_and_resize;
   if (!crops) layer.ignore({"extrapolation_value"});
-  auto elements = static_cast<double>(layer.input(0).size());
+  auto elements = static_cast<double>(layer.input(0).size().hint());
   for (const AxisScaling& scaling : scalings) {
     elements *= scaling.output / std::max(scaling.input, 1.0);
   }
@@ -182,10 +208,25 @@ Value resample(const LayerContext& layer, const AxisScalings& scalings,
   std::vector<ResizeAxis> tables;
   for (const AxisScaling& scaling : scalings) {
     const Sampling sampling = sampling_of(layer, scaling);
-    const bool whole = scaling.start == 0 && scaling.end == 1;
-    if (scaling.numerator == scaling.denominator && whole) continue;
-    tables.push_back(resize_axis(scaling.axis, layer.input(0).dim(scaling.axis),
-                                 coordinates_of(scaling, transform), sampling));
+    const bool antialiases = layer.opset >= 11 && layer.flag("antialias");
+    // Cropping marks the positions outside the input with a constant, so it specialises the plan.
+    const SymInt extent = layer.input(0).dim(scaling.axis);
+    const SymInt input = crops ? SymInt(int64_t{extent}) : extent;
+    const SymInt output = crops ? SymInt(int64_t{scaling.new_extent}) : scaling.new_extent;
+    const bool keeps_size = scaling.is_ratio ? input == output : scaling.numerator == scaling.denominator;
+    if (keeps_size && scaling.start == 0 && scaling.end == 1) continue;
+    tables.push_back(sampled_axis(scaling.axis, input, output, [=](int64_t from, int64_t to) {
+      AxisScaling sized = scaling;
+      sized.input = static_cast<double>(from);
+      sized.output = static_cast<double>(to);
+      if (sized.is_ratio) {
+        sized.numerator = sized.output;
+        sized.denominator = sized.input;
+      }
+      Sampling stretched = sampling;
+      if (antialiases) stretched.stretch = std::max(1.0, 1 / sized.scale());
+      return resize_axis(sized.axis, from, coordinates_of(sized, transform), stretched);
+    }));
   }
   Value y = ops::resize(layer.input(0), std::move(tables));
   for (const AxisScaling& scaling : scalings) {
@@ -198,7 +239,7 @@ Value resample(const LayerContext& layer, const AxisScalings& scalings,
 Value translate_upsample(const LayerContext& layer) {
   AxisScalings scalings = scalings_of(layer);
   const std::vector<float> listed = layer.reals("scales");
-  set_scales(scalings, layer.input(1) ? layer.input(1).reals()
+  set_scales(scalings, layer.input(0), layer.input(1) ? layer.input(1).reals()
                                       : std::vector<double>(listed.begin(), listed.end()));
   return resample(layer, scalings, CoordinateTransform::asymmetric);
 }
@@ -221,10 +262,10 @@ Value translate_resize(const LayerContext& layer) {
   require(is_given(2) != is_given(3), "it needs either scales or sizes");
   AxisScalings scalings = scalings_of(layer);
   if (is_given(2)) {
-    set_scales(scalings, layer.input(2).reals());
+    set_scales(scalings, layer.input(0), layer.input(2).reals());
     layer.ignore({"keep_aspect_ratio_policy"});  // It applies to sizes only.
   } else {
-    set_sizes(scalings, layer, layer.input(3).reals());
+    set_sizes(scalings, layer, layer.input(3).sym_integers());
   }
   if (transform == CoordinateTransform::tf_crop_and_resize && is_given(1)) {
     set_region(scalings, layer.input(1).reals());

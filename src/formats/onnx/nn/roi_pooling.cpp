@@ -104,7 +104,7 @@ struct RoiAlignAxis {
 };
 
 Value translate_roi_align(const LayerContext& layer) {
-  require(layer.input(0).rank() == 4 && layer.input(1).shape() == Shape{layer.input(2).size(), 4} &&
+  require(layer.input(0).rank() == 4 && layer.input(1).shape() == SymShape{layer.input(2).size(), 4} &&
               layer.input(2).rank() == 1,
           "it needs images of rank 4, regions [count, 4] and batch indices [count]");
   const bool is_max = layer.choice<bool>("mode", {{"avg", false}, {"max", true}});
@@ -143,7 +143,7 @@ struct RoiPoolAxis {
 };
 
 Value translate_max_roi_pool(const LayerContext& layer) {
-  const Shape bins = layer.integers("pooled_shape");
+  const SymShape bins = layer.integers("pooled_shape");
   require(layer.input(0).rank() == 4 && layer.input(1).rank() == 2 && layer.input(1).dim(1) == 5 &&
               bins.size() == 2,
           "it needs images of rank 4, regions [count, 5] and a pooled_shape of two numbers");

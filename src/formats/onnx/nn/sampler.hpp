@@ -33,7 +33,7 @@ class Sampler {
   Value sum(const std::vector<Taps>& taps) const;
 
  private:
-  Shape extents_;
+  SymShape extents_;
   /// [batch, positions + 1, channels]. The extra position holds zeros, and taps outside read it.
   Value pixels_;
 };

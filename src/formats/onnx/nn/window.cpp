@@ -18,13 +18,13 @@ AutoPad auto_pad_of(const LayerContext& layer) {
                                             {"SAME_LOWER", AutoPad::same_lower}});
 }
 
-ops::Window explicit_window(const LayerContext& layer, const Shape& sizes) {
+ops::Window explicit_window(const LayerContext& layer, const SymShape& sizes) {
   const size_t axes = sizes.size();
-  const Shape strides = integers_attribute(layer, "strides", axes, 1);
-  const Shape dilations = integers_attribute(layer, "dilations", axes, 1);
-  const Shape pads = auto_pad_of(layer) == AutoPad::none
+  const SymShape strides = integers_attribute(layer, "strides", axes, 1);
+  const SymShape dilations = integers_attribute(layer, "dilations", axes, 1);
+  const SymShape pads = auto_pad_of(layer) == AutoPad::none
                          ? integers_attribute(layer, "pads", 2 * axes, 0)
-                         : Shape(2 * axes, 0);
+                         : SymShape(2 * axes, 0);
   // Exporters write `pads` of zeros beside `auto_pad`. Any other numbers there contradict it, and
   // should cause a notice. So they are read through a copy, which doesn't mark them as read.
   if (Attributes(layer).integers("pads", pads) == pads) layer.ignore({"pads"});
@@ -36,7 +36,7 @@ ops::Window explicit_window(const LayerContext& layer, const Shape& sizes) {
   return window;
 }
 
-ops::Window window_over(const LayerContext& layer, Value x, const Shape& sizes) {
+ops::Window window_over(const LayerContext& layer, Value x, const SymShape& sizes) {
   require(x.rank() == std::ssize(sizes) + 2, "a kernel of {} needs an input of rank {}", sizes,
           sizes.size() + 2);
   ops::Window window = explicit_window(layer, sizes);
@@ -49,7 +49,7 @@ ops::Window window_over(const LayerContext& layer, Value x, const Shape& sizes) 
   return window;
 }
 
-Shape spatial_extents(Value x) {
+SymShape spatial_extents(Value x) {
   require(x.rank() >= 2, "{} has no axis of channels", x.type());
   return {x.shape().begin() + 2, x.shape().end()};
 }

@@ -16,12 +16,12 @@ AutoPad auto_pad_of(const LayerContext& layer);
 
 /// The window with kernel extents `sizes`, from `strides`, `dilations` and `pads`. If `auto_pad` is
 /// set, the padding is zero, since SAME padding depends on the input.
-ops::Window explicit_window(const LayerContext& layer, const Shape& sizes);
+ops::Window explicit_window(const LayerContext& layer, const SymShape& sizes);
 
 /// The same with SAME padding worked out, for a channels-last x.
-ops::Window window_over(const LayerContext& layer, Value x, const Shape& sizes);
+ops::Window window_over(const LayerContext& layer, Value x, const SymShape& sizes);
 
 /// The extents of [batch, channels, spatial...] after the first two.
-Shape spatial_extents(Value x);
+SymShape spatial_extents(Value x);
 
 }  // namespace falconet::onnx

@@ -25,7 +25,7 @@ Value powers(Value like, int64_t radix, int64_t count) {
 /// Replaces each number along the last axis by its digits, the least significant first.
 Value to_digits(Value x, int64_t radix, int64_t digits) {
   if (digits == 1) return x;
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   shape.back() *= digits;
   const Value shifted = unsqueeze(x, {-1}) / powers(x, radix, digits);
   return reshape(map(Scalar::mod, {shifted, x.graph().integers({radix}, {x.dtype(), {}})}), shape);
@@ -34,7 +34,7 @@ Value to_digits(Value x, int64_t radix, int64_t digits) {
 /// The inverse of `to_digits`. A last, incomplete number is padded with zeros.
 Value from_digits(Value x, int64_t radix, int64_t digits) {
   if (digits == 1) return x;
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   shape.back() = ceil_div(shape.back(), digits);
   const Value whole = crop_or_pad(x, -1, shape.back() * digits);
   shape.push_back(digits);

@@ -59,12 +59,12 @@ Value broadcast_parameter(const LayerContext& layer, Value parameter) {
   const int axis = normalise_axis(layer.integer("axis", 1), x.rank());
   const int64_t block = std::min(layer.integer("block_size", 0), x.dim(axis));
   if (block == 0) {
-    Shape along(x.rank(), 1);
+    SymShape along(x.rank(), 1);
     along[axis] = x.dim(axis);
     return reshape(parameter, along);
   }
   require(block > 0, "the block size is {}, but can't be negative", block);
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   shape[axis] = ceil_div(shape[axis], block);
   require(parameter.shape() == shape, "blocks of {} in {} need parameters of {}, not {}", block,
           x.type(), shape, parameter.shape());
@@ -140,7 +140,7 @@ Value translate_conv_integer(const LayerContext& layer) {
   const IntegerOperand x = attach_zero_point(layer.input(0), layer.input(2), {});
   IntegerOperand weights = attach_zero_point(layer.input(1), layer.input(3), 0);
   if (weights.zero_point) {
-    Shape along(layer.input(1).rank(), 1);
+    SymShape along(layer.input(1).rank(), 1);
     along.at(0) = weights.zero_point.size();
     weights.values = minus(layer.input(1), reshape(weights.zero_point, along), DType::int16);
   }

@@ -6,9 +6,9 @@ namespace falconet::onnx {
 
 /// Gives an axis the length `extent`, by cropping its end or padding that with zeros.
 inline Value crop_or_pad(Value x, int64_t axis, int64_t extent) {
-  Shape after(x.rank());
+  SymShape after(x.rank());
   after[normalise_axis(axis, x.rank())] = extent - x.dim(axis);
-  return ops::pad(x, Shape(x.rank()), after);
+  return ops::pad(x, SymShape(x.rank()), after);
 }
 
 }  // namespace falconet::onnx

@@ -45,7 +45,7 @@ Value translate_crop(const LayerContext& layer) {
           "'border' must hold four numbers, and 'scale' two or none");
   Value y = layer.input(0);
   for (const int axis : {2, 3}) {
-    const int64_t extent = y.dim(axis);
+    const SymInt extent = y.dim(axis);
     const int64_t before = border[3 - axis];
     const int64_t after = border[5 - axis];
     require(before >= 0 && after >= 0 && before <= extent && after <= extent - before,
@@ -60,10 +60,10 @@ Value translate_crop(const LayerContext& layer) {
 }
 
 /// The result's shape for ConstantFill and GivenTensorFill, which come from Caffe2.
-Shape fill_shape(const LayerContext& layer) {
+SymShape fill_shape(const LayerContext& layer) {
   const bool input_is_shape = layer.flag("input_as_shape");
-  const Shape extra = layer.integers("extra_shape");
-  Shape shape = layer.integers("shape");
+  const SymShape extra = layer.integers("extra_shape");
+  SymShape shape = layer.integers("shape");
   if (layer.input(0)) {
     require(shape.empty(), "it can't take both an input and the attribute 'shape'");
     shape = input_is_shape ? layer.input(0).integers() : layer.input(0).shape();

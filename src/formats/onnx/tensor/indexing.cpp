@@ -70,19 +70,19 @@ Value translate_tensor_scatter(const LayerContext& layer) {
   const Value cache = layer.input(0);
   const int axis = normalise_axis(layer.integer("axis", -2), cache.rank());
   require(axis > 0, "its axis can't be the batch's");
-  Shape expected = cache.shape();
+  SymShape expected = cache.shape();
   expected[axis] = layer.input(1).dim(axis);
   require(layer.input(1).shape() == expected, "the update must have the shape {}", expected);
-  const int64_t batch = cache.dim(0);
+  const SymInt batch = cache.dim(0);
   Value positions = iota(layer.graph, expected[axis], DType::int64, 2, 3);
   if (layer.input(2)) positions = positions + reshape(layer.input(2), {batch, 1, 1});
   if (layer.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
     positions = map(Scalar::floor_mod,
                     {positions, scalar_like(positions, static_cast<double>(cache.dim(axis)))});
   }
-  const int64_t heads = element_count(cache.shape(), 1, axis);
-  const int64_t width = element_count(cache.shape(), axis + 1, cache.rank());
-  const Shape rows{batch, heads, expected[axis]};
+  const SymInt heads = element_count(cache.shape(), 1, axis);
+  const SymInt width = element_count(cache.shape(), axis + 1, cache.rank());
+  const SymShape rows{batch, heads, expected[axis]};
   const Value lanes = reshape(iota(layer.graph, batch * heads, DType::int64), {batch, heads, 1});
   const Value written =
       scatter_nd(reshape(cache, {batch * heads, cache.dim(axis), width}),

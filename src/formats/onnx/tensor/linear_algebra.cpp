@@ -53,8 +53,8 @@ struct EinsumOperand {
     std::erase_if(chosen, [&](char label) { return holds(others, label) != wanted; });
     return chosen;
   }
-  Shape extents(const Labels& chosen) const {
-    Shape shape;
+  SymShape extents(const Labels& chosen) const {
+    SymShape shape;
     for (const char label : chosen) shape.push_back(value.shape()[labels.find(label)]);
     return shape;
   }
@@ -78,7 +78,7 @@ EinsumOperand without_repeats(EinsumOperand operand) {
   for (size_t second = operand.labels.size(); second-- > 0;) {
     const size_t first = operand.labels.find(operand.labels[second]);
     if (first == second) continue;
-    Shape shape = operand.value.shape();
+    SymShape shape = operand.value.shape();
     const int64_t extent = shape[first];
     require(shape[second] == extent, "axes with one letter have the extents {} and {}", extent,
             shape[second]);
@@ -127,7 +127,7 @@ EinsumOperand contracted(EinsumOperand a, EinsumOperand b, const Labels& needed)
           b.extents(batch + depth));
   const Value left = a.grouped(batch, rows, depth);
   const Value right = b.grouped(batch, depth, columns);
-  Shape shape = a.extents(batch + rows);
+  SymShape shape = a.extents(batch + rows);
   for (const int64_t extent : b.extents(columns)) shape.push_back(extent);
   return {reshape(depth.empty() ? left * right : matmul(left, right), shape),
           batch + rows + columns};
@@ -190,10 +190,10 @@ Value translate_einsum(const LayerContext& layer) {
 /// product of the pivots, negated for each exchange of rows.
 Value translate_det(const LayerContext& layer) {
   constexpr int64_t max_order = 1024;
-  const int64_t order = layer.input(0).dim(-2);
+  const SymInt order = layer.input(0).dim(-2);
   require(layer.input(0).dim(-1) == order, "its matrices must be square");
   if (order > max_order) fail(Error::Kind::limit, "its matrices have more than {} rows", max_order);
-  const Shape batch(layer.input(0).shape().begin(), layer.input(0).shape().end() - 2);
+  const SymShape batch(layer.input(0).shape().begin(), layer.input(0).shape().end() - 2);
   Value rows = reshape(widened(layer.input(0)), {element_count(batch), order, order});
   const Value one = scalar_like(rows, 1);
   Value product = broadcast(one, {rows.dim(0), 1, 1});

@@ -33,14 +33,14 @@ std::vector<int64_t> distinct_axes(std::vector<int64_t> axes, size_t count, int 
 
 std::vector<Range> whole(Value x) {
   std::vector<Range> ranges;
-  for (const int64_t extent : x.shape()) ranges.push_back({0, extent});
+  for (const SymInt extent : x.shape()) ranges.push_back({0, extent});
   return ranges;
 }
 
 Value translate_slice(const LayerContext& layer) {
   const Value x = layer.input(0);
-  const std::vector<int64_t> starts = layer.input_or_attribute(1, "starts");
-  const std::vector<int64_t> ends = layer.input_or_attribute(2, "ends");
+  const SymShape starts = layer.extents(1, "starts");
+  const SymShape ends = layer.extents(2, "ends");
   const std::vector<int64_t> axes =
       distinct_axes(layer.input_or_attribute(3, "axes"), starts.size(), x.rank());
   const std::vector<int64_t> steps =
@@ -51,7 +51,7 @@ Value translate_slice(const LayerContext& layer) {
   for (size_t i = 0; i < axes.size(); ++i) {
     // A start before the axis is clamped to its first element even for a negative step, where
     // Python would give an empty slice.
-    const int64_t extent = x.dim(axes[i]);
+    const SymInt extent = x.dim(axes[i]);
     ranges[axes[i]] = Range::python(std::max(starts[i], -extent), ends[i], steps[i], extent);
   }
   return slice(x, std::move(ranges));
@@ -59,18 +59,18 @@ Value translate_slice(const LayerContext& layer) {
 
 Values translate_split(const LayerContext& layer) {
   const int64_t axis = layer.integer("axis", 0);
-  std::vector<int64_t> extents = layer.input_or_attribute(1, "split");
+  SymShape extents = layer.extents(1, "split");
   const int64_t parts =
       extents.empty() ? layer.integer("num_outputs", layer.output_count()) : std::ssize(extents);
   require(parts == layer.output_count() && parts > 0, "it makes {} parts, but has {} outputs",
           parts, layer.output_count());
   if (extents.empty()) {
-    const int64_t extent = layer.input(0).dim(axis);
+    const SymInt extent = layer.input(0).dim(axis);
     require(layer.opset >= 18 || extent % parts == 0, "{} doesn't divide into {} equal parts",
             extent, parts);
-    const int64_t each = ceil_div(extent, parts);
+    const SymInt each = ceil_div(extent, parts);
     for (int64_t i = 0; i < parts; ++i) {
-      extents.push_back(std::clamp<int64_t>(extent - i * each, 0, each));
+      extents.push_back(std::clamp<SymInt>(extent - i * each, 0, each));
     }
   }
   return split(layer.input(0), axis, extents);
@@ -84,15 +84,15 @@ Value translate_transpose(const LayerContext& layer) {
 
 Value translate_pad(const LayerContext& layer) {
   const Value x = layer.input(0);
-  const std::vector<int64_t> amounts =
-      layer.input_or_attribute(1, layer.opset < 2 ? "paddings" : "pads");
-  const size_t count = layer.input(3) ? layer.input(3).size() : x.rank();
+  const SymShape amounts =
+      layer.extents(1, layer.opset < 2 ? "paddings" : "pads");
+  const size_t count = layer.input(3) ? int64_t{layer.input(3).size()} : x.rank();
   require(amounts.size() == 2 * count, "it has {} pads, but needs two for each of {} axes",
           amounts.size(), count);
   const std::vector<int64_t> axes =
       distinct_axes(layer.input_or_attribute(3, "axes"), count, x.rank());
-  Shape before(x.rank());
-  Shape after(x.rank());
+  SymShape before(x.rank());
+  SymShape after(x.rank());
   for (size_t i = 0; i < count; ++i) {
     before[axes[i]] = amounts[i];
     after[axes[i]] = amounts[count + i];
@@ -113,13 +113,13 @@ Value translate_pad(const LayerContext& layer) {
 
 Value translate_centre_crop_pad(const LayerContext& layer) {
   const Value x = layer.input(0);
-  const Shape target = layer.input(1).integers();
+  const SymShape target = layer.input(1).sym_integers();
   const std::vector<int64_t> axes = distinct_axes(layer.integers("axes"), target.size(), x.rank());
-  Shape before(x.rank());
-  Shape after(x.rank());
+  SymShape before(x.rank());
+  SymShape after(x.rank());
   element_count(target);  // Throws unless the extents are within limits.
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = target[i] - x.dim(axes[i]);
+    const SymInt growth = target[i] - x.dim(axes[i]);
     before[axes[i]] = growth / 2;
     after[axes[i]] = growth - growth / 2;
   }
@@ -147,8 +147,8 @@ Value concat_skipping_empty(Values parts, int64_t axis) {
   const int along = normalise_axis(axis, reference_part.rank());
   for (Value& part : parts) {
     if (part.size() > 0) continue;
-    Shape shape = reference_part.shape();
-    shape[along] = along < part.rank() ? part.dim(along) : 0;
+    SymShape shape = reference_part.shape();
+    shape[along] = along < part.rank() ? part.dim(along) : SymInt(0);
     // A part whose new shape wouldn't be empty is left as it is, so that `concat` reports it.
     if (element_count(shape) == 0) part = reshape(part, std::move(shape));
   }
@@ -163,14 +163,14 @@ OperatorTable movement_operators() {
       {"Expand",
        [](const LayerContext& layer) {
          return broadcast(layer.input(0),
-                          broadcast_shapes(layer.input(0).shape(), layer.input(1).integers()));
+                          broadcast_shapes(layer.input(0).shape(), layer.input(1).sym_integers()));
        }},
       {"Pad", translate_pad},
       {"Slice", translate_slice},
       {"SpaceToDepth", move_blocks<space_to_depth>},
       {"Split", translate_split},
       {"Tile",
-       [](const LayerContext& layer) { return tile(layer.input(0), layer.input(1).integers()); }},
+       [](const LayerContext& layer) { return tile(layer.input(0), layer.input(1).sym_integers()); }},
       {"Transpose", translate_transpose},
   };
 }

@@ -22,7 +22,7 @@ std::optional<uint64_t> seed_of(const LayerContext& layer) {
 }
 
 /// Numbers that are uniform between 0 and 1, or else standard normal.
-Value draw(const LayerContext& layer, Shape shape, bool normal = false) {
+Value draw(const LayerContext& layer, SymShape shape, bool normal = false) {
   Random op;
   op.shape = std::move(shape);
   op.normal = normal;
@@ -34,27 +34,27 @@ DType result_dtype(const LayerContext& layer, DType fallback) {
   return layer.has("dtype") ? dtype_from(layer.integer("dtype")) : fallback;
 }
 
-Value normal(const LayerContext& layer, Shape shape) {
+Value normal(const LayerContext& layer, SymShape shape) {
   return draw(layer, std::move(shape), true) * layer.real("scale", 1) + layer.real("mean", 0);
 }
 
-Value uniform(const LayerContext& layer, Shape shape) {
+Value uniform(const LayerContext& layer, SymShape shape) {
   const double low = layer.real("low", 0);
   return draw(layer, std::move(shape)) * (layer.real("high", 1) - low) + low;
 }
 
-template <Value (*distribution)(const LayerContext&, Shape)>
+template <Value (*distribution)(const LayerContext&, SymShape)>
 Value of_shape(const LayerContext& layer) {
   return cast(distribution(layer, layer.integers("shape")), result_dtype(layer, DType::float32));
 }
 
-template <Value (*distribution)(const LayerContext&, Shape)>
+template <Value (*distribution)(const LayerContext&, SymShape)>
 Value like_input(const LayerContext& layer) {
   return cast(distribution(layer, layer.input(0).shape()),
               result_dtype(layer, layer.input(0).dtype()));
 }
 
-Value bernoulli(const LayerContext& layer, Shape shape) {
+Value bernoulli(const LayerContext& layer, SymShape shape) {
   return map(Scalar::less, {draw(layer, std::move(shape)), cast(layer.input(0), DType::float32)});
 }
 

@@ -59,7 +59,7 @@ Value translate_reduce_log_sum_exp(const LayerContext& layer) {
 Value translate_log_cum_sum_exp(const LayerContext& layer) {
   Value x = widened(layer.input(0));
   const int axis = normalise_axis(layer.integer("axis", 0), x.rank());
-  const int64_t extent = x.dim(axis);
+  const SymInt extent = x.dim(axis);
   for (int64_t span = 1; span < extent; span *= 2) {
     const Value earlier = slice(x, axis, {0, extent - span});
     const Value later = slice(x, axis, {span, extent - span});

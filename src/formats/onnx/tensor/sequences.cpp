@@ -49,7 +49,7 @@ Value translate_split_to_sequence(const LayerContext& layer) {
   if (layer.input(1) && layer.input(1).rank() > 0) {
     return layer.graph.sequence(split(x, axis, layer.input(1).integers()));
   }
-  const int64_t extent = x.dim(axis);
+  const SymInt extent = x.dim(axis);
   const int64_t each = layer.input(1) ? std::min(layer.input(1).integer(), max_elements) : 1;
   require(each > 0, "its parts are to have {} elements, but need at least one", each);
   if (extent / each > max_items) {
@@ -75,7 +75,7 @@ Value translate_concat_from_sequence(const LayerContext& layer) {
 
 /// An optional is represented by its element. An empty one is a tensor of this type, which no real
 /// model uses.
-Type empty_optional_type() { return {DType::complex64, Shape(limits().rank, 0)}; }
+Type empty_optional_type() { return {DType::complex64, SymShape(limits().rank, 0)}; }
 
 bool has_element(Value x) { return x && (x.is_sequence() || x.type() != empty_optional_type()); }
 

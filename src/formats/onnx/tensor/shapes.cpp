@@ -15,16 +15,16 @@ namespace {
 using namespace ops;
 
 Value translate_shape(const LayerContext& layer) {
-  const Shape& shape = layer.input(0).shape();
+  const SymShape& shape = layer.input(0).shape();
   const int64_t rank = std::ssize(shape);
   const Range range = Range::python(layer.integer("start", 0), layer.integer("end", rank), 1, rank);
-  const auto first = shape.begin() + (range.count > 0 ? range.start : 0);
-  return layer.graph.integers({first, first + range.count}, {DType::int64, {range.count}});
+  const auto first = shape.begin() + (range.count > 0 ? range.start.hint() : 0);
+  return layer.graph.shape_tensor({DType::int64, {range.count}}, {first, first + range.count.hint()});
 }
 
 Value translate_reshape(const LayerContext& layer) {
   require(layer.input(1) || layer.has("shape"), "the new shape is missing");
-  Shape shape = layer.input_or_attribute(1, "shape");
+  SymShape shape = layer.extents(1, "shape");
   if (!layer.flag("allowzero")) {
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
       if (shape[axis] == 0) shape[axis] = layer.input(0).dim(axis);
@@ -43,18 +43,18 @@ Value translate_flatten(const LayerContext& layer) {
 Value translate_squeeze(const LayerContext& layer) {
   const std::vector<int64_t> axes = layer.input_or_attribute(1, "axes");
   if (!axes.empty()) return squeeze(layer.input(0), axes);
-  Shape shape = layer.input(0).shape();
+  SymShape shape = layer.input(0).shape();
   std::erase(shape, 1);
   return reshape(layer.input(0), std::move(shape));
 }
 
 Value translate_constant_of_shape(const LayerContext& layer) {
   if (!layer.has("value")) {
-    return filled(layer.graph, {DType::float32, layer.input(0).integers()}, 0);
+    return filled(layer.graph, {DType::float32, layer.input(0).sym_integers()}, 0);
   }
   const Literal& value = layer.tensor("value");
   return broadcast(reshape(layer.graph.constant(value.type, value.contents), {}),
-                   layer.input(0).integers());
+                   layer.input(0).sym_integers());
 }
 
 Value translate_range(const LayerContext& layer) {
@@ -97,7 +97,7 @@ OperatorTable shape_operators() {
       {"Shape", translate_shape},
       {"Size",
        [](const LayerContext& layer) {
-         return layer.graph.integers({layer.input(0).size()}, {DType::int64, {}});
+         return layer.graph.shape_tensor({DType::int64, {}}, {layer.input(0).size()});
        }},
       {"Squeeze", translate_squeeze},
       {"Trilu", translate_trilu},

@@ -43,7 +43,7 @@ Value translate_dft(const LayerContext& layer) {
                                   layer.input(0).rank());
   const bool inverse = layer.flag("inverse");
   const bool one_sided = layer.flag("onesided");
-  const int64_t extent = layer.input(0).dim(axis);
+  const SymInt extent = layer.input(0).dim(axis);
   const int64_t length = layer.input(1)         ? layer.input(1).integer()
                          : inverse && one_sided ? 2 * (extent - 1)
                                                 : extent;
@@ -53,8 +53,8 @@ Value translate_dft(const LayerContext& layer) {
 
 /// [batch, samples, parts] as overlapping frames, [batch, frames, length, parts].
 Value framed(Value signal, int64_t length, int64_t step) {
-  const int64_t samples = signal.dim(1);
-  const int64_t parts = signal.dim(2);
+  const SymInt samples = signal.dim(1);
+  const SymInt parts = signal.dim(2);
   require(step > 0 && length > 0 && length <= samples,
           "frames of {} samples, {} apart, don't suit a signal of {}", length, step, samples);
   const Type type(signal.dtype(), {signal.dim(0), (samples - length) / step + 1, length, parts});

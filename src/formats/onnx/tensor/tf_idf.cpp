@@ -17,10 +17,10 @@ constexpr int64_t max_span = 256;
 
 /// How often each row of `grams` occurs in each row of `tokens`, at any stride up to `max_stride`.
 Value occurrences(Value tokens, Value grams, int64_t max_stride) {
-  const int64_t length = grams.dim(1);
+  const SymInt length = grams.dim(1);
   Value counts = filled(tokens.graph(), {DType::float32, {tokens.dim(0), grams.dim(0)}}, 0);
   for (int64_t stride = 1; stride <= max_stride; ++stride) {
-    const int64_t starts = tokens.dim(1) - (length - 1) * stride;
+    const SymInt starts = tokens.dim(1) - (length - 1) * stride;
     if (starts <= 0) break;
     if ((length - 1) * stride > max_span) {
       fail(Error::Kind::limit, "an n-gram would span more than {} tokens", max_span);

@@ -47,14 +47,14 @@ LayerTranslation parse_audio_spectrogram(const Layer& layer) {
   return [=](const Inputs& in) {
     const Value x = in[0];
     require_float32(x, 2, "input");
-    const int64_t channels = x.dim(1);
-    const int64_t count = WindowAxis{size, stride}.output_extent(x.dim(0));
+    const SymInt channels = x.dim(1);
+    const SymInt count = WindowAxis{size, stride}.output_extent(x.dim(0));
     const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
     const int64_t bins = length / 2 + 1;
     if (count == 0 || channels == 0) {
       return filled(in.graph(), {DType::float32, {channels, count, bins}}, 0);
     }
-    const Shape shape{channels, count, size};
+    const SymShape shape{channels, count, size};
     const Value frames = copy(
         {x}, {DType::float32, shape},
         {{0, shape, 0, {1, checked_mul(stride, channels), channels}, 0, dense_strides(shape)}});
@@ -79,7 +79,7 @@ struct MelFilterbank {
 
   /// From squared magnitudes [..., bins] to each filter's sum of magnitudes [..., bands].
   Value apply(Value power, int64_t sample_rate) const {
-    const int64_t bins = power.dim(-1);
+    const SymInt bins = power.dim(-1);
     require(bins >= 2 && sample_rate > 0,
             "it needs at least 2 bins and a positive sample rate, but has {} and {}", bins,
             sample_rate);

@@ -16,7 +16,7 @@ using namespace ops;
 
 Value as_pairs(Value z) {
   require(z.dtype() == DType::complex64, "it needs complex64, but has {}", z.type());
-  Shape shape = z.shape();
+  SymShape shape = z.shape();
   shape.push_back(2);
   return bitcast(z, {DType::float32, std::move(shape)});
 }
@@ -39,7 +39,7 @@ Value translate_complex_abs(const Inputs& in) {
 /// Transforms the last two axes. The spectrum of a real signal is symmetric, so only the first
 /// length / 2 + 1 bins of the last axis are kept. The second input gives the two lengths.
 Value translate_rfft_2d(const Inputs& in) {
-  const Shape lengths = integers_of(in[1], 2, "lengths");
+  const SymShape lengths = integers_of(in[1], 2, "lengths");
   require(lengths[0] > 0 && lengths[1] > 0, "its lengths are {}, but must be positive", lengths);
   const Value rows =
       fft(unsqueeze(cast(real_values(in[0]), DType::float32), {-1}), -2, lengths[1], false);

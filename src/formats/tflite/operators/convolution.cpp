@@ -43,7 +43,7 @@ WindowOptions window_3d(const Layer& layer) {
 /// The inputs are x, the weights and the bias. `order` transposes the weights to Conv's layout,
 /// [out, window..., in / groups]. The number of groups follows from the channels.
 LayerTranslation convolution(WindowOptions window_options, FusedActivation fused_activation,
-                             Shape order) {
+                             SymShape order) {
   return [=](const Inputs& in) {
     const Value x = in[0];
     require_rank(in[1], static_cast<int>(order.size()), "weights");
@@ -78,7 +78,7 @@ LayerTranslation parse_conv_3d(const Layer& layer) {
 /// the shape `output` to x. So the padding before is that one's, and the padding after is whatever
 /// gives exactly that shape.
 Value transposed(Value x, Value weights, Value bias, const WindowOptions& window_options,
-                 const Shape& output, const ElementType& element) {
+                 const SymShape& output, const ElementType& element) {
   ConvTranspose op;
   op.window = window_options.sized_by(weights).over(output);
   require_rank(x, weights.rank(), "input");
@@ -95,8 +95,8 @@ Value transposed(Value x, Value weights, Value bias, const WindowOptions& window
 
 /// Converters often write the output's shape as a constant. If x has been resized and that shape
 /// hasn't followed, the result would silently be cropped or padded, so this refuses it.
-void require_resized_together(Value x, const Shape& output, const Window& window,
-                              const Shape& declared_x, const Shape& declared_output) {
+void require_resized_together(Value x, const SymShape& output, const Window& window,
+                              const SymShape& declared_x, const SymShape& declared_output) {
   if (std::ssize(declared_x) != x.rank() || declared_x.size() != output.size() ||
       declared_output.size() != output.size()) {
     return;
@@ -112,11 +112,11 @@ void require_resized_together(Value x, const Shape& output, const Window& window
 
 /// Its inputs are the output's shape, the weights, x and the bias.
 LayerTranslation transposed_convolution(const Layer& layer, WindowOptions window_options,
-                                        FusedActivation fused_activation, Shape order) {
-  const Shape declared_x = layer.inputs.size() > 2 ? layer.inputs[2].shape : Shape();
+                                        FusedActivation fused_activation, SymShape order) {
+  const SymShape declared_x = layer.inputs.size() > 2 ? layer.inputs[2].shape : SymShape();
   return [=, declared_output = layer.output().shape](const Inputs& in) {
     require_rank(in[1], static_cast<int>(order.size()), "weights");
-    const Shape output = integers_of(in[0], std::ssize(order), "output shape");
+    const SymShape output = integers_of(in[0], std::ssize(order), "output shape");
     const Value weights = transpose(in[1], order);
     require_resized_together(in[2], output, window_options.sized_by(weights).over(output),
                              declared_x, declared_output);
@@ -142,19 +142,19 @@ LayerTranslation parse_conv_3d_transpose(const Layer& layer) {
 /// the file's are used for the input extents that it declares, and MediaPipe's formula for any
 /// others.
 LayerTranslation parse_convolution_2d_transpose_bias(const Layer& layer) {
-  const Shape options = struct_options(layer.custom_options, 3);
+  const SymShape options = struct_options(layer.custom_options, 3);
   const WindowOptions window_options{{{.stride = options[2]}, {.stride = options[1]}},
                                      is_same_struct_padding(options[0])};
   verify(window_options.window);
-  const Shape input = layer.inputs.empty() ? Shape() : layer.inputs[0].shape;
+  const SymShape input = layer.inputs.empty() ? SymShape() : layer.inputs[0].shape;
   return [=, declared = layer.output()](const Inputs& in) {
     const Value x = in[0];
     require_rank(x, 4, "input");
     const Window window = window_options.sized_by(in[1]).window;
-    Shape output{x.dim(0), 0, 0, in[1].dim(0)};
+    SymShape output{x.dim(0), 0, 0, in[1].dim(0)};
     for (const int axis : {1, 2}) {
       const WindowAxis& along = window[axis - 1];
-      const int64_t steps = x.dim(axis) - 1;
+      const SymInt steps = x.dim(axis) - 1;
       const int64_t tail =
           window_options.same ? std::min(along.size, steps % along.stride + 1) : along.size;
       const bool is_declared =

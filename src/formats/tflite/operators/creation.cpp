@@ -17,7 +17,7 @@ namespace {
 
 using namespace ops;
 
-Value as_vector(Graph& graph, const Shape& shape) {
+Value as_vector(Graph& graph, const SymShape& shape) {
   return graph.integers(shape, {DType::int64, {std::ssize(shape)}});
 }
 
@@ -58,9 +58,9 @@ Value translate_matrix_diag(const Inputs& in) {
 
 Value translate_matrix_set_diag(const Inputs& in) {
   const Value x = raw(in[0]);
-  const int64_t rows = x.dim(-2);
-  const int64_t columns = x.dim(-1);
-  Shape needed(x.shape().begin(), x.shape().end() - 1);
+  const SymInt rows = x.dim(-2);
+  const SymInt columns = x.dim(-1);
+  SymShape needed(x.shape().begin(), x.shape().end() - 1);
   needed.back() = std::min(rows, columns);
   require(in[1].shape() == needed, "its diagonal must have the shape {}", needed);
   return ops::select(is_diagonal(in.graph(), rows, columns),

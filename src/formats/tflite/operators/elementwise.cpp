@@ -100,7 +100,7 @@ Value translate_select_v2(const Inputs& in) { return ops::select(in[0], raw(in[1
 /// SELECT, unlike SELECT_V2, applies a vector of conditions along the first axis.
 Value translate_select(const Inputs& in) {
   if (in[0].rank() != 1 || in[1].rank() <= 1) return translate_select_v2(in);
-  Shape column(in[1].rank(), 1);
+  SymShape column(in[1].rank(), 1);
   column[0] = in[0].size();
   return ops::select(reshape(in[0], column), raw(in[1]), raw(in[2]));
 }
@@ -156,7 +156,7 @@ LayerTranslation parse_bitcast(const Layer& layer) {
     if (dtype == DType::boolean) unsupported("bits can't be read as booleans");
     const auto from = static_cast<int64_t>(size_of(in[0].dtype()));
     const auto to = static_cast<int64_t>(size_of(dtype));
-    Shape shape = in[0].shape();
+    SymShape shape = in[0].shape();
     if (from > to) shape.push_back(from / to);
     if (from < to) {
       require(!shape.empty() && shape.back() == to / from,

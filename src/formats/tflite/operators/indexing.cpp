@@ -38,7 +38,7 @@ LayerTranslation parse_embedding_lookup(const Layer& layer) {
 
 /// A vector that broadcasts along the first axis of a tensor of that rank.
 Value as_column(Value x, int rank) {
-  Shape shape(std::max(rank, 1), 1);
+  SymShape shape(std::max(rank, 1), 1);
   shape[0] = x.size();
   return reshape(x, std::move(shape));
 }
@@ -54,7 +54,7 @@ Values translate_hashtable_lookup(const Inputs& in) {
 }
 
 /// Adds each update to a tensor of zeros.
-Value summed_into(Shape shape, Value indices, Value updates) {
+Value summed_into(SymShape shape, Value indices, Value updates) {
   const Value zeros = filled(updates.graph(), {updates.dtype(), std::move(shape)}, 0);
   return scatter_nd(zeros, indices, updates, Combine::add);
 }
@@ -62,7 +62,7 @@ Value summed_into(Shape shape, Value indices, Value updates) {
 Value translate_scatter_nd(const Inputs& in) { return summed_into(in[2].integers(), in[0], in[1]); }
 
 /// `leading`, followed by x's extents from `axis` on.
-Shape followed_by(Shape leading, Value x, int axis) {
+SymShape followed_by(SymShape leading, Value x, int axis) {
   require(axis <= x.rank(), "{} needs at least {} axes", x.type(), axis);
   leading.insert(leading.end(), x.shape().begin() + axis, x.shape().end());
   return leading;
@@ -77,7 +77,7 @@ LayerTranslation parse_embedding_lookup_sparse(const Layer& layer) {
   if (combiner > root_of_squares) unsupported("its combiner, number {}, is unknown", combiner);
   return [=](const Inputs& in) {
     require_rank(in[1], 2, "indices");
-    Shape bags = integers_of(in[2], in[1].dim(1), "dense shape");
+    SymShape bags = integers_of(in[2], in[1].dim(1), "dense shape");
     const Value places = slice(in[1], 1, {0, std::ssize(bags) - 1});
     bags.pop_back();
     const Value rows = real_values(gather(in[4], in[0], 0));
@@ -141,12 +141,12 @@ Value translate_dynamic_update_slice(const Inputs& in) {
   const Value x = in[0];
   const Value update = in[1];
   require_rank(update, x.rank(), "update");
-  require(in[2].shape() == Shape{x.rank()}, "it needs a start for each axis");
+  require(in[2].shape() == SymShape{x.rank()}, "it needs a start for each axis");
   int axes = x.rank();
   while (axes > 0 && update.dim(axes - 1) == x.dim(axes - 1)) --axes;
   Value rows = in.graph().scalar(0, DType::int64);
   for (int axis = 0; axis < axes; ++axis) {
-    const int64_t room = x.dim(axis) - update.dim(axis);
+    const SymInt room = x.dim(axis) - update.dim(axis);
     require(room >= 0, "its update is larger than its input along axis {}", axis);
     rows = rows * static_cast<double>(x.dim(axis)) +
            iota(in.graph(), update.dim(axis), DType::int64, axis, axes) +

@@ -29,7 +29,7 @@ Value rotated(Value x, int bits) {
 
 /// The fingerprint of the bytes along the last axis, of which there are from 4 to `max_key_size`.
 Value fingerprint(Value keys) {
-  const int64_t size = keys.dim(-1);
+  const SymInt size = keys.dim(-1);
   const auto number = [&](uint64_t bits) {
     return keys.graph().integers({static_cast<int64_t>(bits)}, {DType::uint64, {}});
   };
@@ -61,7 +61,7 @@ Value fingerprint(Value keys) {
 /// For each seed, whether the weighted sum of the hashes of (seed, row of x) is positive.
 Value sign_bits(Value seeds, Value x, Value weights) {
   const int64_t count = seeds.size();
-  const int64_t rows = x.dim(0);
+  const SymInt rows = x.dim(0);
   const int64_t width =
       element_count(x.shape(), 1, x.rank()) * static_cast<int64_t>(size_of(x.dtype()));
   if (4 + width > max_key_size) {

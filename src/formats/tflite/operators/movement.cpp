@@ -21,10 +21,10 @@ Value translate_densify(const Inputs& in) { return in[0]; }
 
 /// Resolves the -1 in the new shape of an empty tensor, where dividing the sizes would be 0 / 0.
 /// The extents of 0 are left out of both sizes.
-Shape resolve_for_empty(Shape shape, Shape input) {
+SymShape resolve_for_empty(SymShape shape, SymShape input) {
   const auto open = std::ranges::find(shape, -1);
   if (open == shape.end() || std::ranges::count(shape, 0) == 0) return shape;
-  Shape rest = shape;
+  SymShape rest = shape;
   std::erase_if(rest, [](int64_t extent) { return extent == 0 || extent == -1; });
   std::erase(input, 0);
   *open = element_count(input) / element_count(rest);
@@ -34,9 +34,9 @@ Shape resolve_for_empty(Shape shape, Shape input) {
 /// The new shape is the second input if that is a vector. Otherwise it is the option new_shape, in
 /// which [0] means a scalar.
 LayerTranslation parse_reshape(const Layer& layer) {
-  Shape option = layer.options.integers(0);
+  SymShape option = layer.options.integers(0);
   if (option.empty()) option = layer.output().shape;
-  if (option == Shape{0}) option.clear();
+  if (option == SymShape{0}) option.clear();
   return [=](const Inputs& in) {
     const bool is_input = in[1] && in[1].rank() == 1;
     return reshape(in[0], resolve_for_empty(is_input ? in[1].integers() : option, in[0].shape()));
@@ -47,7 +47,7 @@ LayerTranslation parse_reshape(const Layer& layer) {
 LayerTranslation parse_squeeze(const Layer& layer) {
   return [axes = layer.options.integers(0)](const Inputs& in) {
     if (!axes.empty()) return squeeze(in[0], axes);
-    Shape shape = in[0].shape();
+    SymShape shape = in[0].shape();
     std::erase(shape, 1);
     return reshape(in[0], std::move(shape));
   };
@@ -99,14 +99,14 @@ LayerTranslation parse_split(const Layer& layer) {
   require(!layer.outputs.empty(), "it has no outputs");
   return [count = std::ssize(layer.outputs)](const Inputs& in) {
     const int64_t axis = in[0].integer();
-    return split(in[1], axis, Shape(count, in[1].dim(axis) / count));
+    return split(in[1], axis, SymShape(count, in[1].dim(axis) / count));
   };
 }
 
 Value translate_slice(const Inputs& in) {
   const Value x = in[0];
-  const Shape starts = integers_of(in[1], x.rank(), "begin");
-  const Shape sizes = integers_of(in[2], x.rank(), "size");
+  const SymShape starts = integers_of(in[1], x.rank(), "begin");
+  const SymShape sizes = integers_of(in[2], x.rank(), "size");
   std::vector<Range> ranges;
   for (int axis = 0; axis < x.rank(); ++axis) {
     require(starts[axis] >= 0, "it begins at {}, which is negative", starts);
@@ -118,7 +118,7 @@ Value translate_slice(const Inputs& in) {
 /// The inputs are x, the sizes and the axis. One size may be -1, which takes the rest.
 Values translate_split_v(const Inputs& in) {
   const int64_t axis = in[2].integer();
-  Shape sizes = in[1].integers();
+  SymShape sizes = in[1].integers();
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     *open = 0;
     const int64_t taken = std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add);
@@ -153,9 +153,9 @@ struct StridedSlice {
     const Value x = in[0];
     const size_t count = in[1].size();
     require(count < 32, "it has {} indices, but at most 31 are allowed", count);
-    const Shape begins = in[1].integers();
-    const Shape ends = integers_of(in[2], in[1].size(), "end");
-    const Shape steps = integers_of(in[3], in[1].size(), "strides");
+    const SymShape begins = in[1].integers();
+    const SymShape ends = integers_of(in[2], in[1].size(), "end");
+    const SymShape steps = integers_of(in[3], in[1].size(), "strides");
     // The axes that no entry indexes are kept whole, at the ellipsis or else at the end.
     int64_t spare = x.rank();
     for (size_t entry = 0; entry < count; ++entry) {
@@ -164,7 +164,7 @@ struct StridedSlice {
     require(spare >= 0, "it has more indices than its input has axes");
 
     std::vector<Range> ranges;
-    Shape shape;
+    SymShape shape;
     const auto next_extent = [&] { return x.shape()[ranges.size()]; };
     const auto keep_spare_axes = [&] {
       for (; spare > 0; --spare) ranges.push_back({0, shape.emplace_back(next_extent())});
@@ -193,7 +193,7 @@ LayerTranslation parse_strided_slice(const Layer& layer) {
 /// The padding before and after each axis, from an input of [axes, 2].
 struct Paddings {
   Paddings(Value amounts, int64_t axes) {
-    const Shape pairs = integers_of(amounts, 2 * axes, "paddings");
+    const SymShape pairs = integers_of(amounts, 2 * axes, "paddings");
     require(std::ranges::all_of(pairs, [](int64_t amount) { return amount >= 0; }),
             "its paddings {} are negative", pairs);
     for (int64_t axis = 0; axis < axes; ++axis) {
@@ -202,8 +202,8 @@ struct Paddings {
     }
   }
 
-  Shape before;
-  Shape after;
+  SymShape before;
+  SymShape after;
 };
 
 Value translate_pad(const Inputs& in) {
@@ -235,7 +235,7 @@ LayerTranslation parse_depth_blocks(const Layer& layer) {
 
 /// BATCH_TO_SPACE_ND or SPACE_TO_BATCH_ND. The inputs are x, the block's shape, and the crops or
 /// paddings.
-template <Value (*move_op)(Value, const Shape&, const Shape&, const Shape&)>
+template <Value (*move_op)(Value, const SymShape&, const SymShape&, const SymShape&)>
 Value translate_batch_blocks(const Inputs& in) {
   const Paddings paddings(in[2], in[1].size());
   return move_op(in[0], in[1].integers(), paddings.before, paddings.after);

@@ -27,7 +27,7 @@ WindowOptions builtin_window(const Layer& layer) {
 }
 
 /// MediaPipe's custom options are a C struct with the members of Pool2DOptions, in the same order.
-WindowOptions mediapipe_window(const Shape& members) {
+WindowOptions mediapipe_window(const SymShape& members) {
   return {{{members[4], members[2]}, {members[3], members[1]}}, is_same_struct_padding(members[0])};
 }
 
@@ -36,8 +36,8 @@ WindowOptions mediapipe_window(const Shape& members) {
 WindowOptions tensorflow_window(const Layer& layer, size_t rank) {
   const NamedOptions& options = layer.named_options();
   options.ignore({"T"});  // The input has this type.
-  const Shape sizes = options.integers("ksize", rank);
-  const Shape strides = options.integers("strides", rank);
+  const SymShape sizes = options.integers("ksize", rank);
+  const SymShape strides = options.integers("strides", rank);
   if (sizes.front() * sizes.back() != 1 || strides.front() * strides.back() != 1 ||
       (options.has("data_format") && !options.string("data_format").ends_with("HWC"))) {
     unsupported("only the spatial axes of a channels-last tensor can be pooled");
@@ -119,7 +119,7 @@ LayerTranslation pooling_with_indices(WindowOptions window_options,
 }
 
 LayerTranslation parse_max_pooling_with_argmax_2d(const Layer& layer) {
-  const Shape members = struct_options(layer.custom_options, 6);
+  const SymShape members = struct_options(layer.custom_options, 6);
   return pooling_with_indices(mediapipe_window(members), {layer, static_cast<int>(members[5])},
                               layer.output(1).dtype);
 }
@@ -134,7 +134,7 @@ LayerTranslation parse_max_pool_with_argmax(const Layer& layer) {
 }
 
 /// Zeros of `shape`, with each element of x at its flat position within its batch entry.
-Value scatter_into_zeros(Value x, Value positions, const Shape& shape) {
+Value scatter_into_zeros(Value x, Value positions, const SymShape& shape) {
   const auto rows = [](Value y) {
     return reshape(y, {y.dim(0), element_count(y.shape(), 1, y.rank())});
   };
@@ -144,7 +144,7 @@ Value scatter_into_zeros(Value x, Value positions, const Shape& shape) {
 }
 
 Value unpool_within_windows(Value x, Value indices, Window window) {
-  Shape shape = x.shape();
+  SymShape shape = x.shape();
   for (const int axis : {1, 2}) {
     WindowAxis& along = window[axis - 1];
     shape[axis] = checked_mul(x.dim(axis), along.size);
@@ -168,7 +168,7 @@ LayerTranslation parse_max_unpooling_2d(const Layer& layer) {
     require_rank(x, 4, "input");
     require(in[1].shape() == x.shape(), "its indices need the shape of its input");
     if (is_float(in[1].dtype())) return unpool_within_windows(x, in[1], window_options.window);
-    Shape shape = x.shape();
+    SymShape shape = x.shape();
     for (const int axis : {1, 2}) {
       const WindowAxis& along = window_options.window[axis - 1];
       shape[axis] = checked_add(checked_mul(x.dim(axis) - 1, along.stride),
@@ -186,7 +186,7 @@ LayerTranslation parse_resize(const Layer& layer) {
   const bool align_corners = layer.options.flag(first_field);
   const bool half_pixel_centres = layer.options.flag(first_field + 1);
   return [=](const Inputs& in) {
-    const Shape size = integers_of(in[1], 2, "size");
+    const SymShape size = integers_of(in[1], 2, "size");
     return resize_image(in[0], size[0], size[1], filter, align_corners, half_pixel_centres);
   };
 }

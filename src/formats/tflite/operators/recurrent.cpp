@@ -171,7 +171,7 @@ void read_parameters(Lstm& lstm, const Inputs& in, const LstmInputs& at) {
 
 Value run_lstm(const Lstm& lstm, Value x, const Inputs& in, size_t states) {
   const int64_t batch = batch_of(x, lstm.time_major);
-  const int64_t cells = lstm.recurrent.dim(0) / (lstm.coupled_gates ? 3 : 4);
+  const SymInt cells = lstm.recurrent.dim(0) / (lstm.coupled_gates ? 3 : 4);
   const Values results = ops::lstm(x, state_of(in, states, batch, lstm.recurrent.dim(-1)),
                                    state_of(in, states + 1, batch, cells), lstm);
   update_state(in, states, results[1]);
@@ -194,12 +194,12 @@ Results basic_lstm(const Inputs& in) {
   const Value x = in[0];
   const Value weights = in[2];
   require_rank(weights, 2, "weights");
-  const int64_t cells = weights.dim(0) / 4;
-  const int64_t features = x.dim(-1);
-  const int64_t batch = element_count(x.shape(), 0, x.rank() - 1);
+  const SymInt cells = weights.dim(0) / 4;
+  const SymInt features = x.dim(-1);
+  const SymInt batch = element_count(x.shape(), 0, x.rank() - 1);
   const Value bias = real_bias(in[3], x.type(), weights);
   const auto reordered = [&](Value rows) {
-    const Values gates = split(rows, 0, Shape(4, cells));
+    const Values gates = split(rows, 0, SymShape(4, cells));
     return concat({gates[0], gates[2], gates[1], gates[3]}, 0);
   };
   const Values matrices = split(reordered(weights), 1, {features, cells});
@@ -269,7 +269,7 @@ struct Rnn {
       return time_major ? sequence : transpose(sequence, {1, 0, 2});
     };
     const Value recurrent = weights_for(x.dtype(), in[first + 1]);
-    require(recurrent.shape() == Shape(2, weights.dim(0)),
+    require(recurrent.shape() == SymShape(2, weights.dim(0)),
             "its recurrent weights {} don't suit {} units", recurrent.type(), weights.dim(0));
     const Value projected =
         project(swapped(x), weights, real_bias(in[first + 2], x.type(), weights));
@@ -338,9 +338,9 @@ LayerTranslation parse_svdf(const Layer& layer) {
     const Value over_time = weights_for(x.dtype(), in[2]);
     require_rank(x, 2, "input");
     require_rank(over_time, 2, "weights over time");
-    const int64_t batch = x.dim(0);
-    const int64_t filters = over_time.dim(0);
-    const int64_t memory = over_time.dim(1);
+    const SymInt batch = x.dim(0);
+    const SymInt filters = over_time.dim(0);
+    const SymInt memory = over_time.dim(1);
     require(rank > 0 && filters % rank == 0 && memory > 0 && over_features.dim(0) == filters,
             "the weights {} and {} don't make filters of rank {}", over_features.type(),
             over_time.type(), rank);
@@ -354,7 +354,7 @@ LayerTranslation parse_svdf(const Layer& layer) {
     const Value sums = reduce(
         Reduction::sum, reshape(products, {batch, filters / rank, rank * memory}), {2}, false);
     const Value bias = real_bias(in[3], double{old.type().scale()} * over_time.type().scale());
-    require(!bias || bias.shape() == Shape{filters / rank}, "its bias must have {} elements",
+    require(!bias || bias.shape() == SymShape{filters / rank}, "its bias must have {} elements",
             filters / rank);
     return activate(activation, bias ? sums + bias : sums);
   };

@@ -18,7 +18,7 @@ using namespace ops;
 LayerTranslation reducing(Reduction kind, bool keeps_axes, std::optional<ElementType> output) {
   return [=](const Inputs& in) {
     // A scalar reduces to itself, whatever the axes.
-    const Shape axes = in[0].rank() == 0 ? Shape() : in[1].integers();
+    const SymShape axes = in[0].rank() == 0 ? SymShape() : in[1].integers();
     return reduce(kind, output ? in[0] : real_values(in[0]), axes, keeps_axes, output);
   };
 }

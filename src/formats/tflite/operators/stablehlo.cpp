@@ -30,8 +30,8 @@ Value bitwise(const Inputs& in) {
 }
 
 /// An option that has a number for each of x's axes, or is left out and means `otherwise`.
-Shape for_each_axis(const Shape& option, Value x, int64_t otherwise, std::string_view name) {
-  if (option.empty()) return Shape(x.rank(), otherwise);
+SymShape for_each_axis(const SymShape& option, Value x, int64_t otherwise, std::string_view name) {
+  if (option.empty()) return SymShape(x.rank(), otherwise);
   require(std::ssize(option) == x.rank(), "its {}, {}, must have a number for each axis of {}",
           name, option, x.type());
   return option;
@@ -40,9 +40,9 @@ Shape for_each_axis(const Shape& option, Value x, int64_t otherwise, std::string
 /// The inputs are x and the value to pad with. A negative amount at an edge crops. Options:
 /// edge_padding_low, edge_padding_high, interior_padding.
 LayerTranslation parse_stablehlo_pad(const Layer& layer) {
-  const Shape low = layer.options.list<int64_t>(0);
-  const Shape high = layer.options.list<int64_t>(1);
-  Shape dilations = layer.options.list<int64_t>(2);
+  const SymShape low = layer.options.list<int64_t>(0);
+  const SymShape high = layer.options.list<int64_t>(1);
+  SymShape dilations = layer.options.list<int64_t>(2);
   for (int64_t& interior : dilations) {
     require(interior >= 0, "its interior_padding has the negative amount {}", interior);
     interior = checked_add(interior, 1);
@@ -120,13 +120,13 @@ LayerTranslation parse_stablehlo_reduce_window(const Layer& layer) {
   // In the order of Combine, after `replace`.
   constexpr std::array kinds{Reduction::sum, Reduction::product, Reduction::min, Reduction::max};
   const Reduction kind = kinds.at(static_cast<size_t>(*body.combine) - 1);
-  const Shape sizes = layer.options.list<int64_t>(0);
-  const Shape strides = layer.options.list<int64_t>(1);
-  const Shape base_dilations = layer.options.list<int64_t>(2);
-  const Shape dilations = layer.options.list<int64_t>(3);
-  const Shape padding = layer.options.list<int64_t>(4);
-  Shape low;
-  Shape high;
+  const SymShape sizes = layer.options.list<int64_t>(0);
+  const SymShape strides = layer.options.list<int64_t>(1);
+  const SymShape base_dilations = layer.options.list<int64_t>(2);
+  const SymShape dilations = layer.options.list<int64_t>(3);
+  const SymShape padding = layer.options.list<int64_t>(4);
+  SymShape low;
+  SymShape high;
   for (size_t i = 0; i < padding.size(); ++i) (i % 2 == 0 ? low : high).push_back(padding[i]);
   require(low.size() == high.size(), "its padding, {}, must be pairs", padding);
   return [=](const Inputs& in) {
@@ -141,9 +141,9 @@ LayerTranslation parse_stablehlo_reduce_window(const Layer& layer) {
   };
 }
 
-bool contains(const Shape& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
+bool contains(const SymShape& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
 
-void require_axes(const Shape& axes, int64_t rank, std::string_view role) {
+void require_axes(const SymShape& axes, int64_t rank, std::string_view role) {
   const auto is_valid = [&](int64_t axis) {
     return axis >= 0 && axis < rank && std::ranges::count(axes, axis) == 1;
   };
@@ -157,13 +157,13 @@ void require_axes(const Shape& axes, int64_t rank, std::string_view role) {
 struct DimensionNumbers {
   /// offset_dims, or update_window_dims: the axes of the windows that run within one window. The
   /// others run over the batch of starts.
-  Shape window_axes;
+  SymShape window_axes;
   /// collapsed_slice_dims, or inserted_window_dims: the operand's axes along which a window has one
   /// element, and which the windows leave out.
-  Shape collapsed_axes;
+  SymShape collapsed_axes;
   /// start_index_map, or scatter_dims_to_operand_dims: the operand's axis for each number of a
   /// start.
-  Shape start_axes;
+  SymShape start_axes;
   /// index_vector_dim: the axis of the indices along which a start lies. If it equals their rank, a
   /// start is one number.
   int64_t index_axis;
@@ -192,8 +192,8 @@ struct DimensionNumbers {
   }
 
   /// The axes of the windows, with those of the batch first.
-  Shape batch_first(int64_t rank) const {
-    Shape order;
+  SymShape batch_first(int64_t rank) const {
+    SymShape order;
     for (int64_t axis = 0; axis < rank; ++axis) {
       if (!contains(window_axes, axis)) order.push_back(axis);
     }
@@ -208,7 +208,7 @@ struct WindowRows {
   /// A gather moves a window that sticks out back inside, and a scatter drops what sticks out.
   enum class Outside : uint8_t { clamped, dropped };
 
-  WindowRows(const Shape& operand, const Shape& window, Value starts, const Shape& start_axes,
+  WindowRows(const SymShape& operand, const SymShape& window, Value starts, const SymShape& start_axes,
              Outside outside) {
     int axes = static_cast<int>(operand.size());
     while (axes > 0 && window[axes - 1] == operand[axes - 1] && !contains(start_axes, axes - 1))
@@ -216,7 +216,7 @@ struct WindowRows {
     count = element_count(operand, 0, axes);
     width = element_count(operand, axes, static_cast<int>(operand.size()));
     Graph& graph = starts.graph();
-    Shape column(axes + 1, 1);
+    SymShape column(axes + 1, 1);
     column[0] = element_count(starts.shape(), 0, starts.rank() - 1);
     positions = filled(graph, {DType::int64, column}, 0);
     Value is_inside = graph.scalar(1, DType::boolean);
@@ -250,10 +250,10 @@ struct WindowRows {
 };
 
 /// The extents of the batch of starts, followed by those of a window without its collapsed axes.
-Shape windows_shape(Value x, Value starts, const Shape& window, const Shape& collapsed_axes) {
+SymShape windows_shape(Value x, Value starts, const SymShape& window, const SymShape& collapsed_axes) {
   require(std::ssize(window) == x.rank(), "its window of {} needs the rank of {}", window,
           x.type());
-  Shape shape(starts.shape().begin(), starts.shape().end() - 1);
+  SymShape shape(starts.shape().begin(), starts.shape().end() - 1);
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_collapsed = contains(collapsed_axes, axis);
     require(is_collapsed ? window[axis] == 1 : window[axis] >= 0 && window[axis] <= x.dim(axis),
@@ -274,7 +274,7 @@ LayerTranslation parse_stablehlo_gather(const Layer& layer) {
   return [numbers, window = options.list<int64_t>(4)](const Inputs& in) {
     const Value x = in[0].type().is_per_axis() ? real_values(in[0]) : in[0];
     const Value starts = numbers.starts(x, in[1]);
-    const Shape shape = windows_shape(x, starts, window, numbers.collapsed_axes);
+    const SymShape shape = windows_shape(x, starts, window, numbers.collapsed_axes);
     const bool is_empty = element_count(shape) == 0;
     require(is_empty || x.size() > 0, "its operand, {}, has no elements to gather", x.type());
     const auto read = [&] {
@@ -283,8 +283,8 @@ LayerTranslation parse_stablehlo_gather(const Layer& layer) {
       return reshape(gather(reshape(x, {rows.count, rows.width}), rows.positions, 0), shape);
     };
     const Value windows = is_empty ? filled(in.graph(), {x.type(), shape}, 0) : read();
-    const Shape order = numbers.batch_first(windows.rank());
-    Shape inverse(order.size());
+    const SymShape order = numbers.batch_first(windows.rank());
+    SymShape inverse(order.size());
     for (int axis = 0; axis < windows.rank(); ++axis) inverse[order[axis]] = axis;
     return transpose(windows, inverse);
   };
@@ -304,7 +304,7 @@ LayerTranslation parse_stablehlo_scatter(const Layer& layer) {
     const int batch_rank = starts.rank() - 1;
     require_rank(in[2], batch_rank + static_cast<int>(numbers.window_axes.size()), "updates");
     const Value updates = transpose(real_values(in[2]), numbers.batch_first(in[2].rank()));
-    Shape window;
+    SymShape window;
     for (int axis = 0, next = batch_rank; axis < x.rank(); ++axis) {
       window.push_back(contains(numbers.collapsed_axes, axis) ? 1 : updates.dim(next++));
     }

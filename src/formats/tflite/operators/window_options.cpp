@@ -13,7 +13,7 @@ WindowOptions WindowOptions::sized_by(Value weights) const {
   return sized;
 }
 
-ops::Window WindowOptions::over(const Shape& input) const {
+ops::Window WindowOptions::over(const SymShape& input) const {
   require(input.size() == window.size() + 2, "it works on tensors of rank {}, but has the shape {}",
           window.size() + 2, input);
   element_count(input);  // Throws unless the extents are within limits.

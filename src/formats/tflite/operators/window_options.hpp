@@ -19,7 +19,7 @@ struct WindowOptions {
   WindowOptions sized_by(Value weights) const;
 
   /// The window, padded for an input of that shape: [batch, spatial..., channels].
-  ops::Window over(const Shape& input) const;
+  ops::Window over(const SymShape& input) const;
 };
 
 /// Whether the schema's Padding is SAME.

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/graph.hpp"
+
+namespace falconet::passes {
+
+/// A graph with formulas, divided by what its nodes depend on.
+struct SplitGraph {
+  /// The nodes that depend on shapes and constants alone, such as a causal mask or a range of
+  /// positions. A plan for one shape would fold them. It has no inputs and no composites.
+  std::unique_ptr<Graph> shape_graph;
+  /// The other nodes. Its inputs are the original ones, and then the shape graph's outputs.
+  std::unique_ptr<Graph> data_graph;
+};
+
+/// The shape graph is evaluated once for each shape, on the host. So its work stays out of the
+/// runs, and a backend meets no op that it wouldn't meet in a plan for one shape.
+SplitGraph split_off_shape_graph(const Graph& graph);
+
+}  // namespace falconet::passes

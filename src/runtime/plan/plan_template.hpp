@@ -1,0 +1,93 @@
+#pragma once
+
+// Planning once for every value of the open dimensions.
+//
+// A stage's *parameters* are the integers that its plan depends on: the extents of its arguments,
+// and the elements of the small constants and answers that it is given. A stage is first planned
+// for plain numbers. When it is met with other parameters, it is planned again with a symbol for
+// each one that has varied. The result is a template, which serves all parameters that pass its
+// guards without translating or optimising anything.
+
+#include <list>
+#include <mutex>
+
+#include "ir/shape_trace.hpp"
+#include "passes/optimise.hpp"
+#include "passes/shape_graph.hpp"
+#include "passes/specialise.hpp"
+
+namespace falconet {
+
+/// A stage to be planned, with the arguments that it has in this run.
+struct StageRequest {
+  StageStart start;
+  std::vector<ValueType> arguments;
+  size_t states = 0;
+  int depth = 0;
+
+  Shape parameters() const;
+};
+
+/// An optimised stage whose extents are formulas. It never changes, so sessions share it.
+class PlanTemplate {
+ public:
+  /// Plans the stage with symbols for the parameters that `varies` marks.
+  PlanTemplate(StageRequest request, const std::vector<bool>& varies, OptimiseOptions options);
+
+  /// Whether it serves these parameters. If so, it fills `values`, and otherwise `reason`, unless
+  /// that is null.
+  bool accepts(const Shape& parameters, SymbolValues& values, std::string* reason = nullptr) const;
+
+  const passes::SplitGraph& graphs() const { return graphs_; }
+
+  /// How the stage ends for these values.
+  StageTerminator terminator(const SymbolValues& values) const;
+
+ private:
+  ShapeTrace trace_;
+  /// What stood for each parameter: a symbol, or its plain value.
+  SymShape parameters_;
+  /// For each symbol, the first parameter that has it.
+  std::vector<size_t> symbol_sources_;
+  passes::SplitGraph graphs_;
+  StageTerminator terminator_;
+};
+
+using SharedTemplate = std::shared_ptr<const PlanTemplate>;
+
+/// The templates of all of a model's sessions. Any thread may use it.
+class TemplateCache {
+ public:
+  struct Found {
+    /// Null if the stage should be planned for plain numbers.
+    SharedTemplate plan_template;
+    SymbolValues values;
+    /// Not empty if the stage keeps needing new plans: the reason for the latest.
+    std::string churn;
+  };
+
+  /// Finds a template that serves the request, or makes one. `options_key` must differ between
+  /// sessions whose `options` would optimise differently.
+  Found find_or_make(const StageRequest& request, const OptimiseOptions& options,
+                     std::string_view options_key);
+
+  /// How many templates have ever been made.
+  int64_t made() const;
+
+ private:
+  /// The requests for one stage that differ only in their parameters.
+  struct Family {
+    Shape first_parameters;
+    std::vector<bool> varies;
+    /// The most recently used is first.
+    std::list<SharedTemplate> templates;
+    /// The requests since a template last served one.
+    int misses = 0;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Family>> families_;
+  int64_t made_ = 0;
+};
+
+}  // namespace falconet

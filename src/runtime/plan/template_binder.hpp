@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ir/bound_graph.hpp"
+#include "runtime/plan/plan_cache.hpp"
+#include "runtime/plan/plan_template.hpp"
+
+namespace falconet {
+
+/// Makes one session's plans from a template. It keeps its work from one shape to the next, so that
+/// a node whose extents haven't changed keeps its kernel.
+class TemplateBinder {
+ public:
+  explicit TemplateBinder(SharedTemplate plan_template);
+
+  const SharedTemplate& plan_template() const { return template_; }
+
+  /// The plan for values that the template accepts. If it throws, the binder can't be used again.
+  Plan bind(const SymbolValues& values, Placement& placement, WeightCache& weights,
+            const Workspace& workspace);
+
+ private:
+  /// The contents of the shape graph's outputs.
+  std::vector<Bytes> evaluate_shape_graph(WeightCache& weights);
+
+  SharedTemplate template_;
+  BoundGraph shape_graph_;
+  BoundGraph data_graph_;
+  /// The contents of the shape graph's constants, by id.
+  std::vector<Bytes> constants_;
+  /// Whether one of those is denormal.
+  bool needs_denormals_ = false;
+  StepMemo memo_;
+};
+
+}  // namespace falconet
