@@ -36,6 +36,8 @@ target_sources(falconet_hot PRIVATE ${cpu_units})
 function(add_simd_target isa highway_target)
   add_library(falconet_${isa} OBJECT ${ARGN})
   target_link_libraries(falconet_${isa} PRIVATE falconet_internal)
+  # Kernels fill only the part of a stack buffer that they use, which g++ cannot always see.
+  target_compile_options(falconet_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   target_compile_options(falconet_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
   target_compile_definitions(falconet_${isa} PRIVATE FALCONET_SIMD_ISA=${isa}
     HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
