@@ -34,8 +34,8 @@ FUZZ ?= onnx tflite tensor labels exif idx checkpoint cache
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
-  libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev ccache libvulkan-dev \
-  glslang-dev spirv-tools ocl-icd-opencl-dev
+  libxxhash-dev nlohmann-json3-dev libcli11-dev libstb-dev libzip-dev zlib1g-dev ccache \
+  libvulkan-dev glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   chromium graphviz dataset-fashion-mnist
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind

@@ -4,13 +4,13 @@ find_library(FALCONET_ZIP_LIBRARY zip REQUIRED)
 find_library(FALCONET_ZLIB_LIBRARY z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-# It shares one file of plumbing with the library, which doesn't export it.
 falconet_unity_by_folder(sources)
-add_executable(falconet_cli ${sources} ../src/base/replace_file.cpp)
+add_executable(falconet_cli ${sources})
 set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
 target_include_directories(falconet_cli PRIVATE .)
 target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})
-target_link_libraries(falconet_cli PRIVATE falconet ${FALCONET_ZIP_LIBRARY} ${FALCONET_ZLIB_LIBRARY})
+target_link_libraries(falconet_cli PRIVATE falconet falconet_platform
+                      ${FALCONET_ZIP_LIBRARY} ${FALCONET_ZLIB_LIBRARY})
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
 # The command carries the page of `profile --html` as a string.

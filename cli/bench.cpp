@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 
 #include "bench_report.hpp"
 #include "commands.hpp"
 #include "message.hpp"
+#include "platform/memory.hpp"
 #include "random_inputs.hpp"
 
 namespace falconet::cli {
@@ -42,16 +42,6 @@ double percentile(const std::vector<float>& sorted, size_t percent) {
   return sorted[(sorted.size() * percent + 99) / 100 - 1];
 }
 
-/// Unlike getrusage's figure, this one leaves out the process that started the command.
-size_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  size_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return kibibytes * 1024;
-}
-
 }  // namespace
 
 void bench(const Options& options) {
@@ -77,7 +67,7 @@ void bench(const Options& options) {
   report.median_ms = percentile(times, 50);
   report.p99_ms = percentile(times, 99);
   report.max_ms = times.back();
-  report.peak_memory_bytes = peak_resident_bytes();
+  report.peak_memory_bytes = platform::peak_resident_bytes();
   options.json ? print_json(to_json(report)) : print_lines(to_table(report));
 }
 

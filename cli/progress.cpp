@@ -1,16 +1,15 @@
 #include "progress.hpp"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <iomanip>
 #include <iostream>
 
 #include "message.hpp"
+#include "platform/terminal.hpp"
 
 namespace falconet::cli {
 
-Progress::Progress(size_t total) : total_(total), is_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(size_t total) : total_(total), is_terminal_(platform::stderr_is_terminal()) {}
 
 void Progress::advance() {
   constexpr std::chrono::seconds between_lines(5);

@@ -7,8 +7,8 @@ function(falconet_find_headers result)
       message(FATAL_ERROR
         "<${header}> is missing. On Debian or Ubuntu, run `make deps` in a checkout, or:\n"
         "  apt-get install libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev "
-        "libcli11-dev nlohmann-json3-dev libstb-dev libzip-dev zlib1g-dev\n"
-        "The last five are for the command, which -DFALCONET_CLI=OFF leaves out.")
+        "libxxhash-dev nlohmann-json3-dev libcli11-dev libstb-dev libzip-dev zlib1g-dev\n"
+        "The last four are for the command, which -DFALCONET_CLI=OFF leaves out.")
     endif()
     list(APPEND ${result} ${FALCONET_${package}_INCLUDE})
   endforeach()

@@ -21,12 +21,13 @@ endif()
 
 # The licences of what is compiled in or bundled, as Debian and its relatives keep them. A runtime
 # package's name holds a version, and the notices only point to the text of the Apache licence.
-set(packages libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev)
+set(packages libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev libxxhash-dev
+    nlohmann-json3-dev)
 if(TARGET falconet_vulkan)
   list(APPEND packages glslang-dev spirv-tools)
 endif()
 if(TARGET falconet_cli)
-  list(APPEND packages libcli11-dev nlohmann-json3-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*)
+  list(APPEND packages libcli11-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*)
 endif()
 foreach(package ${packages})
   file(GLOB notices /usr/share/doc/${package}/copyright)

@@ -10,7 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 falconet_unity_by_folder(sources)
 nanobind_add_module(falconet_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet ${sources})
 target_include_directories(falconet_core PRIVATE .)
-target_link_libraries(falconet_core PRIVATE falconet Python::NumPy)
+target_link_libraries(falconet_core PRIVATE falconet falconet_platform Python::NumPy)
 set_target_properties(falconet_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/falconet

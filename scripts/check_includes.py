@@ -1,4 +1,4 @@
-"""Checks that includes point one way, as docs/architecture.md lays out."""
+"""Checks that includes point one way, and that only src/platform calls the operating system."""
 
 import os
 import re
@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 API = ["include"]
-BASE = [*API, "src/base"]
+# Only the portable headers, and not those in the folder of any one system.
+PLATFORM = ["src/platform/*"]
+BASE = [*API, *PLATFORM, "src/base"]
 IR = [*BASE, "src/ir"]
 OPS = [*IR, "src/ops"]
 
@@ -16,7 +18,8 @@ OPS = [*IR, "src/ops"]
 # from knowing any one backend or format.
 ALLOWED = {
     "include": [],
-    "src/base": API,
+    "src/platform": [],
+    "src/base": [*API, *PLATFORM],
     "src/ir": BASE,
     "src/ops": IR,
     "src/formats/onnx/export": [*OPS, "src/formats/onnx", "src/passes"],
@@ -29,12 +32,20 @@ ALLOWED = {
     "src/train": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/backends/*", "src/runtime"],
     "src": [],
-    "cli": [*API, "src/base/replace_file.hpp"],
-    "python": API,
+    "cli": [*API, *PLATFORM],
+    "python": [*API, *PLATFORM],
     "examples": API,
 }
 SUFFIXES = {".c", ".cpp", ".h", ".hpp"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.+?)[">]', re.MULTILINE)
+# The headers of POSIX, Linux, Android, macOS and Windows. The standard library isn't among them.
+SYSTEM_HEADER = re.compile(
+    r"(android|arpa|asm|bits|libkern|linux|mach|mach-o|net|netinet|sys)/.+"
+    r"|(conio|cpuid|direct|dirent|dlfcn|elf|execinfo|fcntl|glob|grp|io|libgen|link|malloc|netdb"
+    r"|poll|process|psapi|pthread|pwd|sched|semaphore|signal|spawn|strings|syscall|syslog|termios"
+    r"|ucontext|unistd|utime|windows|winsock2)\.h",
+    re.IGNORECASE,
+)
 
 
 def holds(folder: str, path: Path) -> bool:
@@ -56,6 +67,8 @@ def violations_in(root: Path, source: Path) -> Iterator[str]:
         target = resolve(root, source, name)
         if target and not any(holds(folder, target) for folder in folders):
             yield f"{source} includes {target}, but {layer} may use only: {', '.join(folders)}"
+        elif not target and layer != "src/platform" and SYSTEM_HEADER.fullmatch(name):
+            yield f"{source} includes {name}, but only src/platform may call the operating system"
         elif not target and layer == "include" and not re.fullmatch(r"\w+|std\w+\.h", name):
             yield f"{source} includes {name}, but a public header may use only the standard library"
 

@@ -1,7 +1,7 @@
 # The library's dependencies are all used as headers, so it links only the C++ runtime.
 find_package(Threads REQUIRED)
-falconet_find_headers(dependency_includes
-                      fmt/core.h flatbuffers/flatbuffers.h protozero/pbf_reader.hpp hwy/highway.h)
+falconet_find_headers(dependency_includes fmt/core.h flatbuffers/flatbuffers.h
+                      protozero/pbf_reader.hpp hwy/highway.h nlohmann/json.hpp xxhash.h)
 
 add_library(falconet_internal INTERFACE)
 target_include_directories(falconet_internal INTERFACE . ../include)
@@ -10,7 +10,11 @@ target_include_directories(falconet_internal SYSTEM INTERFACE ${dependency_inclu
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} $<$<CONFIG:Debug>:hwy>)
 target_link_libraries(falconet_internal INTERFACE ${system_libraries})
 
+add_subdirectory(platform)
+set(objects $<TARGET_OBJECTS:falconet_platform>)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/platform/")
 list(FILTER sources EXCLUDE REGEX "/backends/(cpu/simd|gpu/vulkan|gpu/opencl)/")
 
 # These two need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s

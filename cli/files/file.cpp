@@ -4,8 +4,8 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "../../src/base/replace_file.hpp"
 #include "message.hpp"
+#include "platform/replace_file.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -53,7 +53,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   const fs::file_status old = fs::status(path, error);
   // A rename would put a file in the place of a pipe or a device.
   const bool is_stream = fs::exists(old) && !fs::is_regular_file(old);
-  error = is_stream ? write_to_stream(path, bytes) : replace_file(path, bytes);
+  error = is_stream ? write_to_stream(path, bytes) : platform::replace_file(path, bytes);
   if (error) fail("can't write ", path, ": ", error.message());
 }
 

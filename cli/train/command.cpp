@@ -6,10 +6,10 @@
 #include <cmath>
 #include <set>
 
-#include "../../src/base/replace_file.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
 #include "metadata.hpp"
+#include "platform/replace_file.hpp"
 #include "ports.hpp"
 #include "train/loop.hpp"
 #include "train/targets.hpp"
@@ -175,7 +175,7 @@ Metadata metadata_for(const Model& model, const Names& classes, const Batches& b
 /// So that a layer or a folder that can't be written is named before any time is spent.
 void try_export(Trainer& trainer, const Batches& batches, const std::string& output) {
   trainer.predict(batches.load(all_of(1)).inputs);  // This settles any open dimensions.
-  const fs::path trial = draft_path_beside(output);
+  const fs::path trial = platform::draft_path_beside(output);
   trainer.export_onnx(trial);
   fs::remove(trial);
 }

@@ -1,15 +1,12 @@
 #include "train/display.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <iomanip>
 #include <iostream>
 
 #include "message.hpp"
+#include "platform/terminal.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -18,20 +15,10 @@ constexpr double seconds_between_bars = 0.1;
 constexpr double seconds_between_lines = 10;
 constexpr int64_t bar_width = 20;
 
-bool is_terminal() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 Display::Display(int64_t epochs, int64_t batches_in_epoch, int64_t steps_left)
-    : is_terminal_(is_terminal()),
+    : is_terminal_(platform::stderr_takes_escape_sequences()),
       epochs_(epochs),
       batches_in_epoch_(batches_in_epoch),
       steps_left_(steps_left) {}
@@ -56,7 +43,8 @@ void Display::update(int64_t epoch, int64_t batches, double loss) {
   std::string bar(batches * bar_width / batches_in_epoch_, '#');
   bar.resize(bar_width, '.');
   // A line that wrapped couldn't be drawn over.
-  const std::string line = concat(place, " [", bar, "] ", figures).substr(0, terminal_width() - 1);
+  const std::string line =
+      concat(place, " [", bar, "] ", figures).substr(0, platform::terminal_width() - 1);
   std::cerr << concat('\r', line, "\x1b[K");
   has_bar_ = true;
 }

@@ -1,14 +1,13 @@
 #include "train/loop.hpp"
 
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <iostream>
 
 #include <filesystem>
 #include "falconet/error.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
+#include "platform/signals.hpp"
 #include "train/display.hpp"
 #include "train/place.hpp"
 
@@ -17,15 +16,6 @@ namespace {
 
 constexpr std::string_view history_header =
     "epoch,steps,loss,accuracy,validation_loss,validation_accuracy,seconds\n";
-
-// Atomic, since the handler may run on any thread.
-std::atomic<int> caught_signal = 0;
-
-void note_signal(int number) { caught_signal = number; }
-
-void handle_signals(void (*handler)(int)) {
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, handler);
-}
 
 /// Two cells of CSV, which are empty where there is no figure.
 std::string cells_of(const std::optional<Metrics>& metrics) {
@@ -141,11 +131,9 @@ class Loop {
 
   /// Between batches is where the run can stop, and later go on.
   Batch load(const Batches& batches, const Indices& order, int64_t index) {
-    if (const int number = caught_signal) {
+    if (const int number = platform::pending_stop_signal()) {
       notice(pause());
-      handle_signals(SIG_DFL);
-      std::raise(number);
-      std::exit(128 + number);  // A container's first process outlives its own signal.
+      platform::exit_by_signal(number);
     }
     const auto rest = std::span(order).subspan(index * settings_.batch);
     try {
@@ -213,7 +201,7 @@ void run_epochs(Trainer& trainer, const Batches& training, const Batches& valida
                 const TrainOptions& settings) {
   Loop loop(trainer, training, validation, settings);
   print_plan(trainer, training, validation);
-  handle_signals(note_signal);
+  platform::defer_stop_signals();
   std::cout.flush();
   loop.run();
 }

@@ -235,6 +235,20 @@ FALCONET_API double falconet_profile_unprofiled_seconds(const falconet_profile* 
 /* Null is ignored. */
 FALCONET_API void falconet_profile_free(falconet_profile* profile);
 
+/* Converts real numbers to the tensor that `info` describes: round(value / scale) + zero point.
+ * Ties round to even, results saturate, and NaN counts as 0. If `info` has no scales, the values
+ * are only converted to its type. `result` must have that type and the shape of `values`. Unlike a
+ * prepared run, this and `falconet_dequantise` allocate memory. */
+FALCONET_API falconet_status falconet_quantise(const falconet_tensor* values,
+                                               const falconet_tensor_info* info,
+                                               const falconet_tensor* result);
+
+/* The reverse: (integer - zero point) * scale. `stored` must have the type of `info`, and `result`
+ * must be float32 or float64, with the same shape. */
+FALCONET_API falconet_status falconet_dequantise(const falconet_tensor* stored,
+                                                 const falconet_tensor_info* info,
+                                                 const falconet_tensor* result);
+
 #ifdef __cplusplus
 }
 #endif

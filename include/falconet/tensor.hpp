@@ -69,7 +69,7 @@ struct Quantisation {
 struct TensorInfo {
   std::string name;
   DType dtype = DType::float32;
-  /// -1 marks an open dimension. Empty where even the rank is open.
+  /// -1 marks an open dimension. There is no shape where even the rank is open.
   std::optional<Shape> shape;
   std::optional<Quantisation> quantisation;
 };
@@ -129,5 +129,22 @@ class FALCONET_API Tensor {
   void* data_ = nullptr;
   std::shared_ptr<void> owner_;
 };
+
+/// Converts real numbers to a new tensor of `dtype`: round(value / scale) + zero point. Ties round
+/// to even, results saturate, and NaN counts as 0. The division is in float32, as it is within a
+/// model, unless `values` are float64. A negative axis counts from the end.
+///
+/// Without a quantisation, each value becomes the nearest one of `dtype`, which may be a float
+/// type. So `quantise(x, info.dtype, info.quantisation)` suits float and quantised inputs alike.
+///
+/// Throws Error for complex numbers, or if the quantisation doesn't suit the shape or `dtype`.
+FALCONET_API Tensor quantise(const Tensor& values, DType dtype,
+                             const std::optional<Quantisation>& quantisation);
+
+/// The real numbers that a tensor stands for, (integer - zero point) * scale, as a new tensor of
+/// float32 or float64. Without a quantisation, the elements are only converted to that type.
+FALCONET_API Tensor dequantise(const Tensor& stored,
+                               const std::optional<Quantisation>& quantisation,
+                               DType dtype = DType::float32);
 
 }  // namespace falconet

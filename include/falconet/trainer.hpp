@@ -16,13 +16,13 @@ struct TrainerOptions {
   /// "cross_entropy" (softmax), "binary_cross_entropy" or "mse". For the first two, a model that
   /// ends in a softmax or a sigmoid trains on its logits, and any other output counts as logits.
   std::string loss = "cross_entropy";
-  /// The name of the output that the loss is taken of. Empty chooses the first.
+  /// The name of the output on which the loss is computed. If empty, it is the first.
   std::string output;
 
   /// "sgd": v = momentum * v - learning_rate * g, and w += v. Or "adamw".
   std::string optimiser = "sgd";
   double learning_rate = 0.01;
-  /// AdamW's first beta too.
+  /// For AdamW, this is the first beta.
   double momentum = 0.9;
   /// AdamW's second beta, and its epsilon.
   double beta2 = 0.999;
@@ -31,7 +31,7 @@ struct TrainerOptions {
   double weight_decay = 0;
   /// If positive, the gradients are scaled down so that their joint L2 norm is at most this.
   double clip_norm = 0;
-  /// How many steps' gradients make one update. Each sample counts alike.
+  /// How many steps' gradients make one update. All their samples have equal influence.
   std::int64_t accumulate = 1;
 
   /// After rising from 0 over `warmup_steps`, the rate stays "constant", or falls to 0 at
@@ -48,10 +48,10 @@ struct TrainerOptions {
   std::vector<std::string> train;
   /// Patterns for weights to leave as they are, though `train` chooses them.
   std::vector<std::string> freeze;
-  /// Decides a new classifier's first weights.
+  /// The seed for a new classifier's random initial weights.
   std::uint64_t seed = 0;
 
-  /// The backends, fallback, threads and log. Training is in "fp32", and ties no state.
+  /// The backends, fallback, threads and log. The precision must be "fp32", and `state` empty.
   SessionOptions session;
 };
 
@@ -59,7 +59,7 @@ struct TrainerOptions {
 struct Metrics {
   /// The mean over the batch, weighted if there are sample weights.
   double loss = 0;
-  /// The share, from 0 to 1, of answers that were right, whatever their weights. Empty for "mse".
+  /// The fraction of predictions that were right, ignoring sample weights. Empty for "mse".
   std::optional<double> accuracy;
 };
 
@@ -77,7 +77,7 @@ class FALCONET_API Trainer {
 
   /// What `step` takes: the model's inputs, with the first axis open for the batch.
   const std::vector<TensorInfo>& inputs() const;
-  /// What the loss is taken of, likewise: for a classifier, float32 [-1, classes].
+  /// The output on which the loss is computed. For a classifier, it is float32 [-1, classes].
   const TensorInfo& output() const;
   /// The weights that train, with the shapes that they have in the model.
   const std::vector<TensorInfo>& parameters() const;
@@ -95,7 +95,7 @@ class FALCONET_API Trainer {
   Metrics step(const std::vector<Tensor>& inputs, const Tensor& targets,
                const Tensor& weights = {});
 
-  /// The same measures, without learning.
+  /// Measures the model on one batch, as `step` does, but without learning.
   Metrics evaluate(const std::vector<Tensor>& inputs, const Tensor& targets,
                    const Tensor& weights = {});
 
@@ -107,7 +107,8 @@ class FALCONET_API Trainer {
   double learning_rate() const;
 
   /// Writes a checkpoint, atomically: the parameters, the optimiser's state, the count of steps,
-  /// and `progress`, any bytes with which the caller notes its own place in the data.
+  /// and `progress`, any bytes with which the caller notes its own place in the data. The file is
+  /// in the safetensors format, with the parameters under their own names.
   void save(const std::filesystem::path& path, std::string_view progress = {}) const;
 
   /// Continues from a checkpoint of the same model, parameters and optimiser, and returns its

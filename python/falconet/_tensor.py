@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from falconet._error import Error
+from falconet import _core
 
 Array = NDArray[Any]
 
@@ -36,20 +36,6 @@ class TensorInfo:
     quantisation: Quantisation | None = None
 
 
-def _broadcast(quantisation: Quantisation, x: Array) -> tuple[Array, Array]:
-    """The scales and zero points, shaped to broadcast against `x`."""
-    count, axis = len(quantisation.scales), quantisation.axis
-    shape = [1] * x.ndim
-    if count > 1:
-        if not -x.ndim <= axis < x.ndim or x.shape[axis] != count:
-            raise Error(f"{count} scales along axis {axis} don't suit an array of shape {x.shape}")
-        shape[axis] = count
-    return (
-        np.array(quantisation.scales, np.float32).reshape(shape),
-        np.array(quantisation.zero_points, np.int64).reshape(shape),
-    )
-
-
 def quantise(x: ArrayLike, info: TensorInfo) -> Array:
     """Real numbers as the tensor that `info` describes holds them.
 
@@ -58,13 +44,8 @@ def quantise(x: ArrayLike, info: TensorInfo) -> Array:
     """
     if info.quantisation is None:
         return np.asarray(x, info.dtype)
-    reals = np.asarray(x, np.float32)
-    scales, zero_points = _broadcast(info.quantisation, reals)
-    with np.errstate(over="ignore"):
-        steps = np.nan_to_num(np.rint(reals / scales))
-    limits = np.iinfo(info.dtype)
-    integers = np.clip(steps.astype(np.float64) + zero_points, limits.min, limits.max)
-    return np.asarray(integers, info.dtype)
+    reals = np.asarray(x, np.float32, order="C")
+    return _core.quantise(reals, np.dtype(info.dtype), info.quantisation)
 
 
 def dequantise(x: ArrayLike, info: TensorInfo) -> Array:
@@ -72,5 +53,5 @@ def dequantise(x: ArrayLike, info: TensorInfo) -> Array:
     integers = np.asarray(x)
     if info.quantisation is None:
         return integers
-    scales, zero_points = _broadcast(info.quantisation, integers)
-    return np.asarray((integers - zero_points).astype(np.float32) * scales)
+    dense = np.asarray(integers, integers.dtype.newbyteorder("="), order="C")
+    return _core.dequantise(dense, info.quantisation)

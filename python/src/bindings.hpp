@@ -14,6 +14,7 @@ namespace falconet::python {
 
 void bind_builder(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_quantise(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
 

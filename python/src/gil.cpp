@@ -1,6 +1,7 @@
 #include "gil.hpp"
 
-#include <unistd.h>
+#include <chrono>
+#include <thread>
 
 namespace falconet::python {
 namespace {
@@ -17,7 +18,7 @@ template <class Call>
     bool has_returned = false;
     ~Guard() {
       if (has_returned) return;
-      for (;;) pause();
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   } guard;
   call();

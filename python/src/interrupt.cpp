@@ -1,8 +1,8 @@
 #include "interrupt.hpp"
 
 #include <atomic>
-#include <csignal>
-#include <thread>
+
+#include "platform/signals.hpp"
 
 namespace falconet::python {
 namespace {
@@ -12,21 +12,9 @@ nb::handle current_handler;
 nb::handle default_handler;
 unsigned long main_thread = 0;
 
-struct sigaction pythons_action;
 std::atomic<Session*> running = nullptr;
-std::atomic<int> active_handlers = 0;
 
-void on_interrupt(int signal) {
-  ++active_handlers;
-  pythons_action.sa_handler(signal);
-  if (Session* session = running) session->cancel();
-  --active_handlers;
-}
-
-bool is_plain_function(const struct sigaction& action) {
-  return (action.sa_flags & SA_SIGINFO) == 0 && action.sa_handler != SIG_DFL &&
-         action.sa_handler != SIG_IGN;
-}
+void cancel_running_session() { running.load()->cancel(); }
 
 }  // namespace
 
@@ -42,24 +30,18 @@ void prepare_for_interrupts() {
 CancelOnInterrupt::CancelOnInterrupt(Session& session) {
   // A handler of the application's own may want the run to finish. A log may call another session.
   if (PyThread_get_thread_ident() != main_thread || running != nullptr ||
-      !current_handler(SIGINT).is(default_handler)) {
+      !current_handler(platform::interrupt_signal()).is(default_handler)) {
     return;
   }
-  sigaction(SIGINT, nullptr, &pythons_action);
-  if (!is_plain_function(pythons_action)) return;
-  struct sigaction ours = pythons_action;
-  ours.sa_handler = on_interrupt;
   running = &session;
-  sigaction(SIGINT, &ours, nullptr);
-  is_installed_ = true;
+  is_installed_ = platform::add_interrupt_hook(cancel_running_session);
+  if (!is_installed_) running = nullptr;
 }
 
 CancelOnInterrupt::~CancelOnInterrupt() {
   if (!is_installed_) return;
-  sigaction(SIGINT, &pythons_action, nullptr);
+  platform::remove_interrupt_hook();
   running = nullptr;
-  // A handler on another thread may still be using the session.
-  while (active_handlers > 0) std::this_thread::yield();
 }
 
 }  // namespace falconet::python

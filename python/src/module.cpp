@@ -44,6 +44,7 @@ NB_MODULE(_core, module) {
     }
     return list;
   });
+  bind_quantise(module);
   bind_model(module);
   bind_session(module);
   bind_builder(module);

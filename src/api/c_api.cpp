@@ -2,6 +2,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "api/c_support.hpp"
 #include "base/error.hpp"
 #include "falconet/falconet.h"
 #include "falconet/falconet.hpp"
@@ -36,43 +37,6 @@ namespace {
 
 static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
 static_assert(FALCONET_CANCELLED == 1 + static_cast<int>(Error::Kind::cancelled));
-
-thread_local std::string last_error;
-
-falconet_status failure(falconet_status status, const char* message) noexcept {
-  try {
-    last_error = message;
-  } catch (const std::bad_alloc&) {
-    last_error.clear();
-  }
-  return status;
-}
-
-/// No exception may reach a C caller.
-template <class Work>
-falconet_status guarded(const Work& work) noexcept {
-  try {
-    work();
-    return FALCONET_OK;
-  } catch (const Error& error) {
-    return failure(1 + static_cast<int>(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return failure(FALCONET_LIMIT, "memory ran out");
-  } catch (const std::exception& error) {
-    return failure(FALCONET_INTERNAL, error.what());
-  }
-}
-
-template <class... Args>
-void expect(bool holds, fmt::string_view pattern, const Args&... arguments) {
-  if (!holds) fail(Error::Kind::invalid_argument, pattern, arguments...);
-}
-
-template <class T>
-T* not_null(T* pointer, const char* name) {
-  expect(pointer != nullptr, "`{}` is null", name);
-  return pointer;
-}
 
 /// The options as this release lays them out, from a program that may be built with another.
 template <class Options>
@@ -149,28 +113,6 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos)
     }
   }
   return result;
-}
-
-std::span<const int64_t> checked_shape(const falconet_tensor& tensor, const std::string& name) {
-  expect(falconet_dtype_size(tensor.dtype) != 0, "the dtype of '{}' is {}, which names no type",
-         name, tensor.dtype);
-  expect(tensor.rank >= 0 && tensor.rank <= max_rank, "the rank of '{}' is {}, but must be 0 to {}",
-         name, tensor.rank, max_rank);
-  expect(tensor.rank == 0 || tensor.shape != nullptr, "the shape of '{}' is null", name);
-  return {tensor.shape, static_cast<size_t>(tensor.rank)};
-}
-
-/// Makes `view` one of the caller's tensor. Allocates only if its type or shape is new.
-void point_at(Tensor& view, const falconet_tensor& tensor, const std::string& name) {
-  const std::span<const int64_t> shape = checked_shape(tensor, name);
-  const auto dtype = static_cast<DType>(tensor.dtype);
-  if (view && view.dtype() == dtype && std::ranges::equal(view.shape(), shape)) {
-    view.rebind(tensor.data);
-  } else {
-    view = Tensor::view(tensor.data, dtype, Shape(shape.begin(), shape.end()));
-  }
-  expect(view.byte_size() <= tensor.byte_size, "'{}' is {}{} and needs {} bytes, but has {}", name,
-         dtype, view.shape(), view.byte_size(), tensor.byte_size);
 }
 
 void check_count(const falconet_tensor* tensors, size_t given, size_t needed, const char* role) {

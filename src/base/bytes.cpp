@@ -1,10 +1,6 @@
 #include "base/bytes.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
@@ -12,66 +8,39 @@
 #include "base/error.hpp"
 #include "base/footprint.hpp"
 #include "base/pacer.hpp"
+#include "platform/memory.hpp"
 
 namespace falconet {
 namespace {
 
-constexpr size_t cache_line = 64;
-
-// Blocks of this size come straight from the kernel: they go back to it when freed, and huge pages
-// save both the page faults of a first run and the TLB misses of later ones.
-constexpr size_t large_block = size_t{2} << 20;
-
 thread_local int64_t kept_by_this_thread = 0;
 
-/// Memory that counts against the budget of the call that allocated it.
-class Block {
+/// Counts some bytes against the memory budget of the current call, for as long as it exists.
+class Reservation {
  public:
-  explicit Block(size_t size) : budget_(CallContext::current_budget()), size_(size) {
-    budget_->take(size);
+  explicit Reservation(size_t size) : budget_(CallContext::current_budget()), size_(size) {
+    budget_->reserve(size);
     kept_by_this_thread += static_cast<int64_t>(size);
-    size >= large_block ? allocate_large() : allocate_small();
   }
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-  ~Block() {
-    if (mapping_ != MAP_FAILED) {
-      munmap(mapping_, size_ + large_block);
-    } else {
-      std::free(data_);
-    }
-    budget_->give_back(size_);
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() {
+    budget_->release(size_);
     kept_by_this_thread -= static_cast<int64_t>(size_);
   }
 
-  /// Null if the system had no memory.
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
-
  private:
-  void allocate_large() {
-    size_t room = size_ + large_block;
-    if (room < size_) return;
-    mapping_ = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping_ == MAP_FAILED) return;
-    data_ = mapping_;
-    std::align(large_block, size_, data_, room);
-    madvise(data_, size_ / large_block * large_block, MADV_HUGEPAGE);
-  }
-
-  void allocate_small() {
-    if (posix_memalign(&data_, cache_line, std::max<size_t>(size_, 1)) != 0) return;
-    // Mapping a block's pages in one call takes a third less time than a fault for each.
-    void* pages = data_;
-    size_t size = size_;
-    if (size >= (64 << 10) && std::align(sysconf(_SC_PAGESIZE), 1, pages, size) != nullptr) {
-      madvise(pages, size, MADV_POPULATE_WRITE);
-    }
-  }
-
   std::shared_ptr<Budget> budget_;
   size_t size_;
-  void* mapping_ = MAP_FAILED;
-  void* data_ = nullptr;
+};
+
+/// The storage behind a Bytes. The reservation comes first, so that a request beyond the budget is
+/// refused before it reaches the system.
+struct Allocation {
+  explicit Allocation(size_t size) : reservation(size), memory(size) {}
+
+  Reservation reservation;
+  platform::AlignedMemory memory;
 };
 
 }  // namespace
@@ -79,17 +48,17 @@ class Block {
 int64_t bytes_kept_by_this_thread() { return kept_by_this_thread; }
 
 Bytes Bytes::allocate(size_t size) {
-  const auto block = std::make_shared<const Block>(size);
-  if (block->data() == nullptr) {
+  const auto allocation = std::make_shared<const Allocation>(size);
+  if (allocation->memory.data() == nullptr) {
     fail(Error::Kind::limit,
          "out of memory: {} MB more are needed; use smaller inputs or free some", size >> 20);
   }
-  return {{block, block->data()}, size};
+  return {{allocation, allocation->memory.data()}, size};
 }
 
 Bytes Bytes::zeros(size_t size) {
   Bytes bytes = allocate(size);
-  if (size < large_block) std::memset(bytes.data(), 0, size);  // Fresh pages are zero already.
+  if (!platform::AlignedMemory::starts_as_zeros(size)) std::memset(bytes.data(), 0, size);
   return bytes;
 }
 

@@ -7,17 +7,19 @@
 
 namespace falconet {
 
-/// A run of bytes that keeps its storage alive. Copies and slices share the storage.
+/// A reference-counted buffer. Copies and slices share the storage and keep it alive. The storage
+/// counts against the memory budget of the call that allocated it.
 class Bytes {
  public:
   Bytes() = default;
 
-  /// Uninitialised, never null, and aligned to a cache line. Throws Error if memory runs out.
+  /// The result is uninitialised, never null, and aligned to a cache line. Throws Error if memory
+  /// runs out.
   static Bytes allocate(size_t size);
   static Bytes zeros(size_t size);
   static Bytes copy_of(const void* data, size_t size);
 
-  /// Reads rather than maps, so that overwriting the file later harms nothing.
+  /// The file is read rather than mapped, so that overwriting it later harms nothing.
   static Bytes read_file(const std::filesystem::path& path);
 
   /// Throws Error unless the range lies within these bytes.

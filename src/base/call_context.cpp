@@ -1,20 +1,18 @@
 #include "base/call_context.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
-#include "base/cgroup.hpp"
 #include "base/error.hpp"
 #include "base/sizes.hpp"
+#include "platform/memory.hpp"
 
 namespace falconet {
 namespace {
 
 thread_local const CallContext* innermost = nullptr;
 
-// Importing and specialising recurse, and this much fits a thread's usual stack.
+// Importing and specialising recurse, and this depth fits within a thread's usual stack.
 constexpr int deepest_nesting = 1000;
 
 void check_range(const char* name, int64_t given, int64_t most) {
@@ -31,13 +29,13 @@ Budget::Budget(const Limits& limits) : limits_(limits) {
   check_range("nesting", limits.nesting, deepest_nesting);
   check_range("operators", limits.operators, INT32_MAX);
   check_range("iterations", limits.iterations, INT64_MAX);
-  // The kernel may grant more than it has, and kill the process when the pages are touched.
-  static const size_t usable_memory = std::min<int64_t>(
-      sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory().value_or(INT64_MAX));
+  // A limit is needed even if the user sets none: the operating system may grant more memory than
+  // it has, and then kill the process when the pages are touched.
+  static const size_t usable_memory = platform::usable_memory();
   if (limits.memory == 0) limits_.memory = usable_memory;
 }
 
-void Budget::take(size_t bytes) {
+void Budget::reserve(size_t bytes) {
   size_t held = held_;
   do {
     if (bytes > limits_.memory - held) {
@@ -94,8 +92,8 @@ void check_nesting(int64_t depth) {
 void check_room(double bytes) {
   const auto size = static_cast<size_t>(bytes < 0x1p63 ? std::max(bytes, 0.0) : 0x1p63);
   const std::shared_ptr<Budget> budget = CallContext::current_budget();
-  budget->take(size);
-  budget->give_back(size);
+  budget->reserve(size);
+  budget->release(size);
 }
 
 bool should_stop() noexcept { return innermost != nullptr && innermost->should_stop(); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds each call of the public API to its model's limits, and lets it be cancelled or time out.
+
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -9,7 +11,7 @@
 
 namespace falconet {
 
-/// A model's limits, and the memory that it and its sessions hold.
+/// A model's limits, and a count of the bytes that the model and all its sessions have allocated.
 class Budget {
  public:
   /// Throws Error for limits that are out of range.
@@ -17,9 +19,9 @@ class Budget {
 
   const Limits& limits() const { return limits_; }
 
-  /// Throws Error if that would pass the limit.
-  void take(size_t bytes);
-  void give_back(size_t bytes) noexcept { held_ -= bytes; }
+  /// Adds to the count of allocated bytes. Throws Error if that would exceed the memory limit.
+  void reserve(size_t bytes);
+  void release(size_t bytes) noexcept { held_ -= bytes; }
 
  private:
   Limits limits_;
@@ -28,28 +30,29 @@ class Budget {
 
 /// What ends a call early.
 struct StopCondition {
-  /// The call is cancelled once this changes.
+  /// A counter that `Session::cancel` increments. The call is cancelled once its value changes.
   const std::atomic<unsigned>* cancellations = nullptr;
-  /// 0 means no deadline.
+  /// The timeout. 0 means that there is none.
   double seconds = 0;
 };
 
-/// Puts the work that its thread does, while it lasts, under a budget and a deadline. Every call of
-/// the public API that reads or runs a model has one, so that code at any depth finds the limits
-/// without their being handed down. It makes no allocation or system call.
+/// While a CallContext exists, the work of its thread is subject to its budget and stop condition.
+/// Every call of the public API that reads or runs a model creates one. It is found through a
+/// thread-local pointer, so that code at any depth can check the limits without taking them as a
+/// parameter. Creating one makes no allocation or system call.
 class CallContext {
  public:
-  /// `budget` must outlast it.
+  /// `budget` is held by reference, so it must outlive the context.
   explicit CallContext(const std::shared_ptr<Budget>& budget, StopCondition stop = {});
   CallContext(const CallContext&) = delete;
   CallContext& operator=(const CallContext&) = delete;
   ~CallContext();
 
-  /// This thread's innermost one, or null.
+  /// This thread's innermost context, or null.
   static const CallContext* current();
 
-  /// Makes another thread's CallContext, or null, the current one of a thread that helps with its
-  /// work.
+  /// While a WorkerScope exists, a worker thread shares the context of the call that it is helping.
+  /// That context may be null.
   class WorkerScope {
    public:
     explicit WorkerScope(const CallContext* context);
@@ -61,12 +64,12 @@ class CallContext {
     const CallContext* before_;
   };
 
-  /// The current one's budget, or else a new one with the default limits.
+  /// The current context's budget or, without a context, a new budget with the default limits.
   static std::shared_ptr<Budget> current_budget();
 
   const Limits& limits() const { return budget_->limits(); }
 
-  /// Once true, it stays so.
+  /// Whether the call has been cancelled or has timed out. Once true, it stays true.
   bool should_stop() const noexcept { return is_cancelled() || is_late(); }
 
   /// Throws Error if the call should stop.
@@ -88,17 +91,18 @@ class CallContext {
   const CallContext* outer_;
 };
 
-/// Those of the current CallContext, or else the defaults.
+/// The limits of the current CallContext, or else the defaults.
 const Limits& limits();
 
-/// Throws Error if regions may not lie so deep within each other.
+/// Throws Error if this depth of nested branches, loops and calls exceeds the limit.
 void check_nesting(std::int64_t depth);
 
-/// Throws Error unless the budget could spare that much. Planning asks before it works in
-/// proportion to a size that a model merely states.
+/// Throws Error unless the memory budget has this many bytes free. It reserves nothing. A small
+/// file can declare a huge shape, so planning calls this before work that is proportional to such a
+/// size.
 void check_room(double bytes);
 
-/// Zeros, for a table whose length a model merely states.
+/// A vector of zeros whose length comes from a model, and is therefore checked with `check_room`.
 template <class T>
 std::vector<T> table_of(std::int64_t length) {
   check_room(static_cast<double>(length) * sizeof(T));
@@ -108,7 +112,7 @@ std::vector<T> table_of(std::int64_t length) {
 /// Whether the current CallContext says to stop. A kernel may then return with its work undone.
 bool should_stop() noexcept;
 
-/// Throws Error if so. Long loops that may throw call this instead.
+/// Throws Error if the current CallContext says to stop. Long loops call this where they may throw.
 void throw_if_stopped();
 
 }  // namespace falconet

@@ -1,17 +1,25 @@
 #include "base/digest.hpp"
 
-#include <algorithm>
+// This compiles xxHash into the file, so that there is no library to link.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <atomic>
-#include <cstring>
+
+#include "base/text.hpp"
 
 namespace falconet {
 namespace {
 
-/// A bijection in which every input bit reaches every output bit.
-uint64_t scramble(uint64_t word) {
-  word = (word ^ (word >> 32)) * 0x9E3779B97F4A7C15;
-  word = (word ^ (word >> 29)) * 0xBF58476D1CE4E5B9;
-  return word ^ (word >> 32);
+std::array<uint64_t, 2> xxh3(std::span<const std::byte> bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.low64, hash.high64};
+}
+
+template <class... Words>
+std::array<uint64_t, 2> xxh3_of_words(Words... words) {
+  const std::array<uint64_t, sizeof...(words)> all{words...};
+  return xxh3(std::as_bytes(std::span(all)));
 }
 
 }  // namespace
@@ -22,19 +30,21 @@ Digest Digest::unique() {
 }
 
 Digest& Digest::mix(uint64_t word) {
-  words_[0] = scramble((words_[0] ^ word) + words_[1] + 1);
-  words_[1] = scramble(words_[1] + word + 2) ^ words_[0];
+  words_ = xxh3_of_words(words_[0], words_[1], word);
   return *this;
 }
 
 Digest& Digest::mix(std::span<const std::byte> bytes) {
-  mix(bytes.size());
-  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
-    mix(word);
-  }
+  Digest item;
+  item.words_ = xxh3(bytes);
+  return mix(item);
+}
+
+Digest& Digest::mix(const Digest& other) {
+  words_ = xxh3_of_words(words_[0], words_[1], other.words_[0], other.words_[1]);
   return *this;
 }
+
+std::string Digest::hexadecimal() const { return text("{:016x}{:016x}", words_[0], words_[1]); }
 
 }  // namespace falconet

@@ -1,24 +1,23 @@
 #include "base/dtype.hpp"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "base/error.hpp"
 
 namespace falconet {
 namespace {
 
-struct Facts {
+struct DTypeTraits {
   std::string_view name;
   size_t size;
   int64_t lowest = 0;
   int64_t highest = 0;
 };
 
-constexpr std::array<Facts, 14> facts{{
+/// In the order of DType.
+constexpr std::array<DTypeTraits, 14> dtype_traits{{
     {"float32", 4},
     {"float16", 2},
     {"bfloat16", 2},
@@ -35,37 +34,19 @@ constexpr std::array<Facts, 14> facts{{
     {"complex64", 8},
 }};
 
-const Facts& facts_of(DType dtype) { return facts.at(static_cast<size_t>(dtype)); }
+const DTypeTraits& traits_of(DType dtype) { return dtype_traits.at(static_cast<size_t>(dtype)); }
 
 template <class T>
 T& at(const void* data, int64_t index) {
   return static_cast<T*>(const_cast<void*>(data))[index];
 }
 
-template <class T>
-T saturate(double value) {
-  using Limits = std::numeric_limits<T>;
-  if (std::isnan(value)) return 0;
-  if (value >= static_cast<double>(Limits::max())) return Limits::max();
-  if (value <= static_cast<double>(Limits::min())) return Limits::min();
-  return static_cast<T>(value);
-}
-
 }  // namespace
 
-std::string_view name_of(DType dtype) { return facts_of(dtype).name; }
-size_t size_of(DType dtype) { return facts_of(dtype).size; }
-int64_t lowest_of(DType dtype) { return facts_of(dtype).lowest; }
-int64_t highest_of(DType dtype) { return facts_of(dtype).highest; }
-
-float from_float16(uint16_t bits) {
-  const uint32_t sign = (bits & 0x8000U) << 16;
-  const uint32_t rest = bits & 0x7FFFU;
-  if (rest >= 0x7C00) return std::bit_cast<float>(sign | 0x7F800000U | (rest << 13));
-  const float magnitude = rest < 0x400 ? static_cast<float>(rest) * 0x1p-24F
-                                       : std::bit_cast<float>((rest << 13) + ((127 - 15) << 23));
-  return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(magnitude));
-}
+std::string_view name_of(DType dtype) { return traits_of(dtype).name; }
+size_t size_of(DType dtype) { return traits_of(dtype).size; }
+int64_t lowest_of(DType dtype) { return traits_of(dtype).lowest; }
+int64_t highest_of(DType dtype) { return traits_of(dtype).highest; }
 
 float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
@@ -109,7 +90,7 @@ int64_t load_integer(const void* data, DType dtype, int64_t index) {
     case DType::int64:
     case DType::uint64: return at<int64_t>(data, index);
     case DType::complex64: unsupported("complex64 can't be read as a real number");
-    default: return saturate<int64_t>(load_real(data, dtype, index));
+    default: return Saturator(DType::int64)(load_real(data, dtype, index));
   }
 }
 
@@ -120,10 +101,7 @@ void store_real(void* data, DType dtype, int64_t index, double value) {
     case DType::bfloat16: at<uint16_t>(data, index) = to_bfloat16(static_cast<float>(value)); break;
     case DType::float64: at<double>(data, index) = value; break;
     case DType::boolean: at<uint8_t>(data, index) = value != 0 ? 1 : 0; break;
-    case DType::uint64: at<uint64_t>(data, index) = saturate<uint64_t>(value); break;
-    default:
-      store_integer(data, dtype, index,
-                    std::clamp(saturate<int64_t>(value), lowest_of(dtype), highest_of(dtype)));
+    default: store_integer(data, dtype, index, Saturator(dtype)(value));
   }
 }
 

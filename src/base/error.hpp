@@ -1,5 +1,7 @@
 #pragma once
 
+// Helpers that throw Error with a message in the syntax of {fmt}.
+
 #include "base/text.hpp"
 #include "falconet/error.hpp"
 
@@ -13,8 +15,9 @@ template <class... Args>
   throw_error(kind, pattern, fmt::make_format_args(arguments...));
 }
 
-/// Refuses a model that breaks its format's rules. Say what was found and what is needed; the
-/// specialiser adds the operator's name and input types. Formats nothing while `holds` is true.
+/// Unless `holds`, refuses a model that breaks its format's rules. The message should say what was
+/// found and what is needed; the specialiser adds the layer's name and input types. It is formatted
+/// only on failure.
 template <class... Args>
 void require(bool holds, fmt::string_view pattern, const Args&... arguments) {
   if (!holds) [[unlikely]] {

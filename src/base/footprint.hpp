@@ -10,11 +10,11 @@ namespace falconet {
 /// What the allocator adds to a block, for its header and alignment.
 constexpr size_t allocation_overhead = 16;
 
-/// The heap memory of some vectors or strings, without what their elements point to.
+/// The bytes that these vectors or strings hold on the heap, without what their elements point to.
 template <class... Containers>
 size_t heap_bytes(const Containers&... containers) {
   const auto of_one = []<class Container>(const Container& container) -> size_t {
-    // An empty one has no block, and nor has a short string.
+    // An empty container has no heap block, and nor has a short string.
     if (container.capacity() == Container().capacity()) return 0;
     return container.capacity() * sizeof(typename Container::value_type) + allocation_overhead;
   };

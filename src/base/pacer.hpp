@@ -8,11 +8,12 @@
 
 namespace falconet {
 
-/// Checks for cancellation each time that a scalar routine has done about a millisecond's work,
-/// whatever the shape of its loops. A check throws, so it suits planning and steps of one task.
+/// Lets long scalar loops be cancelled. It counts the elements that they handle, and checks for
+/// cancellation after about each millisecond's worth. The check throws Error, so a Pacer may be
+/// used only on the calling thread: while planning, or in a step that has a single task.
 class Pacer {
  public:
-  /// The elements that may be handled between two checks.
+  /// The number of elements between two checks.
   static constexpr std::int64_t interval = 1 << 16;
 
   /// Notes that this many elements have been handled.
@@ -43,7 +44,7 @@ class Pacer {
     });
   }
 
-  /// As std::copy_n.
+  /// Like std::copy_n, but it can be cancelled.
   template <class T>
   T* copy_n(const T* source, std::int64_t count, T* target) {
     for_each_range(count, [&](std::int64_t begin, std::int64_t end) {
@@ -52,7 +53,7 @@ class Pacer {
     return target + count;
   }
 
-  /// As std::fill_n.
+  /// Like std::fill_n, but it can be cancelled.
   template <class T>
   void fill_n(T* target, std::int64_t count, T value) {
     for_each_range(count, [&](std::int64_t begin, std::int64_t end) {

@@ -33,7 +33,8 @@ int64_t element_count(std::span<const int64_t> shape) {
            Shape(shape.begin(), shape.end()));
     }
   }
-  // An empty tensor costs its file nothing, yet tables are made by its extents as by any other's.
+  // An empty tensor takes no room in its file, whatever its other extents are. Planning still
+  // builds tables of those lengths, so they need a bound of their own.
   if (empty && std::ranges::max(shape) > int64_t{1} << 24) {
     fail(Error::Kind::limit,
          "the shape {} is too large: an empty tensor's other extents are at most 2^24",

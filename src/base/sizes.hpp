@@ -1,5 +1,7 @@
 #pragma once
 
+// Arithmetic on sizes and shapes, checked for overflow where the numbers may come from a file.
+
 #include <cstdint>
 #include <span>
 
@@ -29,7 +31,7 @@ int64_t element_count(const Shape& shape, int begin, int end);
 /// The strides of a row-major array, in elements.
 Shape dense_strides(const Shape& shape);
 
-/// For a >= 0 and b > 0.
+/// Both of these need a >= 0 and b > 0.
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 

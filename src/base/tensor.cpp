@@ -42,7 +42,7 @@ void Tensor::rebind(const void* data) {
     fail(Error::Kind::invalid_argument, "a view of {}{} needs memory, but the pointer is null",
          dtype_, shape_);
   }
-  // An empty std::vector has a null pointer, yet a view of it is a tensor.
+  // An empty std::vector has a null pointer, but a view of it must still convert to true.
   static std::max_align_t nothing;
   data_ = data != nullptr ? const_cast<void*>(data) : &nothing;
   owner_ = nullptr;

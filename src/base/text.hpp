@@ -1,5 +1,7 @@
 #pragma once
 
+// String formatting with {fmt}.
+
 #include <fmt/core.h>
 
 #include <string>
@@ -11,13 +13,13 @@ namespace falconet {
 /// {fmt}'s engine is compiled once, behind this call, which keeps every other file quick to build.
 std::string format_text(fmt::string_view pattern, fmt::format_args arguments);
 
-/// Use in place of fmt::format. It also prints DType, Shape and std::vector<int>.
+/// Use this in place of fmt::format. It also prints DType, Shape and std::vector<int>.
 template <class... Args>
 std::string text(fmt::string_view pattern, const Args&... arguments) {
   return format_text(pattern, fmt::make_format_args(arguments...));
 }
 
-/// "[1, 224, 224, 3]"
+/// A list is printed as "[1, 224, 224, 3]".
 std::string to_text(const Shape& shape);
 std::string to_text(const std::vector<int>& list);
 inline std::string to_text(DType dtype) { return std::string(name_of(dtype)); }

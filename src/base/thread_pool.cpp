@@ -1,21 +1,18 @@
 #include "base/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
+#include <system_error>
 #include <thread>
 #include <vector>
 
 #include "base/cores.hpp"
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#include <system_error>
-#endif
+#include "platform/cpu.hpp"
+#include "platform/process.hpp"
+#include "platform/threads.hpp"
 
 namespace falconet {
 namespace {
@@ -24,14 +21,10 @@ namespace {
 // a worker takes about 50 microseconds. Short enough that an idle session uses no CPU to speak of.
 constexpr std::chrono::microseconds spin_time{400};
 
-#if defined(__x86_64__)
-void relax() { _mm_pause(); }
-#else
-void relax() { asm volatile("yield"); }
-#endif
-
-/// One thread's share of a job. The owner takes tasks from the front, and others from the back.
-class Share {
+/// A work-stealing queue of consecutive task numbers. Its owner takes tasks from the front, and
+/// other threads steal from the back. Both ends are packed into one atomic word, with the front in
+/// the low half.
+class TaskQueue {
  public:
   void assign(int64_t begin, int64_t end) {
     range_.store(static_cast<uint64_t>(end << 32 | begin));
@@ -39,7 +32,7 @@ class Share {
 
   bool is_empty() const { return is_empty(range_.load()); }
 
-  /// A task, or -1 if none is left.
+  /// Removes a task and returns its number, or returns -1 if none is left.
   int64_t claim(bool from_front) {
     uint64_t range = range_.load(std::memory_order_relaxed);
     while (!is_empty(range)) {
@@ -57,78 +50,84 @@ class Share {
   std::atomic<uint64_t> range_{0};
 };
 
-/// What a thread needs for its part in a job, in one cache line.
+/// One thread's queue, and its copy of the description of the current job, in one cache line. A job
+/// is one call of `for_each`.
 ///
-/// A job lasts until all its tasks are reported. So a worker may look at it, and at the other
-/// members, only between claiming a task here and reporting. Nobody ever waits for a worker that
-/// has claimed nothing, which is why one that is asleep or descheduled holds nothing up.
-struct alignas(64) Member {
-  Share share;
+/// The job ends as soon as `unfinished` reaches 0. A worker may therefore read these fields, and
+/// the other threads' slots, only between claiming a task from its queue and decrementing
+/// `unfinished`. Nobody waits for a worker that has claimed nothing, so one that is asleep or
+/// descheduled delays nothing: its tasks are stolen.
+struct alignas(64) ThreadSlot {
+  TaskQueue queue;
   const void* job = nullptr;
   void (*invoke)(const void*, int64_t, int) = nullptr;
-  Member* const* team = nullptr;
+  ThreadSlot* const* team_slots = nullptr;
   std::atomic<int64_t>* unfinished = nullptr;
   int size = 0;
   int index = 0;
   std::atomic<int> asleep{0};
   Denormals denormals = Denormals::flush;
 
-  /// Runs `first`, the rest of this share and then what the others have left, and reports them.
+  /// Runs the task `first`, which is claimed already, then the rest of this thread's queue, and
+  /// then whatever it can steal. Finally it subtracts them all from `unfinished`.
   void work(int64_t first) {
     int64_t done = 0;
-    for (int64_t task = first; task >= 0; task = share.claim(true), ++done)
+    for (int64_t task = first; task >= 0; task = queue.claim(true), ++done)
       invoke(job, task, index);
-    for (int step = 1; step < size; ++step) {
-      Share& other = team[(index + step) % size]->share;
+    for (int offset = 1; offset < size; ++offset) {
+      TaskQueue& other = team_slots[(index + offset) % size]->queue;
       for (int64_t task = 0; (task = other.claim(false)) >= 0; ++done) invoke(job, task, index);
     }
     unfinished->fetch_sub(done, std::memory_order_release);
   }
 };
 
+/// A thread of the pool. It spins for a while when it has no tasks, and then sleeps.
 struct Worker {
-  Member member;
+  ThreadSlot slot;
   std::atomic<bool> borrowed{false};
 
   [[noreturn]] void serve() {
-    pthread_setname_np(pthread_self(), "falconet");
+    platform::set_current_thread_name("falconet");
     const FloatMode usual_mode(Denormals::flush);
     for (;;) {
-      wait_for_share();
-      const int64_t task = member.share.claim(true);
+      wait_for_tasks();
+      const int64_t task = slot.queue.claim(true);
       if (task < 0) continue;
       std::optional<FloatMode> other_mode;
-      if (member.denormals != Denormals::flush) other_mode.emplace(member.denormals);
-      member.work(task);
+      if (slot.denormals != Denormals::flush) other_mode.emplace(slot.denormals);
+      slot.work(task);
     }
   }
 
-  void wait_for_share() {
+  void wait_for_tasks() {
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    for (unsigned spins = 1; member.share.is_empty(); ++spins) {
-      relax();
+    for (unsigned spins = 1; slot.queue.is_empty(); ++spins) {
+      platform::spin_pause();
       if (spins % 256 != 0 || std::chrono::steady_clock::now() < deadline) continue;
-      member.asleep = 1;
-      if (member.share.is_empty()) member.asleep.wait(1);
-      member.asleep = 0;
+      slot.asleep = 1;
+      if (slot.queue.is_empty()) slot.asleep.wait(1);
+      slot.asleep = 0;
       return;
     }
   }
 };
 
-/// Never destroyed, since its workers run until the process ends.
+/// The workers of the whole process. The pool is never destroyed, since its workers run until the
+/// process ends.
 class Pool {
  public:
   static Pool& instance() {
     // Threads don't survive a fork, so the child starts over with a pool that has none.
     static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->machine_); });
+      platform::add_fork_handlers({.after_in_child = [] { pool = new Pool(pool->machine_); }});
       return new Pool(Cores::of_this_process());
     }();
     return *pool;
   }
 
-  /// False if the system refused a thread. The workers that did start are used all the same.
+  /// Returns false if the system refused a thread. The workers that did start are used all the
+  /// same.
   bool start_workers(int wanted) {
     wanted = std::min(wanted, cores_ - 1);
     if (started_ >= wanted) return true;
@@ -136,7 +135,7 @@ class Pool {
     try {
       for (; started_ < wanted; ++started_) {
         std::thread thread([worker = &workers_[started_]] { worker->serve(); });
-        place(thread, started_);
+        pin(thread, started_);
         thread.detach();
       }
     } catch (const std::system_error&) {
@@ -147,7 +146,7 @@ class Pool {
 
   int workers_started() const { return started_; }
 
-  /// Null if no core is free.
+  /// Lends an idle worker to a team. Returns null if no core is free.
   Worker* borrow() {
     if (busy.load(std::memory_order_relaxed) >= cores_) return nullptr;
     for (int i = 0; i < started_; ++i) {
@@ -163,21 +162,20 @@ class Pool {
     --busy;
   }
 
-  bool is_crowded() const { return busy.load(std::memory_order_relaxed) > cores_; }
+  bool is_oversubscribed() const { return busy.load(std::memory_order_relaxed) > cores_; }
 
-  /// The callers that are in a run, and the workers that they have borrowed.
+  /// The number of callers that are in a run, plus the workers that they have borrowed.
   std::atomic<int> busy{0};
 
  private:
   explicit Pool(const Cores& machine)
       : machine_(machine), cores_(machine.usable()), workers_(cores_) {}
 
-  /// Teams borrow the first workers first, so one of the default size never meets a little core.
-  void place(std::thread& worker, int index) const {
+  /// Pins the first workers to the fast cores of a big.LITTLE chip. Teams borrow workers in order,
+  /// so a team of the default size never gets one on a little core.
+  void pin(std::thread& worker, int index) const {
     if (!machine_.has_little_cores() || index + 1 >= std::ssize(machine_.fast())) return;
-    cpu_set_t mask{};
-    for (const int core : machine_.fast()) CPU_SET(core, &mask);
-    pthread_setaffinity_np(worker.native_handle(), sizeof mask, &mask);
+    platform::set_affinity(worker, machine_.fast());
   }
 
   Cores machine_;
@@ -190,14 +188,14 @@ class Pool {
 }  // namespace
 
 struct ThreadTeam::State {
-  Member caller;
+  ThreadSlot caller;
   alignas(64) std::atomic<int64_t> unfinished{0};
   alignas(64) size_t threads = 1;
   Pool* pool = nullptr;
   Denormals denormals = Denormals::flush;
   std::vector<Worker*> workers;
-  /// The caller, then the workers.
-  std::vector<Member*> members;
+  /// The caller's slot, and then those of the borrowed workers.
+  std::vector<ThreadSlot*> slots;
 
   /// Starts the workers that the pool lacks, as it does in a forked child. If the system refuses
   /// one the team shrinks for good, so that later runs don't spend a system call on asking again.
@@ -211,17 +209,18 @@ struct ThreadTeam::State {
   void give_back_one() {
     pool->give_back(*workers.back());
     workers.pop_back();
-    members.pop_back();
+    slots.pop_back();
   }
 
-  /// Follows the load from job to job, so that a long run yields cores to callers who come later.
-  void adjust() {
-    while (!workers.empty() && pool->is_crowded()) give_back_one();
-    while (members.size() < threads) {
+  /// Borrows or returns workers to suit the pool's present load. It is called before each job, so
+  /// that a long run gives up cores to callers who arrive later.
+  void rebalance() {
+    while (!workers.empty() && pool->is_oversubscribed()) give_back_one();
+    while (slots.size() < threads) {
       Worker* worker = pool->borrow();
       if (worker == nullptr) break;
       workers.push_back(worker);
-      members.push_back(&worker->member);
+      slots.push_back(&worker->slot);
     }
   }
 };
@@ -229,8 +228,8 @@ struct ThreadTeam::State {
 ThreadTeam::ThreadTeam(int threads) : state_(std::make_unique<State>()) {
   state_->threads = std::max(threads, 1);
   state_->workers.reserve(state_->threads);
-  state_->members.reserve(state_->threads);
-  state_->members.push_back(&state_->caller);
+  state_->slots.reserve(state_->threads);
+  state_->slots.push_back(&state_->caller);
   state_->start_workers();
 }
 
@@ -252,33 +251,33 @@ ThreadTeam::RunScope::~RunScope() {
   --state.pool->busy;
 }
 
-void ThreadTeam::share(int64_t tasks, const void* job, Invoke invoke) {
+void ThreadTeam::distribute(int64_t tasks, const void* job, Invoke invoke) {
   State& state = *state_;
-  state.adjust();
-  const auto size = static_cast<int>(std::min(std::ssize(state.members), tasks));
+  state.rebalance();
+  const auto size = static_cast<int>(std::min(std::ssize(state.slots), tasks));
   if (size <= 1) {
     for (int64_t task = 0; task < tasks; ++task) invoke(job, task, 0);
     return;
   }
   state.unfinished.store(tasks, std::memory_order_relaxed);
   for (int i = 0; i < size; ++i) {
-    Member& member = *state.members[i];
-    member.job = job;
-    member.invoke = invoke;
-    member.team = state.members.data();
-    member.unfinished = &state.unfinished;
-    member.size = size;
-    member.index = i;
-    member.denormals = state.denormals;
+    ThreadSlot& slot = *state.slots[i];
+    slot.job = job;
+    slot.invoke = invoke;
+    slot.team_slots = state.slots.data();
+    slot.unfinished = &state.unfinished;
+    slot.size = size;
+    slot.index = i;
+    slot.denormals = state.denormals;
     // The caller's first task is its own from the start, so that no worker takes it.
-    member.share.assign(i == 0 ? 1 : tasks * i / size, tasks * (i + 1) / size);
-    if (member.asleep != 0 && member.asleep.exchange(0) != 0) member.asleep.notify_one();
+    slot.queue.assign(i == 0 ? 1 : tasks * i / size, tasks * (i + 1) / size);
+    if (slot.asleep != 0 && slot.asleep.exchange(0) != 0) slot.asleep.notify_one();
   }
   state.caller.work(0);
   for (unsigned spins = 1; state.unfinished.load(std::memory_order_acquire) != 0; ++spins) {
     // A long wait suggests that the worker needs this core.
     if (spins % 1024 == 0) std::this_thread::yield();
-    relax();
+    platform::spin_pause();
   }
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/float_mode.hpp"
+#include "platform/float_mode.hpp"
 
 namespace falconet {
 
@@ -22,8 +22,8 @@ class ThreadTeam {
   /// The threads that were asked for, or fewer if the system refused to start some.
   int size() const;
 
-  /// Spans one run: counts the caller's core as busy, and sets how it and the workers treat
-  /// denormals. The caller's floating-point mode is restored at the end.
+  /// Lasts for one run. It counts the caller's core as busy, and sets how the caller and the
+  /// workers treat denormals. The caller's floating-point mode is restored at the end.
   class RunScope {
    public:
     explicit RunScope(ThreadTeam& team, Denormals denormals = Denormals::flush);
@@ -37,13 +37,14 @@ class ThreadTeam {
   };
 
   /// Within a RunScope, calls `job(task, thread)` for each task in [0, tasks), with `thread` below
-  /// the team's size. Each thread starts on its own share, the same from job to job, and then
-  /// helps the others. A job of one task runs on the caller, and only such a job may throw.
-  /// A team of one thread makes no system call, and no team allocates once its workers exist.
+  /// the team's size. Each thread starts on its own range of tasks, the same from job to job
+  /// so that its cache stays warm, and then steals from the others. A job of one task runs on the
+  /// caller, and only such a job may throw. A team of one thread makes no system call, and no team
+  /// allocates once its workers exist.
   template <class Job>
   void for_each(std::int64_t tasks, const Job& job) {
     if (tasks == 1) return job(0, 0);
-    share(tasks, &job, [](const void* erased, std::int64_t task, int thread) {
+    distribute(tasks, &job, [](const void* erased, std::int64_t task, int thread) {
       (*static_cast<const Job*>(erased))(task, thread);
     });
   }
@@ -52,7 +53,7 @@ class ThreadTeam {
 
  private:
   using Invoke = void (*)(const void* job, std::int64_t task, int thread);
-  void share(std::int64_t tasks, const void* job, Invoke invoke);
+  void distribute(std::int64_t tasks, const void* job, Invoke invoke);
 
   std::unique_ptr<State> state_;
 };

@@ -1,8 +1,8 @@
 #include "runtime/fork_safe_mutex.hpp"
 
-#include <pthread.h>
-
 #include <set>
+
+#include "platform/process.hpp"
 
 namespace falconet {
 namespace {
@@ -27,7 +27,7 @@ void unlock_all() {
 Registry& registry() {
   // Never destroyed, since a static Session may outlive it.
   static Registry* const instance = [] {
-    pthread_atfork(lock_all, unlock_all, unlock_all);
+    platform::add_fork_handlers({lock_all, unlock_all, unlock_all});
     return new Registry;
   }();
   return *instance;

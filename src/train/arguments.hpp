@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks of what the caller gives.
+// Checks of the caller's options, tensors and checkpoints.
 
 #include <initializer_list>
 #include <string_view>
@@ -9,20 +9,14 @@
 
 namespace falconet::train {
 
-/// Refuses an option or a tensor of the caller's.
+/// Unless `holds`, throws an Error of the kind `invalid_argument`.
 template <class... Args>
 void expect(bool holds, fmt::string_view pattern, const Args&... arguments) {
   if (!holds) fail(Error::Kind::invalid_argument, pattern, arguments...);
 }
 
-/// The tensor, or a copy if it isn't aligned to its elements, which a caller's view needn't be.
-inline Tensor aligned(const Tensor& tensor) {
-  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
-  return address % size_of(tensor.dtype()) == 0 ? tensor : tensor.clone();
-}
-
-/// The position of `name` among the choices, whatever its letter case and with "-" for "_". Throws
-/// an Error that lists them.
+/// The index of `name` among the choices. Letter case is ignored, and "-" counts as "_". If there
+/// is no such choice, it throws an Error that lists them.
 inline size_t choose(std::string_view what, std::string_view name,
                      std::initializer_list<std::string_view> choices) {
   std::string plain(name);

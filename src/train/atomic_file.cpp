@@ -1,7 +1,7 @@
 #include "train/atomic_file.hpp"
 
 #include "base/error.hpp"
-#include "base/replace_file.hpp"
+#include "platform/replace_file.hpp"
 
 namespace falconet::train {
 
@@ -12,7 +12,7 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
   if (exists(old) && !is_regular_file(old)) {
     fail(Error::Kind::io, "can't write '{}': it isn't a regular file", path.string());
   }
-  if (const std::error_code error = replace_file(path, contents)) {
+  if (const std::error_code error = platform::replace_file(path, contents)) {
     fail(Error::Kind::io, "can't write '{}': {}", path.string(), error.message());
   }
 }

@@ -5,7 +5,8 @@
 
 namespace falconet::train {
 
-/// Calls `replace_file`, and throws Error if that fails or `path` is no regular file.
+/// Calls `replace_file`, and throws Error if that fails or if `path` exists and isn't a regular
+/// file.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace falconet::train

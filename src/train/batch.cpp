@@ -1,6 +1,8 @@
-// A value of [first, rest...] that differs between samples is held as [batch * first, rest...].
-// Reshapes then stay Reshapes, and an op that leaves the first axis alone is used as it is. Others
-// work on the "lifted" form, [batch, first, rest...], with their axes shifted by one.
+// Batches a graph, much as `vmap` does in JAX. A value of the shape [first, rest...] that differs
+// between samples has two forms in the new graph. It is normally "merged", as [batch * first,
+// rest...], so that a Reshape stays a Reshape and an op that leaves the first axis alone needs no
+// change. Other ops work on the "lifted" form, [batch, first, rest...], with their axes shifted by
+// one.
 
 #include "train/batch.hpp"
 
@@ -35,24 +37,24 @@ class Batcher {
   Batcher(const Graph& old, size_t sample_inputs, int64_t batch)
       : graph_(std::make_unique<Graph>(old.evaluator())),
         batch_(batch),
-        held_(old.value_count()),
+        mapped_(old.value_count()),
         varies_(old.value_count()) {
     for (size_t i = 0; i < old.inputs().size(); ++i) {
       const Value x = old.inputs()[i];
       varies_[x.id()] = i < sample_inputs;
-      held_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : x.shape()});
+      mapped_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : x.shape()});
     }
   }
 
   void visit(const Node& node) {
     graph_->origins = node.origins;
     const bool any_varies = std::ranges::any_of(node.inputs, [&](Value x) { return varies(x); });
-    Values results = any_varies ? batched(node) : as_it_is(node);
+    Values results = any_varies ? batched(node) : unchanged(node);
     if (results.empty()) results = sample_by_sample(node);
     for (size_t i = 0; i < results.size(); ++i) {
       const Value y = node.outputs[i];
       varies_[y.id()] = any_varies;
-      held_[y.id()] = any_varies ? reshape(results[i], merged(y.shape())) : results[i];
+      mapped_[y.id()] = any_varies ? reshape(results[i], merged(y.shape())) : results[i];
     }
   }
 
@@ -77,38 +79,42 @@ class Batcher {
     return shape;
   }
 
-  Value held(Value old) {
+  /// The new graph's counterpart of a value: merged if it varies between samples, else unchanged.
+  Value mapped(Value old) {
     if (!old) return {};
-    Value& value = held_[old.id()];
+    Value& value = mapped_[old.id()];
     if (!value) value = graph_->constant(old.type(), old.constant());
     return value;
   }
 
-  Values held(const Values& old) {
+  Values mapped(const Values& old) {
     Values values;
-    for (const Value& x : old) values.push_back(held(x));
+    for (const Value& x : old) values.push_back(mapped(x));
     return values;
   }
 
-  /// These two repeat a value that the samples share.
+  /// The lifted form, with axes of extent 1 added to reach `rank`. A value that the samples share
+  /// is repeated for each.
   Value lifted(Value old, size_t rank = 0) {
     Shape shape = passes::with_rank(old.shape(), std::max(rank, old.shape().size()));
     prepend(shape, batch_);
-    return varies(old) ? reshape(held(old), shape) : broadcast(held(old), shape);
+    return varies(old) ? reshape(mapped(old), shape) : broadcast(mapped(old), shape);
   }
+
+  /// The merged form. A value that the samples share is repeated for each.
   Value repeated(Value old) {
-    return varies(old) ? held(old) : reshape(lifted(old), merged(old.shape()));
+    return varies(old) ? mapped(old) : reshape(lifted(old), merged(old.shape()));
   }
 
-  Values as_it_is(const Node& node) { return graph_->add(node.op, held(node.inputs)); }
+  Values unchanged(const Node& node) { return graph_->add(node.op, mapped(node.inputs)); }
 
-  /// Slow, but right for any op.
+  /// Applies the op to each sample separately. This is slow, but right for any op.
   Values sample_by_sample(const Node& node) {
     std::vector<Values> samples(node.outputs.size());
     for (int64_t sample = 0; sample < batch_; ++sample) {
       Values inputs;
       for (const Value& x : node.inputs) {
-        inputs.push_back(varies(x) ? take(lifted(x), 0, sample) : held(x));
+        inputs.push_back(varies(x) ? take(lifted(x), 0, sample) : mapped(x));
       }
       const Values outputs = graph_->add(node.op, std::move(inputs));
       for (size_t i = 0; i < outputs.size(); ++i) samples[i].push_back(outputs[i]);
@@ -118,10 +124,11 @@ class Batcher {
     return results;
   }
 
-  /// The results in either form, or none if there is no rule for this case.
+  /// Applies the op to the whole batch, and returns its results in either form. It returns none if
+  /// there is no batching rule for this case.
   Values batched(const Node& node) {
     if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<Pool>()) {
-      return varies_from(node, 1) ? Values() : as_it_is(node);
+      return varies_from(node, 1) ? Values() : unchanged(node);
     }
     if (node.as<TopK>() || node.as<FFT>()) return graph_->add(node.op, {lifted(node.inputs[0])});
     return first_rule<Reshape, Map, MatMul, Copy, Concat, Gather, Recurrent, Transpose, Slice, Pad,
@@ -136,10 +143,11 @@ class Batcher {
   }
 
   Values rule(const Node& node, const Reshape& op) {
-    return {view(held(node.inputs[0]), {op.type, merged(op.type.shape)})};
+    return {view(mapped(node.inputs[0]), {op.type, merged(op.type.shape)})};
   }
 
-  /// Operands that broadcast against each other, in whichever form keeps them doing so.
+  /// The node's inputs, of which the first `count` broadcast against each other. They stay merged
+  /// if they still broadcast correctly that way. Otherwise they are lifted, and `lifts` is set.
   Values broadcasting(const Node& node, size_t count, bool& lifts) {
     const Value y = node.outputs[0];
     for (const Value& x : std::span(node.inputs).first(count)) {
@@ -147,7 +155,7 @@ class Batcher {
       lifts |=
           varies(x) ? !has_first_axis || x.dim(0) != y.dim(0) : has_first_axis && x.dim(0) != 1;
     }
-    Values inputs = held(node.inputs);
+    Values inputs = mapped(node.inputs);
     for (size_t i = 0; lifts && i < count; ++i) {
       if (varies(node.inputs[i])) inputs[i] = lifted(node.inputs[i], y.rank());
     }
@@ -166,7 +174,7 @@ class Batcher {
   Values rule(const Node& node, const MatMul& op) {
     if (varies_from(node, 2)) return {};
     if (!varies_from(node, 1) && node.inputs[1].rank() == 2 && !op.transpose_a)
-      return as_it_is(node);
+      return unchanged(node);
     bool lifts = node.outputs[0].rank() == 2;
     return graph_->add(node.op, broadcasting(node, 2, lifts));
   }
@@ -178,7 +186,7 @@ class Batcher {
       prepend(region.source_strides, varies(source) ? source.size() : int64_t{0});
       prepend(region.target_strides, op.type.size());
     }
-    return {copy(held(node.inputs), {op.type, merged(op.type.shape)}, op.regions)};
+    return {copy(mapped(node.inputs), {op.type, merged(op.type.shape)}, op.regions)};
   }
 
   Values rule(const Node& node, const Concat& op) {
@@ -190,16 +198,16 @@ class Batcher {
   Values rule(const Node& node, const Gather& op) {
     const Value x = node.inputs[0];
     const Value indices = node.inputs[1];
-    if (!varies(x) && op.axis == 0) return as_it_is(node);
+    if (!varies(x) && op.axis == 0) return unchanged(node);
     if (!varies(indices) && op.batch_axes == 0)
-      return {gather(lifted(x), held(indices), op.axis + 1)};
+      return {gather(lifted(x), mapped(indices), op.axis + 1)};
     return {gather(lifted(x), lifted(indices), op.axis + 1, op.batch_axes + 1)};
   }
 
   Values rule(const Node& node, const Recurrent& /*op*/) {
     const Value x = node.inputs[0];
     if (varies(node.inputs[1]) || varies(node.inputs[2])) return {};
-    Values inputs = held(node.inputs);
+    Values inputs = mapped(node.inputs);
     inputs[0] = reshape(move_axis(lifted(x), 0, 1), {x.dim(0), -1, x.dim(2)});
     for (size_t i = 3; i < inputs.size(); ++i) {
       if (inputs[i]) inputs[i] = repeated(node.inputs[i]);
@@ -213,13 +221,13 @@ class Batcher {
   template <class T>
   Values on_lifted(const Node& node, T shifted) {
     if (varies_from(node, 1)) return {};
-    Values inputs = held(node.inputs);
+    Values inputs = mapped(node.inputs);
     inputs[0] = lifted(node.inputs[0]);
     return {graph_->apply(std::move(shifted), std::move(inputs))};
   }
 
   Values rule(const Node& node, Transpose op) {
-    if (op.order[0] == 0) return as_it_is(node);
+    if (op.order[0] == 0) return unchanged(node);
     for (int& axis : op.order) ++axis;
     prepend(op.order, 0);
     return on_lifted(node, std::move(op));
@@ -228,14 +236,14 @@ class Batcher {
   Values rule(const Node& node, Slice op) {
     if (node.inputs[0].dim(0) == 1 && op.ranges[0].count == 1) {
       op.ranges[0] = {0, batch_};
-      return {slice(held(node.inputs[0]), std::move(op.ranges))};
+      return {slice(mapped(node.inputs[0]), std::move(op.ranges))};
     }
     prepend(op.ranges, Range{0, batch_});
     return on_lifted(node, std::move(op));
   }
 
   Values rule(const Node& node, Pad op) {
-    if (op.before[0] + op.after[0] == 0 && !varies_from(node, 1)) return as_it_is(node);
+    if (op.before[0] + op.after[0] == 0 && !varies_from(node, 1)) return unchanged(node);
     prepend(op.before, int64_t{0});
     prepend(op.after, int64_t{0});
     return on_lifted(node, std::move(op));
@@ -258,19 +266,20 @@ class Batcher {
     return axes;
   }
 
-  /// For the ops that work along some axes, and alike everywhere else.
+  /// The rule for an op that works along certain axes, and treats all others as batch axes.
   template <class T>
   Values rule(const Node& node, T op) {
     const std::vector<int*> axes = axes_of(op);
-    if (std::ranges::all_of(axes, [](const int* axis) { return *axis > 0; })) return as_it_is(node);
+    if (std::ranges::all_of(axes, [](const int* axis) { return *axis > 0; }))
+      return unchanged(node);
     for (int* axis : axes) ++*axis;
     return on_lifted(node, std::move(op));
   }
 
   std::unique_ptr<Graph> graph_;
   int64_t batch_;
-  /// By the old value's id.
-  Values held_;
+  /// Both are indexed by the id of a value in the old graph.
+  Values mapped_;
   std::vector<bool> varies_;
 };
 

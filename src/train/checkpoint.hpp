@@ -1,46 +1,45 @@
 #pragma once
 
-// The checkpoint file. Numbers are 64 bits and little-endian, and text has its length before it.
-//
-//   "FALCOCKP", the format's version
-//   the Digest of the frozen weights
-//   steps, updates, accumulated steps, their total weight (float64)
-//   the caller's progress record
-//   the number of tensors, and for each its name, its shape as text, and its float32 bytes
-//   the Digest of all that came before
+// Saving and loading checkpoints. Format 2 is written, and formats 1 and 2 are read.
 
 #include <filesystem>
 #include <string>
 
-#include "backends/variable.hpp"
-#include "base/digest.hpp"
+#include "train/state.hpp"
 
 namespace falconet::train {
 
-struct Counters {
-  int64_t steps = 0;
-  int64_t updates = 0;
-  /// The steps since the last update, and the sum of their samples' weights.
-  int64_t accumulated = 0;
-  double accumulated_weight = 0;
+/// Tells whether a checkpoint is of this model, where the parameters' names and shapes can't: two
+/// models may differ only in their frozen weights. It is enough for either digest to match. A
+/// better importer can change `frozen` but not `file`, and editing the metadata does the reverse.
+struct ModelIdentity {
+  /// A digest of the model's file and its external data. It is empty if there is no file.
+  std::string file;
+  /// A digest of the kinds of the layers, and of the constants that don't train.
+  std::string frozen;
 };
 
-struct NamedVariable {
-  std::string name;
-  Variable variable;
+/// What a checkpoint records beside the TrainingState.
+struct CheckpointInfo {
+  ModelIdentity model;
+  /// These two are for people and other tools. Loading doesn't read them.
+  std::string_view optimiser;
+  std::uint64_t seed = 0;
+  /// Any bytes, with which the caller notes its position in the data.
+  std::string_view progress;
 };
 
-/// All that training changes.
-struct TrainingState {
-  Counters counters;
-  std::vector<NamedVariable> variables;
+void save_checkpoint(const std::filesystem::path& path, const TrainingState& state,
+                     const CheckpointInfo& info);
+
+struct LoadedCheckpoint {
+  std::string progress;
+  /// False for format 1, which is matched to the model by names and shapes alone.
+  bool has_model_identity = false;
 };
 
-void save_checkpoint(const std::filesystem::path& path, const Digest& model,
-                     const TrainingState& state, std::string_view progress);
-
-/// Gives the progress record. It changes `state` only once the whole file is known to suit it.
-std::string load_checkpoint(const std::filesystem::path& path, const Digest& model,
-                            TrainingState& state);
+/// Changes `state` only once the whole file is known to be intact and to suit it.
+LoadedCheckpoint load_checkpoint(const std::filesystem::path& path, const ModelIdentity& model,
+                                 TrainingState& state);
 
 }  // namespace falconet::train

@@ -13,12 +13,12 @@
 namespace falconet::train {
 namespace {
 
-struct Rule {
+struct GradientRule {
   std::string_view op;
-  Values (*apply)(const Backward&);
+  Values (*apply)(const GradientContext&);
 };
 
-constexpr Rule rules[] = {
+constexpr GradientRule gradient_rules[] = {
     {"Concat", concat_gradient},
     {"Conv", conv_gradient},
     {"ConvTranspose", conv_transpose_gradient},
@@ -40,8 +40,8 @@ constexpr Rule rules[] = {
     {"Transpose", transpose_gradient},
 };
 
-/// The gradient of consecutive positions along one axis of a value.
-struct Piece {
+/// The gradient of a part of a value: consecutive positions along one axis, as a Slice reads them.
+struct SliceGradient {
   int axis = 0;
   int64_t start = 0;
   Value g;
@@ -49,22 +49,23 @@ struct Piece {
   int64_t end() const { return start + g.dim(axis); }
 };
 
-std::optional<Piece> as_piece(const ops::Slice& op, const Shape& whole, Value g) {
-  std::optional<Piece> piece;
+std::optional<SliceGradient> as_piece(const ops::Slice& op, const Shape& whole, Value g) {
+  std::optional<SliceGradient> piece;
   for (int axis = 0; axis < g.rank(); ++axis) {
     const ops::Range& range = op.ranges[axis];
     if (range.count > 1 && range.step != 1) return {};
     if (range.count == whole[axis]) continue;
     if (piece) return {};
-    piece = Piece{axis, range.start, g};
+    piece = SliceGradient{axis, range.start, g};
   }
   return piece;
 }
 
-/// Joins pieces that don't overlap. Padding each to the whole instead would make the gradient of a
-/// recurrent layer quadratic in its length.
-Value sum_of(std::vector<Piece> pieces, const Shape& whole) {
-  std::ranges::stable_sort(pieces, {}, [](const Piece& p) { return std::pair(p.axis, p.start); });
+/// Adds up the pieces, by concatenating those that don't overlap. Padding each to the whole shape
+/// would make the gradient of a recurrent layer quadratic in its length.
+Value sum_of(std::vector<SliceGradient> pieces, const Shape& whole) {
+  std::ranges::stable_sort(pieces, {},
+                           [](const SliceGradient& p) { return std::pair(p.axis, p.start); });
   Value sum;
   while (!pieces.empty()) {
     const Value first = pieces.front().g;
@@ -76,8 +77,8 @@ Value sum_of(std::vector<Piece> pieces, const Shape& whole) {
       gap[axis] = position - at;
       if (position > at) parts.push_back(ops::filled(first.graph(), {first.dtype(), gap}, 0));
     };
-    std::vector<Piece> rest;
-    for (const Piece& piece : pieces) {
+    std::vector<SliceGradient> rest;
+    for (const SliceGradient& piece : pieces) {
       if (piece.axis != axis || piece.start < at) {
         rest.push_back(piece);
         continue;
@@ -99,10 +100,11 @@ bool quantises(const Node& node) {
          std::ranges::count(map->expression, ops::Scalar::quantise, &ops::Instruction::op) > 0;
 }
 
+/// Walks a graph backwards, and accumulates the gradient of each value that depends on the sources.
 class Differentiator {
  public:
   Differentiator(Graph& graph, const Values& sources) : graph_(graph) {
-    for (const Value& source : sources) record(source).is_active = true;
+    for (const Value& source : sources) adjoint(source).is_active = true;
   }
 
   /// Passes the gradients of `outputs` back through the nodes from `first` on.
@@ -113,9 +115,9 @@ class Differentiator {
     for (size_t i = end; i-- > first;) visit(graph_.nodes()[i]);
   }
 
-  /// Call it once all of the value's readers have been visited.
+  /// The value's whole gradient. Call this only after all the value's readers have been visited.
   Value total(Value value) {
-    Record& known = record(value);
+    Adjoint& known = adjoint(value);
     known.sum = plus(known.sum, sum_of(std::exchange(known.pieces, {}), value.shape()));
     return known.sum;
   }
@@ -123,36 +125,37 @@ class Differentiator {
   const std::set<std::string>& lacking() const { return lacking_; }
 
  private:
-  struct Record {
+  struct Adjoint {
     bool is_active = false;
     Value sum;
-    std::vector<Piece> pieces;
+    std::vector<SliceGradient> pieces;
   };
 
-  Record& record(Value value) {
-    if (value.id() >= std::ssize(records_)) records_.resize(graph_.value_count());
-    return records_[value.id()];
+  Adjoint& adjoint(Value value) {
+    if (value.id() >= std::ssize(adjoints_)) adjoints_.resize(graph_.value_count());
+    return adjoints_[value.id()];
   }
 
-  bool is_active(Value value) { return value && value.size() > 0 && record(value).is_active; }
+  bool is_active(Value value) { return value && value.size() > 0 && adjoint(value).is_active; }
 
   bool reads_active_integers(const Node& node) {
     return std::ranges::any_of(node.inputs,
                                [&](Value x) { return is_active(x) && !is_float(x.dtype()); });
   }
 
-  /// A value is active if it follows the sources. Comparisons and indices don't, having a gradient
-  /// of zero. Quantised numbers do, so that they are reported rather than silently cut off.
+  /// Marks the node's outputs as active if they depend on the sources. Comparisons and indices are
+  /// left out, since their gradient is zero. Quantised values are marked, so that their lack of a
+  /// gradient is reported rather than silently cutting off the layers before them.
   void mark(const Node& node) {
     if (std::ranges::none_of(node.inputs, [&](Value x) { return is_active(x); })) return;
     const bool encodes = quantises(node) || node.op->is_view() || reads_active_integers(node);
     for (const Value& y : node.outputs) {
-      record(y).is_active = is_float(y.dtype()) || (encodes && y.dtype() != DType::boolean);
+      adjoint(y).is_active = is_float(y.dtype()) || (encodes && y.dtype() != DType::boolean);
     }
   }
 
   void add(Value value, Value g) {
-    if (g && is_active(value)) record(value).sum = plus(record(value).sum, g);
+    if (g && is_active(value)) adjoint(value).sum = plus(adjoint(value).sum, g);
   }
 
   void visit(const Node& node) {
@@ -166,10 +169,11 @@ class Differentiator {
     }
     if (const auto* slice = node.as<ops::Slice>()) {
       const auto piece = as_piece(*slice, node.inputs[0].shape(), seeds[0]);
-      if (piece) return record(node.inputs[0]).pieces.push_back(*piece);
+      if (piece) return adjoint(node.inputs[0]).pieces.push_back(*piece);
     }
-    const Rule* rule = std::ranges::find(rules, node.op->name(), &Rule::op);
-    if (rule != std::end(rules)) {
+    const GradientRule* rule =
+        std::ranges::find(gradient_rules, node.op->name(), &GradientRule::op);
+    if (rule != std::end(gradient_rules)) {
       apply(*rule, node, seeds[0]);
     } else if (node.op->is_composite()) {
       const size_t first = graph_.nodes().size();
@@ -179,8 +183,8 @@ class Differentiator {
     }
   }
 
-  void apply(const Rule& rule, const Node& node, Value g) {
-    Backward backward{node, g, {}};
+  void apply(const GradientRule& rule, const Node& node, Value g) {
+    GradientContext backward{node, g, {}};
     for (const Value& x : node.inputs) backward.wanted.push_back(is_active(x));
     const Values results = rule.apply(backward);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -194,15 +198,16 @@ class Differentiator {
   }
 
   Graph& graph_;
-  /// By the value's id. References stay valid while it grows.
-  std::deque<Record> records_;
+  /// Indexed by a value's id. It is a deque so that references stay valid while it grows.
+  std::deque<Adjoint> adjoints_;
+  /// Descriptions of the layers that have no gradient.
   std::set<std::string> lacking_;
 };
 
 }  // namespace
 
-Value Backward::input(size_t index) const { return ops::widened(node.inputs[index]); }
-Value Backward::output() const { return ops::widened(node.outputs[0]); }
+Value GradientContext::input(size_t index) const { return ops::widened(node.inputs[index]); }
+Value GradientContext::output() const { return ops::widened(node.outputs[0]); }
 
 Value plus(Value a, Value b) { return a && b ? ops::map(ops::Scalar::add, {a, b}) : a ? a : b; }
 
@@ -217,7 +222,7 @@ Value sum_to(Value g, const Shape& shape) {
   return ops::reshape(ops::reduce(ops::Reduction::sum, g, axes, true), shape);
 }
 
-Value spread(Value x, const Shape& shape) {
+Value broadcast_to(Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
   ops::Map op;
   op.expression = {{ops::Scalar::input, x.dtype(), {0}}};

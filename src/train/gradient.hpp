@@ -7,8 +7,9 @@
 
 namespace falconet::train {
 
-/// Adds the nodes that compute, for each of `sources`, the gradient of sum(y * seed). One that y
-/// doesn't depend on is absent. Gradients of half floats are float32, and so is their seed.
+/// Adds the nodes that compute, for each of `sources`, the gradient of sum(y * seed). The result is
+/// a null Value for a source that y doesn't depend on. The gradients of fp16 and bfloat16 values
+/// are float32, and so is the seed of such a y.
 ///
 /// Throws one Error that names every layer on the way that has no gradient.
 Values gradients(Value y, Value seed, const Values& sources);

@@ -1,4 +1,4 @@
-// Gradients of matrix products and convolutions.
+// Gradients of matmuls and convolutions.
 
 #include <algorithm>
 #include <utility>
@@ -14,7 +14,7 @@ namespace {
 
 using namespace ops;
 
-Value product(Value a, bool transpose_a, Value b, bool transpose_b) {
+Value gemm(Value a, bool transpose_a, Value b, bool transpose_b) {
   MatMul op;
   op.transpose_a = transpose_a;
   op.transpose_b = transpose_b;
@@ -23,23 +23,23 @@ Value product(Value a, bool transpose_a, Value b, bool transpose_b) {
 
 Value as_rows(Value x) { return reshape(x, {-1, x.dim(-1)}); }
 
-/// a' b, for [groups, rows, M] and [groups, rows, N].
+/// transpose(a) times b for each group, where a is [groups, rows, M] and b is [groups, rows, N].
 ///
-/// The rows are all the pixels of a batch, and the result is small. So they are cut into stretches,
-/// whose products fit in a cache and can run side by side, and those are then summed.
+/// The rows are all the pixels of a batch, and the result is small. So the rows are cut into chunks
+/// (split-K), whose matmuls fit in a cache and can run in parallel, and the results are summed.
 Value sum_of_outer_products(Value a, Value b) {
   constexpr int64_t least = 256;
   const int64_t rows = a.dim(1);
-  // Long enough that the partial results take less room than the operands.
-  int64_t stretch = std::max(least, 4 * std::min(a.dim(2), b.dim(2)));
-  while (stretch < rows && rows % stretch != 0) ++stretch;
-  stretch = std::min(stretch, rows);
-  if (stretch == rows && a.dim(0) == 1) return product(as_rows(a), true, as_rows(b), false);
-  const auto cut = [&](Value x) { return reshape(x, {x.dim(0), -1, stretch, x.dim(2)}); };
-  return sum_to(product(cut(a), true, cut(b), false), {a.dim(0), 1, a.dim(2), b.dim(2)});
+  // A chunk is long enough that the partial results take less room than the operands.
+  int64_t chunk = std::max(least, 4 * std::min(a.dim(2), b.dim(2)));
+  while (chunk < rows && rows % chunk != 0) ++chunk;
+  chunk = std::min(chunk, rows);
+  if (chunk == rows && a.dim(0) == 1) return gemm(as_rows(a), true, as_rows(b), false);
+  const auto cut = [&](Value x) { return reshape(x, {x.dim(0), -1, chunk, x.dim(2)}); };
+  return sum_to(gemm(cut(a), true, cut(b), false), {a.dim(0), 1, a.dim(2), b.dim(2)});
 }
 
-Value bias_gradient(const Backward& b) {
+Value bias_gradient(const GradientContext& b) {
   if (!b.wants(2)) return {};
   return reshape(sum_to(b.g, {b.g.dim(-1)}), b.shape(2));
 }
@@ -64,7 +64,8 @@ Value pad_window(Value x, const Window& window) {
   return pad(x, before, after);
 }
 
-/// What each of the `output` positions reads of a padded x: [groups, positions, taps * channels].
+/// im2col: what each of the `output` positions reads of a padded x, as [groups, positions, taps *
+/// channels].
 Value patches(Value x, const Window& window, int64_t groups, const Shape& output) {
   const Shape dense = dense_strides(x.shape());
   const int64_t channels = x.dim(-1) / groups;
@@ -89,7 +90,8 @@ bool is_depthwise(int64_t groups, int64_t inputs, int64_t outputs) {
   return groups > 1 && groups == inputs && groups == outputs;
 }
 
-/// [channels, taps]. A matrix product of one row for each channel would waste its vectors.
+/// The result is [channels, taps]. It uses elementwise multiplies and sums, since a matmul of one
+/// row for each channel would leave most SIMD lanes idle.
 Value depthwise_weight_gradient(Value padded, Value g, const Window& window) {
   Values sums;
   for (const Value& tap : taps_of(padded, window, g.shape())) {
@@ -123,9 +125,11 @@ Value input_gradient(Value g, Value weights, const Conv& op, const Shape& input)
     WindowAxis& along = back.window[axis - 1];
     const int64_t span = (g.dim(axis) - 1) * along.stride;
     along.after = span + along.reach() - along.before - input[axis];
-    // Multiplying by zeros costs less than leaving the depthwise kernels, as phases would.
+    // For a strided depthwise convolution, insert zeros into g and use a stride of 1. Multiplying
+    // by those zeros costs less than a strided ConvTranspose, which can't use the depthwise
+    // kernels.
     if (is_depthwise(op.groups, input.back(), g.dim(-1))) {
-      g = put_back(g, axis, {0, g.dim(axis), std::exchange(along.stride, 1)}, span + 1);
+      g = unslice(g, axis, {0, g.dim(axis), std::exchange(along.stride, 1)}, span + 1);
     }
   }
   return conv_transpose(g, exchange_channels(weights, op.groups), {}, back);
@@ -151,14 +155,14 @@ Values taps_of(Value padded, const Window& window, const Shape& output) {
   return taps;
 }
 
-Values matmul_gradient(const Backward& b) {
+Values matmul_gradient(const GradientContext& b) {
   const auto& op = b.op<MatMul>();
   const Value left = b.input(0);
   const Value right = b.input(1);
   Values results{{}, {}, bias_gradient(b)};
   if (b.wants(0)) {
-    results[0] = sum_to(op.transpose_a ? product(right, op.transpose_b, b.g, true)
-                                       : product(b.g, false, right, !op.transpose_b),
+    results[0] = sum_to(op.transpose_a ? gemm(right, op.transpose_b, b.g, true)
+                                       : gemm(b.g, false, right, !op.transpose_b),
                         left.shape());
   }
   if (!b.wants(1)) return results;
@@ -169,14 +173,14 @@ Values matmul_gradient(const Backward& b) {
         reshape(op.transpose_b ? sum_of_outer_products(g, rows) : sum_of_outer_products(rows, g),
                 b.shape(1));
   } else {
-    results[1] = sum_to(op.transpose_b ? product(b.g, true, left, op.transpose_a)
-                                       : product(left, !op.transpose_a, b.g, false),
+    results[1] = sum_to(op.transpose_b ? gemm(b.g, true, left, op.transpose_a)
+                                       : gemm(left, !op.transpose_a, b.g, false),
                         right.shape());
   }
   return results;
 }
 
-Values conv_gradient(const Backward& b) {
+Values conv_gradient(const GradientContext& b) {
   const auto& op = b.op<Conv>();
   Values results{{}, {}, bias_gradient(b)};
   if (b.wants(0)) results[0] = input_gradient(b.g, b.input(1), op, b.shape());
@@ -184,11 +188,11 @@ Values conv_gradient(const Backward& b) {
   return results;
 }
 
-Values conv_transpose_gradient(const Backward& b) {
+Values conv_transpose_gradient(const GradientContext& b) {
   const auto& op = b.op<ConvTranspose>();
   Values results{{}, {}, bias_gradient(b)};
   if (b.wants(0)) {
-    // Its padding may be negative, which a Conv's can't be.
+    // A ConvTranspose's padding may be negative and a Conv's can't be, so it is applied separately.
     Conv back;
     back.window = op.window;
     back.groups = op.groups;

@@ -15,7 +15,7 @@ namespace {
 using namespace ops;
 
 /// One instruction, y = op(a, b, c), and the gradient g of y.
-struct Point {
+struct InstructionValues {
   Value g, y, a, b, c;
 };
 
@@ -28,7 +28,7 @@ Values either(Value condition, Value g) {
   return {where(condition, g), select(condition, scalar_like(g, 0), g)};
 }
 
-Values power_rule(const Point& p) {
+Values power_rule(const InstructionValues& p) {
   const Value exponent = cast(p.b, p.a.dtype());
   const Value zero = scalar_like(p.g, 0);
   const Value slope = exponent * map(Scalar::pow, {p.a, exponent - 1.0});
@@ -36,31 +36,32 @@ Values power_rule(const Point& p) {
           p.g * select(is_zero(p.a), zero, p.y * of(Scalar::log, p.a))};
 }
 
-Values angle_rule(const Point& p) {
+Values angle_rule(const InstructionValues& p) {
   const Value share = p.g / (p.a * p.a + p.b * p.b);
   return {share * p.b, -(share * p.a)};
 }
 
-Values selection_rule(const Point& p) {
+Values selection_rule(const InstructionValues& p) {
   const Values shares = either(p.a, p.g);
   return {{}, shares[0], shares[1]};
 }
 
-struct ScalarRule {
+struct ScalarGradientRule {
   Scalar op;
   /// A gradient for each operand. Unused ones are dead nodes, which cost nothing.
-  Values (*apply)(const Point&);
+  Values (*apply)(const InstructionValues&);
 };
 
-using P = const Point&;
+using P = const InstructionValues&;
 constexpr double erf_slope = 2 * std::numbers::inv_sqrtpi;
 
-// The other operations are piecewise constant.
-constexpr ScalarRule scalar_rules[] = {
+// Operations that aren't listed are piecewise constant, so their gradient is zero.
+constexpr ScalarGradientRule scalar_rules[] = {
     {Scalar::cast, [](P p) { return Values{p.g}; }},
     {Scalar::neg, [](P p) { return Values{-p.g}; }},
     {Scalar::abs, [](P p) { return Values{p.g * of(Scalar::sign, p.a)}; }},
-    // Zero where g is, so that the length of a zero vector, once clamped, gives no NaN.
+    // The result is zero wherever g is. Otherwise the clamped norm of a zero vector would give 0 /
+    // 0.
     {Scalar::sqrt, [](P p) { return Values{select(is_zero(p.g), p.g, p.g / (p.y * 2.0))}; }},
     {Scalar::exp, [](P p) { return Values{p.g * p.y}; }},
     {Scalar::expm1, [](P p) { return Values{select(is_zero(p.g), p.g, p.g * (p.y + 1.0))}; }},
@@ -98,33 +99,36 @@ constexpr ScalarRule scalar_rules[] = {
      }},
 };
 
-DType wide(DType dtype) { return is_16_bit_float(dtype) ? DType::float32 : dtype; }
+DType compute_type(DType dtype) { return is_16_bit_float(dtype) ? DType::float32 : dtype; }
 
-/// The value of each instruction, as a Map of its own.
-Values unfolded(const Backward& b, const Expression& expression) {
+/// Recomputes the value of each of the Map's instructions, each as a Map of its own.
+Values instruction_values(const GradientContext& b, const Expression& expression) {
   Graph& graph = b.g.graph();
   Values values;
-  for (const Instruction& step : expression) {
-    if (step.op == Scalar::input) {
-      values.push_back(widened(raw(b.node.inputs[step.operands[0]])));
-    } else if (step.op == Scalar::literal) {
-      values.push_back(is_float(step.dtype) ? graph.scalar(step.real, wide(step.dtype))
-                                            : graph.integers({step.integer}, {step.dtype, {}}));
-    } else if (&step == &expression.back()) {
+  for (const Instruction& instruction : expression) {
+    if (instruction.op == Scalar::input) {
+      values.push_back(widened(raw(b.node.inputs[instruction.operands[0]])));
+    } else if (instruction.op == Scalar::literal) {
+      values.push_back(is_float(instruction.dtype)
+                           ? graph.scalar(instruction.real, compute_type(instruction.dtype))
+                           : graph.integers({instruction.integer}, {instruction.dtype, {}}));
+    } else if (&instruction == &expression.back()) {
       values.push_back(b.output());
-    } else if (step.op == Scalar::cast) {
-      values.push_back(cast(values[step.operands[0]], wide(step.dtype)));
+    } else if (instruction.op == Scalar::cast) {
+      values.push_back(cast(values[instruction.operands[0]], compute_type(instruction.dtype)));
     } else {
       Values operands;
-      for (int i = 0; i < operand_count(step.op); ++i) operands.push_back(values[step.operands[i]]);
-      values.push_back(map(step.op, operands));
+      for (int i = 0; i < operand_count(instruction.op); ++i)
+        operands.push_back(values[instruction.operands[i]]);
+      values.push_back(map(instruction.op, operands));
     }
   }
   return values;
 }
 
-/// It reads the result alone, so that the kernel before a ReLU needn't store what it clamps.
-Value clamp_gradient(const Backward& b, double low, double high) {
+/// This reads only the clamp's result, so that a kernel with a fused ReLU needn't also store the
+/// values before the clamp.
+Value clamp_gradient(const GradientContext& b, double low, double high) {
   const Value y = b.output();
   Value g = b.g;
   if (low > -HUGE_VAL) g = where(map(Scalar::less, {scalar_like(y, low), y}), g);
@@ -134,28 +138,29 @@ Value clamp_gradient(const Backward& b, double low, double high) {
 
 }  // namespace
 
-Values map_gradient(const Backward& b) {
+Values map_gradient(const GradientContext& b) {
   if (const auto bounds = passes::bounds_of(b.node.outputs[0])) {
     return {clamp_gradient(b, bounds->first, bounds->second)};
   }
   const Expression& expression = b.op<Map>().expression;
-  const Values values = unfolded(b, expression);
+  const Values values = instruction_values(b, expression);
   Values seeds(expression.size());
   seeds.back() = b.g;
   Values results(b.node.inputs.size());
   for (size_t at = expression.size(); at-- > 0;) {
-    const Instruction& step = expression[at];
-    const auto [first, second, third] = step.operands;
+    const Instruction& instruction = expression[at];
+    const auto [first, second, third] = instruction.operands;
     if (!seeds[at]) continue;
-    if (step.op == Scalar::input && b.wants(first)) {
+    if (instruction.op == Scalar::input && b.wants(first)) {
       results[first] = plus(results[first], sum_to(seeds[at], b.shape(first)));
     }
-    const ScalarRule* rule = std::ranges::find(scalar_rules, step.op, &ScalarRule::op);
+    const ScalarGradientRule* rule =
+        std::ranges::find(scalar_rules, instruction.op, &ScalarGradientRule::op);
     if (rule == std::end(scalar_rules)) continue;
     const Values shares =
         rule->apply({seeds[at], values[at], values[first], values[second], values[third]});
     for (size_t i = 0; i < shares.size(); ++i) {
-      const int operand = step.operands[i];
+      const int operand = instruction.operands[i];
       if (!shares[i] || !is_float(values[operand].dtype())) continue;
       seeds[operand] = plus(seeds[operand], cast(shares[i], values[operand].dtype()));
     }

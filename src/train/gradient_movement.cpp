@@ -1,4 +1,5 @@
-// Gradients of the ops that move or resample elements: each goes back to where it came from.
+// Gradients of the ops that move or resample elements. Each sends an output element's gradient
+// back to the input position that it came from.
 
 #include <algorithm>
 #include <utility>
@@ -35,7 +36,7 @@ Value add_rows(int64_t rows, Value indices, Value updates) {
       op, {zeros_for(updates, {rows, updates.dim(1)}), reshape(indices, {-1}), updates});
 }
 
-/// The dense box that these strides pick.
+/// A dense copy of the strided view of x with these extents, offset and strides.
 Value box_of(Value x, const Shape& extents, int64_t offset, const Shape& strides) {
   return copy({x}, {x.dtype(), extents},
               {{0, extents, offset, strides, 0, dense_strides(extents)}});
@@ -76,7 +77,7 @@ Value region_gradient(Value g, const CopyRegion& region, const Shape& source) {
 
 }  // namespace
 
-Value put_back(Value g, int axis, Range range, int64_t extent) {
+Value unslice(Value g, int axis, Range range, int64_t extent) {
   if (range.count == 1) range.step = 1;
   if (range.step < 0) {
     g = reverse(g, {axis});
@@ -112,7 +113,7 @@ ResizeAxis transposed(const ResizeAxis& table, int64_t extent) {
   return result;
 }
 
-Values reshape_gradient(const Backward& b) {
+Values reshape_gradient(const GradientContext& b) {
   if (b.node.inputs[0].dtype() != b.node.outputs[0].dtype()) {
     unsupported("reading {} as {} has no gradient; freeze the weights that come before it",
                 b.node.inputs[0].type(), b.node.outputs[0].type());
@@ -120,29 +121,29 @@ Values reshape_gradient(const Backward& b) {
   return {reshape(b.g, b.shape())};
 }
 
-Values transpose_gradient(const Backward& b) {
+Values transpose_gradient(const GradientContext& b) {
   const std::vector<int>& order = b.op<Transpose>().order;
   std::vector<int64_t> back(order.size());
   for (int64_t axis = 0; axis < std::ssize(order); ++axis) back[order[axis]] = axis;
   return {transpose(b.g, back)};
 }
 
-Values slice_gradient(const Backward& b) {
+Values slice_gradient(const GradientContext& b) {
   Value g = b.g;
   for (int axis = 0; axis < g.rank(); ++axis) {
-    g = put_back(g, axis, b.op<Slice>().ranges[axis], b.shape()[axis]);
+    g = unslice(g, axis, b.op<Slice>().ranges[axis], b.shape()[axis]);
   }
   return {g};
 }
 
-Values concat_gradient(const Backward& b) {
+Values concat_gradient(const GradientContext& b) {
   const int axis = b.op<Concat>().axis;
   Shape extents;
   for (const Value& part : b.node.inputs) extents.push_back(part.dim(axis));
   return split(b.g, axis, extents);
 }
 
-Values pad_gradient(const Backward& b) {
+Values pad_gradient(const GradientContext& b) {
   const auto& op = b.op<Pad>();
   if (op.mode == PadMode::constant) {
     std::vector<Range> inside;
@@ -163,7 +164,7 @@ Values pad_gradient(const Backward& b) {
   return {resize(b.g, std::move(tables))};
 }
 
-Values copy_gradient(const Backward& b) {
+Values copy_gradient(const GradientContext& b) {
   Values results(b.node.inputs.size());
   for (const CopyRegion& region : b.op<Copy>().regions) {
     if (!b.wants(region.input)) continue;
@@ -173,7 +174,7 @@ Values copy_gradient(const Backward& b) {
   return results;
 }
 
-Values gather_gradient(const Backward& b) {
+Values gather_gradient(const GradientContext& b) {
   const auto& op = b.op<Gather>();
   const Shape& x = b.shape();
   const int64_t batch = element_count(x, 0, op.batch_axes);
@@ -192,11 +193,11 @@ Values gather_gradient(const Backward& b) {
   return {reshape(transpose(reshape(sums, {batch, extent, outer, inner}), {0, 2, 1, 3}), x)};
 }
 
-Values top_k_gradient(const Backward& b) {
+Values top_k_gradient(const GradientContext& b) {
   return {scatter_elements(zeros_for(b.g, b.shape()), b.node.outputs[1], b.g, -1, Combine::add)};
 }
 
-Values resize_gradient(const Backward& b) {
+Values resize_gradient(const GradientContext& b) {
   Shape shape = b.shape();
   std::vector<ResizeAxis> tables;
   for (const ResizeAxis& table : b.op<Resize>().axes) {

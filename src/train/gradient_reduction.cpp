@@ -37,8 +37,9 @@ Value scattered(Combine combine, Value x, Value indices, Value updates) {
   return x.graph().apply(op, {x, indices, updates});
 }
 
-/// Along each axis, an average is a weighted sum that the other axes don't affect.
-Value average_pool_gradient(const Backward& b, const Pool& op) {
+/// Average pooling is separable: along each axis it is a Resize with a table of weights. Its
+/// gradient is therefore a Resize with the transposed tables.
+Value average_pool_gradient(const GradientContext& b, const Pool& op) {
   std::vector<ResizeAxis> tables;
   for (int axis = 1; axis < b.g.rank() - 1; ++axis) {
     const WindowAxis& along = op.window[axis - 1];
@@ -63,7 +64,7 @@ Value average_pool_gradient(const Backward& b, const Pool& op) {
   return resize(b.g, std::move(tables));
 }
 
-/// The reverse of `taps_of`: adds each tap's share to the input positions that it read.
+/// The reverse of `taps_of`: adds each tap's gradient to the input positions that it read.
 ///
 /// Along an axis, position q * stride + p has the phase p, and each tap reads a single phase. So
 /// the phases are summed apart, at the output's size, and one Copy interleaves them.
@@ -114,7 +115,7 @@ Value join_taps(const Values& shares, const Window& window, const Shape& input) 
 }
 
 /// Each window's gradient goes to the first of its largest elements.
-Value max_pool_gradient(const Backward& b, const Window& window) {
+Value max_pool_gradient(const GradientContext& b, const Window& window) {
   Shape before(b.g.rank());
   Shape after(b.g.rank());
   for (size_t axis = 0; axis < window.size(); ++axis) {
@@ -136,16 +137,16 @@ Value max_pool_gradient(const Backward& b, const Window& window) {
 
 }  // namespace
 
-Values reduce_gradient(const Backward& b) {
+Values reduce_gradient(const GradientContext& b) {
   const auto& op = b.op<Reduce>();
   const std::vector<int64_t> axes(op.axes.begin(), op.axes.end());
   const Value x = b.input();
   const auto over = [&](Reduction kind, Value terms) { return reduce(kind, terms, axes, true); };
   switch (op.kind) {
-    case Reduction::sum: return {spread(b.g, x.shape())};
+    case Reduction::sum: return {broadcast_to(b.g, x.shape())};
     case Reduction::mean:
-      return {spread(b.g * (static_cast<double>(b.g.size()) / static_cast<double>(x.size())),
-                     x.shape())};
+      return {broadcast_to(b.g * (static_cast<double>(b.g.size()) / static_cast<double>(x.size())),
+                           x.shape())};
     case Reduction::product:
       return {b.g * other_factors(x, over(Reduction::product, without_zeros(x)),
                                   over(Reduction::sum, zero_marks(x)))};
@@ -157,7 +158,7 @@ Values reduce_gradient(const Backward& b) {
   }
 }
 
-Values scan_gradient(const Backward& b) {
+Values scan_gradient(const GradientContext& b) {
   const auto& op = b.op<Scan>();
   const auto scan = [&](Reduction kind, Value x, bool exclusive, bool backwards) {
     Scan running = op;
@@ -169,7 +170,8 @@ Values scan_gradient(const Backward& b) {
   const auto from_here_on = [&](Value x) { return scan(Reduction::sum, x, op.exclusive, true); };
   if (op.kind == Reduction::sum) return {from_here_on(b.g)};
 
-  // No factor after the first zero has any effect, and that zero's is found by leaving it out.
+  // This is a cumulative product, and dividing by x fails at zeros. Factors after the first zero
+  // have no effect, and the gradient of that zero is found from a scan that leaves it out.
   const Value x = b.input();
   const Value is_first_zero =
       zero_marks(x) * zero_marks(scan(Reduction::sum, zero_marks(x), true, false));
@@ -178,7 +180,7 @@ Values scan_gradient(const Backward& b) {
                  from_here_on(b.g * b.output()) / x)};
 }
 
-Values scatter_gradient(const Backward& b) {
+Values scatter_gradient(const GradientContext& b) {
   Graph& graph = b.g.graph();
   const Value x = b.input(0);
   const Value indices = b.node.inputs[1];
@@ -210,19 +212,19 @@ Values scatter_gradient(const Backward& b) {
   }
 }
 
-Values pool_gradient(const Backward& b) {
+Values pool_gradient(const GradientContext& b) {
   const auto& op = b.op<Pool>();
   return {op.kind == Pooling::average ? average_pool_gradient(b, op)
                                       : max_pool_gradient(b, op.window)};
 }
 
-Values softmax_gradient(const Backward& b) {
+Values softmax_gradient(const GradientContext& b) {
   const auto& op = b.op<Softmax>();
   const Value y = b.output();
   return {y * (b.g - reduce(Reduction::sum, b.g * y, {op.axis}, true)) * op.beta};
 }
 
-Values fft_gradient(const Backward& b) {
+Values fft_gradient(const GradientContext& b) {
   FFT back;
   back.inverse = !b.op<FFT>().inverse;
   const auto length = static_cast<double>(b.g.dim(-2));

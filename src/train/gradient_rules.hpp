@@ -1,7 +1,7 @@
 #pragma once
 
-// Each op has a rule, in the file of its family, and a line in the table in gradient.cpp. A
-// composite without one is differentiated through its decomposition.
+// The gradient rules. Each op has one, in the file of its family, and a line in the table in
+// gradient.cpp. A composite without one is differentiated through its decomposition.
 
 #include "ir/graph.hpp"
 #include "ops/linear/resize.hpp"
@@ -10,8 +10,9 @@
 
 namespace falconet::train {
 
-/// What a rule works on. Floats are widened: rules compute in float32 or float64.
-struct Backward {
+/// The arguments of a gradient rule. `input` and `output` widen 16-bit floats, so that rules
+/// compute in float32 or float64.
+struct GradientContext {
   const Node& node;
   /// The gradient of the node's first output.
   Value g;
@@ -28,36 +29,37 @@ struct Backward {
   Value output() const;
 };
 
-// A rule gives a gradient for each input. Those not wanted may be absent or, at the end, missing.
+// A rule returns a gradient for each of the node's inputs. One that isn't wanted may be a null
+// Value or, at the end of the list, be left out.
 
 // gradient_map.cpp
-Values map_gradient(const Backward& b);
+Values map_gradient(const GradientContext& b);
 
 // gradient_contraction.cpp
-Values matmul_gradient(const Backward& b);
-Values conv_gradient(const Backward& b);
-Values conv_transpose_gradient(const Backward& b);
+Values matmul_gradient(const GradientContext& b);
+Values conv_gradient(const GradientContext& b);
+Values conv_transpose_gradient(const GradientContext& b);
 
 // gradient_movement.cpp
-Values reshape_gradient(const Backward& b);
-Values transpose_gradient(const Backward& b);
-Values slice_gradient(const Backward& b);
-Values concat_gradient(const Backward& b);
-Values pad_gradient(const Backward& b);
-Values copy_gradient(const Backward& b);
-Values gather_gradient(const Backward& b);
-Values top_k_gradient(const Backward& b);
-Values resize_gradient(const Backward& b);
+Values reshape_gradient(const GradientContext& b);
+Values transpose_gradient(const GradientContext& b);
+Values slice_gradient(const GradientContext& b);
+Values concat_gradient(const GradientContext& b);
+Values pad_gradient(const GradientContext& b);
+Values copy_gradient(const GradientContext& b);
+Values gather_gradient(const GradientContext& b);
+Values top_k_gradient(const GradientContext& b);
+Values resize_gradient(const GradientContext& b);
 
 // gradient_reduction.cpp
-Values reduce_gradient(const Backward& b);
-Values scan_gradient(const Backward& b);
-Values scatter_gradient(const Backward& b);
-Values pool_gradient(const Backward& b);
-Values softmax_gradient(const Backward& b);
-Values fft_gradient(const Backward& b);
+Values reduce_gradient(const GradientContext& b);
+Values scan_gradient(const GradientContext& b);
+Values scatter_gradient(const GradientContext& b);
+Values pool_gradient(const GradientContext& b);
+Values softmax_gradient(const GradientContext& b);
+Values fft_gradient(const GradientContext& b);
 
-/// a + b, either of which may be absent.
+/// a + b, where a null Value counts as zero.
 Value plus(Value a, Value b);
 
 /// g where the condition holds, and 0 elsewhere.
@@ -67,12 +69,12 @@ Value where(Value condition, Value g);
 Value sum_to(Value g, const Shape& shape);
 
 /// Broadcasts with a Map, which unlike a Copy merges with its readers.
-Value spread(Value x, const Shape& shape);
+Value broadcast_to(Value x, const Shape& shape);
 
-/// Puts g's positions along an axis where `range` took them from, among `extent` zeros.
-Value put_back(Value g, int axis, ops::Range range, int64_t extent);
+/// The gradient of slicing one axis: an axis of `extent` zeros, with g at the positions of `range`.
+Value unslice(Value g, int axis, ops::Range range, int64_t extent);
 
-/// For each tap of the window, what it reads of an input that is padded already.
+/// For each tap (position) of the window, the strided slice of the padded input that it reads.
 Values taps_of(Value padded, const ops::Window& window, const Shape& output);
 
 /// The transpose of a table that resamples an axis of `extent`.

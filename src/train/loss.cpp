@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/alignment.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
@@ -20,7 +21,7 @@ using namespace ops;
 
 Value real(Value x) { return cast(dequantise(x), DType::float32); }
 
-/// Looks back past reshaping, and past casts between floats.
+/// The value from which x is made by only reshapes and casts between float types.
 Value behind_conversions(Value x) {
   while (true) {
     x = passes::behind_views(x);
@@ -74,14 +75,14 @@ Tensor as_reals(const Tensor& targets, const Shape& shape, bool are_probabilitie
   return reals;
 }
 
-/// The loss, its gradient and whether the answer is right, for each answer by itself.
-struct Terms {
+/// The loss, its gradient and whether the prediction is right, before any reduction over the batch.
+struct UnreducedLoss {
   Value losses;
   Value gradient;
   Value is_right;
 };
 
-Terms cross_entropy(Value logits, int axis, Value targets) {
+UnreducedLoss cross_entropy(Value logits, int axis, Value targets) {
   const auto sum = [&](Value x) { return reduce(Reduction::sum, x, {axis}, true); };
   const auto best = [&](Value x) {
     return cast(arg_reduce(Reduction::arg_max, x, axis, true), DType::int32);
@@ -95,16 +96,16 @@ Terms cross_entropy(Value logits, int axis, Value targets) {
   const Value shifted = logits - reduce(Reduction::max, logits, {axis}, true);
   const Value powers = map(Scalar::exp, {shifted});
   const Value total = sum(powers);
-  const Value surprise = map(Scalar::log, {total}) - shifted;
+  const Value negative_log_probability = map(Scalar::log, {total}) - shifted;
   // A class that is masked with -infinity costs nothing unless it is a target.
   const Value is_target = map(Scalar::less, {scalar_like(targets, 0), targets});
   const Value probabilities = powers / total;
-  return {sum(where(is_target, targets * surprise)),
+  return {sum(where(is_target, targets * negative_log_probability)),
           (has_labels ? probabilities : probabilities * sum(targets)) - targets,
           map(Scalar::equal, {best(logits), labels})};
 }
 
-Terms binary_cross_entropy(Value logits, Value targets) {
+UnreducedLoss binary_cross_entropy(Value logits, Value targets) {
   const auto above = [](Value x, double bound) {
     return map(Scalar::less, {scalar_like(x, bound), x});
   };
@@ -112,7 +113,7 @@ Terms binary_cross_entropy(Value logits, Value targets) {
           map(Scalar::equal, {above(logits, 0), above(targets, 0.5)})};
 }
 
-Terms squared_error(Value values, Value targets) {
+UnreducedLoss squared_error(Value values, Value targets) {
   const Value error = values - targets;
   return {error * error, error * 2.0, {}};
 }
@@ -169,7 +170,8 @@ Tensor prepare_targets(LossKind kind, const Shape& output, int class_axis, const
   expect(kind == LossKind::cross_entropy, "the targets have the shape {}, but the output has {}",
          given, output);
 
-  // Logits don't say along which axis their classes lie, but labels do.
+  // Without a softmax, the axis of the classes is only a guess. If the labels don't suit it, they
+  // may suit channels first.
   Shape shape = output;
   shape[class_axis] = 1;
   if (!suits(shape) && output.size() > 2) {
@@ -190,9 +192,10 @@ Loss add_loss(LossKind kind, const Scores& scores, Value targets, Value weights)
   const Value x = scores.values;
   int axis = scores.axis;
   if (targets.dtype() == DType::int32 && targets.dim(axis) != 1) axis = 1;
-  const Terms terms = kind == LossKind::cross_entropy          ? cross_entropy(x, axis, targets)
-                      : kind == LossKind::binary_cross_entropy ? binary_cross_entropy(x, targets)
-                                                               : squared_error(x, targets);
+  const UnreducedLoss terms = kind == LossKind::cross_entropy ? cross_entropy(x, axis, targets)
+                              : kind == LossKind::binary_cross_entropy
+                                  ? binary_cross_entropy(x, targets)
+                                  : squared_error(x, targets);
   Shape along(x.rank(), 1);
   along[0] = x.dim(0);
   const int64_t answers = terms.losses.size();

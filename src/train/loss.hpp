@@ -1,5 +1,7 @@
 #pragma once
 
+// The loss functions, as nodes that are added after the forward graph.
+
 #include "falconet/trainer.hpp"
 #include "ir/graph.hpp"
 
@@ -7,18 +9,20 @@ namespace falconet::train {
 
 enum class LossKind : std::uint8_t { cross_entropy, binary_cross_entropy, mse };
 
-/// Throws an Error that lists the names.
+/// For an unknown name, it throws an Error that lists the known ones.
 LossKind loss_named(std::string_view name);
 
-/// What turns a new classifier's logits into the model's output.
+/// Applies the activation that suits the loss (softmax, sigmoid or none) to a new classifier's
+/// logits.
 Value activate(LossKind kind, Value logits);
 
-/// What the loss is taken of: the float32 input of a final softmax or sigmoid, or else the output.
+/// The float32 values on which the loss is computed. They are the logits if the model ends in a
+/// softmax or a sigmoid, and otherwise its output.
 struct Scores {
   Scores(LossKind kind, Value output);
 
   Value values;
-  /// That of the classes.
+  /// The axis of the classes.
   int axis = 0;
 };
 
@@ -27,11 +31,12 @@ struct Scores {
 Tensor prepare_targets(LossKind kind, const Shape& output, int class_axis, const Tensor& targets);
 
 struct Loss {
-  /// Of rank 0.
+  /// The weighted mean of the loss over the batch, of rank 0.
   Value mean;
   /// The share of right answers, of rank 0. Absent for a regression.
   Value accuracy;
-  /// That of `mean` with respect to the scores, in a form that is stable however wrong they are.
+  /// The gradient of `mean` with respect to the scores. It is written out rather than derived
+  /// automatically, so that it is numerically stable for logits of any size.
   Value gradient;
 };
 

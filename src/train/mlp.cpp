@@ -1,3 +1,5 @@
+// make_mlp, which builds a multilayer perceptron with random weights.
+
 #include <algorithm>
 
 #include "falconet/trainer.hpp"
@@ -15,7 +17,7 @@ namespace {
 
 using train::expect;
 
-/// Adds a dense layer that reads the region's last slot, and whose result is the last in turn.
+/// Adds a dense layer that reads the region's last slot. Its result becomes the new last slot.
 void add_dense(ImportedModel& source, Region& region, int64_t inputs, int64_t outputs, bool is_last,
                std::mt19937_64& bits) {
   const std::string name = text("dense{}", region.operators.size() + 1);

@@ -56,14 +56,15 @@ double Optimiser::learning_rate(int64_t steps) const {
          (schedule_ == Schedule::linear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
 }
 
-StepNumbers<float> Optimiser::numbers(int64_t steps, int64_t updates, double share) const {
+OptimiserScalars<float> Optimiser::scalars(int64_t steps, int64_t updates, double share) const {
   const double rate = learning_rate(steps);
-  const auto filled = [&](double beta) {
+  const auto bias_correction = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(updates + 1));
   };
-  return {static_cast<float>(is_adamw_ ? rate / filled(options_.momentum) : rate),
+  return {static_cast<float>(is_adamw_ ? rate / bias_correction(options_.momentum) : rate),
           static_cast<float>(1 - rate * options_.weight_decay),
-          static_cast<float>(1 / std::sqrt(filled(options_.beta2))), static_cast<float>(share)};
+          static_cast<float>(1 / std::sqrt(bias_correction(options_.beta2))),
+          static_cast<float>(share)};
 }
 
 Values Optimiser::clipped(Values gradients) const {
@@ -76,15 +77,16 @@ Values Optimiser::clipped(Values gradients) const {
   return gradients;
 }
 
-Values Optimiser::update(const Values& state, Value g, const StepNumbers<Value>& numbers) const {
+Values Optimiser::update(const Values& state, Value g,
+                         const OptimiserScalars<Value>& numbers) const {
   const Value w = state[0];
   const double momentum = options_.momentum;
   if (is_adamw_) {
     const Value mean = state[1] * momentum + g * (1 - momentum);
     const Value square = state[2] * options_.beta2 + g * g * (1 - options_.beta2);
-    const Value spread = map(Scalar::sqrt, {square}) * numbers.correction + options_.epsilon;
-    const Value decayed = options_.weight_decay > 0 ? w * numbers.kept : w;
-    return {decayed - mean / spread * numbers.rate, mean, square};
+    const Value denominator = map(Scalar::sqrt, {square}) * numbers.correction + options_.epsilon;
+    const Value decayed = options_.weight_decay > 0 ? w * numbers.decay : w;
+    return {decayed - mean / denominator * numbers.rate, mean, square};
   }
   if (options_.weight_decay > 0) g = w * options_.weight_decay + g;
   if (moments_.empty()) return {w - g * numbers.rate};

@@ -5,37 +5,41 @@
 
 namespace falconet::train {
 
-/// The numbers that change from step to step. Each is a float32 graph input of rank 0.
+/// The scalars that change from one training step to the next. Each is a float32 graph input of
+/// rank 0, so that a new learning rate needs no new plan.
 template <class Number>
-struct StepNumbers {
-  /// The learning rate, with AdamW's correction of its first moment.
+struct OptimiserScalars {
+  /// The learning rate, divided for AdamW by the bias correction of its first moment.
   Number rate;
-  /// What AdamW's decay leaves of a weight.
-  Number kept;
-  /// What AdamW multiplies the root of its second moment by, to correct it.
+  /// The factor by which AdamW's weight decay multiplies a weight.
+  Number decay;
+  /// AdamW's bias correction, by which the square root of its second moment is multiplied.
   Number correction;
-  /// This batch's share of the gradients that have been accumulated.
-  Number share;
+  /// This batch's fraction of the sample weight that has been accumulated since the last update.
+  Number batch_share;
 };
 
-/// The update of the parameters, as Maps over them and the optimiser's own tensors.
+/// SGD or AdamW, with its learning-rate schedule. It holds no tensors: it adds the nodes that
+/// update a parameter and its moments to a graph.
 class Optimiser {
  public:
   /// Checks the options.
   explicit Optimiser(const TrainerOptions& options);
 
-  /// The names of the tensors that it keeps for each parameter, all of which start as zeros.
+  std::string_view name() const { return is_adamw_ ? "adamw" : "sgd"; }
+
+  /// The names of the tensors that are kept for each parameter, all of which start as zeros.
   const std::vector<std::string_view>& moments() const { return moments_; }
 
-  /// For the step that follows so many others.
+  /// These give the values for the next training step, when `steps` have been taken.
   double learning_rate(int64_t steps) const;
-  StepNumbers<float> numbers(int64_t steps, int64_t updates, double share) const;
+  OptimiserScalars<float> scalars(int64_t steps, int64_t updates, double share) const;
 
   /// Scales the gradients down together if their norm is too large.
   Values clipped(Values gradients) const;
 
-  /// `state` is a parameter and then its moments. Gives their next values.
-  Values update(const Values& state, Value gradient, const StepNumbers<Value>& numbers) const;
+  /// `state` is a parameter and then its moments. Returns their next values.
+  Values update(const Values& state, Value gradient, const OptimiserScalars<Value>& numbers) const;
 
  private:
   enum class Schedule : std::uint8_t { constant, linear, cosine };

@@ -8,7 +8,8 @@
 
 namespace falconet::train {
 
-/// `count` normal float32 numbers. std::normal_distribution would differ between libraries.
+/// `count` normally distributed float32 numbers, by the Box-Muller transform. The results of
+/// std::normal_distribution would differ between standard libraries.
 inline Bytes normal_numbers(std::mt19937_64& bits, std::int64_t count, double deviation) {
   const auto uniform = [&] { return static_cast<double>((bits() >> 11) + 1) * 0x1p-53; };
   Bytes numbers = Bytes::allocate(count * sizeof(float));

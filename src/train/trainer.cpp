@@ -4,6 +4,7 @@
 #include <cmath>
 #include <list>
 
+#include "base/alignment.hpp"
 #include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/api_call.hpp"
@@ -12,7 +13,8 @@
 #include "runtime/ports.hpp"
 #include "train/arguments.hpp"
 #include "train/atomic_file.hpp"
-#include "train/step.hpp"
+#include "train/checkpoint.hpp"
+#include "train/training_graph.hpp"
 
 namespace falconet {
 
@@ -20,11 +22,11 @@ using namespace train;
 
 namespace {
 
-/// A job, compiled for one set of shapes.
-struct StepPlan {
-  Job job;
+/// The graph of one mode, compiled for one set of input and target types.
+struct TrainingPlan {
+  TrainerMode mode;
   std::vector<Type> inputs;
-  /// Those of the targets as the caller gives them.
+  /// The type of the targets as the caller gives them, before `prepare_targets`.
   Type given_targets;
 
   Shape output;
@@ -35,8 +37,8 @@ struct StepPlan {
   Executable executable;
 };
 
-/// Each sample's share of the loss, and the weight of them all.
-std::pair<Tensor, double> shares_of(const Tensor& weights, int64_t batch) {
+/// The samples' weights scaled to add up to 1, and their sum before that.
+std::pair<Tensor, double> normalised_weights(const Tensor& weights, int64_t batch) {
   Tensor shares(DType::float32, {batch});
   const std::span<float> numbers = shares.values<float>();
   std::ranges::fill(numbers, 1.0F);
@@ -74,24 +76,26 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   Impl(Model model, const TrainerOptions& options)
       : optimiser(options),
         placement(checked(options.session)),
-        network(std::move(model), options),
+        trainable(std::move(model), options),
         workspace(options.session.threads),
         log(options.session.log),
         accumulate(options.accumulate),
-        state{{}, make_variables(network, optimiser, accumulate > 1)},
-        sample_shapes(network.trial_shapes()) {
+        seed(options.seed),
+        state{{}, make_variables(trainable, optimiser, accumulate > 1)},
+        sample_shapes(trainable.trial_shapes()) {
     if (log && !workspace.notice.empty()) log(workspace.notice);
   }
 
-  /// Calls `action` in the trainer's turn. The log is told afterwards, as a session's is.
+  /// Calls `action` with the mutex held and within the model's limits. Any notices go to the log
+  /// after the mutex is released, so that the callback may use the trainer.
   template <class Action>
-  auto in_turn(const Action& action) {
+  auto locked(const Action& action) {
     std::vector<std::string> notices;
-    auto result = within(network.model.impl()->budget, [&] {
+    auto result = within(trainable.model.impl()->budget, [&] {
       const std::scoped_lock lock(mutex);
       auto made = action();
       notices = placement.take_notices();
-      network.model.impl()->notices->collect(notices_seen, notices);
+      trainable.model.impl()->notices->collect(notices_seen, notices);
       return made;
     });
     for (const std::string& notice : notices) {
@@ -101,92 +105,98 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   }
 
   std::vector<Type> types_of(const std::vector<Tensor>& tensors) const;
-  StepPlan& plan_for(Job job, const std::vector<Tensor>& inputs, const Tensor& targets);
-  void run(StepPlan& plan, const std::vector<Tensor>& inputs, const std::vector<void*>& extras,
+  TrainingPlan& plan_for(TrainerMode mode, const std::vector<Tensor>& inputs,
+                         const Tensor& targets);
+  void run(TrainingPlan& plan, const std::vector<Tensor>& inputs, const std::vector<void*>& extras,
            void* result);
   Metrics measure(bool learns, const std::vector<Tensor>& inputs, const Tensor& targets,
                   const Tensor& weights);
 
-  /// The model with its present weights as constants, for any batch size, as an exporter takes it.
+  /// Gives the ONNX exporter a function from a batch size to the model's graph, with the present
+  /// weights as constants.
   std::function<std::unique_ptr<Graph>(int64_t)> trained_graphs() const {
     std::vector<SharedConstant> values;
-    for (size_t i = 0; i < network.parameters().size(); ++i) {
+    for (size_t i = 0; i < trainable.parameters().size(); ++i) {
       values.push_back(Constant::stored(state.variables[i].variable.read()));
     }
     return [this, values](int64_t batch) {
       std::vector<Type> types;
       for (size_t i = 0; i < sample_shapes.size(); ++i) {
-        types.push_back(type_of(network.inputs()[i], sample_shapes[i]));
+        types.push_back(type_of(trainable.inputs()[i], sample_shapes[i]));
         types.back().shape[0] = batch;
       }
-      return network.trace(types, values);
+      return trainable.trace(types, values);
     };
   }
 
-  const Digest& model_digest() {
-    if (!digest) digest = network.frozen_digest();
-    return *digest;
+  /// It is computed on first use, since it reads all of the model's weights.
+  const ModelIdentity& model_identity() {
+    if (!identity) identity = trainable.identity();
+    return *identity;
   }
 
   const Optimiser optimiser;
   Placement placement;
-  const Network network;
+  const TrainableModel trainable;
   Workspace workspace;
   const std::function<void(std::string_view)> log;
-  /// How many of the model's notices the log has had.
+  /// How many of the model's notices have been passed to the log.
   size_t notices_seen = 0;
   const int64_t accumulate;
+  const uint64_t seed;
   TrainingState state;
-  /// Those of the last batch, which an exported model takes.
+  /// The input shapes of the last batch. An exported model declares them, with the batch open.
   std::vector<Shape> sample_shapes;
-  /// The most recently used come first.
-  std::list<StepPlan> plans;
-  std::optional<Digest> digest;
+  /// A least-recently-used cache, with the most recent plan first.
+  std::list<TrainingPlan> plans;
+  std::optional<ModelIdentity> identity;
   ForkSafeMutex mutex;
 };
 
 std::vector<Type> Trainer::Impl::types_of(const std::vector<Tensor>& tensors) const {
-  check_input_count(network.inputs(), tensors.size());
+  check_input_count(trainable.inputs(), tensors.size());
   std::vector<Type> types;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    TensorInfo info = network.inputs()[i];
+    TensorInfo info = trainable.inputs()[i];
     if (info.quantisation && tensors[i].dtype() == DType::float32)
       info = {info.name, DType::float32, info.shape};
-    check_input(info, tensors[i], network.model.impl()->source);
+    check_input(info, tensors[i], trainable.model.impl()->source);
     expect(tensors[i].size() > 0, "input '{}' has the shape {}, but a batch can't be empty",
            info.name, tensors[i].shape());
     expect(tensors[i].shape()[0] == tensors[0].shape()[0],
            "input '{}' has {} samples, but '{}' has {}", info.name, tensors[i].shape()[0],
-           network.inputs()[0].name, tensors[0].shape()[0]);
+           trainable.inputs()[0].name, tensors[0].shape()[0]);
     types.push_back(type_of(info, tensors[i].shape()));
   }
   return types;
 }
 
-StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
-                                  const Tensor& targets) {
+TrainingPlan& Trainer::Impl::plan_for(TrainerMode mode, const std::vector<Tensor>& inputs,
+                                      const Tensor& targets) {
   const std::vector<Type> types = types_of(inputs);
   const Type given(targets.dtype(), targets.shape());
-  const auto found = std::ranges::find_if(plans, [&](const StepPlan& plan) {
-    return plan.job == job && plan.inputs == types && plan.given_targets == given;
+  const auto found = std::ranges::find_if(plans, [&](const TrainingPlan& plan) {
+    return plan.mode == mode && plan.inputs == types && plan.given_targets == given;
   });
   if (found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
     return plans.front();
   }
 
-  std::unique_ptr<Graph> forward = network.trace(types);
-  const Scores scores(network.loss, forward->outputs[network.output_index()]);
+  std::unique_ptr<Graph> forward = trainable.trace(types);
+  const Scores scores(trainable.loss, forward->outputs[trainable.output_index()]);
   const Shape output = scores.values.shape();
-  const Tensor prepared =
-      job == Job::predict ? Tensor() : prepare_targets(network.loss, output, scores.axis, targets);
-  for (size_t i = 0; i < network.parameters().size(); ++i) {
+  const Tensor prepared = mode == TrainerMode::predict
+                              ? Tensor()
+                              : prepare_targets(trainable.loss, output, scores.axis, targets);
+  for (size_t i = 0; i < trainable.parameters().size(); ++i) {
     const Shape& shape = forward->inputs()[types.size() + i].shape();
-    expect(shape == network.parameters()[i].shape, "inputs of this shape would need '{}' to be {}",
-           network.parameters()[i].name, shape);
+    expect(shape == trainable.parameters()[i].shape,
+           "inputs of this shape would need '{}' to be {}", trainable.parameters()[i].name, shape);
   }
-  StepGraph step = make_step(job, std::move(forward), {prepared.dtype(), prepared.shape()}, network,
-                             optimiser, state.variables);
+  TrainingGraph step =
+      make_training_graph(mode, std::move(forward), {prepared.dtype(), prepared.shape()}, trainable,
+                          optimiser, state.variables);
   step.graph = optimise(*step.graph, placement.optimise_options());
   std::vector<Carried> carried;
   for (size_t i = 0; i < step.variables_read; ++i) {
@@ -195,19 +205,20 @@ StepPlan& Trainer::Impl::plan_for(Job job, const std::vector<Tensor>& inputs,
   for (size_t i = 0; i < step.variables_written.size(); ++i) {
     carried[step.variables_written[i]].after = step.graph->outputs[1 + i];
   }
-  Executable executable(*step.graph, placement, network.model.impl()->weights, workspace, carried);
+  Executable executable(*step.graph, placement, trainable.model.impl()->weights, workspace,
+                        carried);
   std::vector<bool> stays_on_device;
   for (const Carried& it : carried) stays_on_device.push_back(it.stays_on_device);
-  plans.push_front({job, types, given, output, scores.axis, std::move(stays_on_device),
+  plans.push_front({mode, types, given, output, scores.axis, std::move(stays_on_device),
                     std::move(step.variables_written), std::move(executable)});
   constexpr size_t max_plans = 32;
   if (plans.size() > max_plans) plans.pop_back();
   return plans.front();
 }
 
-/// Runs a executable on the variables, and leaves their next values uncommitted. `extras` are the
+/// Runs a plan on the variables, and leaves their next values uncommitted. `extras` are the
 /// graph's inputs that follow the variables.
-void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
+void Trainer::Impl::run(TrainingPlan& plan, const std::vector<Tensor>& inputs,
                         const std::vector<void*>& extras, void* result) {
   std::vector<Tensor> held;
   std::vector<std::byte*> sources;
@@ -226,28 +237,29 @@ void Trainer::Impl::run(StepPlan& plan, const std::vector<Tensor>& inputs,
   for (size_t i = 0; i < inputs.size(); ++i) sample_shapes[i] = inputs[i].shape();
 }
 
+/// The body of both `step`, which learns, and `evaluate`, which doesn't.
 Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
                                const Tensor& targets, const Tensor& weights) {
   Counters& counters = state.counters;
   const bool updates = counters.accumulated + 1 >= accumulate;
-  StepPlan& plan = plan_for(!learns   ? Job::evaluate
-                            : updates ? Job::update
-                                      : Job::accumulate,
-                            inputs, targets);
-  Tensor prepared = prepare_targets(network.loss, plan.output, plan.class_axis, targets);
-  auto [shares, weight] = shares_of(weights, plan.output[0]);
+  TrainingPlan& plan = plan_for(!learns   ? TrainerMode::evaluate
+                                : updates ? TrainerMode::update
+                                          : TrainerMode::accumulate,
+                                inputs, targets);
+  Tensor prepared = prepare_targets(trainable.loss, plan.output, plan.class_axis, targets);
+  auto [shares, weight] = normalised_weights(weights, plan.output[0]);
   const double total = counters.accumulated_weight + weight;
-  StepNumbers<float> numbers =
-      optimiser.numbers(counters.steps, counters.updates, total > 0 ? weight / total : 1);
+  OptimiserScalars<float> numbers =
+      optimiser.scalars(counters.steps, counters.updates, total > 0 ? weight / total : 1);
   std::vector<void*> extras{prepared.data(), shares.data()};
   if (learns)
     extras.insert(extras.end(),
-                  {&numbers.rate, &numbers.kept, &numbers.correction, &numbers.share});
-  Report report{};
+                  {&numbers.rate, &numbers.decay, &numbers.correction, &numbers.batch_share});
+  BatchMetrics report{};
   run(plan, inputs, extras, &report);
 
   if (learns) {
-    expect(std::isfinite(report.loss) && std::isfinite(report.checksum),
+    expect(std::isfinite(report.loss) && std::isfinite(report.sum_of_updates),
            "at step {} the loss is {}{}, so the step is undone; look for NaN in the data, or lower "
            "the learning rate or clip the gradients",
            counters.steps + 1, std::isnan(report.loss) ? "NaN" : text("{}", report.loss),
@@ -258,7 +270,7 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
                 : Counters{counters.steps + 1, counters.updates, counters.accumulated + 1, total};
   }
   Metrics metrics{report.loss};
-  if (network.loss != LossKind::mse) metrics.accuracy = report.accuracy;
+  if (trainable.loss != LossKind::mse) metrics.accuracy = report.accuracy;
   return metrics;
 }
 
@@ -271,17 +283,17 @@ Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-const std::vector<TensorInfo>& Trainer::inputs() const { return impl_->network.inputs(); }
-const std::vector<TensorInfo>& Trainer::parameters() const { return impl_->network.parameters(); }
+const std::vector<TensorInfo>& Trainer::inputs() const { return impl_->trainable.inputs(); }
+const std::vector<TensorInfo>& Trainer::parameters() const { return impl_->trainable.parameters(); }
 
 const TensorInfo& Trainer::output() const {
-  return impl_->network.outputs()[impl_->network.output_index()];
+  return impl_->trainable.outputs()[impl_->trainable.output_index()];
 }
 
 Tensor Trainer::parameter(std::string_view name) const {
   const auto found = std::ranges::find(parameters(), name, &TensorInfo::name);
   expect(found != parameters().end(), "no parameter is named '{}'; `parameters` lists them", name);
-  return impl_->in_turn([&] {
+  return impl_->locked([&] {
     const Bytes bytes = impl_->state.variables[found - parameters().begin()].variable.read();
     return Tensor::view(bytes.data(), DType::float32, *found->shape).clone();
   });
@@ -289,17 +301,17 @@ Tensor Trainer::parameter(std::string_view name) const {
 
 Metrics Trainer::step(const std::vector<Tensor>& inputs, const Tensor& targets,
                       const Tensor& weights) {
-  return impl_->in_turn([&] { return impl_->measure(true, inputs, targets, weights); });
+  return impl_->locked([&] { return impl_->measure(true, inputs, targets, weights); });
 }
 
 Metrics Trainer::evaluate(const std::vector<Tensor>& inputs, const Tensor& targets,
                           const Tensor& weights) {
-  return impl_->in_turn([&] { return impl_->measure(false, inputs, targets, weights); });
+  return impl_->locked([&] { return impl_->measure(false, inputs, targets, weights); });
 }
 
 Tensor Trainer::predict(const std::vector<Tensor>& inputs) {
-  return impl_->in_turn([&] {
-    StepPlan& plan = impl_->plan_for(Job::predict, inputs, {});
+  return impl_->locked([&] {
+    TrainingPlan& plan = impl_->plan_for(TrainerMode::predict, inputs, {});
     Tensor output(DType::float32, plan.output);
     impl_->run(plan, inputs, {}, output.data());
     return output;
@@ -307,27 +319,36 @@ Tensor Trainer::predict(const std::vector<Tensor>& inputs) {
 }
 
 int64_t Trainer::steps() const {
-  return impl_->in_turn([&] { return impl_->state.counters.steps; });
+  return impl_->locked([&] { return impl_->state.counters.steps; });
 }
 
 double Trainer::learning_rate() const { return impl_->optimiser.learning_rate(steps()); }
 
 void Trainer::save(const std::filesystem::path& path, std::string_view progress) const {
-  impl_->in_turn([&] {
-    save_checkpoint(path, impl_->model_digest(), impl_->state, progress);
+  impl_->locked([&] {
+    save_checkpoint(path, impl_->state,
+                    {impl_->model_identity(), impl_->optimiser.name(), impl_->seed, progress});
     return true;
   });
 }
 
 std::string Trainer::load(const std::filesystem::path& path) {
-  return impl_->in_turn([&] { return load_checkpoint(path, impl_->model_digest(), impl_->state); });
+  LoadedCheckpoint loaded =
+      impl_->locked([&] { return load_checkpoint(path, impl_->model_identity(), impl_->state); });
+  if (!loaded.has_model_identity && impl_->trainable.has_frozen_weights() && impl_->log) {
+    impl_->log(
+        text("'{}' is in checkpoint format 1, so Falconet can't check that the model's frozen "
+             "weights are those that it was trained with",
+             path.string()));
+  }
+  return std::move(loaded.progress);
 }
 
 void Trainer::export_onnx(const std::filesystem::path& path,
                           const std::map<std::string, std::string>& metadata) const {
-  const onnx::Interface interface{inputs(), impl_->network.outputs(), metadata};
+  const onnx::Interface interface{inputs(), impl_->trainable.outputs(), metadata};
   write_atomically(
-      path, impl_->in_turn([&] { return onnx::export_model(impl_->trained_graphs(), interface); }));
+      path, impl_->locked([&] { return onnx::export_model(impl_->trained_graphs(), interface); }));
 }
 
 }  // namespace falconet

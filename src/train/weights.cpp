@@ -7,7 +7,8 @@
 namespace falconet::train {
 namespace {
 
-/// An operator's kind in lower case and without underscores, as all three formats then spell it.
+/// An operator's kind in lower case and without underscores, which is then the same in TFLite, ONNX
+/// and the Builder.
 std::string plain_kind(const Operator& op) {
   std::string kind;
   for (const char letter : op.kind) {
@@ -17,8 +18,9 @@ std::string plain_kind(const Operator& op) {
   return kind;
 }
 
-/// What an operand is to the operator that reads it. Where readers differ, the later role holds.
-enum class Role : std::uint8_t {
+/// What an operand is to the operator that reads it. If several operators read one constant, it has
+/// whichever of their roles comes last in this list.
+enum class OperandRole : std::uint8_t {
   /// A statistic, scale, bound or initial state, which is never learnt.
   setting,
   /// It may be a weight or a number in a formula.
@@ -27,13 +29,14 @@ enum class Role : std::uint8_t {
   weight,
 };
 
-struct Settings {
+/// A kind of operator some of whose operands are never learnt.
+struct SettingOperands {
   std::string_view kind;
   /// The operands from this one on are settings.
   size_t first;
 };
 
-constexpr Settings settings[] = {
+constexpr SettingOperands settings[] = {
     {"batchnorm", 3},
     {"batchnormalization", 3},
     {"clip", 1},
@@ -53,6 +56,7 @@ constexpr Settings settings[] = {
     {"where", 0},
 };
 
+/// The constant operands of these are weights, unless they are listed above as settings.
 constexpr std::string_view layer_kinds[] = {
     "batchnorm",
     "batchnormalization",
@@ -73,12 +77,13 @@ constexpr std::string_view carrier_kinds[] = {
     "slice", "squeeze", "tile",       "transpose", "unsqueeze",
 };
 
-/// The ends of the names that frameworks give to statistics, for batch norm that is written out.
+/// The suffixes that frameworks give to the names of batch norm's statistics. They are the only
+/// clue where an exporter has spelt batch norm out in arithmetic.
 constexpr std::string_view statistics[] = {"running_mean", "running_var", "moving_mean",
                                            "moving_variance"};
 
 bool is_named_as_setting(std::string_view name) {
-  // PyTorch's exporter names the numbers in a formula so, and never a parameter.
+  // PyTorch's exporter gives such names to the literals in a formula, and never to a parameter.
   if (name.find("Constant") != name.npos && name.ends_with("_output_0")) return true;
   // TFLite joins the names of all that it has folded into a tensor with semicolons.
   const auto ends_with = [&](std::string_view end) { return name.ends_with(end); };
@@ -86,38 +91,41 @@ bool is_named_as_setting(std::string_view name) {
 }
 
 /// The roles of a region's operands.
-class Roles {
+class OperandRoles {
  public:
-  Roles(const Region& region, std::string_view format)
+  OperandRoles(const Region& region, std::string_view format)
       : is_onnx_(format == "onnx"),
         of_slot_(region.slots.size()),
-        is_product_(region.slots.size()) {
+        is_matmul_result_(region.slots.size()) {
     for (const Operator& op : region.operators) {
-      if (plain_kind(op) == "matmul" && has_result(op)) is_product_[op.outputs[0]] = true;
+      if (plain_kind(op) == "matmul" && has_result(op)) is_matmul_result_[op.outputs[0]] = true;
     }
     for (auto op = region.operators.rbegin(); op != region.operators.rend(); ++op) {
       for (size_t i = 0; i < op->inputs.size(); ++i) {
         if (op->inputs[i] == no_slot) continue;
-        std::optional<Role>& role = of_slot_[op->inputs[i]];
-        role = std::max(role.value_or(Role::setting), of(*op, i));
+        std::optional<OperandRole>& role = of_slot_[op->inputs[i]];
+        role = std::max(role.value_or(OperandRole::setting), of(*op, i));
       }
     }
   }
 
-  Role of(const Operator& op, size_t operand) const {
+  OperandRole of(const Operator& op, size_t operand) const {
     const std::string kind = plain_kind(op);
-    const Settings* entry = std::ranges::find(settings, kind, &Settings::kind);
-    if (entry != std::end(settings) && operand >= entry->first) return Role::setting;
+    const SettingOperands* entry = std::ranges::find(settings, kind, &SettingOperands::kind);
+    if (entry != std::end(settings) && operand >= entry->first) return OperandRole::setting;
     // ONNX's initial states. The other formats have the gates' weights in those places.
     const bool is_recurrent = kind == "lstm" || kind == "gru" || kind == "rnn";
-    if (is_onnx_ && is_recurrent && (operand == 5 || operand == 6)) return Role::setting;
-    if (kind.starts_with("qlinear")) return Role::setting;
+    if (is_onnx_ && is_recurrent && (operand == 5 || operand == 6)) return OperandRole::setting;
+    if (kind.starts_with("qlinear")) return OperandRole::setting;
     if (std::ranges::count(carrier_kinds, kind) > 0 && has_result(op)) {
-      return of_slot_[op.outputs[0]].value_or(Role::unknown);
+      return of_slot_[op.outputs[0]].value_or(OperandRole::unknown);
     }
-    const auto is_product = [&](Slot slot) { return slot != no_slot && is_product_[slot]; };
-    const bool adds_bias = kind == "add" && std::ranges::any_of(op.inputs, is_product);
-    return adds_bias || std::ranges::count(layer_kinds, kind) > 0 ? Role::weight : Role::unknown;
+    const auto is_matmul_result = [&](Slot slot) {
+      return slot != no_slot && is_matmul_result_[slot];
+    };
+    const bool adds_bias = kind == "add" && std::ranges::any_of(op.inputs, is_matmul_result);
+    return adds_bias || std::ranges::count(layer_kinds, kind) > 0 ? OperandRole::weight
+                                                                  : OperandRole::unknown;
   }
 
  private:
@@ -127,23 +135,25 @@ class Roles {
 
   bool is_onnx_;
   /// Empty for a slot that no operator reads.
-  std::vector<std::optional<Role>> of_slot_;
-  std::vector<bool> is_product_;
+  std::vector<std::optional<OperandRole>> of_slot_;
+  std::vector<bool> is_matmul_result_;
 };
 
-/// Masks stand for "never" with numbers that no learnt weight comes near.
+/// An attention mask holds negative numbers of at least this magnitude, which no learnt weight
+/// does.
 constexpr double mask_magnitude = 9999;
 
-struct Contents {
+struct ConstantSummary {
   bool is_mask = false;
   bool is_uniform = true;
 };
 
-Contents inspect(const SlotInfo& slot) {
+ConstantSummary summarise(const SlotInfo& slot) {
   const Bytes bytes = slot.constant->bytes();
   const double first = load_real(bytes.data(), slot.type.dtype, 0);
-  Contents contents;
-  // A mask shows itself within its first rows, and a learnt weight at once.
+  ConstantSummary contents;
+  // A mask's large numbers appear within its first rows, and a learnt weight is soon seen not to be
+  // uniform. So few tensors are read to the end.
   constexpr int64_t enough = 4096;
   const int64_t size = slot.type.size();
   for (int64_t i = 0; i < size && (i < enough || contents.is_uniform); ++i) {
@@ -154,14 +164,15 @@ Contents inspect(const SlotInfo& slot) {
   return contents;
 }
 
-bool may_be_learnt(const SlotInfo& slot, Role role) {
+bool may_be_learnt(const SlotInfo& slot, OperandRole role) {
   const Type& type = slot.type;
   if (!slot.constant || (type.dtype != DType::float32 && !is_16_bit_float(type.dtype)))
     return false;
-  if (role == Role::setting || type.size() == 0 || type.rank() == 0) return false;
-  return (role == Role::weight || type.size() > 1) && !is_named_as_setting(slot.name);
+  if (role == OperandRole::setting || type.size() == 0 || type.rank() == 0) return false;
+  return (role == OperandRole::weight || type.size() > 1) && !is_named_as_setting(slot.name);
 }
 
+/// Copies regions, and makes each operator that reads a trainable constant read a state instead.
 class Exposer {
  public:
   explicit Exposer(const ImportedModel& source)
@@ -172,8 +183,8 @@ class Exposer {
     if (done) return done;
     auto region = std::make_shared<Region>(*original);
     region->operators.clear();
-    const Roles roles(*original, format_);
-    std::map<Slot, Read> reads;
+    const OperandRoles roles(*original, format_);
+    std::map<Slot, ExposedConstant> reads;
     for (Operator op : original->operators) {
       for (size_t i = 0; i < op.inputs.size(); ++i) {
         Slot& slot = op.inputs[i];
@@ -190,19 +201,21 @@ class Exposer {
   std::vector<Weight> weights;
 
  private:
-  /// How a constant's earlier readers get it.
-  struct Read {
-    std::optional<Contents> contents;
+  /// What is known of a constant from the operators that have read it so far.
+  struct ExposedConstant {
+    std::optional<ConstantSummary> contents;
     Slot slot = no_slot;
     size_t weight = 0;
   };
 
-  /// The slot from which the operator is to read that operand.
-  Slot redirect(Region& region, const Operator& op, size_t operand, Read& read) {
+  /// Registers the operand as a weight, unless it is a mask, and returns the slot from which the
+  /// operator must now read it.
+  Slot redirect(Region& region, const Operator& op, size_t operand, ExposedConstant& read) {
     const SlotInfo info = region.slots[op.inputs[operand]];
-    if (!read.contents) read.contents = inspect(info);
+    if (!read.contents) read.contents = summarise(info);
     if (read.contents->is_mask) return op.inputs[operand];
     // Exporters store equal tensors once, so the zero biases of an untrained model look shared.
+    // A uniform constant therefore becomes a separate weight for each reader.
     if (read.slot == no_slot || read.contents->is_uniform) {
       const std::string place = text("{}:{}", op.name.empty() ? op.kind : op.name, operand);
       std::string name = info.name.empty() || names_.contains(info.name) ? place : info.name;
@@ -235,6 +248,7 @@ class Exposer {
   std::set<std::string> names_;
 };
 
+/// Matches a whole name against a pattern with the wildcards * and ?.
 bool is_match(std::string_view name, std::string_view pattern) {
   size_t at = 0;
   // Where the last star's match ends, and what follows that star.

@@ -1,13 +1,14 @@
 #pragma once
 
-// A file doesn't say which of its constants were learnt, so that is told from how they are used.
+// Finds the trainable weights of a model. A file doesn't say which of its constants were learnt, so
+// that is inferred from how its layers use them.
 
 #include "ir/imported_model.hpp"
 
 namespace falconet::train {
 
 struct Weight {
-  /// No two are equal.
+  /// Unique within the model.
   std::string name;
   /// The layers that read it.
   std::vector<std::string> layers;
@@ -17,9 +18,9 @@ struct Weight {
 
 struct ExposedWeights {
   std::vector<Weight> weights;
-  /// The model's main region, changed to read weight i from the state `ImportedModel::states.size()
-  /// + i`. Whoever specialises it thus chooses which weights are constants and which are graph
-  /// inputs.
+  /// A copy of the model's main region that reads the weights as states rather than as constants.
+  /// Weight i is the state that comes i places after the model's own. The code that specialises the
+  /// region can thus supply each weight either as a constant or as a graph input.
   SharedRegion main;
 };
 

@@ -98,7 +98,12 @@ TEST_F(Reference, WidensEveryFloat16) {
   const Value bits = ops::iota(graph, 65536, uint16);
   const Numbers widened = ops::cast(ops::bitcast(bits, {float16, {65536}}), float32).reals();
   for (int i = 0; i < 65536; ++i) {
-    const float expected = from_float16(i);
+    const int exponent = i >> 10 & 31;
+    const int fraction = i & 1023;
+    const double finite =
+        std::ldexp(fraction + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
+    const double magnitude = exponent < 31 ? finite : fraction == 0 ? inf : NAN;
+    const double expected = i < 32768 ? magnitude : -magnitude;
     ASSERT_TRUE(std::isnan(expected) ? std::isnan(widened[i]) : widened[i] == expected) << i;
   }
 }

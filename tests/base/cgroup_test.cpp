@@ -1,4 +1,4 @@
-#include "base/cgroup.hpp"
+#include "platform/linux/cgroup.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -11,6 +11,8 @@ namespace falconet {
 namespace {
 
 namespace fs = std::filesystem;
+using platform::cgroup_cores;
+using platform::cgroup_memory;
 
 /// Lays out made-up `proc` and `sys` folders.
 class Cgroup : public ::testing::Test {

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/text.hpp"
+#include "platform/linux/core_speeds.hpp"
 
 namespace falconet {
 namespace {
@@ -28,9 +29,9 @@ Cores chip(const Numbers& capacities, const Numbers& frequencies = {}, int quota
   write(capacities, "cpu_capacity");
   write(frequencies, "cpufreq/cpuinfo_max_freq");
   const auto count = static_cast<int>(std::max(capacities.size(), frequencies.size()));
-  const Numbers speeds = read_core_speeds(folder, count);
+  const Numbers speeds = platform::read_core_speeds(folder, count);
   fs::remove_all(folder);
-  std::vector<Cores::Core> allowed;
+  std::vector<platform::Core> allowed;
   for (int core = first_allowed; core < count; ++core) allowed.push_back({core, speeds[core]});
   return {allowed, quota};
 }

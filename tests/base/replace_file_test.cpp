@@ -1,4 +1,4 @@
-#include "base/replace_file.hpp"
+#include "platform/replace_file.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -12,6 +12,8 @@ namespace falconet {
 namespace {
 
 namespace fs = std::filesystem;
+using platform::FileKind;
+using platform::replace_file;
 
 class ReplaceFile : public ::testing::Test {
  protected:

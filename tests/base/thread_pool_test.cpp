@@ -15,7 +15,7 @@ TEST(ThreadTeam, DoesEachTaskOnceBesideOtherTeams) {
   const auto work = [] {
     ThreadTeam team(3);
     for (int64_t tasks = 1; tasks < 200; ++tasks) {
-      const ThreadTeam::RunScope shift(team);
+      const ThreadTeam::RunScope run(team);
       std::vector<std::atomic<int>> counts(tasks);
       team.for_each(tasks, [&](int64_t task, int thread) { counts[task] += thread < 3 ? 1 : 100; });
       for (const auto& count : counts) ASSERT_EQ(count, 1);
@@ -29,7 +29,7 @@ TEST(ThreadTeam, AThreadThatIsHeldUpKeepsOnlyTheTaskThatItHasBegun) {
   if (Cores::of_this_process().usable() < 2) GTEST_SKIP() << "It needs two cores.";
   constexpr int tasks = 16;
   ThreadTeam team(2);
-  const ThreadTeam::RunScope shift(team);
+  const ThreadTeam::RunScope run(team);
   std::atomic<int> done_by_worker{0};
   team.for_each(tasks, [&](int64_t /*task*/, int thread) {
     if (thread != 0) ++done_by_worker;
@@ -38,13 +38,13 @@ TEST(ThreadTeam, AThreadThatIsHeldUpKeepsOnlyTheTaskThatItHasBegun) {
   EXPECT_EQ(done_by_worker, tasks - 1);
 }
 
-TEST(ThreadTeam, FlushesDenormalsOnlyDuringAShift) {
+TEST(ThreadTeam, FlushesDenormalsOnlyDuringARun) {
   const volatile float tiny = 1e-39F;
   const auto is_flushed = [&] { return tiny * 2 == 0; };
   ThreadTeam team(1);
   std::fesetround(FE_UPWARD);
   {
-    const ThreadTeam::RunScope shift(team);
+    const ThreadTeam::RunScope run(team);
     EXPECT_TRUE(is_flushed());
   }
   EXPECT_FALSE(is_flushed());

@@ -55,6 +55,8 @@ def test_a_quantised_input_takes_its_integers_unless_told_otherwise():
     model = quantised_echo_model([1, 3], np.int8, 0.5, 10)
     assert results(model, "-i", text("1 -2 100"))["y"].tolist() == [[1, -2, 100]]
     assert results(model, "-i", "x.txt", "--quantise")["y"].tolist() == [[12, 6, 127]]
+    not_finite = results(model, "-i", text("nan inf -inf"), "--quantise")["y"]
+    assert not_finite.tolist() == [[10, 127, -128]]
     assert "--quantise" in refusal("run", model, "-i", text("1 2.5 3"))
     assert "text" in refusal("run", model, "-i", npy(np.int8([[1, 2, 3]])), "--quantise")
 

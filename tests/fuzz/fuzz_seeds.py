@@ -44,10 +44,10 @@ def keep_other_files():
     keep("idx", idx)
     keep("idx", gzip.compress(idx, mtime=0))
     keep("cache", bytes(40))
-    checkpoint = FOLDER / f"checkpoint.{os.getpid()}"
-    falconet.Trainer(falconet.make_mlp([3, 2])).save(checkpoint)
-    keep("checkpoint", checkpoint.read_bytes()[:-16])  # The fuzzer adds the digest.
-    checkpoint.unlink()
+    stored = Path(__file__).parents[1] / "train" / "checkpoints"
+    # The fuzzer adds the checksum that ends format 1.
+    keep("checkpoint", (stored / "format1_mlp_adamw.checkpoint").read_bytes()[:-16])
+    keep("checkpoint", (stored / "format2_mlp_adamw.checkpoint").read_bytes())
 
 
 def pytest_configure():

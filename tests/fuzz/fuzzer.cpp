@@ -18,6 +18,7 @@
 #include "files/npy.hpp"
 #include "files/npz.hpp"
 #include "files/numbers.hpp"
+#include "train/checkpoint_formats.hpp"
 
 namespace falconet {
 namespace {
@@ -91,13 +92,24 @@ fs::path written(const fs::path& path, std::string_view bytes) {
 
 void fuzz_idx(std::string_view bytes) { cli::read_idx(written(scratch() / "data", bytes)); }
 
-/// A fuzzer can't guess the digest that ends a checkpoint, so the right one is added.
+/// A fuzzer can't guess a checksum, so the file is given the right one.
+std::string with_checksum(std::string_view bytes) {
+  if (train::is_format1(bytes)) return std::string(bytes) + train::format1_checksum(bytes);
+  train::Safetensors contents = train::read_safetensors(bytes);
+  contents.metadata["checksum"] = train::format2_checksum(contents);
+  std::string file = train::write_safetensors(contents);
+  // Whatever the reader accepts must survive being written and read again.
+  if (train::format2_checksum(train::read_safetensors(file)) != contents.metadata["checksum"]) {
+    std::abort();
+  }
+  return file;
+}
+
+/// The trainer is that of the stored checkpoints which are the seeds.
 void fuzz_checkpoint(std::string_view bytes) {
-  static Trainer trainer(make_mlp({3, 2}), {.session = {.threads = 1}});
-  const Digest digest = Digest().mix(bytes);
-  std::string file(bytes);
-  file.append(reinterpret_cast<const char*>(&digest), sizeof digest);
-  trainer.load(written(scratch() / "checkpoint", file));
+  static Trainer trainer(make_mlp({8, 12, 3}),
+                         {.optimiser = "adamw", .accumulate = 2, .session = {.threads = 1}});
+  trainer.load(written(scratch() / "checkpoint", with_checksum(bytes)));
 }
 
 /// An entry must read back as it was written, and no other bytes may pass for it.

@@ -94,7 +94,7 @@ class Memory {
 Outcome execute(const Graph& graph, const Backend& backend, const std::vector<Bytes>& inputs,
                 const Execution& execution) {
   auto lowered = lower(graph, [&](const Node& node) { return !backend.refusal(node); });
-  for (const passes::Rule rule : {passes::fuse_maps, passes::fuse_maps_across_8_bits}) {
+  for (const passes::RewriteRule rule : {passes::fuse_maps, passes::fuse_maps_across_8_bits}) {
     auto fused =
         execution.fuses_maps ? apply_rules(*lowered, Uses(*lowered), std::span(&rule, 1)) : nullptr;
     if (fused) lowered = std::move(fused);

@@ -1,4 +1,4 @@
-"""Checkpoints of format 1, which version 0.1.0 wrote, still resume.
+"""Stored checkpoints of every format still resume. Version 0.1.0 wrote those of format 1.
 
 Never write the files in `checkpoints` again. For a new format, run this file with its number to
 add some beside them.
@@ -102,14 +102,41 @@ def record_of(trainer):
     return {"steps": trainer.steps, "sums": sums, "losses": losses(trainer, 4)}
 
 
+@pytest.mark.parametrize("format_number", [1, 2])
 @pytest.mark.parametrize("name", TRAINERS)
-def test_a_stored_checkpoint_resumes(name):
-    trainer, path = TRAINERS[name](), STORED / f"format1_{name}.checkpoint"
+def test_a_stored_checkpoint_resumes(name, format_number):
+    trainer, path = TRAINERS[name](), STORED / f"format{format_number}_{name}.checkpoint"
     assert trainer.load(path) == b"five steps"
     found, expected = record_of(trainer), json.loads(path.with_suffix(".json").read_text())
     assert found["steps"] == 5
     assert found["sums"] == pytest.approx(expected["sums"], rel=1e-6)
     assert found["losses"] == pytest.approx(expected["losses"], rel=1e-4)
+
+
+def test_format_1_is_still_refused_when_damaged_or_of_another_model(tmp_path):
+    good, path = (STORED / "format1_mlp_adamw.checkpoint").read_bytes(), tmp_path / "run"
+    for contents, widths, message in [
+        (good[:12], [8, 12, 3], "cut short"),
+        (good[:-1], [8, 12, 3], "damaged or cut short"),
+        (good[:500] + bytes([good[500] ^ 1]) + good[501:], [8, 12, 3], "damaged"),
+        (good[:8] + b"\3" + good[9:], [8, 12, 3], "format version is 3"),
+        (good, [8, 3], "holds 16 tensors"),
+        (good, [8, 13, 3], r"'dense1.weight' \[12, 8\] where .* \[13, 8\]"),
+    ]:
+        path.write_bytes(contents)
+        trainer = falconet.Trainer(falconet.make_mlp(widths), optimiser="adamw", accumulate=2)
+        with pytest.raises(falconet.Error, match=message):
+            trainer.load(path)
+        assert trainer.steps == 0
+
+
+def test_format_1_says_that_it_cannot_check_frozen_weights(caplog):
+    caplog.set_level("INFO", "falconet")
+    TRAINERS["mlp_adamw"]().load(STORED / "format1_mlp_adamw.checkpoint")
+    TRAINERS["tflite_new_classifier"]().load(STORED / "format2_tflite_new_classifier.checkpoint")
+    assert "frozen weights" not in caplog.text
+    TRAINERS["tflite_new_classifier"]().load(STORED / "format1_tflite_new_classifier.checkpoint")
+    assert "frozen weights" in caplog.text
 
 
 @pytest.mark.skipif(not (SHARED / "released").is_dir(), reason=f"{SHARED} is absent")

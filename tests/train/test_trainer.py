@@ -165,9 +165,9 @@ def test_a_checkpoint_that_does_not_suit_changes_nothing(tmp_path):
         (good[:12], {}, "cut short"),
         (good[:middle], {}, "damaged or cut short"),
         (good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :], {}, "damaged"),
-        (good[:8] + b"\2" + good[9:], {}, "format version 2"),
+        (good.replace(b'"version":"2"', b'"version":"3"'), {}, "format version 3"),
         (good, {"optimiser": "adamw"}, "holds 4 tensors"),
-        (good, {"train": "dense1*"}, "holds 'dense2.weight'"),
+        (good, {"train": "dense1*"}, "holds 'dense2.bias'.*has 'dense1.weight'"),
         (good, {"seed": 1}, "other frozen weights"),
     ]:
         path.write_bytes(contents)

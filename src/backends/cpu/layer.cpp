@@ -1,8 +1,8 @@
 #include "backends/cpu/layer.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "platform/cpu.hpp"
 
 namespace falconet::cpu {
 
@@ -43,9 +43,7 @@ void fill_with(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t
 }
 
 int64_t cache_bytes() {
-  // Where the C library doesn't know, as on most Arm boards, it gives 0.
-  static const int64_t bytes =
-      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+  static const int64_t bytes = std::clamp<int64_t>(platform::l2_cache_bytes(), 256 << 10, 2 << 20);
   return bytes;
 }
 

@@ -1,13 +1,12 @@
 #include "backends/cpu/target.hpp"
 
-#include <sys/auxv.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cstdlib>
 
 #include "base/error.hpp"
+#include "platform/cpu.hpp"
+#include "platform/process.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -21,7 +20,7 @@ struct Cap {
 };
 
 Cap isa_cap() {
-  const char* setting = std::getenv("FALCONET_ISA");
+  const char* setting = platform::environment_variable("FALCONET_ISA");
   std::string name = setting != nullptr ? setting : "";
   if (name.empty()) return {};
   for (char& letter : name)
@@ -50,22 +49,20 @@ std::string_view Target::name() const {
 }
 
 std::vector<Target> supported_targets() {
-  // These also check that the operating system saves the wider registers.
+  const platform::CpuFeatures cpu = platform::cpu_features();
   std::vector<Target> targets;
-  if (!__builtin_cpu_supports("sse4.2")) return targets;
+  if (!cpu.sse4_2) return targets;
   targets.push_back({Isa::portable});
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("f16c")) {
+  if (!cpu.avx2 || !cpu.fma || !cpu.bmi2 || !cpu.f16c) {
     return targets;
   }
   targets.push_back({Isa::avx2});
-  if (__builtin_cpu_supports("avxvnni")) targets.push_back({Isa::avx2, true});
-  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-      !__builtin_cpu_supports("avx512vl")) {
+  if (cpu.avx_vnni) targets.push_back({Isa::avx2, true});
+  if (!cpu.avx512_bw || !cpu.avx512_dq || !cpu.avx512_vl) {
     return targets;
   }
   targets.push_back({Isa::avx512});
-  if (__builtin_cpu_supports("avx512vnni")) targets.push_back({Isa::avx512, true});
+  if (cpu.avx512_vnni) targets.push_back({Isa::avx512, true});
   return targets;
 }
 
@@ -76,11 +73,12 @@ std::string_view Target::name() const {
 }
 
 std::vector<Target> supported_targets() {
-  const bool halves = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
+  const platform::CpuFeatures cpu = platform::cpu_features();
+  const bool halves = cpu.neon_fp16;
   std::vector<Target> targets{{.halves = halves}};
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return targets;
+  if (!cpu.neon_dotprod) return targets;
   targets.push_back({.dot_products = true, .halves = halves});
-  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) == 0) return targets;
+  if (!cpu.neon_i8mm) return targets;
   targets.push_back({.dot_products = true, .matrix_products = true, .halves = halves});
   return targets;
 }

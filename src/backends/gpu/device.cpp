@@ -1,8 +1,7 @@
 #include "backends/gpu/device.hpp"
 
-#include <unistd.h>
-
 #include "base/sizes.hpp"
+#include "platform/process.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -19,11 +18,11 @@ Device::Device(std::string name, Language language, driver::Description descript
       language(language),
       description(std::move(description)),
       cache(text("{}, {}", this->description.name, this->description.build)),
-      process_(getpid()),
+      process_(platform::process_id()),
       driver_(std::move(driver)) {}
 
 Device::~Device() {
-  if (getpid() == process_) return;
+  if (platform::process_id() == process_) return;
   // A forked child lacks the driver's threads, and would wait for them for ever.
   for (auto& entry : programs_) std::ignore = entry.second.release();
   std::ignore = driver_.release();
@@ -32,15 +31,15 @@ Device::~Device() {
 template <class T>
 std::shared_ptr<T> Device::adopt(std::unique_ptr<T> object) {
   return {object.release(), [device = shared_from_this()](T* it) mutable {
-            if (getpid() == device->process_) delete it;
+            if (platform::process_id() == device->process_) delete it;
             device.reset();  // A weak pointer would keep this function, and so the device.
           }};
 }
 
-bool Device::is_usable() const { return !has_failed_ && getpid() == process_; }
+bool Device::is_usable() const { return !has_failed_ && platform::process_id() == process_; }
 
 void Device::check_process() const {
-  if (getpid() == process_) return;
+  if (platform::process_id() == process_) return;
   fail(Error::Kind::device,
        "{} was opened before this process was forked, and GPU drivers don't survive that; start "
        "the process afresh (in Python, with the 'spawn' method), or use 'cpu'",

@@ -1,10 +1,10 @@
 #include "backends/gpu/drivers.hpp"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
+
+#include "platform/process.hpp"
+#include "platform/shared_library.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -32,7 +32,7 @@ struct Module {
   explicit Module(const Api& api);
 
   const Api& api;
-  const int process = getpid();
+  const int process = platform::process_id();
   const driver::Table* table = nullptr;
   std::vector<Description> devices;
   std::vector<std::weak_ptr<Device>> opened;
@@ -42,19 +42,18 @@ struct Module {
 
 Module::Module(const Api& api) : api(api) {
   // It lies beside the library, which has that folder on its search path.
-  const std::string file = text("libfalconet_{}.so", api.name);
-  void* const handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
-    const std::string error = dlerror();
+  const platform::SharedLibrary library(text("falconet_{}", api.name));
+  if (!library.is_loaded()) {
     absence =
-        error.starts_with(file)
+        library.is_missing()
             ? text("Falconet was built without it; install {}, and build it again", api.headers)
-            : text("{}; install its loader (Debian's {})", error, api.loader);
+            : text("{}; install its loader (Debian's {})", library.error(), api.loader);
     return;
   }
-  table = static_cast<const driver::Table*>(dlsym(handle, "falconet_driver"));
+  table = static_cast<const driver::Table*>(library.symbol("falconet_driver"));
   if (table == nullptr || table->version != driver::version) {
-    absence = text("{} is from another release of Falconet; install them together", file);
+    absence =
+        text("{} is from another release of Falconet; install them together", library.file_name());
     return;
   }
   try {
@@ -78,7 +77,7 @@ Module& module_of(const Api& api) {
 
 std::shared_ptr<Device> open(Module& module, size_t index) {
   const std::string name = text("{}:{}", module.api.name, index);
-  if (module.process != getpid()) {
+  if (module.process != platform::process_id()) {
     unsupported(
         "{} was used before this process was forked, and GPU drivers don't survive that; start "
         "the process afresh (in Python, with the 'spawn' method)",

@@ -1,8 +1,8 @@
 #include "backends/gpu/runner.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "platform/memory.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -84,7 +84,7 @@ class Runner {
   /// An import lasts for one run, as the caller may then free the memory and get the same address
   /// again for other pages. False, with nothing run, if there is nothing to import.
   bool run_with_imports() {
-    static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+    static const size_t page = platform::page_size();
     // It means recording again, and each command takes about as long as copying 64 KB.
     const size_t least = std::max<size_t>(1 << 20, layout_.commands.size() * (64 << 10));
     Replacements imports;

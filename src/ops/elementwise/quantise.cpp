@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/quantised_element.hpp"
 #include "ops/elementwise/map_builder.hpp"
 #include "ops/movement/copy.hpp"
 
@@ -41,11 +42,7 @@ Value to_quantise(Value x, const ElementType& target) {
 }
 
 int64_t round_into(float units, const ElementType& target) {
-  // Far enough outside every range of up to 32 bits, and safely inside int64's.
-  constexpr float bound = 0x1p62F;
-  const float rounded = std::isnan(units) ? 0 : std::clamp(std::nearbyint(units), -bound, bound);
-  return std::clamp(static_cast<int64_t>(rounded) + target.zero_point(), lowest_of(target.dtype),
-                    highest_of(target.dtype));
+  return quantise_element(units, target.zero_point(), Saturator(target.dtype));
 }
 
 }  // namespace

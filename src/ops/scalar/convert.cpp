@@ -1,24 +1,14 @@
 // Conversions between the types in which elements are stored and those in which they are computed.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
+#include "base/quantised_element.hpp"
 #include "ops/scalar/block.hpp"
 
 namespace falconet::ops {
 namespace {
-
-/// `from_float16` without branches, so that loops over a model's weights vectorise.
-float widen_float16(uint16_t bits) {
-  const int32_t rest = bits & 0x7FFF;
-  const int32_t is_small = rest < 0x400 ? -1 : 0;
-  const int32_t bias = rest >= 0x7C00 ? (255 - 31) << 23 : (127 - 15) << 23;
-  const auto small = std::bit_cast<int32_t>(static_cast<float>(rest) * 0x1p-24F);
-  const int32_t magnitude = (small & is_small) | (((rest << 13) + bias) & ~is_small);
-  return std::bit_cast<float>(magnitude | ((bits & 0x8000U) << 16));
-}
 
 template <class Stored, class Wide, class Convert>
 void load_as(const std::byte* source, int64_t step, const Block& block, const Convert& convert) {
@@ -49,25 +39,6 @@ void update(const Block& block, const Function& function) {
   std::transform(block.as<T>(), block.as<T>() + block.count, block.as<T>(), function);
 }
 
-/// Truncates into the range of an integer type, with 0 for NaN.
-class Saturator {
- public:
-  explicit Saturator(DType dtype)
-      : lowest_(lowest_of(dtype)),
-        highest_(dtype == DType::uint64 ? UINT64_MAX : static_cast<uint64_t>(highest_of(dtype))) {}
-
-  int64_t operator()(double x) const {
-    if (std::isnan(x)) return 0;
-    if (x <= static_cast<double>(lowest_)) return lowest_;
-    if (x >= static_cast<double>(highest_)) return static_cast<int64_t>(highest_);
-    return x < 0x1p63 ? static_cast<int64_t>(x) : static_cast<int64_t>(static_cast<uint64_t>(x));
-  }
-
- private:
-  int64_t lowest_;
-  uint64_t highest_;
-};
-
 template <class From>
 void cast_from(const From* x, const Block& result) {
   const From* end = x + result.count;
@@ -75,9 +46,8 @@ void cast_from(const From* x, const Block& result) {
     std::transform(x, end, result.as<int64_t>(), [](From value) { return value != 0; });
   } else if (result.dtype == DType::float16) {
     // Not by way of float32, which would round a float64 twice.
-    std::transform(x, end, result.as<float>(), [](From value) {
-      return widen_float16(to_float16(static_cast<double>(value)));
-    });
+    std::transform(x, end, result.as<float>(),
+                   [](From value) { return from_float16(to_float16(static_cast<double>(value))); });
   } else if (std::is_floating_point_v<From> && !is_float(result.dtype)) {
     std::transform(x, end, result.as<int64_t>(), Saturator(result.dtype));
   } else {
@@ -93,7 +63,7 @@ void load(const std::byte* source, int64_t step, const Block& block) {
     case DType::float32: return load_as<float, float>(source, step, block);
     case DType::float16:
       return load_as<uint16_t, float>(source, step, block,
-                                      [](uint16_t x) { return widen_float16(x); });
+                                      [](uint16_t x) { return from_float16(x); });
     case DType::bfloat16: return load_as<uint16_t, float>(source, step, block, from_bfloat16);
     case DType::float64: return load_as<double, double>(source, step, block);
     case DType::boolean:
@@ -145,7 +115,7 @@ void fill(const Instruction& literal, const Block& block) {
 
 void narrow(const Block& block) {
   if (block.dtype == DType::float16) {
-    update<float>(block, [](float x) { return widen_float16(to_float16(x)); });
+    update<float>(block, [](float x) { return from_float16(to_float16(x)); });
   } else if (block.dtype == DType::bfloat16) {
     update<float>(block, [](float x) { return from_bfloat16(to_bfloat16(x)); });
   } else if (block.dtype == DType::boolean) {
@@ -163,8 +133,8 @@ void cast(const Block& x, const Block& result) {
 
 void dequantise(const Block& x, const Block& scale, const Block& zero_point, const Block& result) {
   for (int64_t i = 0; i < result.count; ++i) {
-    const auto centred = static_cast<int64_t>(x.as<uint64_t>()[i] - zero_point.as<uint64_t>()[i]);
-    result.as<float>()[i] = static_cast<float>(centred) * scale.as<float>()[i];
+    result.as<float>()[i] =
+        dequantise_element(x.as<int64_t>()[i], zero_point.as<int64_t>()[i], scale.as<float>()[i]);
   }
 }
 
@@ -173,8 +143,7 @@ void quantise(const Block& x, const Block& multiplier, const Block& zero_point,
   const Saturator saturate(result.dtype);
   for (int64_t i = 0; i < result.count; ++i) {
     const float scaled = x.as<float>()[i] * multiplier.as<float>()[i];
-    const double rounded = std::isnan(scaled) ? 0.0F : std::rint(scaled);
-    result.as<int64_t>()[i] = saturate(rounded + static_cast<double>(zero_point.as<int64_t>()[i]));
+    result.as<int64_t>()[i] = quantise_element(scaled, zero_point.as<int64_t>()[i], saturate);
   }
 }
 

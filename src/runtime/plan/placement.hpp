@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "backends/backend.hpp"
-#include "base/float_mode.hpp"
 #include "falconet/session.hpp"
 #include "passes/optimise.hpp"
+#include "platform/float_mode.hpp"
 #include "runtime/plan/denormals.hpp"
 
 namespace falconet {

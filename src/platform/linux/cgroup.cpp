@@ -1,12 +1,10 @@
-#include "base/cgroup.hpp"
+#include "platform/linux/cgroup.hpp"
 
 #include <algorithm>
 #include <fstream>
 #include <string>
 
-#include "base/sizes.hpp"
-
-namespace falconet {
+namespace falconet::platform {
 namespace {
 
 namespace fs = std::filesystem;
@@ -20,7 +18,7 @@ int64_t cores_of(const fs::path& group) {
     std::ifstream(group / "cpu.cfs_quota_us") >> quota;
     std::ifstream(group / "cpu.cfs_period_us") >> period;
   }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
 }
 
 /// One cgroup's memory limit, or 0 if it has none, which version 2 writes as "max".
@@ -36,10 +34,12 @@ int64_t memory_of(const fs::path& group) {
   return bytes;
 }
 
+/// The smallest limit that `limit_of` finds in the process's groups of this controller, or in their
+/// ancestors.
 std::optional<int64_t> least_limit(const fs::path& root, const std::string& controller,
                                    int64_t (*limit_of)(const fs::path&)) {
   std::optional<int64_t> least;
-  // Each line is "id:controllers:path", and version 2's lists no controllers.
+  // Each line is "id:controllers:path", and the line of version 2 lists no controllers.
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
@@ -71,4 +71,4 @@ std::optional<int64_t> cgroup_memory(const fs::path& root) {
   return least_limit(root, "memory", memory_of);
 }
 
-}  // namespace falconet
+}  // namespace falconet::platform

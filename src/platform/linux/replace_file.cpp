@@ -1,4 +1,4 @@
-#include "replace_file.hpp"
+#include "platform/replace_file.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -10,7 +10,7 @@
 #include <chrono>
 #include <string>
 
-namespace falconet {
+namespace falconet::platform {
 namespace {
 
 namespace fs = std::filesystem;
@@ -34,8 +34,8 @@ class File {
   bool is_open() const { return descriptor_ >= 0; }
   int descriptor() const { return descriptor_; }
 
-  /// Marks a draft as a live writer's. Where that fails for want of locks, so does the attempt to
-  /// lock it for removal.
+  /// Marks a draft as belonging to a live writer. On a file system without locks this fails, which
+  /// is harmless: `remove_abandoned_drafts` can't lock the draft either, and so leaves it alone.
   void lock() const {
     while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
     }
@@ -45,6 +45,7 @@ class File {
   int descriptor_;
 };
 
+/// Removes the drafts that killed processes left behind, which are those that nobody has locked.
 void remove_abandoned_drafts(const fs::path& folder) {
   // Listing the folder for each of many files in a row would take quadratic time.
   using Clock = std::chrono::steady_clock;
@@ -62,15 +63,16 @@ void remove_abandoned_drafts(const fs::path& folder) {
       unlink(entry->path().c_str());
     }
   }
-  // So at most a hundredth of the time goes on listing, and a small folder is listed nearly always.
+  // Waiting 100 times as long as the listing took keeps its cost below 1% of the time. A small
+  // folder is so quick to list that there is no wait.
   constexpr std::chrono::milliseconds negligible(1);
   const Clock::duration spent = Clock::now() - start;
   last_folder = fs::hash_value(folder);
   next_time = spent < negligible ? start : start + 100 * spent;
 }
 
-/// What is to be written, and how.
-struct Job {
+/// The arguments of one call of `replace_file`, with symbolic links resolved.
+struct Replacement {
   fs::path target;
   std::string_view contents;
   FileKind kind;
@@ -105,7 +107,8 @@ struct Job {
       const File draft(name, O_WRONLY | O_CREAT | O_EXCL);
       if (!draft.is_open()) return last_error();
       draft.lock();
-      // Until it was locked, another writer could take it for abandoned.
+      // Before the lock was taken, another writer may have removed the draft as abandoned. If so,
+      // try again under a new name.
       if (access(name.c_str(), F_OK) == 0 || errno != ENOENT) return finish(name, fill(draft));
     }
   }
@@ -125,24 +128,25 @@ fs::path draft_path_beside(const fs::path& path) {
 std::error_code replace_file(const fs::path& path, std::string_view contents, FileKind kind) {
   std::error_code error;
   const bool follows_links = kind == FileKind::document && fs::exists(path, error);
-  const Job job{follows_links ? fs::canonical(path, error) : path, contents, kind};
+  const Replacement replacement{follows_links ? fs::canonical(path, error) : path, contents, kind};
   if (error) return error;
-  const fs::path folder = job.target.has_parent_path() ? job.target.parent_path() : ".";
+  const fs::path folder =
+      replacement.target.has_parent_path() ? replacement.target.parent_path() : ".";
   remove_abandoned_drafts(folder);
 
   if (const File draft(folder, O_WRONLY | O_TMPFILE); draft.is_open()) {
     draft.lock();
-    error = job.fill(draft);
+    error = replacement.fill(draft);
     if (error) return error;
     // A link can't replace a file, so the draft has a name for the moment before the rename.
-    const fs::path name = draft_path_beside(job.target);
+    const fs::path name = draft_path_beside(replacement.target);
     const std::string source = "/proc/self/fd/" + std::to_string(draft.descriptor());
     if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
-      return job.finish(name, {});
+      return replacement.finish(name, {});
     }
   }
   // NFS and FAT, among others, have no unnamed files, and a chroot may have no /proc.
-  return job.write_named_draft();
+  return replacement.write_named_draft();
 }
 
-}  // namespace falconet
+}  // namespace falconet::platform

@@ -1,4 +1,4 @@
-#include "base/float_mode.hpp"
+#include "platform/float_mode.hpp"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

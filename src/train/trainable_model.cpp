@@ -1,4 +1,4 @@
-#include "train/network.hpp"
+#include "train/trainable_model.hpp"
 
 #include <algorithm>
 #include <set>
@@ -22,7 +22,9 @@
 namespace falconet::train {
 namespace {
 
-/// Thrown where an operator needs the contents of what these parameters give.
+/// Thrown when a layer's translation reads the contents of a value that depends on parameters,
+/// which are graph inputs and so have no contents yet. `parameters` marks the ones that it depends
+/// on.
 struct NeededAsConstants : Error {
   NeededAsConstants(const Operator& op, std::vector<bool> needed)
       : Error(Kind::unsupported,
@@ -42,8 +44,10 @@ std::vector<bool> inputs_behind(Value value) {
   return used;
 }
 
-Values walk(Translator& translator, const Region& region, Graph& graph, const Values& arguments,
-            bool has_states) {
+/// Adds all the layers of a region to `graph`, and returns the region's outputs. Training needs one
+/// graph, so a layer that would cut the run into stages is refused.
+Values translate_region(Translator& translator, const Region& region, Graph& graph,
+                        const Values& arguments, bool has_states) {
   SlotValues scope(region, graph, has_states);
   scope.write(region.inputs, arguments);
   for (size_t i = 0; i < region.operators.size(); ++i) {
@@ -67,7 +71,7 @@ Values walk(Translator& translator, const Region& region, Graph& graph, const Va
   return scope.read(region.outputs);
 }
 
-/// What the last dense layer or convolution before `output` reads, as float32 [batch, features].
+/// The input of the last dense layer or convolution before `output`, as float32 [batch, features].
 Value features_behind(Value output, int64_t batch) {
   output.graph().outputs = {output};
   const Uses uses(output.graph());
@@ -93,6 +97,7 @@ Value features_behind(Value output, int64_t batch) {
   return ops::reduce(ops::Reduction::mean, ops::reshape(x, {batch, -1, x.dim(-1)}), {1}, false);
 }
 
+/// Mixes in each layer's kind and constant inputs, including those of nested regions.
 void mix_constants(Digest& digest, const Region& region, std::set<const Region*>& seen) {
   if (!seen.insert(&region).second) return;
   for (const Operator& op : region.operators) {
@@ -114,7 +119,7 @@ constexpr std::string_view classifier = "classifier";
 
 }  // namespace
 
-Network::Network(Model source_model, const TrainerOptions& options)
+TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options)
     : model(runnable(std::move(source_model))),
       loss(loss_named(options.loss)),
       options_(options),
@@ -145,17 +150,17 @@ Network::Network(Model source_model, const TrainerOptions& options)
   const std::unique_ptr<Graph> graph = trial();
   const Scores scores(loss, graph->outputs[output_index()]);
   const Values sources(graph->inputs().begin() + std::ssize(inputs_), graph->inputs().end());
-  std::vector<bool> matters;
+  std::vector<bool> has_gradient;
   for (const Value& g : gradients(scores.values, graph->input(scores.values.type()), sources)) {
-    matters.push_back(static_cast<bool>(g));
+    has_gradient.push_back(static_cast<bool>(g));
   }
-  keep_parameters(matters);
+  keep_parameters(has_gradient);
   describe_outputs(scores.values.shape());
   describe_parameters(sources);
   check_patterns();
 }
 
-void Network::choose_weights() {
+void TrainableModel::choose_weights() {
   for (size_t i = 0; i < exposed_.weights.size(); ++i) {
     const auto fits = [&](const std::string& pattern) {
       return matches(exposed_.weights[i], pattern);
@@ -166,7 +171,7 @@ void Network::choose_weights() {
   }
 }
 
-void Network::keep_parameters(const std::vector<bool>& kept) {
+void TrainableModel::keep_parameters(const std::vector<bool>& kept) {
   std::vector<size_t> rest;
   for (size_t i = 0; i < chosen_.size(); ++i) {
     if (kept[i]) rest.push_back(chosen_[i]);
@@ -174,9 +179,9 @@ void Network::keep_parameters(const std::vector<bool>& kept) {
   chosen_ = std::move(rest);
 }
 
-/// Traces the model with guesses for its open dimensions, and gives up the parameters that it needs
-/// as constants.
-std::unique_ptr<Graph> Network::trial() {
+/// Traces the model for the first time, trying common extents for its open dimensions until one
+/// works. Any parameter that a layer needs as a constant is frozen.
+std::unique_ptr<Graph> TrainableModel::trial() {
   std::exception_ptr first_error;
   for (const int64_t guess : {64, 224, 8, 1}) {
     std::vector<Type> types;
@@ -205,7 +210,7 @@ std::unique_ptr<Graph> Network::trial() {
   std::rethrow_exception(first_error);
 }
 
-void Network::describe_outputs(Shape tried) {
+void TrainableModel::describe_outputs(Shape tried) {
   const TensorInfo& declared = model.outputs()[chosen_output_];
   const bool has_guesses = std::ranges::any_of(
       inputs_, [](const TensorInfo& info) { return std::ranges::count(*info.shape, -1) > 1; });
@@ -218,7 +223,7 @@ void Network::describe_outputs(Shape tried) {
   outputs_[output_index()] = {declared.name, DType::float32, tried};
 }
 
-void Network::describe_parameters(const Values& tried) {
+void TrainableModel::describe_parameters(const Values& tried) {
   for (const size_t i : chosen_) {
     parameters_.push_back(
         {exposed_.weights[i].name, DType::float32, exposed_.weights[i].type.shape});
@@ -234,7 +239,7 @@ void Network::describe_parameters(const Values& tried) {
   }
 }
 
-void Network::check_patterns() const {
+void TrainableModel::check_patterns() const {
   const Weight head{text("{}.weight", classifier),
                     {std::string(classifier), text("{}.bias", classifier)}};
   const auto check = [&](const std::string& pattern) {
@@ -258,11 +263,12 @@ void Network::check_patterns() const {
          "a quantised model, give it a new classifier with `classes` (--new-classifier)");
 }
 
-Bytes Network::initial_value(size_t parameter) const {
+Bytes TrainableModel::initial_value(size_t parameter) const {
   const int64_t size = element_count(*parameters_[parameter].shape);
   if (parameter > chosen_.size()) return Bytes::zeros(size * sizeof(float));
   if (parameter == chosen_.size()) {
-    // Small, so that the first steps send no large errors into what the model has learnt.
+    // The new classifier's weights start small, so that the first training steps send no large
+    // gradients into the pretrained layers.
     std::mt19937_64 bits(options_.seed);
     return normal_numbers(bits, size, 0.01);
   }
@@ -271,8 +277,8 @@ Bytes Network::initial_value(size_t parameter) const {
   return ops::widened(graph.constant(weight.type, weight.contents)).bytes();
 }
 
-std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
-                                           const std::vector<SharedConstant>& values) const {
+std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types,
+                                                  const std::vector<SharedConstant>& values) const {
   auto graph = std::make_unique<Graph>(evaluate);
   const ImportedModel& source = model.impl()->source;
   Values arguments;
@@ -300,8 +306,9 @@ std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
                                     : graph->constant(weight.type, weight.contents));
   }
   graph->resolve = [](Value value) -> Bytes { throw StageCut{value}; };
-  if (source.initialiser) walk(translator, *source.initialiser, *graph, {}, true);
-  Values outputs = walk(translator, *exposed_.main, *graph, arguments, !source.states.empty());
+  if (source.initialiser) translate_region(translator, *source.initialiser, *graph, {}, true);
+  Values outputs =
+      translate_region(translator, *exposed_.main, *graph, arguments, !source.states.empty());
   graph->resolve = nullptr;
 
   if (options_.classes > 0) {
@@ -314,14 +321,15 @@ std::unique_ptr<Graph> Network::specialise(const std::vector<Type>& types,
         activate(loss, ops::matmul(features, weights, parameter({options_.classes}), dense))};
   }
   graph->outputs = outputs;
-  // The loss has to find a softmax that is written out.
+  // The loss is computed from the logits, so a softmax that is spelt out in primitives must be
+  // recognised first.
   constexpr passes::RewriteRule rules[] = {passes::recognise_softmax};
-  std::unique_ptr<Graph> plainer = passes::apply_rules(*graph, Uses(*graph), rules);
-  return plainer ? std::move(plainer) : std::move(graph);
+  std::unique_ptr<Graph> rewritten = passes::apply_rules(*graph, Uses(*graph), rules);
+  return rewritten ? std::move(rewritten) : std::move(graph);
 }
 
-std::unique_ptr<Graph> Network::trace(const std::vector<Type>& types,
-                                      const std::vector<SharedConstant>& values) const {
+std::unique_ptr<Graph> TrainableModel::trace(const std::vector<Type>& types,
+                                             const std::vector<SharedConstant>& values) const {
   const int64_t batch = types[0].shape[0];
   const int64_t declared = model.inputs()[0].shape->front();
   if (declared != 1) {
@@ -333,7 +341,8 @@ std::unique_ptr<Graph> Network::trace(const std::vector<Type>& types,
     } catch (const NeededAsConstants&) {
       throw;
     } catch (const Error& error) {
-      // An open batch gets a second try, as converters mark it so in models that can only take 1.
+      // Converters declare an open batch even in models that work only with a batch of 1. Those
+      // get a second try below, where the graph for one sample is batched.
       if (declared > 1) {
         unsupported(
             "the model is saved with a first axis of {}, and can't train on a batch of {}: "
@@ -347,15 +356,19 @@ std::unique_ptr<Graph> Network::trace(const std::vector<Type>& types,
   return with_batch(*specialise(sample, values), types.size(), batch);
 }
 
-Digest Network::frozen_digest() const {
-  Digest digest;
+ModelIdentity TrainableModel::identity() const {
+  Digest frozen;
   std::set<const Region*> seen;
-  mix_constants(digest, *exposed_.main, seen);
+  mix_constants(frozen, *exposed_.main, seen);
   for (size_t i = 0; i < exposed_.weights.size(); ++i) {
     if (!std::ranges::binary_search(chosen_, i))
-      digest.mix(exposed_.weights[i].contents->bytes().span());
+      frozen.mix(exposed_.weights[i].contents->bytes().span());
   }
-  return digest;
+  const std::map<std::string, Bytes>& files = model.impl()->source.files;
+  // The output's name tells apart the signatures of one TFLite file.
+  Digest file = Digest().mix(model.outputs()[chosen_output_].name);
+  for (const auto& [name, bytes] : files) file.mix(bytes.span());
+  return {files.empty() ? "" : file.hexadecimal(), frozen.hexadecimal()};
 }
 
 }  // namespace falconet::train

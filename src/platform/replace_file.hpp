@@ -1,25 +1,24 @@
 #pragma once
 
-// The one way in which Falconet writes a file. The command compiles this as well, so it uses
-// nothing else of the library.
+// Atomic replacement of a file. The library and the command write all their files this way.
 
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
 #include <system_error>
 
-namespace falconet {
+namespace falconet::platform {
 
 enum class FileKind : std::uint8_t {
-  /// It reaches the disk before it replaces the old file, in case the power fails. It keeps that
-  /// file's permissions, and a symbolic link to that file stays a link.
+  /// A user's file. It is flushed to the disk before it replaces the old file, in case the power
+  /// fails. It keeps the old file's permissions, and a symbolic link to that file stays a link.
   document,
-  /// Its reader detects damage, so it isn't worth waiting for the disk.
+  /// A file whose reader detects damage, so that it isn't worth flushing to the disk.
   cache_entry,
 };
 
-/// Writes a draft and then renames it, so that `path` holds either what it did or all of
-/// `contents`, whenever the process is killed.
+/// Writes a temporary file, the draft, and then renames it to `path`. Whenever the process is
+/// killed, `path` therefore holds either its old contents or all of the new ones.
 ///
 /// Where the file system allows it the draft has no name until it is complete, so a kill leaves
 /// nothing behind. Otherwise a later write to the same folder removes what was left.
@@ -30,4 +29,4 @@ std::error_code replace_file(const std::filesystem::path& path, std::string_view
 /// remove unless a process holds an exclusive `flock` on it.
 std::filesystem::path draft_path_beside(const std::filesystem::path& path);
 
-}  // namespace falconet
+}  // namespace falconet::platform

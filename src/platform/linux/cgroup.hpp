@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace falconet {
+namespace falconet::platform {
 
 /// The least CPU quota of the process's cgroups and their ancestors, rounded up to whole cores.
 /// `root` is the folder that holds `proc` and `sys`.
@@ -16,4 +16,4 @@ std::optional<std::int64_t> cgroup_cores(const std::filesystem::path& root = "/"
 /// near 2^63, which is returned as it is.
 std::optional<std::int64_t> cgroup_memory(const std::filesystem::path& root = "/");
 
-}  // namespace falconet
+}  // namespace falconet::platform

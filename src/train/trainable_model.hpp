@@ -1,42 +1,49 @@
 #pragma once
 
 #include "runtime/model.hpp"
+#include "train/checkpoint.hpp"
 #include "train/loss.hpp"
 #include "train/weights.hpp"
 
 namespace falconet::train {
 
-/// A model as it is trained: with some weights as parameters, perhaps with a new classifier, and
-/// for any batch size.
-class Network {
+/// A Model prepared for training. It decides which weights become parameters, replaces the
+/// classifier if that is asked for, and builds the forward graph for any batch size.
+class TrainableModel {
  public:
   /// Chooses the parameters, and checks that they have gradients.
-  Network(Model model, const TrainerOptions& options);
+  TrainableModel(Model model, const TrainerOptions& options);
 
   const Model model;
   const LossKind loss;
 
-  /// With the first axis open.
+  /// The model's inputs, with the first axis open for the batch.
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
-  /// What `trace` gives: the model's outputs or, with a new classifier, only its own.
+  /// The outputs of the forward graph: the model's or, with a new classifier, only the
+  /// classifier's.
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
-  /// The position among them of the one that the loss is taken of.
+  /// The index of the output on which the loss is computed.
   size_t output_index() const { return options_.classes > 0 ? 0 : chosen_output_; }
 
-  /// All float32.
+  /// The weights that train. They are all float32, whatever their type in the model.
   const std::vector<TensorInfo>& parameters() const { return parameters_; }
   Bytes initial_value(size_t parameter) const;
 
-  /// The shapes, with a batch of 1, with which the model was tried.
+  /// The input shapes, with a batch of 1, with which the constructor first traced the model.
   const std::vector<Shape>& trial_shapes() const { return trial_shapes_; }
 
-  /// The forward graph, unoptimised. It has an input of each type, and then one for each parameter,
-  /// unless their `values` are given. The graph refers to this Network's names.
+  /// The forward graph, unoptimised. Its inputs have the given `types`. The parameters follow as
+  /// further inputs or, if their `values` are given, are constants. The graph refers to strings
+  /// that this object owns.
   std::unique_ptr<Graph> trace(const std::vector<Type>& types,
                                const std::vector<SharedConstant>& values = {}) const;
 
-  /// Stands for the weights that don't train.
-  Digest frozen_digest() const;
+  /// What a checkpoint records in order to recognise this model.
+  ModelIdentity identity() const;
+
+  bool has_frozen_weights() const {
+    return options_.classes > 0 || chosen_.size() < exposed_.weights.size();
+  }
 
  private:
   void choose_weights();

@@ -1,0 +1,40 @@
+#pragma once
+
+// Allocation of large buffers, and facts about the machine's memory.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace falconet::platform {
+
+/// Owns memory for a tensor or for packed weights, aligned to at least a cache line. The operating
+/// system is advised that all of it will be used, which makes the first access cheaper.
+class AlignedMemory {
+ public:
+  explicit AlignedMemory(std::size_t size);
+  AlignedMemory(const AlignedMemory&) = delete;
+  AlignedMemory& operator=(const AlignedMemory&) = delete;
+  ~AlignedMemory();
+
+  /// Null if the system had no memory.
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+  /// Whether an allocation of this size consists of fresh pages, which hold zeros already.
+  static bool starts_as_zeros(std::size_t size);
+
+ private:
+  void* data_ = nullptr;
+  /// The mapping that contains `data_`, or null if the memory came from the heap.
+  void* mapping_ = nullptr;
+  std::size_t mapping_size_ = 0;
+};
+
+std::size_t page_size();
+
+/// The bytes of physical memory, or the container's limit if that is lower.
+std::int64_t usable_memory();
+
+/// The most physical memory, in bytes, that this process has held at once. 0 if it is unknown.
+std::size_t peak_resident_bytes();
+
+}  // namespace falconet::platform
