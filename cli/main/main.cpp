@@ -83,7 +83,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
   CLI::App& command = *app.add_subcommand(name, purpose);
   command.footer(examples);
   command.add_option("MODEL", options.model, "A .tflite or .onnx file")->required()->type_name("");
-  command.add_option("--shape", options.shapes, "Fixes an input's open dimensions")
+  command
+      .add_option("--shape", options.shapes,
+                  "Sets an input's open dimensions, or resizes a .tflite")
       ->option_text("[NAME=]1x3x224x224 ...");
   command.add_option("--signature", options.signature, "The TFLite signature to use")
       ->option_text("NAME");

@@ -7,10 +7,10 @@
 #include <cmath>
 #include <set>
 
-#include "../../src/base/replace_file.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
 #include "metadata.hpp"
+#include "platform/replace_file.hpp"
 #include "ports.hpp"
 #include "train/loop.hpp"
 #include "train/targets.hpp"
@@ -180,7 +180,7 @@ Metadata metadata_for(const Model& model, const Names& classes, const BatchLoade
 /// can't be written is reported before any time is spent.
 void try_export(Trainer& trainer, const BatchLoader& batches, const std::string& output) {
   trainer.predict(batches.load(index_range(1)).inputs);  // This settles any open dimensions.
-  const fs::path trial = draft_path_beside(output);
+  const fs::path trial = platform::draft_path_beside(output);
   trainer.export_onnx(trial);
   fs::remove(trial);
 }

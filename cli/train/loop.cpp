@@ -1,14 +1,13 @@
 #include "train/loop.hpp"
 
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <iostream>
 
 #include <filesystem>
 #include "falconet/error.hpp"
 #include "files/file.hpp"
 #include "message.hpp"
+#include "platform/signals.hpp"
 #include "train/display.hpp"
 #include "train/position.hpp"
 
@@ -17,15 +16,6 @@ namespace {
 
 constexpr std::string_view history_header =
     "epoch,steps,loss,accuracy,validation_loss,validation_accuracy,seconds\n";
-
-// Atomic, since the handler may run on any thread.
-std::atomic<int> caught_signal = 0;
-
-void note_signal(int number) { caught_signal = number; }
-
-void handle_signals(void (*handler)(int)) {
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, handler);
-}
 
 /// Two cells of CSV, which are empty where there is no figure.
 std::string cells_of(const std::optional<Metrics>& metrics) {
@@ -148,11 +138,9 @@ class TrainingLoop {
   /// Loads a batch. A signal or unreadable data stops training here, between steps, where it can
   /// later be resumed.
   Batch load(const BatchLoader& batches, const Indices& order, int64_t index) {
-    if (const int number = caught_signal) {
+    if (const int number = platform::pending_stop_signal()) {
       notice(save_for_resuming());
-      handle_signals(SIG_DFL);
-      std::raise(number);
-      std::exit(128 + number);  // A container's first process outlives its own signal.
+      platform::exit_by_signal(number);
     }
     const auto rest = std::span(order).subspan(index * settings_.batch);
     try {
@@ -220,7 +208,7 @@ void run_epochs(Trainer& trainer, const BatchLoader& training, const BatchLoader
                 const TrainOptions& settings) {
   TrainingLoop loop(trainer, training, validation, settings);
   print_plan(trainer, training, validation);
-  handle_signals(note_signal);
+  platform::defer_stop_signals();
   std::cout.flush();
   loop.run();
 }

@@ -16,6 +16,7 @@ void bind_builder(nb::module_& module);
 void bind_debug(nb::module_& module);
 void bind_file_details(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_quantise(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
 

@@ -46,6 +46,7 @@ NB_MODULE(_core, module) {
     }
     return list;
   });
+  bind_quantise(module);
   bind_model(module);
   bind_session(module);
   bind_debug(module);

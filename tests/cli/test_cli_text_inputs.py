@@ -57,6 +57,8 @@ def test_a_quantised_input_takes_its_integers_unless_told_otherwise():
     assert results(model, "-i", "x.txt", "--quantise")["y"].tolist() == [[12, 6, 127]]
     assert results(model, "-i", "x.txt", "--quantize")["y"].tolist() == [[12, 6, 127]]
     assert "excludes" in falconet("run", model, "--quantise", "--quantize", status=2).stderr
+    not_finite = results(model, "-i", text("nan inf -inf"), "--quantise")["y"]
+    assert not_finite.tolist() == [[10, 127, -128]]
     assert "--quantise" in refusal("run", model, "-i", text("1 2.5 3"))
     assert "text" in refusal("run", model, "-i", npy(np.int8([[1, 2, 3]])), "--quantise")
 

@@ -1,15 +1,14 @@
 #include "backends/cpu/tuning.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "platform/cpu.hpp"
 
 namespace falconet::cpu {
 
 int64_t usable_l2_bytes() {
-  // Where the C library doesn't know, as on most Arm boards, it gives 0.
-  static const int64_t bytes =
-      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+  // The size is 0 where the system doesn't know it, as on most Arm boards.
+  static const int64_t bytes = std::clamp<int64_t>(platform::l2_cache_bytes(), 256 << 10, 2 << 20);
   return bytes;
 }
 

@@ -1,8 +1,8 @@
 #include "backends/gpu/execution/runner.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "platform/memory.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -88,7 +88,7 @@ class PartitionRunner {
   /// An import lasts for only one run, because the caller may then free the memory, and later be
   /// given the same address for other pages.
   bool run_with_imports() {
-    static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+    static const size_t page = platform::page_size();
     // Importing means recording the commands again, and recording one takes about as long as
     // copying 64 KB. So a smaller tensor than this is cheaper to copy.
     const size_t least = std::max<size_t>(1 << 20, schedule_.commands.size() * (64 << 10));
