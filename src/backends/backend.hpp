@@ -6,6 +6,7 @@
 #include <chrono>
 #include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "backends/weight_cache.hpp"
 #include "ir/precision.hpp"
@@ -70,7 +71,7 @@ struct Step {
   /// packed, since the runtime would keep a copy of them.
   Values inputs;
   Values outputs;
-  std::unique_ptr<const Kernel> kernel;
+  std::shared_ptr<const Kernel> kernel;
   int64_t tasks = 1;
   size_t scratch_size = 0;
   /// Empty unless it runs on a device, and then it has one task.
@@ -94,6 +95,21 @@ struct Carried {
   bool stays_on_device = false;
 };
 
+/// Steps that a backend may keep from one compilation of a BoundGraph to the next. Their owner
+/// removes an entry when one of its nodes changes.
+struct StepMemo {
+  struct Entry {
+    std::vector<Step> steps;
+    /// The later nodes whose work those steps do too.
+    std::vector<const Node*> absorbed;
+  };
+
+  /// By the first node that the steps compute.
+  std::unordered_map<const Node*, Entry> entries;
+  /// Whether the node is as it was in the last compilation, and so is worth remembering.
+  std::function<bool(const Node&)> is_settled;
+};
+
 /// What a backend needs to compile a partition of `graph`.
 struct CompileContext {
   Graph& graph;
@@ -104,6 +120,8 @@ struct CompileContext {
   std::span<Carried> carried = {};
   /// Whether a kernel may use an algorithm that rounds worse than a plain sum, as Winograd's does.
   bool fast_math = true;
+  /// It may be null.
+  StepMemo* memo = nullptr;
 };
 
 class Backend {

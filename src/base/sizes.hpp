@@ -24,6 +24,7 @@ int64_t checked_mul(int64_t a, int64_t b);
 /// The product of the extents. Throws on a negative extent, or where the extents that aren't zero
 /// multiply to more than `max_elements`.
 int64_t element_count(std::span<const int64_t> shape);
+inline int64_t element_count(const Shape& shape) { return element_count(std::span(shape)); }
 
 /// The product of the extents of axes [begin, end).
 int64_t element_count(const Shape& shape, int begin, int end);

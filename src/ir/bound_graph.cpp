@@ -1,6 +1,7 @@
 #include "ir/bound_graph.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace falconet {
 
@@ -22,7 +23,8 @@ BoundGraph::BoundGraph(const Graph& symbolic) : graph_(symbolic.evaluator()) {
       graph_.values_[copy.outputs.emplace_back(copy_of(output)).id()].producer = &copy;
     }
     SymShape attributes = sym_attributes_of(*node->op);
-    if (attributes.is_symbolic()) ops_.push_back({node->op.get(), std::move(attributes), {}, &copy});
+    if (attributes.is_symbolic())
+      ops_.push_back({node->op.get(), std::move(attributes), {}, &copy});
   }
   for (const Value& output : symbolic.outputs) graph_.outputs.push_back(copy_of(output));
   node_count_ = graph_.nodes_.size();

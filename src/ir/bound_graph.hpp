@@ -16,7 +16,8 @@ class BoundGraph {
   explicit BoundGraph(const Graph& symbolic);
 
   /// The guards of the graph's trace must hold for `values`. This drops whatever a backend has
-  /// added to the graph. It throws Error if a tensor would be too large, or if an op can't be bound.
+  /// added to the graph. It throws Error if a tensor would be too large, or if an op can't be
+  /// bound.
   void bind(const SymbolValues& values);
 
   Graph& graph() { return graph_; }

@@ -74,7 +74,9 @@ Values Graph::add(SharedOp op, Values inputs) {
     return results;
   }
   const auto is_constant = [](const Value& input) { return !input || input.is_constant(); };
-  const auto is_known = [&](const Value& input) { return is_constant(input) || shape_tensor_of(input); };
+  const auto is_known = [&](const Value& input) {
+    return is_constant(input) || shape_tensor_of(input);
+  };
   if (!op->is_pure() || !std::ranges::all_of(inputs, is_known)) {
     return append(std::move(op), std::move(inputs), std::move(types));
   }

@@ -197,8 +197,9 @@ class Graph {
   /// In a graph that a pass made: the value that equals each of the earlier graph's, by that one's
   /// id. It is absent where there is none.
   Values counterparts;
-  /// Called when a translation reads a value that isn't constant. It returns the contents, as a constant or a ShapeTensor, if an
-  /// earlier stage has computed them, or throws StageCut to end the stage.
+  /// Called when a translation reads a value that isn't constant. It returns the contents, as a
+  /// constant or a ShapeTensor, if an earlier stage has computed them, or throws StageCut to end
+  /// the stage.
   std::function<Value(Value)> resolve;
 
  private:

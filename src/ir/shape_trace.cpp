@@ -72,7 +72,8 @@ SymInt ShapeTrace::apply(std::string name, const SymShape& operands, int64_t hin
   ShapeTrace& trace = *symbolic->formula()->trace;
   std::vector<int64_t> words;
   for (const SymInt operand : operands) {
-    words.insert(words.end(), {operand.is_symbolic() ? operand.formula()->index : -1, operand.hint()});
+    words.insert(words.end(),
+                 {operand.is_symbolic() ? operand.formula()->index : -1, operand.hint()});
   }
   const auto [entry, is_new] = trace.applications_.try_emplace({name, std::move(words)});
   if (is_new) {
@@ -125,13 +126,6 @@ void ShapeTrace::guard(SymInt a, Relation relation, SymInt b) {
   guards_.push_back({a, relation, b, current_layer ? current_layer() : ""});
 }
 
-bool ShapeTrace::is_specialised() const {
-  return std::ranges::any_of(guards_, [](const Guard& it) {
-    return it.relation == Relation::equal && it.a.is_symbolic() && !it.b.is_symbolic() &&
-           it.b.hint() > 1;
-  });
-}
-
 bool ShapeTrace::evaluate(std::span<const int64_t> symbols, SymbolValues& values,
                           std::string* reason) const {
   const auto fail_because = [&](std::string_view cause) {
@@ -159,17 +153,15 @@ bool ShapeTrace::evaluate(std::span<const int64_t> symbols, SymbolValues& values
   }
   if (!evaluate_formulas(formulas_.size())) return fail_because("a size overflows");
 
-  const auto broken = std::ranges::find_if(guards_, [&](const Guard& it) {
-    return !holds(values(it.a), it.relation, values(it.b));
-  });
+  const auto broken = std::ranges::find_if(
+      guards_, [&](const Guard& it) { return !holds(values(it.a), it.relation, values(it.b)); });
   if (broken == guards_.end()) return true;
   if (reason == nullptr) return false;
   constexpr std::array relations{"equal to", "other than", "less than", "at least"};
-  return fail_because(
-      text("{} was planned for a size {} {}, which is now {}",
-           broken->layer.empty() ? "a rewrite of the graph" : text("layer '{}'", broken->layer),
-           relations.at(static_cast<size_t>(broken->relation)), values(broken->b),
-           values(broken->a)));
+  return fail_because(text(
+      "{} was planned for a size {} {}, which is now {}",
+      broken->layer.empty() ? "a rewrite of the graph" : text("layer '{}'", broken->layer),
+      relations.at(static_cast<size_t>(broken->relation)), values(broken->b), values(broken->a)));
 }
 
 std::string ShapeTrace::describe(SymInt number, std::span<const std::string> symbol_names) const {

@@ -59,10 +59,6 @@ class ShapeTrace {
   /// The formula as text, such as "2*n + 1", given a name for each symbol.
   std::string describe(SymInt number, std::span<const std::string> symbol_names) const;
 
-  /// Whether a guard holds some formula to a single value, so that the trace is unlikely to serve
-  /// other shapes.
-  bool is_specialised() const;
-
   /// Returns the name of the layer that is being planned, which a guard keeps for messages.
   std::function<std::string_view()> current_layer;
 

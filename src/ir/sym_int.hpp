@@ -34,7 +34,8 @@ class SymInt {
 
   /// The value, with the guard that it never changes.
   operator int64_t() const {
-    if (formula_ != nullptr) [[unlikely]] specialise();
+    if (formula_ != nullptr) [[unlikely]]
+      specialise();
     return hint_;
   }
 
@@ -77,14 +78,14 @@ template <class A, class B>
 concept SymOperands = (std::same_as<A, SymInt> && (std::same_as<B, SymInt> || std::integral<B>)) ||
                       (std::integral<A> && std::same_as<B, SymInt>);
 
-#define FALCONET_SYM_ARITHMETIC(symbol, name)                                 \
-  template <class A, class B>                                                 \
-    requires SymOperands<A, B>                                                \
-  SymInt operator symbol(A left, B right) {                                   \
-    const SymInt a = left;                                                    \
-    const SymInt b = right;                                                   \
+#define FALCONET_SYM_ARITHMETIC(symbol, name)                                  \
+  template <class A, class B>                                                  \
+    requires SymOperands<A, B>                                                 \
+  SymInt operator symbol(A left, B right) {                                    \
+    const SymInt a = left;                                                     \
+    const SymInt b = right;                                                    \
     if (!a.is_symbolic() && !b.is_symbolic()) return a.hint() symbol b.hint(); \
-    return SymInt::traced(SymInt::Operation::name, a, b);                     \
+    return SymInt::traced(SymInt::Operation::name, a, b);                      \
   }
 FALCONET_SYM_ARITHMETIC(+, add)
 FALCONET_SYM_ARITHMETIC(-, subtract)

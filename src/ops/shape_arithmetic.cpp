@@ -75,8 +75,10 @@ std::optional<SymShape> Copy::fold_shapes(const Values& inputs) const {
   SymShape words(type.size().hint());
   for (const CopyRegion& region : regions) {
     for (int64_t i = 0; i < element_count(region.extents); ++i) {
-      const int64_t from = region.source_offset + strided_offset(i, region.extents, region.source_strides);
-      const int64_t to = region.target_offset + strided_offset(i, region.extents, region.target_strides);
+      const int64_t from =
+          region.source_offset + strided_offset(i, region.extents, region.source_strides);
+      const int64_t to =
+          region.target_offset + strided_offset(i, region.extents, region.target_strides);
       words[to] = (*sources)[region.input][from];
     }
   }

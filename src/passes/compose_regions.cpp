@@ -114,7 +114,7 @@ bool clip(GridRegion& on_grid, size_t axis, SymInt first, SymInt last) {
   if (high < first || low > last) return false;
   GridAxisMove& move =
       *std::ranges::max_element(on_grid.moves, {}, [&](const GridAxisMove& candidate) {
-        return candidate.grid_axis == axis ? magnitude(candidate.step) : 0;
+        return candidate.grid_axis == axis ? magnitude(candidate.step) : SymInt(0);
       });
   SymInt from_front = ceil_div(std::max<SymInt>(0, first - low), magnitude(move.step));
   SymInt from_back = ceil_div(std::max<SymInt>(0, high - last), magnitude(move.step));

@@ -56,7 +56,7 @@ class DuplicateFinder {
                               [&](Value x, Value y) { return are_equal(x, y); }) &&
            std::ranges::equal(a.outputs, b.outputs, {}, &Value::type, &Value::type) &&
            a.op->attributes() == b.op->attributes() &&
- sym_attributes_of(*a.op) == sym_attributes_of(*b.op);
+           sym_attributes_of(*a.op) == sym_attributes_of(*b.op);
   }
 
   Values first_equal_;

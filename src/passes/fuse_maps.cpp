@@ -119,7 +119,8 @@ class MapFusion {
     if (!made_by<ops::Map>(value) || (is_8_bit(value.dtype()) && !crosses_8_bits_)) return false;
     if (std::ranges::count(terms_, value, &FusedValue::value) > 1) return false;
     const SymInt size = terms_[0].value.size();
-    return (value.size() == size || size.hint() <= tiny_size) && (term.is_enclosed || only_widens(value));
+    return (value.size() == size || size.hint() <= tiny_size) &&
+           (term.is_enclosed || only_widens(value));
   }
 
   /// Computes the term within the fused Map, unless that would break a limit.

@@ -142,7 +142,8 @@ class LayoutChooser {
     constexpr size_t max_candidates = 4;
     Values inputs = node.inputs;
     std::erase_if(inputs, [](Value input) { return input.is_constant(); });
-    std::ranges::sort(inputs, {}, [](Value input) { return std::pair(-input.size().hint(), input.id()); });
+    std::ranges::sort(inputs, {},
+                      [](Value input) { return std::pair(-input.size().hint(), input.id()); });
     Order best;
     int64_t best_cost = INT64_MAX;
     for (size_t i = 0; i < std::min(inputs.size(), max_candidates) && best_cost > 0; ++i) {

@@ -17,9 +17,9 @@ Order inverse(const Order& order);
 
 /// The items in the arrangement that a Transpose by `order` gives. If the items are an Order too,
 /// the result is the permutation that applies `items` first and `order` second.
-template <class T>
-std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
-  std::vector<T> result;
+template <class List>
+List permuted(const List& items, const Order& order) {
+  List result;
   result.reserve(order.size());
   for (const int axis : order) result.push_back(items[axis]);
   return result;

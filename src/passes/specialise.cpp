@@ -68,7 +68,8 @@ class StageBuilder {
     if (!replaying_ || answered_.size() == start_.answers.size()) throw StageCut{value};
     answered_.push_back(value);
     const ValueType& answer = start_.answers[answered_.size() - 1];
-    require(answer.type.shape == value.shape(), "{} was read, but {} is given", value.type(), answer.type);
+    require(answer.type.shape == value.shape(), "{} was read, but {} is given", value.type(),
+            answer.type);
     return known_value(answer);
   }
 
@@ -156,7 +157,9 @@ class StageBuilder {
     } else if (value.is_constant() && constants == Constants::kept) {
       add({ValueType::Kind::constant, value.type(), value.constant()});
     } else if (shape_tensor_of(value) != nullptr && constants == Constants::kept) {
-      add({.kind = ValueType::Kind::constant, .type = value.type(), .words = shape_tensor_of(value)->words});
+      add({.kind = ValueType::Kind::constant,
+           .type = value.type(),
+           .words = shape_tensor_of(value)->words});
     } else {
       add(ValueType::tensor(value.type()), source_of(value));
     }

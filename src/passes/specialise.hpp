@@ -77,7 +77,8 @@ struct Stage {
 };
 
 /// Builds the stage that begins at `start`, in a region that is nested `depth` regions deep. The
-/// last `states` arguments are the model's states. If the arguments have formulas, `trace` is theirs. An Error names the operator that caused it.
+/// last `states` arguments are the model's states. If the arguments have formulas, `trace` is
+/// theirs. An Error names the operator that caused it.
 Stage specialise(const StageStart& start, const std::vector<ValueType>& arguments, size_t states,
                  int depth, Evaluator evaluator, ShapeTrace* trace = nullptr);
 

@@ -1,8 +1,6 @@
 #include "runtime/executor.hpp"
 
 #include "base/footprint.hpp"
-#include "passes/optimise.hpp"
-
 namespace falconet {
 namespace {
 
@@ -17,6 +15,7 @@ void move_tail(RuntimeValues& source, size_t first, RuntimeValues& target) {
 Executor::Executor(Model::Impl& model, Placement backends, int threads)
     : placement(std::move(backends)),
       workspace(threads),
+      planner(model.templates, model.weights, placement, workspace),
       model_(model),
       counter_type_(std::make_shared<const ValueType>(ValueType::tensor({DType::int64, {}}))) {
   constexpr bool yes = true;
@@ -45,6 +44,7 @@ bool Executor::run(const Region& region, RuntimeValues& values, Destination* des
 
 void Executor::release_memory() {
   plans.clear();
+  planner.release_memory();
   planned_starts_.clear();
   trimmer.release_all();
 }
@@ -76,7 +76,8 @@ SharedPlan Executor::plan_after_read(const Plan& before, RuntimeValues& values, 
   key_.add(std::span(answer.buffer.data(), size));
   if (SharedPlan plan = plans.find(key_)) return plan;
   StageStart start = before.terminator.next;
-  start.answers.push_back(Bytes::copy_of(answer.buffer.data(), size));
+  start.answers.push_back({ValueType::Kind::constant, answer.value_type->type,
+                           Constant::stored(Bytes::copy_of(answer.buffer.data(), size))});
   return make_plan(start, values, depth);
 }
 
@@ -98,25 +99,11 @@ SharedPlan Executor::plan_after_control(const Plan& before, RuntimeValues& value
 }
 
 SharedPlan Executor::make_plan(const StageStart& start, const RuntimeValues& values, int depth) {
-  // Constant folding must not depend on the mode that the application has set.
-  const FloatMode mode(Denormals::keep);
   const int64_t kept_before = bytes_kept_by_this_thread();
-  std::vector<ValueType> arguments;
-  arguments.reserve(values.size());
-  for (const RuntimeValue& value : values) arguments.push_back(*value.value_type);
-  Stage stage = specialise(start, arguments, model_.source.states.size(), depth, evaluate);
-  std::unique_ptr<Graph> unoptimised = std::move(stage.graph);
-  stage.graph = optimise(*unoptimised, placement.optimise_options());
-  if (!keeps_graphs) unoptimised.reset();
-
-  std::vector<size_t> sizes;
-  for (const Value& output : stage.graph->outputs) sizes.push_back(output.type().byte_size());
-  auto plan = std::make_shared<Plan>(
-      Plan{++plans_made_, Executable(*stage.graph, placement, model_.weights, workspace),
-           std::move(sizes), std::move(stage.terminator)});
-  if (keeps_graphs) plan->graph = std::move(stage.graph);
-  plan->unoptimised = std::move(unoptimised);
-  stage.graph = nullptr;
+  StageRequest request{start, {}, model_.source.states.size(), depth};
+  request.arguments.reserve(values.size());
+  for (const RuntimeValue& value : values) request.arguments.push_back(*value.value_type);
+  auto plan = std::make_shared<Plan>(planner.make(request));
   // The cache must know how much memory this plan added. A stage's first plan packs the weights,
   // which later plans share, so those don't count. Whatever a later plan adds depends on its
   // shapes, as a folded mask does, and counts.
@@ -147,6 +134,8 @@ void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destinati
     if (value.value_type->kind == ValueType::Kind::tensor)
       input_addresses_.push_back(value.buffer.data());
   }
+
+  for (const Bytes& input : plan.shape_inputs) input_addresses_.push_back(input.data());
 
   if (observer) observer(plan, input_addresses_);
   trimmer.note_arena_size(plan.executable.arena_size());

@@ -5,7 +5,7 @@
 #include "runtime/buffer_pool.hpp"
 #include "runtime/memory_trimmer.hpp"
 #include "runtime/model.hpp"
-#include "runtime/plan/plan_cache.hpp"
+#include "runtime/plan/stage_planner.hpp"
 
 namespace falconet {
 
@@ -51,11 +51,10 @@ class Executor {
   Placement placement;
   PlanCache plans;
   Workspace workspace;
+  StagePlanner planner;
   MemoryTrimmer trimmer{workspace.arena, pool};
   /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
   std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
-  /// Whether plans keep their graphs, which `verify` and `inspect` read.
-  bool keeps_graphs = false;
 
  private:
   /// A scan output of a loop: the rows that its iterations have produced so far.
@@ -76,7 +75,7 @@ class Executor {
   SharedPlan first_plan(const Region& region, const RuntimeValues& values, int depth);
   SharedPlan plan_after_read(const Plan& before, RuntimeValues& values, int depth);
   SharedPlan plan_after_control(const Plan& before, RuntimeValues& values, int depth);
-  /// Specialises, optimises and compiles a stage, and adds the plan to the cache under `key_`.
+  /// Plans a stage, and adds the plan to the cache under `key_`.
   SharedPlan make_plan(const StageStart& start, const RuntimeValues& values, int depth);
   void execute(Plan& plan, RuntimeValues& values, Destination* destination);
 
@@ -85,7 +84,6 @@ class Executor {
                int64_t rows_before);
 
   Model::Impl& model_;
-  std::uint64_t plans_made_ = 0;
   /// The start of each stage that has been planned at least once, for any shapes.
   std::set<std::pair<const Region*, size_t>> planned_starts_;
   int64_t iterations_ = 0;

@@ -5,6 +5,7 @@
 #include "falconet/model.hpp"
 #include "ir/imported_model.hpp"
 #include "ir/notices.hpp"
+#include "runtime/plan/plan_template.hpp"
 
 namespace falconet {
 
@@ -15,6 +16,7 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   WeightCache weights;
+  TemplateCache templates;
   std::map<std::string, std::string> metadata;
   /// Why the metadata couldn't be read, if it couldn't.
   std::string metadata_fault;

@@ -25,7 +25,7 @@ void check_tie(const TensorInfo& input, const TensorInfo& output) {
 RuntimeValue zeros_of(Type type, BufferPool& pool) {
   Buffer buffer = pool.take(type.byte_size());
   std::memset(buffer.data(), 0, type.byte_size());
-  for (int64_t i = type.is_quantised() ? type.size() : 0; i-- > 0;) {
+  for (int64_t i = type.is_quantised() ? type.size() : SymInt(0); i-- > 0;) {
     store_integer(buffer.data(), type.dtype, i, type.zero_point());
   }
   return {std::make_shared<const ValueType>(ValueType::tensor(std::move(type))), std::move(buffer)};

@@ -27,8 +27,8 @@ namespace {
 
 using namespace ops;
 
-template <class T>
-void prepend(std::vector<T>& list, T first) {
+template <class List>
+void prepend(List& list, typename List::value_type first) {
   list.insert(list.begin(), std::move(first));
 }
 
@@ -42,7 +42,7 @@ class Batcher {
     for (size_t i = 0; i < old.inputs().size(); ++i) {
       const Value x = old.inputs()[i];
       varies_[x.id()] = i < sample_inputs;
-      mapped_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : x.shape()});
+      mapped_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : Shape(x.shape())});
     }
   }
 
@@ -183,7 +183,7 @@ class Batcher {
     for (CopyRegion& region : op.regions) {
       const Value source = node.inputs[region.input];
       prepend(region.extents, batch_);
-      prepend(region.source_strides, varies(source) ? source.size() : int64_t{0});
+      prepend(region.source_strides, varies(source) ? source.size() : SymInt(0));
       prepend(region.target_strides, op.type.size());
     }
     return {copy(mapped(node.inputs), {op.type, merged(op.type.shape)}, op.regions)};

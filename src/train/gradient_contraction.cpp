@@ -31,7 +31,7 @@ Value sum_of_outer_products(Value a, Value b) {
   constexpr int64_t least = 256;
   const int64_t rows = a.dim(1);
   // A chunk is long enough that the partial results take less room than the operands.
-  int64_t chunk = std::max(least, 4 * std::min(a.dim(2), b.dim(2)));
+  int64_t chunk = std::max<int64_t>(least, 4 * std::min(a.dim(2), b.dim(2)));
   while (chunk < rows && rows % chunk != 0) ++chunk;
   chunk = std::min(chunk, rows);
   if (chunk == rows && a.dim(0) == 1) return gemm(as_rows(a), true, as_rows(b), false);

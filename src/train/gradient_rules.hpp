@@ -24,7 +24,7 @@ struct GradientContext {
     return *node.as<T>();
   }
   bool wants(size_t index) const { return index < wanted.size() && wanted[index]; }
-  const Shape& shape(size_t index = 0) const { return node.inputs[index].shape(); }
+  Shape shape(size_t index = 0) const { return node.inputs[index].shape(); }
   Value input(size_t index = 0) const;
   Value output() const;
 };

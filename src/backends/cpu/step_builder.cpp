@@ -36,7 +36,25 @@ const Node* StepBuilder::absorbable_reader(Value value) const {
 
 void StepBuilder::absorb(const Node& node) {
   pending_.erase(&node);
-  last_absorbed_ = &node;
+  absorbed_.push_back(&node);
+}
+
+void StepBuilder::lower_or_recall(const Node& node) {
+  absorbed_.clear();
+  StepMemo* const memo = context.memo;
+  if (memo == nullptr || !memo->is_settled(node)) return lower(node);
+
+  const auto is_pending = [&](const Node* it) { return pending_.contains(it); };
+  const auto known = memo->entries.find(&node);
+  if (known != memo->entries.end() && std::ranges::all_of(known->second.absorbed, is_pending)) {
+    for (const Node* later : known->second.absorbed) absorb(*later);
+    steps_ = known->second.steps;
+    return;
+  }
+  const int values_before = context.graph.value_count();
+  lower(node);
+  // Values that a lowering adds to the graph are gone by the next compilation.
+  if (context.graph.value_count() == values_before) memo->entries[&node] = {steps_, absorbed_};
 }
 
 std::vector<Step> StepBuilder::build() {
@@ -46,9 +64,8 @@ std::vector<Step> StepBuilder::build() {
   for (const Node* node : partition_) {
     if (pending_.erase(node) != 0) {
       throw_if_stopped();
-      last_absorbed_ = node;
-      lower(*node);
-      waiting[last_absorbed_] = std::exchange(steps_, {});
+      lower_or_recall(*node);
+      waiting[absorbed_.empty() ? node : absorbed_.back()] = std::exchange(steps_, {});
     }
     if (auto due = waiting.extract(node))
       std::ranges::move(due.mapped(), std::back_inserter(ordered));

@@ -51,9 +51,13 @@ class StepBuilder {
   std::vector<Step> build();
 
  private:
+  /// Lowers the node, unless the context's memo has its steps from an earlier shape.
+  void lower_or_recall(const Node& node);
+
   std::span<const Node* const> partition_;
   std::unordered_set<const Node*> pending_;
-  const Node* last_absorbed_ = nullptr;
+  /// The later nodes that the steps being made have absorbed, in order.
+  std::vector<const Node*> absorbed_;
   std::vector<Step> steps_;
 };
 

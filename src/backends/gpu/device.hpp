@@ -4,6 +4,7 @@
 // error reporting to the bare interface in driver.hpp.
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
 

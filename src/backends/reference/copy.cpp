@@ -15,13 +15,13 @@ namespace {
 ops::CopyRegion as_planes(ops::CopyRegion region) {
   const auto lists = {&region.extents, &region.source_strides, &region.target_strides};
   if (region.extents.size() == 1) {
-    for (Shape* list : lists) list->insert(list->begin(), 1);
+    for (SymShape* list : lists) list->insert(list->begin(), 1);
     return region;
   }
   const auto beside_last = std::ssize(region.extents) - 2;
   for (int64_t axis = 0; axis < beside_last; ++axis) {
     if (region.source_strides[axis] != 1 && region.target_strides[axis] != 1) continue;
-    for (Shape* list : lists) std::swap((*list)[axis], (*list)[beside_last]);
+    for (SymShape* list : lists) std::swap((*list)[axis], (*list)[beside_last]);
     break;
   }
   return region;

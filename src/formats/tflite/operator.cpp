@@ -83,9 +83,9 @@ void require_rank(Value x, int rank, std::string_view role) {
   require(x.rank() == rank, "its {} must have rank {}, but is {}", role, rank, x.type());
 }
 
-Shape integers_of(Value x, int64_t count, std::string_view role) {
+SymShape integers_of(Value x, int64_t count, std::string_view role) {
   require(x.size() == count, "its {} must have {} elements, but is {}", role, count, x.type());
-  return x.integers();
+  return x.sym_integers();
 }
 
 }  // namespace falconet::tflite

@@ -165,6 +165,6 @@ void require_rank(Value x, int rank, std::string_view role);
 
 /// The values of an input that decides a shape, which must have `count` elements. `role` names it
 /// in an error.
-Shape integers_of(Value x, int64_t count, std::string_view role);
+SymShape integers_of(Value x, int64_t count, std::string_view role);
 
 }  // namespace falconet::tflite

@@ -152,7 +152,8 @@ TensorData Tensors::read_plain(const Table& tensor) {
 
   type.verify();
   const size_t bits = stored.bits != 0 ? stored.bits : 8 * size_of(type.dtype);
-  const int64_t count = sparsity ? static_cast<int64_t>(8 * data.size() / bits) : type.size();
+  const int64_t count =
+      sparsity ? static_cast<int64_t>(8 * data.size() / bits) : int64_t{type.size()};
   SharedConstant& elements = buffers_.constants[{buffer, code, count}];
   if (!elements) {
     elements = read_elements(data, stored, count);

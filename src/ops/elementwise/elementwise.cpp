@@ -42,7 +42,7 @@ std::string Map::attributes() const {
 
 SharedOp Map::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Map>(*this);
-std::ranges::for_each(op->shape, update);
+  std::ranges::for_each(op->shape, update);
   return op;
 }
 

@@ -177,7 +177,7 @@ std::vector<Type> MatMul::result_types(const Values& inputs) const {
           transpose_b ? " transposed" : "");
   const int channel_axis = b.rank() - (transpose_b ? 2 : 1);
   SymShape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2},
-                                 {b.shape().begin(), b.shape().end() - 2});
+                                    {b.shape().begin(), b.shape().end() - 2});
   shape.insert(shape.end(), {a.dim(transpose_a ? -1 : -2), b.dim(channel_axis)});
   return {Type(result_element(*this, inputs, channel_axis, output), std::move(shape))};
 }

@@ -87,20 +87,20 @@ std::string Resize::attributes() const {
 
 SharedOp Resize::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Resize>(*this);
-for (ResizeAxis& table : op->axes) {
-if (!table.sampler) continue;
-SymInt input = table.input;
-SymInt output = table.output;
-update(input);
-update(output);
-if (input.is_same(table.input) && output.is_same(table.output)) continue;
-ResizeAxis other = sampled_axis(table.axis, input, output, table.sampler);
-// Passes have relied on whether the table only picks elements.
-if (table.weights.empty() && !other.weights.empty()) {
-unsupported("resizing from {} to {} interpolates, unlike the traced sizes", input, output);
-}
-table = std::move(other);
-}
+  for (ResizeAxis& table : op->axes) {
+    if (!table.sampler) continue;
+    SymInt input = table.input;
+    SymInt output = table.output;
+    update(input);
+    update(output);
+    if (input.is_same(table.input) && output.is_same(table.output)) continue;
+    ResizeAxis other = sampled_axis(table.axis, input, output, table.sampler);
+    // Passes have relied on whether the table only picks elements.
+    if (table.weights.empty() && !other.weights.empty()) {
+      unsupported("resizing from {} to {} interpolates, unlike the traced sizes", input, output);
+    }
+    table = std::move(other);
+  }
   return op;
 }
 
@@ -121,11 +121,12 @@ std::vector<Type> Resize::result_types(const Values& inputs) const {
     require((picks || is_number(type.dtype)) &&
                 !(type.is_per_axis() && type.quantisation->axis == table.axis),
             "{} can't be interpolated along axis {}", type, table.axis);
-    require(!table.sampler || table.input == type.shape[table.axis], "a table for {} positions doesn't suit axis {} of {}", table.input, table.axis, type);
+    require(!table.sampler || table.input == type.shape[table.axis],
+            "a table for {} positions doesn't suit axis {} of {}", table.input, table.axis, type);
     const int64_t extent = table.sampler ? table.input.hint() : int64_t{type.shape[table.axis]};
     for (const int32_t source : table.sources) {
-      require(source >= 0 && source < extent,
-              "Resize reads position {} of axis {} of {}", source, table.axis, type);
+      require(source >= 0 && source < extent, "Resize reads position {} of axis {} of {}", source,
+              table.axis, type);
     }
     type.shape[table.axis] = table.extent();
     element_count(type.shape);  // Throws if an intermediate result is too large.
@@ -190,7 +191,8 @@ Value resize_image(Value x, SymInt height, SymInt width, Filter filter, bool ali
                    bool half_pixel_centres) {
   require(x.rank() == 4 && height >= 0 && width >= 0, "{} can't be resized to {} by {}", x.type(),
           height, width);
-  check_room(static_cast<double>(element_count(SymShape{x.dim(0), height, width, x.dim(3)}).hint()));
+  check_room(
+      static_cast<double>(element_count(SymShape{x.dim(0), height, width, x.dim(3)}).hint()));
   const Sampling sampling{filter, align_corners ? Rounding::half_up : Rounding::floor};
   const float centre = half_pixel_centres ? 0.5F : 0;
   const auto sampler = [=](int64_t input, int64_t output) {
@@ -205,7 +207,8 @@ Value resize_image(Value x, SymInt height, SymInt width, Filter filter, bool ali
     }
     return resize_axis(0, input, coordinates, sampling);
   };
-  return resize(x, {sampled_axis(1, x.dim(1), height, sampler), sampled_axis(2, x.dim(2), width, sampler)});
+  return resize(
+      x, {sampled_axis(1, x.dim(1), height, sampler), sampled_axis(2, x.dim(2), width, sampler)});
 }
 
 }  // namespace falconet::ops

@@ -19,7 +19,7 @@ struct BlockTranspose {
   /// The interleaved axes in the order in which the other side holds them.
   Order order;
 
-  BlockTranspose(int64_t batch, std::span<const int64_t> space, const SymShape& blocks, int64_t rest)
+  BlockTranspose(SymInt batch, std::span<const SymInt> space, const SymShape& blocks, SymInt rest)
       : spread{batch}, interleaved{batch} {
     for (size_t axis = 0; axis < blocks.size(); ++axis) {
       spread.push_back(checked_mul(space[axis], blocks[axis]));

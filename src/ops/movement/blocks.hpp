@@ -13,7 +13,8 @@ Value depth_to_space(Value x, int64_t block, bool blocks_innermost = false);
 Value space_to_depth(Value x, int64_t block, bool blocks_innermost = false);
 
 /// As in TensorFlow. There is a block size, and an amount before and after, for each spatial axis.
-Value space_to_batch(Value x, const SymShape& blocks, const SymShape& pad_before, const SymShape& pad_after);
+Value space_to_batch(Value x, const SymShape& blocks, const SymShape& pad_before,
+                     const SymShape& pad_after);
 Value batch_to_space(Value x, const SymShape& blocks, const SymShape& crop_before,
                      const SymShape& crop_after);
 

@@ -7,7 +7,8 @@
 namespace falconet::ops {
 namespace {
 
-void expect_within(const SymShape& extents, SymInt offset, const SymShape& strides, const Type& array) {
+void expect_within(const SymShape& extents, SymInt offset, const SymShape& strides,
+                   const Type& array) {
   require(strides.size() == extents.size(), "a Copy region of {} has the strides {}", extents,
           strides);
   SymInt first = offset;
@@ -34,7 +35,7 @@ std::string Reshape::attributes() const { return text("{}{}", exact_text(type), 
 
 SharedOp Reshape::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Reshape>(*this);
-std::ranges::for_each(op->type.shape, update);
+  std::ranges::for_each(op->type.shape, update);
   return op;
 }
 
@@ -61,7 +62,8 @@ CopyRegion CopyRegion::simplified() const {
       result.target_strides.push_back(target_strides[axis]);
     }
   }
-  if (result.extents.empty()) result.extents = result.source_strides = result.target_strides = SymShape{1};
+  if (result.extents.empty())
+    result.extents = result.source_strides = result.target_strides = SymShape{1};
   return result;
 }
 
@@ -77,14 +79,14 @@ std::string Copy::attributes() const {
 
 SharedOp Copy::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Copy>(*this);
-std::ranges::for_each(op->type.shape, update);
-for (CopyRegion& region : op->regions) {
-update(region.source_offset);
-update(region.target_offset);
-for (SymShape* list : {&region.extents, &region.source_strides, &region.target_strides}) {
-std::ranges::for_each(*list, update);
-}
-}
+  std::ranges::for_each(op->type.shape, update);
+  for (CopyRegion& region : op->regions) {
+    update(region.source_offset);
+    update(region.target_offset);
+    for (SymShape* list : {&region.extents, &region.source_strides, &region.target_strides}) {
+      std::ranges::for_each(*list, update);
+    }
+  }
   return op;
 }
 

@@ -11,7 +11,7 @@ std::string Iota::attributes() const { return text("{}[{}]", dtype, count); }
 
 SharedOp Iota::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Iota>(*this);
-update(op->count);
+  update(op->count);
   return op;
 }
 
@@ -37,7 +37,7 @@ std::string Random::attributes() const {
 
 SharedOp Random::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Random>(*this);
-std::ranges::for_each(op->shape, update);
+  std::ranges::for_each(op->shape, update);
   return op;
 }
 

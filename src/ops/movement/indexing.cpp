@@ -83,7 +83,8 @@ Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
 /// multiplying, so that Gather checks each coordinate against its own axis.
 Value offsets_of(Value coordinates, SymInt extent, SymInt stride) {
   const Value positions = iota(coordinates.graph(), extent, DType::int64);
-  return gather(stride == 1 ? positions : positions * extent_like(positions, stride), coordinates, 0);
+  return gather(stride == 1 ? positions : positions * extent_like(positions, stride), coordinates,
+                0);
 }
 
 /// Turns the coordinates along the last axis of `indices` into flat positions in an array of

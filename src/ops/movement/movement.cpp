@@ -104,11 +104,11 @@ std::string Slice::attributes() const {
 
 SharedOp Slice::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Slice>(*this);
-for (Range& range : op->ranges) {
-update(range.start);
-update(range.count);
-update(range.step);
-}
+  for (Range& range : op->ranges) {
+    update(range.start);
+    update(range.count);
+    update(range.step);
+  }
   return op;
 }
 
@@ -261,7 +261,8 @@ Value take(Value x, int64_t axis, SymInt position) {
 }
 
 Values split(Value x, int64_t axis, const SymShape& extents) {
-  require(std::accumulate(extents.begin(), extents.end(), SymInt(), checked_add<SymInt, SymInt>) == x.dim(axis),
+  require(std::accumulate(extents.begin(), extents.end(), SymInt(), checked_add<SymInt, SymInt>) ==
+              x.dim(axis),
           "the parts {} don't add up to axis {} of {}", extents, axis, x.type());
   Values parts;
   SymInt start = 0;

@@ -98,7 +98,8 @@ Value concat(const Values& parts, int64_t axis);
 Value stack(const Values& parts, int64_t axis);
 
 /// A negative amount crops. Without `fill`, constant padding is 0, or a quantised x's zero point.
-Value pad(Value x, SymShape before, SymShape after, PadMode mode = PadMode::constant, Value fill = {});
+Value pad(Value x, SymShape before, SymShape after, PadMode mode = PadMode::constant,
+          Value fill = {});
 
 Value broadcast(Value x, const SymShape& shape);
 Value tile(Value x, const SymShape& repeats);

@@ -23,15 +23,16 @@ Range source_range_from(SymInt position, SymInt extent, PadMode mode) {
     return position < extent ? Range{0, extent} : Range{extent - 1, max_elements, 0};
   }
   const SymInt period = mode == PadMode::wrap        ? extent
-                         : mode == PadMode::symmetric ? 2 * extent
-                                                      : 2 * extent - 2;
+                        : mode == PadMode::symmetric ? 2 * extent
+                                                     : 2 * extent - 2;
   const SymInt phase = (position % period + period) % period;
   if (phase < extent) return {phase, extent - phase};
   return {period - phase - (mode == PadMode::symmetric ? 1 : 0), period - phase, -1};
 }
 
 /// The regions for a mode that repeats the input: one for each combination of the axes' ranges.
-std::vector<CopyRegion> repeating_regions(const Pad& op, const SymShape& inner, const SymShape& outer) {
+std::vector<CopyRegion> repeating_regions(const Pad& op, const SymShape& inner,
+                                          const SymShape& outer) {
   std::vector<CopyRegion> regions{{0, inner, 0, dense_strides(inner), 0, dense_strides(outer)}};
   for (size_t axis = 0; axis < inner.size(); ++axis) {
     std::vector<CopyRegion> parts;
@@ -58,7 +59,8 @@ std::vector<CopyRegion> repeating_regions(const Pad& op, const SymShape& inner, 
 
 /// The regions for constant padding. It fills a slab on each side of each axis in turn, and copies
 /// the input into what is left.
-std::vector<CopyRegion> constant_regions(const Pad& op, const SymShape& inner, const SymShape& outer) {
+std::vector<CopyRegion> constant_regions(const Pad& op, const SymShape& inner,
+                                         const SymShape& outer) {
   std::vector<CopyRegion> regions;
   CopyRegion box{1, outer, 0, SymShape(inner.size(), 0), 0, dense_strides(outer)};
   for (size_t axis = 0; axis < inner.size(); ++axis) {
@@ -96,8 +98,8 @@ std::string Pad::attributes() const {
 
 SharedOp Pad::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<Pad>(*this);
-std::ranges::for_each(op->before, update);
-std::ranges::for_each(op->after, update);
+  std::ranges::for_each(op->before, update);
+  std::ranges::for_each(op->after, update);
   return op;
 }
 

@@ -63,7 +63,7 @@ Value decode(Value boxes, Value anchors, const std::vector<float>& scales) {
 /// and scores [lists, limit], and their counts [lists].
 Values suppress(Value corners, Value scores, int64_t limit, const DetectionOptions& options) {
   auto op = std::make_shared<NonMaxSuppression>();
-  op->limit = std::min(limit, corners.dim(0));
+  op->limit = std::min<SymInt>(limit, corners.dim(0));
   op->iou_threshold = options.iou_threshold;
   op->score_threshold = just_below(options.score_threshold);
   Values chosen = corners.graph().add(std::move(op),

@@ -148,8 +148,8 @@ Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, 
   const Value input = normalisation_input(x);
   const int along = normalise_axis(axis, x.rank());
   const SymInt extent = x.dim(along);
-  before = std::min(before, extent);
-  after = std::min(after, extent);
+  before = std::min<SymInt>(before, extent);
+  after = std::min<SymInt>(after, extent);
 
   // An average that counts all its padding is the sum over the window's size.
   Pool window;
@@ -157,7 +157,7 @@ Value local_response_norm(Value x, int64_t axis, int64_t before, int64_t after, 
   window.window = {{.size = before + after + 1, .before = before, .after = after}};
   window.counted_padding = {{before, after}};
   const SymShape rows{element_count(x.shape(), 0, along), extent,
-                   element_count(x.shape(), along + 1, x.rank())};
+                      element_count(x.shape(), along + 1, x.rank())};
   const Value means = reshape(pool(reshape(input * input, rows), std::move(window)), x.shape());
   const Value base = means * (double{alpha} * static_cast<double>(before + after + 1)) + bias;
   return cast(input * map(Scalar::pow, {base, scalar_like(base, -beta)}), x.dtype());

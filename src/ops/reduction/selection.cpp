@@ -13,7 +13,7 @@ std::string TopK::attributes() const { return text("{} {}", k, largest ? "larges
 
 SharedOp TopK::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<TopK>(*this);
-update(op->k);
+  update(op->k);
   return op;
 }
 
@@ -61,7 +61,7 @@ std::string NonMaxSuppression::attributes() const {
 
 SharedOp NonMaxSuppression::rebound(const SymIntUpdate& update) const {
   auto op = std::make_shared<NonMaxSuppression>(*this);
-update(op->limit);
+  update(op->limit);
   return op;
 }
 

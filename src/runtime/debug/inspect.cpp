@@ -78,7 +78,7 @@ class Describer {
 std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tensor>& inputs) {
   std::vector<StagePlan> stages;
   std::set<std::uint64_t> seen;
-  session.executor.keeps_graphs = true;
+  session.executor.planner.keeps_graphs = true;
   session.start();
   session.executor.observer = [&](const Plan& plan, std::span<std::byte* const> /*inputs*/) {
     if (!seen.insert(plan.number).second) return;

@@ -62,7 +62,7 @@ std::vector<Tensor> run_checked(Session::Impl& session, const std::vector<Tensor
                                 Verification& verification) {
   StepChecker checker(verification, session.model.impl()->weights);
   Executor& executor = session.executor;
-  executor.keeps_graphs = true;
+  executor.planner.keeps_graphs = true;
   session.start();
   executor.observer = [&](const Plan& plan, std::span<std::byte* const> addresses) {
     check_passes(plan, addresses, session, verification);
@@ -77,8 +77,9 @@ std::vector<Tensor> run_checked(Session::Impl& session, const std::vector<Tensor
 OutputError error_of(const TensorInfo& info, const Tensor& output, const Tensor& reference) {
   OutputError error{info.name, output.shape() == reference.shape() ? 0 : INFINITY};
   const Type type = type_of(info, reference.shape());
-  const int64_t stride =
-      type.is_per_axis() ? element_count(type.shape, type.quantisation->axis + 1, type.rank()) : 1;
+  const int64_t stride = type.is_per_axis()
+                             ? element_count(type.shape, type.quantisation->axis + 1, type.rank())
+                             : SymInt(1);
   const Numbers found = numbers_in(output);
   const Numbers wanted = numbers_in(reference);
   for (int64_t i = 0; i < std::min(found.size, wanted.size); ++i) {

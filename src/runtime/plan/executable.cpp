@@ -23,9 +23,8 @@ size_t footprint_of(const std::vector<StepInfo>& steps) {
 
 }  // namespace
 
-Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
-                       const Workspace& workspace, std::span<Carried> carried) {
-  const Uses uses(graph);
+Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, WeightCache& weights,
+                       const Workspace& workspace, std::span<Carried> carried, StepMemo* memo) {
   // Kernels build tables whose size follows their operands' extents. So refuse a tensor that
   // exceeds the memory limit before any kernel is made.
   size_t largest = 0;
@@ -35,7 +34,7 @@ Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
   }
   if (largest > limits().memory) check_room(static_cast<double>(largest));
   Placement::Compiled compiled =
-      placement.compile({graph, uses, weights, workspace.shares, carried});
+      placement.compile({graph, uses, weights, workspace.shares, carried, true, memo});
   denormals_ = compiled.denormals;
   MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
   steps_ = describe_steps(plan.steps, compiled.writers, graph, uses);

@@ -60,7 +60,15 @@ class Executable {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
   Executable(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
-             std::span<Carried> carried = {});
+             std::span<Carried> carried = {})
+      : Executable(graph, Uses(graph), placement, weights, workspace, carried, nullptr) {}
+
+  /// The same, for a BoundGraph whose unchanged nodes may keep their steps in `memo`.
+  Executable(Graph& graph, const Uses& uses, Placement& placement, WeightCache& weights,
+             const Workspace& workspace, std::span<Carried> carried, StepMemo* memo);
+
+  /// Makes it keep denormal numbers, because one of its inputs is computed from such a constant.
+  void keep_denormals() { denormals_ = Denormals::keep; }
 
   /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
   /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.
@@ -79,7 +87,7 @@ class Executable {
 
  private:
   struct KernelCall {
-    std::unique_ptr<const Kernel> kernel;
+    std::shared_ptr<const Kernel> kernel;
     int64_t tasks = 1;
     /// Positions in `addresses_`.
     std::uint32_t inputs = 0;

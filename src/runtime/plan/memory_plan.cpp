@@ -74,8 +74,8 @@ std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
                             region.target_strides[0] == 1;
     if (count > 1 && !contiguous) return {};
     if (count == 0) continue;
-    ranges.push_back({node->inputs[region.input], region.source_offset * width,
-                      region.target_offset * width, count * width});
+    ranges.push_back({node->inputs[region.input], static_cast<size_t>(region.source_offset * width),
+                      static_cast<size_t>(region.target_offset * width), count * width});
   }
   return ranges;
 }

@@ -95,6 +95,13 @@ OptimiseOptions Placement::optimise_options() const {
           .fast_math = fast_math_};
 }
 
+std::string Placement::options_key() const {
+  std::string key =
+      text("{} {} {}", backends_.front()->name(), info_of(precision_).name, fast_math_);
+  for (const std::string_view layer : float32_layers) key += text(" {}:{}", layer.size(), layer);
+  return key;
+}
+
 void Placement::add(std::unique_ptr<Backend> backend) {
   if (named(backend->name()) == nullptr) backends_.push_back(std::move(backend));
 }

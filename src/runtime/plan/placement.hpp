@@ -37,6 +37,14 @@ class Placement {
   /// How to optimise a graph for these backends. The result refers to this Placement.
   OptimiseOptions optimise_options() const;
 
+  /// Text that differs between two Placements whose `optimise_options` may decide differently.
+  std::string options_key() const;
+
+  /// Adds a notice, unless one of the same topic has been given.
+  void notify_once(const std::string& topic, std::string notice) {
+    if (reported_.insert(topic).second) notices_.push_back(std::move(notice));
+  }
+
   /// The precision that was asked for if the first backend supports it, and otherwise fp32.
   Precision precision() const { return precision_; }
 

@@ -17,7 +17,7 @@ size_t footprint_of_entry(const Plan& plan) {
     bytes +=
         sizeof(ValueType) + 2 * allocation_overhead + heap_bytes(result.value_type->type.shape);
   }
-  for (const Bytes& answer : terminator.next.answers) bytes += answer.size();
+  for (const ValueType& answer : terminator.next.answers) bytes += answer.constant->size();
   // About what a value takes, with its share of the nodes and their attributes.
   constexpr size_t value_footprint = 512;
   return bytes + (plan.graph ? plan.graph->value_count() * value_footprint : 0);

@@ -17,7 +17,9 @@ struct Plan {
   /// The bytes of each of the executable's outputs.
   std::vector<size_t> output_sizes;
   StageTerminator terminator;
-  /// What the executable was compiled from. Null unless Executor::keeps_graphs.
+  /// The executable's last inputs, which the template's shape graph computed for this plan.
+  std::vector<Bytes> shape_inputs;
+  /// What the executable was compiled from. Null unless StagePlanner::keeps_graphs.
   std::unique_ptr<Graph> graph;
   /// What the passes made that graph from. Null in the same case.
   std::unique_ptr<Graph> unoptimised;

@@ -58,7 +58,8 @@ Shape StageRequest::parameters() const {
       if (value.kind == ValueType::Kind::tensor) {
         numbers.insert(numbers.end(), value.type.shape.begin(), value.type.shape.end());
       } else if (has_parameters_within(value)) {
-        std::ranges::copy(words_of(value.type, value.constant->bytes()), std::back_inserter(numbers));
+        std::ranges::copy(words_of(value.type, value.constant->bytes()),
+                          std::back_inserter(numbers));
       }
     }
   }
@@ -146,7 +147,8 @@ TemplateCache::Found TemplateCache::find_or_make(const StageRequest& request,
   std::unique_lock lock(mutex_);
   if (families_.size() >= max_families && !families_.contains(key)) families_.clear();
   std::shared_ptr<Family>& entry = families_[std::move(key)];
-  if (!entry) entry = std::make_shared<Family>(Family{parameters, std::vector<bool>(parameters.size())});
+  if (!entry)
+    entry = std::make_shared<Family>(Family{parameters, std::vector<bool>(parameters.size())});
   const std::shared_ptr<Family> family = entry;
   if (parameters == family->first_parameters && family->templates.empty()) return found;
 

@@ -73,10 +73,10 @@ Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement, Weig
   const bool is_lowered = std::ranges::all_of(data_graph_.uses().live_nodes(), [&](const Node* it) {
     return !it->op->is_composite() || keeps_whole(*it);
   });
-  Plan plan{.executable = is_lowered ? Executable(graph, data_graph_.uses(), placement, weights,
-                                                  workspace, {}, &memo_)
-                                     : Executable(*lower(graph, keeps_whole), placement, weights,
-                                                  workspace),
+  Plan plan{.executable =
+                is_lowered ? Executable(graph, data_graph_.uses(), placement, weights, workspace,
+                                        {}, &memo_)
+                           : Executable(*lower(graph, keeps_whole), placement, weights, workspace),
             .terminator = template_->terminator(values),
             .shape_inputs = std::move(shape_inputs)};
   if (needs_denormals_) plan.executable.keep_denormals();

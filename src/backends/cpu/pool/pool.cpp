@@ -15,7 +15,7 @@ void lower_pool(const Node& node, StepBuilder& builder) {
   const Type& result = node.outputs[0].type();
   int64_t taps = 1;
   for (size_t axis = 0; axis < op.window.size(); ++axis)
-    taps *= std::min(op.window[axis].size, x.shape[axis + 1]);
+    taps *= std::min<int64_t>(op.window[axis].size, x.shape[axis + 1]);
   const bool averages = op.kind == ops::Pooling::average;
   if (!fits_lanes(x.dtype) || op.kind == ops::Pooling::arg_max ||
       (averages && !sums_in_lanes(x, taps, result))) {

@@ -28,7 +28,7 @@ struct CopyUnits {
 ops::CopyRegion in_units(ops::CopyRegion region, int64_t units) {
   region.source_offset *= units;
   region.target_offset *= units;
-  for (Shape* strides : {&region.source_strides, &region.target_strides}) {
+  for (SymShape* strides : {&region.source_strides, &region.target_strides}) {
     for (int64_t& stride : *strides) stride *= units;
     strides->push_back(1);
   }

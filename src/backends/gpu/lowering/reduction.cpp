@@ -160,7 +160,7 @@ void lower_reduce(const Node& node, DispatchBuilder& builder) {
     dispatch.set("chunks", chunks);
     dispatch.set("chunk_size", ceil_div(shape.extent, chunks));
     describe_result(dispatch, x, is_last && requantises ? &result : nullptr,
-                    is_last && op.kind == Reduction::mean ? x.size() / result.size() : 1);
+                    is_last && op.kind == Reduction::mean ? x.size() / result.size() : SymInt(1));
     const auto variants =
         assign_rows_to_threads(dispatch, shape, count, ceil_div(shape.extent, chunks), builder);
     if (is_last) return builder.add_with_maps(std::move(dispatch), node, variants);

@@ -115,7 +115,7 @@ class DynamicBatchBuilder {
   OnnxValues dynamic_ports(OnnxValues OnnxGraph::* ports) const {
     OnnxValues values = graphs_[0].*ports;
     for (size_t i = 0; i < values.size(); ++i) {
-      Shape& shape = values[i].type.shape;
+      SymShape& shape = values[i].type.shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         PerBatch<int64_t> extents{};
         for (size_t k = 0; k < probe_count; ++k) {
@@ -178,7 +178,7 @@ class DynamicBatchBuilder {
       if (!values[k].constant || values[k].type.dtype != type.dtype) refuse();
       shapes[k] = values[k].type.shape;
     }
-    if (std::ranges::count(shapes, type.shape) != probe_count) {
+    if (std::ranges::count(shapes, Shape(type.shape)) != probe_count) {
       return generalise_per_sample(values, shapes);
     }
 

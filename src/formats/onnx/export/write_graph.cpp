@@ -58,7 +58,7 @@ OnnxValues write(const ExportContext& context, const Slice& op) {
     starts.push_back(start);
     ends.push_back(end < 0 ? -INT64_MAX : end);  // -1 would count from the end.
     axes.push_back(axis);
-    steps.push_back(step == 0 ? 1 : step);
+    steps.push_back(step == 0 ? SymInt(1) : step);
   }
   if (axes.empty()) return {first_input(context)};
   return {

@@ -68,7 +68,7 @@ OnnxValue real_bias(const ExportContext& context) {
   if (!bias || !context.output().type().is_quantised()) return context.raw_value(bias, "bias");
   const Type& weights = context.input(1).type();
   Quantisation units;
-  for (int64_t i = 0; i < (weights.is_per_axis() ? bias.size() : 1); ++i) {
+  for (int64_t i = 0; i < (weights.is_per_axis() ? bias.size() : SymInt(1)); ++i) {
     units.scales.push_back(context.input(0).type().scale() * weights.scale(i));
     units.zero_points.push_back(0);
   }

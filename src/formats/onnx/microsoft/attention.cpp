@@ -78,7 +78,7 @@ Values projected_attention(const LayerContext& layer, Value padding, Value cache
     start += width;
   }
   for (int i = 1; cache && i < 3; ++i) qkv[i] = append_to_cache(take(cache, 0, i - 1), qkv[i]);
-  const Value y = masked_attention(layer, qkv, cache ? cache.dim(3) : 0, padding, bias);
+  const Value y = masked_attention(layer, qkv, cache ? cache.dim(3) : SymInt(0), padding, bias);
   if (!layer.wants_output(1)) return {y};
   return {y, stack({swap_heads(qkv[1]), swap_heads(qkv[2])}, 0)};
 }
@@ -128,8 +128,8 @@ Values translate_multi_head_attention(const LayerContext& layer) {
                                   split_heads(x, layer.integer("num_heads"))));
     start += x.dim(-1);
   }
-  return {masked_attention(layer, qkv, layer.input(6) ? layer.input(6).dim(2) : 0, layer.input(4),
-                           layer.input(5)),
+  return {masked_attention(layer, qkv, layer.input(6) ? layer.input(6).dim(2) : SymInt(0),
+                           layer.input(4), layer.input(5)),
           swap_heads(qkv[1]), swap_heads(qkv[2])};
 }
 

@@ -88,7 +88,7 @@ Value translate_rotary_embedding(const LayerContext& layer) {
           stated_width);
   const int64_t stated_heads = layer.integer("num_heads", 0);
   const bool has_heads = layer.input(0).rank() == 4;
-  const SymInt heads = stated_width == 0 ? layer.input(0).dim(-1) / width : stated_heads;
+  const SymInt heads = stated_width == 0 ? layer.input(0).dim(-1) / width : SymInt(stated_heads);
   const Value x =
       widened(has_heads ? swap_heads(layer.input(0)) : split_heads(layer.input(0), heads));
 
@@ -156,7 +156,7 @@ struct Positions {
 
 Positions::Positions(const LayerContext& layer, const Projections& projections)
     : window(std::min(layer.integer("local_window_size", -1), max_elements)),
-      capacity(layer.input(past_key) ? layer.input(past_key).dim(2) : 0) {
+      capacity(layer.input(past_key) ? layer.input(past_key).dim(2) : SymInt(0)) {
   require(window == -1 || window > 0, "local_window_size is {}, but must be positive or -1",
           window);
   const SymInt batch = projections.q.dim(0);
@@ -253,7 +253,7 @@ class KvCache {
   KvCache(const Positions& at, Value past, Value fresh, DType dtype) : at_(at) {
     const Value added = swap_heads(cast(fresh, dtype));
     SymShape shape = added.shape();
-    shape[2] = past_rows_ = past ? past.dim(2) : 0;
+    shape[2] = past_rows_ = past ? past.dim(2) : SymInt(0);
     require(!past || past.type() == Type(dtype, shape), "the cache must be {}", Type(dtype, shape));
     shape[2] = 1;
     const Value zeros = filled(fresh.graph(), {dtype, shape}, 0);

@@ -21,12 +21,12 @@ Value squared_distances(Value a, Value b) {
   constexpr int64_t max_chunks = 256;
   require(a.rank() == 2 && b.rank() == 2 && a.dim(1) == b.dim(1),
           "{} and {} must be matrices of one width", a.type(), b.type());
-  const int64_t chunk = std::max({elements_at_a_time / std::max<int64_t>(a.size(), 1),
-                                  ceil_div(b.dim(0), max_chunks), int64_t{1}});
+  const int64_t chunk = std::max<int64_t>({elements_at_a_time / std::max<int64_t>(a.size(), 1),
+                                           ceil_div(b.dim(0), max_chunks), int64_t{1}});
   Values parts;
   for (int64_t first = 0; first < b.dim(0) || parts.empty(); first += chunk) {
     const Value differences =
-        unsqueeze(a, {1}) - slice(b, 0, {first, std::min(chunk, b.dim(0) - first)});
+        unsqueeze(a, {1}) - slice(b, 0, {first, std::min<SymInt>(chunk, b.dim(0) - first)});
     parts.push_back(reduce(Reduction::sum, differences * differences, {2}, false));
   }
   return concat(parts, 1);

@@ -189,8 +189,7 @@ Value translate_zip_map(const LayerContext& layer) {
   const Value scores = as_samples(layer.input(0));
   const size_t labels =
       layer.integers("classlabels_int64s").size() + layer.strings("classlabels_strings").size();
-  require(std::cmp_equal(labels, scores.dim(1)), "it has {} labels for {} scores", labels,
-          scores.dim(1));
+  require(labels == scores.dim(1), "it has {} labels for {} scores", labels, scores.dim(1));
   return cast(scores, DType::float32);
 }
 

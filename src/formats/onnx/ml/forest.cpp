@@ -219,7 +219,8 @@ int64_t group_size(int64_t trees, int64_t elements_per_tree, int64_t depth) {
 
 /// The flat position at which each row of a matrix starts.
 Value row_starts(Graph& graph, int64_t rows, int64_t width) {
-  const DType dtype = element_count(SymShape{rows, width}) <= INT32_MAX ? DType::int32 : DType::int64;
+  const DType dtype =
+      element_count(SymShape{rows, width}) <= INT32_MAX ? DType::int32 : DType::int64;
   return iota(graph, rows, dtype) * static_cast<double>(width);
 }
 
@@ -266,8 +267,9 @@ ForestScores evaluate(const Forest& forest, Value samples, Combine combine) {
   const int64_t trees = std::ssize(forest.roots);
   const SymInt group = group_size(trees, checked_mul(rows, votes.weights.dim(1)), depth);
   for (int64_t first = 0; first < trees; first += group) {
-    const std::vector<int64_t> roots(forest.roots.begin() + first,
-                                     forest.roots.begin() + std::min(first + group, trees));
+    const std::vector<int64_t> roots(
+        forest.roots.begin() + first,
+        forest.roots.begin() + std::min<int64_t>(first + group, trees));
     Value nodes = graph.integers(roots, {DType::int32, {std::ssize(roots), 1}});
     for (int64_t level = depth_of(roots); level > 0; --level) {
       throw_if_stopped();

@@ -46,14 +46,14 @@ Value given_mask(Value mask, Value k) {
 /// the causal or sliding window. It is absent if there are none.
 Value mask_of(const LayerContext& layer, Value q, Value k) {
   Value mask = given_mask(layer.input(3), k);
-  Value offset =
-      layer.graph.integers({layer.input(4) ? layer.input(4).dim(2) : 0}, {DType::int64, {}});
+  Value offset = layer.graph.shape_tensor({DType::int64, {}},
+                                          {layer.input(4) ? layer.input(4).dim(2) : SymInt(0)});
   if (layer.input(6)) {
     require(!layer.input(4), "it can't take both past keys and the lengths of a fixed cache");
     const Value lengths = reshape(cast(layer.input(6), DType::int64), {q.dim(0), 1, 1, 1});
     const Value used = map(Scalar::less, {iota(layer.graph, k.dim(1), DType::int64), lengths});
     mask = add_masks(mask, mask_from(used, -HUGE_VAL, q.dtype()));
-    offset = lengths - static_cast<double>(q.dim(1));
+    offset = lengths - extent_like(lengths, q.dim(1));
   }
   const int64_t left = layer.integer("left_window_size", -1);
   const int64_t right = layer.flag("is_causal") ? 0 : layer.integer("right_window_size", -1);
@@ -136,7 +136,7 @@ Values translate_linear_attention(const LayerContext& layer) {
       layer.integer("v_num_heads", 0) > 0 ? layer.integer("v_num_heads") : key_heads;
   const auto float_heads = [](Value x, int64_t count) { return split_heads(widened(x), count); };
   Value q = float_heads(layer.input(0), layer.integer("q_num_heads"));
-  q = repeat_heads(q, std::max(q.dim(2), heads));
+  q = repeat_heads(q, std::max<SymInt>(q.dim(2), heads));
   const Value k = repeat_heads(float_heads(layer.input(1), key_heads), heads);
   const Value v = float_heads(layer.input(2), heads);
   require(q.dim(2) % heads == 0 && k.dim(1) == q.dim(1) && v.dim(1) == q.dim(1),
@@ -175,7 +175,7 @@ Values translate_linear_attention(const LayerContext& layer) {
 Value translate_rotary_embedding(const LayerContext& layer) {
   const Value x = widened(heads_of(layer, layer.input(0), "num_heads"));
   const int64_t given = layer.integer("rotary_embedding_dim", 0);
-  const SymInt width = given != 0 ? given : x.dim(3);
+  const SymInt width = given != 0 ? SymInt(given) : x.dim(3);
   require(width % 2 == 0 && width >= 0 && width <= x.dim(3),
           "{} elements can't be rotated in pairs within heads of {}", width, x.dim(3));
   const int64_t pairs = width / 2;

@@ -167,7 +167,8 @@ template <class Function>
 Value along_rows(int64_t opset, int64_t axis, Value x, const Function& function) {
   const int first = normalise_axis(axis, x.rank());
   if (opset >= 13 || first == x.rank() - 1) return function(x, first);
-  const SymShape rows{element_count(x.shape(), 0, first), element_count(x.shape(), first, x.rank())};
+  const SymShape rows{element_count(x.shape(), 0, first),
+                      element_count(x.shape(), first, x.rank())};
   return reshape(function(reshape(x, rows), 1), x.shape());
 }
 

@@ -18,12 +18,12 @@ using namespace ops;
 
 /// Implements `ceil_mode`: pads the end so that a last, partial window fits, unless that window
 /// would start in the padding.
-void round_outputs_up(WindowAxis& axis, int64_t extent) {
-  const int64_t room = extent + axis.before + axis.after - axis.reach();
+void round_outputs_up(WindowAxis& axis, SymInt extent) {
+  const SymInt room = extent + axis.before + axis.after - axis.reach();
   if (room <= -axis.stride) return;
-  int64_t last_start = (room + axis.stride - 1) / axis.stride * axis.stride;
+  SymInt last_start = (room + axis.stride - 1) / axis.stride * axis.stride;
   if (last_start >= extent + axis.before) last_start -= axis.stride;
-  axis.after = std::max<int64_t>(0, last_start + axis.reach() - extent - axis.before);
+  axis.after = std::max<SymInt>(0, last_start + axis.reach() - extent - axis.before);
 }
 
 Pool pool_of(const LayerContext& layer, Value x, Pooling kind) {

@@ -97,8 +97,9 @@ SymInt scaled_extent(SymInt extent, double scale) {
   // A whole scale gives a plain product, which planning can compare with other extents.
   const bool is_whole = scale == std::floor(scale) && scale <= 1024 && extent < (1 << 14);
   if (is_whole) return extent * static_cast<int64_t>(scale);
-  return ShapeTrace::apply(text("scale by {}", scale), {extent}, scaled(extent.hint()),
-                           [scaled](std::span<const int64_t> operands) { return scaled(operands[0]); });
+  return ShapeTrace::apply(
+      text("scale by {}", scale), {extent}, scaled(extent.hint()),
+      [scaled](std::span<const int64_t> operands) { return scaled(operands[0]); });
 }
 
 void set_scales(AxisScalings& scalings, Value x, const std::vector<double>& scales) {
@@ -112,8 +113,7 @@ void set_scales(AxisScalings& scalings, Value x, const std::vector<double>& scal
   }
 }
 
-void set_sizes(AxisScalings& scalings, const LayerContext& layer,
-               const SymShape& sizes) {
+void set_sizes(AxisScalings& scalings, const LayerContext& layer, const SymShape& sizes) {
   require(sizes.size() == scalings.size(), "there are {} sizes for {} axes", sizes.size(),
           scalings.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -213,7 +213,8 @@ Value resample(const LayerContext& layer, const AxisScalings& scalings,
     const SymInt extent = layer.input(0).dim(scaling.axis);
     const SymInt input = crops ? SymInt(int64_t{extent}) : extent;
     const SymInt output = crops ? SymInt(int64_t{scaling.new_extent}) : scaling.new_extent;
-    const bool keeps_size = scaling.is_ratio ? input == output : scaling.numerator == scaling.denominator;
+    const bool keeps_size =
+        scaling.is_ratio ? input == output : scaling.numerator == scaling.denominator;
     if (keeps_size && scaling.start == 0 && scaling.end == 1) continue;
     tables.push_back(sampled_axis(scaling.axis, input, output, [=](int64_t from, int64_t to) {
       AxisScaling sized = scaling;
@@ -239,8 +240,9 @@ Value resample(const LayerContext& layer, const AxisScalings& scalings,
 Value translate_upsample(const LayerContext& layer) {
   AxisScalings scalings = scalings_of(layer);
   const std::vector<float> listed = layer.reals("scales");
-  set_scales(scalings, layer.input(0), layer.input(1) ? layer.input(1).reals()
-                                      : std::vector<double>(listed.begin(), listed.end()));
+  set_scales(
+      scalings, layer.input(0),
+      layer.input(1) ? layer.input(1).reals() : std::vector<double>(listed.begin(), listed.end()));
   return resample(layer, scalings, CoordinateTransform::asymmetric);
 }
 

@@ -104,7 +104,8 @@ struct RoiAlignAxis {
 };
 
 Value translate_roi_align(const LayerContext& layer) {
-  require(layer.input(0).rank() == 4 && layer.input(1).shape() == SymShape{layer.input(2).size(), 4} &&
+  require(layer.input(0).rank() == 4 &&
+              layer.input(1).shape() == SymShape{layer.input(2).size(), 4} &&
               layer.input(2).rank() == 1,
           "it needs images of rank 4, regions [count, 4] and batch indices [count]");
   const bool is_max = layer.choice<bool>("mode", {{"avg", false}, {"max", true}});

@@ -20,11 +20,11 @@ AutoPad auto_pad_of(const LayerContext& layer) {
 
 ops::Window explicit_window(const LayerContext& layer, const SymShape& sizes) {
   const size_t axes = sizes.size();
-  const SymShape strides = integers_attribute(layer, "strides", axes, 1);
-  const SymShape dilations = integers_attribute(layer, "dilations", axes, 1);
-  const SymShape pads = auto_pad_of(layer) == AutoPad::none
+  const Shape strides = integers_attribute(layer, "strides", axes, 1);
+  const Shape dilations = integers_attribute(layer, "dilations", axes, 1);
+  const Shape pads = auto_pad_of(layer) == AutoPad::none
                          ? integers_attribute(layer, "pads", 2 * axes, 0)
-                         : SymShape(2 * axes, 0);
+                         : Shape(2 * axes, 0);
   // Exporters write `pads` of zeros beside `auto_pad`. Any other numbers there contradict it, and
   // should cause a notice. So they are read through a copy, which doesn't mark them as read.
   if (Attributes(layer).integers("pads", pads) == pads) layer.ignore({"pads"});

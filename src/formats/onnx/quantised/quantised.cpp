@@ -57,7 +57,7 @@ Value broadcast_parameter(const LayerContext& layer, Value parameter) {
   if (parameter.size() == 1) return reshape(parameter, {});
   const Value x = layer.input(0);
   const int axis = normalise_axis(layer.integer("axis", 1), x.rank());
-  const int64_t block = std::min(layer.integer("block_size", 0), x.dim(axis));
+  const int64_t block = std::min<int64_t>(layer.integer("block_size", 0), x.dim(axis));
   if (block == 0) {
     SymShape along(x.rank(), 1);
     along[axis] = x.dim(axis);

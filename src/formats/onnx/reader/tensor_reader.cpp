@@ -218,7 +218,7 @@ NamedLiteral TensorReader::dense(std::string_view message) {
     const Type type(held_as.dtype, header.shape);
     type.verify();
     const size_t size = held_as.sub_byte_bits == 0
-                            ? type.byte_size()
+                            ? SymInt(type.byte_size())
                             : ceil_div(type.size() * held_as.sub_byte_bits, 8);
     const Bytes packed = packed_contents(header, size);
     require(packed.size() == size, "it is {}, which takes {} bytes, but it has {}", type, size,

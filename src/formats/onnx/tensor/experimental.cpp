@@ -50,7 +50,7 @@ Value translate_crop(const LayerContext& layer) {
     const int64_t after = border[5 - axis];
     require(before >= 0 && after >= 0 && before <= extent && after <= extent - before,
             "the border {} doesn't fit within {}", border, layer.input(0).shape());
-    const int64_t count = size.empty() ? extent - before - after : size[axis - 2];
+    const int64_t count = size.empty() ? extent - before - after : SymInt(size[axis - 2]);
     require(count >= 0 && count <= extent - before,
             "the size {} doesn't fit within {} after the border {}", size, layer.input(0).shape(),
             border);
@@ -66,7 +66,7 @@ SymShape fill_shape(const LayerContext& layer) {
   SymShape shape = layer.integers("shape");
   if (layer.input(0)) {
     require(shape.empty(), "it can't take both an input and the attribute 'shape'");
-    shape = input_is_shape ? layer.input(0).integers() : layer.input(0).shape();
+    shape = input_is_shape ? layer.input(0).sym_integers() : layer.input(0).shape();
   }
   shape.insert(shape.end(), extra.begin(), extra.end());
   return shape;

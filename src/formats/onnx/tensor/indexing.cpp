@@ -50,11 +50,11 @@ Value translate_scatter(const LayerContext& layer) {
 Value translate_one_hot(const LayerContext& layer) {
   require(layer.input(2).size() == 2, "its values must be two: off and on");
   const Value values = reshape(layer.input(2), {2});
-  const int64_t depth = layer.input(1).integer();
+  const SymInt depth = layer.input(1).sym_integer();
   Value indices = cast(layer.input(0), DType::int64);
   if (layer.opset >= 11) {
     indices = ops::select(map(Scalar::less, {indices, scalar_like(indices, 0)}),
-                          indices + static_cast<double>(depth), indices);
+                          indices + extent_like(indices, depth), indices);
   }
   return one_hot(indices, depth, layer.integer("axis", -1), take(values, 0, 1), take(values, 0, 0));
 }
@@ -77,8 +77,7 @@ Value translate_tensor_scatter(const LayerContext& layer) {
   Value positions = iota(layer.graph, expected[axis], DType::int64, 2, 3);
   if (layer.input(2)) positions = positions + reshape(layer.input(2), {batch, 1, 1});
   if (layer.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
-    positions = map(Scalar::floor_mod,
-                    {positions, scalar_like(positions, static_cast<double>(cache.dim(axis)))});
+    positions = map(Scalar::floor_mod, {positions, extent_like(positions, cache.dim(axis))});
   }
   const SymInt heads = element_count(cache.shape(), 1, axis);
   const SymInt width = element_count(cache.shape(), axis + 1, cache.rank());

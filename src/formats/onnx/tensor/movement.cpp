@@ -84,8 +84,7 @@ Value translate_transpose(const LayerContext& layer) {
 
 Value translate_pad(const LayerContext& layer) {
   const Value x = layer.input(0);
-  const SymShape amounts =
-      layer.extents(1, layer.opset < 2 ? "paddings" : "pads");
+  const SymShape amounts = layer.extents(1, layer.opset < 2 ? "paddings" : "pads");
   const size_t count = layer.input(3) ? int64_t{layer.input(3).size()} : x.rank();
   require(amounts.size() == 2 * count, "it has {} pads, but needs two for each of {} axes",
           amounts.size(), count);
@@ -170,7 +169,9 @@ OperatorTable movement_operators() {
       {"SpaceToDepth", move_blocks<space_to_depth>},
       {"Split", translate_split},
       {"Tile",
-       [](const LayerContext& layer) { return tile(layer.input(0), layer.input(1).sym_integers()); }},
+       [](const LayerContext& layer) {
+         return tile(layer.input(0), layer.input(1).sym_integers());
+       }},
       {"Transpose", translate_transpose},
   };
 }

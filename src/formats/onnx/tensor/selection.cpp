@@ -20,7 +20,8 @@ using namespace ops;
 
 Values translate_topk(const LayerContext& layer) {
   layer.ignore({"sorted"});  // Without it any order will do, the sorted one included.
-  return top_k(layer.input(0), layer.opset < 10 ? layer.integer("k") : layer.input(1).integer(),
+  return top_k(layer.input(0),
+               layer.opset < 10 ? SymInt(layer.integer("k")) : layer.input(1).sym_integer(),
                layer.integer("axis", -1), layer.flag("largest", true));
 }
 
@@ -52,7 +53,8 @@ Value translate_non_max_suppression(const LayerContext& layer) {
     boxes = concat({centres - half_sizes, centres + half_sizes}, 2);
   }
   NonMaxSuppression op;
-  op.limit = layer.input(2) ? std::clamp<int64_t>(layer.input(2).integer(), 0, boxes.dim(1)) : 0;
+  op.limit = layer.input(2) ? std::clamp<SymInt>(layer.input(2).sym_integer(), 0, boxes.dim(1))
+                            : SymInt(0);
   op.iou_threshold = layer.input(3) ? static_cast<float>(layer.input(3).real()) : 0;
   op.score_threshold = layer.input(4) ? static_cast<float>(layer.input(4).real())
                                       : -std::numeric_limits<float>::infinity();

@@ -47,7 +47,7 @@ Value translate_split_to_sequence(const LayerContext& layer) {
   const int64_t axis = layer.integer("axis", 0);
   if (layer.input(1)) layer.ignore({"keepdims"});  // As the specification says.
   if (layer.input(1) && layer.input(1).rank() > 0) {
-    return layer.graph.sequence(split(x, axis, layer.input(1).integers()));
+    return layer.graph.sequence(split(x, axis, layer.input(1).sym_integers()));
   }
   const SymInt extent = x.dim(axis);
   const int64_t each = layer.input(1) ? std::min(layer.input(1).integer(), max_elements) : 1;

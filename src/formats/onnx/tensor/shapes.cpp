@@ -19,7 +19,8 @@ Value translate_shape(const LayerContext& layer) {
   const int64_t rank = std::ssize(shape);
   const Range range = Range::python(layer.integer("start", 0), layer.integer("end", rank), 1, rank);
   const auto first = shape.begin() + (range.count > 0 ? range.start.hint() : 0);
-  return layer.graph.shape_tensor({DType::int64, {range.count}}, {first, first + range.count.hint()});
+  return layer.graph.shape_tensor({DType::int64, {range.count}},
+                                  {first, first + range.count.hint()});
 }
 
 Value translate_reshape(const LayerContext& layer) {

@@ -44,9 +44,9 @@ Value translate_dft(const LayerContext& layer) {
   const bool inverse = layer.flag("inverse");
   const bool one_sided = layer.flag("onesided");
   const SymInt extent = layer.input(0).dim(axis);
-  const int64_t length = layer.input(1)         ? layer.input(1).integer()
-                         : inverse && one_sided ? 2 * (extent - 1)
-                                                : extent;
+  const SymInt length = layer.input(1)         ? layer.input(1).sym_integer()
+                        : inverse && one_sided ? 2 * (extent - 1)
+                                               : extent;
   return cast(fourier_transform(widened(layer.input(0)), axis, length, inverse, one_sided),
               layer.input(0).dtype());
 }
@@ -59,10 +59,11 @@ Value framed(Value signal, int64_t length, int64_t step) {
           "frames of {} samples, {} apart, don't suit a signal of {}", length, step, samples);
   const Type type(signal.dtype(), {signal.dim(0), (samples - length) / step + 1, length, parts});
   type.verify();
-  return copy({signal}, type,
-              {{.extents = type.shape,
-                .source_strides = {samples * parts, std::min(step, samples) * parts, parts, 1},
-                .target_strides = dense_strides(type.shape)}});
+  return copy(
+      {signal}, type,
+      {{.extents = type.shape,
+        .source_strides = {samples * parts, std::min<SymInt>(step, samples) * parts, parts, 1},
+        .target_strides = dense_strides(type.shape)}});
 }
 
 /// The inputs are the signal, frame_step, the window and frame_length.
@@ -71,9 +72,9 @@ Value translate_stft(const LayerContext& layer) {
   const Value signal =
       widened(layer.input(0).rank() == 2 ? unsqueeze(layer.input(0), {2}) : layer.input(0));
   require(signal.rank() == 3, "its signal must be [batch, samples, 1 or 2]");
-  const int64_t length = layer.input(3)   ? layer.input(3).integer()
-                         : layer.input(2) ? layer.input(2).size()
-                                          : signal.dim(1);
+  const SymInt length = layer.input(3)   ? layer.input(3).sym_integer()
+                        : layer.input(2) ? layer.input(2).size()
+                                         : signal.dim(1);
   Value frames = framed(signal, length, layer.input(1).integer());
   if (layer.input(2)) frames = frames * reshape(widened(layer.input(2)), {length, 1});
   return cast(fourier_transform(frames, 2, length, false, layer.flag("onesided", true)),
@@ -103,7 +104,7 @@ Value translate_hamming_window(const LayerContext& layer) {
 /// in hertz.
 Value translate_mel_weight_matrix(const LayerContext& layer) {
   const int64_t bands = layer.input(0).integer();
-  const int64_t length = layer.input(1).integer();
+  const SymInt length = layer.input(1).integer();
   require(bands >= 0 && bands <= max_elements && length >= 0 && layer.input(2).real() > 0,
           "it needs positive numbers of bands and samples, and a positive sample rate");
   // The mel scale's factor cancels, so a plain logarithm serves.

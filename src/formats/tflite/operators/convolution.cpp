@@ -155,8 +155,9 @@ LayerTranslation parse_convolution_2d_transpose_bias(const Layer& layer) {
     for (const int axis : {1, 2}) {
       const WindowAxis& along = window[axis - 1];
       const SymInt steps = x.dim(axis) - 1;
-      const int64_t tail =
-          window_options.same ? std::min(along.size, steps % along.stride + 1) : along.size;
+      const int64_t tail = window_options.same
+                               ? std::min<int64_t>(along.size, steps % along.stride + 1)
+                               : along.size;
       const bool is_declared =
           input.size() == 4 && declared.rank() == 4 && input[axis] == x.dim(axis);
       output[axis] =

@@ -18,21 +18,23 @@ namespace {
 using namespace ops;
 
 Value as_vector(Graph& graph, const SymShape& shape) {
-  return graph.integers(shape, {DType::int64, {std::ssize(shape)}});
+  return graph.shape_tensor({DType::int64, {std::ssize(shape)}}, shape);
 }
 
 Value translate_shape(const Inputs& in) { return as_vector(in.graph(), in[0].shape()); }
 Value translate_rank(const Inputs& in) { return in.graph().scalar(in[0].rank(), DType::int32); }
 
 Value translate_broadcast_args(const Inputs& in) {
-  return as_vector(in.graph(), broadcast_shapes(in[0].integers(), in[1].integers()));
+  return as_vector(in.graph(), broadcast_shapes(in[0].sym_integers(), in[1].sym_integers()));
 }
 
 Value translate_zeros_like(const Inputs& in) {
   return filled(in.graph(), in[0].type(), in[0].type().zero_point());
 }
 
-Value translate_fill(const Inputs& in) { return broadcast(reshape(in[1], {}), in[0].integers()); }
+Value translate_fill(const Inputs& in) {
+  return broadcast(reshape(in[1], {}), in[0].sym_integers());
+}
 
 Value translate_range(const Inputs& in) {
   return range(raw(in[0]), raw(in[1]), raw(in[2]), in[0].dtype());
@@ -80,7 +82,7 @@ template <bool normal>
 LayerTranslation parse_random(const Layer& layer) {
   return [generator = generator_of(layer.options)](const Inputs& in) {
     Random op = generator;
-    op.shape = in[0].integers();
+    op.shape = in[0].sym_integers();
     op.normal = normal;
     return in.graph().apply(std::move(op), {});
   };

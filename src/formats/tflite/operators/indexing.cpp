@@ -148,7 +148,7 @@ Value translate_dynamic_update_slice(const Inputs& in) {
   for (int axis = 0; axis < axes; ++axis) {
     const SymInt room = x.dim(axis) - update.dim(axis);
     require(room >= 0, "its update is larger than its input along axis {}", axis);
-    rows = rows * static_cast<double>(x.dim(axis)) +
+    rows = rows * extent_like(rows, x.dim(axis)) +
            iota(in.graph(), update.dim(axis), DType::int64, axis, axes) +
            clamp(cast(take(raw(in[2]), 0, axis), DType::int64), 0, static_cast<double>(room));
   }

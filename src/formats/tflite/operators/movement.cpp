@@ -25,7 +25,7 @@ SymShape resolve_for_empty(SymShape shape, SymShape input) {
   const auto open = std::ranges::find(shape, -1);
   if (open == shape.end() || std::ranges::count(shape, 0) == 0) return shape;
   SymShape rest = shape;
-  std::erase_if(rest, [](int64_t extent) { return extent == 0 || extent == -1; });
+  std::erase_if(rest, [](SymInt extent) { return extent == 0 || extent == -1; });
   std::erase(input, 0);
   *open = element_count(input) / element_count(rest);
   return shape;
@@ -39,7 +39,8 @@ LayerTranslation parse_reshape(const Layer& layer) {
   if (option == SymShape{0}) option.clear();
   return [=](const Inputs& in) {
     const bool is_input = in[1] && in[1].rank() == 1;
-    return reshape(in[0], resolve_for_empty(is_input ? in[1].integers() : option, in[0].shape()));
+    return reshape(in[0],
+                   resolve_for_empty(is_input ? in[1].sym_integers() : option, in[0].shape()));
   };
 }
 
@@ -56,8 +57,8 @@ LayerTranslation parse_squeeze(const Layer& layer) {
 Value translate_expand_dims(const Inputs& in) { return unsqueeze(in[0], {in[1].integer()}); }
 Value translate_transpose(const Inputs& in) { return transpose(in[0], in[1].integers()); }
 Value translate_reverse_v2(const Inputs& in) { return reverse(in[0], in[1].integers()); }
-Value translate_tile(const Inputs& in) { return tile(in[0], in[1].integers()); }
-Value translate_broadcast_to(const Inputs& in) { return broadcast(in[0], in[1].integers()); }
+Value translate_tile(const Inputs& in) { return tile(in[0], in[1].sym_integers()); }
+Value translate_broadcast_to(const Inputs& in) { return broadcast(in[0], in[1].sym_integers()); }
 
 Values rescaled(const Inputs& in, const ElementType& element) {
   Values parts;
@@ -118,10 +119,11 @@ Value translate_slice(const Inputs& in) {
 /// The inputs are x, the sizes and the axis. One size may be -1, which takes the rest.
 Values translate_split_v(const Inputs& in) {
   const int64_t axis = in[2].integer();
-  SymShape sizes = in[1].integers();
+  SymShape sizes = in[1].sym_integers();
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     *open = 0;
-    const int64_t taken = std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add);
+    const SymInt taken =
+        std::accumulate(sizes.begin(), sizes.end(), SymInt(), checked_add<SymInt, SymInt>);
     require(taken >= 0, "its sizes {} are negative", sizes);
     *open = in[0].dim(axis) - taken;
   }
@@ -140,11 +142,11 @@ struct StridedSlice {
 
   static bool has(uint32_t mask, size_t entry) { return (mask >> entry & 1) != 0; }
 
-  Range range(size_t entry, int64_t begin, int64_t end, int64_t step, int64_t extent) const {
+  Range range(size_t entry, SymInt begin, SymInt end, int64_t step, SymInt extent) const {
     if (has(begin_mask, entry)) begin = step > 0 ? 0 : -1;
     if (begin < 0 && begin >= -extent) begin += extent;
     if (has(shrink_axis_mask, entry)) return {begin, 1};
-    if (ends_are_offsets) end = checked_add(end, std::clamp<int64_t>(begin, 0, extent));
+    if (ends_are_offsets) end = checked_add(end, std::clamp<SymInt>(begin, 0, extent));
     if (has(end_mask, entry)) end = step > 0 ? extent : -extent - 1;
     return Range::python(begin, end, step, extent);
   }
@@ -153,7 +155,7 @@ struct StridedSlice {
     const Value x = in[0];
     const size_t count = in[1].size();
     require(count < 32, "it has {} indices, but at most 31 are allowed", count);
-    const SymShape begins = in[1].integers();
+    const SymShape begins = in[1].sym_integers();
     const SymShape ends = integers_of(in[2], in[1].size(), "end");
     const SymShape steps = integers_of(in[3], in[1].size(), "strides");
     // The axes that no entry indexes are kept whole, at the ellipsis or else at the end.
@@ -194,7 +196,7 @@ LayerTranslation parse_strided_slice(const Layer& layer) {
 struct Paddings {
   Paddings(Value amounts, int64_t axes) {
     const SymShape pairs = integers_of(amounts, 2 * axes, "paddings");
-    require(std::ranges::all_of(pairs, [](int64_t amount) { return amount >= 0; }),
+    require(std::ranges::all_of(pairs, [](SymInt amount) { return amount >= 0; }),
             "its paddings {} are negative", pairs);
     for (int64_t axis = 0; axis < axes; ++axis) {
       before.push_back(pairs[2 * axis]);

@@ -18,7 +18,7 @@ using namespace ops;
 LayerTranslation reducing(Reduction kind, bool keeps_axes, std::optional<ElementType> output) {
   return [=](const Inputs& in) {
     // A scalar reduces to itself, whatever the axes.
-    const SymShape axes = in[0].rank() == 0 ? SymShape() : in[1].integers();
+    const Shape axes = in[0].rank() == 0 ? Shape() : in[1].integers();
     return reduce(kind, output ? in[0] : real_values(in[0]), axes, keeps_axes, output);
   };
 }
@@ -90,7 +90,7 @@ LayerTranslation parse_local_response_normalisation(const Layer& layer) {
   };
 }
 
-Values translate_topk_v2(const Inputs& in) { return top_k(in[0], in[1].integer(), -1); }
+Values translate_topk_v2(const Inputs& in) { return top_k(in[0], in[1].sym_integer(), -1); }
 
 constexpr auto reduction_entries = std::to_array<OperatorEntry>({
     {11, "L2_NORMALIZATION", parse_l2_normalisation},

@@ -43,7 +43,7 @@ LayerTranslation parse_stablehlo_pad(const Layer& layer) {
   const SymShape low = layer.options.list<int64_t>(0);
   const SymShape high = layer.options.list<int64_t>(1);
   SymShape dilations = layer.options.list<int64_t>(2);
-  for (int64_t& interior : dilations) {
+  for (SymInt& interior : dilations) {
     require(interior >= 0, "its interior_padding has the negative amount {}", interior);
     interior = checked_add(interior, 1);
   }
@@ -208,8 +208,8 @@ struct WindowRows {
   /// A gather moves a window that sticks out back inside, and a scatter drops what sticks out.
   enum class Outside : uint8_t { clamped, dropped };
 
-  WindowRows(const SymShape& operand, const SymShape& window, Value starts, const SymShape& start_axes,
-             Outside outside) {
+  WindowRows(const SymShape& operand, const SymShape& window, Value starts,
+             const SymShape& start_axes, Outside outside) {
     int axes = static_cast<int>(operand.size());
     while (axes > 0 && window[axes - 1] == operand[axes - 1] && !contains(start_axes, axes - 1))
       --axes;
@@ -250,7 +250,8 @@ struct WindowRows {
 };
 
 /// The extents of the batch of starts, followed by those of a window without its collapsed axes.
-SymShape windows_shape(Value x, Value starts, const SymShape& window, const SymShape& collapsed_axes) {
+SymShape windows_shape(Value x, Value starts, const SymShape& window,
+                       const SymShape& collapsed_axes) {
   require(std::ssize(window) == x.rank(), "its window of {} needs the rank of {}", window,
           x.type());
   SymShape shape(starts.shape().begin(), starts.shape().end() - 1);
@@ -306,7 +307,7 @@ LayerTranslation parse_stablehlo_scatter(const Layer& layer) {
     const Value updates = transpose(real_values(in[2]), numbers.batch_first(in[2].rank()));
     SymShape window;
     for (int axis = 0, next = batch_rank; axis < x.rank(); ++axis) {
-      window.push_back(contains(numbers.collapsed_axes, axis) ? 1 : updates.dim(next++));
+      window.push_back(contains(numbers.collapsed_axes, axis) ? SymInt(1) : updates.dim(next++));
     }
     require(updates.shape() == windows_shape(x, starts, window, numbers.collapsed_axes),
             "its updates, {}, need a window for each start in {}", in[2].type(), in[1].type());

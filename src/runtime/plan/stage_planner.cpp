@@ -1,0 +1,68 @@
+#include "runtime/plan/stage_planner.hpp"
+
+#include <algorithm>
+
+namespace falconet {
+
+Plan StagePlanner::make(const StageRequest& request) {
+  // Constant folding must not depend on the mode that the application has set.
+  const FloatMode mode(Denormals::keep);
+  const auto start = std::chrono::steady_clock::now();
+  std::optional<Plan> plan = keeps_graphs ? std::nullopt : from_template(request);
+  ++(plan ? totals_.bound : totals_.compiled);
+  if (!plan) plan.emplace(from_operators(request));
+  plan->number = totals_.bound + totals_.compiled;
+  totals_.time += std::chrono::steady_clock::now() - start;
+  return std::move(*plan);
+}
+
+std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
+  const auto explain = [&](std::string_view reason) {
+    placement_.notify_once(
+        "planning", text("new shapes keep being planned from the start, which is slow: {}. Pad the "
+                         "inputs to a few sizes to avoid that",
+                         reason));
+  };
+  const TemplateCache::Found found =
+      templates_.find_or_make(request, placement_.optimise_options(), placement_.options_key());
+  if (!found.churn.empty()) explain(found.churn);
+  if (!found.plan_template) return std::nullopt;
+
+  // The binder is out of the list while it works, so one that throws is dropped.
+  std::list<TemplateBinder> in_use;
+  const auto known =
+      std::ranges::find(binders_, found.plan_template, &TemplateBinder::plan_template);
+  if (known != binders_.end()) {
+    in_use.splice(in_use.begin(), binders_, known);
+  } else {
+    in_use.emplace_back(found.plan_template);
+  }
+  try {
+    Plan plan = in_use.front().bind(found.values, placement_, weights_, workspace_);
+    binders_.splice(binders_.begin(), in_use);
+    constexpr size_t max_binders = 64;
+    if (binders_.size() > max_binders) binders_.pop_back();
+    return plan;
+  } catch (const Error& error) {
+    // Planning from the operators either succeeds, or reports the fault at its layer.
+    if (error.kind() == Error::Kind::cancelled || error.kind() == Error::Kind::device) throw;
+    if (error.kind() == Error::Kind::unsupported) explain(error.what());
+    return std::nullopt;
+  }
+}
+
+Plan StagePlanner::from_operators(const StageRequest& request) {
+  Stage stage =
+      specialise(request.start, request.arguments, request.states, request.depth, evaluate);
+  std::unique_ptr<Graph> graph = optimise(*stage.graph, placement_.optimise_options());
+  if (!keeps_graphs) stage.graph.reset();
+
+  Plan plan{.executable = Executable(*graph, placement_, weights_, workspace_),
+            .terminator = std::move(stage.terminator),
+            .unoptimised = std::move(stage.graph)};
+  for (const Value& output : graph->outputs) plan.output_sizes.push_back(output.type().byte_size());
+  if (keeps_graphs) plan.graph = std::move(graph);
+  return plan;
+}
+
+}  // namespace falconet

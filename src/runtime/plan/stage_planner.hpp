@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <list>
+
+#include "runtime/plan/template_binder.hpp"
+
+namespace falconet {
+
+/// Makes a session's plans: from a template where the stage has been seen with other shapes, and
+/// otherwise by specialising and optimising it for these.
+class StagePlanner {
+ public:
+  /// All four must outlive it.
+  StagePlanner(TemplateCache& templates, WeightCache& weights, Placement& placement,
+               const Workspace& workspace)
+      : templates_(templates), weights_(weights), placement_(placement), workspace_(workspace) {}
+
+  Plan make(const StageRequest& request);
+
+  /// Drops the kernels, and so the weights, that it keeps for later shapes.
+  void release_memory() { binders_.clear(); }
+
+  /// Whether plans keep their graphs, which `verify` and `inspect` read. No template is used then.
+  bool keeps_graphs = false;
+
+  /// What planning has cost since the session began.
+  struct Totals {
+    /// The plans that were compiled from the model's operators, and those made from a template.
+    int64_t compiled = 0;
+    int64_t bound = 0;
+    std::chrono::steady_clock::duration time{};
+  };
+  const Totals& totals() const { return totals_; }
+
+ private:
+  std::optional<Plan> from_template(const StageRequest& request);
+  Plan from_operators(const StageRequest& request);
+
+  TemplateCache& templates_;
+  WeightCache& weights_;
+  Placement& placement_;
+  const Workspace& workspace_;
+  /// The most recently used is first.
+  std::list<TemplateBinder> binders_;
+  Totals totals_;
+};
+
+}  // namespace falconet
