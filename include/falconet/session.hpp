@@ -69,6 +69,17 @@ class FALCONET_API Session {
   /// The precision in effect: "fp32" if "fp16" was asked for on hardware that lacks it.
   std::string_view precision() const;
 
+  /// What the session has spent on planning since it was made. A run plans only if its shapes are
+  /// new to the session.
+  struct Planning {
+    /// The plans that were compiled from the model's operators, which takes milliseconds.
+    std::int64_t compiled = 0;
+    /// The plans that were derived from an earlier one for other shapes, which is far quicker.
+    std::int64_t derived = 0;
+    double seconds = 0;
+  };
+  Planning planning() const;
+
   /// Runs the model, and returns new tensors.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
 

@@ -237,6 +237,11 @@ std::string_view Session::precision() const {
   return info_of(impl_->executor.placement.precision()).name;
 }
 
+Session::Planning Session::planning() const {
+  const std::scoped_lock lock(impl_->mutex);
+  return impl_->executor.planner.totals();
+}
+
 int Session::threads() const { return impl_->executor.workspace.threads; }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) {

@@ -175,16 +175,11 @@ TemplateCache::Found TemplateCache::find_or_make(const StageRequest& request,
   const SharedTemplate made = std::make_shared<const PlanTemplate>(request, varies, options);
   if (!made->accepts(parameters, found.values)) return found;
   found.plan_template = made;
+  found.is_new = true;
   lock.lock();
-  ++made_;
   templates.push_front(made);
   if (templates.size() > max_templates) templates.pop_back();
   return found;
-}
-
-int64_t TemplateCache::made() const {
-  const std::scoped_lock lock(mutex_);
-  return made_;
 }
 
 }  // namespace falconet

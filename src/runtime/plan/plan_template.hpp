@@ -62,6 +62,8 @@ class TemplateCache {
     /// Null if the stage should be planned for plain numbers.
     SharedTemplate plan_template;
     SymbolValues values;
+    /// Whether this call made the template.
+    bool is_new = false;
     /// Not empty if the stage keeps needing new plans: the reason for the latest.
     std::string churn;
   };
@@ -70,9 +72,6 @@ class TemplateCache {
   /// sessions whose `options` would optimise differently.
   Found find_or_make(const StageRequest& request, const OptimiseOptions& options,
                      std::string_view options_key);
-
-  /// How many templates have ever been made.
-  int64_t made() const;
 
  private:
   /// The requests for one stage that differ only in their parameters.
@@ -85,9 +84,8 @@ class TemplateCache {
     int misses = 0;
   };
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Family>> families_;
-  int64_t made_ = 0;
 };
 
 }  // namespace falconet

@@ -1,6 +1,7 @@
 #include "runtime/plan/stage_planner.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 namespace falconet {
 
@@ -9,10 +10,9 @@ Plan StagePlanner::make(const StageRequest& request) {
   const FloatMode mode(Denormals::keep);
   const auto start = std::chrono::steady_clock::now();
   std::optional<Plan> plan = keeps_graphs ? std::nullopt : from_template(request);
-  ++(plan ? totals_.bound : totals_.compiled);
   if (!plan) plan.emplace(from_operators(request));
-  plan->number = totals_.bound + totals_.compiled;
-  totals_.time += std::chrono::steady_clock::now() - start;
+  plan->number = totals_.derived + totals_.compiled;
+  totals_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return std::move(*plan);
 }
 
@@ -39,6 +39,7 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
   }
   try {
     Plan plan = in_use.front().bind(found.values, placement_, weights_, workspace_);
+    ++(found.is_new ? totals_.compiled : totals_.derived);
     binders_.splice(binders_.begin(), in_use);
     constexpr size_t max_binders = 64;
     if (binders_.size() > max_binders) binders_.pop_back();
@@ -61,6 +62,7 @@ Plan StagePlanner::from_operators(const StageRequest& request) {
             .terminator = std::move(stage.terminator),
             .unoptimised = std::move(stage.graph)};
   for (const Value& output : graph->outputs) plan.output_sizes.push_back(output.type().byte_size());
+  ++totals_.compiled;
   if (keeps_graphs) plan.graph = std::move(graph);
   return plan;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <list>
 
 #include "runtime/plan/template_binder.hpp"
@@ -25,13 +24,7 @@ class StagePlanner {
   bool keeps_graphs = false;
 
   /// What planning has cost since the session began.
-  struct Totals {
-    /// The plans that were compiled from the model's operators, and those made from a template.
-    int64_t compiled = 0;
-    int64_t bound = 0;
-    std::chrono::steady_clock::duration time{};
-  };
-  const Totals& totals() const { return totals_; }
+  const Session::Planning& totals() const { return totals_; }
 
  private:
   std::optional<Plan> from_template(const StageRequest& request);
@@ -43,7 +36,7 @@ class StagePlanner {
   const Workspace& workspace_;
   /// The most recently used is first.
   std::list<TemplateBinder> binders_;
-  Totals totals_;
+  Session::Planning totals_;
 };
 
 }  // namespace falconet

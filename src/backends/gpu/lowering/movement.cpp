@@ -29,7 +29,7 @@ ops::CopyRegion in_units(ops::CopyRegion region, int64_t units) {
   region.source_offset *= units;
   region.target_offset *= units;
   for (SymShape* strides : {&region.source_strides, &region.target_strides}) {
-    for (int64_t& stride : *strides) stride *= units;
+    for (SymInt& stride : *strides) stride *= units;
     strides->push_back(1);
   }
   region.extents.push_back(units);
