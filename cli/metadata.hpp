@@ -12,7 +12,8 @@
 
 namespace falconet::cli {
 
-/// Parses the list of numbers under a key. The result is empty if the key is absent.
+/// Parses the list of numbers under a key. The result is empty if the key is absent, or if its
+/// value can't be read.
 std::vector<double> metadata_numbers(const Model& model, const std::string& key);
 
 /// The labels under the key "labels", or else those in the file that "labels_file" names, which

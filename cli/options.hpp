@@ -13,6 +13,7 @@ struct Options {
   std::string signature;
   Limits limits;
   std::vector<std::string> shapes;
+  /// The intermediate tensors that --tensor adds to the outputs.
   std::vector<std::string> tensors;
 
   std::string backend = "cpu";
@@ -22,10 +23,12 @@ struct Options {
   bool no_fast_math = false;
   int threads = 0;
   double timeout = 0;
+  /// The IN=OUT pairs of --state. Each feeds an input from an output of the run before.
   std::vector<std::string> state;
 
   std::vector<std::string> inputs;
   std::vector<double> mean;
+  /// The numbers of --std.
   std::vector<double> deviation;
   bool quantise = false;
 

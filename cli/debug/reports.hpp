@@ -1,7 +1,7 @@
 #pragma once
 
-// What `profile`, `verify` and `inspect` have found, and its forms. docs/guides/debugging.md has
-// the keys.
+// The results of `profile`, `verify` and `inspect`, and the functions that format them.
+// docs/guides/debugging.md lists the keys of the JSON forms.
 
 #include "falconet/debug.hpp"
 
@@ -26,8 +26,9 @@ struct InspectReport {
   /// Why the model couldn't be planned. Empty if it could.
   std::string planning_error;
 
-  /// The maximum of a size over the stages, for memory that they share, and its sum over them.
+  /// The largest value of a size over the stages. It measures memory that the stages share.
   size_t largest(size_t StagePlan::* bytes) const;
+  /// The sum of a size over the stages.
   size_t total(size_t StagePlan::* bytes) const;
 };
 

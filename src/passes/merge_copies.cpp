@@ -14,7 +14,8 @@ using ops::CopyRegion;
 constexpr size_t max_regions = 64;
 constexpr int max_merges = 32;
 
-/// Whether the value can go once each of its readers has merged with its Copy.
+/// Whether only Copies read the value, directly or through at most `views_left` plain views. If so,
+/// the Copy that computes it is unused once all of those have merged with it.
 bool is_only_copied(Value value, const Uses& uses, int views_left = 4) {
   if (uses.is_output(value) || uses.readers(value).size() > max_regions) return false;
   return std::ranges::all_of(uses.readers(value), [&](const Node* reader) {
@@ -23,7 +24,7 @@ bool is_only_copied(Value value, const Uses& uses, int views_left = 4) {
   });
 }
 
-/// Regions, and the values behind views that they read.
+/// The Copy that is being put together. Its regions read `inputs`, none of which is a plain view.
 struct MergedCopy {
   Values inputs;
   std::vector<CopyRegion> regions;
@@ -97,7 +98,8 @@ Match merge_copies(const Node& node, const Uses& uses) {
   }
   if (!has_merged) return {};
 
-  // A view as wider elements relies on the alignment of a fresh copy.
+  // A reader that reinterprets the bytes as wider elements needs them aligned, as a Copy's result
+  // is. So the Copy stays for such a reader, even if it moves nothing.
   const bool is_bitcast = std::ranges::any_of(
       uses.readers(node.outputs.front()),
       [](const Node* reader) { return reader->op->is_view() && !is_plain_view(*reader); });

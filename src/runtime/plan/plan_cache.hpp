@@ -63,6 +63,7 @@ class PlanCache {
   SharedPlan find(const PlanKey& key);
   /// `constant_bytes` is the size of the folded constants that only this plan holds.
   void insert(const PlanKey& key, SharedPlan plan, size_t constant_bytes);
+  /// Drops the oldest plans that exceed the limits between runs, from each queue that has grown.
   /// Returns whether the run used only prepared plans.
   bool end_run();
   void clear();
@@ -86,6 +87,7 @@ class PlanCache {
     /// The most recently used is first.
     std::list<Entry> entries;
     size_t footprint = 0;
+    /// Whether it has gained an entry since the last `end_run`.
     bool has_grown = false;
   };
 

@@ -14,6 +14,7 @@ struct GatherStatus {
   int64_t index;
 };
 
+/// For each of a schedule's blocks, the memory that a run uses in its place, if any.
 using Replacements = std::vector<std::optional<BufferSlice>>;
 
 /// Submits a schedule, and records it the first time that each form of it is needed. It needs no
@@ -123,6 +124,9 @@ class PartitionRunner {
   std::vector<size_t> input_positions_;
   std::vector<size_t> output_positions_;
   GatherStatus status_{};
+  /// The host's address for each of the schedule's transfers. All start as the address of a gather
+  /// status, and `bind_host_buffers` overwrites those that are tensors. So the extra input, if
+  /// there is one, clears the status on the device, and the extra output reads it into `status_`.
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;
   /// The untimed recordings and the timed ones, each keyed by which buffer of each resident

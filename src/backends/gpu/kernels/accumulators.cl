@@ -1,6 +1,11 @@
 // The accumulators of gemm.cl and window.cl: their type, which is int32 for integers and float32
 // otherwise, and how one becomes a result. `table` starts with each channel's bias. The weights'
 // zero points and the requantisation multipliers follow where they are needed.
+//
+// HAS_BIAS and HAS_ZERO_POINT mean that the bias, or the zero point of x, is an operand that is
+// read at run time. Without them, the bias is in `table` and the zero point is a parameter.
+// `table` holds integers, and float_of reads a float from its bits. The host generates VALUE4,
+// `finish` and `finish4`, as lowering/epilogue.hpp describes.
 
 #if INTEGERS
 #define ACC int

@@ -4,6 +4,9 @@
 // For an average, `table` holds the number of taps that count at each output depth, height and
 // width. The product of those three is the divisor. For a quantised average, a multiplier for each
 // possible divisor follows.
+//
+// prelude.glsl explains ARGS, PASS, load_NAME and p_NAME. ACC4 and the functions that store the
+// results come from accumulators.cl.
 
 #define SHARED_ARRAYS(EACH)
 
@@ -50,6 +53,7 @@ ACC mean_of(ARGS ACC sum, int taps) {
 
 void compute(ARGS int group, int thread) {
   int item = group * THREADS + thread;
+  // The result is a matrix with a row for each output pixel, and a column for each channel.
   int row = item / p_channel_vecs;
   if (row >= p_rows) return;
   int channel = 4 * (item - row * p_channel_vecs);
@@ -57,6 +61,8 @@ void compute(ARGS int group, int thread) {
   int line = row / p_width;
   int plane = line / p_height;
   int image = plane / p_planes;
+  // The output pixel's depth, height and width, in that order. So at.x lies along the window's z
+  // axis, and at.z along its x axis.
   int4 at = INT4(plane - image * p_planes, line - plane * p_height, row - line * p_width, 0);
 
 #if DEPTHWISE || AVERAGE
