@@ -15,6 +15,7 @@
 #   make lint        checks format, static analysis, types and the direction of includes
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
+#   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
 #   make bench-gpu   times it on each GPU, beside CLBlast
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
 #   make bench-training    times a training step, beside PyTorch if that is installed
@@ -69,7 +70,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration
+  bench-dynamic bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration
 .NOTPARALLEL:
 
 build: deps
@@ -224,6 +225,10 @@ bench-programs: configure-all $(VENV)/bench.installed
 bench: bench-programs
 	$(PYTHON) -m bench.compare $(BENCH_OPTIONS)
 	$(if $(ARGS),,$(PYTHON) -m bench.training --out $(BUILD)/bench-results)
+	$(if $(ARGS),,$(PYTHON) -m bench.dynamic $(BENCH_OPTIONS))
+
+bench-dynamic: bench-programs
+	$(PYTHON) -m bench.dynamic $(BENCH_OPTIONS)
 
 bench-training: bench-programs
 	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)

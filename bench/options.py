@@ -1,4 +1,4 @@
-"""The command-line options that both benchmarks take."""
+"""The command-line options that the benchmarks share."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def make_parser(description: str | None, rounds: int) -> argparse.ArgumentParser:
+def make_parser(
+    description: str | None, rounds: int, seconds: float | None = 0.2
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -20,7 +22,8 @@ def make_parser(description: str | None, rounds: int) -> argparse.ArgumentParser
     add("--folder", type=Path, help="holds .tflite and .onnx files, each perhaps with a .npz case")
     add("--threads", type=positive, nargs="+", default=[1, 2], help="numbers of threads")
     add("--rounds", type=positive, default=rounds, help="turns that each engine gets")
-    add("--seconds", type=float, default=0.2, help="length of a turn")
+    if seconds is not None:
+        add("--seconds", type=float, default=seconds, help="length of a turn")
     add("--build", type=Path, default=Path("build"), help="the CMake build folder")
     add("--out", type=Path, default=Path("build/bench-results"), help="receives the results")
     return parser

@@ -21,12 +21,14 @@ class EngineError(Exception):
 class EngineProcess:
     """A bench.worker. It is stopped between calls, so its spinning threads rob no other engine."""
 
-    def __init__(self, engine: str, model: Path, threads: int, inputs: Arrays) -> None:
+    def __init__(
+        self, engine: str, model: Path, threads: int, inputs: Arrays, module: str = "bench.worker"
+    ) -> None:
         self.connection, far_end = Pipe()
         self.log = tempfile.TemporaryFile("w+", errors="replace")
         with far_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "bench.worker", str(far_end.fileno())],
+                [sys.executable, "-m", module, str(far_end.fileno())],
                 pass_fds=[far_end.fileno()],
                 stdout=self.log,
                 stderr=self.log,
@@ -34,7 +36,7 @@ class EngineProcess:
         self.connection.send((engine, str(model), threads, inputs))
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Calls a method of bench.worker.Worker."""
+        """Calls a method of the worker that the module serves."""
         self.process.send_signal(signal.SIGCONT)
         try:
             self.connection.send((method, arguments))

@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from multiprocessing.connection import Connection
@@ -68,13 +69,13 @@ class Worker:
         return len(requests) / (time.perf_counter() - start)
 
 
-def main() -> None:
+def serve(make_worker: Callable[[str, str, int, Arrays], object]) -> None:
     connection = Connection(int(sys.argv[1]))
-    worker = Worker(*connection.recv())
+    worker = make_worker(*connection.recv())
     while True:
         method, arguments = connection.recv()
         connection.send(getattr(worker, method)(*arguments))
 
 
 if __name__ == "__main__":
-    main()
+    serve(Worker)

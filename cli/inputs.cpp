@@ -148,6 +148,10 @@ class InputCollector {
 
   void claim(size_t index, const std::string& path) {
     if (is_given_[index]) fail(path, " gives input '", ports_[index].info.name, "' a second time");
+    if (ports_[index].has_ranges()) {
+      fail(path, " gives input '", ports_[index].info.name,
+           "' one shape, but --shape gives it a range: leave out one of them");
+    }
     is_given_[index] = true;
   }
 

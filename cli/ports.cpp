@@ -1,7 +1,6 @@
 #include "ports.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <set>
 
@@ -33,21 +32,6 @@ std::pair<std::string, std::string> split_state_argument(const Model& model,
   }
   if (separator == std::string::npos) separator = first;
   return {tie.substr(0, separator), tie.substr(separator + 1)};
-}
-
-Shape parse_shape(std::string_view extents) {
-  Shape shape;
-  for (size_t start = 0; !extents.empty() && start <= extents.size();) {
-    const size_t end = std::min(extents.find_first_of("xX,", start), extents.size());
-    int64_t extent = -1;
-    const auto parsed = std::from_chars(extents.data() + start, extents.data() + end, extent);
-    if (parsed.ptr != extents.data() + end || extent < 0) {
-      fail("--shape takes whole numbers, as in NAME=1x3x224x224, but got '", extents, "'");
-    }
-    shape.push_back(extent);
-    start = end + 1;
-  }
-  return shape;
 }
 
 bool is_tflite(const Model& model) {
@@ -100,16 +84,19 @@ std::vector<std::string> fed_inputs(const Model& model, const Options& options) 
 
 }  // namespace
 
-InputPorts::InputPorts(Model model, const Options& options) : model_(std::move(model)) {
+bool InputPort::has_ranges() const { return std::ranges::any_of(extents, &ExtentRange::varies); }
+
+InputPorts::InputPorts(Model model, const Options& options, Ranges ranges)
+    : model_(std::move(model)) {
   for (const TensorInfo& info : model_.inputs()) ports_.push_back({info, ports_.size()});
   for (const std::string& tie : options.state) {
     const size_t tied = model_.input_index(split_state_argument(model_, tie).first);
     std::erase_if(ports_, [&](const InputPort& port) { return port.model_index == tied; });
   }
-  for (const std::string& argument : options.shapes) apply_shape(argument);
+  for (const std::string& argument : options.shapes) apply_shape(argument, ranges);
 }
 
-void InputPorts::apply_shape(const std::string& argument) {
+void InputPorts::apply_shape(const std::string& argument, Ranges ranges) {
   const size_t separator = argument.rfind('=');
   const bool named = separator != std::string::npos;
   if (!named && size() != 1) {
@@ -118,14 +105,22 @@ void InputPorts::apply_shape(const std::string& argument) {
   }
   InputPort& port = ports_[named ? index_of(argument.substr(0, separator)) : 0];
   if (port.shape_was_given) fail("--shape is given twice for input '", port.info.name, "'");
-  const Shape shape = parse_shape(named ? argument.substr(separator + 1) : argument);
+  port.extents = parse_extents(named ? argument.substr(separator + 1) : argument);
+  if (ranges == Ranges::refused && port.has_ranges()) {
+    fail("--shape ", argument, " has a range, which only `falconet bench` takes: give one shape");
+  }
+  Shape shape;
+  for (const ExtentRange& range : port.extents) shape.push_back(range.varies() ? -1 : range.first);
   if (port.info.shape && !allows(model_, *port.info.shape, shape)) {
-    fail("--shape gives ", describe(shape), " for input '", port.info.name, "', which needs ",
-         describe(*port.info.shape));
+    fail("--shape gives ", describe(port.extents), " for input '", port.info.name,
+         "', which needs ", describe(*port.info.shape),
+         port.has_ranges() ? ": only a dimension shown as ? can take a range" : "");
   }
   port.info.shape = shape;
   port.shape_was_given = true;
 }
+
+bool InputPorts::has_ranges() const { return std::ranges::any_of(ports_, &InputPort::has_ranges); }
 
 bool InputPorts::is_name(std::string_view name) const { return is_input_name(model_, name); }
 

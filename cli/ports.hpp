@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "extent_range.hpp"
 #include "falconet/falconet.hpp"
 #include "options.hpp"
 
@@ -14,21 +15,29 @@ namespace falconet::cli {
 /// An input that the user has to supply. That is any of the model's inputs, except those that
 /// --state feeds from an output.
 struct InputPort {
-  /// If --shape names this input, `info.shape` is the shape that it gives.
+  /// If --shape names this input, `info.shape` is the shape that it gives, with -1 for a range.
   TensorInfo info;
   size_t model_index = 0;
   bool shape_was_given = false;
+  /// As --shape gives them.
+  std::vector<ExtentRange> extents;
+
+  bool has_ranges() const;
 };
 
 /// The inputs of a session in order, with --shape and --state applied.
 class InputPorts {
  public:
-  InputPorts(Model model, const Options& options);
+  /// Whether --shape may give a range of extents.
+  enum class Ranges : uint8_t { refused, allowed };
+
+  InputPorts(Model model, const Options& options, Ranges ranges = Ranges::refused);
 
   const Model& model() const { return model_; }
   size_t size() const { return ports_.size(); }
   const InputPort& operator[](size_t index) const { return ports_.at(index); }
 
+  bool has_ranges() const;
   bool is_name(std::string_view name) const;
 
   /// For an unknown name, this throws an error that lists the valid ones.
@@ -38,7 +47,7 @@ class InputPorts {
   std::string listing() const;
 
  private:
-  void apply_shape(const std::string& argument);
+  void apply_shape(const std::string& argument, Ranges ranges);
 
   Model model_;
   std::vector<InputPort> ports_;

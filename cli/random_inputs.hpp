@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "ports.hpp"
 
 namespace falconet::cli {
@@ -9,7 +11,11 @@ namespace falconet::cli {
 /// valid as an index, a length, a mask and a divisor. The seed is fixed.
 std::vector<Tensor> given_or_random_inputs(const InputPorts& ports, const Options& options);
 
-/// The same, with zeros in place of random numbers. Zeros take no memory until they are read.
+/// One such generated input, of any shape.
+Tensor random_tensor(const TensorInfo& info, Shape shape, std::minstd_rand& generator);
+
+/// As `given_or_random_inputs`, with zeros in place of random numbers. Zeros take no memory until
+/// they are read.
 std::vector<Tensor> given_or_blank_inputs(const InputPorts& ports, const Options& options);
 
 }  // namespace falconet::cli

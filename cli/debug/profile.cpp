@@ -42,6 +42,9 @@ void print_totals(const ProfileReport& report) {
                fixed(profile.unprofiled_seconds * 1e3, 3), " ms (medians of ",
                counted(profile.runs, "run"), ", ", counted(report.threads, "thread"),
                report.precision == "fp16" ? ", in fp16)" : ")"));
+  print(concat("planning took ", fixed(report.planning.seconds * 1e3, 3), " ms besides (",
+               counted(report.planning.compiled, "plan"), " compiled, ", report.planning.derived,
+               " derived)"));
   std::set<std::pair<std::string, double>> peaks;
   for (const ProfileStep& step : profile.steps) {
     if (step.peak_flops_per_second > 0) peaks.emplace(step.backend, step.peak_flops_per_second);
@@ -79,8 +82,12 @@ void profile(const Options& options) {
   const Model model = open_model(options);
   Session session = open_session(model, options);
   const std::vector<Tensor> inputs = given_or_random_inputs(InputPorts(model, options), options);
-  const ProfileReport report{options.model, options.backend, std::string(session.precision()),
-                             session.threads(), falconet::profile(session, inputs, options.runs)};
+  const ProfileReport report{options.model,
+                             options.backend,
+                             std::string(session.precision()),
+                             session.threads(),
+                             falconet::profile(session, inputs, options.runs),
+                             session.planning()};
   if (!options.html.empty()) write_file(options.html, to_html(report));
   if (!options.trace.empty()) write_file(options.trace, to_trace(report));
   if (options.json) return print_json(to_json(report));

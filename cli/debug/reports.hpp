@@ -13,6 +13,8 @@ struct ProfileReport {
   std::string precision;
   int threads = 0;
   Profile profile;
+  /// Not included in the profile's times.
+  Session::Planning planning;
 
   /// The sum of the steps' times.
   double steps_seconds() const;

@@ -84,6 +84,9 @@ std::string to_json(const ProfileReport& report) {
                              {"runs", profile.runs},
                              {"steps_ms", report.steps_seconds() * 1e3},
                              {"unprofiled_ms", profile.unprofiled_seconds * 1e3},
+                             {"planning_ms", report.planning.seconds * 1e3},
+                             {"compiled_plans", report.planning.compiled},
+                             {"derived_plans", report.planning.derived},
                              {"peak_gbytes_per_second", profile.peak_bytes_per_second / 1e9},
                              {"steps", array_of(profile.steps, step_json)},
                              {"timeline", array_of(profile.timeline, event_json)}}));

@@ -44,7 +44,12 @@ constexpr const char* run_examples = R"(Examples:
 constexpr const char* bench_examples = R"(Examples:
   falconet bench model.tflite --threads 1
   falconet bench model.onnx --shape input=1x3x224x224 --json
-  falconet bench model.onnx -i inputs.npz --runs 1000)";
+  falconet bench model.onnx -i inputs.npz --runs 1000
+  falconet bench model.onnx --shape input_ids=1x5..70
+  falconet bench model.onnx --shape image=1x3x160..640:32x320
+
+With a range, FIRST..LAST or FIRST..LAST:STEP, each run has another shape. Equal ranges move
+together, and so do other inputs' dimensions of the same name.)";
 
 constexpr const char* inspect_examples = R"(Examples:
   falconet inspect model.tflite

@@ -90,6 +90,13 @@ typedef struct falconet_device_info {
   const char* unavailable; /* Why the device can't be used, and what to install. "" if it can. */
 } falconet_device_info;
 
+/* What a session has spent on planning since it was made. */
+typedef struct falconet_planning {
+  int64_t compiled; /* Plans compiled from the model's operators, which takes milliseconds. */
+  int64_t derived;  /* Plans derived from an earlier one for other shapes, which is far quicker. */
+  double seconds;
+} falconet_planning;
+
 /* In the options below, zero selects each field's default. Set `struct_size` to the `sizeof`.
  * That lets later releases add fields without breaking programs that are built already:
  *
@@ -238,6 +245,11 @@ FALCONET_API falconet_status falconet_session_run(falconet_session* session,
  * pointers last until the session's next `run` or `prepare`. */
 FALCONET_API falconet_status falconet_session_result(falconet_session* session, size_t index,
                                                      falconet_tensor* result);
+
+/* A run plans only if its shapes are new to the session. This waits for a call that is under way.
+ */
+FALCONET_API falconet_status falconet_session_planning(const falconet_session* session,
+                                                       falconet_planning* planning);
 
 /* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
 FALCONET_API falconet_status falconet_session_reset(falconet_session* session);

@@ -13,7 +13,7 @@ from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
 from falconet._limits import Limits
 from falconet._model import Model
-from falconet._profile import Profile, ProfileEvent, ProfileStep
+from falconet._profile import Planning, Profile, ProfileEvent, ProfileStep
 from falconet._recorder import Symbol
 from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
@@ -33,6 +33,7 @@ __all__ = [
     "Metrics",
     "Model",
     "OutputError",
+    "Planning",
     "Profile",
     "ProfileEvent",
     "ProfileStep",

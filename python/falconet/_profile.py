@@ -61,6 +61,29 @@ class Profile:
     peak_bytes_per_second: float
 
 
+@dataclass(frozen=True)
+class Planning:
+    """What a session has spent on planning since it was made.
+
+    Attributes:
+        compiled: The plans that were compiled from the model's operators, which takes milliseconds.
+        derived: The plans that were derived from an earlier one for other shapes, which is far
+            quicker.
+        seconds: The time that both kinds took.
+    """
+
+    compiled: int
+    derived: int
+    seconds: float
+
+    def __add__(self, other: "Planning") -> "Planning":
+        return Planning(
+            self.compiled + other.compiled,
+            self.derived + other.derived,
+            self.seconds + other.seconds,
+        )
+
+
 def profile_from(steps: list[Any], timeline: list[Any], *figures: Any) -> Profile:
     """Makes a Profile from the tuples that the extension module gives."""
     return Profile(

@@ -10,7 +10,7 @@ from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, name_list
 from falconet._ports import Outputs
-from falconet._profile import Profile, profile_from
+from falconet._profile import Planning, Profile, profile_from
 from falconet._session_options import (
     SessionOptions,
     as_model,
@@ -92,6 +92,8 @@ class Session:
         # to a variant: a session of the model opened with those inputs fed. The keys are their
         # names.
         self._variants: dict[tuple[str, ...], Session] = {}
+        # The totals of the variants that are no longer kept.
+        self._dropped_planning = Planning(0, 0, 0.0)
         # The key of the variant that holds the state, or None while the state is fresh.
         self._state_from: tuple[str, ...] | None = None
         self._has_state = bool(options["state"])
@@ -120,6 +122,12 @@ class Session:
     def threads(self) -> int:
         """The most threads that a run uses."""
         return self._core.threads()
+
+    @property
+    def planning(self) -> Planning:
+        """The totals so far. A run plans only if its shapes are new to the session."""
+        sessions = (self, *self._variants.values())
+        return sum((Planning(*one._core.planning()) for one in sessions), self._dropped_planning)
 
     def run(self, inputs: Tensors, *, out: Tensors | None = None) -> dict[str, Array]:
         """Runs the model, and returns its outputs by name, in the model's order.
@@ -152,7 +160,8 @@ class Session:
             # Another thread may have made one meanwhile, and only one session may hold the state.
             session = self._variants.setdefault(names, session)
             for oldest in list(self._variants)[:-_MAX_VARIANTS]:
-                self._variants.pop(oldest, None)
+                if dropped := self._variants.pop(oldest, None):
+                    self._dropped_planning += dropped.planning
         return session
 
     def prepare(self, shapes: Tensors | None = None) -> dict[str, Array]:

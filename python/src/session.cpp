@@ -138,6 +138,12 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
                         result.peak_bytes_per_second);
 }
 
+nb::tuple planning_fields(const BoundSession& self) {
+  // This waits for a run in another thread, which may need the GIL to log.
+  const Session::Planning totals = without_gil([&] { return self.session.planning(); });
+  return nb::make_tuple(totals.compiled, totals.derived, totals.seconds);
+}
+
 void create_options(SessionOptions* self, const std::string& backend, bool fallback, int threads,
                     const std::string& precision, const std::vector<std::string>& keep_fp32,
                     const std::map<std::string, std::string>& state, double timeout,
@@ -181,6 +187,7 @@ void bind_session(nb::module_& module) {
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)
       .def("profile", profile_fields)
+      .def("planning", planning_fields)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
       .def("cancel", [](BoundSession& self) { self.session.cancel(); })
       .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })

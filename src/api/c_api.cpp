@@ -358,6 +358,14 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
   });
 }
 
+falconet_status falconet_session_planning(const falconet_session* session,
+                                          falconet_planning* planning) {
+  return status_of([&] {
+    const Session::Planning totals = not_null(session, "session")->session.planning();
+    *not_null(planning, "planning") = {totals.compiled, totals.derived, totals.seconds};
+  });
+}
+
 falconet_status falconet_session_reset(falconet_session* session) {
   return status_of([&] { not_null(session, "session")->session.reset(); });
 }

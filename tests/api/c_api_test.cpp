@@ -68,6 +68,19 @@ TEST_F(CApi, DescribesASessionThatOutlivesItsModel) {
   EXPECT_EQ(falconet_session_output(session, 1), nullptr);
 }
 
+TEST_F(CApi, CountsAPlanForANewShapeOnly) {
+  falconet_planning planning{};
+  for (int run = 0; run < 2; ++run) {
+    ASSERT_EQ(falconet_session_run(session, &input, 1, &output, 1), FALCONET_OK);
+    ASSERT_EQ(falconet_session_planning(session, &planning), FALCONET_OK);
+    EXPECT_EQ(planning.compiled, 1);
+    EXPECT_EQ(planning.derived, 0);
+    EXPECT_GT(planning.seconds, 0);
+  }
+  EXPECT_THAT(refusal(falconet_session_planning(nullptr, &planning)), HasSubstr("`session`"));
+  EXPECT_THAT(refusal(falconet_session_planning(session, nullptr)), HasSubstr("`planning`"));
+}
+
 TEST_F(CApi, ListsTheDevicesThatCppDoes) {
   EXPECT_THAT(refusal(falconet_devices_list(nullptr)), HasSubstr("`devices` is null"));
   falconet_devices* list = nullptr;

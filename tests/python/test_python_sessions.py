@@ -234,3 +234,15 @@ def test_a_model_with_no_file_and_added_outputs_is_pickled():
     added = model.with_outputs(first.layers[0])
     assert len(added.outputs) == 2
     assert pickle.loads(pickle.dumps(added)).outputs == added.outputs
+
+
+def test_planning_counts_a_plan_for_each_new_shape():
+    session = falconet.Session(DEMO)
+    for batch in (2, 3, 4):
+        session.run([IMAGES[:batch]])
+    planning = session.planning
+    assert planning.compiled >= 1
+    assert planning.compiled + planning.derived == 3
+    assert planning.seconds > 0
+    session.run([IMAGES[:3]])
+    assert session.planning == planning
