@@ -48,7 +48,7 @@ std::vector<Bytes> TemplateBinder::evaluate_shape_graph(WeightCache& weights) {
       evaluate(*node, sources.data(), targets.data());
     }
     for (const Value& input : node->inputs) {
-      const bool is_done = input && uses.readers(input).back() == node && !uses.is_output(input);
+      const bool is_done = input && uses.readers(input).front() == node && !uses.is_output(input);
       if (is_done) contents[input.id()] = {};
     }
   }

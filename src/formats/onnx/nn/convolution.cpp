@@ -45,10 +45,10 @@ Value transposed_weights(Value weights, int64_t groups) {
 /// Sets a ConvTranspose's padding, which crops, so that a result of the extent `full` becomes one
 /// of the extent `output`. SAME_UPPER crops an odd element at the end, and other modes at the
 /// start.
-void pad_to(WindowAxis& axis, int64_t full, int64_t output, AutoPad mode) {
+void pad_to(WindowAxis& axis, SymInt full, SymInt output, AutoPad mode) {
   require(output >= 0 && output <= max_elements, "the output can't have the extent {}", output);
   // An output that is longer than the kernel can reach grows at its end.
-  const int64_t excess = std::max<int64_t>(full - output, 0);
+  const SymInt excess = max(full - output, 0);
   axis.before = mode == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   axis.after = full - output - axis.before;
 }
@@ -71,7 +71,7 @@ Value translate_conv_transpose(const LayerContext& layer) {
     require(extra[i] >= 0 && extra[i] <= INT32_MAX, "the output padding {} is out of range", extra);
     // The specification's uncropped extent is stride * (input - 1) + output_padding + kernel reach.
     const SymInt strided = checked_mul(x.dim(i + 1), axis.stride);
-    const int64_t full = checked_add(strided, axis.reach() + extra[i] - axis.stride);
+    const SymInt full = checked_add(strided, axis.reach() + extra[i] - axis.stride);
     if (!wanted.empty()) {
       pad_to(axis, full, wanted[i], mode);
     } else if (mode == AutoPad::same_upper || mode == AutoPad::same_lower) {
