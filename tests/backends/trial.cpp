@@ -64,7 +64,7 @@ int64_t work_of(const Graph& graph) {
   int64_t work = 0;
   for (const Node& node : graph.nodes()) {
     work += ops::multiply_adds(node) / 4 + node.outputs[0].size() +
-            (node.inputs.empty() ? 0 : node.inputs[0].size());
+            (node.inputs.empty() ? 0 : node.inputs[0].size().hint());
   }
   return work;
 }

@@ -92,7 +92,7 @@ class RandomGraph : public Trial {
     const int64_t axis = axis_of(x);
     const int64_t step = std::array{1, 1, 1, 2, -1, -2}[between(0, 5)];
     const int64_t start = between(0, x.dim(axis) - 1);
-    const int64_t room = (step > 0 ? x.dim(axis) - 1 - start : start) / std::abs(step);
+    const int64_t room = (step > 0 ? x.dim(axis).hint() - 1 - start : start) / std::abs(step);
     return slice(x, axis, {start, between(room / 2, room) + 1, step});
   }
 
