@@ -48,7 +48,7 @@ Value transposed_weights(Value weights, int64_t groups) {
 void pad_to(WindowAxis& axis, SymInt full, SymInt output, AutoPad mode) {
   require(output >= 0 && output <= max_elements, "the output can't have the extent {}", output);
   // An output that is longer than the kernel can reach grows at its end.
-  const SymInt excess = max(full - output, 0);
+  const SymInt excess = std::max<SymInt>(full - output, 0);
   axis.before = mode == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   axis.after = full - output - axis.before;
 }
