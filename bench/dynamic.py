@@ -24,6 +24,11 @@ from bench.process import EngineError, EngineProcess
 from bench.suite import Library
 
 MEMORY_SHAPES = 5000
+# Under dynamic quantisation, one value that rounds the other way can grow to the size of the
+# model's own quantisation noise, which is 0.2 for MiniLM. That happens in some runs even between
+# ONNX Runtime's optimisation levels. So the usual limit is for the median run, and this one for
+# every run.
+QUANTISED_OUTLIER_LIMIT = 0.4
 COLUMNS = ["ONNX Runtime", "Falconet", "Ratio", "Seen shape", "New over seen", "Planning", "Error"]
 
 
@@ -63,15 +68,24 @@ def in_new_process(engine: str, path: Path, threads: int, method: str, *argument
         return process.call(method, *arguments)
 
 
-def worst_error(results: Arrays, expected: Arrays) -> float:
-    """The largest distance from an expected result over its norm. Infinite for a wrong shape."""
-    errors = [
+def errors_of(results: Arrays, expected: Arrays) -> list[float]:
+    """Each distance from the expected result over its norm, or infinity if there is no such."""
+    return [
         float(np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1))
-        if got.shape == wanted.shape and np.isfinite(got).all()
+        if got.shape == wanted.shape and np.isfinite([got, wanted]).all()
         else math.inf
         for got, wanted in zip(results, expected, strict=True)
     ]
-    return max(errors) if np.isfinite(errors).all() else math.inf
+
+
+def fault_in(errors: list[float], is_quantised: bool) -> str | None:
+    worst, median = max(errors), statistics.median(errors)
+    limit = QUANTISED_OUTLIER_LIMIT if is_quantised else FLOAT_LIMIT
+    if worst > limit:
+        return f"wrong answer: error {worst:.2g}, allowed {limit}"
+    if median > QUANTISED_LIMIT:
+        return f"wrong answer: median error {median:.2g}, allowed {QUANTISED_LIMIT}"
+    return None
 
 
 def median_of(values: Iterable[float | None]) -> float | None:
@@ -93,14 +107,13 @@ def measure(workload: Workload, path: Path, script: Script, threads: int, rounds
     except EngineError as failure:
         return Result(workload.title, threads, str(failure))
 
-    error = max(worst_error(playback.results, oracle.results) for playback in own)
-    limit = QUANTISED_LIMIT if workload.is_quantised else FLOAT_LIMIT
-    if error > limit:
-        return Result(workload.title, threads, f"wrong answer: error {error:.2g}, allowed {limit}")
+    errors = [error for one in own for error in errors_of(one.results, oracle.results)]
+    if fault := fault_in(errors, workload.is_quantised):
+        return Result(workload.title, threads, fault)
     return Result(
         workload.title,
         threads,
-        error=error,
+        error=max(errors),
         onnxruntime_ms=median_of(playback.new_ms for playback in peer),
         falconet_ms=median_of(playback.new_ms for playback in own),
         seen_ms=median_of(playback.seen_ms for playback in own),

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 import falconet
 from bench import export
@@ -90,10 +92,18 @@ def piper(_: Path) -> Script:
     return Script([sentence(14), sentence(12)], [sentence(n) for n in (25, 40, 16, 32, 20, 28)])
 
 
+def page(height: int, width: int) -> NDArray[np.float32]:
+    """Lines of text. For noise the detector gives only zeros, which would check nothing."""
+    image = Image.new("RGB", (width, height), "white")
+    text = "The quick brown fox jumps over the lazy dog, twice.\n" * (height // 32)
+    ImageDraw.Draw(image).text((8, 8), text, "black", font_size=24, spacing=16)
+    return np.ascontiguousarray(np.asarray(image, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1)
+
+
 def text_detector(path: Path) -> Script:
     random, name = np.random.default_rng(0), falconet.Model(path).inputs[0].name
     sizes = random.permutation(list(itertools.product(range(160, 641, DETECTOR_STRIDE), repeat=2)))
-    pictures = [{name: random.random((1, 3, *size), np.float32)} for size in sizes[:26]]
+    pictures = [{name: page(*size)} for size in sizes[:26]]
     return Script(pictures[:2], pictures[2:])
 
 

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from bench.dynamic import in_new_process, measure, worst_error
+from bench.dynamic import errors_of, fault_in, in_new_process, measure
 from bench.dynamic_worker import Script
 from bench.dynamic_workloads import TOKENS, WORKLOADS, detector_shapes, language_model
 
@@ -76,9 +76,15 @@ def test_only_a_right_answer_is_timed(tmp_path):
 
 def test_a_misshapen_or_undefined_result_is_wrong():
     ones = np.ones(4)
-    assert worst_error([ones, 1.5 * ones], [ones, ones]) == 0.5
-    assert worst_error([ones[:1]], [ones]) == math.inf
-    assert worst_error([ones, ones * np.nan], [ones, ones]) == math.inf
+    results = [ones, 1.5 * ones, ones[:1], ones * np.nan]
+    assert errors_of(results, [ones] * 4) == [0, 0.5, math.inf, math.inf]
+
+
+def test_only_a_minority_of_quantised_runs_may_stray():
+    assert fault_in([0, 0, 0.2], is_quantised=True) is None
+    assert "median" in fault_in([0, 0.2, 0.2], is_quantised=True)
+    assert "wrong answer" in fault_in([0, 0, 1], is_quantised=True)
+    assert "wrong answer" in fault_in([0, 0, 0.01], is_quantised=False)
 
 
 def test_no_picture_size_repeats():
