@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory_resource>
 #include <numeric>
 
 #include "base/sizes.hpp"
@@ -22,18 +23,20 @@ constexpr size_t unplaced = std::numeric_limits<size_t>::max();
 /// The interference graph of the blocks.
 struct Conflicts {
   /// For each block, the others that are live at the same time.
-  std::vector<std::vector<int>> neighbours;
+  std::pmr::vector<std::pmr::vector<int>> neighbours;
   /// For each block, whether it gets memory of its own. See max_sharing.
   std::vector<bool> stands_alone;
 };
 
-Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<int>& by_start) {
-  Conflicts conflicts{std::vector<std::vector<int>>(blocks.size()),
+Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<int>& by_start,
+                         std::pmr::memory_resource& memory) {
+  Conflicts conflicts{std::pmr::vector<std::pmr::vector<int>>(blocks.size(), &memory),
                       std::vector<bool>(blocks.size())};
   std::vector<int> in_use;
   for (const int block : by_start) {
     std::erase_if(in_use, [&](int other) { return blocks[other].last < blocks[block].first; });
-    conflicts.neighbours[block] = in_use;
+    conflicts.neighbours[block].reserve(in_use.size() + 2);
+    conflicts.neighbours[block].assign(in_use.begin(), in_use.end());
     for (const int other : in_use) conflicts.neighbours[other].push_back(block);
     in_use.push_back(block);
     if (in_use.size() > max_sharing) {
@@ -71,11 +74,14 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int block) { return blocks[block].first; });
-  const Conflicts conflicts = find_conflicts(blocks, order);
+  std::pmr::monotonic_buffer_resource memory;
+  const Conflicts conflicts = find_conflicts(blocks, order, memory);
 
-  const auto size_of_block = [&](int block) {
-    return round_up(static_cast<int64_t>(blocks[block].size), arena_alignment);
-  };
+  std::vector<int64_t> sizes;
+  sizes.reserve(blocks.size());
+  for (const Lifetime& block : blocks)
+    sizes.push_back(round_up(static_cast<int64_t>(block.size), arena_alignment));
+  const auto size_of_block = [&](int block) { return sizes[block]; };
   std::ranges::stable_sort(order, std::greater(), size_of_block);
   ArenaPlan plan{std::vector<size_t>(blocks.size(), unplaced)};
   const auto place = [&](int block, size_t offset) {

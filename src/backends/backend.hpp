@@ -6,7 +6,6 @@
 #include <chrono>
 #include <optional>
 #include <span>
-#include <unordered_map>
 
 #include "backends/weight_cache.hpp"
 #include "ir/precision.hpp"
@@ -62,6 +61,8 @@ struct StepPart {
   Values outputs;
 };
 
+class Backend;
+
 /// One call of a kernel in a plan. Its work is split into `tasks`, which threads share.
 struct Step {
   /// Names the kernel, such as "depthwise f32 avx2".
@@ -81,6 +82,8 @@ struct Step {
   /// The heap memory that the kernel holds in tables. It leaves out Bytes, which count themselves,
   /// and the first few hundred bytes of the kernel's own object.
   size_t table_bytes = 0;
+  /// The runtime sets it. It stays null for a copy that the runtime itself makes.
+  const Backend* backend = nullptr;
 };
 
 class Variable;
@@ -96,18 +99,19 @@ struct Carried {
 };
 
 /// Steps that a backend may keep from one compilation of a BoundGraph to the next. Their owner
-/// removes an entry when one of its nodes changes.
+/// empties an entry when one of its nodes changes.
 struct StepMemo {
   struct Entry {
     std::vector<Step> steps;
-    /// The later nodes whose work those steps do too.
-    std::vector<const Node*> absorbed;
+    /// The ids of the later nodes whose work those steps do too.
+    std::vector<size_t> absorbed;
   };
 
-  /// By the first node that the steps compute.
-  std::unordered_map<const Node*, Entry> entries;
-  /// Whether the node is as it was in the last compilation, and so is worth remembering.
-  std::function<bool(const Node&)> is_settled;
+  /// By the id of the first node that the steps compute.
+  std::vector<std::optional<Entry>> entries;
+  /// By a node's id, whether it has changed since the last compilation. Such a node will probably
+  /// change again, so it isn't worth remembering.
+  std::vector<bool> has_changed;
 };
 
 /// What a backend needs to compile a partition of `graph`.

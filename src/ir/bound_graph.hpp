@@ -23,13 +23,16 @@ class BoundGraph {
   Graph& graph() { return graph_; }
   const Uses& uses() const { return *uses_; }
 
-  /// Whether the last `bind` changed the node's attributes, or the type of an input or output.
-  bool has_changed(const Node& node) const;
+  /// By a node's id, whether the last `bind` changed its attributes, or the type of an input or
+  /// output.
+  const std::vector<bool>& changed_nodes() const { return is_changed_; }
 
  private:
   struct SymbolicValue {
-    const SymShape* shape = nullptr;
+    SymShape shape;
     ValueData* copy = nullptr;
+    /// The ids of its producer and its readers.
+    std::vector<size_t> nodes;
   };
 
   struct SymbolicOp {
@@ -42,10 +45,9 @@ class BoundGraph {
 
   Graph graph_;
   std::optional<Uses> uses_;
-  size_t node_count_ = 0;
+  size_t value_count_ = 0;
   std::vector<SymbolicValue> values_;
   std::vector<SymbolicOp> ops_;
-  /// By the value's id. A changed op marks its first output.
   std::vector<bool> is_changed_;
 };
 

@@ -98,7 +98,8 @@ Values Graph::add(SharedOp op, Values inputs) {
 }
 
 Values Graph::append(SharedOp op, Values inputs, std::vector<Type> types) {
-  Node& node = nodes_.emplace_back(Node{std::move(op), std::move(inputs), {}, origins});
+  Node& node =
+      nodes_.emplace_back(Node{std::move(op), std::move(inputs), {}, origins, nodes_.size()});
   for (Type& type : types) {
     ValueData& value = new_value(std::move(type));
     value.producer = &node;

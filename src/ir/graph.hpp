@@ -61,6 +61,8 @@ class Value {
   /// Like `integers` and `integer`, but a number that was computed from open dimensions keeps its
   /// formula. Use them for extents, so that one plan serves many shapes.
   SymShape sym_integers() const;
+  /// The bits of a single float, which keep their formula too.
+  SymInt sym_bits() const;
   SymInt sym_integer() const;
 
   /// A sequence is a list of tensors that exists only while specialising. No node takes one.
@@ -128,6 +130,8 @@ struct Node {
   Values inputs;
   Values outputs;
   Origins origins;
+  /// Counts from 0 within the graph, so that a vector can serve as a map.
+  size_t id = 0;
 
   /// The op if it is a `T`, or null.
   template <class T>

@@ -29,6 +29,12 @@ SymShape Value::sym_integers() const {
   return tensor != nullptr && is_integer(dtype()) ? tensor->words : SymShape(integers());
 }
 
+SymInt Value::sym_bits() const {
+  require(size() == 1, "one number is needed, but {} is given", type());
+  const ShapeTensor* tensor = shape_tensor_of(known());
+  return tensor != nullptr ? tensor->words.front() : SymInt(words_of(type(), bytes()).front());
+}
+
 SymInt Value::sym_integer() const {
   require(size() == 1, "one number is needed, but {} is given", type());
   return sym_integers().front();

@@ -42,7 +42,9 @@ MemoryPlan plan_of(const std::function<Value(Value)>& function) {
   const auto lowered = lower(graph, [](const Node&) { return false; });
   WeightCache weights;
   Placement placement({.backend = "reference"});
-  return plan_memory(*lowered, placement.compile({*lowered, Uses(*lowered), weights}).steps);
+  const Uses uses(*lowered);
+  const DenormalUsers users(uses, weights);
+  return plan_memory(*lowered, placement.compile({*lowered, uses, weights}, users).steps);
 }
 
 TEST(MemoryPlan, ContiguousSlicesAndConcatenationsCopyNothing) {

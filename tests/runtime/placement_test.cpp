@@ -33,7 +33,8 @@ class PlacementTest : public ::testing::Test {
   }
 
   std::vector<Step> compile(Placement& placement) {
-    return placement.compile({graph_, Uses(graph_), weights_}).steps;
+    const Uses uses(graph_);
+    return placement.compile({graph_, uses, weights_}, DenormalUsers(uses, weights_)).steps;
   }
 
   Graph graph_{evaluate};

@@ -34,10 +34,8 @@ TEST(PlanCache, HoldsALimitedNumberOfPlans) {
 }
 
 TEST(PlanCache, DropsTheLeastRecentlyUsedOfPlansThatHoldMuch) {
-  int translations = 0;
   // Each plan has a constant of its own, of which `min_plans` exceed the limit.
   const auto large_constant = [&](const Values& in) {
-    ++translations;
     const int64_t size = PlanCache::max_footprint / PlanCache::min_plans + in[0].size();
     return ops::iota(in[0].graph(), size / 8 + in[0].size(), DType::int64);
   };
@@ -48,9 +46,10 @@ TEST(PlanCache, DropsTheLeastRecentlyUsedOfPlansThatHoldMuch) {
     session.prepare({{1}});
   }
   EXPECT_EQ(plan_count(session), PlanCache::min_plans);
-  EXPECT_EQ(translations, count);
+  const auto plans_made = [&] { return session.planning().compiled + session.planning().derived; };
+  EXPECT_EQ(plans_made(), count);
   session.prepare({{2}});
-  EXPECT_EQ(translations, count + 1);
+  EXPECT_EQ(plans_made(), count + 1);
 }
 
 }  // namespace

@@ -161,7 +161,9 @@ TEST(SessionMemory, ThePlanCacheCountsWhatPlansHold) {
       const auto run = [&](int64_t width) {
         session.run({Tensor(DType::float32, {1, 4, width, 16})});
       };
+      // The second shape makes the template, which is no part of a plan.
       run(400);
+      run(399);
       const double used_before = in_use() - static_cast<double>(held_by(session));
       const size_t counted_before = executor.plans.footprint();
       for (int64_t width = 300; width < 360; ++width) run(width);

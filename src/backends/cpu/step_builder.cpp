@@ -1,7 +1,7 @@
 #include "backends/cpu/step_builder.hpp"
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 #include <utility>
 
 namespace falconet::cpu {
@@ -11,7 +11,9 @@ StepBuilder::StepBuilder(std::span<const Node* const> partition, const CompileCo
     : context(context),
       target(target),
       partition_(partition),
-      pending_(partition.begin(), partition.end()) {}
+      is_pending_(context.graph.nodes().size()) {
+  for (const Node* node : partition) is_pending_[node->id] = true;
+}
 
 Step& StepBuilder::add_step(const Node& node, std::string_view name,
                             std::unique_ptr<const Kernel> kernel, int64_t tasks,
@@ -31,44 +33,48 @@ int64_t StepBuilder::task_count(double nanoseconds, int64_t units) const {
 
 const Node* StepBuilder::absorbable_reader(Value value) const {
   const Node* reader = context.uses.sole_reader(value);
-  return pending_.contains(reader) ? reader : nullptr;
+  return reader != nullptr && is_pending_[reader->id] ? reader : nullptr;
 }
 
 void StepBuilder::absorb(const Node& node) {
-  pending_.erase(&node);
-  absorbed_.push_back(&node);
+  is_pending_[node.id] = false;
+  absorbed_.push_back(node.id);
 }
 
 void StepBuilder::lower_or_recall(const Node& node) {
   absorbed_.clear();
   StepMemo* const memo = context.memo;
-  if (memo == nullptr || !memo->is_settled(node)) return lower(node);
+  if (memo == nullptr || memo->has_changed[node.id]) return lower(node);
 
-  const auto is_pending = [&](const Node* it) { return pending_.contains(it); };
-  const auto known = memo->entries.find(&node);
-  if (known != memo->entries.end() && std::ranges::all_of(known->second.absorbed, is_pending)) {
-    for (const Node* later : known->second.absorbed) absorb(*later);
-    steps_ = known->second.steps;
+  std::optional<StepMemo::Entry>& known = memo->entries[node.id];
+  if (known && std::ranges::all_of(known->absorbed, [&](size_t id) { return is_pending_[id]; })) {
+    for (const size_t id : known->absorbed) is_pending_[id] = false;
+    absorbed_ = known->absorbed;
+    steps_ = known->steps;
     return;
   }
   const int values_before = context.graph.value_count();
   lower(node);
   // Values that a lowering adds to the graph are gone by the next compilation.
-  if (context.graph.value_count() == values_before) memo->entries[&node] = {steps_, absorbed_};
+  if (context.graph.value_count() == values_before) known = {steps_, absorbed_};
 }
 
 std::vector<Step> StepBuilder::build() {
   std::vector<Step> ordered;
-  // The steps of a fused group of nodes wait here for the turn of its last node.
-  std::unordered_map<const Node*, std::vector<Step>> waiting;
+  ordered.reserve(partition_.size());
+  // The steps of a fused group of nodes wait here for the turn of its last node, by that node's id.
+  std::map<size_t, std::vector<Step>> waiting;
   for (const Node* node : partition_) {
-    if (pending_.erase(node) != 0) {
+    if (is_pending_[node->id]) {
+      is_pending_[node->id] = false;
       throw_if_stopped();
       lower_or_recall(*node);
-      waiting[absorbed_.empty() ? node : absorbed_.back()] = std::exchange(steps_, {});
+      if (!absorbed_.empty()) waiting[absorbed_.back()] = std::exchange(steps_, {});
+    } else if (auto due = waiting.extract(node->id)) {
+      steps_ = std::move(due.mapped());
     }
-    if (auto due = waiting.extract(node))
-      std::ranges::move(due.mapped(), std::back_inserter(ordered));
+    std::ranges::move(steps_, std::back_inserter(ordered));
+    steps_.clear();
   }
   return ordered;
 }

@@ -4,8 +4,6 @@
 // in lowerings.hpp: it chooses a kernel, prepares that kernel's tables and weights, and adds the
 // step here.
 
-#include <unordered_set>
-
 #include "backends/backend.hpp"
 #include "backends/cpu/index_range.hpp"
 #include "backends/cpu/target.hpp"
@@ -55,9 +53,10 @@ class StepBuilder {
   void lower_or_recall(const Node& node);
 
   std::span<const Node* const> partition_;
-  std::unordered_set<const Node*> pending_;
-  /// The later nodes that the steps being made have absorbed, in order.
-  std::vector<const Node*> absorbed_;
+  /// By a node's id, whether it is in the partition and not yet part of a step.
+  std::vector<bool> is_pending_;
+  /// The ids of the later nodes that the steps being made have absorbed, in order.
+  std::vector<size_t> absorbed_;
   std::vector<Step> steps_;
 };
 

@@ -1,4 +1,6 @@
 #include "ops/movement/series.hpp"
+#include "ir/shape_tensor.hpp"
+#include "ir/shape_trace.hpp"
 
 #include <cmath>
 
@@ -14,6 +16,28 @@
 namespace falconet::ops {
 namespace {
 
+/// The count is a function of the limit's bits, so a limit that follows an open dimension, as the
+/// number of frames of synthesised speech does, needs no guard.
+SymInt float_range_count(Value start, Value limit, Value delta, DType precision) {
+  const auto steps_to = [first = start.real(), step = delta.real(), precision,
+                         type = Type(limit.dtype(), {})](int64_t bits) {
+    const auto rounded = [&](double x) {
+      return precision == DType::float32 ? static_cast<float>(x) : x;
+    };
+    const double end = load_real(elements_of(type, {bits}).data(), type.dtype, 0);
+    return std::max(std::ceil(rounded(rounded(end - first) / step)), 0.0);
+  };
+  const SymInt bits = limit.sym_bits();
+  const double steps = steps_to(bits.hint());
+  require(steps <= max_elements, "it would have {} elements", steps);
+  return ShapeTrace::apply(
+      text("range {} {} {} {}", start.real(), delta.real(), limit.dtype(), precision), {bits},
+      static_cast<int64_t>(steps), [steps_to](std::span<const int64_t> operands) {
+        const double count = steps_to(operands[0]);
+        return count <= max_elements ? std::optional(static_cast<int64_t>(count)) : std::nullopt;
+      });
+}
+
 SymInt range_count(Value start, Value limit, Value delta, DType precision) {
   require(delta.real() != 0, "its step is 0");
   if (is_integer(start.dtype()) && delta.integer() == 1) {
@@ -22,25 +46,18 @@ SymInt range_count(Value start, Value limit, Value delta, DType precision) {
     const SymInt end = limit.sym_integer();
     if (first >= 0 && end <= max_elements) return end > first ? end - first : SymInt(0);
   }
-  double steps = 0;
-  if (is_float(start.dtype())) {
-    const auto rounded = [&](double x) {
-      return precision == DType::float32 ? static_cast<float>(x) : x;
-    };
-    steps = std::ceil(rounded(rounded(limit.real() - start.real()) / delta.real()));
-  } else {
-    // The distance between two int64 may not fit in one.
-    const bool rises = delta.integer() > 0;
-    const int64_t low = rises ? start.integer() : limit.integer();
-    const int64_t high = rises ? limit.integer() : start.integer();
-    const auto step = static_cast<uint64_t>(delta.integer());
-    if (low >= high) return 0;
-    const uint64_t distance = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-    const uint64_t count = (distance - 1) / (rises ? step : -step) + 1;
-    steps = static_cast<double>(count);
-  }
-  require(steps <= max_elements, "it would have {} elements", steps);
-  return steps > 0 ? static_cast<int64_t>(steps) : 0;
+  if (is_float(start.dtype())) return float_range_count(start, limit, delta, precision);
+
+  // The distance between two int64 may not fit in one.
+  const bool rises = delta.integer() > 0;
+  const int64_t low = rises ? start.integer() : limit.integer();
+  const int64_t high = rises ? limit.integer() : start.integer();
+  const auto step = static_cast<uint64_t>(delta.integer());
+  if (low >= high) return 0;
+  const uint64_t distance = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  const uint64_t count = (distance - 1) / (rises ? step : -step) + 1;
+  require(count <= max_elements, "it would have {} elements", count);
+  return count;
 }
 
 Value sorting_order(Value x) { return top_k(x, x.dim(-1), -1, false)[1]; }

@@ -145,6 +145,7 @@ class Profiler {
 };
 
 Profile profile_runs(Session::Impl& session, const std::vector<Tensor>& inputs, int runs) {
+  if (session.executor.planner.start_describing_steps()) session.executor.plans.clear();
   session.prepare(inputs);
   const SessionState::Snapshot saved = session.state.current;
   std::vector<Tensor> outputs(session.model.outputs().size());

@@ -21,23 +21,53 @@ size_t footprint_of(const std::vector<StepInfo>& steps) {
   return bytes;
 }
 
-}  // namespace
-
-Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, WeightCache& weights,
-                       const Workspace& workspace, std::span<Carried> carried, StepMemo* memo) {
-  // Kernels build tables whose size follows their operands' extents. So refuse a tensor that
-  // exceeds the memory limit before any kernel is made.
+/// Kernels build tables whose size follows their operands' extents. So a tensor that exceeds the
+/// memory limit is refused before any kernel is made.
+void refuse_oversized_tensors(const Uses& uses) {
   size_t largest = 0;
   for (const Node* node : uses.live_nodes()) {
     for (const Value& output : node->outputs)
       largest = std::max(largest, output.type().byte_size());
   }
   if (largest > limits().memory) check_room(static_cast<double>(largest));
-  Placement::Compiled compiled =
-      placement.compile({graph, uses, weights, workspace.shares, carried, true, memo});
+}
+
+}  // namespace
+
+Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
+                       const Workspace& workspace, std::span<Carried> carried) {
+  const Uses uses(graph);
+  refuse_oversized_tensors(uses);
+  compile({graph, uses, weights, workspace.shares, carried}, DenormalUsers(uses, weights), true,
+          placement, workspace.threads);
+}
+
+Executable::Executable(Graph& graph, const Uses& uses, const DenormalUsers& denormal_users,
+                       StepMemo& memo, bool describes_steps, Placement& placement,
+                       WeightCache& weights, const Workspace& workspace) {
+  refuse_oversized_tensors(uses);
+  compile({.graph = graph,
+           .uses = uses,
+           .weights = weights,
+           .threads = workspace.shares,
+           .memo = &memo},
+          denormal_users, describes_steps, placement, workspace.threads);
+}
+
+void Executable::compile(const CompileContext& context, const DenormalUsers& denormal_users,
+                         bool describes_steps, Placement& placement, int threads) {
+  Graph& graph = context.graph;
+  const Uses& uses = context.uses;
+  WeightCache& weights = context.weights;
+  Placement::Compiled compiled = placement.compile(context, denormal_users);
   denormals_ = compiled.denormals;
   MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
-  steps_ = describe_steps(plan.steps, compiled.writers, graph, uses);
+  if (describes_steps) {
+    steps_ = describe_steps(plan.steps, graph, uses);
+  } else {
+    steps_.reserve(plan.steps.size());
+    for (Step& step : plan.steps) steps_.push_back({.origins = std::move(step.origins)});
+  }
   calls_.reserve(plan.steps.size());
   for (Step& step : plan.steps) {
     const auto first = static_cast<uint32_t>(addresses_.size());
@@ -52,8 +82,7 @@ Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, Wei
   const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
   scratch_size_ = scratch;
   tensors_size_ = plan.arena_size;
-  arena_size_ =
-      checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
+  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
   footprint_ += footprint_of(steps_) +
                 constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
                 heap_bytes(calls_, addresses_, in_arena_, in_buffers_, constants_);

@@ -60,12 +60,13 @@ class Executable {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
   Executable(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
-             std::span<Carried> carried = {})
-      : Executable(graph, Uses(graph), placement, weights, workspace, carried, nullptr) {}
+             std::span<Carried> carried = {});
 
-  /// The same, for a BoundGraph whose unchanged nodes may keep their steps in `memo`.
-  Executable(Graph& graph, const Uses& uses, Placement& placement, WeightCache& weights,
-             const Workspace& workspace, std::span<Carried> carried, StepMemo* memo);
+  /// Takes a BoundGraph, with what is kept from one of its shapes to the next. Unless
+  /// `describes_steps`, `steps()` gives only each step's origins.
+  Executable(Graph& graph, const Uses& uses, const DenormalUsers& denormal_users, StepMemo& memo,
+             bool describes_steps, Placement& placement, WeightCache& weights,
+             const Workspace& workspace);
 
   /// Makes it keep denormal numbers, because one of its inputs is computed from such a constant.
   void keep_denormals() { denormals_ = Denormals::keep; }
@@ -100,6 +101,8 @@ class Executable {
     Location location;
   };
 
+  void compile(const CompileContext& context, const DenormalUsers& denormal_users,
+               bool describes_steps, Placement& placement, int threads);
   void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights);
   void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, Bytes& arena);
 

@@ -85,7 +85,8 @@ std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
 /// they are aligned if the block is.
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(Graph& graph) : graph_(graph), homes_(graph.value_count()) {
+  MemoryPlanner(Graph& graph, size_t step_count) : graph_(graph), homes_(graph.value_count()) {
+    steps_.reserve(step_count + graph.outputs.size());
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       home(graph.inputs()[i]) = {.exists = true, .location = {Location::Space::input, i}};
     }
@@ -232,7 +233,7 @@ class MemoryPlanner {
 }  // namespace
 
 MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps) {
-  MemoryPlanner planner(graph);
+  MemoryPlanner planner(graph, steps.size());
   for (Step& step : steps) planner.add(std::move(step));
   for (size_t i = 0; i < graph.outputs.size(); ++i) planner.add_output(i, graph.outputs[i]);
   return planner.finish();

@@ -166,9 +166,8 @@ std::vector<NodePlacement> Placement::place(const CompileContext& context,
   return places;
 }
 
-Placement::Compiled Placement::compile(CompileContext context) {
+Placement::Compiled Placement::compile(CompileContext context, const DenormalUsers& users) {
   context.fast_math = fast_math_;
-  DenormalUsers users(context.uses, context.weights);
   const std::vector<NodePlacement> places = place(context, users);
   std::vector<const Node*> nodes;
   for (const NodePlacement& place : places) {
@@ -178,13 +177,14 @@ Placement::Compiled Placement::compile(CompileContext context) {
                             place.backend->name(), reasons_of(place)));
   }
 
-  Compiled compiled{.constants = std::move(users.constants)};
+  Compiled compiled;
+  compiled.steps.reserve(nodes.size());
   if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
     const Backend* backend = places[begin].backend;
     while (end < nodes.size() && places[end].backend == backend) ++end;
     for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
-      if (!step.outputs.empty()) compiled.writers[step.outputs[0].id()] = backend;
+      step.backend = backend;
       compiled.steps.push_back(std::move(step));
     }
   }

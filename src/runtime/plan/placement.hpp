@@ -19,9 +19,6 @@ struct NodePlacement {
   std::vector<std::string> reasons;
 };
 
-/// The backend whose step writes a value, by the value's id.
-using Writers = std::map<int, const Backend*>;
-
 /// Gives each node to the first backend that accepts it, in the user's order.
 class Placement {
  public:
@@ -54,15 +51,12 @@ class Placement {
 
   struct Compiled {
     std::vector<Step> steps;
-    Writers writers;
     /// How the steps on the CPU must treat denormal numbers.
     Denormals denormals = Denormals::flush;
-    /// See DenormalUsers::constants.
-    std::vector<std::shared_ptr<const Bytes>> constants;
   };
 
   /// The steps for those places.
-  Compiled compile(CompileContext context);
+  Compiled compile(CompileContext context, const DenormalUsers& users);
 
   /// The fallbacks since the last call. Each is reported once, however many plans have it.
   std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }

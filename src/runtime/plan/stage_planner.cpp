@@ -12,7 +12,8 @@ Plan StagePlanner::make(const StageRequest& request) {
   std::optional<Plan> plan = keeps_graphs ? std::nullopt : from_template(request);
   if (!plan) plan.emplace(from_operators(request));
   plan->number = totals_.derived + totals_.compiled;
-  totals_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  totals_.seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return std::move(*plan);
 }
 
@@ -32,13 +33,11 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
   std::list<TemplateBinder> in_use;
   const auto known =
       std::ranges::find(binders_, found.plan_template, &TemplateBinder::plan_template);
-  if (known != binders_.end()) {
-    in_use.splice(in_use.begin(), binders_, known);
-  } else {
-    in_use.emplace_back(found.plan_template);
-  }
+  if (known != binders_.end()) in_use.splice(in_use.begin(), binders_, known);
   try {
-    Plan plan = in_use.front().bind(found.values, placement_, weights_, workspace_);
+    if (in_use.empty()) in_use.emplace_back(found.plan_template, weights_);
+    Plan plan = in_use.front().bind(found.values, placement_, workspace_, describes_steps_);
+    has_undescribed_plans_ |= !describes_steps_;
     ++(found.is_new ? totals_.compiled : totals_.derived);
     binders_.splice(binders_.begin(), in_use);
     constexpr size_t max_binders = 64;

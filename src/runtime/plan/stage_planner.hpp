@@ -23,6 +23,13 @@ class StagePlanner {
   /// Whether plans keep their graphs, which `verify` and `inspect` read. No template is used then.
   bool keeps_graphs = false;
 
+  /// Plans from templates leave out most of each StepInfo, which only `profile` reads, until this
+  /// is called. It returns whether any plan so far has left it out.
+  bool start_describing_steps() {
+    describes_steps_ = true;
+    return std::exchange(has_undescribed_plans_, false);
+  }
+
   /// What planning has cost since the session began.
   const Session::Planning& totals() const { return totals_; }
 
@@ -36,6 +43,8 @@ class StagePlanner {
   const Workspace& workspace_;
   /// The most recently used is first.
   std::list<TemplateBinder> binders_;
+  bool describes_steps_ = false;
+  bool has_undescribed_plans_ = false;
   Session::Planning totals_;
 };
 

@@ -61,16 +61,14 @@ void count_nodes(std::vector<StepInfo>& steps, const Graph& graph, const Uses& u
 
 }  // namespace
 
-std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Writers& writers,
-                                     const Graph& graph, const Uses& uses) {
+std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Graph& graph,
+                                     const Uses& uses) {
   std::vector<StepInfo> infos;
   infos.reserve(steps.size());
   for (const Step& step : steps) {
-    const auto writer = step.outputs.empty() ? writers.end() : writers.find(step.outputs[0].id());
-    const Backend* backend = writer != writers.end() ? writer->second : nullptr;
-    StepInfo& info = infos.emplace_back(describe(step, backend));
+    StepInfo& info = infos.emplace_back(describe(step, step.backend));
     info.device_memory = step.device_memory;
-    for (const StepPart& part : step.parts) info.parts.push_back(describe(part, backend));
+    for (const StepPart& part : step.parts) info.parts.push_back(describe(part, step.backend));
   }
   count_nodes(infos, graph, uses);
   return infos;

@@ -26,7 +26,7 @@ struct StepInfo {
   std::string_view backend_name() const { return backend != nullptr ? backend->name() : "cpu"; }
 };
 
-std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Writers& writers,
-                                     const Graph& graph, const Uses& uses);
+std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Graph& graph,
+                                     const Uses& uses);
 
 }  // namespace falconet

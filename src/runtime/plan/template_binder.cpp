@@ -7,19 +7,21 @@
 
 namespace falconet {
 
-TemplateBinder::TemplateBinder(SharedTemplate plan_template)
+TemplateBinder::TemplateBinder(SharedTemplate plan_template, WeightCache& weights)
     : template_(std::move(plan_template)),
+      weights_(weights),
       shape_graph_(*template_->graphs().shape_graph),
-      data_graph_(*template_->graphs().data_graph) {
-  memo_.is_settled = [this](const Node& node) { return !data_graph_.has_changed(node); };
+      data_graph_(*template_->graphs().data_graph),
+      constants_(shape_graph_.graph().value_count()),
+      needs_denormals_(!DenormalUsers(shape_graph_.uses(), weights).nodes.empty()),
+      denormal_users_(data_graph_.uses(), weights) {
+  memo_.entries.resize(data_graph_.graph().nodes().size());
+  std::ranges::copy_if(data_graph_.uses().live_nodes(), std::back_inserter(composites_),
+                       [](const Node* node) { return node->op->is_composite(); });
 }
 
-std::vector<Bytes> TemplateBinder::evaluate_shape_graph(WeightCache& weights) {
+std::vector<Bytes> TemplateBinder::evaluate_shape_graph() {
   const Uses& uses = shape_graph_.uses();
-  if (constants_.empty()) {
-    needs_denormals_ = !DenormalUsers(uses, weights).nodes.empty();
-    constants_.resize(shape_graph_.graph().value_count());
-  }
   std::vector<Bytes> contents(constants_.size());
   const auto contents_of = [&](Value value) -> const Bytes& {
     if (!value.is_constant()) return contents[value.id()];
@@ -48,6 +50,7 @@ std::vector<Bytes> TemplateBinder::evaluate_shape_graph(WeightCache& weights) {
       evaluate(*node, sources.data(), targets.data());
     }
     for (const Value& input : node->inputs) {
+      // Readers are listed last first.
       const bool is_done = input && uses.readers(input).front() == node && !uses.is_output(input);
       if (is_done) contents[input.id()] = {};
     }
@@ -57,26 +60,28 @@ std::vector<Bytes> TemplateBinder::evaluate_shape_graph(WeightCache& weights) {
   return outputs;
 }
 
-Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement, WeightCache& weights,
-                          const Workspace& workspace) {
+Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement,
+                          const Workspace& workspace, bool describes_steps) {
   shape_graph_.bind(values);
   data_graph_.bind(values);
-  std::erase_if(memo_.entries, [&](const auto& entry) {
-    const auto has_changed = [&](const Node* node) { return data_graph_.has_changed(*node); };
-    return has_changed(entry.first) || std::ranges::any_of(entry.second.absorbed, has_changed);
-  });
-  std::vector<Bytes> shape_inputs = evaluate_shape_graph(weights);
+  memo_.has_changed = data_graph_.changed_nodes();
+  const auto has_changed = [&](size_t id) -> bool { return memo_.has_changed[id]; };
+  for (size_t id = 0; id < memo_.entries.size(); ++id) {
+    std::optional<StepMemo::Entry>& entry = memo_.entries[id];
+    if (entry && (has_changed(id) || std::ranges::any_of(entry->absorbed, has_changed)))
+      entry.reset();
+  }
+  std::vector<Bytes> shape_inputs = evaluate_shape_graph();
 
   // The template kept a composite whole because the backend took it at the traced shape.
   Graph& graph = data_graph_.graph();
   const KeepsWhole keeps_whole = placement.optimise_options().keeps_whole;
-  const bool is_lowered = std::ranges::all_of(data_graph_.uses().live_nodes(), [&](const Node* it) {
-    return !it->op->is_composite() || keeps_whole(*it);
-  });
+  const bool is_lowered =
+      std::ranges::all_of(composites_, [&](const Node* node) { return keeps_whole(*node); });
   Plan plan{.executable =
-                is_lowered ? Executable(graph, data_graph_.uses(), placement, weights, workspace,
-                                        {}, &memo_)
-                           : Executable(*lower(graph, keeps_whole), placement, weights, workspace),
+                is_lowered ? Executable(graph, data_graph_.uses(), denormal_users_, memo_,
+                                        describes_steps, placement, weights_, workspace)
+                           : Executable(*lower(graph, keeps_whole), placement, weights_, workspace),
             .terminator = template_->terminator(values),
             .shape_inputs = std::move(shape_inputs)};
   if (needs_denormals_) plan.executable.keep_denormals();

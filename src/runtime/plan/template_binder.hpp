@@ -10,25 +10,30 @@ namespace falconet {
 /// a node whose extents haven't changed keeps its kernel.
 class TemplateBinder {
  public:
-  explicit TemplateBinder(SharedTemplate plan_template);
+  /// `weights` must outlive it.
+  TemplateBinder(SharedTemplate plan_template, WeightCache& weights);
 
   const SharedTemplate& plan_template() const { return template_; }
 
   /// The plan for values that the template accepts. If it throws, the binder can't be used again.
-  Plan bind(const SymbolValues& values, Placement& placement, WeightCache& weights,
-            const Workspace& workspace);
+  Plan bind(const SymbolValues& values, Placement& placement, const Workspace& workspace,
+            bool describes_steps);
 
  private:
   /// The contents of the shape graph's outputs.
-  std::vector<Bytes> evaluate_shape_graph(WeightCache& weights);
+  std::vector<Bytes> evaluate_shape_graph();
 
   SharedTemplate template_;
+  WeightCache& weights_;
   BoundGraph shape_graph_;
   BoundGraph data_graph_;
   /// The contents of the shape graph's constants, by id.
   std::vector<Bytes> constants_;
   /// Whether one of those is denormal.
   bool needs_denormals_ = false;
+  /// These three are of the data graph.
+  DenormalUsers denormal_users_;
+  std::vector<const Node*> composites_;
   StepMemo memo_;
 };
 
