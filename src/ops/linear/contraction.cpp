@@ -213,8 +213,8 @@ int64_t multiply_adds(const Node& node) {
   if (const auto* matmul_op = node.as<MatMul>()) {
     return saturated_product(node.outputs[0].size(), in[0].dim(matmul_op->transpose_a ? -2 : -1));
   }
-  if (node.as<Attention>()) {
-    return saturated_product(in[0].size() + node.outputs[0].size(), in[1].dim(1));
+  if (const auto* attention = node.as<Attention>()) {
+    return saturated_product(in[0].size() + node.outputs[0].size(), attention->readable_keys(in));
   }
   return 0;
 }

@@ -174,7 +174,10 @@ Refusal refuse_attention(const Node& node, Target /*target*/) {
   };
   // The GEMM's row offsets are int32, and count bytes.
   constexpr int64_t longest_row = INT32_MAX / 4 / tuning::attention_block_queries;
-  if (keys.dtype() != DType::float32 || keys.size() == 0 || repeats_along_keys(3) ||
+  const ops::Attention& op = *node.as<ops::Attention>();
+  if (op.heads_first || op.causal || keys.dim(2) != node.inputs[0].dim(2) ||
+      ops::optional_input(node.inputs, ops::Attention::lengths_input) ||
+      keys.dtype() != DType::float32 || keys.size() == 0 || repeats_along_keys(3) ||
       repeats_along_keys(4) || keys.dim(1) > longest_row ||
       keys.dim(2) * keys.dim(3) > longest_row) {
     return text("it has no fused attention for keys of {}", keys.type());

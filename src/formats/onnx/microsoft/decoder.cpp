@@ -9,7 +9,7 @@
 #include "formats/onnx/tensor/crop_or_pad.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
-#include "ops/linear/contraction.hpp"
+#include "ops/linear/attention.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/reduction/normalisation.hpp"
@@ -305,16 +305,6 @@ Value bias_for(const LayerContext& layer, const Positions& at, Value keys) {
   SymShape shape = bias.shape();
   shape[0] = keys.dim(0);
   return widened(gather(broadcast(bias, shape), lesser(keys, at.end - 1.0), 3, 1));
-}
-
-/// Multiplies [batch, heads, queries, n] by keys or values that have fewer heads. The queries that
-/// share a head become rows of one GEMM, so that the cache is never repeated.
-Value grouped_matmul(Value x, Value cache, bool transposed) {
-  MatMul op;
-  op.transpose_b = transposed;
-  const SymInt rows = x.dim(1) / cache.dim(1) * x.dim(2);
-  const Value y = matmul(reshape(x, {x.dim(0), cache.dim(1), rows, x.dim(3)}), cache, {}, op);
-  return reshape(y, {x.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
 /// The attention sink of each head: an extra logit that enlarges the softmax's denominator, but has
