@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/copy.hpp"
@@ -35,12 +36,6 @@ bool are_innermost(const std::vector<int>& axes, const SymShape& shape) {
   return count == element_count(shape, first, static_cast<int>(shape.size()));
 }
 
-Order with_last_two_swapped(size_t rank) {
-  Order order = identity_order(rank);
-  std::swap(order[rank - 2], order[rank - 1]);
-  return order;
-}
-
 /// Represents each old value as a *stored* value of the new graph and a *pending* Transpose that
 /// has yet to be applied to it. Each `push` tries to compute one kind of node on the stored values,
 /// leaving the Transpose pending on its result. It returns false, and adds nothing, if it can't.
@@ -59,7 +54,7 @@ class LayoutChooser {
     } else if (node.outputs.front().type().is_per_axis() ||
                !push_any<ops::Map, ops::Reshape, ops::MatMul, ops::Concat, ops::Slice, ops::Pad,
                          ops::Reduce, ops::Scan, ops::Softmax, ops::Normalise, ops::Resize,
-                         ops::Gather>(node)) {
+                         ops::Gather, ops::Attention>(node)) {
       rewriter_.set(node.outputs, rewriter_.graph().add(node.op, settled(node.inputs)));
     }
   }
@@ -192,6 +187,12 @@ class LayoutChooser {
   }
 
   bool push(const Node& node, ops::Concat op) {
+    // A KV cache comes in, grows and goes out. It keeps its layout even while it is still shorter
+    // than the new part, since the same plan will serve it when it is long.
+    if (std::ranges::count(old_.inputs(), node.inputs.front()) > 0 &&
+        std::ranges::count(old_.outputs, node.outputs.front()) > 0) {
+      return false;
+    }
     Order order = cheapest_order(node);
     op.axis = order[op.axis];
     return apply_with(node, op, std::move(order));
@@ -297,6 +298,23 @@ class LayoutChooser {
     }
     inputs[1] = matrix(b, op.transpose_b);
     set(node, rewriter_.graph().apply(std::move(op), std::move(inputs)), std::move(order));
+    return true;
+  }
+
+  /// Attention reads its keys and values in either layout, so it takes the one that they have.
+  bool push(const Node& node, ops::Attention op) {
+    const Order swapped{0, 2, 1, 3};
+    const auto cost_with = [&](const Order& order) {
+      return cost_of(node.inputs[1], order) + cost_of(node.inputs[2], order);
+    };
+    if (cost_with(swapped) >= cost_with(identity_order(4))) return false;
+    op.heads_first = !op.heads_first;
+    Values inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value input = node.inputs[i];
+      inputs.push_back(i == 1 || i == 2 ? stored_with(input, swapped) : settled(input));
+    }
+    set(node, rewriter_.graph().apply(op, std::move(inputs)), {});
     return true;
   }
 

@@ -64,6 +64,12 @@ Order inverse(const Order& order) {
   return result;
 }
 
+Order with_last_two_swapped(size_t rank) {
+  Order order = identity_order(rank);
+  std::swap(order[rank - 2], order[rank - 1]);
+  return order;
+}
+
 bool moves_data(const SymShape& shape, const Order& order) {
   int last = -1;
   for (const int axis : order) {

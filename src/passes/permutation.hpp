@@ -12,6 +12,7 @@ namespace falconet::passes {
 using Order = std::vector<int>;
 
 Order identity_order(size_t rank);
+Order with_last_two_swapped(size_t rank);
 bool is_identity(const Order& order);
 Order inverse(const Order& order);
 

@@ -8,6 +8,7 @@
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "passes/match.hpp"
+#include "passes/permutation.hpp"
 #include "passes/rules.hpp"
 
 namespace falconet::passes {
@@ -94,11 +95,20 @@ Value before_clearing(Value value) {
              : Value();
 }
 
+/// If `value` is x with its last two axes exchanged, returns x. Otherwise returns an absent value.
+Value before_transposing(Value value) {
+  const auto* transpose = made_by<ops::Transpose>(value);
+  const bool matches = transpose && transpose->order == with_last_two_swapped(value.rank());
+  return matches ? input_of(value) : Value();
+}
+
 /// All that it takes to build the Attention. Its operands are q, k, v and then the masks.
 struct MatchedAttention {
   Value result;
   Scores scores;
   ops::Attention op;
+  /// Whether the operand k holds matrices of [depth, keys].
+  bool are_keys_depth_first = false;
   /// [batch, heads, queries, keys]
   SymShape shape;
   std::vector<SymShape> mask_shapes;
@@ -107,7 +117,7 @@ struct MatchedAttention {
   /// doesn't broadcast under that split.
   bool split_batch(SymInt heads) {
     const Value product = scores.product;
-    shape = {product.size() / (heads * product.dim(-2) * product.dim(-1)), heads, product.dim(-2),
+    shape = {element_count(product.shape(), 0, product.rank() - 2) / heads, heads, product.dim(-2),
              product.dim(-1)};
     mask_shapes.clear();
     for (const ScoreStep& step : scores.steps) {
@@ -119,11 +129,10 @@ struct MatchedAttention {
     return true;
   }
 
-  /// Matrices of [positions, depth], or the reverse, as [batch, positions, heads, depth]. The
-  /// Transpose usually cancels the one that split the heads.
-  Value by_position(Value x, bool is_depth_first) const {
+  /// Matrices of [positions, depth], or the reverse, as [batch, heads, positions, depth].
+  Value by_head(Value x, bool is_depth_first) const {
     x = ops::reshape(x, {shape[0], shape[1], x.dim(-2), x.dim(-1)});
-    return ops::transpose(x, is_depth_first ? Shape{0, 3, 1, 2} : Shape{0, 2, 1, 3});
+    return is_depth_first ? ops::transpose(x, {0, 1, 3, 2}) : x;
   }
 
   /// Attention's `mask` and `hidden`. The mask is what the steps make of a score of zero, so a
@@ -152,11 +161,13 @@ struct MatchedAttention {
   }
 
   Value build(const Values& in) const {
-    const ops::MatMul& first = *made_by<ops::MatMul>(scores.product);
+    // The layout pass usually cancels the Transposes of q and y against those that split and merge
+    // the heads, and gives the op the layout in which k and v are stored.
+    const Value q = by_head(in[0], made_by<ops::MatMul>(scores.product)->transpose_a);
     const auto [mask, hidden] = masks(in);
     const Value y = in[0].graph().apply(
-        op, {by_position(in[0], first.transpose_a), by_position(in[1], !first.transpose_b),
-             by_position(in[2], made_by<ops::MatMul>(result)->transpose_b), mask, hidden});
+        op, {ops::transpose(q, {0, 2, 1, 3}), by_head(in[1], are_keys_depth_first),
+             by_head(in[2], made_by<ops::MatMul>(result)->transpose_b), mask, hidden});
     return ops::reshape(ops::transpose(y, {0, 2, 1, 3}), result.shape());
   }
 };
@@ -193,17 +204,24 @@ Match recognise_attention(const Node& node, const Uses& uses) {
   for (Value& operand : std::span(operands).first(2)) {
     if (const Value x = before_scaling(operand, scale)) operand = x;
   }
+  bool are_keys_depth_first = !made_by<ops::MatMul>(product)->transpose_b;
+  if (const Value k = before_transposing(operands[1])) {
+    const Value unscaled = before_scaling(k, scale);
+    operands[1] = unscaled ? unscaled : k;
+    are_keys_depth_first = !are_keys_depth_first;
+  }
   for (const ScoreStep& step : scores->steps) {
     if (step.mask) operands.push_back(step.mask);
     if (step.kind == ScoreStep::Kind::scale) scale *= step.number;
   }
   ops::Attention op;
   op.scale = static_cast<float>(scale);
+  op.heads_first = true;
   op.zeroes_nan_weights = static_cast<bool>(cleared);
   if (!std::isnormal(op.scale) || scale < 0) return {};
 
   // Queries that no Transpose has split into heads are best read as they lie, as a batch.
-  MatchedAttention found{result, std::move(*scores), op, {}, {}};
+  MatchedAttention found{result, std::move(*scores), op, are_keys_depth_first, {}, {}};
   const SymInt heads = product.rank() > 2 ? product.dim(-3) : SymInt(1);
   const bool is_split = product.rank() > 3 || made_by<ops::Transpose>(behind_views(operands[0]));
   if (!(!is_split && found.split_batch(1)) && !found.split_batch(heads)) return {};

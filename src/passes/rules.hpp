@@ -53,6 +53,9 @@ Match recognise_activation(const Node& node, const Uses& uses);
 // recognise_attention.cpp
 Match recognise_attention(const Node& node, const Uses& uses);
 
+// share_heads.cpp
+Match share_repeated_heads(const Node& node, const Uses& uses);
+
 // fold_quantisation.cpp
 Match fold_quantisation(const Node& node, const Uses& uses);
 Match release_weights(const Node& node, const Uses& uses);

@@ -160,9 +160,13 @@ constexpr int64_t winograd_overhead_channels = 32;
 
 // Attention
 
-/// The queries whose scores are held at once. More of them reuse the keys and values, and fewer
-/// keep the scores in the cache.
-constexpr int64_t attention_block_queries = gemm_row_multiple;
+/// The rows whose scores are held at once, where a row is one head of one query. More of them reuse
+/// the keys and values, and fewer keep the scores in the cache.
+constexpr int64_t attention_block_rows = gemm_row_multiple;
+/// A kv head that serves no more rows than this is read in place, as packing wouldn't pay.
+constexpr int64_t attention_max_unpacked_rows = 8;
+/// Reading a key and a value from memory counts as this many rows in the time estimate.
+constexpr int64_t attention_overhead_rows = 4;
 /// The softmax of a score counts as this many k-steps in the time estimate.
 constexpr int64_t attention_softmax_k_steps = 20;
 

@@ -116,12 +116,16 @@ std::vector<int32_t> PanelLayout::k_offsets(const std::vector<int64_t>& segment_
 
 void pack_float_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                       std::byte* to, int32_t* /*sums*/) {
-  const IndexRange columns = layout.columns_of(panel);
-  const int64_t width = layout.width_of(panel);
+  pack_float_columns(layout, layout.columns_of(panel), layout.k_steps, b, to);
+}
+
+void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k_steps,
+                        const WeightMatrix& b, std::byte* to) {
+  const int64_t width = round_up(columns.size(), layout.code.column_multiple);
   const auto size = static_cast<int64_t>(size_of(layout.kernel.b_type));
-  if (columns.size() < width) std::memset(to, 0, layout.offset_of(width));
+  if (columns.size() < width) std::memset(to, 0, width * k_steps * size);
   interleave_k_steps(layout.isa,
-                     {{layout.k_steps, b.depth_stride * size, width * size},
+                     {{k_steps, b.depth_stride * size, width * size},
                       {columns.size(), b.column_stride * size, size},
                       size},
                      b.data + columns.begin * b.column_stride * size, to);

@@ -76,6 +76,11 @@ void pack_int8_panel(const PanelLayout& layout, int64_t panel, const WeightMatri
 void pack_int16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                       std::byte* to, int32_t* sums);
 
+/// Packs the first `k_steps` of these columns as a panel of their own, and reads no more of `b`. It
+/// serves a float B whose extents are known only at run time.
+void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k_steps,
+                        const WeightMatrix& b, std::byte* to);
+
 /// Returns the offsets of `count` rows that lie `stride` bytes apart.
 std::vector<int32_t> even_offsets(int64_t count, int64_t stride);
 

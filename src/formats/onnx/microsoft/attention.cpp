@@ -19,7 +19,7 @@ using namespace ops;
 ///   [2 * batch]              those ends, and then the starts
 ///   [batch, keys]            a flag for each key
 ///   [batch, queries, keys]   a flag for each query and key
-Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
+Value allowed_keys(Value mask, SymInt batch, SymInt keys) {
   if (mask.rank() == 2 || mask.rank() == 3) {
     const Value flags = map(Scalar::less, {scalar_like(mask, 0), mask});
     return mask.rank() == 2 ? unsqueeze(flags, {1, 2}) : unsqueeze(flags, {1});
@@ -27,7 +27,7 @@ Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
   if (mask.rank() != 1 || (mask.size() != batch && mask.size() != 2 * batch)) {
     unsupported("a mask of {} isn't supported for a batch of {}", mask.type(), batch);
   }
-  const auto bounds = [&](int64_t first) {
+  const auto bounds = [&](SymInt first) {
     return reshape(slice(mask, 0, {first, batch}), {batch, 1, 1, 1});
   };
   const Value positions = iota(mask.graph(), keys, mask.dtype());
@@ -37,24 +37,24 @@ Value allowed_keys(Value mask, int64_t batch, int64_t keys) {
 }
 
 /// Attention with a padding mask, a bias on the scores and, for `unidirectional`, a causal mask.
-/// The first `past` keys and values come from the cache.
-Value masked_attention(const LayerContext& layer, const Values& qkv, int64_t past, Value padding,
+/// The keys and values have a cache's layout, and the first `past` of them come from the cache.
+Value masked_attention(const LayerContext& layer, const Values& qkv, SymInt past, Value padding,
                        Value bias) {
   const Value q = widened(qkv[0]);
   const Value k = widened(qkv[1]);
   if (!padding) layer.ignore({"mask_filter_value"});
   Value mask = bias ? widened(bias) : bias;
   if (padding) {
-    const Value allowed = allowed_keys(padding, q.dim(0), k.dim(1));
+    const Value allowed = allowed_keys(padding, q.dim(0), k.dim(2));
     mask = add_masks(mask, mask_from(allowed, layer.real("mask_filter_value", -10000), q.dtype()));
   }
+  KeyLimits limits;
   if (layer.flag("unidirectional") && q.dim(1) > 1) {
-    mask =
-        add_masks(mask, band_mask(q, k, layer.graph.integers({past}, {DType::int64, {}}), -1, 0));
+    limits = {.causal = true, .offsets = layer.graph.shape_tensor({DType::int64, {1}}, {past})};
   }
   const float scale =
       layer.real("scale", 0) != 0 ? layer.real("scale") : default_attention_scale(q);
-  return cast(merge_heads(attend(q, k, widened(qkv[2]), mask, scale)), qkv[0].dtype());
+  return cast(merge_heads(attend(q, k, widened(qkv[2]), mask, scale, limits)), qkv[0].dtype());
 }
 
 /// The common part of Attention and QAttention, whose weights hold the Q, K and V projections side
@@ -77,10 +77,12 @@ Values projected_attention(const LayerContext& layer, Value padding, Value cache
     qkv.push_back(split_heads(project({start, width}), layer.integer("num_heads")));
     start += width;
   }
-  for (int i = 1; cache && i < 3; ++i) qkv[i] = append_to_cache(take(cache, 0, i - 1), qkv[i]);
+  for (int i = 1; i < 3; ++i) {
+ qkv[i] = append_to_cache(cache ? take(cache, 0, i - 1) : cache, qkv[i]);
+}
   const Value y = masked_attention(layer, qkv, cache ? cache.dim(3) : SymInt(0), padding, bias);
   if (!layer.wants_output(1)) return {y};
-  return {y, stack({swap_heads(qkv[1]), swap_heads(qkv[2])}, 0)};
+  return {y, stack({qkv[1], qkv[2]}, 0)};
 }
 
 /// Slices the last axis of weights, or of a per-column parameter. One that is a single number, or
@@ -118,19 +120,19 @@ Values translate_multi_head_attention(const LayerContext& layer) {
   for (size_t i = 0; i < 3; ++i) {
     // Keys and values of rank 4 are a cache, whose bias was added when it was made.
     if (i > 0 && layer.input(i).rank() == 4) {
-      qkv.push_back(swap_heads(layer.input(i)));
+      qkv.push_back(layer.input(i));
       continue;
     }
     const Value x = layer.input(3)
                         ? layer.input(i) + slice(layer.input(3), 0, {start, layer.input(i).dim(-1)})
                         : layer.input(i);
-    qkv.push_back(append_to_cache(i > 0 ? layer.input(5 + i) : Value(),
-                                  split_heads(x, layer.integer("num_heads"))));
+    const Value heads = split_heads(x, layer.integer("num_heads"));
+    qkv.push_back(i > 0 ? append_to_cache(layer.input(5 + i), heads) : heads);
     start += x.dim(-1);
   }
   return {masked_attention(layer, qkv, layer.input(6) ? layer.input(6).dim(2) : SymInt(0),
                            layer.input(4), layer.input(5)),
-          swap_heads(qkv[1]), swap_heads(qkv[2])};
+          qkv[1], qkv[2]};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "formats/onnx/nn/attention_heads.hpp"
 #include "formats/onnx/operators.hpp"
 #include "formats/onnx/tensor/crop_or_pad.hpp"
+#include "ir/shape_tensor.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/attention.hpp"
@@ -49,14 +50,14 @@ Value is_within(Value x, Value begin, Value end) {
 
 /// Prepares indices into `extent` rows. Gather would count a negative one from the end, so it is
 /// moved out of range, where Gather stops the run with an error.
-Value never_negative(Value indices, int64_t extent) {
+Value never_negative(Value indices, SymInt extent) {
   return ops::select(is_less(indices, scalar_like(indices, 0)),
-                     indices - static_cast<double>(extent), indices);
+                     indices - extent_like(indices, extent), indices);
 }
 
 /// Returns `x` as int64, and makes the run fail unless it lies in [0, end). The IR has no
 /// assertion, so this borrows Gather's bounds check.
-Value checked_below(Value x, int64_t end) {
+Value checked_below(Value x, SymInt end) {
   return gather(iota(x.graph(), end, DType::int64), never_negative(cast(x, DType::int64), end), 0);
 }
 
@@ -139,8 +140,8 @@ struct Positions {
   /// How many keys a query sees, including its own, or -1 for all up to its own.
   int64_t window;
   /// The rows of the present cache, and how many rows attention has to read.
-  int64_t capacity;
-  int64_t key_count;
+  SymInt capacity;
+  SymInt key_count;
   /// The position of the first query, the position after the last cached key, and the position
   /// after the last token that isn't padding.
   Value first_query;
@@ -159,10 +160,11 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
       capacity(layer.input(past_key) ? layer.input(past_key).dim(2) : SymInt(0)) {
   require(window == -1 || window > 0, "local_window_size is {}, but must be positive or -1",
           window);
+  require(window < 0 || layer.flag("causal", true), "a local window needs causal attention");
   const SymInt batch = projections.q.dim(0);
   const SymInt tokens = projections.q.dim(1);
   const SymInt new_keys = projections.k.dim(1);
-  const int64_t past_capacity = capacity;
+  const SymInt past_capacity = capacity;
   const auto per_entry = [&](Value lengths) {
     require(lengths.size() == batch, "{} isn't a length for each of {} batch entries",
             lengths.type(), batch);
@@ -178,20 +180,20 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
     end = last + checked_below(clamp(last, -HUGE_VAL, 0), 1) + 1.0;
   } else {
     // A cache of full size is at least as long as any total, so one plan serves every step with it.
-    capacity = clamp(total, static_cast<double>(capacity), HUGE_VAL).integer();
-    key_count = total.is_constant() ? total.integer() : capacity;
+    capacity = map(Scalar::max, {total, extent_like(total, capacity)}).sym_integer();
+    key_count = sym_words_of(total) ? total.sym_integer() : capacity;
     require(key_count > 0, "total_sequence_length is {}, but must be positive", key_count);
     end = checked_below(per_entry(layer.input(seqlens_k)), key_count) + 1.0;
   }
 
   first_query = layer.input(query_seqlens)
                     ? end - checked_below(per_entry(layer.input(query_seqlens)), tokens + 1)
-                    : clamp(end - static_cast<double>(tokens), 0, HUGE_VAL);
+                    : clamp(end - extent_like(end, tokens), 0, HUGE_VAL);
   past_end = new_keys == 0 ? end : first_query;
   past_start = present_start = filled(layer.graph, end.type(), 0);
   if (evicts) {
     // When a sliding cache is full, it evicts all the rows before the window at once.
-    const auto dropped = static_cast<double>(capacity - window + 1);
+    const Value dropped = extent_like(end, capacity - window + 1);
     const auto start_for = [&](Value length) {
       return clamp(length - static_cast<double>(window), 0, HUGE_VAL) / dropped * dropped;
     };
@@ -201,16 +203,16 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
   past_end = past_start + checked_below(past_end - past_start, past_capacity + 1);
   // ONNX Runtime stores the padding of a prompt too.
   present_end =
-      evicts || layer.input(query_seqlens) ? end : past_end + static_cast<double>(new_keys);
+      evicts || layer.input(query_seqlens) ? end : past_end + extent_like(end, new_keys);
 }
 
 /// The positions [batch, tokens] at which rotary embedding rotates this run's tokens.
-Value rotary_positions(const LayerContext& layer, const Positions& at, int64_t tokens) {
+Value rotary_positions(const LayerContext& layer, const Positions& at, SymInt tokens) {
   const Value offsets = iota(layer.graph, tokens, DType::int64, 1, 2);
   if (!layer.input(position_ids)) {
     // Padding may run past the end of the tables, whereas a real token that does so is an error.
     const Value own = at.first_query + offsets;
-    const Value last_row = scalar_like(own, static_cast<double>(layer.input(cos_cache).dim(0) - 1));
+    const Value last_row = extent_like(own, layer.input(cos_cache).dim(0) - 1);
     return ops::select(is_less(own, at.end), own, lesser(own, last_row));
   }
   const Value given = cast(layer.input(position_ids), DType::int64);
@@ -220,7 +222,7 @@ Value rotary_positions(const LayerContext& layer, const Positions& at, int64_t t
   // For a prompt with nothing cached, only the first of position_ids counts, and the rest follow
   // it.
   const Value total = reshape(layer.input(total_sequence_length), {});
-  return ops::select(map(Scalar::equal, {total, scalar_like(total, static_cast<double>(tokens))}),
+  return ops::select(map(Scalar::equal, {total, extent_like(total, tokens)}),
                      take(take(given, 0, 0), 0, 0) + offsets, listed);
 }
 
@@ -264,8 +266,8 @@ class KvCache {
   /// give zeros, so that nothing in an unused row, not even NaN, can reach a result.
   Value read(Value positions, Value begin, Value end) const {
     const Value row = ops::select(is_less(positions, at_.past_end), positions - at_.past_start,
-                                  positions - at_.past_end + static_cast<double>(past_rows_));
-    const Value zero_row = scalar_like(row, static_cast<double>(rows_.dim(2) - 1));
+                                  positions - at_.past_end + extent_like(positions, past_rows_));
+    const Value zero_row = extent_like(row, rows_.dim(2) - 1);
     return gather(rows_, ops::select(is_within(positions, begin, end), row, zero_row), 2, 1);
   }
 
@@ -277,21 +279,19 @@ class KvCache {
 
  private:
   const Positions& at_;
-  int64_t past_rows_;
+  SymInt past_rows_;
   Value rows_;
 };
 
 /// Which keys each query sees, as booleans [batch, 1, queries, count]. `keys` holds their
 /// positions, as [batch, count].
-Value visible_keys(const LayerContext& layer, const Positions& at, Value keys, int64_t queries) {
+Value visible_keys(const LayerContext& layer, const Positions& at, Value keys, SymInt queries) {
   const auto per_entry = [](Value x) { return unsqueeze(x, {1, 2}); };
   Value end = per_entry(at.end);
   if (layer.flag("causal", true)) {
     // Padding sees what the last real token does, since seeing nothing would give NaN.
     end = lesser(per_entry(at.first_query) + iota(layer.graph, queries, DType::int64, 2, 4) + 1.0,
                  end);
-  } else {
-    require(at.window < 0, "a local window needs causal attention");
   }
   if (at.window < 0) return is_less(per_entry(keys), end);
   return is_within(per_entry(keys), end - static_cast<double>(at.window), end);
@@ -322,6 +322,12 @@ Value softmax_with_sink(Value scores, Value sink) {
   return powers / (reduce(Reduction::sum, powers, {3}, true) + map(Scalar::exp, {sink - largest}));
 }
 
+/// Whether the layer does more with its scores than the fused Attention op can.
+bool needs_scores(const LayerContext& layer, Value q) {
+  const bool has_cap = layer.real("softcap", 0) > 0;
+  return sink_of(layer, q) || has_cap || layer.wants_output(3);
+}
+
 void refuse_quantised_cache(const LayerContext& layer) {
   layer.integer("kv_cache_bit_width", 0);  // It applies only to a quantised cache.
   if (layer.string("k_quant_type", "NONE") != "NONE" ||
@@ -333,20 +339,24 @@ void refuse_quantised_cache(const LayerContext& layer) {
   }
 }
 
-Values translate_group_query_attention(const LayerContext& layer) {
-  refuse_quantised_cache(layer);
-  require(static_cast<bool>(layer.input(past_key)) == static_cast<bool>(layer.input(past_value)) &&
-              (!layer.input(past_key) ||
-               layer.input(past_key).shape() == layer.input(past_value).shape()),
-          "past keys and past values must come together, and have one shape");
-  const DType dtype = layer.input(query).dtype();
-  Projections projections = projections_of(layer);
-  const Positions at(layer, projections);
-  embed_positions(layer, at, projections);
-  const KvCache keys(at, layer.input(past_key), projections.k, dtype);
-  const KvCache values(at, layer.input(past_value), projections.v, dtype);
+/// The fused Attention op, which reads the present cache where it lies. There must be no window.
+Value attend_to_present(const LayerContext& layer, const Positions& at, Value q, Value k, Value v,
+                        float scale) {
+  Value bias = layer.input(attention_bias);
+  KeyLimits limits{at.end, layer.flag("causal", true)};
+  if (limits.causal) limits.offsets = at.first_query;
+  if (bias) {
+    require(bias.rank() == 4, "attention_bias must have 4 axes, but is {}", bias.type());
+    limits.lengths = checked_below(at.end - 1.0, bias.dim(3)) + 1.0;
+    bias = widened(bias);
+  }
+  return attend(q, widened(k), widened(v), bias, scale, limits);
+}
 
-  const Value q = projections.q;
+/// Attention over a copy of the keys and values that are in sight, for the options that the fused
+/// op lacks. It returns the result and the qk output, which may be absent.
+std::pair<Value, Value> attend_to_copy(const LayerContext& layer, const Positions& at, Value q,
+                                       const KvCache& keys, const KvCache& values, float scale) {
   const Value positions = at.past_start + iota(layer.graph, at.key_count, DType::int64, 1, 2);
   const Value first_seen =
       at.window < 0 ? at.past_start
@@ -355,39 +365,52 @@ Values translate_group_query_attention(const LayerContext& layer) {
   const Value v = widened(values.read(positions, first_seen, at.end));
   const Value visible = visible_keys(layer, at, positions, q.dim(1));
   const Value bias = bias_for(layer, at, positions);
-  const Value sink = sink_of(layer, q);
-  const float scale =
-      layer.real("scale", 0) != 0 ? layer.real("scale") : default_attention_scale(q);
-  const double cap = layer.real("softcap", 0);
+  const Value masked_out = scalar_like(q, -HUGE_VAL);
+  if (!needs_scores(layer, q)) {
+    const Value mask = ops::select(visible, bias ? bias : scalar_like(q, 0), masked_out);
+    return {attend(q, k, v, mask, scale), {}};
+  }
+
+  Value scores = grouped_matmul(swap_heads(q), k, true) * scale;
+  if (const double cap = layer.real("softcap", 0); cap > 0) scores = ops::tanh(scores / cap) * cap;
+  if (bias) scores = scores + broadcast(bias, scores.shape());
+  const Value weights =
+      softmax_with_sink(ops::select(visible, scores, masked_out), sink_of(layer, q));
+  const Value y = swap_heads(grouped_matmul(weights, v, false));
+  const int64_t qk_output = layer.integer("qk_output", 0);
+  if (!layer.wants_output(3) || qk_output == 0) return {y, {}};
+  if (layer.flag("sliding_window_cache")) unsupported("a sliding cache doesn't support qk_output");
+  const Value picked = qk_output == 1 ? ops::select(visible, scores, scalar_like(q, 0)) : weights;
+  return {y, crop_or_pad(picked, 3, layer.input(total_sequence_length).sym_integer())};
+}
+
+Values translate_group_query_attention(const LayerContext& layer) {
+  refuse_quantised_cache(layer);
+  require(static_cast<bool>(layer.input(past_key)) == static_cast<bool>(layer.input(past_value)) &&
+              (!layer.input(past_key) ||
+               layer.input(past_key).shape() == layer.input(past_value).shape()),
+          "past keys and past values must come together, and have one shape");
   const int64_t qk_output = layer.integer("qk_output", 0);
   require(qk_output >= 0 && qk_output <= 2, "qk_output is {}, but must be 0, 1 or 2", qk_output);
-  const Value masked_out = scalar_like(q, -HUGE_VAL);
+  const DType dtype = layer.input(query).dtype();
+  Projections projections = projections_of(layer);
+  const Positions at(layer, projections);
+  embed_positions(layer, at, projections);
+  const KvCache keys(at, layer.input(past_key), projections.k, dtype);
+  const KvCache values(at, layer.input(past_value), projections.v, dtype);
+  const Value present_keys = keys.present();
+  const Value present_values = values.present();
 
-  // A prompt takes the fused Attention op where it can. A single token takes plain matmuls, which
-  // don't repeat the cache for each head.
-  Value y;
-  Value qk;
-  if (q.dim(1) > 1 && !sink && cap <= 0 && !layer.wants_output(3)) {
-    // The fused op never holds all the scores of a long prompt at once.
-    const Value mask = ops::select(visible, bias ? bias : scalar_like(q, 0), masked_out);
-    const Value all_keys = repeat_heads(swap_heads(k), q.dim(2));
-    y = attend(q, all_keys, repeat_heads(swap_heads(v), q.dim(2)), mask, scale);
-  } else {
-    Value scores = grouped_matmul(swap_heads(q), k, true) * scale;
-    if (cap > 0) scores = ops::tanh(scores / cap) * cap;
-    if (bias) scores = scores + broadcast(bias, scores.shape());
-    const Value weights = softmax_with_sink(ops::select(visible, scores, masked_out), sink);
-    y = swap_heads(grouped_matmul(weights, v, false));
-    if (layer.wants_output(3) && qk_output != 0) {
-      if (layer.flag("sliding_window_cache")) {
-        unsupported("a sliding cache doesn't support qk_output");
-      }
-      const Value picked =
-          qk_output == 1 ? ops::select(visible, scores, scalar_like(q, 0)) : weights;
-      qk = cast(crop_or_pad(picked, 3, layer.input(total_sequence_length).integer()), dtype);
-    }
-  }
-  return {cast(merge_heads(y), dtype), keys.present(), values.present(), qk};
+  const Value q = projections.q;
+  const float scale =
+      layer.real("scale", 0) != 0 ? layer.real("scale") : default_attention_scale(q);
+  // A window hides nothing while all the keys fit in it.
+  const bool has_window = at.window > 0 && at.key_count > at.window;
+  const auto [y, qk] =
+      needs_scores(layer, q) || has_window || layer.flag("sliding_window_cache")
+          ? attend_to_copy(layer, at, q, keys, values, scale)
+          : std::pair(attend_to_present(layer, at, q, present_keys, present_values, scale), Value());
+  return {cast(merge_heads(y), dtype), present_keys, present_values, qk ? cast(qk, dtype) : qk};
 }
 
 }  // namespace

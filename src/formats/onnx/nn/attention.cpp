@@ -6,6 +6,7 @@
 #include "formats/onnx/operators.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
@@ -30,90 +31,139 @@ Value in_layout_of(Value input, Value heads) {
   return cast(input.rank() == 4 ? swap_heads(heads) : merge_heads(heads), input.dtype());
 }
 
-/// The attn_mask input as numbers to add to the scores. Keys beyond its last extent are masked out.
-Value given_mask(Value mask, Value k) {
-  if (!mask) return mask;
-  const bool boolean = mask.dtype() == DType::boolean;
-  const Value added =
-      as_rank_4(boolean ? mask_from(mask, -HUGE_VAL, k.dtype()) : cast(mask, k.dtype()));
-  require(added.dim(3) <= k.dim(1), "the mask {} is longer than the {} keys", mask.type(),
-          k.dim(1));
-  return pad(added, SymShape(4, 0), {0, 0, 0, k.dim(1) - added.dim(3)}, PadMode::constant,
-             scalar_like(added, -HUGE_VAL));
-}
+/// Which keys each query of an Attention layer sees.
+struct Visibility {
+  /// attn_mask and the left edge of a sliding window, as numbers to add to the scores. It may be
+  /// absent, or shorter than the keys.
+  Value mask;
+  /// nonpad_kv_seqlen, the end of a short mask, and the causal limit or the right edge of a window.
+  /// Its Values broadcast against the scores, and it has offsets whenever it is causal.
+  KeyLimits limits;
+};
 
-/// The sum of all of Attention's masks: attn_mask, the padding that nonpad_kv_seqlen implies, and
-/// the causal or sliding window. It is absent if there are none.
-Value mask_of(const LayerContext& layer, Value q, Value k) {
-  Value mask = given_mask(layer.input(3), k);
-  Value offset = layer.graph.shape_tensor({DType::int64, {}},
-                                          {layer.input(4) ? layer.input(4).dim(2) : SymInt(0)});
+Visibility visibility_of(const LayerContext& layer, Value q, SymInt keys) {
+  const auto number = [&](SymInt x) { return layer.graph.shape_tensor({DType::int64, {}}, {x}); };
+  Value lengths;
+  Value offsets = number(layer.input(4) ? layer.input(4).dim(2) : SymInt(0));
   if (layer.input(6)) {
     require(!layer.input(4), "it can't take both past keys and the lengths of a fixed cache");
-    const Value lengths = reshape(cast(layer.input(6), DType::int64), {q.dim(0), 1, 1, 1});
-    const Value used = map(Scalar::less, {iota(layer.graph, k.dim(1), DType::int64), lengths});
-    mask = add_masks(mask, mask_from(used, -HUGE_VAL, q.dtype()));
-    offset = lengths - extent_like(lengths, q.dim(1));
+    lengths = reshape(cast(layer.input(6), DType::int64), {q.dim(0), 1, 1, 1});
+    offsets = lengths - number(q.dim(1));
+  }
+  Value mask = layer.input(3);
+  if (mask) {
+    const bool is_boolean = mask.dtype() == DType::boolean;
+    mask = as_rank_4(is_boolean ? mask_from(mask, -HUGE_VAL, q.dtype()) : cast(mask, q.dtype()));
+    require(mask.dim(3) <= keys, "the mask {} is longer than the {} keys", mask.type(), keys);
+    // Keys beyond the mask's last extent are masked out, even if that is 1.
+    if (mask.dim(3) < keys) {
+      keys = mask.dim(3);
+      lengths = lengths ? map(Scalar::min, {lengths, number(keys)}) : number(keys);
+    }
   }
   const int64_t left = layer.integer("left_window_size", -1);
   const int64_t right = layer.flag("is_causal") ? 0 : layer.integer("right_window_size", -1);
   require(left >= -1 && right >= -1, "a window's size must be -1 or more");
-  if (left >= 0 || right >= 0) mask = add_masks(mask, band_mask(q, k, offset, left, right));
-  return mask;
+  if (left >= 0) mask = add_masks(mask, band_mask(q, keys, offsets, left, -1));
+  if (right < 0) return {mask, {lengths}};
+  if (right > 0) offsets = offsets + number(std::min(right, max_elements));
+  return {mask, {lengths, true, offsets}};
+}
+
+/// How many leading keys the limits leave to each query, or absent if there are no limits.
+Value end_of_sight(const KeyLimits& limits, Value q) {
+  if (!limits.causal) return limits.lengths;
+  const Value end = iota(q.graph(), q.dim(1), DType::int64, 2, 4) + limits.offsets + 1.0;
+  return limits.lengths ? map(Scalar::min, {end, limits.lengths}) : end;
+}
+
+/// Whether the mask, which must be present, hides every key that the limits leave to a query.
+Value sees_no_key(const Visibility& visibility, Value q) {
+  const Value mask = visibility.mask;
+  const Value is_hidden = map(Scalar::equal, {mask, scalar_like(mask, -HUGE_VAL)});
+  const Value positions = iota(q.graph(), mask.dim(3), DType::int64, 3, 4);
+  const Value none = extent_like(positions, mask.dim(3));
+  const Value first_seen =
+      reduce(Reduction::min, ops::select(is_hidden, none, positions), {3}, true);
+  const Value end = end_of_sight(visibility.limits, q);
+  return map(Scalar::less_equal, {end ? map(Scalar::min, {end, none}) : none, first_seen});
+}
+
+/// The mask and the limits as one mask over all the keys. It is absent if there are neither.
+Value dense_mask(const Visibility& visibility, Value q, SymInt keys) {
+  Value mask = visibility.mask;
+  if (mask) mask = pad(mask, SymShape(4, 0), {0, 0, 0, keys - mask.dim(3)});
+  const Value end = end_of_sight(visibility.limits, q);
+  if (!end) return mask;
+  const Value is_seen = map(Scalar::less, {iota(q.graph(), keys, DType::int64, 3, 4), end});
+  return add_masks(mask, mask_from(is_seen, -HUGE_VAL, q.dtype()));
 }
 
 /// The four tensors among which `qk_matmul_output_mode` chooses: the scaled scores Q * K^T, those
 /// after the soft cap, those after the mask too, and their softmax.
 std::array<Value, 4> score_tensors(const LayerContext& layer, Value q, Value k, Value mask,
                                    float scale) {
-  MatMul by_keys;
-  by_keys.transpose_b = true;
-  const Value scores = matmul(swap_heads(q), swap_heads(k), {}, by_keys) * scale;
+  require(k.dim(1) > 0 && q.dim(2) % k.dim(1) == 0, "{} heads can't be shared among {}", k.dim(1),
+          q.dim(2));
+  const Value scores = grouped_matmul(swap_heads(q), k, true) * scale;
   const double cap = layer.real("softcap", 0);
   const Value capped = cap > 0 ? ops::tanh(scores / cap) * cap : scores;
-  const Value masked = mask ? capped + broadcast(mask, scores.shape()) : capped;
-  return {scores, capped, masked, softmax(masked, -1)};
+  if (!mask) return {scores, capped, capped, softmax(capped, -1)};
+  const Value masked = capped + broadcast(mask, scores.shape());
+  const Value is_blind =
+      map(Scalar::equal, {reduce(Reduction::max, mask, {3}, true), scalar_like(mask, -HUGE_VAL)});
+  return {scores, capped, masked, ops::select(is_blind, scalar_like(q, 0), softmax(masked, -1))};
 }
 
 /// softmax(Q * K^T * scale + mask) * V. The inputs are Q, K, V, attn_mask, past_key, past_value and
 /// nonpad_kv_seqlen. It becomes the fused Attention op, unless a soft cap or the fourth output
-/// needs the scores themselves.
+/// needs the scores themselves. A query that may see no key gives zeros, where a softmax would give
+/// NaN.
 Values translate_attention(const LayerContext& layer) {
   require(static_cast<bool>(layer.input(4)) == static_cast<bool>(layer.input(5)),
           "past keys and past values must come together");
-  const Value keys =
-      append_to_cache(layer.input(4), heads_of(layer, layer.input(1), "kv_num_heads"));
-  const Value values =
-      append_to_cache(layer.input(5), heads_of(layer, layer.input(2), "kv_num_heads"));
+  const auto present = [&](Value past, Value fresh) {
+    if (fresh.rank() != 4) return append_to_cache(past, heads_of(layer, fresh, "kv_num_heads"));
+    layer.ignore({"kv_num_heads"});
+    return past ? concat({past, fresh}, 2) : fresh;
+  };
+  const Value keys = present(layer.input(4), layer.input(1));
+  const Value values = present(layer.input(5), layer.input(2));
   const Value q = widened(heads_of(layer, layer.input(0), "q_num_heads"));
-  const Value k = repeat_heads(cast(keys, q.dtype()), q.dim(2));
-  const Value v = repeat_heads(cast(values, q.dtype()), q.dim(2));
+  const Value k = cast(keys, q.dtype());
+  const Value v = cast(values, q.dtype());
+  require(k.dim(1) == v.dim(1), "the keys {} and values {} have different numbers of heads",
+          k.type(), v.type());
   const float scale = layer.real("scale", default_attention_scale(q));
-  const Value mask = mask_of(layer, q, k);
+  const Visibility visibility = visibility_of(layer, q, k.dim(2));
   layer.ignore({"softmax_precision"});  // The softmax is always in float32 or wider.
   if (layer.flag("is_causal")) layer.ignore({"right_window_size"});
   if (!layer.wants_output(3)) layer.ignore({"qk_matmul_output_mode"});
 
-  // A query that may see no key gives zeros, where a softmax would give NaN.
-  Value sees_no_key;
-  if (layer.input(3) || layer.input(6) || layer.integer("left_window_size", -1) >= 0) {
-    sees_no_key =
-        map(Scalar::equal, {reduce(Reduction::max, mask, {3}, true), scalar_like(mask, -HUGE_VAL)});
-  }
   Value y;
   Value qk_output;
   if (layer.wants_output(3) || layer.real("softcap", 0) > 0) {
-    std::array<Value, 4> scores = score_tensors(layer, q, k, mask, scale);
-    if (sees_no_key) scores[3] = ops::select(sees_no_key, scalar_like(q, 0), scores[3]);
+    const std::array<Value, 4> scores =
+        score_tensors(layer, q, k, dense_mask(visibility, q, k.dim(2)), scale);
     const int64_t mode = layer.integer("qk_matmul_output_mode", 0);
     require(mode >= 0 && mode < 4, "qk_matmul_output_mode is {}, but must be from 0 to 3", mode);
     qk_output = cast(scores[mode], layer.input(0).dtype());
-    y = swap_heads(matmul(scores[3], swap_heads(v)));
+    y = swap_heads(grouped_matmul(scores[3], v, false));
   } else {
-    y = attend(q, k, v, mask, scale);
-    if (sees_no_key) y = ops::select(swap_heads(sees_no_key), scalar_like(q, 0), y);
+    y = attend(q, k, v, visibility.mask, scale, visibility.limits);
+    if (visibility.mask) {
+      y = ops::select(swap_heads(sees_no_key(visibility, q)), scalar_like(q, 0), y);
+    }
   }
-  return {in_layout_of(layer.input(0), y), swap_heads(keys), swap_heads(values), qk_output};
+  return {in_layout_of(layer.input(0), y), keys, values, qk_output};
+}
+
+/// Repeats each head consecutively until there are `heads`.
+Value repeat_heads(Value x, int64_t heads) {
+  if (x.dim(2) == heads) return x;
+  require(x.dim(2) > 0 && heads % x.dim(2) == 0, "{} heads can't be shared among {}", x.dim(2),
+          heads);
+  return reshape(tile(x, {1, 1, 1, heads / x.dim(2)}), {x.dim(0), x.dim(1), heads, x.dim(3)});
 }
 
 /// Each head has a state S of [key depth, value depth], and the loop over tokens is unrolled:

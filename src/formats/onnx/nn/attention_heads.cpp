@@ -21,15 +21,8 @@ Value merge_heads(Value x) { return reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x
 
 Value swap_heads(Value x) { return transpose(x, {0, 2, 1, 3}); }
 
-Value repeat_heads(Value x, int64_t heads) {
-  if (x.dim(2) == heads) return x;
-  require(x.dim(2) > 0 && heads % x.dim(2) == 0, "{} heads can't be shared among {}", x.dim(2),
-          heads);
-  return reshape(tile(x, {1, 1, 1, heads / x.dim(2)}), {x.dim(0), x.dim(1), heads, x.dim(3)});
-}
-
 Value append_to_cache(Value cache, Value fresh) {
-  return cache ? swap_heads(concat({cache, swap_heads(fresh)}, 2)) : fresh;
+  return cache ? concat({cache, swap_heads(fresh)}, 2) : swap_heads(fresh);
 }
 
 Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {
@@ -49,10 +42,10 @@ Value mask_from(Value allowed, double penalty, DType dtype) {
   return ops::select(allowed, graph.scalar(0, dtype), graph.scalar(penalty, dtype));
 }
 
-Value band_mask(Value q, Value k, Value offset, int64_t left, int64_t right) {
+Value band_mask(Value q, SymInt keys, Value offset, int64_t left, int64_t right) {
   Graph& graph = q.graph();
   const Value own = iota(graph, q.dim(1), DType::int64, 2, 4) + offset;
-  const Value ahead = iota(graph, k.dim(1), DType::int64, 3, 4) - own;
+  const Value ahead = iota(graph, keys, DType::int64, 3, 4) - own;
   const Value bounded = clamp(ahead, left < 0 ? -HUGE_VAL : -static_cast<double>(left),
                               right < 0 ? HUGE_VAL : static_cast<double>(right));
   return mask_from(map(Scalar::equal, {ahead, bounded}), -HUGE_VAL, q.dtype());
@@ -70,10 +63,14 @@ Value as_rank_4(Value mask) {
   return reshape(mask, shape);
 }
 
-Value attend(Value q, Value k, Value v, Value mask, float scale) {
+Value attend(Value q, Value k, Value v, Value mask, float scale, const KeyLimits& limits) {
   Attention op;
   op.scale = scale;
-  return q.graph().apply(op, {q, k, v, mask ? as_rank_4(mask) : mask});
+  op.heads_first = true;
+  op.causal = limits.causal;
+  const auto flat = [](Value x) { return x ? reshape(x, {x.size()}) : x; };
+  return q.graph().apply(
+      op, {q, k, v, mask ? as_rank_4(mask) : mask, {}, flat(limits.lengths), flat(limits.offsets)});
 }
 
 float default_attention_scale(Value q) { return 1 / std::sqrt(static_cast<float>(q.dim(-1))); }
