@@ -139,6 +139,71 @@ TEST(Attention, WithAndWithoutMasks) {
   });
 }
 
+Value int64_input(Trial& trial, const Shape& numbers) {
+  const Type type{int64, {std::ssize(numbers)}};
+  const Bytes contents = Bytes::zeros(type.byte_size());
+  std::ranges::copy(numbers, contents.as<int64_t>());
+  return trial.input(type, contents);
+}
+
+/// Keys or values of this shape, in which the rows after each batch entry's length hold NaN.
+Value cache_input(Trial& trial, const Shape& shape, int key_axis, const Shape& lengths) {
+  const Type type{float32, shape};
+  const Bytes contents = trial.tensor(type, -2, 2);
+  const Shape strides = dense_strides(shape);
+  for (int64_t i = 0, size = type.size(); i < size && !lengths.empty(); ++i) {
+    const int64_t length = lengths[i / strides[0] % std::ssize(lengths)];
+    if (i / strides[key_axis] % shape[key_axis] >= length) contents.as<float>()[i] = NAN;
+  }
+  return trial.input(type, contents);
+}
+
+Value attention_on_a_cache(Trial& trial) {
+  const int64_t batch = trial.between(1, 3);
+  const int64_t kv_heads = trial.between(1, 3);
+  const int64_t heads = kv_heads * trial.pick({1, 1, 2, 3, 4, 7});
+  const int64_t queries = trial.chance(0.5) ? trial.between(1, 2) : trial.extent(60);
+  const int64_t keys = trial.extent(150);
+  const int64_t depth = trial.chance(0.3) ? trial.pick({32, 64, 128}) : trial.extent(100);
+  ops::Attention op;
+  op.scale = 1 / std::sqrt(static_cast<float>(depth));
+  op.heads_first = trial.chance(0.6);
+  op.causal = trial.chance(0.6);
+  op.zeroes_nan_weights = trial.chance(0.3);
+  const auto per_entry = [&](int64_t low, int64_t high) {
+    Shape numbers(trial.chance(0.5) ? 1 : batch);
+    for (int64_t& number : numbers) {
+      number = trial.chance(0.1) ? trial.pick({INT64_MIN, INT64_MAX}) : trial.between(low, high);
+    }
+    return numbers;
+  };
+  const Shape lengths = trial.chance(0.7) ? per_entry(0, keys + 2) : Shape();
+  const auto cache = [&](int64_t width) {
+    const Shape shape =
+        op.heads_first ? Shape{batch, kv_heads, keys, width} : Shape{batch, keys, kv_heads, width};
+    return cache_input(trial, shape, op.key_axis(), lengths);
+  };
+  const auto mask_shape = [&] {
+    Shape shape{batch, heads, queries, lengths.empty() ? keys : trial.between(1, keys + 9)};
+    for (int64_t& extent : shape) extent = trial.chance(0.3) ? 1 : extent;
+    return shape;
+  };
+  const Value added = trial.chance(0.5) ? masked(trial, mask_shape(), 1, 0.3) : Value();
+  return trial.graph.apply(
+      op,
+      {trial.input({float32, {batch, queries, heads, depth}}, -2, 2), cache(depth),
+       cache(trial.chance(0.7) ? depth : trial.extent(100)), added,
+       added && trial.chance(0.5) ? trial.input({DType::boolean, mask_shape()}) : Value(),
+       lengths.empty() ? Value() : int64_input(trial, lengths),
+       op.causal && trial.chance(0.5) ? int64_input(trial, per_entry(-queries, keys)) : Value()});
+}
+
+TEST(Attention, GroupedHeadsCausalLimitsAndLengths) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    return Values{attention_on_a_cache(trial), attention_on_a_cache(trial)};
+  });
+}
+
 TEST(FFT, AnyLength) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     Values results;

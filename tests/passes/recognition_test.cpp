@@ -97,6 +97,39 @@ TEST_F(Recognition, AttentionOfOneHeadNeedsNoTranspose) {
   EXPECT_EQ(check({matmul(softmax(scores, -1), input({2, 6, 3}))}), "Attention");
 }
 
+/// Repeats the heads along `axis` consecutively, as Unsqueeze, Expand and Reshape do.
+Value repeat_each_head(Value x, int axis, int64_t repeats) {
+  SymShape shape = x.shape();
+  SymShape expanded = shape;
+  expanded.insert(expanded.begin() + axis + 1, repeats);
+  shape[axis] *= repeats;
+  return reshape(broadcast(unsqueeze(x, {axis + 1}), expanded), shape);
+}
+
+TEST_F(Recognition, AttentionReadsACacheOfFewerHeadsInPlace) {
+  const Value k = concat({input({2, 2, 7, 4}), input({2, 2, 1, 4})}, 2);
+  const Value v = concat({input({2, 2, 7, 4}), input({2, 2, 1, 4})}, 2);
+  const Value by_depth = transpose(repeat_each_head(k, 1, 3), {0, 1, 3, 2});
+  const Value shares = softmax(matmul(input({2, 6, 1, 4}) * 0.7, by_depth * 0.7), -1);
+  EXPECT_EQ(check({matmul(shares, repeat_each_head(v, 1, 3)), k, v}), "Copy Copy Attention");
+}
+
+TEST_F(Recognition, AttentionSharesHeadsThatAreRepeatedBeforeTheyAreTransposed) {
+  const auto repeated = [&] {
+    return transpose(repeat_each_head(input({2, 7, 2, 4}), 2, 3), {0, 2, 1, 3});
+  };
+  const Value scores = matmul(input({2, 6, 1, 4}), transpose(repeated(), {0, 1, 3, 2}));
+  EXPECT_EQ(check({matmul(softmax(scores, -1), repeated())}), "Attention");
+}
+
+TEST_F(Recognition, HeadsThatAreRepeatedInTurnAreNotShared) {
+  const auto tiled = [&] { return tile(input({2, 2, 7, 4}), {1, 3, 1, 1}); };
+  const Value k = tiled();
+  const Value v = tiled();
+  const Value scores = matmul(input({2, 6, 1, 4}), transpose(k, {0, 1, 3, 2}));
+  EXPECT_EQ(check({matmul(softmax(scores, -1), v)}), "Copy Copy Attention");
+}
+
 TEST_F(Recognition, WeightsThatAreAnOutputAreNotAttention) {
   const Value shares = softmax(matmul(input({5, 4}), input({4, 6})), -1);
   EXPECT_EQ(check({shares, matmul(shares, input({6, 3}))}), "MatMul Softmax MatMul");

@@ -185,6 +185,20 @@ Value random_attention(Sketch& s) {
                             s.input({1, 1, n[1], n[4]})});
 }
 
+Value random_grouped_attention(Sketch& s) {
+  const Shape n = s.extents(5);
+  Attention op;
+  op.scale = 0.5;
+  op.heads_first = op.causal = true;
+  const Shape keys{n[0], n[2], n[4] + 1, n[3]};
+  return s.graph.apply(op, {s.input({n[0], n[1], 2 * n[2], n[3]}),
+                            s.input(keys),
+                            s.input(keys),
+                            {},
+                            {},
+                            s.graph.integers({n[4]}, {DType::int64, {1}})});
+}
+
 using Recipe = std::function<Value(Sketch&)>;
 
 std::map<std::string, Recipe> all_recipes() {
@@ -197,6 +211,7 @@ std::map<std::string, Recipe> all_recipes() {
       {"Scatter", random_scatter},
       {"Recurrent", random_recurrent},
       {"Attention", random_attention},
+      {"GroupedAttention", random_grouped_attention},
       {"Slice", [](Sketch& s) { return random_slice(s, s.any()); }},
       {"OverlappingSlices",
        [](Sketch& s) {
