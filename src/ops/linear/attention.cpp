@@ -13,34 +13,34 @@
 namespace falconet::ops {
 namespace {
 
-/// Shapes `lengths` or `offsets` to broadcast against the scores.
-Value per_batch_entry(Value x) { return unsqueeze(x, {1, 2, 3}); }
-
-/// The clamped `lengths`, shaped to broadcast against the scores, or absent if all keys exist.
-Value clamped_lengths(const Values& inputs, SymInt keys) {
-  const Value given = optional_input(inputs, Attention::lengths_input);
+/// `lengths` or `offsets` as positions that broadcast against the scores, or absent.
+Value per_batch_entry(const Values& inputs, size_t index, DType dtype) {
+  const Value given = optional_input(inputs, index);
   if (!given) return {};
-  return map(Scalar::min, {clamp(per_batch_entry(given), 0, HUGE_VAL), extent_like(given, keys)});
+  const double bound = dtype == DType::int32 ? 0x1p30 : 0x1p62;
+  return cast(clamp(unsqueeze(given, {1, 2, 3}), -bound, bound), dtype);
 }
 
 /// Which keys the causal limit and the lengths leave to each query, as booleans that broadcast
 /// against the scores. It is absent if they leave all.
-Value keys_in_sight(const Attention& op, const Values& inputs, Value lengths, SymInt keys) {
+Value keys_in_sight(const Attention& op, const Values& inputs, Value lengths, SymInt keys,
+                    DType dtype) {
   Graph& graph = inputs[0].graph();
-  if (!lengths && !op.causal) return {};
-  const Value positions = iota(graph, keys, DType::int64, 3, 4);
+  if ((!lengths && !op.causal) || keys == 0) return {};
+  const Value positions = iota(graph, keys, dtype, 3, 4);
   if (!op.causal) return map(Scalar::less, {positions, lengths});
 
-  const SymInt queries = inputs[0].dim(1);
-  const Value ahead = positions - iota(graph, queries, DType::int64, 2, 4);
-  const Value offsets = optional_input(inputs, Attention::offsets_input);
-  if (!offsets) {
-    const Value end = lengths ? lengths : extent_like(positions, keys);
-    return map(Scalar::less_equal, {ahead, end - extent_like(end, queries)});
+  const Value queries = iota(graph, inputs[0].dim(1), dtype, 2, 4);
+  if (const Value offsets = per_batch_entry(inputs, Attention::offsets_input, dtype)) {
+    const Value is_earlier = map(Scalar::less_equal, {positions - queries, offsets});
+    if (!lengths) return is_earlier;
+    return map(Scalar::bit_and, {is_earlier, map(Scalar::less, {positions, lengths})});
   }
-  const Value is_earlier = map(Scalar::less_equal, {ahead, per_batch_entry(offsets)});
-  if (!lengths) return is_earlier;
-  return map(Scalar::bit_and, {is_earlier, map(Scalar::less, {positions, lengths})});
+  // The extents come from the Iotas, since a plan for open shapes can't run a ShapeTensor that a
+  // decomposition adds.
+  Value last_key = take(positions, 3, -1);
+  if (lengths) last_key = map(Scalar::min, {last_key, lengths - 1.0});
+  return map(Scalar::less_equal, {positions - queries, last_key - take(queries, 2, -1)});
 }
 
 }  // namespace
@@ -105,13 +105,14 @@ std::vector<Type> Attention::result_types(const Values& inputs) const {
 
 Values Attention::decompose(const Values& inputs) const {
   const SymInt keys = readable_keys(inputs);
-  const Value lengths = clamped_lengths(inputs, keys);
+  const DType counting = position_dtype(keys + inputs[0].dim(1));
+  const Value lengths = per_batch_entry(inputs, lengths_input, counting);
   const auto swap_heads = [](Value x) { return transpose(x, {0, 2, 1, 3}); };
   // Rows that don't exist become zeros, since a weight or gradient of 0 times NaN would be NaN.
   const auto existing_rows = [&](Value x) {
     x = widened(slice(x, key_axis(), {0, keys}));
     if (lengths) {
-      const Value positions = iota(x.graph(), keys, DType::int64, key_axis(), 4);
+      const Value positions = iota(x.graph(), keys, counting, key_axis(), 4);
       x = select(map(Scalar::less, {positions, lengths}), x, scalar_like(x, 0));
     }
     return heads_first ? x : swap_heads(x);
@@ -126,7 +127,7 @@ Values Attention::decompose(const Values& inputs) const {
   const Value zero = scalar_like(scores, 0);
   if (const Value hidden = mask_at(hidden_input)) scores = select(hidden, zero, scores);
   if (const Value mask = mask_at(mask_input)) scores = scores + widened(mask);
-  const Value in_sight = keys_in_sight(*this, inputs, lengths, keys);
+  const Value in_sight = keys_in_sight(*this, inputs, lengths, keys, counting);
   if (in_sight) scores = select(in_sight, scores, scalar_like(scores, -HUGE_VAL));
   Value weights = softmax(scores, -1);
   // The softmax of a query that sees no key is NaN.
@@ -135,6 +136,8 @@ Values Attention::decompose(const Values& inputs) const {
   const Value y = grouped_matmul(weights, existing_rows(inputs[2]), false);
   return {cast(swap_heads(y), inputs[0].dtype())};
 }
+
+DType position_dtype(SymInt count) { return count < (1 << 30) ? DType::int32 : DType::int64; }
 
 Value grouped_matmul(Value x, Value shared, bool transpose_shared) {
   MatMul op;

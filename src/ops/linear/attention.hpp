@@ -60,6 +60,10 @@ struct Attention final : Op {
   Values decompose(const Values& inputs) const override;
 };
 
+/// The type in which to count this many keys and queries. It is int32 where that has room to spare,
+/// since GPUs lack int64 arithmetic.
+DType position_dtype(SymInt count);
+
 /// Multiplies x [batch, heads, rows, n] by keys or values [batch, kv heads, ...]. The heads that
 /// share a kv head become rows of one GEMM, so that the kv heads are never repeated.
 Value grouped_matmul(Value x, Value shared, bool transpose_shared);

@@ -81,12 +81,13 @@ Value end_of_sight(const KeyLimits& limits, Value q) {
 Value sees_no_key(const Visibility& visibility, Value q) {
   const Value mask = visibility.mask;
   const Value is_hidden = map(Scalar::equal, {mask, scalar_like(mask, -HUGE_VAL)});
-  const Value positions = iota(q.graph(), mask.dim(3), DType::int64, 3, 4);
+  const Value positions = iota(q.graph(), mask.dim(3), position_dtype(mask.dim(3)), 3, 4);
   const Value none = extent_like(positions, mask.dim(3));
   const Value first_seen =
       reduce(Reduction::min, ops::select(is_hidden, none, positions), {3}, true);
-  const Value end = end_of_sight(visibility.limits, q);
-  return map(Scalar::less_equal, {end ? map(Scalar::min, {end, none}) : none, first_seen});
+  Value end = end_of_sight(visibility.limits, q);
+  if (end) end = map(Scalar::min, {clamp(end, 0, HUGE_VAL), extent_like(end, mask.dim(3))});
+  return map(Scalar::less_equal, {end ? cast(end, none.dtype()) : none, first_seen});
 }
 
 /// The mask and the limits as one mask over all the keys. It is absent if there are neither.
