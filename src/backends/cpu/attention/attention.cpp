@@ -154,7 +154,7 @@ class AttentionKernel final : public Kernel {
   void attend(const Buffers& buffers, KvHead head, IndexRange block) const {
     const ScoreBlock scores{reinterpret_cast<float*>(buffers.scratch + scores_at_), block.size(),
                             score_stride_};
-    // It holds the scaled queries, and later the weighted sums.
+    // It holds the scaled queries, and may later hold the weighted sums.
     auto* vectors = reinterpret_cast<float*>(buffers.scratch + vectors_at_);
     std::array<Row, block_rows> rows;
     int64_t query = block.begin / group_;
@@ -171,10 +171,17 @@ class AttentionKernel final : public Kernel {
     }
 
     const int64_t keys = head.keys_seen_by(rows[block.size() - 1].query);
+    float* sums = vectors;
+    int64_t sum_stride = value_depth_;
     if (packed_ && keys > 0) {
+      // Without groups, the rows are evenly spaced in the result, so the GEMM can write there.
+      if (group_ == 1) {
+        sums = buffers.output<float>() + rows[0].position * value_depth_;
+        sum_stride *= heads_;
+      }
       packed_->score(vectors, buffers.scratch, keys, head.keys.count, scores);
       exponentiate(buffers, head, rows, scores, keys);
-      packed_->weigh(scores, buffers.scratch, keys, vectors);
+      packed_->weigh(scores, buffers.scratch, keys, sums, sum_stride);
     } else {
       head.keys.count = head.values.count = keys;
       kernels_.score(vectors, head.keys, scores);
@@ -183,7 +190,7 @@ class AttentionKernel final : public Kernel {
     }
     // The softmax's division is applied to the results, since there are fewer of them than scores.
     for (int64_t i = 0; i < block.size(); ++i) {
-      kernels_.scale(vectors + i * value_depth_,
+      kernels_.scale(sums + i * sum_stride,
                      buffers.output<float>() + rows[i].position * value_depth_, value_depth_,
                      rows[i].factor);
     }

@@ -47,7 +47,7 @@ struct AttentionKernels {
   /// Scales and masks the scores, and replaces each by headroom * exp(score - the largest score).
   /// Returns the reciprocal of their sum.
   float (*exponentiate)(const ScoreRow& row);
-  /// Multiplies `count` floats by `factor`.
+  /// Multiplies `count` floats by `factor`. `from` and `to` may be the same.
   void (*scale)(const float* from, float* to, int64_t count, float factor);
   /// scores = queries * transpose(keys), where `queries` is a dense matrix.
   void (*score)(const float* queries, const HeadRows& keys, const ScoreBlock& scores);

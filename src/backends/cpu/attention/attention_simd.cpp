@@ -9,25 +9,31 @@ HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
-float exponentiate_scores(const ScoreRow& row) {
-  const auto [scores, count, scale, mask, hidden, mask_repeats, hidden_repeats, headroom] = row;
+float exponentiate_scores(const ScoreRow& given) {
+  const ScoreRow row = given;  // A copy stays in registers, since no store can alias it.
+  float* const scores = row.scores;
+  const int64_t count = row.count;
   Floats largest = splat(-infinity);
-  for (int64_t i = 0; i < count; i += lanes) {
-    Floats score = hn::Load(df, scores + i) * splat(scale);
-    if (hidden != nullptr) {
-      const Ints flags = hidden_repeats ? hn::Set(di, *hidden) : load_lanes(hidden + i, count - i);
+  const auto prepare = [&](int64_t i, int64_t left) FALCONET_INLINE {
+    Floats score = hn::Load(df, scores + i) * splat(row.scale);
+    if (row.hidden != nullptr) {
+      const Ints flags =
+          row.hidden_repeats ? hn::Set(di, *row.hidden) : load_lanes(row.hidden + i, left);
       score = hn::IfThenElseZero(hn::RebindMask(df, hn::Eq(flags, hn::Zero(di))), score);
     }
-    if (mask != nullptr) score += mask_repeats ? splat(*mask) : load(df, mask + i, count - i);
-    if (count - i < lanes)
-      score = hn::IfThenElse(hn::FirstN(df, count - i), score, splat(-infinity));
+    if (row.mask != nullptr)
+      score += row.mask_repeats ? splat(*row.mask) : load(df, row.mask + i, left);
+    if (left < lanes) score = hn::IfThenElse(hn::FirstN(df, left), score, splat(-infinity));
     hn::Store(score, df, scores + i);
     largest = hn::Max(largest, score);
-  }
+  };
+  int64_t done = 0;
+  for (; done + lanes <= count; done += lanes) prepare(done, lanes);
+  if (done < count) prepare(done, count - done);
   largest = hn::MaxOfLanes(df, largest);
   Floats sum = hn::Zero(df);
   for (int64_t i = 0; i < count; i += lanes) {
-    const Floats weight = exp(hn::Load(df, scores + i) - largest) * splat(headroom);
+    const Floats weight = exp(hn::Load(df, scores + i) - largest) * splat(row.headroom);
     hn::Store(weight, df, scores + i);
     sum += weight;
   }
@@ -35,8 +41,11 @@ float exponentiate_scores(const ScoreRow& row) {
 }
 
 void scale_row(const float* from, float* to, int64_t count, float factor) {
-  for (int64_t i = 0; i < count; i += lanes)
-    store(load(df, from + i, count - i) * splat(factor), df, to + i, count - i);
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes)
+    hn::StoreU(hn::LoadU(df, from + i) * splat(factor), df, to + i);
+  if (i < count)
+    store_some(load_some(df, from + i, count - i) * splat(factor), df, to + i, count - i);
 }
 
 /// How many keys ahead the first query prefetches. While the other queries reread keys from L1, the
@@ -92,33 +101,32 @@ void score_keys(const float* queries, const HeadRows& keys, const ScoreBlock& sc
   }
 }
 
-/// Adds the weighted values to a tile of `sums` that starts at `column`. A tile of one vector may be
-/// cut short by the values' depth.
+/// Adds the weighted values to a tile of `sums` that starts at `column`. A tile of one vector may
+/// be cut short by the values' depth.
 template <int rows, int vectors>
 HWY_INLINE void weigh_tile(const ScoreBlock& weights, const HeadRows& values, int64_t column,
                            float* sums) {
   const int64_t count = vectors > 1 ? lanes : values.depth - column;
   const auto sum_at = [&](int i, int j) { return sums + i * values.depth + column + j * lanes; };
   Floats tile[rows][vectors];
-  unroll<rows, vectors>(
-      [&](auto i, auto j) FALCONET_INLINE { tile[i][j] = load(df, sum_at(i, j), count); });
+  unroll<rows, vectors>([&](auto i, auto j)
+                            FALCONET_INLINE { tile[i][j] = load(df, sum_at(i, j), count); });
   const float* value = values.data + column;
   for (int64_t key = 0; key < values.count; ++key, value += values.stride) {
     Floats weight[rows];
-    unroll<rows>([&](auto i) FALCONET_INLINE {
-      weight[i] = splat(weights.data[i * weights.stride + key]);
-    });
+    unroll<rows>(
+        [&](auto i) FALCONET_INLINE { weight[i] = splat(weights.data[i * weights.stride + key]); });
     unroll<vectors>([&](auto j) FALCONET_INLINE {
       if constexpr (j * lanes % 16 == 0) {
         __builtin_prefetch(value + prefetched_keys * values.stride + j * lanes);
       }
       const Floats part = load(df, value + j * lanes, count);
-      unroll<rows>(
-          [&](auto i) FALCONET_INLINE { tile[i][j] = hn::MulAdd(weight[i], part, tile[i][j]); });
+      unroll<rows>([&](auto i)
+                       FALCONET_INLINE { tile[i][j] = hn::MulAdd(weight[i], part, tile[i][j]); });
     });
   }
-  unroll<rows, vectors>(
-      [&](auto i, auto j) FALCONET_INLINE { store(tile[i][j], df, sum_at(i, j), count); });
+  unroll<rows, vectors>([&](auto i, auto j)
+                            FALCONET_INLINE { store(tile[i][j], df, sum_at(i, j), count); });
 }
 
 template <int rows>
@@ -156,8 +164,9 @@ namespace falconet::cpu {
 
 template <>
 const AttentionKernels& kernels_for<AttentionKernels, this_isa>() {
-  static constexpr AttentionKernels table{FALCONET_SIMD_ISA::exponentiate_scores,
-                                          FALCONET_SIMD_ISA::scale_row, FALCONET_SIMD_ISA::score_keys, FALCONET_SIMD_ISA::weigh_values};
+  static constexpr AttentionKernels table{
+      FALCONET_SIMD_ISA::exponentiate_scores, FALCONET_SIMD_ISA::scale_row,
+      FALCONET_SIMD_ISA::score_keys, FALCONET_SIMD_ISA::weigh_values};
   return table;
 }
 

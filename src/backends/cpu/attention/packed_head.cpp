@@ -50,14 +50,14 @@ void PackedHead::score(const float* queries, const std::byte* packed, int64_t ke
 }
 
 void PackedHead::weigh(const ScoreBlock& weights, const std::byte* packed, int64_t keys,
-                       float* sums) const {
+                       float* sums, int64_t sum_stride) const {
   multiply(values_, packed + values_at_, values_.columns, values_.columns,
            {.a = reinterpret_cast<const std::byte*>(weights.data),
             .row_offsets = score_offsets_.data(),
             .rows = weights.rows,
             .k_steps = keys,
             .out = reinterpret_cast<std::byte*>(sums),
-            .out_stride = values_.columns * 4});
+            .out_stride = sum_stride * 4});
 }
 
 void PackedHead::multiply(const PanelLayout& layout, const std::byte* packed, int64_t wanted,

@@ -21,10 +21,12 @@ class PackedHead {
   void pack(const HeadRows& keys, const HeadRows& values, std::byte* packed) const;
 
   /// These are the AttentionKernels of the same names, for the first `keys` of the `length` keys
-  /// that were packed. `score` may write the scores of later keys too.
+  /// that were packed. `score` may write the scores of later keys too, and `weigh` writes rows
+  /// that are `sum_stride` elements apart.
   void score(const float* queries, const std::byte* packed, int64_t keys, int64_t length,
              const ScoreBlock& scores) const;
-  void weigh(const ScoreBlock& weights, const std::byte* packed, int64_t keys, float* sums) const;
+  void weigh(const ScoreBlock& weights, const std::byte* packed, int64_t keys, float* sums,
+             int64_t sum_stride) const;
 
  private:
   /// Multiplies by the panels that cover the first `wanted` of the `length` packed columns.
