@@ -114,7 +114,8 @@ typedef struct falconet_model_options {
   int32_t allow_unsupported;
 } falconet_model_options;
 
-/* An input that is fed from an output of the run before, and starts as zeros. */
+/* An input that is fed from an output of the run before, and starts as zeros. A cache, whose output
+ * is longer than its input, starts empty. */
 typedef struct falconet_state {
   const char* input;
   const char* output;
@@ -138,6 +139,9 @@ typedef struct falconet_session_options {
   /* If set, there is no Winograd convolution, no sum is reordered across operators, and denormal
    * numbers aren't flushed to zero. */
   int64_t no_fast_math;
+  /* If set, the outputs that `state` names aren't among the session's, so that a run doesn't copy
+   * its caches to the caller. */
+  int64_t omit_tied_outputs;
 } falconet_session_options;
 
 /* A kernel's call on the CPU, or a dispatch on a GPU, which may do the work of several layers. The
@@ -241,6 +245,29 @@ FALCONET_API falconet_status falconet_session_result(falconet_session* session, 
 
 /* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
 FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
+
+/* The names of the model's own variables, and then of the tied inputs. A name lasts as long as the
+ * session, and is null for an index that is out of range. */
+FALCONET_API size_t falconet_session_state_count(const falconet_session* session);
+FALCONET_API const char* falconet_session_state_name(const falconet_session* session, size_t index);
+
+/* Describes a copy of one state. Its pointers last until this is next called for the session. */
+FALCONET_API falconet_status falconet_session_get_state(falconet_session* session, const char* name,
+                                                        falconet_tensor* value);
+
+/* Replaces one state with a copy of `value`. A tied input takes whatever the model's input does. A
+ * variable keeps its type and shape. */
+FALCONET_API falconet_status falconet_session_set_state(falconet_session* session, const char* name,
+                                                        const falconet_tensor* value);
+
+/* Keeps the first `length` rows of every cache, which is a state that grows from run to run. */
+FALCONET_API falconet_status falconet_session_truncate_state(falconet_session* session,
+                                                             int64_t length);
+
+/* Replaces the whole state with a copy of another session's. The two must be sessions of one model,
+ * with the same tied inputs. */
+FALCONET_API falconet_status falconet_session_copy_state_from(falconet_session* session,
+                                                              const falconet_session* source);
 
 /* Makes the call that is under way fail with FALCONET_CANCELLED, and leave the state as it was. Any
  * thread may call this, and so may a signal handler. Null is ignored. */

@@ -24,7 +24,7 @@ struct SessionOptions {
   int threads = 0;
   /// Turns inputs into state. Each key names an input, and its value an output. That input starts
   /// as zeros, is then fed from the output of the previous run, and isn't among
-  /// `Session::inputs()`.
+  /// `Session::inputs()`. A cache, whose output is longer than its input, starts empty.
   std::map<std::string, std::string> state;
   /// Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
   std::function<void(std::string_view message)> log;
@@ -44,6 +44,9 @@ struct SessionOptions {
   /// which have no Session to cancel. Any thread or a signal handler may set it. Clear it only
   /// between calls. It must outlive every call and session that is given it.
   const std::atomic<bool>* cancel_flag = nullptr;
+  /// Leaves the outputs that `state` names out of `Session::outputs()`, so that a run doesn't copy
+  /// its caches to the caller. `Session::get_state` still reads them.
+  bool omit_tied_outputs = false;
 };
 
 /// Runs a model, and holds the working memory and state for that. Calls from several threads are
@@ -89,6 +92,17 @@ class FALCONET_API Session {
   /// nothing.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
+  /// Returns a new copy of an output each time it is called. Any thread may call it, whatever has
+  /// happened to the session since.
+  using DeferredTensor = std::function<Tensor()>;
+
+  /// Like the `run` above, but a large tied output for which `outputs` has a tensor without storage
+  /// isn't copied yet. That tensor stays as it is, and the output's entry in `deferred` is set. The
+  /// other entries are empty. While an entry exists, a run that overwrites rows of that state, as
+  /// opposed to appending rows, has to copy it first.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+           std::vector<DeferredTensor>& deferred);
+
   /// Does all set-up for these input shapes without advancing the state, and returns tensors that
   /// suit `run`'s outputs. After it, a run on one thread makes no allocation or system call.
   std::vector<Tensor> prepare(const std::vector<Shape>& shapes);
@@ -99,6 +113,25 @@ class FALCONET_API Session {
 
   /// Puts the state (recurrent cells, variables, tied inputs) back to how it started.
   void reset();
+
+  /// The names of the model's own variables, and then of the tied inputs.
+  const std::vector<std::string>& state_names() const;
+
+  /// A copy of one state. Until a run or `set_state` gives a tied input its shape, each of its open
+  /// dimensions is 0.
+  Tensor get_state(std::string_view name) const;
+
+  /// Replaces one state with a copy of `value`. A tied input takes whatever the model's input does.
+  /// A variable keeps its type and shape.
+  void set_state(std::string_view name, const Tensor& value);
+
+  /// Keeps the first `length` rows of every cache, which is a state that grows from run to run.
+  /// Other states stay as they are. It throws if there is no cache, or if one is shorter.
+  void truncate_state(std::int64_t length);
+
+  /// Replaces the whole state with a copy of another session's. The two must be sessions of one
+  /// Model, with the same tied inputs.
+  void copy_state_from(const Session& source);
 
   /// Makes the calls in progress throw an Error of kind `cancelled`; they leave the state as it
   /// was. Later calls run as usual. Any thread may call this, and so may a signal handler.

@@ -10,6 +10,7 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
+from falconet._results import Results
 from falconet._tensor import Array, TensorInfo
 
 
@@ -118,6 +119,10 @@ class Inputs(Ports):
 class Outputs(Ports):
     role = "output"
     all_needed = False
+
+    def new_results(self) -> Results:
+        """An empty dict for a run that has deferred some outputs."""
+        return Results()
 
     def densify(self, given: Any, index: int) -> Array:
         """A row-major array to write the output to: `given`'s own memory, or a temporary."""

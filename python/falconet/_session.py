@@ -9,7 +9,7 @@ import numpy as np
 from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, name_list
-from falconet._ports import Outputs
+from falconet._ports import Outputs, as_array
 from falconet._profile import Profile, profile_from
 from falconet._session_options import (
     SessionOptions,
@@ -65,7 +65,7 @@ class Session:
             keep_fp32: The names of layers that stay in float32 under "fp16".
             fallback: Whether to use "cpu", then "reference", for what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
-                That input starts as zeros, and isn't among `inputs`.
+                That input starts as zeros, or empty if it is a cache, and isn't among `inputs`.
             timeout: The seconds after which a call ends as if cancelled.
             signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
             fast_math: If false, there is no Winograd convolution, no sum is reordered across
@@ -123,6 +123,8 @@ class Session:
 
     def run(self, inputs: Tensors, *, out: Tensors | None = None) -> dict[str, Array]:
         """Runs the model, and returns its outputs by name, in the model's order.
+
+        A large output that is tied by `state` is copied only when it is read from the dict.
 
         Args:
             inputs: NumPy arrays, DLPack objects or Python numbers, by name or in order. By name,
@@ -194,6 +196,40 @@ class Session:
         for session in (self, *self._variants.values()):
             session._core.reset()
         self._state_from = None
+
+    @property
+    def state_names(self) -> list[str]:
+        """The names of the model's own variables, and then of the tied inputs."""
+        return list(self._core.state_names())
+
+    def _state_holder(self) -> _core.Session:
+        return self._variant(self._state_from or ())._core
+
+    def get_state(self, name: str) -> Array:
+        """A copy of one state. Until it has a value, a tied input's open dimensions are 0."""
+        return self._state_holder().get_state(name)
+
+    def set_state(self, name: str, value: Any) -> None:
+        """Replaces one state with a copy of `value`, which must have the state's dtype.
+
+        A tied input takes any shape that the model's input does. A variable keeps its shape.
+        """
+        array = as_array(value)
+        dense = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+        self._state_holder().set_state(name, dense)
+        if self._has_state:
+            self._state_from = self._state_from or ()
+
+    def truncate_state(self, length: int) -> None:
+        """Keeps the first `length` rows of every cache: each state that grows from run to run."""
+        self._state_holder().truncate_state(length)
+
+    def copy_state_from(self, source: "Session") -> None:
+        """Replaces the whole state with a copy of that of another session of the same Model."""
+        if source._state_from:
+            raise Error("state that comes from runs with optional inputs can't be copied")
+        self._core.copy_state_from(source._core)
+        self._state_from = source._state_from
 
     def cancel(self) -> None:
         """Makes the calls that other threads have under way raise an Error of kind "cancelled".

@@ -6,6 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "falconet/debug.hpp"
@@ -15,6 +17,11 @@ namespace falconet::python {
 namespace {
 
 using Objects = std::vector<nb::object>;
+
+/// A tied output that hasn't been copied from the state yet. The package's Results holds these.
+struct DeferredArray {
+  Session::DeferredTensor read;
+};
 
 /// Converts a session's inputs or outputs between Python objects and Tensors. Dense arrays in a
 /// list or a dict take a fast path here. Anything else goes to `slow_path`, an instance of the
@@ -64,12 +71,19 @@ class BoundPorts {
 
   /// A dict of the results by name. Where the caller has `given` an object for an output, the dict
   /// holds that object. If the run wrote to a temporary `dense` array instead, that is copied to
-  /// the object first.
+  /// the object first. If any output is `deferred`, the dict is one of the package's Results.
   nb::dict results(std::vector<Tensor> tensors, const Objects& given = {},
-                   const Objects& dense = {}) const {
+                   const Objects& dense = {},
+                   std::vector<Session::DeferredTensor> deferred = {}) const {
+    const auto is_set = [](const Session::DeferredTensor& it) { return it != nullptr; };
     nb::dict named;
+    if (std::ranges::any_of(deferred, is_set)) {
+      named = nb::borrow<nb::dict>(call_method(slow_path_, "new_results"));
+    }
     for (size_t i = 0; i < size(); ++i) {
-      if (!tensors[i].is_view()) {
+      if (i < deferred.size() && deferred[i]) {
+        named[names_[i]] = nb::cast(DeferredArray{std::move(deferred[i])});
+      } else if (!tensors[i].is_view()) {
         named[names_[i]] = to_array(std::move(tensors[i]));
       } else if (given[i].is(dense[i])) {
         named[names_[i]] = given[i];
@@ -102,8 +116,9 @@ nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
     dense = given = self.outputs.arrange(out);
     targets = self.outputs.views(dense, true);
   }
-  interruptibly(self.session, [&] { self.session.run(sources, targets); });
-  return self.outputs.results(std::move(targets), given, dense);
+  std::vector<Session::DeferredTensor> deferred;
+  interruptibly(self.session, [&] { self.session.run(sources, targets, deferred); });
+  return self.outputs.results(std::move(targets), given, dense, std::move(deferred));
 }
 
 nb::dict prepare(BoundSession& self, const std::vector<Shape>& shapes) {
@@ -116,6 +131,23 @@ nb::dict prepare_for(BoundSession& self, nb::handle inputs) {
   const std::vector<Tensor> sources = self.inputs.views(arrays, false);
   return self.outputs.results(
       interruptibly(self.session, [&] { return self.session.prepare_for(sources); }));
+}
+
+nb::object get_state(BoundSession& self, const std::string& name) {
+  return to_array(without_gil([&] { return self.session.get_state(name); }));
+}
+
+void set_state(BoundSession& self, const std::string& name, nb::handle array) {
+  const Tensor value = tensor_of(array);
+  without_gil([&] { self.session.set_state(name, value); });
+}
+
+void truncate_state(BoundSession& self, int64_t length) {
+  without_gil([&] { self.session.truncate_state(length); });
+}
+
+void copy_state_from(BoundSession& self, const BoundSession& source) {
+  without_gil([&] { self.session.copy_state_from(source.session); });
 }
 
 /// The fields of a Profile, from which the package makes its own.
@@ -175,6 +207,9 @@ void log(std::string_view message) {
 
 void bind_session(nb::module_& module) {
   nb::class_<SessionOptions>(module, "SessionOptions").def("__init__", create_options);
+  nb::class_<DeferredArray>(module, "DeferredArray").def("read", [](const DeferredArray& self) {
+    return to_array(without_gil(self.read));
+  });
   nb::class_<BoundSession>(module, "Session")
       .def("__init__", create_session)
       .def("run", run, nb::arg("inputs").none(), nb::arg("out").none())
@@ -182,6 +217,12 @@ void bind_session(nb::module_& module) {
       .def("prepare_for", prepare_for)
       .def("profile", profile_fields)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
+      .def("state_names",
+           [](const BoundSession& self) { return to_strs(self.session.state_names()); })
+      .def("get_state", get_state)
+      .def("set_state", set_state)
+      .def("truncate_state", truncate_state)
+      .def("copy_state_from", copy_state_from)
       .def("cancel", [](BoundSession& self) { self.session.cancel(); })
       .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })
       .def("threads", [](const BoundSession& self) { return self.session.threads(); });

@@ -47,6 +47,8 @@ struct falconet_session {
   std::vector<falconet::Tensor> outputs;
   std::vector<falconet::Tensor> spares;
   bool has_results = false;
+  /// What `falconet_session_get_state` last returned.
+  falconet::Tensor state_copy;
 };
 
 struct falconet_profile {
@@ -104,7 +106,8 @@ SessionOptions session_options(const falconet_session_options* given) {
   SessionOptions result{.fallback = options.no_fallback == 0,
                         .threads = options.threads,
                         .timeout = options.timeout,
-                        .fast_math = options.no_fast_math == 0};
+                        .fast_math = options.no_fast_math == 0,
+                        .omit_tied_outputs = options.omit_tied_outputs != 0};
   if (options.backend != nullptr) result.backend = options.backend;
   if (options.precision != nullptr) result.precision = options.precision;
   result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");
@@ -139,6 +142,14 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
     }
   }
   return result;
+}
+
+falconet_tensor c_view_of(Tensor& tensor) {
+  return {.dtype = static_cast<int>(tensor.dtype()),
+          .rank = static_cast<int>(tensor.shape().size()),
+          .shape = tensor.shape().data(),
+          .data = tensor.data(),
+          .byte_size = tensor.byte_size()};
 }
 
 void check_count(const falconet_tensor* tensors, size_t given, size_t needed, const char* role) {
@@ -349,17 +360,51 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
     expect(index < session->outputs.size(), "there is no output {}: the model has {}", index,
            session->outputs.size());
     expect(session->has_results, "there is no result: run or prepare the session first");
-    Tensor& output = session->outputs[index];
-    *not_null(result, "result") = {.dtype = static_cast<int>(output.dtype()),
-                                   .rank = static_cast<int>(output.shape().size()),
-                                   .shape = output.shape().data(),
-                                   .data = output.data(),
-                                   .byte_size = output.byte_size()};
+    *not_null(result, "result") = c_view_of(session->outputs[index]);
   });
 }
 
 falconet_status falconet_session_reset(falconet_session* session) {
   return status_of([&] { not_null(session, "session")->session.reset(); });
+}
+
+size_t falconet_session_state_count(const falconet_session* session) {
+  return session != nullptr ? session->session.state_names().size() : 0;
+}
+
+const char* falconet_session_state_name(const falconet_session* session, size_t index) {
+  if (index >= falconet_session_state_count(session)) return nullptr;
+  return session->session.state_names()[index].c_str();
+}
+
+falconet_status falconet_session_get_state(falconet_session* session, const char* name,
+                                           falconet_tensor* value) {
+  return status_of([&] {
+    const std::lock_guard lock(not_null(session, "session")->mutex);
+    not_null(value, "value");
+    session->state_copy = session->session.get_state(not_null(name, "name"));
+    *value = c_view_of(session->state_copy);
+  });
+}
+
+falconet_status falconet_session_set_state(falconet_session* session, const char* name,
+                                           const falconet_tensor* value) {
+  return status_of([&] {
+    Tensor view;
+    bind_view(view, *not_null(value, "value"), not_null(name, "name"));
+    not_null(session, "session")->session.set_state(name, view);
+  });
+}
+
+falconet_status falconet_session_truncate_state(falconet_session* session, int64_t length) {
+  return status_of([&] { not_null(session, "session")->session.truncate_state(length); });
+}
+
+falconet_status falconet_session_copy_state_from(falconet_session* session,
+                                                 const falconet_session* source) {
+  return status_of([&] {
+    not_null(session, "session")->session.copy_state_from(not_null(source, "source")->session);
+  });
 }
 
 void falconet_session_cancel(falconet_session* session) {

@@ -11,6 +11,7 @@
 #include "passes/reduce_precision.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
+#include "passes/update_in_place.hpp"
 #include "passes/widen_fp16.hpp"
 
 namespace falconet {
@@ -114,6 +115,9 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& optio
   pipeline.run(passes::choose_layouts);
   pipeline.apply(options.fast_math ? RewriteRules(passes::folding) : passes::strict_folding);
   pipeline.run(passes::merge_duplicates);
+  pipeline.run([&](const Graph& merged, const Uses& uses) {
+    return passes::update_in_place(merged, uses, options);
+  });
   pipeline.lower(options.keeps_whole);
   pipeline.apply(passes::fusion, 1);
   if (options.precision != Precision::fp32) {

@@ -20,6 +20,9 @@ struct OptimiseOptions {
   bool fast_math = true;
   /// Whether the result's `Graph::counterparts` refer to the given graph, across all passes.
   bool traces_values = false;
+  /// Which of the graph's first inputs are states that it may update in place. Such an update
+  /// changes the graph's inputs and outputs: see update_in_place.hpp.
+  std::vector<bool> writable_inputs = {};
 };
 
 /// Each gives a graph with the same inputs and outputs, in which every live composite is one that

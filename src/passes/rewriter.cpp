@@ -6,11 +6,13 @@
 
 namespace falconet::passes {
 
-Rewriter::Rewriter(const Graph& old)
+Rewriter::Rewriter(const Graph& old, const std::function<Type(Value)>& input_type)
     : old_(old),
       graph_(std::make_unique<Graph>(old.evaluator())),
       replacements_(old.value_count()) {
-  for (const Value& input : old.inputs()) set(input, graph_->input(input.type()));
+  for (const Value& input : old.inputs()) {
+    set(input, graph_->input(input_type ? input_type(input) : input.type()));
+  }
 }
 
 Value Rewriter::operator[](Value old) {

@@ -10,7 +10,8 @@ namespace falconet::passes {
 /// stands for each old one. A pass visits the old nodes in order, and copies or replaces each.
 class Rewriter {
  public:
-  explicit Rewriter(const Graph& old);
+  /// `input_type`, if given, chooses another type for each of the old inputs.
+  explicit Rewriter(const Graph& old, const std::function<Type(Value)>& input_type = nullptr);
 
   Graph& graph() { return *graph_; }
 

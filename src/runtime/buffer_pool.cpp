@@ -6,6 +6,13 @@
 
 namespace falconet {
 
+std::shared_ptr<const Bytes> Buffer::lend() const {
+  if (block_ == nullptr) return nullptr;
+  std::shared_ptr<const Bytes> loan = block_->loan.lock();
+  if (!loan) block_->loan = loan = std::make_shared<const Bytes>(block_->bytes);
+  return loan;
+}
+
 Buffer BufferPool::take(size_t size) {
   constexpr size_t smallest = 64;
   const size_t logarithm = std::bit_width(std::max(size, smallest) - 1);
@@ -15,6 +22,10 @@ Buffer BufferPool::take(size_t size) {
         Block{.bytes = Bytes::allocate(size_t{1} << logarithm), .size_class = &blocks});
     ++blocks.count;
     size_ += size_t{1} << logarithm;
+  }
+  if (Block& block = *blocks.first_free; !block.loan.expired()) {
+    block.bytes = Bytes::allocate(block.bytes.size());
+    block.loan.reset();
   }
   blocks.peak = std::max(blocks.peak, ++blocks.in_use);
   Buffer buffer;

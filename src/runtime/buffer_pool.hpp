@@ -20,6 +20,7 @@ class BufferPool {
     size_t users = 0;
     Block* next_free = nullptr;
     SizeClass* size_class = nullptr;
+    std::weak_ptr<const Bytes> loan = {};
   };
 
   /// The blocks of one size.
@@ -64,6 +65,11 @@ class BufferPool {
     std::byte* data() const { return data_; }
     bool is_borrowed() const { return data_ != nullptr && block_ == nullptr; }
     size_t capacity() const { return block_ != nullptr ? block_->bytes.size() : 0; }
+
+    /// Shares the block's memory with a reader on any thread, who may outlive the pool. The pool
+    /// won't reuse that memory while the reader holds it. Null unless this is a block of the pool.
+    std::shared_ptr<const Bytes> lend() const;
+    bool is_lent() const { return block_ != nullptr && !block_->loan.expired(); }
 
    private:
     friend BufferPool;

@@ -1,7 +1,8 @@
 #include "runtime/caller_buffers.hpp"
 
 #include <algorithm>
-#include <cstring>
+
+#include "runtime/api_call.hpp"
 
 namespace falconet {
 namespace {
@@ -21,6 +22,15 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+OutputSelection::OutputSelection(const Model& model, const SessionState* state, bool omits_tied) {
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    is_tied.push_back(state != nullptr && state->is_tied_output(i));
+    const bool is_omitted = omits_tied && is_tied.back();
+    positions.push_back(is_omitted ? -1 : static_cast<int>(infos.size()));
+    if (!is_omitted) infos.push_back(model.outputs()[i]);
+  }
+}
+
 Buffer CallerBuffers::receive(const Tensor& input) {
   if (spares_ != nullptr) spares_->push_back(pool_.take(input.byte_size()));
   const auto overlaps = [&](const Tensor& output) { return overlap(input, output); };
@@ -30,8 +40,13 @@ Buffer CallerBuffers::receive(const Tensor& input) {
   return pool_.copy_of(input.data(), input.byte_size());
 }
 
-std::byte* CallerBuffers::place(size_t output, const ValueType& value_type) {
-  const std::string& name = infos_[output].name;
+std::byte* CallerBuffers::place(size_t model_output, const ValueType& value_type) {
+  const int output = selection_.positions[model_output];
+  if (output < 0) {
+    if (value_type.kind == ValueType::Kind::tensor) return nullptr;
+    unsupported("a tied output is a sequence or absent, but only tensors can be state");
+  }
+  const std::string& name = selection_.infos[output].name;
   if (value_type.kind != ValueType::Kind::tensor) {
     unsupported("output '{}' is {}, but only tensors can be returned", name,
                 value_type.kind == ValueType::Kind::sequence ? "a sequence" : "absent");
@@ -39,6 +54,12 @@ std::byte* CallerBuffers::place(size_t output, const ValueType& value_type) {
   const Type& type = value_type.type;
   if (spares_ != nullptr) spares_->push_back(pool_.take(type.byte_size()));
   Tensor& tensor = outputs_[output];
+  // Copying less than this takes no longer than deferring it.
+  constexpr size_t least_deferred = 4096;
+  if (!tensor && !deferred_.empty() && selection_.is_tied[model_output] &&
+      type.byte_size() >= least_deferred) {
+    return nullptr;
+  }
   if (!tensor || tensor.dtype() != type.dtype || tensor.shape() != type.shape) {
     if (tensor.is_view()) {
       fail(Error::Kind::invalid_argument, "output '{}' is {}{}, but the buffer for it is {}{}",
@@ -47,21 +68,36 @@ std::byte* CallerBuffers::place(size_t output, const ValueType& value_type) {
     tensor = Tensor(type.dtype, type.shape);
     return static_cast<std::byte*>(tensor.data());
   }
-  for (size_t other = 0; other < output; ++other) {
+  for (int other = 0; other < output; ++other) {
     if (overlap(tensor, outputs_[other])) {
       fail(Error::Kind::invalid_argument,
-           "the buffers for outputs '{}' and '{}' overlap; give each its own", infos_[other].name,
-           name);
+           "the buffers for outputs '{}' and '{}' overlap; give each its own",
+           selection_.infos[other].name, name);
     }
   }
   return is_aligned(tensor) ? static_cast<std::byte*>(tensor.data()) : nullptr;
 }
 
 void CallerBuffers::deliver(const RuntimeValues& results) {
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const std::byte* const result = results[i].buffer.data();
-    if (result != outputs_[i].data())
-      std::memcpy(outputs_[i].data(), result, outputs_[i].byte_size());
+  for (size_t i = 0; i < selection_.positions.size(); ++i) {
+    if (selection_.positions[i] < 0) continue;
+    Tensor& output = outputs_[selection_.positions[i]];
+    const RuntimeValue& result = results[i];
+    // Only the pool's memory can be lent.
+    if (!output && result.buffer.is_borrowed()) {
+      output = Tensor(result.value_type->type.dtype, result.value_type->type.shape);
+    }
+    if (output && result.buffer.data() != output.data()) result.copy_to(output.data());
+  }
+}
+
+void CallerBuffers::defer(const RuntimeValues& results) {
+  for (size_t i = 0; !deferred_.empty() && i < selection_.positions.size(); ++i) {
+    const int output = selection_.positions[i];
+    if (output < 0 || outputs_[output]) continue;
+    deferred_[output] = [lent = LentValue(results[i])] {
+      return with_memory_errors([&] { return lent.to_tensor(); });
+    };
   }
 }
 

@@ -1,8 +1,21 @@
 #pragma once
 
-#include "runtime/executor.hpp"
+#include "runtime/session_state.hpp"
 
 namespace falconet {
+
+/// Which of a model's outputs a session returns.
+struct OutputSelection {
+  OutputSelection() = default;
+  /// `state` is null if none of the model's outputs is tied.
+  OutputSelection(const Model& model, const SessionState* state, bool omits_tied);
+
+  std::vector<TensorInfo> infos;
+  /// These have an entry for each of the model's outputs. Its position in `infos` is -1 if it is
+  /// left out.
+  std::vector<int> positions;
+  std::vector<bool> is_tied;
+};
 
 /// The caller's tensors in one run. Kernels work on them directly, except on those that aren't
 /// aligned to their elements and on inputs that an output overlaps, which go through the pool.
@@ -10,23 +23,32 @@ class CallerBuffers final : public Destination {
  public:
   /// `prepare` passes `spares`, which receives a pool buffer for each tensor. Holding those makes
   /// the pool large enough that a later run needs no allocation, even if its tensors are unaligned.
-  CallerBuffers(const std::vector<TensorInfo>& output_infos, std::span<Tensor> outputs,
-                BufferPool& pool, std::vector<Buffer>* spares)
-      : infos_(output_infos), outputs_(outputs), pool_(pool), spares_(spares) {}
+  /// See Session::run for `deferred`, which is empty or has an entry for each output.
+  CallerBuffers(const OutputSelection& selection, std::span<Tensor> outputs, BufferPool& pool,
+                std::vector<Buffer>* spares, std::span<Session::DeferredTensor> deferred)
+      : selection_(selection),
+        outputs_(outputs),
+        pool_(pool),
+        spares_(spares),
+        deferred_(deferred) {}
 
   /// The memory from which kernels read this input: the caller's own, or else a copy.
   Buffer receive(const Tensor& input);
 
-  std::byte* place(size_t output, const ValueType& value_type) override;
+  std::byte* place(size_t model_output, const ValueType& value_type) override;
 
   /// Copies to the outputs those results that aren't there yet.
   void deliver(const RuntimeValues& results);
 
+  /// Fills in the deferred outputs.
+  void defer(const RuntimeValues& results);
+
  private:
-  const std::vector<TensorInfo>& infos_;
+  const OutputSelection& selection_;
   std::span<Tensor> outputs_;
   BufferPool& pool_;
   std::vector<Buffer>* spares_;
+  std::span<Session::DeferredTensor> deferred_;
 };
 
 }  // namespace falconet

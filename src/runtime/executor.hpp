@@ -2,22 +2,13 @@
 
 #include <deque>
 #include <set>
-#include "runtime/buffer_pool.hpp"
+
 #include "runtime/memory_trimmer.hpp"
 #include "runtime/model.hpp"
 #include "runtime/plan/stage_planner.hpp"
+#include "runtime/runtime_value.hpp"
 
 namespace falconet {
-
-/// A value during a run. Nothing writes to its buffer once it is filled, so copies may share it.
-struct RuntimeValue {
-  std::shared_ptr<const ValueType> value_type;
-  /// Empty unless it is a tensor.
-  Buffer buffer;
-};
-
-/// A list of values, in which a sequence is followed by its items.
-using RuntimeValues = std::vector<RuntimeValue>;
 
 /// Offers memory for a region's outputs, once their types are known.
 class Destination {
@@ -38,6 +29,19 @@ class Executor {
   /// Replaces the region's inputs and the states, in `values`, with its outputs and the new states.
   /// Returns whether it used only prepared plans.
   bool run(const Region& region, RuntimeValues& values, Destination* destination);
+
+  /// The same, but neither observer sees it.
+  void run_unobserved(const Region& region, RuntimeValues& values);
+
+  /// Whether plans should update states in place. A device works on copies anyway, and the
+  /// debugging tools that keep graphs read a step's inputs after it has run.
+  bool can_update_in_place() const { return !placement.prefers_device() && !planner.keeps_graphs; }
+
+  /// The journal has an entry for each Overwrite since it was cleared, whether its run finished or
+  /// not. `undo_overwrites` puts the old rows back for all but the first `kept` entries.
+  size_t journal_size() const { return journal_.size(); }
+  void undo_overwrites(size_t kept);
+  void clear_journal() { journal_.clear(); }
 
   /// Makes the region's first plan for these values, whose buffers aren't needed.
   void plan(const Region& region, const RuntimeValues& values) { first_plan(region, values, 0); }
@@ -71,6 +75,13 @@ class Executor {
     std::vector<StackedOutput> stacks;
   };
 
+  struct JournalEntry {
+    Buffer target;
+    /// See ops::Overwrite.
+    Buffer old_rows;
+  };
+
+  void add_to_key(const RuntimeValues& values);
   void run_region(const Region& region, RuntimeValues& values, int depth, Destination* destination);
   SharedPlan first_plan(const Region& region, const RuntimeValues& values, int depth);
   SharedPlan plan_after_read(const Plan& before, RuntimeValues& values, int depth);
@@ -78,6 +89,11 @@ class Executor {
   /// Plans a stage, and adds the plan to the cache under `key_`.
   SharedPlan make_plan(const StageStart& start, const RuntimeValues& values, int depth);
   void execute(Plan& plan, RuntimeValues& values, Destination* destination);
+  /// Gives the plan's arguments the layouts that it needs, and fills `input_addresses_`. An
+  /// argument that is updated in place also goes into `outputs_`.
+  void bind_arguments(const Plan& plan, RuntimeValues& values);
+  /// Replaces the arguments with the plan's results.
+  void collect_results(const Plan& plan, RuntimeValues& values);
 
   void run_loop(const Operator& op, ControlFlowScratch& scratch, int depth);
   void add_row(const Operator& op, StackedOutput& stack, const RuntimeValue& row,
@@ -89,13 +105,17 @@ class Executor {
   int64_t iterations_ = 0;
   std::shared_ptr<const ValueType> counter_type_;
   RuntimeValue true_condition_;
+  std::vector<JournalEntry> journal_;
 
   // Scratch storage that outlives the run, so that the next one allocates nothing.
   PlanKey key_;
   std::deque<ControlFlowScratch> control_scratch_;
   std::vector<std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;
-  std::vector<Buffer> outputs_;
+  /// Only their buffers and layouts are set.
+  RuntimeValues outputs_;
+  /// How many results share each argument, and then each output.
+  std::vector<int> sharers_;
   RuntimeValues results_;
 };
 

@@ -36,6 +36,11 @@ void Executor::run_loop(const Operator& op, ControlFlowScratch& scratch, int dep
   // Between iterations, `values` holds the counter, the condition, the carried values, the
   // invariant values and the states, in that order.
   RuntimeValues& values = scratch.values;
+  // Iterations share the invariant values and stack dense rows, so nothing is updated in place.
+  for (RuntimeValue& value : values) {
+    if (!value.lanes.is_dense()) value.move_to_new_buffer({}, pool);
+    value.is_state = value.is_exclusive = false;
+  }
   const bool counted = values[0].value_type->kind != ValueType::Kind::absent;
   const int64_t trips =
       counted ? load_integer(values[0].buffer.data(), dtype_of_number(op, values[0]), 0)

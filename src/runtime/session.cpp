@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/movement/in_place.hpp"
 #include "runtime/names.hpp"
 #include "runtime/ports.hpp"
 
@@ -24,15 +25,6 @@ double checked_timeout(double seconds) {
     fail(Error::Kind::invalid_argument, "the timeout is {}; give seconds, or 0 for none", seconds);
   }
   return seconds;
-}
-
-/// The extent of the first open dimension that leads an input, or 1.
-int64_t batch_of(const std::vector<TensorInfo>& infos, std::span<const Tensor> tensors) {
-  for (size_t i = 0; i < infos.size(); ++i) {
-    const Shape& shape = tensors[i].shape();
-    if (!shape.empty() && (!infos[i].shape || infos[i].shape->front() < 0)) return shape.front();
-  }
-  return 1;
 }
 
 /// An error may have been thrown again with a layer's name in front, so the words can be anywhere
@@ -75,13 +67,14 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
       timeout(checked_timeout(options.timeout)),
       cancel_flag(options.cancel_flag),
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),
-      state(model, options.state, executor.pool) {
+      state(model, options.state, executor),
+      returned(model, &state, options.omit_tied_outputs) {
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
     input_types_.push_back(std::make_shared<ValueType>(
         ValueType::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
-    if (std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0) continue;
+    if (std::ranges::count(state.ties(), i, &Tie::input) > 0) continue;
     inputs.push_back(info);
     positions_.push_back(i);
   }
@@ -89,7 +82,7 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
 }
 
 void Session::Impl::start() {
-  state.initialise(executor);
+  state.initialise();
   if (model.impl()->source.resizable || !std::ranges::all_of(model.inputs(), is_fixed)) return;
   gather_arguments();
   executor.plan(*model.impl()->source.main, values_);
@@ -100,23 +93,28 @@ void Session::Impl::gather_arguments() {
   values_.clear();
   for (const auto& value_type : input_types_) values_.push_back({value_type, {}});
   for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
-  for (size_t tie = 0; tie < state.ties().size(); ++tie) {
-    const size_t input = state.ties()[tie].input;
-    const RuntimeValue& value = state.tied_value(tie);
-    const TensorInfo& info = model.inputs()[input];
-    require(value.value_type->type.dtype == info.dtype,
-            "input '{}' needs {}, but its tied output gave {}", info.name, info.dtype,
-            value.value_type->type.dtype);
-    input_types_[input]->type.shape = value.value_type->type.shape;
-    values_[input].buffer = value.buffer;
-  }
-  for (const RuntimeValue& value : state.own_values()) values_.push_back(value);
+  if (state.has_unshaped_tie()) state.shape_ties(values_);
+  state.supply_ties(values_);
+  state.supply_own(values_);
 }
 
 bool Session::Impl::execute(CallerBuffers& buffers) {
+  // An attempt that ran out of memory may have gone before.
+  state.abandon_run();
   gather_arguments();
+  // The run consumes `values_`, and a message may need the tied inputs' shapes.
+  for (const Tie& tie : state.ties()) {
+    input_types_[tie.input]->type.shape = values_[tie.input].value_type->type.shape;
+  }
   try {
     return executor.run(*model.impl()->source.main, values_, &buffers);
+  } catch (const ops::NotAnAppend&) {
+    executor.placement.notify_once(
+        "append",
+        "the sequences of this batch differ in length, so each run copies the cache; give each "
+        "its own session to avoid that");
+    state.stop_updating_in_place();
+    return execute(buffers);
   } catch (const Error& error) {
     values_.clear();
     if (error.kind() != Error::Kind::invalid_model) throw;
@@ -132,57 +130,43 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
   }
 }
 
-/// A model doesn't say whether an open dimension of its state is the batch. So this first tries a
-/// state of batch 1, and if that fails, a state of the inputs' batch.
-bool Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
-  settled_batch_.reset();
-  state.choose_batch(1);
-  bool is_prepared = false;
-  try {
-    is_prepared = execute(buffers);
-  } catch (const Error&) {
-    if (batch == 1) throw;
-    state.choose_batch(batch);
-    is_prepared = execute(buffers);
-  }
-  settled_batch_ = batch;
-  return is_prepared;
-}
-
 void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
-                        std::vector<Buffer>* spares) {
+                        std::vector<Buffer>* spares, std::span<DeferredTensor> deferred) {
   check_input_count(inputs, tensors.size());
-  if (outputs.size() != model.outputs().size()) {
+  if (outputs.size() != returned.infos.size()) {
     fail(Error::Kind::invalid_argument, "the model has {} outputs, but there is room for {}",
-         model.outputs().size(), outputs.size());
+         returned.infos.size(), outputs.size());
   }
   // A run that failed may have left copies of its inputs.
   std::ranges::fill(given_, Buffer());
-  CallerBuffers buffers(model.outputs(), outputs, executor.pool, spares);
+  CallerBuffers buffers(returned, outputs, executor.pool, spares, deferred);
   for (size_t i = 0; i < tensors.size(); ++i) {
     check_input(inputs[i], tensors[i], model.impl()->source);
     input_types_[positions_[i]]->type.shape = tensors[i].shape();
     retry_if_out_of_memory([&] { given_[i] = buffers.receive(tensors[i]); });
   }
   // Each part is retried alone, since an output may by then have overwritten an input.
-  const int64_t batch = state.may_choose_batch() ? batch_of(inputs, tensors) : 1;
   bool is_prepared = false;
-  retry_if_out_of_memory([&] {
-    is_prepared = state.may_choose_batch() && settled_batch_ != batch
-                      ? execute_choosing_batch(buffers, batch)
-                      : execute(buffers);
-  });
-  buffers.deliver(values_);
-  retry_if_out_of_memory([&] { state.advance(values_); });
+  try {
+    retry_if_out_of_memory([&] { is_prepared = execute(buffers); });
+    state.check_ties(values_);
+    buffers.deliver(values_);
+    buffers.defer(values_);
+    retry_if_out_of_memory([&] { state.advance(values_); });
+  } catch (...) {
+    std::ranges::fill(deferred, nullptr);
+    values_.clear();
+    state.abandon_run();
+    throw;
+  }
   values_.clear();
   std::ranges::fill(given_, Buffer());
   if (!executor.plans.is_preparing) executor.trimmer.end_run(is_prepared);
 }
 
 std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
-  const SessionState::Snapshot saved = state.current;
   const auto rehearse = [&] {
-    std::vector<Tensor> outputs(model.outputs().size());
+    std::vector<Tensor> outputs(returned.infos.size());
     std::vector<Buffer> spares;
     run(tensors, outputs, &spares);
     return outputs;
@@ -191,16 +175,13 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
   std::vector<Tensor> outputs;
   retry_if_out_of_memory([&] {
     executor.trimmer.start_preparing();
-    try {
+    outputs.clear();
+    {
+      const SessionState::Checkpoint checkpoint(state);
       outputs = rehearse();
       // The states' shapes, or the branches that they choose, may take a run or two to settle.
       constexpr int later_runs = 2;
-      for (int i = 0; i < later_runs && !saved.values.empty(); ++i) rehearse();
-      state.restore(saved);
-    } catch (...) {
-      outputs.clear();
-      state.restore(saved);
-      throw;
+      for (int i = 0; i < later_runs && !state.names().empty(); ++i) rehearse();
     }
     executor.trimmer.finish_preparing();
   });
@@ -232,7 +213,7 @@ Session::~Session() = default;
 
 const Model& Session::model() const { return impl_->model; }
 const std::vector<TensorInfo>& Session::inputs() const { return impl_->inputs; }
-const std::vector<TensorInfo>& Session::outputs() const { return impl_->model.outputs(); }
+const std::vector<TensorInfo>& Session::outputs() const { return impl_->returned.infos; }
 std::string_view Session::precision() const {
   return info_of(impl_->executor.placement.precision()).name;
 }
@@ -254,6 +235,14 @@ void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   with_session_locked(*impl_, [&] { impl_->run(inputs, outputs); });
 }
 
+void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                  std::vector<DeferredTensor>& deferred) {
+  with_session_locked(*impl_, [&] {
+    deferred.assign(outputs.size(), nullptr);
+    impl_->run(inputs, outputs, nullptr, deferred);
+  });
+}
+
 std::vector<Tensor> Session::prepare(const std::vector<Shape>& shapes) {
   std::vector<Tensor> outputs;
   with_session_locked(*impl_, [&] { outputs = impl_->prepare_zeros(shapes); });
@@ -270,6 +259,30 @@ void Session::cancel() noexcept { ++impl_->cancellations; }
 
 void Session::reset() {
   with_session_locked(*impl_, [&] { impl_->state.reset(); });
+}
+
+const std::vector<std::string>& Session::state_names() const { return impl_->state.names(); }
+
+Tensor Session::get_state(std::string_view name) const {
+  Tensor copy;
+  with_session_locked(*impl_, [&] { copy = impl_->state.get(name); });
+  return copy;
+}
+
+void Session::set_state(std::string_view name, const Tensor& value) {
+  with_session_locked(*impl_, [&] { impl_->state.set(name, value); });
+}
+
+void Session::truncate_state(int64_t length) {
+  with_session_locked(*impl_, [&] { impl_->state.truncate(length); });
+}
+
+void Session::copy_state_from(const Session& source) {
+  impl_->state.check_matches(source.impl_->state);
+  // The locks are taken in turn, so two sessions that copy from each other can't deadlock.
+  SessionState::Lent lent;
+  with_session_locked(*source.impl_, [&] { lent = source.impl_->state.lend(); });
+  with_session_locked(*impl_, [&] { impl_->state.assign(lent); });
 }
 
 }  // namespace falconet

@@ -16,9 +16,9 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// Sets the state up and, if every shape is declared, makes the first plan.
   void start();
 
-  /// See CallerBuffers for `spares`.
+  /// See CallerBuffers for `spares` and `deferred`.
   void run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
-           std::vector<Buffer>* spares = nullptr);
+           std::vector<Buffer>* spares = nullptr, std::span<DeferredTensor> deferred = {});
 
   std::vector<Tensor> prepare(std::span<const Tensor> tensors);
 
@@ -34,6 +34,7 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   std::vector<TensorInfo> inputs;
   Executor executor;
   SessionState state;
+  OutputSelection returned;
   /// Guards the executor, the state and all below.
   ForkSafeMutex mutex;
   /// How many of the model's notices the log has had.
@@ -42,9 +43,8 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
  private:
   /// Fills `values_` with the model's inputs and states.
   void gather_arguments();
-  /// Both return whether the run used only prepared plans.
+  /// Returns whether the run used only prepared plans.
   bool execute(CallerBuffers& buffers);
-  bool execute_choosing_batch(CallerBuffers& buffers, int64_t batch);
 
   /// Calls `action`. If memory runs out, it frees all that the session holds for earlier
   /// runs and calls `action` again. Within another such call, it leaves the retry to that one.
@@ -58,9 +58,6 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   std::vector<size_t> positions_;
   std::vector<Buffer> given_;
   RuntimeValues values_;
-  /// The batch size of the inputs for which the state's initial zeros are known to have the right
-  /// shape.
-  std::optional<int64_t> settled_batch_;
   /// Whether a call of `retry_if_out_of_memory` is under way.
   bool will_retry_ = false;
 };

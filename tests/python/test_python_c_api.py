@@ -81,6 +81,33 @@ def test_state_reset_log_and_fallback(doubling):
     library.falconet_model_free(model)
 
 
+def test_state_is_read_set_and_copied(doubling):
+    library = c.CDLL(str(BUILD / "lib" / "libfalconet.so"))
+    library.falconet_session_state_name.restype = c.c_char_p
+    model, first, second = c.c_void_p(), c.c_void_p(), c.c_void_p()
+    none, size = c.c_size_t(0), c.c_size_t(len(doubling))
+    assert library.falconet_model_from_bytes(doubling, size, None, c.byref(model)) == 0
+    options = Options(c.sizeof(Options), None, 1, 0, c.pointer(State(b"total", b"next")), 1)
+    for session in (first, second):
+        assert library.falconet_session_create(model, c.byref(options), c.byref(session)) == 0
+    assert library.falconet_session_state_count(first) == 1
+    names = [library.falconet_session_state_name(first, c.c_size_t(i)) for i in range(2)]
+    assert names == [b"total", None]
+
+    ten, shape = np.int64([[10]]), np.int64([1, 1])
+    value = Tensor(11, 2, shape.ctypes.data, ten.ctypes.data, ten.nbytes)
+    assert library.falconet_session_set_state(first, b"total", c.byref(value)) == 0
+    assert library.falconet_session_copy_state_from(second, first) == 0
+    assert library.falconet_session_run(second, None, none, None, none) == 0
+    for session, expected in ((first, 10), (second, 21)):
+        assert library.falconet_session_get_state(session, b"total", c.byref(value)) == 0
+        assert c.c_int64.from_address(value.data).value == expected
+        assert library.falconet_session_get_state(session, b"other", c.byref(value)) == 1
+        assert library.falconet_session_truncate_state(session, c.c_int64(0)) == 1
+        library.falconet_session_free(session)
+    library.falconet_model_free(model)
+
+
 def test_model_options(doubling):
     library = c.CDLL(str(BUILD / "lib" / "libfalconet.so"))
     proto = ModelProto.FromString(doubling)

@@ -91,8 +91,48 @@ TEST(Tie, MayGrow) {
   const Model model = model_of(region_of(2, [](const Values& in) { return ops::concat(in, 0); }),
                                {vector_named("past"), vector_named("x")});
   Session session(model, {.state = {{"past", "y0"}}});
-  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(0, 1, 2));
-  EXPECT_THAT(first_output(session, {floats({3})}), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(first_output(session, {floats({1, 2})}), ElementsAre(1, 2));
+  EXPECT_THAT(first_output(session, {floats({3})}), ElementsAre(1, 2, 3));
+}
+
+TEST(Tie, ThatContradictsItselfFailsInTheFirstRun) {
+  const Model model = model_of(region_of(2, [](const Values& in) { return ops::concat(in, 0); }),
+                               {{"past", DType::float32, Shape{2}}, vector_named("x")});
+  Session session(model, {.state = {{"past", "y0"}}});
+  EXPECT_THAT(error_of([&] { session.run({floats({1})}); }),
+              HasSubstr("the input is float32[2], but the output came out as float32[3]"));
+  EXPECT_THAT(numbers_of(session.get_state("past")), ElementsAre(0, 0));
+}
+
+TEST(Tie, MayBeLeftOutOfTheOutputs) {
+  Session session(tied_sum(), {.state = {{"total", "y0"}}, .omit_tied_outputs = true});
+  EXPECT_TRUE(session.outputs().empty());
+  const Tensor x = tensor_of({1, 2}, DType::float32, {1, 2});
+  for (int run = 0; run < 3; ++run) EXPECT_TRUE(session.run({x}).empty());
+  EXPECT_THAT(numbers_of(session.get_state("total")), ElementsAre(3, 6));
+}
+
+TEST(State, OfTheModelsOwnIsAppendedToInPlaceAndTruncated) {
+  RegionMaker main;
+  const Translation append = [](const Operands& operands) {
+    operands.states[0] = ops::concat({operands.states[0], operands.inputs[0]}, 0);
+    return Values{operands.inputs[0]};
+  };
+  Session session(model_of(main.finish(main.add("log", {main.input()}, 1, append)),
+                           {vector_named("x")}, {state_of({7})}));
+  const std::string name = session.state_names().at(0);
+  std::vector<std::string> steps;
+  session.impl().executor.workspace.observer = [&](const StepRun& run) {
+    steps.push_back(run.step.name);
+  };
+  session.run({floats({1, 2})});
+  EXPECT_THAT(steps, ElementsAre(HasSubstr("Append")));
+  session.truncate_state(2);
+  session.run({floats({3})});
+  EXPECT_THAT(numbers_of(session.get_state(name)), ElementsAre(7, 1, 3));
+  EXPECT_THAT(error_of([&] { session.set_state(name, integer(1)); }), HasSubstr("is int64[]"));
+  session.reset();
+  EXPECT_THAT(numbers_of(session.get_state(name)), ElementsAre(7));
 }
 
 TEST(Tie, NeedsOneTypeAtBothEnds) {

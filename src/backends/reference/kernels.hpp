@@ -21,6 +21,7 @@ struct PreparedKernel {
 };
 
 /// Each of these takes a node whose op has the function's name.
+PreparedKernel append(const Node& node);
 PreparedKernel conv(const Node& node);
 PreparedKernel conv_transpose(const Node& node);
 PreparedKernel copy(const Node& node);
@@ -31,6 +32,7 @@ PreparedKernel map(const Node& node);
 PreparedKernel matmul(const Node& node);
 PreparedKernel non_max_suppression(const Node& node);
 PreparedKernel non_zero(const Node& node);
+PreparedKernel overwrite(const Node& node);
 PreparedKernel pool(const Node& node);
 PreparedKernel random(const Node& node);
 PreparedKernel reduce(const Node& node);

@@ -15,6 +15,7 @@ struct Primitive {
 constexpr Primitive primitives[] = {
     {"Map", reference::map},
     {"Copy", reference::copy},
+    {"Append", reference::append},
     {"Conv", reference::conv},
     {"ConvTranspose", reference::conv_transpose},
     {"FFT", reference::fft},
@@ -23,6 +24,7 @@ constexpr Primitive primitives[] = {
     {"MatMul", reference::matmul},
     {"NonMaxSuppression", reference::non_max_suppression},
     {"NonZero", reference::non_zero},
+    {"Overwrite", reference::overwrite},
     {"Pool", reference::pool},
     {"Random", reference::random},
     {"Reduce", reference::reduce},

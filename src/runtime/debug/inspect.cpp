@@ -91,7 +91,7 @@ std::vector<StagePlan> stages_of(Session::Impl& session, const std::vector<Tenso
     if (is_whole) throw NothingMoreToInspect();
   };
   try {
-    std::vector<Tensor> outputs(session.model.outputs().size());
+    std::vector<Tensor> outputs(session.returned.infos.size());
     session.run(inputs, outputs);
   } catch (const NothingMoreToInspect&) {
     return stages;

@@ -146,8 +146,8 @@ class Profiler {
 
 Profile profile_runs(Session::Impl& session, const std::vector<Tensor>& inputs, int runs) {
   session.prepare(inputs);
-  const SessionState::Snapshot saved = session.state.current;
-  std::vector<Tensor> outputs(session.model.outputs().size());
+  SessionState::Checkpoint checkpoint(session.state);
+  std::vector<Tensor> outputs(session.returned.infos.size());
   const std::function<void()> run = [&] { session.run(inputs, outputs); };
   Profiler profiler(session.executor);
   std::vector<double> unprofiled;
@@ -157,19 +157,14 @@ Profile profile_runs(Session::Impl& session, const std::vector<Tensor>& inputs, 
     if (runs > 0) return done < runs;
     return done < fewest_runs || (done < most_runs && Clock::now() - begin < time_to_take);
   };
-  try {
-    // The two kinds alternate, so that a change in the machine's speed affects both alike.
-    while (wants_more() && !profiler.is_full()) {
-      profiler.record(run);
-      session.state.restore(saved);
-      const Clock::time_point start = Clock::now();
-      run();
-      unprofiled.push_back(seconds_of(Clock::now() - start));
-      session.state.restore(saved);
-    }
-  } catch (...) {
-    session.state.restore(saved);
-    throw;
+  // The two kinds alternate, so that a change in the machine's speed affects both alike.
+  while (wants_more() && !profiler.is_full()) {
+    profiler.record(run);
+    checkpoint.restore();
+    const Clock::time_point start = Clock::now();
+    run();
+    unprofiled.push_back(seconds_of(Clock::now() - start));
+    checkpoint.restore();
   }
   Profile profile = profiler.finish();
   profile.unprofiled_seconds = median_of(unprofiled);

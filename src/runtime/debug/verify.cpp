@@ -69,7 +69,7 @@ std::vector<Tensor> run_checked(Session::Impl& session, const std::vector<Tensor
     checker.start(plan, addresses);
   };
   executor.workspace.observer = [&](const StepRun& run) { checker.check(run); };
-  std::vector<Tensor> outputs(session.model.outputs().size());
+  std::vector<Tensor> outputs(session.returned.infos.size());
   session.run(inputs, outputs);
   return outputs;
 }
@@ -104,7 +104,8 @@ Verification verify(const Model& model, const std::vector<Tensor>& inputs,
                             .state = options.state,
                             .timeout = options.timeout,
                             .fast_math = options.fast_math,
-                            .cancel_flag = options.cancel_flag});
+                            .cancel_flag = options.cancel_flag,
+                            .omit_tied_outputs = options.omit_tied_outputs});
   const std::vector<Tensor> expected = reference.run(inputs);
   check_inputs(reference.inputs(), inputs, verification);
 
@@ -112,7 +113,7 @@ Verification verify(const Model& model, const std::vector<Tensor>& inputs,
   std::vector<Tensor> outputs;
   with_session_locked(session, [&] { outputs = run_checked(session, inputs, verification); });
   for (size_t i = 0; i < outputs.size(); ++i) {
-    verification.outputs.push_back(error_of(model.outputs()[i], outputs[i], expected[i]));
+    verification.outputs.push_back(error_of(reference.outputs()[i], outputs[i], expected[i]));
   }
   verification.passed = std::ranges::all_of(verification.findings, [](const Finding& finding) {
     return finding.kind == Finding::Kind::saturated;

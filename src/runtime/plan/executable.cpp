@@ -1,8 +1,11 @@
 #include "runtime/plan/executable.hpp"
 
+#include <algorithm>
+
 #include "backends/arena_plan.hpp"
 #include "base/call_context.hpp"
 #include "base/footprint.hpp"
+#include "ops/movement/in_place.hpp"
 
 namespace falconet {
 namespace {
@@ -21,6 +24,28 @@ size_t footprint_of(const std::vector<StepInfo>& steps) {
   return bytes;
 }
 
+std::vector<InputUse> input_uses_of(const Graph& graph, const Uses& uses) {
+  const auto output_index = [&](Value value) {
+    return std::ranges::find(graph.outputs, value) - graph.outputs.begin();
+  };
+  std::vector<InputUse> input_uses;
+  for (Value value : graph.inputs()) {
+    InputUse& use = input_uses.emplace_back(InputUse{.is_read = uses.is_used(value)});
+    const Node* node = uses.sole_reader(value);
+    while (node != nullptr && node->op->is_view())
+      node = uses.sole_reader(value = node->outputs[0]);
+    if (node == nullptr || node->inputs[0] != value) continue;
+    if (const auto* append = node->as<ops::Append>()) {
+      const auto count = static_cast<size_t>(element_count(value.shape(), 0, append->axis));
+      use.update = InPlaceUpdate{.lanes = {count, value.type().byte_size() / count}};
+    } else if (node->as<ops::Overwrite>()) {
+      use.update = InPlaceUpdate{.journal = static_cast<int>(output_index(node->outputs[1]))};
+    }
+    if (use.update) use.update->output = output_index(node->outputs[0]);
+  }
+  return input_uses;
+}
+
 }  // namespace
 
 Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, WeightCache& weights,
@@ -33,6 +58,7 @@ Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, Wei
       largest = std::max(largest, output.type().byte_size());
   }
   if (largest > limits().memory) check_room(static_cast<double>(largest));
+  input_uses_ = input_uses_of(graph, uses);
   Placement::Compiled compiled =
       placement.compile({graph, uses, weights, workspace.shares, carried, true, memo});
   denormals_ = compiled.denormals;
@@ -56,7 +82,7 @@ Executable::Executable(Graph& graph, const Uses& uses, Placement& placement, Wei
       checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, workspace.threads));
   footprint_ += footprint_of(steps_) +
                 constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
-                heap_bytes(calls_, addresses_, in_arena_, in_buffers_, constants_);
+                heap_bytes(calls_, input_uses_, addresses_, in_arena_, in_buffers_, constants_);
 }
 
 void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {

@@ -4,6 +4,7 @@
 
 #include "base/cores.hpp"
 #include "base/thread_pool.hpp"
+#include "runtime/plan/lanes.hpp"
 #include "runtime/plan/memory_plan.hpp"
 #include "runtime/plan/step_info.hpp"
 
@@ -55,6 +56,21 @@ struct Workspace {
   bool times_parts = false;
 };
 
+/// An output that should be given an input's memory, because an Append or an Overwrite computes it.
+struct InPlaceUpdate {
+  size_t output = 0;
+  /// The layout that both have.
+  Lanes lanes;
+  /// The output that is an Overwrite's journal, or -1.
+  int journal = -1;
+};
+
+/// What a graph does with one of its inputs.
+struct InputUse {
+  bool is_read = false;
+  std::optional<InPlaceUpdate> update;
+};
+
 /// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
 class Executable {
  public:
@@ -71,13 +87,17 @@ class Executable {
   void keep_denormals() { denormals_ = Denormals::keep; }
 
   /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
-  /// elements, and no output may overlap another tensor. Allocates only to enlarge the arena.
+  /// elements, and no output may overlap another tensor unless it is an InPlaceUpdate. Allocates
+  /// only to enlarge the arena.
   void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
            Workspace& workspace);
 
   /// The bytes that its kernels' tables and device tensors take. Weights and constants are counted
   /// elsewhere.
   size_t footprint() const { return footprint_; }
+
+  /// One for each of the graph's inputs.
+  const std::vector<InputUse>& input_uses() const { return input_uses_; }
 
   const std::vector<StepInfo>& steps() const { return steps_; }
 
@@ -105,6 +125,7 @@ class Executable {
 
   std::vector<KernelCall> calls_;
   std::vector<StepInfo> steps_;
+  std::vector<InputUse> input_uses_;
   std::vector<std::byte*> addresses_;
   std::vector<Relocation> in_arena_;
   std::vector<Relocation> in_buffers_;

@@ -45,6 +45,9 @@ class Placement {
     if (reported_.insert(topic).second) notices_.push_back(std::move(notice));
   }
 
+  /// Whether the first backend has memory of its own.
+  bool prefers_device() const { return backends_.front()->is_device(); }
+
   /// The precision that was asked for if the first backend supports it, and otherwise fp32.
   Precision precision() const { return precision_; }
 

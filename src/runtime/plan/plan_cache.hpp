@@ -35,6 +35,7 @@ class PlanKey {
   void start(const Plan& before) { words_.assign({1, before.number}); }
   void add(const ValueType& value_type);
   void add(std::span<const std::byte> bytes);
+  void add_flag(bool flag) { words_.push_back(flag ? 1 : 0); }
 
   std::string_view view() const {
     return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(words_[0])};

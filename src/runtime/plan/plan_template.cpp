@@ -30,6 +30,7 @@ std::string family_key(const StageRequest& request, std::string_view options_key
   key.add(std::as_bytes(std::span(options_key)));
   key.add(std::as_bytes(std::span(&request.start.next_operator, 1)));
   key.add(std::as_bytes(std::span(request.start.slots)));
+  key.add(std::as_bytes(std::span(request.state_arguments)));
   for (const auto* values : {&request.arguments, &request.start.answers}) {
     for (ValueType value : *values) {
       if (value.kind == ValueType::Kind::tensor) std::ranges::fill(value.type.shape, 0);
@@ -64,6 +65,20 @@ Shape StageRequest::parameters() const {
     }
   }
   return numbers;
+}
+
+std::vector<bool> StageRequest::writable_inputs(const StageTerminator& terminator) const {
+  std::vector<bool> is_writable(arguments.size());
+  for (const int argument : state_arguments) is_writable[argument] = true;
+  // An argument that the stage passes on has to stay as it is.
+  for (const StageResult& result : terminator.results) {
+    if (result.argument >= 0) is_writable[result.argument] = false;
+  }
+  std::vector<bool> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].kind == ValueType::Kind::tensor) inputs.push_back(is_writable[i]);
+  }
+  return inputs;
 }
 
 PlanTemplate::PlanTemplate(StageRequest request, const std::vector<bool>& varies,
@@ -110,6 +125,7 @@ PlanTemplate::PlanTemplate(StageRequest request, const std::vector<bool>& varies
       return answer;
     };
   };
+  options.writable_inputs = request.writable_inputs(terminator_);
   unguarded(options.keeps_whole);
   unguarded(options.may_reduce);
   graphs_.data_graph = optimise(*graphs_.data_graph, options);

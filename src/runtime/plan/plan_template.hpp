@@ -24,8 +24,12 @@ struct StageRequest {
   std::vector<ValueType> arguments;
   size_t states = 0;
   int depth = 0;
+  /// The arguments that are states, by their positions. The plan may update them in place.
+  std::vector<int> state_arguments = {};
 
   Shape parameters() const;
+  /// OptimiseOptions::writable_inputs for the stage that ends so.
+  std::vector<bool> writable_inputs(const StageTerminator& terminator) const;
 };
 
 /// An optimised stage whose extents are formulas. It never changes, so sessions share it.

@@ -12,7 +12,8 @@ Plan StagePlanner::make(const StageRequest& request) {
   std::optional<Plan> plan = keeps_graphs ? std::nullopt : from_template(request);
   if (!plan) plan.emplace(from_operators(request));
   plan->number = totals_.derived + totals_.compiled;
-  totals_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  totals_.seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return std::move(*plan);
 }
 
@@ -55,7 +56,9 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
 Plan StagePlanner::from_operators(const StageRequest& request) {
   Stage stage =
       specialise(request.start, request.arguments, request.states, request.depth, evaluate);
-  std::unique_ptr<Graph> graph = optimise(*stage.graph, placement_.optimise_options());
+  OptimiseOptions options = placement_.optimise_options();
+  options.writable_inputs = request.writable_inputs(stage.terminator);
+  std::unique_ptr<Graph> graph = optimise(*stage.graph, options);
   if (!keeps_graphs) stage.graph.reset();
 
   Plan plan{.executable = Executable(*graph, placement_, weights_, workspace_),

@@ -4,6 +4,7 @@
 
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/copy.hpp"
+#include "ops/movement/in_place.hpp"
 #include "ops/movement/indexing.hpp"
 
 namespace falconet {
@@ -23,6 +24,12 @@ StepInfo describe(const Unit& unit, const Backend* backend) {
   StepInfo info{unit.name, unit.origins, backend, unit.outputs};
   const Node* last = unit.outputs.empty() ? nullptr : unit.outputs[0].producer();
   if (!unit.outputs.empty()) info.type = unit.outputs[0].type();
+  if (last != nullptr && (last->as<ops::Append>() || last->as<ops::Overwrite>())) {
+    // It reads and writes only the new rows, and an Overwrite saves the old ones too.
+    info.bytes = last->as<ops::Append>() ? 2 * bytes_read(last->inputs[1], nullptr)
+                                         : 4 * bytes_read(last->inputs[2], nullptr);
+    return info;
+  }
   for (const Value& input : unit.inputs) {
     if (input && !input.is_constant()) info.bytes += bytes_read(input, last);
   }

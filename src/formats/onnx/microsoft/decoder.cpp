@@ -12,6 +12,7 @@
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/attention.hpp"
 #include "ops/movement/generate.hpp"
+#include "ops/movement/in_place.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -153,6 +154,8 @@ struct Positions {
   Value present_start;
   /// The present cache holds zeros from here on.
   Value present_end;
+  /// Whether the present cache has all the rows of the past one, and then one for each new key.
+  bool grows = false;
 };
 
 Positions::Positions(const LayerContext& layer, const Projections& projections)
@@ -201,9 +204,10 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
     present_start = start_for(end);
   }
   past_end = past_start + checked_below(past_end - past_start, past_capacity + 1);
+  grows = !evicts && !layer.input(query_seqlens) && past_capacity > 0 && new_keys > 0 &&
+          capacity == past_capacity + new_keys;
   // ONNX Runtime stores the padding of a prompt too.
-  present_end =
-      evicts || layer.input(query_seqlens) ? end : past_end + extent_like(end, new_keys);
+  present_end = evicts || layer.input(query_seqlens) ? end : past_end + extent_like(end, new_keys);
 }
 
 /// The positions [batch, tokens] at which rotary embedding rotates this run's tokens.
@@ -260,6 +264,7 @@ class KvCache {
     shape[2] = 1;
     const Value zeros = filled(fresh.graph(), {dtype, shape}, 0);
     rows_ = concat(past ? Values{past, added, zeros} : Values{added, zeros}, 2);
+    if (at.grows) grown_ = fresh.graph().apply(RaggedConcat(), {past, added, at.past_end});
   }
 
   /// [batch, heads, count, depth] for `positions` of [batch, count]. Those outside [begin, end)
@@ -273,6 +278,7 @@ class KvCache {
 
   /// The present_key or present_value output.
   Value present() const {
+    if (grown_) return grown_;
     const Value offsets = iota(rows_.graph(), at_.capacity, DType::int64, 1, 2);
     return read(at_.present_start + offsets, at_.present_start, at_.present_end);
   }
@@ -281,6 +287,7 @@ class KvCache {
   const Positions& at_;
   SymInt past_rows_;
   Value rows_;
+  Value grown_;
 };
 
 /// Which keys each query sees, as booleans [batch, 1, queries, count]. `keys` holds their
@@ -409,7 +416,8 @@ Values translate_group_query_attention(const LayerContext& layer) {
   const auto [y, qk] =
       needs_scores(layer, q) || has_window || layer.flag("sliding_window_cache")
           ? attend_to_copy(layer, at, q, keys, values, scale)
-          : std::pair(attend_to_present(layer, at, q, present_keys, present_values, scale), Value());
+          : std::pair(attend_to_present(layer, at, q, present_keys, present_values, scale),
+                      Value());
   return {cast(merge_heads(y), dtype), present_keys, present_values, qk ? cast(qk, dtype) : qk};
 }
 

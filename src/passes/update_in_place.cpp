@@ -1,0 +1,141 @@
+#include "passes/update_in_place.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "ir/shape_trace.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
+#include "ops/movement/in_place.hpp"
+#include "ops/movement/indexing.hpp"
+#include "ops/movement/movement.hpp"
+#include "passes/rewriter.hpp"
+
+namespace falconet::passes {
+namespace {
+
+/// The next power of two, so that moving a cache to a larger buffer takes constant time for each
+/// row on average. As a formula of the length, it needs no guard and no symbol of its own.
+SymInt cache_capacity_for(SymInt length) {
+  const auto rounded = [](int64_t rows) {
+    constexpr int64_t least = 16;
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp(rows, least, max_elements)));
+  };
+  if (!length.is_symbolic()) return rounded(length);
+  return ShapeTrace::apply("capacity", {length}, rounded(length.hint()),
+                           [=](std::span<const int64_t> rows) { return rounded(rows[0]); });
+}
+
+/// The node that alone reads `value`, as its first input only, and whose result is exactly one of
+/// the graph's outputs. Otherwise null.
+const Node* sole_update_of(Value value, const Uses& uses) {
+  const Node* node = uses.sole_reader(value);
+  const bool suits = node != nullptr && node->inputs[0] == value &&
+                     std::ranges::count(node->inputs, value) == 1 &&
+                     std::ranges::count(value.graph().outputs, node->outputs[0]) == 1;
+  return suits ? node : nullptr;
+}
+
+const Node* overwrite_of(Value input, const Uses& uses) {
+  Value rows = input;
+  while (const Node* view = uses.sole_reader(rows)) {
+    if (!view->op->is_view() || view->outputs[0].dtype() != rows.dtype()) break;
+    rows = view->outputs[0];
+  }
+  const Node* node = sole_update_of(rows, uses);
+  const auto* scatter = node != nullptr ? node->as<ops::Scatter>() : nullptr;
+  return scatter != nullptr && scatter->combine == ops::Combine::replace ? node : nullptr;
+}
+
+/// The axis of a Concat or a RaggedConcat, or -1 for another node.
+int concat_axis_of(const Node& node) {
+  if (const auto* concat = node.as<ops::Concat>()) return concat->axis;
+  return node.as<ops::RaggedConcat>() ? ops::RaggedConcat::axis : -1;
+}
+
+/// Whether the node is an Attention whose keys and values both come from `appends`, and which can
+/// therefore stop at their length.
+bool can_read_caches(const Node& node, const std::set<const Node*>& appends,
+                     const KeepsWhole& keeps_whole) {
+  const auto* attention = node.as<ops::Attention>();
+  if (attention == nullptr) return false;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Node* producer = node.inputs[i] ? node.inputs[i].producer() : nullptr;
+    const bool is_cache = appends.contains(producer);
+    if (is_cache != (i == 1 || i == 2)) return false;
+    if (is_cache && concat_axis_of(*producer) != attention->key_axis()) return false;
+  }
+  return keeps_whole(node);
+}
+
+/// Removes the Concats whose results have to be dense. Keys and values go together.
+void drop_unreadable_appends(std::set<const Node*>& appends, const Uses& uses,
+                             const KeepsWhole& keeps_whole) {
+  const auto can_read = [&](const Node* it) { return can_read_caches(*it, appends, keeps_whole); };
+  const auto must_be_dense = [&](const Node* concat) {
+    return !std::ranges::all_of(uses.readers(concat->outputs[0]), can_read);
+  };
+  while (std::erase_if(appends, must_be_dense) > 0) {
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
+                                       const OptimiseOptions& options) {
+  std::set<const Node*> appends;
+  std::set<const Node*> overwrites;
+  for (size_t i = 0; i < options.writable_inputs.size(); ++i) {
+    const Value input = graph.inputs()[i];
+    if (!options.writable_inputs[i] || input.type().is_per_axis()) continue;
+    if (const Node* node = overwrite_of(input, uses)) overwrites.insert(node);
+    const Node* node = sole_update_of(input, uses);
+    if (node != nullptr && concat_axis_of(*node) >= 0 && node->inputs.size() > 1)
+      appends.insert(node);
+  }
+  drop_unreadable_appends(appends, uses, options.keeps_whole);
+  if (appends.empty() && overwrites.empty()) return nullptr;
+
+  Rewriter rewriter(graph, [&](Value input) {
+    Type type = input.type();
+    if (const Node* concat = uses.sole_reader(input);
+        appends.contains(concat) && concat->inputs[0] == input) {
+      const int axis = concat_axis_of(*concat);
+      type.shape[axis] = cache_capacity_for(concat->outputs[0].dim(axis));
+    }
+    return type;
+  });
+  Graph& rewritten = rewriter.graph();
+  Values journals;
+  for (const Node* node : uses.live_nodes()) {
+    rewritten.origins = node->origins;
+    Values inputs = rewriter[node->inputs];
+    if (appends.contains(node)) {
+      ops::Append op;
+      op.axis = concat_axis_of(*node);
+      op.length = node->inputs[0].dim(op.axis);
+      if (node->as<ops::Concat>()) {
+        inputs = {inputs[0], ops::concat(Values(inputs.begin() + 1, inputs.end()), op.axis)};
+      }
+      rewriter.set(node->outputs[0], rewritten.apply(op, inputs));
+    } else if (overwrites.contains(node)) {
+      const Values results = rewritten.add(std::make_shared<const ops::Overwrite>(), inputs);
+      rewriter.set(node->outputs[0], results[0]);
+      journals.push_back(results[1]);
+    } else if (node->as<ops::Attention>() && appends.contains(node->inputs[1].producer())) {
+      inputs.resize(std::max(inputs.size(), ops::Attention::lengths_input + 1));
+      Value& lengths = inputs[ops::Attention::lengths_input];
+      const Value held = inputs[1].producer()->outputs[1];
+      lengths = lengths ? ops::map(ops::Scalar::min, {lengths, held}) : held;
+      rewriter.set(node->outputs, rewritten.add(node->op, std::move(inputs)));
+    } else {
+      rewriter.copy(*node);
+    }
+  }
+  std::unique_ptr<Graph> result = rewriter.finish();
+  result->outputs.insert(result->outputs.end(), journals.begin(), journals.end());
+  return result;
+}
+
+}  // namespace falconet::passes
