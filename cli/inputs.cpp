@@ -130,6 +130,13 @@ class InputCollector {
   size_t port_of(const std::string& key, const std::string& path) const {
     if (ports_.is_name(key)) return ports_.index_of(key);
     const std::optional<size_t> position = position_in(key);
+    if (!position && ports_.size() > short_list_size) {
+      try {
+        return ports_.index_of(key);
+      } catch (const Error& error) {
+        fail(path, ": ", error.what());  // The library's error suggests the nearest names.
+      }
+    }
     if (!position || *position >= ports_.size()) {
       fail(path, " holds '", key, "', but the model takes ", ports_.listing(),
            ": name each array after its input, or arr_0, arr_1... by position");

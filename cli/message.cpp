@@ -55,4 +55,12 @@ std::string counted(size_t count, std::string_view noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string list_of(const std::vector<std::string>& items) {
+  constexpr size_t sample_size = 3;
+  const size_t listed = items.size() <= short_list_size ? items.size() : sample_size;
+  std::string list;
+  for (size_t i = 0; i < listed; ++i) list += concat(i == 0 ? "" : ", ", items[i]);
+  return listed == items.size() ? list : concat(list, " and ", items.size() - listed, " more");
+}
+
 }  // namespace falconet::cli

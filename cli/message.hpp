@@ -5,6 +5,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "falconet/tensor.hpp"
 
@@ -52,5 +53,11 @@ std::string describe(const TensorInfo& info);
 
 /// "1 input", "2 inputs"
 std::string counted(std::size_t count, std::string_view noun);
+
+/// Messages give a list of up to this many items in full.
+constexpr std::size_t short_list_size = 8;
+
+/// "a, b", or for a list that isn't short "a, b, c and 57 more".
+std::string list_of(const std::vector<std::string>& items);
 
 }  // namespace falconet::cli

@@ -136,10 +136,9 @@ size_t InputPorts::index_of(std::string_view name) const {
 }
 
 std::string InputPorts::listing() const {
-  std::string names;
-  for (const InputPort& port : ports_)
-    names += concat(names.empty() ? " ('" : ", '", port.info.name, "'");
-  return concat(counted(size(), "input"), names, names.empty() ? "" : ")");
+  std::vector<std::string> names;
+  for (const InputPort& port : ports_) names.push_back(concat("'", port.info.name, "'"));
+  return counted(size(), "input") + (names.empty() ? "" : concat(" (", list_of(names), ")"));
 }
 
 Model open_model(const Options& options, bool allow_unsupported) {

@@ -42,13 +42,14 @@ void check_output_path(const std::string& path, size_t outputs) {
 }
 
 void check_complete(const InputPorts& ports, const Inputs& inputs) {
-  std::string missing;
+  std::vector<std::string> missing;
   for (size_t i = 0; i < ports.size(); ++i) {
     if (inputs.tensors[i] || (inputs.pictures && inputs.pictures->port == i)) continue;
     const TensorInfo& info = ports[i].info;
-    missing += concat(missing.empty() ? "'" : ", '", info.name, "' (", describe(info), ")");
+    missing.push_back(concat("'", info.name, "' (", describe(info), ")"));
   }
-  if (!missing.empty()) fail("no file is given for input ", missing, ": add -i [NAME=]FILE");
+  if (!missing.empty())
+    fail("no file is given for input ", list_of(missing), ": add -i [NAME=]FILE");
 }
 
 void check_drawing(const std::string& path, const std::optional<ImageSource>& pictures) {

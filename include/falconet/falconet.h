@@ -98,7 +98,7 @@ typedef struct falconet_device_info {
 
 typedef struct falconet_model_options {
   size_t struct_size;
-  const char* signature; /* Which signature of a TFLite model to run. */
+  const char* signature; /* Which signature of a TFLite model is the default. */
   /* Bounds on what the model may ask for, when it is read and in all its sessions. */
   size_t max_memory;      /* Bytes of weights and tensors at once. By default, the machine's. */
   int64_t max_operators;  /* In a graph, once its calls are inlined. By default 1,000,000. */
@@ -187,9 +187,9 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
 FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
                                                      const char** key, const char** value);
 
-/* The names of a TFLite file's signatures, any of which may be a model's `signature` option. An
- * ONNX model has none. A name lasts as long as the model, and is null for an index that is out of
- * range. */
+/* The names of a TFLite file's signatures, for `falconet_session_signature` or a model's
+ * `signature` option. An ONNX model has none. A name lasts as long as the model, and is null for an
+ * index that is out of range. */
 FALCONET_API size_t falconet_model_signature_count(const falconet_model* model);
 FALCONET_API const char* falconet_model_signature(const falconet_model* model, size_t index);
 
@@ -206,6 +206,13 @@ FALCONET_API void falconet_model_free(falconet_model* model);
 FALCONET_API falconet_status falconet_session_create(const falconet_model* model,
                                                      const falconet_session_options* options,
                                                      falconet_session** session);
+
+/* Makes a session that runs one of the model's signatures, and is otherwise the same as `session`.
+ * The two share their variables, weights, working memory and options, their runs are serialised,
+ * and resetting or cancelling either acts on both. Each has its own results. Free both, in any
+ * order. Only the default signature has the tied inputs of the option `state`. */
+FALCONET_API falconet_status falconet_session_signature(falconet_session* session, const char* name,
+                                                        falconet_session** result);
 
 /* Null is ignored. */
 FALCONET_API void falconet_session_free(falconet_session* session);

@@ -29,7 +29,8 @@ struct Limits {
 };
 
 struct ModelOptions {
-  /// Which signature of a TFLite model to run. Empty chooses the first subgraph.
+  /// Which signature of a TFLite model is the default. Empty chooses the first subgraph. The
+  /// model's inputs and outputs are the default's, and `Session::signature` runs the others.
   std::string signature;
   Limits limits;
   /// Lets a TFLite model's inputs take other extents than its file declares, as LiteRT's
@@ -78,7 +79,7 @@ class FALCONET_API Model {
   const std::vector<TensorInfo>& optional_inputs() const;
 
   /// The index of an input or output. A TFLite tensor may be given by its name in the signature or
-  /// by its own. For an unknown name, these throw an Error that lists the valid ones.
+  /// by its own. For an unknown name, these throw an Error that suggests valid ones.
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
 
@@ -88,6 +89,9 @@ class FALCONET_API Model {
 
   /// The signatures that a TFLite file offers.
   const std::vector<std::string>& signatures() const;
+
+  /// The default among them. It is empty if the model's graph has no signature.
+  const std::string& signature() const;
 
   /// What the file says about the model, such as its "labels", "mean" and "std": an ONNX model's
   /// metadata_props, or the main facts in a TFLite model's metadata. A model whose metadata is

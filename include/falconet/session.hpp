@@ -97,6 +97,13 @@ class FALCONET_API Session {
   /// a shape: it prepares for the values in `inputs`, where `prepare` assumes zeros.
   std::vector<Tensor> prepare_for(const std::vector<Tensor>& inputs);
 
+  /// A session that runs one of the model's `signatures()`, and is otherwise this same session. The
+  /// two share their variables, weights, working memory and options, their calls are serialised,
+  /// and `reset` or `cancel` on either acts on both. Either may outlive the other. Only the default
+  /// signature, which an empty name also gives, has the tied inputs of `SessionOptions::state`.
+  /// This throws an Error if the signature is unknown, or needs what Falconet lacks.
+  Session signature(const std::string& name);
+
   /// Puts the state (recurrent cells, variables, tied inputs) back to how it started.
   void reset();
 
@@ -109,6 +116,8 @@ class FALCONET_API Session {
   Impl& impl() const { return *impl_; }
 
  private:
+  explicit Session(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

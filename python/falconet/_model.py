@@ -66,7 +66,8 @@ class Model:
 
         Args:
             source: The path or the bytes.
-            signature: Chooses among those of a TFLite file; the default is its first subgraph.
+            signature: Which of a TFLite file's signatures is the default, whose inputs and outputs
+                are the model's. Without it, that is the first subgraph.
             limits: Bounds on what the model may ask for, now and in all its sessions.
             resizable: Lets a TFLite model's inputs take other extents than its file declares.
             fed_inputs: Those of `optional_inputs` that every run will give. They follow the other
@@ -117,6 +118,11 @@ class Model:
         return self._core.signatures()
 
     @property
+    def signature(self) -> str | None:
+        """The default among `signatures`, or None if the model's graph has no signature."""
+        return self._core.signature() or None
+
+    @property
     def metadata(self) -> dict[str, str]:
         """What the file says about the model, such as its "labels", "mean" and "std"."""
         return self._core.metadata()
@@ -128,6 +134,12 @@ class Model:
         first result.
         """
         return _WithOutputs(self, name_list(names))
+
+    def _wrap_signature(self, core: _core.Model) -> "Model":
+        """Wraps the model that the library has made for another of this one's signatures."""
+        model = Model.__new__(Model)
+        model._core, model._options = core, self._options._replace(signature=core.signature())
+        return model
 
     def _content(self) -> memoryview:
         """The bytes of the model's own file."""
@@ -162,6 +174,9 @@ class _WithOutputs(Model):
     def __init__(self, model: Model, names: list[str]) -> None:
         self._core = model._core.with_outputs(names)
         self._arguments = (model, names)
+
+    def _wrap_signature(self, core: _core.Model) -> Model:
+        return self._arguments[0]._wrap_signature(core)
 
     def _reopen(self, fed_inputs: tuple[str, ...]) -> Model:
         model, names = self._arguments

@@ -10,6 +10,7 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
+from falconet._name_lists import list_of
 from falconet._tensor import Array, TensorInfo
 
 
@@ -55,7 +56,10 @@ class Ports:
                 f"but were given as {type(given).__name__}"
             )
         if len(given) != len(self._names):
-            raise Error(f"{len(given)} {self.role}s were given, but the model has {self._names}")
+            raise Error(
+                f"{len(given)} {self.role}s were given, but the model has {len(self._names)}: "
+                f"{list_of(self._names)}"
+            )
         return list(given)
 
     def _arrange_by_name(self, given: Mapping[Any, Any]) -> list[Any]:
@@ -69,7 +73,7 @@ class Ports:
             named[name] = item
         missing = [name for name in self._names if name not in named]
         if missing and self.all_needed:
-            raise Error(f"nothing was given for the {self.role}s {missing}")
+            raise Error(f"nothing was given for the {self.role}s {list_of(missing)}")
         return [named.get(name) for name in self._names]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, name_list
-from falconet._ports import Outputs
+from falconet._ports import Inputs, Outputs
 from falconet._profile import Profile, profile_from
 from falconet._session_options import (
     SessionOptions,
@@ -17,6 +17,7 @@ from falconet._session_options import (
     core_options,
     names_among,
     session_inputs,
+    session_outputs,
     unfed_optional_inputs,
 )
 from falconet._tensor import Array, TensorInfo
@@ -67,7 +68,7 @@ class Session:
             state: Each key names an input that is fed from the named output of the run before.
                 That input starts as zeros, and isn't among `inputs`.
             timeout: The seconds after which a call ends as if cancelled.
-            signature: Which signature of a TFLite file to run, where `model` is a path or bytes.
+            signature: The default signature of a TFLite file, where `model` is a path or bytes.
             fast_math: If false, there is no Winograd convolution, no sum is reordered across
                 operators, and denormal numbers aren't flushed to zero.
         """
@@ -84,9 +85,8 @@ class Session:
         )
         self._model = model
         self._remake = partial(Session, model, **options)
-        core, outputs = model._core, model.outputs
         self._inputs = session_inputs(model, options["state"] or ())
-        self._outputs = Outputs(outputs, lambda name: outputs[core.output_index(name)].name)
+        self._outputs = session_outputs(model)
         self._optional = unfed_optional_inputs(model)
         # An optional input is a constant in this session's model. A run that gives some is passed
         # to a variant: a session of the model opened with those inputs fed. The keys are their
@@ -95,7 +95,7 @@ class Session:
         # The key of the variant that holds the state, or None while the state is fresh.
         self._state_from: tuple[str, ...] | None = None
         self._has_state = bool(options["state"])
-        self._core = _core.Session(core, core_options(options), self._inputs, self._outputs)
+        self._core = _core.Session(model._core, core_options(options), self._inputs, self._outputs)
 
     @property
     def precision(self) -> str:
@@ -189,6 +189,17 @@ class Session:
             *self._variant(names_among(self._optional, inputs))._core.profile(inputs, runs)
         )
 
+    def signature(self, name: str) -> "Session":
+        """A session that runs one of `model.signatures`, and is otherwise this same session.
+
+        The two share their variables, weights, working memory and options, their calls are
+        serialised, and `reset` or `cancel` on either acts on both. Only the default signature has
+        the tied inputs of `state`.
+        """
+        if not isinstance(name, str):
+            raise TypeError(f"a signature's name must be a string, but is {name!r}")
+        return self if name in ("", self._model.signature) else _SignatureSession(self, name)
+
     def reset(self) -> None:
         """Puts the state (recurrent cells, variables, tied inputs) back to how it started."""
         for session in (self, *self._variants.values()):
@@ -205,3 +216,25 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._remake, ()
+
+
+class _SignatureSession(Session):
+    """The result of `signature`. It is pickled as the default's session and the name."""
+
+    def __init__(self, default: Session, name: str) -> None:
+        def ports_of(core: _core.Model) -> tuple[Inputs, Outputs]:
+            self._model = default._model._wrap_signature(core)
+            self._inputs = session_inputs(self._model, ())
+            self._outputs = session_outputs(self._model)
+            return self._inputs, self._outputs
+
+        self._core = default._core.signature(name, ports_of)
+        self._default = default
+        # A TFLite model has no optional inputs.
+        self._optional, self._variants, self._state_from = set(), {}, None
+
+    def signature(self, name: str) -> Session:
+        return self._default.signature(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Session.signature, (self._default, self._model.signature)

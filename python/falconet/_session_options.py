@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from falconet import _core
 from falconet._error import Error
 from falconet._model import Model, ModelSource, name_list
-from falconet._ports import Inputs
+from falconet._ports import Inputs, Outputs
 
 
 class SessionOptions(TypedDict, total=False):
@@ -59,6 +59,11 @@ def session_inputs(model: Model, state: Iterable[str]) -> Inputs:
         [info for index, info in enumerate(infos) if index not in tied],
         lambda name: infos[core.input_index(name)].name,
     )
+
+
+def session_outputs(model: Model) -> Outputs:
+    core, infos = model._core, model.outputs
+    return Outputs(infos, lambda name: infos[core.output_index(name)].name)
 
 
 def unfed_optional_inputs(model: Model) -> set[str]:

@@ -98,6 +98,7 @@ void bind_model(nb::module_& module) {
            })
       .def("files", files)
       .def("metadata", metadata)
+      .def("signature", [](const Model& model) { return to_str(model.signature()); })
       .def("signatures", signatures);
 }
 

@@ -161,6 +161,15 @@ void create_session(BoundSession* self, const Model& model, const SessionOptions
   new (self) BoundSession{std::move(session), std::move(input_ports), std::move(output_ports)};
 }
 
+/// `ports_of` takes the signature's Model, and returns the package's Inputs and Outputs for it.
+BoundSession signature(BoundSession& self, const std::string& name, nb::handle ports_of) {
+  Session session = interruptibly(self.session, [&] { return self.session.signature(name); });
+  const nb::object ports = call(ports_of, nb::make_tuple(Model(session.model())));
+  BoundPorts inputs(session.inputs(), ports[0]);
+  BoundPorts outputs(session.outputs(), ports[1]);
+  return {std::move(session), std::move(inputs), std::move(outputs)};
+}
+
 }  // namespace
 
 void log(std::string_view message) {
@@ -181,6 +190,7 @@ void bind_session(nb::module_& module) {
       .def("prepare", prepare)
       .def("prepare_for", prepare_for)
       .def("profile", profile_fields)
+      .def("signature", signature)
       .def("reset", [](BoundSession& self) { without_gil([&] { self.session.reset(); }); })
       .def("cancel", [](BoundSession& self) { self.session.cancel(); })
       .def("precision", [](const BoundSession& self) { return to_str(self.session.precision()); })

@@ -141,6 +141,16 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
   return result;
 }
 
+std::unique_ptr<falconet_session> wrap_session(Session session) {
+  auto made = std::make_unique<falconet_session>(std::move(session));
+  made->input_infos = describe(made->session.inputs(), made->dimension_names);
+  made->output_infos = describe(made->session.outputs(), made->dimension_names);
+  made->inputs.resize(made->input_infos.size());
+  made->outputs.resize(made->output_infos.size());
+  made->spares.resize(made->output_infos.size());
+  return made;
+}
+
 void check_count(const falconet_tensor* tensors, size_t given, size_t needed, const char* role) {
   expect(given == needed, "{} {} were given, but the model has {}", given, role, needed);
   if (given > 0) not_null(tensors, role);
@@ -301,14 +311,17 @@ falconet_status falconet_session_create(const falconet_model* model,
                                         falconet_session** session) {
   return status_of([&] {
     *not_null(session, "session") = nullptr;
-    auto made = std::make_unique<falconet_session>(
-        Session(not_null(model, "model")->model, session_options(options)));
-    made->input_infos = describe(made->session.inputs(), made->dimension_names);
-    made->output_infos = describe(made->session.outputs(), made->dimension_names);
-    made->inputs.resize(made->input_infos.size());
-    made->outputs.resize(made->output_infos.size());
-    made->spares.resize(made->output_infos.size());
-    *session = made.release();
+    Session made(not_null(model, "model")->model, session_options(options));
+    *session = wrap_session(std::move(made)).release();
+  });
+}
+
+falconet_status falconet_session_signature(falconet_session* session, const char* name,
+                                           falconet_session** result) {
+  return status_of([&] {
+    *not_null(result, "result") = nullptr;
+    Session made = not_null(session, "session")->session.signature(not_null(name, "name"));
+    *result = wrap_session(std::move(made)).release();
   });
 }
 

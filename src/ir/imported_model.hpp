@@ -121,7 +121,13 @@ struct ImportedModel {
   std::vector<StateInfo> states;
   /// May be null. It has no inputs or outputs, and sets states before the first run.
   SharedRegion initialiser;
+  /// The names of all the file's signatures, and of the one that `main` is, if any.
   std::vector<std::string> signatures;
+  std::string signature;
+  /// Imports a signature on demand, or throws why it can't. The result has the same `states` and
+  /// `initialiser` and shares its weights' constants, and each call gives the same regions, which
+  /// last as long as this function does. Any thread may call it. Only TFLite models have it.
+  std::function<ImportedModel(const std::string& name)> import_signature;
   /// See Model::files. An importer adds only external data.
   std::map<std::string, Bytes> files;
   /// How often each kind of operator occurs in the file, and the elements in its weights.

@@ -6,6 +6,7 @@
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
 #include "runtime/api_call.hpp"
+#include "runtime/names.hpp"
 
 namespace falconet {
 namespace {
@@ -18,10 +19,15 @@ size_t index_of(std::string_view name, const std::vector<Port>& ports, std::stri
   for (size_t i = 0; i < ports.size(); ++i) {
     if (!name.empty() && ports[i].alias == name) return i;
   }
-  std::string names;
-  for (const Port& port : ports) names += text("{}'{}'", names.empty() ? "" : ", ", port.info.name);
-  fail(Error::Kind::invalid_argument, "the model has no {} named '{}'; its {}s are: {}", role, name,
-       role, names.empty() ? "none" : names);
+  std::vector<std::string_view> names;
+  for (const Port& port : ports) names.push_back(port.info.name);
+  if (names.size() <= short_list_size) {
+    fail(Error::Kind::invalid_argument, "the model has no {} named '{}'; its {}s are: {}", role,
+         name, role, list_of(names));
+  }
+  fail(Error::Kind::invalid_argument,
+       "the model has no {} named '{}'; the nearest of its {} {}s are: {}", role, name,
+       names.size(), role, nearest_to(name, names));
 }
 
 std::string with_path(const std::filesystem::path& path, const Error& error) {
@@ -104,6 +110,7 @@ const std::vector<TensorInfo>& Model::optional_inputs() const {
   return impl_->source.optional_inputs;
 }
 const std::vector<std::string>& Model::signatures() const { return impl_->source.signatures; }
+const std::string& Model::signature() const { return impl_->source.signature; }
 
 const std::map<std::string, std::string>& Model::metadata() const {
   require(impl_->metadata_fault.empty(), "the model's metadata can't be read: {}",

@@ -5,6 +5,9 @@
 namespace falconet {
 namespace {
 
+/// How many names a message gives of a list that isn't short.
+constexpr size_t sample_size = 3;
+
 /// From the name of a layer, or of one of its results, to the layer's.
 using LayerIndex = std::multimap<std::string_view, std::string_view>;
 
@@ -67,15 +70,10 @@ double likeness(std::string_view wanted, std::string_view name) {
 
 [[noreturn]] void fail_to_find(std::string_view what, std::string_view wanted,
                                const LayerIndex& layers) {
-  constexpr size_t most_listed = 3;
-  std::set<std::pair<double, std::string_view>> ranked;
-  for (const auto& [name, layer] : layers) ranked.emplace(-likeness(wanted, name), name);
-  std::string names;
-  for (size_t listed = 0; const auto& [rank, name] : ranked) {
-    if (listed++ < most_listed) names += text("{}'{}'", names.empty() ? "" : ", ", name);
-  }
+  std::vector<std::string_view> names;
+  for (const auto& [name, layer] : layers) names.push_back(name);
   fail(Error::Kind::invalid_argument, "the model has no {} named '{}'; the nearest names are: {}",
-       what, wanted, names.empty() ? "none" : names);
+       what, wanted, nearest_to(wanted, names));
 }
 
 Slot tensor_named(const ImportedModel& source, std::string_view given, const LayerIndex& layers) {
@@ -106,6 +104,24 @@ Slot tensor_named(const ImportedModel& source, std::string_view given, const Lay
 }
 
 }  // namespace
+
+std::string list_of(std::span<const std::string_view> names) {
+  if (names.empty()) return "none";
+  const size_t listed = names.size() <= short_list_size ? names.size() : sample_size;
+  std::string list;
+  for (size_t i = 0; i < listed; ++i) list += text("{}'{}'", i == 0 ? "" : ", ", names[i]);
+  return listed == names.size() ? list : text("{} and {} more", list, names.size() - listed);
+}
+
+std::string nearest_to(std::string_view wanted, std::span<const std::string_view> names) {
+  std::set<std::pair<double, std::string_view>> ranked;
+  for (const std::string_view name : names) ranked.emplace(-likeness(wanted, name), name);
+  std::vector<std::string_view> nearest;
+  for (const auto& [rank, name] : ranked) {
+    if (nearest.size() < sample_size) nearest.push_back(name);
+  }
+  return list_of(nearest);
+}
 
 std::set<std::string_view> layers_named(const ImportedModel& source,
                                         const std::vector<std::string>& names) {

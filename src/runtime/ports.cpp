@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/call_context.hpp"
+#include "runtime/names.hpp"
 
 namespace falconet {
 namespace {
@@ -16,6 +17,28 @@ std::string declared_text(const Shape& shape) {
     extents += (extents.empty() ? "" : ", ") + (is_open(extent) ? "?" : std::to_string(extent));
   }
   return text("[{}]", extents);
+}
+
+/// "'ids' [1, 5], 'past.0' and 59 more of [1, 3, 7, 64]". The rarest shapes come first, so that the
+/// one input which differs from its many siblings is named.
+std::string grouped_by_shape(std::span<const NamedShape> inputs) {
+  std::map<Shape, size_t> counts;
+  std::vector<const NamedShape*> firsts;
+  for (const NamedShape& input : inputs) {
+    if (counts[input.shape]++ == 0) firsts.push_back(&input);
+  }
+  std::ranges::stable_sort(firsts, {},
+                           [&](const NamedShape* first) { return counts[first->shape]; });
+  firsts.resize(std::min(firsts.size(), short_list_size));
+  std::string list;
+  size_t left = inputs.size();
+  for (const NamedShape* first : firsts) {
+    const size_t count = counts[first->shape];
+    list += text("{}'{}'{} {}", list.empty() ? "" : ", ", first->name,
+                 count == 1 ? "" : text(" and {} more of", count - 1), first->shape);
+    left -= count;
+  }
+  return left == 0 ? list : text("{}, and {} of other shapes", list, left);
 }
 
 }  // namespace
@@ -37,12 +60,11 @@ Type type_of(const TensorInfo& info, Shape shape) {
 
 void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {
   if (given == inputs.size()) return;
-  std::string names;
-  for (const TensorInfo& info : inputs) {
-    names += text("{}'{}'", names.empty() ? ": " : ", ", info.name);
-  }
+  std::vector<std::string_view> names;
+  for (const TensorInfo& info : inputs) names.push_back(info.name);
   fail(Error::Kind::invalid_argument, "{} {} given, but the model needs {}{}", given,
-       given == 1 ? "input is" : "inputs are", inputs.size(), names);
+       given == 1 ? "input is" : "inputs are", inputs.size(),
+       names.empty() ? "" : ": " + list_of(names));
 }
 
 void check_input_shape(const TensorInfo& info, const Shape& shape, const ImportedModel& source) {
@@ -80,6 +102,19 @@ void check_input(const TensorInfo& info, const Tensor& tensor, const ImportedMod
          info.quantisation && is_float(tensor.dtype()) ? "quantise" : "convert");
   }
   check_input_shape(info, tensor.shape(), source);
+}
+
+void fail_on_shapes(std::span<const NamedShape> inputs, std::string_view cause) {
+  constexpr size_t most_before_cause = 4;
+  if (inputs.size() > most_before_cause) {
+    fail(Error::Kind::invalid_argument, "{}. So the model can't run on {}", cause,
+         grouped_by_shape(inputs));
+  }
+  std::string list;
+  for (const auto& [name, shape] : inputs) {
+    list += text("{}'{}' {}", list.empty() ? "" : ", ", name, shape);
+  }
+  fail(Error::Kind::invalid_argument, "the model can't run on {}: {}", list, cause);
 }
 
 }  // namespace falconet

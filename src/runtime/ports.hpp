@@ -19,4 +19,13 @@ void check_input_count(const std::vector<TensorInfo>& inputs, size_t given);
 void check_input_shape(const TensorInfo& info, const Shape& shape, const ImportedModel& source);
 void check_input(const TensorInfo& info, const Tensor& tensor, const ImportedModel& source);
 
+struct NamedShape {
+  std::string_view name;
+  Shape shape;
+};
+
+/// Throws the Error of a run that failed on inputs of these shapes. Where they are many, the cause
+/// comes first, and inputs of equal shape are grouped.
+[[noreturn]] void fail_on_shapes(std::span<const NamedShape> inputs, std::string_view cause);
+
 }  // namespace falconet

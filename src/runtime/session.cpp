@@ -69,7 +69,7 @@ void Session::Impl::retry_if_out_of_memory(const Action& action) {
   action();
 }
 
-Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
+SessionCore::SessionCore(Model source_model, SessionOptions options, Placement placement)
     : model(runnable(std::move(source_model))),
       log(std::move(options.log)),
       timeout(checked_timeout(options.timeout)),
@@ -77,19 +77,43 @@ Session::Impl::Impl(Model source_model, SessionOptions options, Placement placem
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),
       state(model, options.state, executor.pool) {
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
+}
+
+Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
+    : Impl(std::make_shared<SessionCore>(std::move(source_model), std::move(options),
+                                         std::move(placement)),
+           std::nullopt) {}
+
+Session::Impl::Impl(std::shared_ptr<SessionCore> shared_core, const std::optional<Model>& signature)
+    : core(std::move(shared_core)), model(signature.value_or(core->model)) {
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
     input_types_.push_back(std::make_shared<ValueType>(
         ValueType::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
-    if (std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0) continue;
+    if (is_default() && std::ranges::count(state.ties(), i, &SessionState::Tie::input) > 0)
+      continue;
     inputs.push_back(info);
     positions_.push_back(i);
   }
   given_.resize(inputs.size());
 }
 
+Session::Impl::~Impl() {
+  // A run that failed may have left buffers of the pool, which another signature may be using.
+  const auto is_held = [](const Buffer& buffer) { return buffer.data() != nullptr; };
+  if (core.use_count() == 1 || (values_.empty() && std::ranges::none_of(given_, is_held))) return;
+  const std::scoped_lock lock(mutex);
+  values_.clear();
+  given_.clear();
+}
+
 void Session::Impl::start() {
   state.initialise(executor);
+  // Another signature may have yet to assign a variable that this one reads.
+  const auto is_unassigned = [](const RuntimeValue& value) {
+    return value.value_type->kind != ValueType::Kind::tensor;
+  };
+  if (!model.signatures().empty() && std::ranges::any_of(state.own_values(), is_unassigned)) return;
   if (model.impl()->source.resizable || !std::ranges::all_of(model.inputs(), is_fixed)) return;
   gather_arguments();
   executor.plan(*model.impl()->source.main, values_);
@@ -100,7 +124,7 @@ void Session::Impl::gather_arguments() {
   values_.clear();
   for (const auto& value_type : input_types_) values_.push_back({value_type, {}});
   for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
-  for (size_t tie = 0; tie < state.ties().size(); ++tie) {
+  for (size_t tie = 0; is_default() && tie < state.ties().size(); ++tie) {
     const size_t input = state.ties()[tie].input;
     const RuntimeValue& value = state.tied_value(tie);
     const TensorInfo& info = model.inputs()[input];
@@ -121,21 +145,20 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
     values_.clear();
     if (error.kind() != Error::Kind::invalid_model) throw;
     // Where the caller chose the shapes, they are the likelier cause.
-    std::string shapes;
+    std::vector<NamedShape> chosen;
     for (size_t i = 0; i < input_types_.size(); ++i) {
       if (model.inputs()[i].shape == input_types_[i]->type.shape) continue;
-      shapes += text("{}'{}' {}", shapes.empty() ? "" : ", ", model.inputs()[i].name,
-                     input_types_[i]->type.shape);
+      chosen.push_back({model.inputs()[i].name, input_types_[i]->type.shape});
     }
-    if (shapes.empty()) throw;
-    fail(Error::Kind::invalid_argument, "the model can't run on {}: {}", shapes, error.what());
+    if (chosen.empty()) throw;
+    fail_on_shapes(chosen, error.what());
   }
 }
 
 /// A model doesn't say whether an open dimension of its state is the batch. So this first tries a
 /// state of batch 1, and if that fails, a state of the inputs' batch.
 bool Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch) {
-  settled_batch_.reset();
+  core->settled_batch.reset();
   state.choose_batch(1);
   bool is_prepared = false;
   try {
@@ -145,7 +168,7 @@ bool Session::Impl::execute_choosing_batch(CallerBuffers& buffers, int64_t batch
     state.choose_batch(batch);
     is_prepared = execute(buffers);
   }
-  settled_batch_ = batch;
+  core->settled_batch = batch;
   return is_prepared;
 }
 
@@ -165,15 +188,16 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
     retry_if_out_of_memory([&] { given_[i] = buffers.receive(tensors[i]); });
   }
   // Each part is retried alone, since an output may by then have overwritten an input.
-  const int64_t batch = state.may_choose_batch() ? batch_of(inputs, tensors) : 1;
+  const bool may_choose_batch = is_default() && state.may_choose_batch();
+  const int64_t batch = may_choose_batch ? batch_of(inputs, tensors) : 1;
   bool is_prepared = false;
   retry_if_out_of_memory([&] {
-    is_prepared = state.may_choose_batch() && settled_batch_ != batch
+    is_prepared = may_choose_batch && core->settled_batch != batch
                       ? execute_choosing_batch(buffers, batch)
                       : execute(buffers);
   });
   buffers.deliver(values_);
-  retry_if_out_of_memory([&] { state.advance(values_); });
+  retry_if_out_of_memory([&] { state.advance(values_, is_default()); });
   values_.clear();
   std::ranges::fill(given_, Buffer());
   if (!executor.plans.is_preparing) executor.trimmer.end_run(is_prepared);
@@ -266,7 +290,7 @@ std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {
   return outputs;
 }
 
-void Session::cancel() noexcept { ++impl_->cancellations; }
+void Session::cancel() noexcept { ++impl_->core->cancellations; }
 
 void Session::reset() {
   with_session_locked(*impl_, [&] { impl_->state.reset(); });

@@ -8,10 +8,37 @@
 
 namespace falconet {
 
-/// The implementation of Session. It checks the caller's tensors, adds the state to them, and has
-/// the executor run the model's main region.
+/// What a session shares with those that Session::signature makes from it.
+struct SessionCore {
+  SessionCore(Model source_model, SessionOptions options, Placement placement);
+
+  /// The model that the session was opened with. Its caches serve every signature.
+  Model model;
+  /// The other signatures that have been asked for.
+  std::map<std::string, Model> signatures;
+  std::function<void(std::string_view)> log;
+  std::atomic<unsigned> cancellations = 0;
+  double timeout;
+  const std::atomic<bool>* cancel_flag;
+  Executor executor;
+  SessionState state;
+  /// The batch size of the inputs for which the state's initial zeros are known to have the right
+  /// shape.
+  std::optional<int64_t> settled_batch;
+  ForkSafeMutex mutex;
+  /// How many of the model's notices the log has had.
+  size_t notices_seen = 0;
+};
+
+/// The implementation of Session, for one signature. It checks the caller's tensors, adds the state
+/// to them, and has the executor run the model's main region.
 struct [[gnu::visibility("hidden")]] Session::Impl {
   Impl(Model source_model, SessionOptions options, Placement placement);
+  /// `signature` is one of the core's models. Without it, this runs the default.
+  Impl(std::shared_ptr<SessionCore> shared_core, const std::optional<Model>& signature);
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl();
 
   /// Sets the state up and, if every shape is declared, makes the first plan.
   void start();
@@ -25,21 +52,19 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// The same, for inputs that are all zeros.
   std::vector<Tensor> prepare_zeros(const std::vector<Shape>& shapes);
 
+  std::shared_ptr<SessionCore> core;
   Model model;
-  std::function<void(std::string_view)> log;
-  std::atomic<unsigned> cancellations = 0;
-  double timeout;
-  const std::atomic<bool>* cancel_flag;
+  const std::function<void(std::string_view)>& log = core->log;
   /// The model's inputs that the caller supplies, as opposed to those that are fed from the state.
   std::vector<TensorInfo> inputs;
-  Executor executor;
-  SessionState state;
-  /// Guards the executor, the state and all below.
-  ForkSafeMutex mutex;
-  /// How many of the model's notices the log has had.
-  size_t notices_seen = 0;
+  Executor& executor = core->executor;
+  SessionState& state = core->state;
+  /// Guards the core and all below.
+  ForkSafeMutex& mutex = core->mutex;
 
  private:
+  /// Whether this runs the default signature, which is the only one that has tied inputs.
+  bool is_default() const { return model.impl() == core->model.impl(); }
   /// Fills `values_` with the model's inputs and states.
   void gather_arguments();
   /// Both return whether the run used only prepared plans.
@@ -58,9 +83,6 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   std::vector<size_t> positions_;
   std::vector<Buffer> given_;
   RuntimeValues values_;
-  /// The batch size of the inputs for which the state's initial zeros are known to have the right
-  /// shape.
-  std::optional<int64_t> settled_batch_;
   /// Whether a call of `retry_if_out_of_memory` is under way.
   bool will_retry_ = false;
 };
@@ -72,12 +94,13 @@ template <class Action>
 void with_session_locked(Session::Impl& session, const Action& action) {
   std::vector<std::string> notices;
   with_memory_errors([&] {
-    const CallContext context(session.model.impl()->budget,
-                              {&session.cancellations, session.timeout, session.cancel_flag});
+    SessionCore& core = *session.core;
+    const CallContext context(core.model.impl()->budget,
+                              {&core.cancellations, core.timeout, core.cancel_flag});
     const std::scoped_lock lock(session.mutex);
     action();
     notices = session.executor.placement.take_notices();
-    if (session.log) session.model.impl()->notices->collect(session.notices_seen, notices);
+    if (session.log) core.model.impl()->notices->collect(core.notices_seen, notices);
   });
   if (!session.log) return;
   for (const std::string& notice : notices) session.log(notice);

@@ -83,13 +83,14 @@ RuntimeValue SessionState::copy_of(const RuntimeValue& value) {
   return {value.value_type, pool_.copy_of(value.buffer.data(), value.value_type->type.byte_size())};
 }
 
-void SessionState::advance(const RuntimeValues& results) {
+void SessionState::advance(const RuntimeValues& results, bool has_ties) {
+  if (!has_ties && own_count_ == 0) return;
   next_.clear();
   const auto keep = [&](const RuntimeValue& value) {
     next_.push_back(value.buffer.is_borrowed() ? copy_of(value) : value);
   };
   for (const RuntimeValue& value : std::span(results).last(own_count_)) keep(value);
-  for (const Tie& tie : ties_) keep(results[tie.output]);
+  for (size_t i = 0; has_ties && i < ties_.size(); ++i) keep(results[ties_[i].output]);
   std::ranges::move(next_, current.values.begin());
   current.is_initial = false;
 }

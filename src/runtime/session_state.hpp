@@ -41,7 +41,8 @@ class SessionState {
   void choose_batch(int64_t batch);
 
   /// Takes the new values from a run's results: the model's outputs, and then its states.
-  void advance(const RuntimeValues& results);
+  /// `has_ties` is false for a run of another signature, which leaves the tied inputs alone.
+  void advance(const RuntimeValues& results, bool has_ties);
 
   void reset();
 

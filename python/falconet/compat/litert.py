@@ -15,11 +15,15 @@ from numpy.typing import ArrayLike
 from falconet import _core
 from falconet._error import Error
 from falconet._model import Model
+from falconet._name_lists import list_of, suggestions
 from falconet._session import Session
 from falconet._tensor import Array
 from falconet.compat._tensor_details import Details, StoredTensor
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
+
+# The schema's TensorType for the handle of a resource variable.
+_RESOURCE = 13
 
 
 class OpResolverType(enum.Enum):
@@ -71,13 +75,13 @@ class _StoredSubgraph:
 class _Subgraph:
     """A session of one subgraph, with arrays for its inputs and outputs by tensor index."""
 
-    def __init__(self, model: Model, number: int, threads: int) -> None:
-        with _refusing_with_value_error():
-            self.file = _StoredSubgraph(model, number)
-        self.session = Session(model, threads=threads)
+    def __init__(self, session: Session, file: _StoredSubgraph) -> None:
+        self.file = file
+        self.session = session
         self._shapes = {index: self.file.tensors[index].shape for index in self.file.inputs}
         self._arrays: dict[int, Array] = {}
         self._is_allocated = False
+        self._was_invoked = False
 
     def details(self, index: int) -> Details:
         shape = self._arrays[index].shape if index in self._arrays else None
@@ -101,19 +105,26 @@ class _Subgraph:
         if self._is_allocated:
             return
         shapes = [self._shapes[index] for index in self.file.inputs]
-        if any(tensor.is_variable for tensor in self.file.tensors):
-            self.session.reset()  # LiteRT clears them whenever it allocates.
+        self.clear_variable_tensors()  # LiteRT does so whenever it allocates.
         for index, info in zip(self.file.inputs, self.session.inputs, strict=True):
             if index not in self._arrays or self._arrays[index].shape != self._shapes[index]:
                 self._arrays[index] = np.zeros(self._shapes[index], info.dtype)
         try:
             self._keep(self.session.prepare(shapes))
         except Error:
-            # An integer input may hold a shape and hasn't been set yet, so only `invoke` can tell
-            # whether the model is at fault.
-            if not any(info.dtype in (np.int32, np.int64) for info in self.session.inputs):
+            # An integer input may hold a shape and hasn't been set yet, or another signature may
+            # have yet to assign a variable. Then only `invoke` can tell if the model is at fault.
+            has_integers = any(info.dtype in (np.int32, np.int64) for info in self.session.inputs)
+            has_resources = any(tensor.type == _RESOURCE for tensor in self.file.tensors)
+            if not has_integers and not has_resources:
                 raise
         self._is_allocated = True
+
+    def clear_variable_tensors(self) -> None:
+        """A session resets all its state or none, so this does nothing unless it must."""
+        if self._was_invoked and any(tensor.is_variable for tensor in self.file.tensors):
+            self.session.reset()
+            self._was_invoked = False
 
     def _keep(self, results: dict[str, Array]) -> None:
         for index, info in zip(self.file.outputs, self.session.outputs, strict=True):
@@ -143,6 +154,7 @@ class _Subgraph:
         if not self._is_allocated:
             raise RuntimeError("the tensors have no memory: call allocate_tensors() first")
         self._keep(self.session.run([self._arrays[index] for index in self.file.inputs]))
+        self._was_invoked = True
 
 
 class SignatureRunner:
@@ -154,8 +166,11 @@ class SignatureRunner:
 
     def __call__(self, /, **inputs: Array) -> dict[str, Array]:
         numbers, subgraph = self._signature.inputs, self._subgraph
-        if inputs.keys() != numbers.keys():
-            raise ValueError(f"the signature takes {list(numbers)}, but was given {list(inputs)}")
+        if unknown := [name for name in inputs if name not in numbers]:
+            known = suggestions(unknown[0], list(numbers))
+            raise ValueError(f"the signature has no inputs {list_of(unknown)}, but takes {known}")
+        if missing := [name for name in numbers if name not in inputs]:
+            raise ValueError(f"nothing was given for the signature's inputs {list_of(missing)}")
         for name, value in inputs.items():
             subgraph.resize(numbers[name], np.shape(value), strict=False)
         subgraph.allocate()
@@ -191,9 +206,8 @@ class Interpreter:
             raise TypeError(f"Interpreter has no arguments {unknown}")
         with _refusing_with_value_error():
             model = Model(source, resizable=True)
-        self._content = model._content()
-        self._threads = num_threads or 0
-        self._main = _Subgraph(model, 0, self._threads)
+            file = _StoredSubgraph(model, 0)
+        self._main = _Subgraph(Session(model, threads=num_threads or 0), file)
         self._signatures = self._main.file.signatures
         self._subgraphs = {0: self._main}
 
@@ -228,7 +242,7 @@ class Interpreter:
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
-        self._main.session.reset()
+        self._main.clear_variable_tensors()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {
@@ -240,11 +254,12 @@ class Interpreter:
         """`signature_key` may be left out where the model has just one."""
         if signature_key is None and len(self._signatures) == 1:
             [signature_key] = self._signatures
-        if signature_key not in self._signatures:
+        if signature_key is None or signature_key not in self._signatures:
             raise ValueError(f"choose among {list(self._signatures)}, not {signature_key!r}")
         signature = self._signatures[signature_key]
         number = signature.subgraph
         if number not in self._subgraphs:
-            model = Model(self._content, signature=signature_key, resizable=True)
-            self._subgraphs[number] = _Subgraph(model, number, self._threads)
+            session = self._main.session.signature(signature_key)
+            with _refusing_with_value_error():
+                self._subgraphs[number] = _Subgraph(session, _StoredSubgraph(session.model, number))
         return SignatureRunner(self._subgraphs[number], signature)

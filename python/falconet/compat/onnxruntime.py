@@ -13,6 +13,7 @@ import numpy as np
 from falconet import _core
 from falconet._error import Error
 from falconet._model import ModelSource
+from falconet._name_lists import list_of, suggestions
 from falconet._session import Session
 from falconet._tensor import Array, TensorInfo
 
@@ -191,7 +192,8 @@ class InferenceSession:
     ) -> list[Array]:
         """The named outputs, or all of them for None."""
         if unknown := [name for name in output_names or () if name not in self._output_names]:
-            raise Error(f"the model has no outputs {unknown}, but {self._output_names}")
+            known = suggestions(str(unknown[0]), self._output_names)
+            raise Error(f"the model has no outputs {list_of(unknown)}, but {known}")
         # ONNX Runtime takes an array of one element for a scalar, and scripts rely on that.
         feed = {
             name: np.reshape(x, ()) if name in self._scalars and np.shape(x) == (1,) else x

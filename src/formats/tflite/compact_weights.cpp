@@ -150,7 +150,14 @@ SharedConstant densified(SharedConstant values, const Type& type, const Table& s
   require(static_cast<int64_t>(values->size() / width) >= count,
           "its sparse form names {} elements, but holds {}", count, values->size() / width);
   if (size == 0) return Constant::stored({});
-  return Constant::deferred(size, [=, levels = std::move(levels)] {
+  // Each signature has tensors of its own for the same weights, which must be packed only once.
+  Digest digest = Digest().mix("sparse").mix(values->digest()).mix(size).mix(width);
+  for (const Level& level : levels) {
+    digest.mix(level.extent).mix(level.stride).mix(level.is_sparse ? 1 : 0);
+    digest.mix(std::as_bytes(std::span(level.segments)));
+    digest.mix(std::as_bytes(std::span(level.indices)));
+  }
+  auto compute = [=, levels = std::move(levels)] {
     const Bytes stored = values->bytes();
     Bytes dense = Bytes::zeros(size);
     const std::byte* source = stored.data();
@@ -159,7 +166,8 @@ SharedConstant densified(SharedConstant values, const Type& type, const Table& s
       source += width;
     }
     return dense;
-  });
+  };
+  return Constant::deferred(size, std::move(compute), digest);
 }
 
 TensorData dequantised_blocks(const TensorData& values, const TensorData& scales,
@@ -201,7 +209,12 @@ TensorData dequantised_blocks(const TensorData& values, const TensorData& scales
     }
     return reals;
   };
-  return {type, Constant::deferred(type.byte_size(), compute)};
+  // As for sparse weights, the digest lets every signature find the one packed copy.
+  Digest digest = Digest().mix("blocks").mix(to_text(block));
+  for (const TensorData* part : {&values, &scales, &zero_points}) {
+    if (part->contents) digest.mix(part->contents->digest()).mix(to_text(part->type));
+  }
+  return {type, Constant::deferred(type.byte_size(), compute, digest)};
 }
 
 }  // namespace falconet::tflite

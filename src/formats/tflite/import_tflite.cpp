@@ -1,6 +1,7 @@
-// The TFLite importer's entry point. It chooses the signature and describes the model's inputs and
-// outputs, while reader.cpp converts the subgraphs.
+// The TFLite importer's entry point. It imports the default signature at once and the others on
+// demand, and describes their inputs and outputs, while reader.cpp converts the subgraphs.
 
+#include <mutex>
 #include <utility>
 
 #include "formats/import.hpp"
@@ -99,14 +100,18 @@ SharedRegion refusing_region(const Region& main, const std::set<std::string>& la
   return std::make_shared<const Region>(std::move(region));
 }
 
-ImportedModel read_model(const Table& model, const ModelOptions& options) {
+/// Reads the signature that `options` names. The result lacks its states and initialiser.
+ImportedModel read_signature(const Bytes& file, const ModelOptions& options,
+                             SharedTensors& shared) {
+  FlatFile flat(file);
+  const Table model = Table::root(flat);
   constexpr uint32_t schema_version = 3;
   const auto version = model.scalar<uint32_t>(field::model::version);
   if (version < schema_version) {
     unsupported("the TFLite file has schema version {}, but only version {} is supported", version,
                 schema_version);
   }
-  ModelReader reader(model, options.allow_unsupported);
+  ModelReader reader(model, shared, options.allow_unsupported);
   if (version > schema_version) {
     reader.notices.add(
         text("the TFLite file has schema version {}, but is read as version {}, the "
@@ -124,6 +129,7 @@ ImportedModel read_model(const Table& model, const ModelOptions& options) {
     source.signatures.push_back(signature.string(field::signature::key));
   }
   const Table signature = choose_signature(signatures, source.signatures, options.signature);
+  source.signature = signature.string(field::signature::key);
   const int main = signature.integer(field::signature::subgraph);
   source.main = reader.region(main);
   const bool is_only_described = options.allow_unsupported && !reader.lacking_kinds.empty();
@@ -145,12 +151,53 @@ ImportedModel read_model(const Table& model, const ModelOptions& options) {
   return std::move(source);
 }
 
+/// The signatures of one file. Only the default is read when the file is opened, since a language
+/// model may have a dozen, each with thousands of operators.
+class Signatures : public std::enable_shared_from_this<Signatures> {
+ public:
+  Signatures(Bytes file, bool resizable) : file_(std::move(file)), resizable_(resizable) {}
+
+  /// Call this first, and once.
+  ImportedModel import_default(const ModelOptions& options) {
+    ImportedModel source = read_signature(file_, options, shared_);
+    const auto is_other = [&](const std::string& name) { return name != source.signature; };
+    if (std::ranges::any_of(source.signatures, is_other)) {
+      FlatFile flat(file_);
+      ModelReader(Table::root(flat), shared_, false).number_all_variables();
+    }
+    shared_.variables.close();
+    return completed(std::move(source));
+  }
+
+  ImportedModel import(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    if (!imported_.contains(name)) {
+      imported_[name] =
+          read_signature(file_, {.signature = name, .resizable = resizable_}, shared_);
+    }
+    return completed(imported_[name]);
+  }
+
+ private:
+  ImportedModel completed(ImportedModel source) {
+    source.states = shared_.variables.states();
+    source.initialiser = shared_.variables.initialiser();
+    source.import_signature = std::bind_front(&Signatures::import, shared_from_this());
+    return source;
+  }
+
+  Bytes file_;
+  bool resizable_;
+  std::mutex mutex_;
+  SharedTensors shared_;
+  std::map<std::string, ImportedModel> imported_;
+};
+
 }  // namespace
 }  // namespace tflite
 
 ImportedModel import_tflite(const Bytes& file, const ModelOptions& options) {
-  tflite::FlatFile flat(file);
-  return tflite::read_model(tflite::Table::root(flat), options);
+  return std::make_shared<tflite::Signatures>(file, options.resizable)->import_default(options);
 }
 
 }  // namespace falconet

@@ -7,17 +7,6 @@
 namespace falconet::tflite {
 namespace {
 
-/// A variable tensor starts at zero, which for a quantised 8-bit one is its zero point.
-SharedConstant initial_value(const Type& type) {
-  const size_t size = type.byte_size();
-  const int fill = is_8_bit(type.dtype) ? type.zero_point() : 0;
-  return Constant::deferred(size, [=] {
-    Bytes bytes = Bytes::allocate(size);
-    std::memset(bytes.data(), fill, size);
-    return bytes;
-  });
-}
-
 /// Adapts a LayerTranslation to the IR's Translation, and gives its results their declared types.
 Translation translation_of(LayerTranslation translation, const Layer& layer,
                            std::vector<int> variables) {
@@ -37,6 +26,7 @@ class SubgraphReader {
  public:
   SubgraphReader(ModelReader& model, int64_t index)
       : model_(model),
+        index_(index),
         subgraph_(model.subgraph(index)),
         tensors_(model.tensors(index)),
         slots_(tensors_.size(), no_slot),
@@ -169,10 +159,7 @@ class SubgraphReader {
   /// A variable tensor has no lasting slot, since a recurrent layer changes it in place.
   Slot read_variable(int64_t tensor) {
     const std::string name = tensors_.name(tensor);
-    if (states_[tensor] < 0) {
-      const auto& [type, contents] = tensors_.at(tensor);
-      states_[tensor] = model_.add_state({name, contents ? contents : initial_value(type), type});
-    }
+    if (states_[tensor] < 0) states_[tensor] = model_.variable_tensor(index_, tensor);
     const Slot slot = add_slot(region_, {name});
     const auto read = [state = states_[tensor]](const Operands& operands) -> Values {
       return {operands.states[state]};
@@ -194,6 +181,7 @@ class SubgraphReader {
   }
 
   ModelReader& model_;
+  int64_t index_;
   const Table& subgraph_;
   Tensors& tensors_;
   Region region_;
@@ -212,10 +200,11 @@ Slot add_slot(Region& region, SlotInfo info) {
   return static_cast<Slot>(region.slots.size() - 1);
 }
 
-ModelReader::ModelReader(const Table& model, bool counts_all_weights)
-    : codes_(model.tables(field::model::operator_codes)),
+ModelReader::ModelReader(const Table& model, SharedTensors& shared, bool counts_all_weights)
+    : variables(shared.variables),
+      codes_(model.tables(field::model::operator_codes)),
       subgraphs_(model.tables(field::model::subgraphs)),
-      buffers_{model.tables(field::model::buffers)},
+      buffers_{model.tables(field::model::buffers), shared.constants},
       counts_all_weights_(counts_all_weights),
       entries_(subgraphs_.size()) {}
 
@@ -240,24 +229,53 @@ SharedRegion ModelReader::region(int64_t subgraph) {
   return entry.region;
 }
 
-int ModelReader::add_state(StateInfo state) {
-  source.states.push_back(std::move(state));
-  return static_cast<int>(source.states.size() - 1);
+int ModelReader::variable_tensor(int64_t subgraph, int64_t tensor) {
+  const auto& [type, contents] = tensors(subgraph).at(tensor);
+  return variables.tensor(subgraph, tensor, tensors(subgraph).name(tensor), type, contents);
 }
 
-int ModelReader::resource(const std::string& container, const std::string& name) {
-  const auto [place, is_new] = resources_.try_emplace({container, name});
-  if (is_new) place->second = add_state({name});
-  return place->second;
+void ModelReader::number_variable_tensors(int64_t subgraph) {
+  const std::vector<Table> tables = subgraphs_[subgraph].tables(field::subgraph::tensors);
+  for (int64_t i = 0; i < std::ssize(tables); ++i) {
+    if (tables[i].flag(field::tensor::is_variable) && tensors(subgraph).is_supported(i)) {
+      variable_tensor(subgraph, i);
+    }
+  }
 }
 
-void ModelReader::call_once(int64_t subgraph) {
-  const SharedRegion body = region(subgraph);
-  require(body->inputs.empty() && body->outputs.empty(),
-          "subgraph {} has inputs or outputs, but an initialiser has none", subgraph);
-  if (!called_once_.insert(subgraph).second) return;
-  initialiser_->operators.push_back({"initialiser", "CALL_ONCE", {}, {}, Call{body}});
-  source.initialiser = initialiser_;
+void ModelReader::number_named_states(int64_t subgraph,
+                                      const std::map<int64_t, std::string>& kinds) {
+  for (const Table& op : subgraphs_[subgraph].tables(field::subgraph::operators)) {
+    const auto kind = kinds.find(op.scalar<uint32_t>(field::op::code));
+    if (kind == kinds.end()) continue;
+    const Table options = op.table(field::op::options);
+    if (kind->second == "VAR_HANDLE") {
+      variables.resource(options.string(0), options.string(1));
+    } else if (!variables.runs_at_start(options.integer(0))) {
+      variables.once_flag(options.integer(0));
+    }
+  }
+}
+
+void ModelReader::number_all_variables() {
+  const auto unless_damaged = [](const auto& read) {
+    try {
+      read();
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::cancelled) throw;
+    }
+  };
+  std::map<int64_t, std::string> kinds;
+  for (int64_t code = 0; code < std::ssize(codes_); ++code) {
+    unless_damaged([&] {
+      const std::string kind = find_operator(codes_[code]).name;
+      if (kind == "VAR_HANDLE" || kind == "CALL_ONCE") kinds[code] = kind;
+    });
+  }
+  for (int64_t subgraph = 0; subgraph < std::ssize(subgraphs_); ++subgraph) {
+    unless_damaged([&] { number_variable_tensors(subgraph); });
+    if (!kinds.empty()) unless_damaged([&] { number_named_states(subgraph, kinds); });
+  }
 }
 
 }  // namespace falconet::tflite

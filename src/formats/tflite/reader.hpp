@@ -6,14 +6,21 @@
 
 #include "formats/tflite/operator.hpp"
 #include "formats/tflite/tensors.hpp"
+#include "formats/tflite/variables.hpp"
 
 namespace falconet::tflite {
 
-/// Reads subgraphs on demand, and holds what the subgraphs of one file share.
+/// What the signatures of one file share.
+struct SharedTensors {
+  FileConstants constants;
+  Variables variables;
+};
+
+/// Reads subgraphs on demand, and holds what the subgraphs of one signature share.
 class ModelReader {
  public:
   /// With `counts_all_weights`, `parameters` also covers the operators that Falconet lacks.
-  ModelReader(const Table& model, bool counts_all_weights);
+  ModelReader(const Table& model, SharedTensors& shared, bool counts_all_weights);
 
   /// Reads a subgraph, once, and those that it calls.
   SharedRegion region(int64_t subgraph);
@@ -25,14 +32,14 @@ class ModelReader {
   int64_t parameters() const { return buffers_.parameters; }
   bool counts_all_weights() const { return counts_all_weights_; }
 
-  /// The index of a new state.
-  int add_state(StateInfo state);
-  /// The state of the resource variable with that name.
-  int resource(const std::string& container, const std::string& name);
-  /// Implements CALL_ONCE: adds a subgraph to those that run before the first run.
-  void call_once(int64_t subgraph);
+  /// The state of a variable tensor.
+  int variable_tensor(int64_t subgraph, int64_t tensor);
+  /// Numbers the variables of every subgraph, which is far quicker than reading the subgraphs. It
+  /// passes over a damaged one, whose error is given if a signature that needs it is asked for.
+  void number_all_variables();
 
-  /// Reading fills in its states, initialiser and operator counts.
+  Variables& variables;
+  /// Reading fills in its operator counts.
   ImportedModel source;
   /// What the model needs and Falconet lacks, so that all of it can be reported at once.
   std::set<std::string> lacking;
@@ -50,6 +57,10 @@ class ModelReader {
     int height = 0;
   };
 
+  void number_variable_tensors(int64_t subgraph);
+  /// `kinds` has the kind of each operator code that names a state, by the code's index.
+  void number_named_states(int64_t subgraph, const std::map<int64_t, std::string>& kinds);
+
   std::vector<Table> codes_;
   std::vector<Table> subgraphs_;
   Buffers buffers_;
@@ -57,9 +68,6 @@ class ModelReader {
   std::vector<Entry> entries_;
   /// The subgraphs that are being read, outermost first.
   std::vector<Entry*> open_;
-  std::map<std::pair<std::string, std::string>, int> resources_;
-  std::set<int64_t> called_once_;
-  std::shared_ptr<Region> initialiser_ = std::make_shared<Region>();
 };
 
 /// Adds a slot to a region.

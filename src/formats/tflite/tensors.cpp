@@ -154,9 +154,9 @@ TensorData Tensors::read_plain(const Table& tensor) {
   const size_t bits = stored.bits != 0 ? stored.bits : 8 * size_of(type.dtype);
   const int64_t count =
       sparsity ? static_cast<int64_t>(8 * data.size() / bits) : int64_t{type.size()};
-  SharedConstant& elements = buffers_.constants[{buffer, code, count}];
-  if (!elements) {
-    elements = read_elements(data, stored, count);
+  SharedConstant& elements = buffers_.constants[{data.data(), data.size(), code, count}];
+  if (!elements) elements = read_elements(data, stored, count);
+  if (buffers_.counted.insert(elements.get()).second) {
     const bool is_index =
         size_of(type.dtype) >= 4 && is_integer(type.dtype) &&
         tensor.table(field::tensor::quantisation).bytes(field::quantisation::scales).size() == 0;

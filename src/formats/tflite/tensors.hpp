@@ -19,11 +19,17 @@ auto& item_of(List& list, int64_t index, std::string_view what) {
   return list[index];
 }
 
-/// The file's buffers. Tensors that share one also share their Constant, and so their packed form.
+/// A file's weights, by the address and size of their bytes, their TensorType code and their number
+/// of elements. Tensors that share bytes, in any signature, share a Constant and so its packed
+/// form.
+using FileConstants = std::map<std::tuple<const std::byte*, size_t, int, int64_t>, SharedConstant>;
+
+/// The file's buffers, as one signature uses them.
 struct Buffers {
   std::vector<Table> tables;
-  /// By buffer index, TensorType code and number of elements.
-  std::map<std::tuple<uint32_t, int, int64_t>, SharedConstant> constants;
+  FileConstants& constants;
+  /// The weights that `parameters` includes.
+  std::set<const Constant*> counted;
   /// The elements of the weights read so far.
   int64_t parameters = 0;
 };

@@ -32,9 +32,29 @@ void add_composite(Operator& op, const Layer& layer, Region& region, ModelReader
   add_call<1>(op, layer, region, model);
 }
 
-void add_call_once(Operator& op, const Layer& layer, Region& /*region*/, ModelReader& model) {
+/// The default signature's initialisers run when a session starts, and all signatures usually have
+/// the same one. Any other runs with the first run that reaches it, as in LiteRT.
+void add_call_once(Operator& op, const Layer& layer, Region& region, ModelReader& model) {
   require_slots(op, 0, 0);
-  model.call_once(layer.options.integer(0));
+  const int64_t subgraph = layer.options.integer(0);
+  if (model.variables.runs_at_start(subgraph)) return;
+  const SharedRegion body = model.region(subgraph);
+  require(body->inputs.empty() && body->outputs.empty(),
+          "subgraph {} has inputs or outputs, but an initialiser has none", subgraph);
+  if (!model.variables.is_closed()) return model.variables.run_at_start(subgraph, body);
+
+  // Whether a state is absent is known while specialising, so the If is always inlined.
+  const auto test_and_set = [flag = model.variables.once_flag(subgraph)](const Operands& operands) {
+    const bool is_first = !operands.states[flag];
+    const Value answer = operands.graph.constant(
+        {DType::boolean, {}}, Constant::stored(Bytes::copy_of(&is_first, sizeof(is_first))));
+    if (is_first) operands.states[flag] = answer;
+    return Values{answer};
+  };
+  const Slot condition = add_slot(region);
+  region.operators.push_back({op.name, op.kind, {}, {condition}, test_and_set});
+  region.operators.push_back(
+      {op.name, op.kind, {condition}, {}, If{body, std::make_shared<const Region>()}});
 }
 
 /// Options: then_subgraph_index, else_subgraph_index.
@@ -156,7 +176,7 @@ void add_while(Operator& op, const Layer& layer, Region& region, ModelReader& mo
 /// Options: container, shared_name.
 void add_handle(Operator& op, const Layer& layer, Region& region, ModelReader& model) {
   require_slots(op, 0, 1);
-  const int32_t state = model.resource(layer.options.string(0), layer.options.string(1));
+  const int32_t state = model.variables.resource(layer.options.string(0), layer.options.string(1));
   SlotInfo& slot = region.slots[op.outputs[0]];
   slot.constant = Constant::stored(Bytes::copy_of(&state, sizeof(state)));
   slot.type = {DType::int32, {}};
