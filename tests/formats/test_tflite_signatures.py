@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -316,16 +317,16 @@ def test_a_weight_is_stored_and_packed_once(in_blocks):
             subgraph.tensors[3].quantization = table(
                 "QuantizationParameters", detailsType=2, details=blocks
             )
-    # There is room for the file, and for a few copies of the weights, but not for eight.
-    session = falconet.Session(
-        falconet.Model(packed(root), limits=falconet.Limits(memory=20 << 20))
-    )
-    product = x @ stored.T * (0.5 if in_blocks else 1)
-    signatures = [session.signature(key) for key in "abcdefgh"]
-    for signature in signatures:
-        signature.prepare()
-    for signature in signatures:
-        assert_same(signature.run([x]).values(), [product], atol=1e-3)
+    opened = falconet.Model(packed(root), resizable=True, limits=falconet.Limits(memory=256 << 20))
+    session, used = falconet.Session(opened, threads=1), []
+    for key in "abcdefgh":
+        product = session.signature(key).run([x]).values()
+        assert_same(product, [x @ stored.T * (0.5 if in_blocks else 1)], atol=1e-3)
+        # The error of a session that asks for too much tells what the model's sessions hold.
+        with pytest.raises(falconet.Error, match="out of memory") as caught:
+            falconet.Session(opened, threads=1).prepare([(1 << 20, size)])
+        used.append(float(re.search(r"with ([\d.]+) of", str(caught.value))[1]))
+    assert used[-1] - used[0] < stored.nbytes / 2**20
 
 
 def test_c_runs_two_signatures_on_the_same_variables():
