@@ -61,28 +61,48 @@ void Session::Impl::retry_if_out_of_memory(const Action& action) {
   action();
 }
 
-Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
+SessionCore::SessionCore(Model source_model, SessionOptions options, Placement placement)
     : model(runnable(std::move(source_model))),
       log(std::move(options.log)),
       timeout(checked_timeout(options.timeout)),
       cancel_flag(options.cancel_flag),
+      omits_tied_outputs(options.omit_tied_outputs),
       executor(*model.impl(), std::move(placement), thread_count(options.threads)),
-      state(model, options.state, executor),
-      returned(model, &state, options.omit_tied_outputs) {
+      state(model, options.state, executor) {
   executor.placement.float32_layers = layers_named(model.impl()->source, options.keep_fp32);
+}
+
+Session::Impl::Impl(Model source_model, SessionOptions options, Placement placement)
+    : Impl(std::make_shared<SessionCore>(std::move(source_model), std::move(options),
+                                         std::move(placement)),
+           std::nullopt) {}
+
+Session::Impl::Impl(std::shared_ptr<SessionCore> shared_core, const std::optional<Model>& signature)
+    : core(std::move(shared_core)), model(signature.value_or(core->model)) {
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
     input_types_.push_back(std::make_shared<ValueType>(
         ValueType::tensor(type_of(info, info.shape ? default_shape(info) : Shape()))));
-    if (std::ranges::count(state.ties(), i, &Tie::input) > 0) continue;
+    if (is_default() && std::ranges::count(state.ties(), i, &Tie::input) > 0) continue;
     inputs.push_back(info);
     positions_.push_back(i);
   }
   given_.resize(inputs.size());
 }
 
+Session::Impl::~Impl() {
+  // A run that failed may have left buffers of the pool, which another signature may be using.
+  const auto is_held = [](const Buffer& buffer) { return buffer.data() != nullptr; };
+  if (core.use_count() == 1 || (values_.empty() && std::ranges::none_of(given_, is_held))) return;
+  const std::scoped_lock lock(mutex);
+  values_.clear();
+  given_.clear();
+}
+
 void Session::Impl::start() {
   state.initialise();
+  // Another signature may have yet to assign a variable that this one reads.
+  if (!model.signatures().empty() && state.has_unassigned_variable()) return;
   if (model.impl()->source.resizable || !std::ranges::all_of(model.inputs(), is_fixed)) return;
   gather_arguments();
   executor.plan(*model.impl()->source.main, values_);
@@ -93,8 +113,10 @@ void Session::Impl::gather_arguments() {
   values_.clear();
   for (const auto& value_type : input_types_) values_.push_back({value_type, {}});
   for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
-  if (state.has_unshaped_tie()) state.shape_ties(values_);
-  state.supply_ties(values_);
+  if (is_default()) {
+    if (state.has_unshaped_tie()) state.shape_ties(values_);
+    state.supply_ties(values_);
+  }
   state.supply_own(values_);
 }
 
@@ -104,6 +126,7 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
   gather_arguments();
   // The run consumes `values_`, and a message may need the tied inputs' shapes.
   for (const Tie& tie : state.ties()) {
+    if (!is_default()) break;
     input_types_[tie.input]->type.shape = values_[tie.input].value_type->type.shape;
   }
   try {
@@ -119,14 +142,13 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
     values_.clear();
     if (error.kind() != Error::Kind::invalid_model) throw;
     // Where the caller chose the shapes, they are the likelier cause.
-    std::string shapes;
+    std::vector<NamedShape> chosen;
     for (size_t i = 0; i < input_types_.size(); ++i) {
       if (model.inputs()[i].shape == input_types_[i]->type.shape) continue;
-      shapes += text("{}'{}' {}", shapes.empty() ? "" : ", ", model.inputs()[i].name,
-                     input_types_[i]->type.shape);
+      chosen.push_back({model.inputs()[i].name, input_types_[i]->type.shape});
     }
-    if (shapes.empty()) throw;
-    fail(Error::Kind::invalid_argument, "the model can't run on {}: {}", shapes, error.what());
+    if (chosen.empty()) throw;
+    fail_on_shapes(chosen, error.what());
   }
 }
 
@@ -149,10 +171,10 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
   bool is_prepared = false;
   try {
     retry_if_out_of_memory([&] { is_prepared = execute(buffers); });
-    state.check_ties(values_);
+    if (is_default()) state.check_ties(values_);
     buffers.deliver(values_);
     buffers.defer(values_);
-    retry_if_out_of_memory([&] { state.advance(values_); });
+    retry_if_out_of_memory([&] { state.advance(values_, is_default()); });
   } catch (...) {
     std::ranges::fill(deferred, nullptr);
     values_.clear();
@@ -255,7 +277,7 @@ std::vector<Tensor> Session::prepare_for(const std::vector<Tensor>& inputs) {
   return outputs;
 }
 
-void Session::cancel() noexcept { ++impl_->cancellations; }
+void Session::cancel() noexcept { ++impl_->core->cancellations; }
 
 void Session::reset() {
   with_session_locked(*impl_, [&] { impl_->state.reset(); });

@@ -163,6 +163,10 @@ const TensorInfo& SessionState::input_of(size_t entry) const {
   return model_.inputs()[ties_[entry - own_count_].input];
 }
 
+bool SessionState::has_unassigned_variable() const {
+  return !std::ranges::all_of(std::span(entries_).first(own_count_), holds_tensor, &Entry::value);
+}
+
 bool SessionState::has_unshaped_tie() const {
   return !std::ranges::all_of(std::span(entries_).subspan(own_count_), holds_tensor, &Entry::value);
 }
@@ -274,7 +278,7 @@ void SessionState::check_ties(const RuntimeValues& results) const {
   }
 }
 
-void SessionState::advance(const RuntimeValues& results) {
+void SessionState::advance(const RuntimeValues& results, bool has_ties) {
   next_.clear();
   const auto keep = [&](const RuntimeValue& value) -> RuntimeValue& {
     const Entry& before = entries_[next_.size()];
@@ -286,7 +290,7 @@ void SessionState::advance(const RuntimeValues& results) {
     return kept;
   };
   for (const RuntimeValue& value : std::span(results).last(own_count_)) keep(value);
-  for (const Tie& tie : ties_) {
+  for (const Tie& tie : std::span(ties_).first(has_ties ? ties_.size() : 0)) {
     RuntimeValue& kept = keep(results[tie.output]);
     if (std::ranges::count(ties_, tie.output, &Tie::output) > 1) kept.is_exclusive = false;
   }

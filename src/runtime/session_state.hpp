@@ -67,6 +67,8 @@ class SessionState {
   const std::vector<Tie>& ties() const { return ties_; }
   bool is_tied_output(size_t output) const;
 
+  bool has_unassigned_variable() const;
+
   /// Whether a tied input still needs a shape.
   bool has_unshaped_tie() const;
 
@@ -83,7 +85,8 @@ class SessionState {
   void check_ties(const RuntimeValues& results) const;
 
   /// Takes the new values from a run's results: the model's outputs, and then its states.
-  void advance(const RuntimeValues& results);
+  /// `has_ties` is false for a run of another signature, which leaves the tied inputs alone.
+  void advance(const RuntimeValues& results, bool has_ties);
 
   /// Undoes what a run did before it failed.
   void abandon_run();

@@ -41,6 +41,18 @@ MASK = ", float[1, 1, 1, ?] mask"
 MODELS = {
     "concat": lambda: decoder(CONCAT, MASK),
     "unnamed": lambda: decoder(CONCAT, MASK, "?", "?", "?"),
+    "branch": lambda: decoder(
+        """zero = Constant<value_ints = [0]>()  is_sane = Greater(pick, zero)
+            attended, present_k, present_v = If(is_sane) <
+                then_branch = appends () => (float[] inner, float[] keys, float[] values) {
+                    keys = Concat<axis = 2>(past_k, k)  values = Concat<axis = 2>(past_v, v)
+                    inner = Attention(q, keys, values, mask)
+                },
+                else_branch = keeps () => (float[] a, float[] b, float[] c) {
+                    a = Identity(q)  b = Identity(past_k)  c = Identity(past_v)
+                }>""",
+        MASK,
+    ),
     "attention": lambda: decoder(
         "attended, present_k, present_v = Attention<is_causal = 1>(q, k, v, , past_k, past_v)"
     ),
@@ -136,7 +148,7 @@ def test_a_token_writes_only_its_own_rows(name):
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("tokens", [1, 20])
-def test_a_failed_run_and_prepare_leave_the_cache_as_it_was(name, tokens):
+def test_a_failed_run_leaves_the_cache_as_it_was(name, tokens):
     tied, by_hand = started(name)
     by_hand.step(tied)
     with pytest.raises(falconet.Error, match="999"):
@@ -229,6 +241,15 @@ def test_the_results_behave_as_a_dict_of_writable_arrays():
         np.testing.assert_array_equal(present, expected["present_v"])
         present[...] = 0
     by_hand.check(tied)
+
+
+def test_a_cache_that_is_only_read_in_one_run_is_appended_to_in_the_next():
+    tied, by_hand = started("branch")
+    for _ in range(2):
+        by_hand.step(tied, 2)
+        by_hand.step(tied, pick=np.int64([0]))
+        by_hand.length -= 1
+        by_hand.check(tied)
 
 
 def test_a_cache_that_others_read_is_still_right():
