@@ -268,6 +268,7 @@ class _SignatureSession(Session):
         self._default = default
         # A TFLite model has no optional inputs.
         self._optional, self._variants, self._state_from = set(), {}, None
+        self._has_state = False
 
     def signature(self, name: str) -> Session:
         return self._default.signature(name)

@@ -203,7 +203,12 @@ std::vector<Tensor> Session::Impl::prepare(std::span<const Tensor> tensors) {
       outputs = rehearse();
       // The states' shapes, or the branches that they choose, may take a run or two to settle.
       constexpr int later_runs = 2;
-      for (int i = 0; i < later_runs && !state.names().empty(); ++i) rehearse();
+      try {
+        for (int i = 0; i < later_runs && !state.names().empty(); ++i) rehearse();
+      } catch (const Error& error) {
+        // These inputs may suit only the present state, as a mask suits one length of a cache.
+        if (error.kind() != Error::Kind::invalid_argument) throw;
+      }
     }
     executor.trimmer.finish_preparing();
   });

@@ -104,6 +104,36 @@ TEST(Tie, ThatContradictsItselfFailsInTheFirstRun) {
   EXPECT_THAT(numbers_of(session.get_state("past")), ElementsAre(0, 0));
 }
 
+TEST(Tie, IsPreparedThoughTheInputsSuitOnlyItsPresentLength) {
+  const auto masked = [](const Values& in) {
+    const Value present = ops::concat({in[0], in[1]}, 0);
+    require(present.shape() == in[2].shape(), "the mask doesn't suit the cache");
+    return present * in[2];
+  };
+  Session session(model_of(region_of(3, masked),
+                           {vector_named("past"), vector_named("x"), vector_named("mask")}),
+                  {.state = {{"past", "y0"}}});
+  session.prepare({{2}, {2}});
+  EXPECT_THAT(first_output(session, {floats({1, 2}), floats({3, 4})}), ElementsAre(3, 8));
+}
+
+TEST(Tie, NeedsNoNewTemplateWhenItsCapacityGrows) {
+  const Model model =
+      model_of(region_of(2, [](const Values& in) { return ops::concat(in, 1); }),
+               {{"past", DType::float32, Shape{2, -1}}, {"x", DType::float32, Shape{2, 1}}});
+  Session session(model, {.state = {{"past", "y0"}}, .omit_tied_outputs = true});
+  Numbers expected(600);
+  int64_t compiled = 0;
+  for (int i = 0; i < 300; ++i) {
+    if (i == 8) compiled = session.planning().compiled;
+    expected[i] = i;
+    expected[300 + i] = -i;
+    session.run({tensor_of({expected[i], expected[300 + i]}, DType::float32, {2, 1})});
+  }
+  EXPECT_EQ(session.planning().compiled, compiled);
+  EXPECT_EQ(numbers_of(session.get_state("past")), expected);
+}
+
 TEST(Tie, MayBeLeftOutOfTheOutputs) {
   Session session(tied_sum(), {.state = {{"total", "y0"}}, .omit_tied_outputs = true});
   EXPECT_TRUE(session.outputs().empty());
