@@ -297,6 +297,24 @@ def test_dynamic_update_slice_clamps_its_starts(update):
     agree(content, *([x.example, part.example, I32(s)] for s in ([1, 1, 1], [9, -2, 2])))
 
 
+@pytest.mark.parametrize("dtype", [F32, I8])
+def test_dynamic_update_slice_writes_to_a_tied_cache_in_place(dtype):
+    cache, row = sample(dtype, 2, 9, 5), sample(dtype, 2, 1, 5)
+    result = like(cache, (2, 9, 5))
+    content = model(graph(op("DYNAMIC_UPDATE_SLICE", [cache, row, fed([0, 0, 0])], result)))
+    plain = open_session(content)
+    name = plain.inputs[0].name
+    session = open_session(content, state={name: plain.outputs[0].name})
+    expected = session.get_state(name)
+    for position in (3, 0, 8):
+        feed = [row.example, I32([0, position, 0])]
+        session.run(feed)
+        expected[:, position : position + 1] = row.example
+    steps = session.profile([row.example, I32([0, 1, 0])], runs=1).steps
+    assert steps[-1].kernel.startswith("Overwrite")
+    np.testing.assert_array_equal(session.get_state(name), expected)
+
+
 @pytest.mark.parametrize("kind", ["SUM", "PROD", "MAX", "MIN"])
 @pytest.mark.parametrize("dtype", [F32, I32])
 def test_unsorted_segments(kind, dtype):
