@@ -105,7 +105,7 @@ typedef struct falconet_planning {
 
 typedef struct falconet_model_options {
   size_t struct_size;
-  const char* signature; /* Which signature of a TFLite model to run. */
+  const char* signature; /* Which signature of a TFLite model is the default. */
   /* Bounds on what the model may ask for, when it is read and in all its sessions. */
   size_t max_memory;      /* Bytes of weights and tensors at once. By default, the machine's. */
   int64_t max_operators;  /* In a graph, once its calls are inlined. By default 1,000,000. */
@@ -121,7 +121,8 @@ typedef struct falconet_model_options {
   int32_t allow_unsupported;
 } falconet_model_options;
 
-/* An input that is fed from an output of the run before, and starts as zeros. */
+/* An input that is fed from an output of the run before, and starts as zeros. A cache, whose output
+ * is longer than its input, starts empty. */
 typedef struct falconet_state {
   const char* input;
   const char* output;
@@ -145,6 +146,9 @@ typedef struct falconet_session_options {
   /* If set, there is no Winograd convolution, no sum is reordered across operators, and denormal
    * numbers aren't flushed to zero. */
   int64_t no_fast_math;
+  /* If set, the outputs that `state` names aren't among the session's, so that a run doesn't copy
+   * its caches to the caller. */
+  int64_t omit_tied_outputs;
 } falconet_session_options;
 
 /* A kernel's call on the CPU, or a dispatch on a GPU, which may do the work of several layers. The
@@ -194,9 +198,9 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
 FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
                                                      const char** key, const char** value);
 
-/* The names of a TFLite file's signatures, any of which may be a model's `signature` option. An
- * ONNX model has none. A name lasts as long as the model, and is null for an index that is out of
- * range. */
+/* The names of a TFLite file's signatures, for `falconet_session_signature` or a model's
+ * `signature` option. An ONNX model has none. A name lasts as long as the model, and is null for an
+ * index that is out of range. */
 FALCONET_API size_t falconet_model_signature_count(const falconet_model* model);
 FALCONET_API const char* falconet_model_signature(const falconet_model* model, size_t index);
 
@@ -213,6 +217,13 @@ FALCONET_API void falconet_model_free(falconet_model* model);
 FALCONET_API falconet_status falconet_session_create(const falconet_model* model,
                                                      const falconet_session_options* options,
                                                      falconet_session** session);
+
+/* Makes a session that runs one of the model's signatures, and is otherwise the same as `session`.
+ * The two share their variables, weights, working memory and options, their runs are serialised,
+ * and resetting or cancelling either acts on both. Each has its own results. Free both, in any
+ * order. Only the default signature has the tied inputs of the option `state`. */
+FALCONET_API falconet_status falconet_session_signature(falconet_session* session, const char* name,
+                                                        falconet_session** result);
 
 /* Null is ignored. */
 FALCONET_API void falconet_session_free(falconet_session* session);
@@ -253,6 +264,29 @@ FALCONET_API falconet_status falconet_session_planning(const falconet_session* s
 
 /* Puts the state (recurrent cells, variables, tied inputs) back to how it started. */
 FALCONET_API falconet_status falconet_session_reset(falconet_session* session);
+
+/* The names of the model's own variables, and then of the tied inputs. A name lasts as long as the
+ * session, and is null for an index that is out of range. */
+FALCONET_API size_t falconet_session_state_count(const falconet_session* session);
+FALCONET_API const char* falconet_session_state_name(const falconet_session* session, size_t index);
+
+/* Describes a copy of one state. Its pointers last until this is next called for the session. */
+FALCONET_API falconet_status falconet_session_get_state(falconet_session* session, const char* name,
+                                                        falconet_tensor* value);
+
+/* Replaces one state with a copy of `value`. A tied input takes whatever the model's input does. A
+ * variable keeps its type and shape. */
+FALCONET_API falconet_status falconet_session_set_state(falconet_session* session, const char* name,
+                                                        const falconet_tensor* value);
+
+/* Keeps the first `length` rows of every cache, which is a state that grows from run to run. */
+FALCONET_API falconet_status falconet_session_truncate_state(falconet_session* session,
+                                                             int64_t length);
+
+/* Replaces the whole state with a copy of another session's. The two must be sessions of one model,
+ * with the same tied inputs. */
+FALCONET_API falconet_status falconet_session_copy_state_from(falconet_session* session,
+                                                              const falconet_session* source);
 
 /* Makes the call that is under way fail with FALCONET_CANCELLED, and leave the state as it was. Any
  * thread may call this, and so may a signal handler. Null is ignored. */

@@ -10,6 +10,8 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
+from falconet._name_lists import list_of
+from falconet._results import Results
 from falconet._tensor import Array, TensorInfo
 
 
@@ -55,7 +57,10 @@ class Ports:
                 f"but were given as {type(given).__name__}"
             )
         if len(given) != len(self._names):
-            raise Error(f"{len(given)} {self.role}s were given, but the model has {self._names}")
+            raise Error(
+                f"{len(given)} {self.role}s were given, but the model has {len(self._names)}: "
+                f"{list_of(self._names)}"
+            )
         return list(given)
 
     def _arrange_by_name(self, given: Mapping[Any, Any]) -> list[Any]:
@@ -69,7 +74,7 @@ class Ports:
             named[name] = item
         missing = [name for name in self._names if name not in named]
         if missing and self.all_needed:
-            raise Error(f"nothing was given for the {self.role}s {missing}")
+            raise Error(f"nothing was given for the {self.role}s {list_of(missing)}")
         return [named.get(name) for name in self._names]
 
 
@@ -118,6 +123,10 @@ class Inputs(Ports):
 class Outputs(Ports):
     role = "output"
     all_needed = False
+
+    def new_results(self) -> Results:
+        """An empty dict for a run that has deferred some outputs."""
+        return Results()
 
     def densify(self, given: Any, index: int) -> Array:
         """A row-major array to write the output to: `given`'s own memory, or a temporary."""

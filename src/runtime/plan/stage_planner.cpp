@@ -54,7 +54,9 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
 Plan StagePlanner::from_operators(const StageRequest& request) {
   Stage stage =
       specialise(request.start, request.arguments, request.states, request.depth, evaluate);
-  std::unique_ptr<Graph> graph = optimise(*stage.graph, placement_.optimise_options());
+  OptimiseOptions options = placement_.optimise_options();
+  options.writable_inputs = request.writable_inputs(stage.terminator);
+  std::unique_ptr<Graph> graph = optimise(*stage.graph, options);
   if (!keeps_graphs) stage.graph.reset();
 
   Plan plan{.executable = Executable(*graph, placement_, weights_, workspace_),
