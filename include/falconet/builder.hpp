@@ -32,6 +32,9 @@ class FALCONET_API Builder {
   /// Adds an input of the model. -1 in `shape` marks an open dimension.
   Symbol input(const std::string& name, DType dtype, const Shape& shape,
                const std::optional<Quantisation>& quantisation = {});
+  /// The same, with `dimension_names` for the open dimensions. `info.shape` must be set. Dimensions
+  /// of one name must have one extent in each run.
+  Symbol declare_input(const TensorInfo& info);
   /// Adds a constant. The Builder copies `values`.
   Symbol weights(const Tensor& values, const std::optional<Quantisation>& quantisation = {});
   /// Adds an output of the model.
@@ -39,7 +42,8 @@ class FALCONET_API Builder {
   /// Makes a Model of all that has been added so far.
   Model build() const;
 
-  /// The name, type and shape of a symbol.
+  /// The name, type and shape of a symbol. An open dimension that follows from named ones has that
+  /// name, or a formula such as "2*height".
   TensorInfo info(Symbol x) const;
 
   // Convolutions and matrix multiplications. `bias` has one element for each output channel, and

@@ -1,5 +1,6 @@
 """Passes the Builder's calls to the library, and records them so that its models can be pickled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -67,16 +68,22 @@ class Recorder:
         self,
         name: str,
         dtype: DTypeLike,
-        shape: tuple[int, ...] | list[int],
+        shape: Sequence[int | str],
         quantisation: Quantisation | None = None,
         *,
         quantization: Quantisation | None = None,
     ) -> Symbol:
-        """Adds an input of the model. -1 in `shape` marks an open dimension."""
+        """Adds an input of the model.
+
+        An open dimension in `shape` is -1, or its name. Dimensions of one name must have one extent
+        in each run.
+        """
         if None in shape:
             raise Error(f"input {name!r}: write -1, not None, for an open dimension")
         fields = quantisation_fields(quantisation, quantization)
-        return self._call("input", name, dtype_number(dtype), tuple(shape), fields)[0]
+        extents = tuple(-1 if isinstance(extent, str) else extent for extent in shape)
+        names = tuple(extent if isinstance(extent, str) else "" for extent in shape)
+        return self._call("declare_input", name, dtype_number(dtype), extents, fields, names)[0]
 
     def weights(
         self,

@@ -80,6 +80,12 @@ Symbol weights(Builder& builder, nb::handle array,
   return builder.weights(view_of(array, from_numpy(array.attr("dtype"))), quantisation);
 }
 
+Symbol declare_input(Builder& builder, const std::string& name, DType dtype, const Shape& shape,
+                     const std::optional<Quantisation>& quantisation,
+                     const std::vector<std::string>& dimension_names) {
+  return builder.declare_input({name, dtype, shape, quantisation, dimension_names});
+}
+
 }  // namespace
 
 void bind_builder(nb::module_& module) {
@@ -88,6 +94,7 @@ void bind_builder(nb::module_& module) {
   nb::class_<Builder>(module, "Builder")
       .def(nb::init<>())
       .def("input", &Builder::input)
+      .def("declare_input", declare_input)
       .def("weights", weights)
       .def("output", &Builder::output)
       .def("build", &Builder::build)

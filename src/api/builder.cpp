@@ -9,6 +9,7 @@
 #include "backends/backend.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "runtime/model.hpp"
+#include "runtime/ports.hpp"
 
 namespace falconet {
 namespace {
@@ -51,12 +52,12 @@ Slot Builder::Impl::slot(Symbol x) const {
   return x.index_;
 }
 
-Symbol Builder::Impl::new_symbol(SlotInfo slot, TrialShapes trials) {
+Symbol Builder::Impl::new_symbol(SlotInfo slot, passes::DeclaredShape shape) {
   Symbol symbol;
   symbol.builder_ = id_;
   symbol.index_ = static_cast<Slot>(region_.slots.size());
   region_.slots.push_back(std::move(slot));
-  trials_.push_back(std::move(trials));
+  shapes_.push_back(std::move(shape));
   return symbol;
 }
 
@@ -64,17 +65,18 @@ ElementType Builder::Impl::element(Symbol x) const { return region_.slots[slot(x
 
 Symbol Builder::Impl::input(const TensorInfo& info) {
   check_name(inputs_, info.name, "input");
-  TrialShapes trials;
-  for (size_t trial = 0; trial < trials.size(); ++trial) {
-    trials[trial] = info.shape;
-    std::ranges::replace(*trials[trial], -1, trial_extents[trial]);
-  }
   const Type type = with_error_context(text("input '{}'", info.name), [&] {
-    Type smallest(element_of(info.dtype, info.quantisation), *trials.front());
+    require(info.shape.has_value(), "it needs a shape, with -1 for each open dimension");
+    require(info.dimension_names.empty() || info.dimension_names.size() == info.shape->size(),
+            "it has {} dimension names for the shape {}", info.dimension_names.size(), *info.shape);
+    Shape shape = *info.shape;
+    std::ranges::replace(shape, -1, 1);
+    Type smallest(element_of(info.dtype, info.quantisation), shape);
     smallest.verify();
     return smallest;
   });
-  const Symbol symbol = new_symbol({.name = info.name, .type = type}, std::move(trials));
+  const Symbol symbol =
+      new_symbol({.name = info.name, .type = type}, {info.shape, info.dimension_names});
   region_.inputs.push_back(symbol.index_);
   inputs_.push_back({info});
   return symbol;
@@ -89,9 +91,7 @@ Symbol Builder::Impl::weights(const Tensor& values,
     slot.type.verify();
   });
   slot.constant = Constant::stored(Bytes::copy_of(values.data(), values.byte_size()));
-  TrialShapes trials;
-  trials.fill(values.shape());
-  return new_symbol(std::move(slot), std::move(trials));
+  return new_symbol(std::move(slot), {values.shape()});
 }
 
 void Builder::Impl::output(const std::string& name, Symbol x) {
@@ -101,20 +101,13 @@ void Builder::Impl::output(const std::string& name, Symbol x) {
   region_.outputs.push_back(slot(x));
 }
 
-TensorInfo Builder::Impl::info(Symbol x) const {
-  const SlotInfo& known = region_.slots[slot(x)];
-  TensorInfo info{.name = known.name, .dtype = known.type.dtype};
+TensorInfo Builder::Impl::info(Symbol x) const { return info_of(slot(x)); }
+
+TensorInfo Builder::Impl::info_of(Slot slot) const {
+  const SlotInfo& known = region_.slots[slot];
+  TensorInfo info{
+      known.name, known.type.dtype, shapes_[slot].shape, {}, shapes_[slot].dimension_names};
   if (known.type.quantisation) info.quantisation = *known.type.quantisation;
-  int successes = 0;
-  for (const std::optional<Shape>& shape : trials_[slot(x)]) {
-    if (!shape) continue;
-    if (successes++ == 0) info.shape = shape;
-    for (size_t axis = 0; axis < shape->size(); ++axis) {
-      if (info.shape->at(axis) != (*shape)[axis]) (*info.shape)[axis] = -1;
-    }
-  }
-  // One trial alone doesn't tell a fixed dimension from an open one.
-  if (successes == 1) std::ranges::fill(*info.shape, -1);
   fit_dimension_names(info);
   return info;
 }
@@ -132,44 +125,43 @@ Model Builder::Impl::build() const {
   return make_model(std::move(source));
 }
 
-std::vector<Shape> Builder::Impl::shapes_in_trial(const Operator& op, size_t trial) const {
-  Graph graph(evaluate);
-  Values operands;
+std::vector<passes::DeclaredShape> Builder::Impl::result_shapes(const Operator& op,
+                                                                size_t results) const {
+  // An operand that is given twice is listed once, so that its unnamed dimensions are known to
+  // agree.
+  std::vector<Slot> slots;
+  std::vector<TensorInfo> infos;
   for (const Slot input : op.inputs) {
-    Value& operand = operands.emplace_back();
-    if (input == no_slot) continue;
-    const SlotInfo& known = region_.slots[input];
-    require(trials_[input][trial].has_value(), "an operand has no shape in this trial");
-    const Type type(known.type.element(), *trials_[input][trial]);
-    operand = known.constant ? graph.constant(type, known.constant) : graph.input(type);
+    if (input == no_slot || std::ranges::count(slots, input) > 0) continue;
+    slots.push_back(input);
+    infos.push_back(info_of(input));
+    if (!infos.back().shape) return std::vector<passes::DeclaredShape>(results);
   }
-  Values states;
-  std::vector<Shape> shapes;
-  for (const Value result : std::get<Translation>(op.action)({graph, operands, states})) {
-    shapes.push_back(result.shape());
-  }
-  return shapes;
-}
-
-std::vector<Builder::Impl::TrialShapes> Builder::Impl::shapes_in_all_trials(const Operator& op,
-                                                                            size_t results) const {
-  const bool is_fixed = std::ranges::all_of(op.inputs, [&](Slot input) {
-    const auto is_first = [&](const auto& shape) { return shape && shape == trials_[input][0]; };
-    return input == no_slot || std::ranges::all_of(trials_[input], is_first);
-  });
-  std::vector<TrialShapes> trials(results);
-  std::vector<Shape> shapes;
-  for (size_t trial = 0; trial < trial_extents.size(); ++trial) {
-    try {
-      if (trial == 0 || !is_fixed) shapes = shapes_in_trial(op, trial);
-      for (size_t i = 0; i < results; ++i) trials[i][trial] = shapes.at(i);
-    } catch (const Error&) {
-      // With open dimensions, the layer may suit extents other than those tried, so a session
-      // decides.
-      if (is_fixed) throw;
+  const auto shapes_for = [&](const passes::SymbolicInputs& given) {
+    Graph graph(evaluate);
+    Values operands;
+    for (const Slot input : op.inputs) {
+      Value& operand = operands.emplace_back();
+      if (input == no_slot) continue;
+      const SlotInfo& known = region_.slots[input];
+      const Type type(known.type.element(),
+                      given.shapes[std::ranges::find(slots, input) - slots.begin()]);
+      operand = known.constant ? graph.constant(type, known.constant) : graph.input(type);
     }
+    Values states;
+    std::vector<SymShape> shapes;
+    for (const Value result : std::get<Translation>(op.action)({graph, operands, states})) {
+      shapes.push_back(result.shape());
+    }
+    return shapes;
+  };
+  try {
+    return passes::infer_shapes(infos, shapes_for);
+  } catch (const Error&) {
+    // With open dimensions, the layer may suit extents other than the hints, so a session decides.
+    if (std::ranges::all_of(infos, is_fixed)) throw;
+    return std::vector<passes::DeclaredShape>(results);
   }
-  return trials;
 }
 
 std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<Symbol>& operands,
@@ -182,15 +174,16 @@ std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<
     for (size_t i = 0; i < values.size(); ++i) values[i] = ops::requantise(values[i], results[i]);
     return values;
   };
-  std::vector<TrialShapes> trials = with_error_context(text("{} '{}'", kind, op.name), [&] {
+  auto shapes = with_error_context(text("{} '{}'", kind, op.name), [&] {
     require(!layer.quantisation, "this layer takes no `quantisation`");
     for (const Symbol operand : operands) op.inputs.push_back(operand ? slot(operand) : no_slot);
-    return shapes_in_all_trials(op, results.size());
+    return result_shapes(op, results.size());
   });
   std::vector<Symbol> symbols;
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name = results.size() == 1 ? op.name : text("{}:{}", op.name, i);
-    symbols.push_back(new_symbol({.name = name, .type = {results[i], {}}}, std::move(trials[i])));
+    symbols.push_back(
+        new_symbol({.name = name, .type = {results[i], {}}}, std::move(shapes.at(i))));
     op.outputs.push_back(symbols.back().index_);
   }
   region_.operators.push_back(std::move(op));
@@ -235,6 +228,8 @@ Symbol Builder::input(const std::string& name, DType dtype, const Shape& shape,
                       const std::optional<Quantisation>& quantisation) {
   return impl_->input({name, dtype, shape, quantisation});
 }
+
+Symbol Builder::declare_input(const TensorInfo& info) { return impl_->input(info); }
 
 Symbol Builder::weights(const Tensor& values, const std::optional<Quantisation>& quantisation) {
   return impl_->weights(values, quantisation);

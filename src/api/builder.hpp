@@ -3,11 +3,11 @@
 // What the Builder's layers share. Each layer appends an Operator to an ImportedModel, as an
 // importer does.
 
-#include <array>
 #include <functional>
 
 #include "falconet/builder.hpp"
 #include "ir/imported_model.hpp"
+#include "passes/open_dimensions.hpp"
 
 namespace falconet {
 
@@ -49,23 +49,15 @@ class [[gnu::visibility("hidden")]] Builder::Impl {
                                TranslateMany compute);
 
  private:
-  /// Falconet has no symbolic shape inference. To learn which dimensions of a result are open, the
-  /// Builder infers each layer's shapes in several trials, which give these extents to the inputs'
-  /// open dimensions.
-  static constexpr std::array<int64_t, 5> trial_extents{1, 2, 3, 48, 96};
-  /// A tensor's shape in each trial, or nothing where this layer or an earlier one failed in that
-  /// trial.
-  using TrialShapes = std::array<std::optional<Shape>, trial_extents.size()>;
-
   Slot slot(Symbol x) const;
-  Symbol new_symbol(SlotInfo slot, TrialShapes trials);
-  std::vector<Shape> shapes_in_trial(const Operator& op, size_t trial) const;
-  std::vector<TrialShapes> shapes_in_all_trials(const Operator& op, size_t results) const;
+  Symbol new_symbol(SlotInfo slot, passes::DeclaredShape shape);
+  TensorInfo info_of(Slot slot) const;
+  std::vector<passes::DeclaredShape> result_shapes(const Operator& op, size_t results) const;
 
   std::uint64_t id_;
-  /// The model so far. Each slot's `type` has its element type, and `trials_` has its shapes.
+  /// The model so far. Each slot's `type` has its element type, and `shapes_` has its shape.
   Region region_;
-  std::vector<TrialShapes> trials_;
+  std::vector<passes::DeclaredShape> shapes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };

@@ -38,7 +38,7 @@ Values run_lstm(const Values& in, const LstmOptions& options, ops::Nonlinearity 
   require(!x.type().is_quantised() || (in[1] && in[2]),
           "its input is quantised, so give the states `h` and `c`, whose types the results take");
   const auto or_zeros = [&](Value state, int64_t width) {
-    const int64_t batch = x.dim(x.rank() == 3 && options.time_major ? 1 : 0);
+    const SymInt batch = x.dim(x.rank() == 3 && options.time_major ? 1 : 0);
     return state ? state : ops::filled(x.graph(), {x.dtype(), {batch, width}}, 0);
   };
   const int64_t cells = layer.recurrent.dim(0) / (options.coupled_gates ? 3 : 4);

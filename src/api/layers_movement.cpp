@@ -77,7 +77,7 @@ Symbol Builder::slice(Symbol x, const Shape& starts, const Shape& stops, const S
                 std::ssize(starts) <= v.rank(),
             "the starts {}, stops {} and steps {} don't suit {}", starts, stops, steps, v.type());
     std::vector<ops::Range> ranges;
-    for (const int64_t extent : v.shape()) ranges.push_back({0, extent});
+    for (const SymInt extent : v.shape()) ranges.push_back({0, extent});
     for (size_t i = 0; i < starts.size(); ++i) {
       const int64_t step = steps.empty() ? 1 : steps[i];
       ranges[i] = ops::Range::python(starts[i], stops[i], step, v.shape()[i]);
@@ -128,10 +128,10 @@ Symbol Builder::pad(Symbol x, const Shape& before, const Shape& after, PadKind k
 Symbol Builder::channel_shuffle(Symbol x, int64_t groups, int64_t axis, const Layer& layer) {
   return add_movement_layer(*impl_, "channel_shuffle", x, layer, [=](Value v) {
     const int along = normalise_axis(axis, v.rank());
-    const int64_t channels = v.dim(along);
+    const SymInt channels = v.dim(along);
     require(groups > 0 && channels % groups == 0, "{} channels don't make {} groups", channels,
             groups);
-    Shape grouped = v.shape();
+    SymShape grouped = v.shape();
     grouped[along] = channels / groups;
     grouped.insert(grouped.begin() + along, groups);
     return ops::reshape(ops::move_axis(ops::reshape(v, grouped), along, along + 1), v.shape());

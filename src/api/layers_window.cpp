@@ -1,6 +1,7 @@
 // The Builder's convolutions, matrix multiplications, pooling and reductions.
 
 #include <algorithm>
+#include <numeric>
 
 #include "api/builder.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -62,15 +63,34 @@ Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
 
 /// Implements `ceil_mode`: extends the padding so that one more window covers the remainder,
 /// provided that it starts within the input.
-void round_up_windows(ops::WindowAxis& along, int64_t extent) {
-  const int64_t room = std::max<int64_t>(extent + along.before + along.after - along.reach(), 0);
-  const int64_t last_start = round_up(room, along.stride);
+void round_up_windows(ops::WindowAxis& along, SymInt extent) {
+  const SymInt room = std::max<SymInt>(extent + along.before + along.after - along.reach(), 0);
+  const SymInt last_start = ceil_div(room, along.stride) * along.stride;
   if (last_start < extent + along.before) {
-    along.after = std::max(along.after, last_start + along.reach() - extent - along.before);
+    along.after = std::max<SymInt>(along.after, last_start + along.reach() - extent - along.before);
   }
 }
 
+/// Pools over all spatial axes. A window's size is a plain number, so one that covered open
+/// dimensions would need a plan for each of their values.
+Value pool_globally(PoolKind kind, Value x, const ElementType& result) {
+  Shape axes(spatial_axes(x));
+  std::iota(axes.begin(), axes.end(), 1);
+  if (kind == PoolKind::l2) {
+    const Value real = ops::dequantise(x);
+    const Value squares = ops::operator*(real, real);
+    return ops::map(ops::Scalar::sqrt, {ops::reduce(ops::Reduction::mean, squares, axes, true)});
+  }
+  return ops::reduce(kind == PoolKind::max ? ops::Reduction::max : ops::Reduction::mean, x, axes,
+                     true, if_quantised(result));
+}
+
 Value apply_pool(PoolKind kind, Value x, const PoolOptions& options, const ElementType& result) {
+  const bool is_unpadded = std::ranges::count(options.padding, 0) == std::ssize(options.padding);
+  if (options.size.empty() && options.strides.empty() && is_unpadded && x.size() > 0 &&
+      x.shape().is_symbolic()) {
+    return pool_globally(kind, x, result);
+  }
   const Shape size = options.size.empty() ? spatial_extents(x) : options.size;
   ops::Pool op;
   op.kind = kind == PoolKind::max ? ops::Pooling::max : ops::Pooling::average;

@@ -42,6 +42,10 @@ bool holds(int64_t a, ShapeTrace::Relation relation, int64_t b) {
 
 }  // namespace
 
+bool ShapeTrace::Guard::holds_for(const SymbolValues& values) const {
+  return holds(values(a), relation, values(b));
+}
+
 ShapeTrace::Key ShapeTrace::key_of(int code, SymInt a, SymInt b) {
   const auto word = [](SymInt it) { return it.is_symbolic() ? it.formula()->index : it.hint(); };
   return {code * 4 + (a.is_symbolic() ? 2 : 0) + (b.is_symbolic() ? 1 : 0), word(a), word(b)};

@@ -71,7 +71,6 @@ class ShapeTrace {
   SymInt compute(SymInt::Operation operation, SymInt a, SymInt b);
   void guard(SymInt a, Relation relation, SymInt b);
 
- private:
   /// A variable of the polynomials: a symbol, or the result of a function.
   struct Variable {
     /// Empty for a symbol.
@@ -89,8 +88,18 @@ class ShapeTrace {
     Relation relation = Relation::equal;
     SymInt b;
     std::string_view layer;
+
+    bool holds_for(const SymbolValues& values) const;
   };
 
+  /// A Monomial's variables are positions in this list.
+  const std::vector<Variable>& variables() const { return variables_; }
+  /// In the order in which they were first recorded.
+  const std::vector<Guard>& guards() const { return guards_; }
+  /// `evaluate` gives this many values even if a guard fails, and fewer if a formula has no result.
+  size_t formula_count() const { return formulas_.size(); }
+
+ private:
   /// An operation or relation with its operands, each a formula or else a number.
   using Key = std::array<int64_t, 3>;
   static Key key_of(int code, SymInt a, SymInt b);

@@ -14,7 +14,12 @@ namespace {
 
 std::optional<int64_t> count_multiply_adds(const ImportedModel& source,
                                            std::span<const Shape> shapes) {
-  const std::optional<Stage> stage = whole_stage(source, *source.main, shapes);
+  std::vector<SymShape> all(shapes.begin(), shapes.end());
+  for (size_t i = all.size(); i < source.inputs.size(); ++i) {
+    if (!source.inputs[i].info.shape) return std::nullopt;
+    all.emplace_back(default_shape(source.inputs[i].info));
+  }
+  const std::optional<Stage> stage = whole_stage(source, *source.main, all);
   if (!stage) return std::nullopt;
   const Uses uses(*stage->graph);
   int64_t count = 0;

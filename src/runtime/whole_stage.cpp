@@ -1,14 +1,12 @@
 #include "runtime/whole_stage.hpp"
 
-#include <algorithm>
-
 #include "backends/backend.hpp"
 #include "runtime/ports.hpp"
 
 namespace falconet {
 
 std::optional<Stage> whole_stage(const ImportedModel& source, const Region& region,
-                                 std::span<const Shape> shapes, int64_t open_extent) {
+                                 std::span<const SymShape> shapes, ShapeTrace* trace) {
   std::vector<ValueType> states;
   for (const StateInfo& state : source.states) {
     states.push_back(state.initial ? ValueType::tensor(state.type) : ValueType());
@@ -23,14 +21,12 @@ std::optional<Stage> whole_stage(const ImportedModel& source, const Region& regi
 
   std::vector<ValueType> arguments;
   for (size_t i = 0; i < source.inputs.size(); ++i) {
-    const TensorInfo& info = source.inputs[i].info;
-    if (shapes.empty() && !info.shape) return std::nullopt;
-    Shape shape = shapes.empty() ? *info.shape : shapes[i];
-    std::ranges::replace_if(shape, [](int64_t extent) { return extent < 0; }, open_extent);
-    arguments.push_back(ValueType::tensor(type_of(info, std::move(shape))));
+    const ElementType element = type_of(source.inputs[i].info, shapes[i].hints());
+    arguments.push_back(ValueType::tensor({element, shapes[i]}));
   }
   arguments.insert(arguments.end(), states.begin(), states.end());
-  Stage stage = specialise(StageStart::start_of(region), arguments, states.size(), 0, evaluate);
+  Stage stage =
+      specialise(StageStart::start_of(region), arguments, states.size(), 0, evaluate, trace);
   if (stage.terminator.kind != StageTerminator::Kind::finished) return std::nullopt;
   return stage;
 }

@@ -2,50 +2,70 @@
 
 #include <algorithm>
 
+#include "passes/open_dimensions.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "runtime/names.hpp"
-#include "runtime/ports.hpp"
 #include "runtime/whole_stage.hpp"
 
 namespace falconet {
 namespace {
 
-/// The types of the region's outputs, or none if only a run can tell.
-std::vector<ValueType> output_types_of(const ImportedModel& source, const Region& region) {
-  // Any extent gives the same element types, but an image of one pixel suits few networks.
-  for (const int64_t open_extent : {1, 64}) {
-    try {
-      const std::optional<Stage> stage = whole_stage(source, region, {}, open_extent);
-      std::vector<ValueType> value_types;
-      for (size_t i = 0; stage && i < region.outputs.size(); ++i) {
-        value_types.push_back(*stage->terminator.results[i].value_type);
-      }
-      return value_types;
-    } catch (const Error&) {
-      continue;  // A run says what is wrong, if it isn't the guess.
-    }
+/// What tracing tells of one of a region's outputs.
+struct InferredOutput {
+  bool is_tensor = false;
+  ElementType element;
+  passes::DeclaredShape declared;
+};
+
+/// Describes each of the region's outputs, or none if only a run can tell.
+std::vector<InferredOutput> infer_outputs(const ImportedModel& source, const Region& region) {
+  std::vector<TensorInfo> inputs;
+  for (const Port& port : source.inputs) {
+    if (!port.info.shape) return {};
+    inputs.push_back(port.info);
   }
-  return {};
+  struct DependsOnData {};
+  std::vector<InferredOutput> outputs(region.outputs.size());
+  const auto shapes_for = [&](const passes::SymbolicInputs& given) {
+    const std::optional<Stage> stage = whole_stage(source, region, given.shapes, given.trace.get());
+    if (!stage) throw DependsOnData();
+    std::vector<SymShape> shapes;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const ValueType& result = *stage->terminator.results[i].value_type;
+      outputs[i] = {result.kind == ValueType::Kind::tensor, result.type};
+      shapes.push_back(result.type.shape);
+    }
+    return shapes;
+  };
+  try {
+    const std::vector<passes::DeclaredShape> declared = passes::infer_shapes(inputs, shapes_for);
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].declared = declared[i];
+    return outputs;
+  } catch (const DependsOnData&) {
+    return {};
+  } catch (const Error&) {
+    return {};  // A run says what is wrong, if it isn't the hints.
+  }
 }
 
 /// Declares the ports from `first` on. ONNX files needn't give the types of intermediate tensors.
 void declare(ImportedModel& source, size_t first) {
   Region asked = *source.main;
   asked.outputs.erase(asked.outputs.begin(), asked.outputs.begin() + static_cast<int64_t>(first));
-  const std::vector<ValueType> value_types = output_types_of(source, asked);
-  const bool has_shapes =
-      !value_types.empty() && std::ranges::all_of(source.inputs, is_fixed, &Port::info);
+  const std::vector<InferredOutput> inferred = infer_outputs(source, asked);
   for (size_t i = 0; i < asked.outputs.size(); ++i) {
     TensorInfo& info = source.outputs[first + i].info;
-    if (!value_types.empty() && value_types[i].kind != ValueType::Kind::tensor) {
+    if (!inferred.empty() && !inferred[i].is_tensor) {
       unsupported("'{}' is a sequence or is absent, but only tensors can be returned", info.name);
     }
-    const Type& type =
-        value_types.empty() ? asked.slots[asked.outputs[i]].type : value_types[i].type;
+    const ElementType& type =
+        inferred.empty() ? asked.slots[asked.outputs[i]].type.element() : inferred[i].element;
     info.dtype = type.dtype;
     if (type.is_quantised()) info.quantisation = *type.quantisation;
-    if (has_shapes) info.shape = type.shape;
+    if (inferred.empty()) continue;
+    info.shape = inferred[i].declared.shape;
+    info.dimension_names = inferred[i].declared.dimension_names;
   }
 }
 

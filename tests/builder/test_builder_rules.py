@@ -33,10 +33,53 @@ def test_open_dimensions_are_followed_through_layers(builder):
         np.testing.assert_array_equal(y, np.full((batch, 4, 4), 18))
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape", "names"),
+    [
+        (lambda b, x: b.activation("relu", x), (-1, -1, 2), ("n", "t", "")),
+        (lambda b, x: b.concat([x, x], 1), (-1, -1, 2), ("n", "2*t", "")),
+        (lambda b, x: b.reshape(x, [-1, 2]), (-1, 2), ("n*t", "")),
+        (lambda b, x: b.conv(x, np.ones((5, 3, 2), "f")), (-1, -1, 5), ("n", "t - 2", "")),
+        (lambda b, x: b.pool("max", x), (-1, 1, 2), ("n", "", "")),
+        # These have the same extent for all small inputs, or for all large ones.
+        (lambda b, x: b.pool("max", x, 100, padding="same"), (-1, -1, 2), ("n", "", "")),
+        (lambda b, x: b.pool("max", x, 5000, padding="same"), (-1, -1, 2), ("n", "", "")),
+        (lambda b, x: b.slice(x, [0], [3]), (-1, -1, 2), ("", "t", "")),
+        (lambda b, x: b.slice(x, [0], [50_000]), (-1, -1, 2), ("", "t", "")),
+    ],
+)
+def test_open_dimensions_are_named_by_their_formulas(builder, layer, shape, names):
+    info = builder.info(layer(builder, builder.input("x", "float32", ["n", "t", 2])))
+    assert (info.shape, info.dimension_names) == (shape, names)
+
+
+def test_dimensions_of_two_names_may_broadcast(builder):
+    a, b, c = (builder.input(x, "float32", [n, 4]) for x, n in zip("abc", "nnm", strict=True))
+    assert builder.info(builder.binary("add", a, b)).dimension_names == ("n", "")
+    mixed = builder.info(builder.binary("add", a, c))
+    assert (mixed.shape, mixed.dimension_names) == ((-1, 4), ("", ""))
+
+
+@pytest.mark.parametrize("kind", ["max", "average", "l2"])
+def test_global_pooling_of_open_dimensions(builder, kind):
+    builder.output("y", builder.pool(kind, builder.input("x", "float32", ["n", "h", "w", 3])))
+    model = pickle.loads(pickle.dumps(builder.build()))
+    assert model.inputs[0].dimension_names == ("n", "h", "w", "")
+    session = falconet.Session(model)
+    for shape in ((1, 1, 1, 3), (2, 5, 4, 3), (3, 2, 7, 3)):
+        x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+        expected = {
+            "max": x.max((1, 2)),
+            "average": x.mean((1, 2)),
+            "l2": (x * x).mean((1, 2)) ** 0.5,
+        }
+        np.testing.assert_allclose(session.run([x])["y"], expected[kind][:, None, None], atol=1e-5)
+
+
 def test_a_layer_may_need_an_extent_that_was_never_tried(builder):
-    frames = builder.reshape(builder.input("x", "float32", [-1]), [-1, 7], name="framing")
+    frames = builder.reshape(builder.input("x", "float32", [-1]), [-1, 11], name="framing")
     assert builder.info(frames).shape is None
-    assert run(builder, builder.unary("neg", frames), np.ones(14, np.float32)).shape == (2, 7)
+    assert run(builder, builder.unary("neg", frames), np.ones(22, np.float32)).shape == (2, 11)
     with pytest.raises(falconet.Error, match="framing"):
         falconet.Session(builder.build()).run([np.ones(15, np.float32)])
 

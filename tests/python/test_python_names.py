@@ -22,7 +22,10 @@ def test_open_dimensions_have_the_files_names():
     model = falconet.Model(parser.parse_model(text).SerializeToString()).with_outputs("t")
     session = falconet.Session(model)
     assert [info.dimension_names for info in session.inputs] == [("batch", "", "")]
-    assert [info.dimension_names for info in session.outputs] == [("batch", "time", ""), ()]
+    assert [info.dimension_names for info in session.outputs] == [
+        ("batch", "time", ""),
+        ("batch", "", ""),
+    ]
     assert model.optional_inputs[0].dimension_names == ("width",)
     assert pickle.loads(pickle.dumps(model.inputs[0])).dimension_names == ("batch", "", "")
 
