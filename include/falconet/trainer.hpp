@@ -116,7 +116,8 @@ class FALCONET_API Trainer {
   /// there had been no break. A checkpoint that doesn't suit throws, and changes nothing.
   std::string load(const std::filesystem::path& path);
 
-  /// Writes the model with its present weights, atomically, as ONNX with an open batch size.
+  /// Writes the model with its present weights, atomically, as ONNX. Open dimensions stay open,
+  /// and the log gets a notice of any that has to be fixed.
   void export_onnx(const std::filesystem::path& path,
                    const std::map<std::string, std::string>& metadata = {}) const;
 

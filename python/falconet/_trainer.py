@@ -212,7 +212,9 @@ class Trainer:
         return self._core.load(os.fsencode(path))
 
     def export_onnx(self, path: FilePath, metadata: Mapping[str, str] | None = None) -> None:
-        """Writes the model with its present weights, atomically, as ONNX with an open batch size.
+        """Writes the model with its present weights, atomically, as ONNX.
+
+        Open dimensions stay open, and a notice names any that has to be fixed.
 
         Args:
             metadata: Text under keys such as "labels", "mean" and "std", which `falconet run` uses.

@@ -34,7 +34,7 @@ void prepend(List& list, typename List::value_type first) {
 
 class Batcher {
  public:
-  Batcher(const Graph& old, size_t sample_inputs, int64_t batch)
+  Batcher(const Graph& old, size_t sample_inputs, SymInt batch)
       : graph_(std::make_unique<Graph>(old.evaluator())),
         batch_(batch),
         mapped_(old.value_count()),
@@ -42,7 +42,7 @@ class Batcher {
     for (size_t i = 0; i < old.inputs().size(); ++i) {
       const Value x = old.inputs()[i];
       varies_[x.id()] = i < sample_inputs;
-      mapped_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : Shape(x.shape())});
+      mapped_[x.id()] = graph_->input({x.type(), varies(x) ? merged(x.shape()) : x.shape()});
     }
   }
 
@@ -73,7 +73,7 @@ class Batcher {
                                [&](Value x) { return varies(x); });
   }
 
-  Shape merged(Shape shape) const {
+  SymShape merged(SymShape shape) const {
     if (shape.empty()) return {batch_};
     shape[0] = checked_mul(shape[0], batch_);
     return shape;
@@ -96,7 +96,7 @@ class Batcher {
   /// The lifted form, with axes of extent 1 added to reach `rank`. A value that the samples share
   /// is repeated for each.
   Value lifted(Value old, size_t rank = 0) {
-    Shape shape = passes::with_rank(old.shape(), std::max(rank, old.shape().size()));
+    SymShape shape = passes::with_rank(old.shape(), std::max(rank, old.shape().size()));
     prepend(shape, batch_);
     return varies(old) ? reshape(mapped(old), shape) : broadcast(mapped(old), shape);
   }
@@ -277,7 +277,7 @@ class Batcher {
   }
 
   std::unique_ptr<Graph> graph_;
-  int64_t batch_;
+  SymInt batch_;
   /// Both are indexed by the id of a value in the old graph.
   Values mapped_;
   std::vector<bool> varies_;
@@ -285,7 +285,7 @@ class Batcher {
 
 }  // namespace
 
-std::unique_ptr<Graph> with_batch(const Graph& graph, size_t sample_inputs, int64_t batch) {
+std::unique_ptr<Graph> with_batch(const Graph& graph, size_t sample_inputs, SymInt batch) {
   Batcher batcher(graph, sample_inputs, batch);
   const Uses uses(graph);
   for (const Node* node : uses.live_nodes()) batcher.visit(*node);

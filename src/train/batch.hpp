@@ -12,6 +12,6 @@ namespace falconet::train {
 /// The first `sample_inputs` inputs, whose first extent is 1, take `batch` instead. So do the
 /// outputs, and an output without such an axis gains one. The other inputs are shared by all
 /// samples.
-std::unique_ptr<Graph> with_batch(const Graph& graph, size_t sample_inputs, int64_t batch);
+std::unique_ptr<Graph> with_batch(const Graph& graph, size_t sample_inputs, SymInt batch);
 
 }  // namespace falconet::train

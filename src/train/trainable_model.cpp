@@ -11,6 +11,7 @@
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "passes/match.hpp"
+#include "passes/open_dimensions.hpp"
 #include "passes/rules.hpp"
 #include "passes/translator.hpp"
 #include "runtime/ports.hpp"
@@ -72,7 +73,7 @@ Values translate_region(Translator& translator, const Region& region, Graph& gra
 }
 
 /// The input of the last dense layer or convolution before `output`, as float32 [batch, features].
-Value features_behind(Value output, int64_t batch) {
+Value features_behind(Value output, SymInt batch) {
   output.graph().outputs = {output};
   const Uses uses(output.graph());
   const auto& nodes = uses.live_nodes();
@@ -115,6 +116,36 @@ void mix_constants(Digest& digest, const Region& region, std::set<const Region*>
   }
 }
 
+/// While it exists, each guard on the formulas in `types` names the layer being added to `graph`.
+class LayerNaming {
+ public:
+  LayerNaming(const std::vector<Type>& types, const Graph& graph) {
+    for (const Type& type : types) {
+      for (const SymInt extent : type.shape) {
+        if (extent.is_symbolic()) trace_ = extent.formula()->trace;
+      }
+    }
+    if (trace_ == nullptr) return;
+    trace_->current_layer = [&graph] { return graph.origins.empty() ? "" : graph.origins.front(); };
+  }
+  LayerNaming(const LayerNaming&) = delete;
+  LayerNaming& operator=(const LayerNaming&) = delete;
+  ~LayerNaming() {
+    if (trace_ != nullptr) trace_->current_layer = nullptr;
+  }
+
+ private:
+  ShapeTrace* trace_ = nullptr;
+};
+
+/// Gives the first axis of every input one name, since they all have the batch's extent.
+std::vector<TensorInfo> with_one_batch(std::vector<TensorInfo> inputs) {
+  const std::string& declared = inputs[0].dimension_names[0];
+  const std::string name = declared.empty() ? "batch" : declared;
+  for (TensorInfo& input : inputs) input.dimension_names[0] = name;
+  return inputs;
+}
+
 constexpr std::string_view classifier = "classifier";
 
 }  // namespace
@@ -147,6 +178,7 @@ TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options
     }
   }
   choose_weights();
+  is_for_one_sample_ = model.inputs()[0].shape->front() == 1;
   const std::unique_ptr<Graph> graph = trial();
   const Scores scores(loss, graph->outputs[output_index()]);
   const Values sources(graph->inputs().begin() + std::ssize(inputs_), graph->inputs().end());
@@ -155,6 +187,7 @@ TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options
     has_gradient.push_back(static_cast<bool>(g));
   }
   keep_parameters(has_gradient);
+  is_for_one_sample_ = is_for_one_sample_ || output_ignores_batch();
   describe_outputs(scores.values.shape());
   describe_parameters(sources);
   check_patterns();
@@ -210,18 +243,69 @@ std::unique_ptr<Graph> TrainableModel::trial() {
   std::rethrow_exception(first_error);
 }
 
-void TrainableModel::describe_outputs(Shape tried) {
-  const TensorInfo& declared = model.outputs()[chosen_output_];
-  const bool has_guesses = std::ranges::any_of(
-      inputs_, [](const TensorInfo& info) { return std::ranges::count(*info.shape, -1) > 1; });
-  if (has_guesses && tried.size() > 2) {
-    const bool is_usable = declared.shape && declared.shape->size() == tried.size();
-    tried = is_usable ? *declared.shape : Shape(tried.size(), -1);
+std::vector<Type> TrainableModel::input_types(const std::vector<SymShape>& shapes) const {
+  std::vector<Type> types;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    types.emplace_back(type_of(inputs_[i], shapes[i].hints()).element(), shapes[i]);
   }
-  tried[0] = -1;
+  return types;
+}
+
+/// Whether the model declares an open batch, but its output's first extent is something else. One
+/// batch size can't tell, since a fixed extent may happen to equal it.
+bool TrainableModel::output_ignores_batch() const {
+  if (model.inputs()[0].shape->front() >= 0) return false;
+  bool ignores = false;
+  try {
+    passes::trace_open(
+        passes::OpenDimensions(with_one_batch(inputs_)), [&](const passes::SymbolicInputs& given) {
+          const std::unique_ptr<Graph> graph = specialise(input_types(given.shapes), {});
+          const Value output = graph->outputs[output_index()];
+          const SymInt batch = given.symbols[0];
+          ignores = output.rank() == 0 || output.dim(0) != batch;
+        });
+  } catch (const Error&) {
+    return false;  // The model may still suit a real batch, so `trace` tries each one.
+  }
+  return ignores;
+}
+
+void TrainableModel::describe_outputs(const Shape& tried) {
+  TensorInfo info = model.outputs()[chosen_output_];
+  info = {info.name, DType::float32, tried, {}, info.dimension_names};
+  const bool has_other_open_axes = std::ranges::any_of(
+      inputs_, [](const TensorInfo& input) { return std::ranges::count(*input.shape, -1) > 1; });
+  if (has_other_open_axes && options_.classes == 0) {
+    const auto shapes_for = [&](const passes::SymbolicInputs& given) {
+      return std::vector<SymShape>{
+          trace(input_types(given.shapes))->outputs[output_index()].shape()};
+    };
+    passes::DeclaredShape inferred;
+    try {
+      inferred = passes::infer_shapes(with_one_batch(inputs_), shapes_for).front();
+    } catch (const Error&) {
+      inferred = {};  // The model suits none of the hints, so nothing is known to be fixed.
+    }
+    if (!inferred.shape || inferred.shape->size() != tried.size()) {
+      inferred = {Shape(tried.size(), -1), std::vector<std::string>(tried.size())};
+    }
+    // What the file declares comes first.
+    const std::optional<Shape>& declared = model.outputs()[chosen_output_].shape;
+    const bool is_usable = declared && declared->size() == tried.size();
+    if (!is_usable) info.dimension_names.assign(tried.size(), "");
+    for (size_t axis = 1; axis < tried.size(); ++axis) {
+      if (!is_usable || (*declared)[axis] != tried[axis]) {
+        (*info.shape)[axis] = (*inferred.shape)[axis];
+      }
+      if (info.dimension_names[axis].empty()) {
+        info.dimension_names[axis] = inferred.dimension_names[axis];
+      }
+    }
+  }
+  info.shape->front() = -1;
+  fit_dimension_names(info);
   outputs_ = options_.classes > 0 ? std::vector<TensorInfo>(1) : model.outputs();
-  outputs_[output_index()] = {declared.name, DType::float32, tried, {}, declared.dimension_names};
-  fit_dimension_names(outputs_[output_index()]);
+  outputs_[output_index()] = std::move(info);
 }
 
 void TrainableModel::describe_parameters(const Values& tried) {
@@ -284,10 +368,11 @@ std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types
                                                   const std::vector<SharedConstant>& values) const {
   auto graph = std::make_unique<Graph>(evaluate);
   const ImportedModel& source = model.impl()->source;
+  const LayerNaming naming(types, *graph);
   Values arguments;
   for (size_t i = 0; i < types.size(); ++i) {
     const Value x = graph->input(types[i]);
-    const Type needed = type_of(inputs_[i], x.shape());
+    const Type needed = type_of(inputs_[i], x.shape().hints());
     arguments.push_back(x.dtype() == needed.dtype ? x : ops::quantise(x, needed));
   }
   size_t next = 0;
@@ -333,9 +418,9 @@ std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types
 
 std::unique_ptr<Graph> TrainableModel::trace(const std::vector<Type>& types,
                                              const std::vector<SharedConstant>& values) const {
-  const int64_t batch = types[0].shape[0];
+  const SymInt batch = types[0].shape[0];
   const int64_t declared = model.inputs()[0].shape->front();
-  if (declared != 1) {
+  if (!is_for_one_sample_) {
     try {
       std::unique_ptr<Graph> graph = specialise(types, values);
       const Value output = graph->outputs[output_index()];

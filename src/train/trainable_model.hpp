@@ -32,6 +32,9 @@ class TrainableModel {
   /// The input shapes, with a batch of 1, with which the constructor first traced the model.
   const std::vector<Shape>& trial_shapes() const { return trial_shapes_; }
 
+  /// The types of the inputs for these shapes, which may have formulas.
+  std::vector<Type> input_types(const std::vector<SymShape>& shapes) const;
+
   /// The forward graph, unoptimised. Its inputs have the given `types`. The parameters follow as
   /// further inputs or, if their `values` are given, are constants. The graph refers to strings
   /// that this object owns.
@@ -48,9 +51,10 @@ class TrainableModel {
  private:
   void choose_weights();
   std::unique_ptr<Graph> trial();
+  bool output_ignores_batch() const;
   void keep_parameters(const std::vector<bool>& kept);
   void check_patterns() const;
-  void describe_outputs(Shape tried);
+  void describe_outputs(const Shape& tried);
   void describe_parameters(const Values& tried);
   std::unique_ptr<Graph> specialise(const std::vector<Type>& types,
                                     const std::vector<SharedConstant>& values) const;
@@ -64,6 +68,8 @@ class TrainableModel {
   std::vector<TensorInfo> outputs_;
   std::vector<TensorInfo> parameters_;
   std::vector<Shape> trial_shapes_;
+  /// Whether the model is written for one sample, so that `with_batch` has to batch its graph.
+  bool is_for_one_sample_ = false;
 };
 
 }  // namespace falconet::train

@@ -112,21 +112,19 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   Metrics measure(bool learns, const std::vector<Tensor>& inputs, const Tensor& targets,
                   const Tensor& weights);
 
-  /// Gives the ONNX exporter a function from a batch size to the model's graph, with the present
-  /// weights as constants.
-  std::function<std::unique_ptr<Graph>(int64_t)> trained_graphs() const {
+  /// The bytes of an ONNX file, with the present weights as constants.
+  std::string exported(const std::map<std::string, std::string>& metadata) {
     std::vector<SharedConstant> values;
     for (size_t i = 0; i < trainable.parameters().size(); ++i) {
       values.push_back(Constant::stored(state.variables[i].variable.read()));
     }
-    return [this, values](int64_t batch) {
-      std::vector<Type> types;
-      for (size_t i = 0; i < sample_shapes.size(); ++i) {
-        types.push_back(type_of(trainable.inputs()[i], sample_shapes[i]));
-        types.back().shape[0] = batch;
-      }
-      return trainable.trace(types, values);
-    };
+    onnx::Export result = onnx::export_model(
+        [&](const std::vector<SymShape>& shapes) {
+          return trainable.trace(trainable.input_types(shapes), values);
+        },
+        {trainable.inputs(), trainable.outputs(), sample_shapes, metadata});
+    for (const std::string& notice : result.notices) placement.notify_once(notice, notice);
+    return std::move(result.bytes);
   }
 
   /// It is computed on first use, since it reads all of the model's weights.
@@ -145,7 +143,7 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   const int64_t accumulate;
   const uint64_t seed;
   TrainingState state;
-  /// The input shapes of the last batch. An exported model declares them, with the batch open.
+  /// The input shapes of the last batch. An export takes from them any extent that can't stay open.
   std::vector<Shape> sample_shapes;
   /// A least-recently-used cache, with the most recent plan first.
   std::list<TrainingPlan> plans;
@@ -346,9 +344,7 @@ std::string Trainer::load(const std::filesystem::path& path) {
 
 void Trainer::export_onnx(const std::filesystem::path& path,
                           const std::map<std::string, std::string>& metadata) const {
-  const onnx::Interface interface{inputs(), impl_->trainable.outputs(), metadata};
-  write_atomically(
-      path, impl_->locked([&] { return onnx::export_model(impl_->trained_graphs(), interface); }));
+  write_atomically(path, impl_->locked([&] { return impl_->exported(metadata); }));
 }
 
 }  // namespace falconet

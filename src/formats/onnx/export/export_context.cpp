@@ -1,5 +1,7 @@
 #include "formats/onnx/export/export_context.hpp"
 
+#include "ir/shape_tensor.hpp"
+
 namespace falconet::onnx::writer {
 namespace {
 
@@ -16,13 +18,26 @@ OnnxValue convert(OnnxGraph& target, const char* type, OnnxValue x, const Elemen
                     element.is_per_axis() ? OnnxAttributes{{"axis", axis}} : OnnxAttributes{});
 }
 
+/// Only integers have formulas that ONNX can compute. Any other tensor is specialised.
+OnnxValue write_shape_tensor(OnnxGraph& target, const ShapeTensor& tensor) {
+  const Type& type = tensor.type;
+  if (!is_integer(type.dtype)) {
+    return {"constant", type, Constant::stored(elements_of(type, tensor.words))};
+  }
+  OnnxValue y = target.sym_vector(tensor.words);
+  if (type.rank() != 1) y = target.reshape(y, type.shape);
+  return type.dtype == DType::int64 ? y : target.cast(y, type.dtype);
+}
+
 }  // namespace
 
 OnnxValue ExportContext::raw_value(Value value, std::string_view role) const {
   if (!value) return {};
+  if (const ShapeTensor* tensor = shape_tensor_of(value))
+    return write_shape_tensor(target, *tensor);
   if (!value.is_constant()) return written[value.id()];
   return {target.layer.empty() ? std::string(role) : text("{}/{}", target.layer, role),
-          {value.dtype(), value.shape()},
+          {value.dtype(), Shape(value.shape())},
           value.constant()};
 }
 

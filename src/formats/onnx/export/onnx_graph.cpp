@@ -1,5 +1,6 @@
 #include "formats/onnx/export/onnx_graph.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace falconet::onnx::writer {
@@ -47,8 +48,13 @@ OnnxValue OnnxGraph::cast(OnnxValue x, DType dtype) {
   return add("Cast", {std::move(x)}, {{"to", code_of(dtype)}});
 }
 
-OnnxValue OnnxGraph::reshape(OnnxValue x, const Shape& shape) {
-  return add("Reshape", {std::move(x), int64_vector(shape)});
+OnnxValue OnnxGraph::reshape(OnnxValue x, const SymShape& shape) {
+  // A single open extent can be -1, which spares the nodes that would compute it.
+  SymShape extents = shape;
+  if (std::ranges::count_if(extents, &SymInt::is_symbolic) == 1) {
+    *std::ranges::find_if(extents, &SymInt::is_symbolic) = -1;
+  }
+  return add("Reshape", {std::move(x), sym_vector(extents)});
 }
 
 OnnxValue integers(const std::vector<int64_t>& numbers, Type type) {

@@ -55,12 +55,21 @@ struct OnnxGraph {
   int opset = 18;
   /// Given to each node that is added.
   std::string layer;
+  /// The formulas and the trace's variables that have been written, each as an int64[1], by index.
+  std::map<int, OnnxValue> formulas;
+  std::map<int, OnnxValue> variables;
 
   /// These append a node of the operator `type`, and return its outputs.
   OnnxValues add(std::string type, OnnxValues operands, OnnxAttributes attributes, int results);
   OnnxValue add(std::string type, OnnxValues operands, OnnxAttributes attributes = {});
   OnnxValue cast(OnnxValue x, DType dtype);
-  OnnxValue reshape(OnnxValue x, const Shape& shape);
+  OnnxValue reshape(OnnxValue x, const SymShape& shape);
+  /// An int64 vector of numbers that may have formulas, and one such number with rank 0. The nodes
+  /// that compute them from the inputs' shapes are added once. They are defined in formulas.cpp.
+  OnnxValue sym_vector(const SymShape& numbers);
+  OnnxValue sym_scalar(SymInt number);
+  /// The int64 vector 0, 1, ... count - 1.
+  OnnxValue range(SymInt count);
   void need_opset(int version) { opset = std::max(opset, version); }
 };
 

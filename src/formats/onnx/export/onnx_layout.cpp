@@ -9,6 +9,7 @@
 #include "ops/linear/attention.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/recurrent.hpp"
+#include "ops/movement/copy.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -69,6 +70,15 @@ bool fits_onnx(const Recurrent& op, Value projected) {
          std::isinf(op.cell_bound);
 }
 
+/// Zeros of an open shape aren't a constant, but a broadcast of one.
+bool is_all_zeros(Value x) {
+  while (passes::made_by<Copy>(x) != nullptr || passes::made_by<Reshape>(x) != nullptr) {
+    if (x.producer()->inputs.size() > 1) return false;
+    x = passes::input_of(x, 0);
+  }
+  return x.is_constant() && std::ranges::count(x.reals(), 0) == x.size();
+}
+
 Values recurrent_layer(const Node& node, const Values& in) {
   const bool is_lstm = node.as<Recurrent>()->cell == Cell::lstm;
   const int64_t hidden = in[3].dim(1);
@@ -84,9 +94,7 @@ Values recurrent_layer(const Node& node, const Values& in) {
                 concat({gates(projection_input(2)), gates(in[2])}, 1)};
   std::vector<Type> results{{DType::float32, {in[0].dim(0), 1, in[0].dim(1), hidden}}};
   for (size_t i = 3; i < (is_lstm ? 5U : 4U); ++i) {
-    const bool is_zero =
-        in[i].is_constant() && std::ranges::count(in[i].reals(), 0) == in[i].size();
-    inputs.push_back(is_zero ? Value() : unsqueeze(in[i], {0}));
+    inputs.push_back(is_all_zeros(in[i]) ? Value() : unsqueeze(in[i], {0}));
     results.push_back({DType::float32, {1, in[0].dim(1), hidden}});
   }
   Values outputs = add_in_onnx_layout(node, std::move(inputs), std::move(results));

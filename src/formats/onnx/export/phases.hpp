@@ -1,11 +1,10 @@
 #pragma once
 
-// The phases of an export, in order. The first two run once for each of `probe_batch_sizes`.
-
-#include <array>
+// The phases of an export, in order.
 
 #include "formats/onnx/export.hpp"
 #include "formats/onnx/export/onnx_graph.hpp"
+#include "passes/open_dimensions.hpp"
 
 namespace falconet::onnx::writer {
 
@@ -27,22 +26,34 @@ struct InOnnxLayout final : Op {
 /// Transposes as possible.
 std::unique_ptr<Graph> to_onnx_layout(const Graph& graph);
 
-/// Writes the result of `to_onnx_layout` as ONNX nodes. All extents are still fixed.
-OnnxGraph write_graph(const Graph& graph, const Interface& interface);
+/// Writes the result of `to_onnx_layout` as ONNX nodes. Formulas become arithmetic on the inputs'
+/// shapes. Where ONNX needs a plain number, the formula is specialised, which adds a guard to
+/// `trace`.
+OnnxGraph write_graph(const Graph& graph, const Interface& interface, ShapeTrace& trace);
 
-/// Two batch sizes show how a number depends on the batch, and the third checks that. They are
-/// primes that few models have as an extent, so that no Reshape happens to do nothing for just one.
-constexpr std::array<int64_t, 3> probe_batch_sizes{19, 23, 29};
+/// A model that has been traced with symbols, and then written.
+struct TracedModel {
+  const passes::OpenDimensions& dimensions;
+  const passes::SymbolicInputs& inputs;
+  const Graph& graph;
+  /// How many guards the trace had once `graph` was made. The rest come from writing it.
+  size_t graph_guards = 0;
+};
 
-/// In the shapes of an OnnxGraph's inputs and outputs, these mark the batch size, and any other
-/// extent that varies with it.
-constexpr int64_t batch_extent = -1;
-constexpr int64_t open_extent = -2;
+/// A dimension for which the written graph is right at some extents only.
+struct Restriction {
+  size_t symbol = 0;
+  /// The layer that causes it, if that is known.
+  std::string layer;
+};
 
-/// Merges the graphs for `probe_batch_sizes` into one that works for any batch size.
-OnnxGraph with_dynamic_batch(std::array<OnnxGraph, probe_batch_sizes.size()> graphs);
+/// Finds a dimension at some extent of which the model runs, but does other than the written graph.
+/// It gives the batch, which is symbol 0, only if there is no other.
+std::optional<Restriction> find_restriction(const TracedModel& model,
+                                            const GraphForShapes& graph_for);
 
 /// The bytes of the ModelProto.
-std::string serialise(OnnxGraph graph, const Interface& interface);
+std::string serialise(OnnxGraph graph, const Interface& interface,
+                      std::span<const std::string> symbol_names);
 
 }  // namespace falconet::onnx::writer

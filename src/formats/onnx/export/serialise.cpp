@@ -112,44 +112,46 @@ void put_tensor(Message message, const OnnxValue& value) {
 /// Encodes a TensorShapeProto. protozero omits a nested message that is empty, but an empty shape
 /// means a scalar and an empty dimension an unknown extent. So these are encoded separately, and
 /// added as bytes.
-std::string shape_message(const Shape& shape) {
+std::string shape_message(const SymShape& shape, std::span<const std::string> symbol_names) {
   std::string bytes;
   Message message(bytes);
-  for (const int64_t extent : shape) {
+  for (const SymInt extent : shape) {
     std::string dimension;
-    if (extent >= 0) Message(dimension).add_int64(1, extent);
-    if (extent == batch_extent) Message(dimension).add_string(2, "batch");
+    const std::string name = passes::formula_name(extent, symbol_names);
+    if (!extent.is_symbolic()) Message(dimension).add_int64(1, extent);
+    if (!name.empty()) Message(dimension).add_string(2, name);
     message.add_message(1, dimension);
   }
   return bytes;
 }
 
-void put_port(Message message, const OnnxValue& port) {
+void put_port(Message message, const OnnxValue& port, std::span<const std::string> symbol_names) {
   message.add_string(1, port.name);
   Message type(message, 2);
   Message tensor(type, 1);
   tensor.add_int64(1, code_of(port.type.dtype));
-  tensor.add_message(2, shape_message(port.type.shape));
+  tensor.add_message(2, shape_message(port.type.shape, symbol_names));
 }
 
-void put_graph(Message message, OnnxGraph& graph) {
+void put_graph(Message message, OnnxGraph& graph, std::span<const std::string> symbol_names) {
   drop_identities(graph);
   const OnnxValues constants = name_constants(graph);
   for (const OnnxNode& node : graph.nodes) put_node({message, 1}, node);
   message.add_string(2, "main");
   for (const OnnxValue& constant : constants) put_tensor({message, 5}, constant);
-  for (const OnnxValue& input : graph.inputs) put_port({message, 11}, input);
-  for (const OnnxValue& output : graph.outputs) put_port({message, 12}, output);
+  for (const OnnxValue& input : graph.inputs) put_port({message, 11}, input, symbol_names);
+  for (const OnnxValue& output : graph.outputs) put_port({message, 12}, output, symbol_names);
 }
 
 }  // namespace
 
-std::string serialise(OnnxGraph graph, const Interface& interface) {
+std::string serialise(OnnxGraph graph, const Interface& interface,
+                      std::span<const std::string> symbol_names) {
   std::string bytes;
   Message model(bytes);
   model.add_int64(1, graph.opset <= 18 ? 8 : graph.opset <= 20 ? 9 : 10);  // Its IR version.
   model.add_string(2, "falconet");
-  put_graph({model, 7}, graph);
+  put_graph({model, 7}, graph, symbol_names);
   Message(model, 8).add_int64(2, graph.opset);
   std::map<std::string, std::string> metadata = interface.metadata;
   metadata["falconet.format"] = format_version;

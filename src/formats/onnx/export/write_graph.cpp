@@ -5,6 +5,7 @@
 
 #include "formats/onnx/export/export_context.hpp"
 #include "formats/onnx/export/phases.hpp"
+#include "ir/shape_tensor.hpp"
 #include "ir/uses.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
@@ -50,20 +51,22 @@ OnnxValues write(const ExportContext& context, const Transpose& op) {
 }
 
 OnnxValues write(const ExportContext& context, const Slice& op) {
-  Shape starts, ends, axes, steps;
+  SymShape starts, ends, steps;
+  Shape axes;
   for (int axis = 0; axis < std::ssize(op.ranges); ++axis) {
     const auto [start, count, step] = op.ranges[axis];
     if (count == context.input(0).dim(axis) && (step == 1 || count == 1)) continue;
-    const int64_t end = start + (count - 1) * step + (step < 0 ? -1 : 1);
+    const SymInt end = start + (count - 1) * step + (step < 0 ? -1 : 1);
     starts.push_back(start);
-    ends.push_back(end < 0 ? -INT64_MAX : end);  // -1 would count from the end.
+    ends.push_back(end < 0 ? SymInt(-INT64_MAX) : end);  // -1 would count from the end.
     axes.push_back(axis);
     steps.push_back(step == 0 ? SymInt(1) : step);
   }
   if (axes.empty()) return {first_input(context)};
+  OnnxGraph& target = context.target;
   return {
-      context.target.add("Slice", {first_input(context), int64_vector(starts), int64_vector(ends),
-                                   int64_vector(axes), int64_vector(steps)})};
+      target.add("Slice", {first_input(context), target.sym_vector(starts), target.sym_vector(ends),
+                           int64_vector(axes), target.sym_vector(steps)})};
 }
 
 OnnxValues write(const ExportContext& context, const Concat& op) {
@@ -78,9 +81,11 @@ OnnxValue gathered_padding(const ExportContext& context, const Pad& op) {
   OnnxValue y = first_input(context);
   for (int axis = 0; axis < context.output().rank(); ++axis) {
     if (op.before[axis] == 0 && op.after[axis] == 0) continue;
-    const Value positions =
-        iota(context.output().graph(), context.input(0).dim(axis), DType::int64);
-    const Value padded = pad(positions, {op.before[axis]}, {op.after[axis]}, op.mode);
+    const int64_t extent = context.input(0).dim(axis);
+    const int64_t before = op.before[axis];
+    const int64_t after = op.after[axis];
+    const Value padded =
+        pad(iota(context.output().graph(), extent, DType::int64), {before}, {after}, op.mode);
     y = context.target.add("Gather", {y, context.raw_value(padded, "positions")}, {{"axis", axis}});
   }
   return y;
@@ -93,7 +98,7 @@ OnnxValues write(const ExportContext& context, const Pad& op) {
     is_plain &= std::max(op.before[axis], op.after[axis]) < context.input(0).dim(axis);
   }
   if (!is_plain) return {gathered_padding(context, op)};
-  Shape pads = op.before;
+  SymShape pads = op.before;
   pads.insert(pads.end(), op.after.begin(), op.after.end());
   OnnxValue fill = context.raw_value(context.input(1), "fill");
   if (fill.constant) {
@@ -102,15 +107,15 @@ OnnxValues write(const ExportContext& context, const Pad& op) {
     fill = context.target.reshape(fill, {});
   }
   constexpr std::array modes{"constant", "edge", "reflect"};
-  return {context.target.add("Pad", {first_input(context), int64_vector(pads), fill},
+  return {context.target.add("Pad", {first_input(context), context.target.sym_vector(pads), fill},
                              {{"mode", modes.at(static_cast<size_t>(op.mode))}})};
 }
 
 /// If the Copy only broadcasts its input, returns the shape to give the input before an Expand.
-std::optional<Shape> repeated_shape(const Copy& op, Value x) {
+std::optional<SymShape> repeated_shape(const Copy& op, Value x) {
   const CopyRegion& region = op.regions.front();
   if (op.regions.size() > 1 || region.target_strides != dense_strides(region.extents)) return {};
-  Shape shape = region.extents;
+  SymShape shape = region.extents;
   for (size_t i = 0; i < shape.size(); ++i) {
     if (region.source_strides[i] == 0) shape[i] = 1;
   }
@@ -119,13 +124,59 @@ std::optional<Shape> repeated_shape(const Copy& op, Value x) {
   return reads_all ? std::optional(shape) : std::nullopt;
 }
 
+/// Computes the flat positions that one side of a region visits, as a vector.
+OnnxValue strided_positions(OnnxGraph& target, const SymShape& extents, SymInt offset,
+                            const SymShape& strides) {
+  OnnxValue sum = target.sym_scalar(offset);
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const OnnxValue steps =
+        target.add("Mul", {target.range(extents[axis]), target.sym_scalar(strides[axis])});
+    sum = target.add("Add", {target.add("Unsqueeze", {sum, int64_vector({-1})}), steps});
+  }
+  return target.reshape(sum, {-1});
+}
+
+/// Writes a Copy whose positions have formulas, so that the file has to compute them.
+OnnxValue computed_copy(const ExportContext& context, const Copy& op) {
+  OnnxGraph& target = context.target;
+  OnnxValues parts;
+  for (const CopyRegion& region : op.regions) {
+    const OnnxValue flat = target.reshape(context.raw_value(context.input(region.input)), {-1});
+    parts.push_back(
+        target.add("Gather", {flat, strided_positions(target, region.extents, region.source_offset,
+                                                      region.source_strides)}));
+  }
+  const CopyRegion& first = op.regions.front();
+  if (parts.size() == 1 && first.target_strides == dense_strides(first.extents)) {
+    return target.reshape(parts.front(), op.type.shape);
+  }
+  OnnxValues places;
+  for (const CopyRegion& region : op.regions) {
+    places.push_back(
+        strided_positions(target, region.extents, region.target_offset, region.target_strides));
+  }
+  // The regions write each element once, so the scatter leaves nothing of its first operand.
+  const OnnxValue all = target.add("Concat", parts, {{"axis", 0}});
+  const OnnxValue order = target.add("Concat", places, {{"axis", 0}});
+  return target.reshape(target.add("ScatterElements", {all, order, all}), op.type.shape);
+}
+
+OnnxValues write(const ExportContext& context, const Iota& op) {
+  const OnnxValue numbers = context.target.range(op.count);
+  return {op.dtype == DType::int64 ? numbers : context.target.cast(numbers, op.dtype)};
+}
+
 OnnxValues write(const ExportContext& context, const Copy& op) {
   const Value x = context.input(op.regions.front().input);
   if (const auto shape = repeated_shape(op, x)) {
     const OnnxValue all =
         context.target.add("Expand", {context.target.reshape(context.raw_value(x), *shape),
-                                      int64_vector(op.regions.front().extents)});
+                                      context.target.sym_vector(op.regions.front().extents)});
     return {context.target.reshape(all, op.type.shape)};
+  }
+  const auto is_open = [](Value input) { return input.shape().is_symbolic(); };
+  if (sym_attributes_of(op).is_symbolic() || std::ranges::any_of(context.node.inputs, is_open)) {
+    return {computed_copy(context, op)};
   }
   // Otherwise it becomes a Gather, whose indices are the same Copy applied to the flat positions.
   OnnxValues parts;
@@ -200,9 +251,9 @@ OnnxValues write(const ExportContext& context, const Softmax& op) {
 }
 
 OnnxValues write(const ExportContext& context, const TopK& op) {
-  OnnxValues results =
-      context.target.add("TopK", {context.real_value(context.input(0)), int64_vector({op.k})},
-                         {{"largest", op.largest}}, 2);
+  OnnxValues results = context.target.add(
+      "TopK", {context.real_value(context.input(0)), context.target.sym_vector({op.k})},
+      {{"largest", op.largest}}, 2);
   if (context.input(0).type().is_quantised()) {
     results[0] = quantise_linear(context.target, results[0], context.input(0).type());
   }
@@ -235,8 +286,8 @@ OnnxValues write_node(const ExportContext& context) {
     return write_one_of<Conv, ConvTranspose, Pool, Recurrent>(context, *in_onnx_layout->op);
   }
   return write_one_of<Map, MatMul, HeldWeights, Reshape, Transpose, Slice, Concat, Pad, Copy,
-                      Gather, Scatter, Reduce, Scan, Softmax, Resize, TopK, FFT>(context,
-                                                                                 *context.node.op);
+                      Gather, Scatter, Reduce, Scan, Softmax, Resize, TopK, FFT, Iota>(
+      context, *context.node.op);
 }
 
 /// The graph's inputs or outputs. ONNX can't give one a scale, so a quantised one becomes float32.
@@ -254,7 +305,7 @@ OnnxValues ports_of(const Values& values, const std::vector<TensorInfo>& infos,
 
 }  // namespace
 
-OnnxGraph write_graph(const Graph& graph, const Interface& interface) {
+OnnxGraph write_graph(const Graph& graph, const Interface& interface, ShapeTrace& trace) {
   OnnxGraph target;
   OnnxValues written(graph.value_count());
   target.inputs = ports_of(graph.inputs(), interface.inputs, target.names);
@@ -268,7 +319,10 @@ OnnxGraph write_graph(const Graph& graph, const Interface& interface) {
 
   const Uses uses(graph);
   for (const Node* node : uses.live_nodes()) {
-    target.layer = node->origins.empty() ? "" : node->origins.front();
+    if (node->as<ShapeTensor>() != nullptr) continue;  // Each of its readers writes it.
+    const std::string_view layer = node->origins.empty() ? "" : node->origins.front();
+    target.layer = layer;
+    trace.current_layer = [layer] { return layer; };
     try {
       const OnnxValues results = write_node({target, *node, written});
       for (size_t i = 0; i < results.size(); ++i) written[node->outputs[i].id()] = results[i];
@@ -278,6 +332,7 @@ OnnxGraph write_graph(const Graph& graph, const Interface& interface) {
   }
 
   target.layer.clear();
+  trace.current_layer = nullptr;
   for (size_t i = 0; i < target.outputs.size(); ++i) {
     const OnnxValue result =
         ExportContext{target, Node(), written}.real_value(graph.outputs[i], "constant");

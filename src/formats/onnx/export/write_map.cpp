@@ -214,10 +214,11 @@ class MapWriter {
 OnnxValues write(const ExportContext& context, const ops::Map& op) {
   const OnnxValue result =
       MapWriter(context, op).result_of(static_cast<int>(op.expression.size()) - 1);
-  Shape shape;
+  SymShape shape;
   for (const Value& input : context.node.inputs) shape = broadcast_shapes(shape, input.shape());
-  return {shape == op.shape ? result
-                            : context.target.add("Expand", {result, int64_vector(op.shape)})};
+  return {shape == op.shape
+              ? result
+              : context.target.add("Expand", {result, context.target.sym_vector(op.shape)})};
 }
 
 }  // namespace falconet::onnx::writer

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "formats/onnx/export/export_context.hpp"
+#include "ir/shape_trace.hpp"
 
 namespace falconet::onnx::writer {
 namespace {
@@ -47,10 +49,10 @@ constexpr Mode modes[] = {
 
 /// Whether that transformation and mode reproduce the table for an axis of `input` elements.
 bool gives(const ResizeAxis& table, int64_t input, const Transform& transform, const Mode& mode) {
-  std::vector<double> coordinates(table.extent());
+  std::vector<double> coordinates(table.extent().hint());
   for (size_t i = 0; i < coordinates.size(); ++i) {
     coordinates[i] = transform.source(static_cast<double>(i), static_cast<double>(input),
-                                      static_cast<double>(table.extent()));
+                                      static_cast<double>(coordinates.size()));
   }
   const ResizeAxis other = resize_axis(table.axis, input, coordinates, mode.sampling);
   if (other.taps != table.taps || other.weights.size() != table.weights.size()) return false;
@@ -81,11 +83,34 @@ bool is_common(const Resize& op, const Type& x, Filter filter) {
          (filter == Filter::linear && lies_within(1));
 }
 
+/// The same for an axis that may be open. Conventions that differ agree for some extents, so the
+/// table is made again for several, at which every formula still has a value.
+bool always_gives(const ResizeAxis& table, SymInt input, const Transform& transform,
+                  const Mode& mode) {
+  if (!table.sampler) return gives(table, input, transform, mode);
+  if (!gives(table, input.hint(), transform, mode)) return false;
+  const ShapeTrace& trace = *(input.is_symbolic() ? input : table.output).formula()->trace;
+  const auto is_symbol = [](const ShapeTrace::Variable& variable) { return !variable.function; };
+  Shape symbols(std::ranges::count_if(trace.variables(), is_symbol));
+  for (const int64_t extent : {5, 8, 13, 96, 227}) {
+    std::iota(symbols.begin(), symbols.end(), extent);
+    SymbolValues values;
+    trace.evaluate(symbols, values);
+    if (values.formulas.size() < trace.formula_count()) continue;
+    const int64_t from = values(input);
+    const int64_t to = values(table.output);
+    if (from < 2 || to < 2) continue;
+    const ResizeAxis other = table.sampler(from, to);
+    if (!gives(other, from, transform, mode)) return false;
+  }
+  return true;
+}
+
 std::optional<OnnxAttributes> convention_of(const Resize& op, const Type& x) {
   for (const Mode& mode : modes) {
     for (const Transform& transform : transforms) {
       const auto matches = [&](const ResizeAxis& table) {
-        return gives(table, x.shape[table.axis], transform, mode);
+        return always_gives(table, x.shape[table.axis], transform, mode);
       };
       if (!is_common(op, x, mode.sampling.filter) || !std::ranges::all_of(op.axes, matches)) {
         continue;
@@ -102,7 +127,9 @@ std::optional<OnnxAttributes> convention_of(const Resize& op, const Type& x) {
 OnnxValue sum_of_taps(OnnxGraph& target, const OnnxValue& x, int rank, DType dtype,
                       const ResizeAxis& table) {
   Shape along(rank - table.axis, 1);
+  // The table is written out, so these conversions specialise both of its extents.
   along[0] = table.extent();
+  static_cast<void>(static_cast<int64_t>(table.input));
   OnnxValue sum;
   for (int tap = 0; tap < table.taps; ++tap) {
     std::vector<int64_t> sources;
@@ -130,9 +157,10 @@ OnnxValues write(const ExportContext& context, const Resize& op) {
   const DType dtype = type.is_quantised() ? DType::float32 : type.dtype;
   OnnxValue y = context.real_value(context.input(0));
   if (const auto attributes = dtype == DType::float32 ? convention_of(op, type) : std::nullopt) {
-    y = context.target.add("Resize",
-                           {y, OnnxValue(), OnnxValue(), int64_vector(context.output().shape())},
-                           *attributes);
+    y = context.target.add(
+        "Resize",
+        {y, OnnxValue(), OnnxValue(), context.target.sym_vector(context.output().shape())},
+        *attributes);
   } else {
     for (const ResizeAxis& table : op.axes) {
       y = sum_of_taps(context.target, y, type.rank(), dtype, table);
