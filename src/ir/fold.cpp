@@ -52,7 +52,8 @@ struct LazyNode {
   }
 
   static void mix(Digest& digest, const Type& type) {
-    digest.mix(static_cast<uint64_t>(type.dtype)).mix(std::as_bytes(std::span<const int64_t>(Shape(type.shape))));
+    digest.mix(static_cast<uint64_t>(type.dtype))
+        .mix(std::as_bytes(std::span<const int64_t>(Shape(type.shape))));
     if (!type.is_quantised()) return;
     digest.mix(type.quantisation->axis)
         .mix(std::as_bytes(std::span(type.quantisation->scales)))

@@ -24,11 +24,11 @@ constexpr RewriteRule recognition[] = {
     fold_quantisation,    release_weights,           recognise_attention,
     recognise_normalise,  recognise_keras_normalise, recognise_softmax,
     recognise_activation, fold_scale_and_shift,      drop_identity,
-    expand_small_power,   reduce_before_reshape, share_repeated_heads};
+    expand_small_power,   reduce_before_reshape,     share_repeated_heads};
 constexpr RewriteRule folding[] = {fold_scale_and_shift, fold_padding};
 // Without fast math, only the rules that keep each sum as the graph has it.
 constexpr RewriteRule strict_recognition[] = {
-    fold_quantisation, release_weights,    recognise_normalise,  recognise_softmax,
+    fold_quantisation, release_weights,    recognise_normalise,   recognise_softmax,
     drop_identity,     expand_small_power, reduce_before_reshape, share_repeated_heads};
 constexpr RewriteRule strict_folding[] = {fold_padding};
 constexpr RewriteRule fusion[] = {fuse_maps, merge_copies};

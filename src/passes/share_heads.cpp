@@ -38,8 +38,8 @@ std::optional<RepeatedHeads> repeated_heads(Value x, int head_axis) {
   const auto* copy = made_by<ops::Copy>(copied);
   if (!copy || copy->regions.size() != 1) return {};
   const ops::CopyRegion& region = copy->regions.front();
-  const auto repeating = std::ranges::find_if(region.source_strides,
-                                              [](SymInt stride) { return stride.is_same(0); });
+  const auto repeating =
+      std::ranges::find_if(region.source_strides, [](SymInt stride) { return stride.is_same(0); });
   if (repeating == region.source_strides.end()) return {};
   const SymInt repeats = region.extents[repeating - region.source_strides.begin()];
   if (x.dim(head_axis) % repeats != 0) return {};
@@ -48,10 +48,11 @@ std::optional<RepeatedHeads> repeated_heads(Value x, int head_axis) {
   shape[head_axis] /= repeats;
   const SymInt heads = element_count(shape, 0, head_axis + 1);
   const SymInt head_size = element_count(shape, head_axis + 1, 4);
-  const ops::CopyRegion expected = ops::CopyRegion{.extents = {heads, repeats, head_size},
-                                                   .source_strides = {head_size, 0, 1},
-                                                   .target_strides = {repeats * head_size, head_size, 1}}
-                                       .simplified();
+  const ops::CopyRegion expected =
+      ops::CopyRegion{.extents = {heads, repeats, head_size},
+                      .source_strides = {head_size, 0, 1},
+                      .target_strides = {repeats * head_size, head_size, 1}}
+          .simplified();
   const Value source = input_of(copied, region.input);
   if (source.size() != heads * head_size || region.extents != expected.extents ||
       region.source_strides != expected.source_strides ||

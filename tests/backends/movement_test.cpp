@@ -142,7 +142,8 @@ TEST(Resize, Images) {
           {dtype, {trial.pick({1, 1, 2}), trial.extent(20), trial.extent(20), trial.extent(70)}});
       const int64_t factor = trial.pick({0, 0, 2, 3});
       const int64_t convention = trial.between(0, 2);
-      results.push_back(ops::resize_image(x, factor > 0 ? factor * x.dim(1).hint() : trial.extent(40),
+      results.push_back(ops::resize_image(x,
+                                          factor > 0 ? factor * x.dim(1).hint() : trial.extent(40),
                                           factor > 0 ? factor * x.dim(2).hint() : trial.extent(40),
                                           trial.pick({ops::Filter::nearest, ops::Filter::linear}),
                                           convention == 1, convention == 2));

@@ -38,6 +38,7 @@ constexpr OpLowering op_lowerings[] = {
     {"Random", nullptr, lower_to_reference},
     {"Scan", nullptr, lower_to_reference},
     {"Scatter", nullptr, lower_to_reference},
+    {"ShapeTensor", nullptr, lower_to_reference},
     {"TopK", nullptr, lower_to_reference},
     {"Map", nullptr, lower_map},
     {"Conv", refuse_contraction, lower_conv},

@@ -1,6 +1,7 @@
 // Iota and Random.
 
 #include "ops/movement/generate.hpp"
+#include "ir/shape_tensor.hpp"
 
 #include <atomic>
 #include <chrono>
@@ -37,6 +38,14 @@ PreparedKernel iota(const Node& node) {
   return {[op = *node.as<ops::Iota>()](const Buffers& buffers) {
     Pacer().for_each(op.count,
                      [&](int64_t i) { store_integer(buffers.outputs[0], op.dtype, i, i); });
+  }};
+}
+
+/// Most ShapeTensors are evaluated while planning. This runs those that a rewrite adds later.
+PreparedKernel shape_tensor(const Node& node) {
+  const auto& op = *node.as<ShapeTensor>();
+  return {[elements = elements_of(op.type, op.words)](const Buffers& buffers) {
+    std::copy_n(elements.data(), elements.size(), buffers.outputs[0]);
   }};
 }
 

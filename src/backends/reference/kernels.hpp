@@ -28,6 +28,7 @@ PreparedKernel copy(const Node& node);
 PreparedKernel fft(const Node& node);
 PreparedKernel gather(const Node& node);
 PreparedKernel iota(const Node& node);
+PreparedKernel shape_tensor(const Node& node);
 PreparedKernel map(const Node& node);
 PreparedKernel matmul(const Node& node);
 PreparedKernel non_max_suppression(const Node& node);

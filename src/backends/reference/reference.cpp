@@ -32,6 +32,7 @@ constexpr Primitive primitives[] = {
     {"Resize", reference::resize},
     {"Scan", reference::scan},
     {"Scatter", reference::scatter},
+    {"ShapeTensor", reference::shape_tensor},
     {"TopK", reference::top_k},
 };
 

@@ -36,8 +36,7 @@ Value keys_in_sight(const Attention& op, const Values& inputs, Value lengths, Sy
     if (!lengths) return is_earlier;
     return map(Scalar::bit_and, {is_earlier, map(Scalar::less, {positions, lengths})});
   }
-  // The extents come from the Iotas, since a plan for open shapes can't run a ShapeTensor that a
-  // decomposition adds.
+  // The extents come from the Iotas, since a GPU has no kernel for a ShapeTensor.
   Value last_key = take(positions, 3, -1);
   if (lengths) last_key = map(Scalar::min, {last_key, lengths - 1.0});
   return map(Scalar::less_equal, {positions - queries, last_key - take(queries, 2, -1)});

@@ -278,8 +278,9 @@ Values unstack(Value x, int64_t axis) {
     fail(Error::Kind::limit, "axis {} of {} would make more than {} tensors", axis, x.type(),
          max_parts);
   }
+  const int64_t count = x.dim(axis);
   Values parts;
-  for (int64_t i = 0; i < x.dim(axis); ++i) parts.push_back(take(x, axis, i));
+  for (int64_t i = 0; i < count; ++i) parts.push_back(take(x, axis, i));
   return parts;
 }
 

@@ -58,7 +58,8 @@ Bytes ContractionOperands::weight_bytes() const {
 
 Digest ContractionOperands::digest(std::string_view purpose, Target target) const {
   Digest digest = Digest().mix(purpose).mix(target.name()).mix(zero_point ? 1 : 0);
-  digest.mix(weights.constant()->digest()).mix(std::as_bytes(std::span<const int64_t>(Shape(weights.shape()))));
+  digest.mix(weights.constant()->digest())
+      .mix(std::as_bytes(std::span<const int64_t>(Shape(weights.shape()))));
   if (bias) digest.mix(bias.constant()->digest()).mix(static_cast<uint64_t>(bias.dtype()));
   for (const ElementType* element : {&x.type().element(), &weights.type().element(), &result})
     mix_element_type(digest, *element);

@@ -78,8 +78,8 @@ Values projected_attention(const LayerContext& layer, Value padding, Value cache
     start += width;
   }
   for (int i = 1; i < 3; ++i) {
- qkv[i] = append_to_cache(cache ? take(cache, 0, i - 1) : cache, qkv[i]);
-}
+    qkv[i] = append_to_cache(cache ? take(cache, 0, i - 1) : cache, qkv[i]);
+  }
   const Value y = masked_attention(layer, qkv, cache ? cache.dim(3) : SymInt(0), padding, bias);
   if (!layer.wants_output(1)) return {y};
   return {y, stack({qkv[1], qkv[2]}, 0)};
