@@ -127,6 +127,10 @@ def test_outputs_are_right_however_late_they_are_read(name, backend, batch):
     tied, by_hand = started(name, batch, backend=backend)
     steps = [by_hand.step(tied, tokens) for tokens in [1] * 14 + [3, 12, 1, 1]]
     by_hand.check(tied)
+    compiled = tied.planning.compiled
+    for _ in range(5):
+        by_hand.step(tied)
+    assert tied.planning.compiled == compiled
     tied.reset()
     ByHand(tied.model, 3).step(tied, 20)
     del tied

@@ -27,9 +27,11 @@ Values RaggedConcat::decompose(const Values& inputs) const {
   row.shape[axis] = 1;
   const Value rows = concat({inputs[0], inputs[1], filled(starts.graph(), row, 0)}, axis);
   const Value positions = iota(starts.graph(), total, DType::int64, 1, 2);
-  // Every position after the new rows reads the row of zeros, which is the last.
-  const Value later = map(
-      Scalar::min, {positions - starts + extent_like(starts, length), extent_like(starts, total)});
+  // A template decomposes this after its ShapeTensors have been split off, so the two extents are
+  // read from the positions. Every position after the new rows reads the row of zeros.
+  const Value first_new_row = slice(positions, 1, {length, 1});
+  const Value zero_row = slice(positions, 1, {total - 1, 1}) + 1.0;
+  const Value later = map(Scalar::min, {positions - starts + first_new_row, zero_row});
   return {gather(rows, select(map(Scalar::less, {positions, starts}), positions, later), axis, 1)};
 }
 
