@@ -30,7 +30,7 @@ def test_only_the_api_is_exported(prefix, library):
     c_functions = set(re.findall(r"(falconet_\w+)\(", c_header))
     assert c_functions < symbols
     members = r"(Builder|Error|Model|Session|Tensor|Trainer)::[^:]+"
-    functions = "devices|inspect|make_mlp|name_of|profile|size_of|tune|verify|version"
+    functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
     public = rf"falconet::({members}|{functions})|[a-z ]+ for falconet::Error"
     assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
 

@@ -144,7 +144,9 @@ TEST(SessionMemory, ThePlanCacheCountsWhatPlansHold) {
          return ops::fft(pairs, 1, pairs.dim(1), false);
        }},
       {"folded",
-       [](const Values& in) { return in[0] * (ones(in[0].graph(), {in[0].dim(2), 1}) + 1); }},
+       [](const Values& in) {
+         return in[0] * (ops::filled(in[0].graph(), {DType::float32, {in[0].dim(2), 1}}, 1) + 1);
+       }},
       {"many steps",
        [](const Values& in) {
          Value x = in[0];
