@@ -368,6 +368,13 @@ TEST_P(Contraction, VectorByMatrix) {
   });
 }
 
+TEST_P(Contraction, LargeDenseLayer) {
+  hold([](Trial& trial, RandomLayers& layers) {
+    return random_matmul(trial, layers, {}, {}, trial.extent(8), trial.between(256, 300),
+                         trial.between(256, 300));
+  });
+}
+
 TEST_P(Contraction, BatchedMatMul) {
   hold([](Trial& trial, RandomLayers& layers) {
     const Shape batch{trial.between(1, 3), trial.between(1, 4)};

@@ -165,6 +165,12 @@ TEST(Microkernels, TheCheapestExactRowIsChosen) {
   cpu::GemmProblem problem = usual;
   problem.has_one_weight_zero_point = false;
   EXPECT_EQ(chosen(problem, with_dot_products), "i16");
+#if defined(__x86_64__)
+  problem = usual;
+  problem.gains_from_int8_weights = true;
+  EXPECT_EQ(chosen(problem, plain), "i16-i8");
+  EXPECT_EQ(chosen(problem, with_dot_products), "i8-vnni");
+#endif
   problem = usual;
   problem.sums_fit_int32 = false;
   EXPECT_EQ(chosen(problem, with_dot_products), "i16-acc64");

@@ -85,6 +85,9 @@ inline int64_t gemm_strip_bytes() { return usable_l2_bytes() / 8; }
 constexpr int64_t gemm_max_strip_pixels = 4096;
 /// Larger weights are unlikely to be in L1, so each panel prefetches the next.
 constexpr int64_t gemm_max_unprefetched_weight_bytes = 64 << 10;
+/// Without dot products, a dense layer with this many 8-bit weights keeps them as int8 rather than
+/// int16. That halves the memory that one row reads, and costs many rows a few percent.
+constexpr int64_t gemm_min_weights_kept_as_int8 = 64 << 10;
 /// A larger output can't stay in the cache, so its rows are prefetched this far ahead.
 inline int64_t gemm_max_unprefetched_output_bytes() { return 2 * usable_l2_bytes(); }
 constexpr int64_t gemm_prefetch_rows = 2 * gemm_row_multiple;

@@ -6,13 +6,15 @@
 //
 //   using Lane = ...;  // The accumulators' type: float or int32_t.
 //   static Vec multiply_add(Vec sum, Vec a, Vec b);
+//
+// If `widens_b`, a column of B has two int8 for each k-step, which become int16 as they are loaded.
 
 #include "backends/cpu/gemm/tile_simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 
-template <class Instruction>
+template <class Instruction, bool widens_b = false>
 struct BroadcastLoop {
   using Lane = typename Instruction::Lane;
   static constexpr int k_step_bytes = 4;
@@ -20,14 +22,27 @@ struct BroadcastLoop {
   static constexpr int panel_vectors = this_isa == Isa::avx512 ? 4 : 2;
   static constexpr int full_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
 
+  static constexpr int b_vector_bytes = lanes * (widens_b ? 2 : 4);
+
+  static HWY_INLINE auto load_columns(const std::byte* b) {
+    if constexpr (widens_b) {
+      const hn::Rebind<int8_t, decltype(d16)> narrow;
+      return hn::BitCast(di,
+                         hn::PromoteTo(d16, hn::LoadU(narrow, reinterpret_cast<const int8_t*>(b))));
+    } else {
+      return hn::LoadU(hn::ScalableTag<Lane>(), reinterpret_cast<const Lane*>(b));
+    }
+  }
+
   template <class Vec, int rows, int vectors>
   static HWY_INLINE void accumulate(Vec (&sums)[rows][vectors], const std::byte* (&a)[rows],
                                     const GemmArgs& args, const std::byte* prefetch) {
     const hn::ScalableTag<Lane> d;
-    const auto* b = reinterpret_cast<const Lane*>(args.panel);
+    const std::byte* b = args.panel;
     const auto k_step = [&](int64_t at, const std::byte* prefetched) FALCONET_INLINE {
       Vec columns[vectors];
-      unroll<vectors>([&](int j) FALCONET_INLINE { columns[j] = hn::LoadU(d, b + j * lanes); });
+      unroll<vectors>([&](int j)
+                          FALCONET_INLINE { columns[j] = load_columns(b + j * b_vector_bytes); });
       if constexpr (vectors > 1) __builtin_prefetch(prefetched, 0, 2);
       unroll<rows>([&](int i) FALCONET_INLINE {
         Lane group;
@@ -37,10 +52,10 @@ struct BroadcastLoop {
           sums[i][j] = Instruction::multiply_add(sums[i][j], repeated, columns[j]);
         });
       });
-      b += vectors * lanes;
+      b += vectors * b_vector_bytes;
     };
     // An AVX2 k-step is so short that each instruction around it counts. Within a segment, the
-    // k-steps need no table of offsets. Each also reads exactly one cache line of B, so the
+    // k-steps need no table of offsets. Each also reads at most one cache line of B, so the
     // prefetch can keep a fixed distance from B's pointer, and needs none of its own.
     if constexpr (this_isa == Isa::avx2 && vectors == 2) {
       intptr_t distance = reinterpret_cast<intptr_t>(prefetch) - reinterpret_cast<intptr_t>(b);
@@ -51,7 +66,7 @@ struct BroadcastLoop {
             at + std::min(args.k_steps_per_segment, args.k_steps - first) * k_step_bytes;
         do {
           asm("" : "+r"(b), "+r"(at));
-          k_step(at, reinterpret_cast<const std::byte*>(b) + distance);
+          k_step(at, b + distance);
         } while ((at += k_step_bytes) != end);
       }
     } else {

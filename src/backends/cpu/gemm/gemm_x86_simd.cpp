@@ -35,6 +35,7 @@ struct I16PairDot {
 constexpr BaselineGemmKernels baseline_gemm_kernels{
     microkernel_code<BroadcastLoop<F32MultiplyAdd>>, microkernel_code<BroadcastLoop<I16PairDot>>,
     acc64_microkernel_code<BroadcastLoop<I16PairDot>>};
+constexpr X86GemmKernels x86_gemm_kernels{microkernel_code<BroadcastLoop<I16PairDot, true>>};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA
@@ -45,6 +46,11 @@ namespace falconet::cpu {
 template <>
 const BaselineGemmKernels& kernels_for<BaselineGemmKernels, this_isa>() {
   return FALCONET_SIMD_ISA::baseline_gemm_kernels;
+}
+
+template <>
+const X86GemmKernels& kernels_for<X86GemmKernels, this_isa>() {
+  return FALCONET_SIMD_ISA::x86_gemm_kernels;
 }
 
 }  // namespace falconet::cpu

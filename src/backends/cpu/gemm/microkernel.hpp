@@ -67,7 +67,7 @@ struct MicrokernelCode {
   int panel_columns;
 };
 
-/// The facts about a Conv or MatMul that decide which microkernels compute it exactly.
+/// The facts about a Conv or MatMul that decide which microkernels suit it.
 struct GemmProblem {
   DType x;
   DType weights;
@@ -78,6 +78,9 @@ struct GemmProblem {
   bool sums_fit_int32 = false;
   /// Whether all the output channels of the weights have the same zero point.
   bool has_one_weight_zero_point = false;
+  /// Whether it is a large dense layer, whose time for a few rows goes on reading the weights, and
+  /// those fit in int8 when their zero point is subtracted.
+  bool gains_from_int8_weights = false;
 };
 
 struct PanelLayout;
@@ -132,6 +135,9 @@ constexpr DType dot_product_a_type = DType::int8;
 
 struct BaselineGemmKernels {
   MicrokernelCode f32, i16, i16_acc64;
+};
+struct X86GemmKernels {
+  MicrokernelCode i16_i8;
 };
 struct VnniGemmKernels {
   MicrokernelCode i8;

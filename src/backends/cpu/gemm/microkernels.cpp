@@ -36,6 +36,10 @@ bool suits_dot_products(const GemmProblem& problem) {
 }
 
 #if defined(__x86_64__)
+bool suits_int8_weights(const GemmProblem& problem) {
+  return suits_int32_sums(problem) && problem.gains_from_int8_weights;
+}
+
 /// Stands in for `kernels`, which would also need a build of them for 128-bit vectors.
 const VnniGemmKernels& vnni_gemm_kernels(Isa isa) {
   return isa == Isa::avx512 ? kernels_for<VnniGemmKernels, Isa::avx512>()
@@ -72,6 +76,15 @@ constexpr Microkernel microkernel_table[] = {
      .is_exact_for = is_integer_problem,
      .code = [](Isa isa) { return kernels<BaselineGemmKernels>(isa).i16_acc64; }},
 #if defined(__x86_64__)
+    {.name = "i16-i8",
+     .required_feature = nullptr,
+     .a_type = DType::int16,
+     .b_type = DType::int8,
+     .accumulator_type = DType::int32,
+     .pack = pack_int8_panel,
+     .cost = 0.75,
+     .is_exact_for = suits_int8_weights,
+     .code = [](Isa isa) { return kernels<X86GemmKernels>(isa).i16_i8; }},
     {.name = "i8-vnni",
      .required_feature = &Target::dot_products,
      .a_type = dot_product_a_type,

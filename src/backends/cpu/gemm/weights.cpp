@@ -48,6 +48,10 @@ const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target
       !type.is_per_axis() ||
       std::ranges::count(type.quantisation->zero_points, type.zero_point()) ==
           std::ssize(type.quantisation->zero_points);
+  problem.gains_from_int8_weights = weights.is_constant() && weights.rank() == 2 &&
+                                    weights.size() >= tuning::gemm_min_weights_kept_as_int8 &&
+                                    problem.has_one_weight_zero_point &&
+                                    type.zero_point() == int8_offset(type.dtype);
   return *choose_microkernel(problem, target);
 }
 
@@ -121,6 +125,7 @@ void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRa
 std::shared_ptr<const Bytes> WeightPacker::pack_once(const ContractionOperands& operands,
                                                      const StepBuilder& builder) const {
   const Digest key = operands.digest("panels", builder.target)
+                         .mix(layout.kernel.name)
                          .mix(layout.segments)
                          .mix(groups)
                          .mix(depth_is_innermost_ ? 1 : 0);
