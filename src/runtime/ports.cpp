@@ -53,9 +53,8 @@ Shape default_shape(const TensorInfo& info) {
   return shape;
 }
 
-Type type_of(const TensorInfo& info, Shape shape) {
-  return {ElementType{info.dtype, info.quantisation ? share(*info.quantisation) : nullptr},
-          std::move(shape)};
+Type type_of(const TensorInfo& info, const Shape& shape) {
+  return {ElementType{info.dtype, info.quantisation ? share(*info.quantisation) : nullptr}, shape};
 }
 
 void check_input_count(const std::vector<TensorInfo>& inputs, size_t given) {

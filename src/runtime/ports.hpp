@@ -12,7 +12,7 @@ bool is_fixed(const TensorInfo& info);
 /// The declared shape, with 1 for each open dimension. Requires a declared rank.
 Shape default_shape(const TensorInfo& info);
 
-Type type_of(const TensorInfo& info, Shape shape);
+Type type_of(const TensorInfo& info, const Shape& shape);
 
 /// These throw an Error that names the input, what was found and what is needed.
 void check_input_count(const std::vector<TensorInfo>& inputs, size_t given);

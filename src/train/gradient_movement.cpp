@@ -16,9 +16,7 @@ namespace {
 
 using namespace ops;
 
-Value zeros_for(Value g, Shape shape) {
-  return filled(g.graph(), {g.dtype(), std::move(shape)}, 0);
-}
+Value zeros_for(Value g, const Shape& shape) { return filled(g.graph(), {g.dtype(), shape}, 0); }
 
 Value pad_axis(Value x, int axis, int64_t before, int64_t after, PadMode mode = PadMode::constant) {
   Shape befores(x.rank());

@@ -17,10 +17,10 @@ using Numbers = std::vector<int64_t>;
 class Folding : public ::testing::Test {
  protected:
   /// 0, 1, 2 and so on.
-  Value counting(Shape shape, const ElementType& element = {DType::int32}) {
+  Value counting(const Shape& shape, const ElementType& element = {DType::int32}) {
     Numbers numbers(element_count(shape));
     std::iota(numbers.begin(), numbers.end(), 0);
-    return graph.integers(numbers, {element, std::move(shape)});
+    return graph.integers(numbers, {element, shape});
   }
   Value list(const Numbers& numbers, const ElementType& element = {DType::int64}) {
     return graph.integers(numbers, {element, {std::ssize(numbers)}});
@@ -28,8 +28,8 @@ class Folding : public ::testing::Test {
   Value reals(const std::vector<double>& numbers) {
     return graph.reals(numbers, {DType::float32, {std::ssize(numbers)}});
   }
-  Value unknown(Shape shape, const ElementType& element = {}) {
-    return graph.input({element, std::move(shape)});
+  Value unknown(const Shape& shape, const ElementType& element = {}) {
+    return graph.input({element, shape});
   }
 
   Graph graph{evaluate};

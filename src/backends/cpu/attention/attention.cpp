@@ -78,7 +78,8 @@ class AttentionKernel final : public Kernel {
     vectors_at_ = scores_at_ + held_rows * score_stride_ * 4;
     scratch_size = vectors_at_ + held_rows * std::max(depth_, value_depth_) * 4;
 
-    const double scores = static_cast<double>(units_ / blocks_) *
+    const int64_t kv_heads_in_batch = units_ / blocks_;
+    const double scores = static_cast<double>(kv_heads_in_batch) *
                           static_cast<double>(rows_ + tuning::attention_overhead_rows) *
                           static_cast<double>(readable_keys_);
     const auto k_steps =

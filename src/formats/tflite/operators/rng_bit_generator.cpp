@@ -72,7 +72,7 @@ LayerTranslation parse_stablehlo_rng_bit_generator(const Layer& layer) {
   constexpr int threefry_code = 2;
   const int algorithm = layer.options.code(0);
   if (algorithm > threefry_code) unsupported("its algorithm, number {}, is unknown", algorithm);
-  const Type bits = layer.output(1);
+  const Type& bits = layer.output(1);
   if (!is_integer(bits.dtype)) unsupported("it gives only integers, not {}", bits.dtype);
   return [bits, is_threefry = algorithm == threefry_code](const Inputs& in) -> Results {
     require(in[0].dtype() == DType::uint64 && in[0].rank() == 1 &&
