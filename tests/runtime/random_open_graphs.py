@@ -189,5 +189,10 @@ def random_model(seed):
     outputs.append(
         helper.make_tensor_value_info(g.op("Identity", values[-1]), TensorProto.FLOAT, None)
     )
+    # With this fixed part, most nodes keep their shapes from run to run, as a decoder's do.
+    fixed = g.op("Add", g.op("ReduceSum", g.op("Tanh", "x")), g.normal(2, 3, 4))
+    for layer in range(40 * (seed % 2)):
+        fixed = g.op("Softmax", fixed, axis=layer % 3)
+    outputs.append(helper.make_tensor_value_info(fixed, TensorProto.FLOAT, None))
     graph = helper.make_graph(g.nodes, "random", [x], outputs, g.weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)]).SerializeToString()

@@ -24,6 +24,8 @@ def outcome(session, x):
 def shapes_for(rng):
     """Larger extents come first, so that the small ones meet plans that were made for others."""
     yield from rng.integers(2, 12, (10, 3))
+    for axis in range(3):
+        yield from (np.roll([length, 4, 3], axis) for length in (17, 18, 19, 16, 20, 40))
     yield from ([extent] * 3 for extent in (5, 6, 1))
     yield from rng.choice([0, 1, 1, 2, 3, 3, 7], (8, 3))
     yield from rng.integers(2, 12, (3, 3))

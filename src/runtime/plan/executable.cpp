@@ -46,80 +46,90 @@ std::vector<InputUse> input_uses_of(const Graph& graph, const Uses& uses) {
   return input_uses;
 }
 
-/// Kernels build tables whose size follows their operands' extents. So a tensor that exceeds the
-/// memory limit is refused before any kernel is made.
-void refuse_oversized_tensors(const Uses& uses) {
+}  // namespace
+
+void refuse_oversized_tensors(std::span<const Node* const> nodes) {
   size_t largest = 0;
-  for (const Node* node : uses.live_nodes()) {
+  for (const Node* node : nodes) {
     for (const Value& output : node->outputs)
       largest = std::max(largest, output.type().byte_size());
   }
   if (largest > limits().memory) check_room(static_cast<double>(largest));
 }
 
-}  // namespace
-
-Executable::Executable(Graph& graph, Placement& placement, WeightCache& weights,
-                       const Workspace& workspace, std::span<Carried> carried) {
+Executable Executable::compile(Graph& graph, Placement& placement, WeightCache& weights,
+                               const Workspace& workspace, std::span<Carried> carried) {
   const Uses uses(graph);
-  refuse_oversized_tensors(uses);
-  compile({graph, uses, weights, workspace.shares, carried}, DenormalUsers(uses, weights), true,
-          placement, workspace.threads);
-}
-
-Executable::Executable(Graph& graph, const Uses& uses, const DenormalUsers& denormal_users,
-                       StepMemo& memo, bool describes_steps, Placement& placement,
-                       WeightCache& weights, const Workspace& workspace) {
-  refuse_oversized_tensors(uses);
-  compile({.graph = graph,
-           .uses = uses,
-           .weights = weights,
-           .threads = workspace.shares,
-           .memo = &memo},
-          denormal_users, describes_steps, placement, workspace.threads);
-}
-
-void Executable::compile(const CompileContext& context, const DenormalUsers& denormal_users,
-                         bool describes_steps, Placement& placement, int threads) {
-  Graph& graph = context.graph;
-  const Uses& uses = context.uses;
-  WeightCache& weights = context.weights;
-  input_uses_ = input_uses_of(graph, uses);
+  refuse_oversized_tensors(uses.live_nodes());
+  const CompileContext context{graph, uses, weights, workspace.shares, carried};
+  const DenormalUsers denormal_users(uses, weights);
   Placement::Compiled compiled = placement.compile(context, denormal_users);
-  denormals_ = compiled.denormals;
-  MemoryPlan plan = plan_memory(graph, std::move(compiled.steps));
+  return {plan_memory(graph, std::move(compiled.steps)), compiled.denormals, context, true,
+          workspace.threads};
+}
+
+Executable::Executable(MemoryPlan plan, Denormals denormals, const CompileContext& context,
+                       bool describes_steps, int threads)
+    : input_uses_(input_uses_of(context.graph, context.uses)),
+      tensors_size_(plan.arena_size),
+      arena_size_(plan.arena_size),
+      denormals_(denormals) {
+  Tables tables;
   if (describes_steps) {
-    steps_ = describe_steps(plan.steps, graph, uses);
+    tables.steps = describe_steps(plan.steps, context.graph, context.uses);
   } else {
-    steps_.reserve(plan.steps.size());
-    for (Step& step : plan.steps) steps_.push_back({.origins = std::move(step.origins)});
+    tables.steps.reserve(plan.steps.size());
+    for (Step& step : plan.steps) tables.steps.push_back({.origins = std::move(step.origins)});
   }
   calls_.reserve(plan.steps.size());
+  tables.kernels.reserve(plan.steps.size());
   for (Step& step : plan.steps) {
     const auto first = static_cast<uint32_t>(addresses_.size());
-    for (const Value& input : step.inputs) add_operand(input, plan, weights);
-    for (const Value& output : step.outputs) add_operand(output, plan, weights);
-    calls_.push_back({std::move(step.kernel), step.tasks, first,
-                      static_cast<uint32_t>(first + step.inputs.size())});
-    scratch_size_ = std::max(scratch_size_, step.scratch_size);
-    footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
-                  step.parts.size() * dispatch_footprint;
+    for (const Value& input : step.inputs) add_operand(input, plan, context.weights, tables);
+    for (const Value& output : step.outputs) add_operand(output, plan, context.weights, tables);
+    calls_.push_back(
+        {step.kernel.get(), step.tasks, first, static_cast<uint32_t>(first + step.inputs.size())});
+    account_for(step, threads);
+    tables.kernels.push_back(std::move(step.kernel));
   }
-  const int64_t scratch = round_up(static_cast<int64_t>(scratch_size_), arena_alignment);
-  scratch_size_ = scratch;
-  tensors_size_ = plan.arena_size;
-  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
-  footprint_ += footprint_of(steps_) +
-                constants_.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
-                heap_bytes(calls_, input_uses_, addresses_, in_arena_, in_buffers_, constants_);
+  footprint_ += footprint_of(tables.steps) +
+                tables.constants.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
+                heap_bytes(calls_, input_uses_, addresses_, tables.in_arena, tables.in_buffers,
+                           tables.kernels, tables.constants);
+  tables_ = std::make_shared<const Tables>(std::move(tables));
 }
 
-void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights) {
+Executable Executable::copy_for(const Graph& graph, const Uses& uses) const {
+  Executable copy = *this;
+  copy.input_uses_ = input_uses_of(graph, uses);
+  copy.footprint_ = heap_bytes(copy.calls_, copy.input_uses_, copy.addresses_);
+  return copy;
+}
+
+void Executable::replace_kernel(size_t position, Step step, int threads) {
+  calls_[position].kernel = step.kernel.get();
+  calls_[position].tasks = step.tasks;
+  account_for(step, threads);
+  replaced_kernels_.push_back(std::move(step.kernel));
+}
+
+void Executable::account_for(const Step& step, int threads) {
+  footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
+                step.parts.size() * dispatch_footprint;
+  if (step.scratch_size <= scratch_size_) return;
+  const int64_t scratch = round_up(static_cast<int64_t>(step.scratch_size), arena_alignment);
+  scratch_size_ = scratch;
+  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
+}
+
+void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights,
+                             Tables& tables) {
   std::byte*& address = addresses_.emplace_back();
   if (!value) return;
   if (!value.is_constant()) {
     const Location& location = plan.locations[value.id()];
-    auto& relocations = location.space == Location::Space::arena ? in_arena_ : in_buffers_;
+    auto& relocations =
+        location.space == Location::Space::arena ? tables.in_arena : tables.in_buffers;
     relocations.push_back({addresses_.size() - 1, location});
     return;
   }
@@ -129,7 +139,7 @@ void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& w
     bytes = std::make_shared<const Bytes>(Bytes::copy_of(bytes->data(), bytes->size()));
   }
   address = bytes->data();
-  constants_.push_back(std::move(bytes));
+  tables.constants.push_back(std::move(bytes));
 }
 
 void Executable::bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
@@ -140,11 +150,11 @@ void Executable::bind(std::span<std::byte* const> inputs, std::span<std::byte* c
   }
   if (bound_arena_ != arena.data()) {
     bound_arena_ = arena.data();
-    for (const auto& [entry, location] : in_arena_) {
+    for (const auto& [entry, location] : tables_->in_arena) {
       addresses_[entry] = arena.data() + location.offset;
     }
   }
-  for (const auto& [entry, location] : in_buffers_) {
+  for (const auto& [entry, location] : tables_->in_buffers) {
     const auto& buffers = location.space == Location::Space::input ? inputs : outputs;
     addresses_[entry] = buffers[location.index] + location.offset;
   }
@@ -162,7 +172,7 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
     if (call.tasks == 1) {
       call.kernel->run(buffers, 0);
     } else {
-      workspace.team.for_each(call.tasks, [buffers, context, kernel = call.kernel.get(),
+      workspace.team.for_each(call.tasks, [buffers, context, kernel = call.kernel,
                                            stride = scratch_size_](int64_t task, int thread) {
         const CallContext::WorkerScope worker_scope(context);
         if (should_stop()) return;
@@ -184,14 +194,14 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
     for (; next < count; ++next) {
       const KernelCall& call = calls_[next];
       const Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch};
-      std::vector<PartTime> part_times(workspace.times_parts ? steps_[next].parts.size() : 0);
+      std::vector<PartTime> part_times(workspace.times_parts ? steps()[next].parts.size() : 0);
       const auto start = std::chrono::steady_clock::now();
       part_times.empty() ? execute(call) : call.kernel->run_timed(buffers, part_times);
       const auto duration = std::chrono::steady_clock::now() - start;
-      workspace.observer({steps_[next], buffers.outputs, start, duration, part_times});
+      workspace.observer({steps()[next], buffers.outputs, start, duration, part_times});
     }
   } catch (const Error& error) {
-    fail(error.kind(), "layer {}: {}", names_of(steps_[next].origins), error.what());
+    fail(error.kind(), "layer {}: {}", names_of(steps()[next].origins), error.what());
   }
 }
 

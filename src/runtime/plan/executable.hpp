@@ -71,18 +71,28 @@ struct InputUse {
   std::optional<InPlaceUpdate> update;
 };
 
+/// Kernels build tables whose size follows their operands' extents. So call this before making any:
+/// it throws if a node's result exceeds the memory limit.
+void refuse_oversized_tensors(std::span<const Node* const> nodes);
+
 /// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
 class Executable {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
   Executable(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
-             std::span<Carried> carried = {});
+             std::span<Carried> carried = {})
+      : Executable(compile(graph, placement, weights, workspace, carried)) {}
 
-  /// Takes a BoundGraph, with what is kept from one of its shapes to the next. Unless
-  /// `describes_steps`, `steps()` gives only each step's origins.
-  Executable(Graph& graph, const Uses& uses, const DenormalUsers& denormal_users, StepMemo& memo,
-             bool describes_steps, Placement& placement, WeightCache& weights,
-             const Workspace& workspace);
+  /// Takes steps that are compiled and have their memory. Unless `describes_steps`, `steps()` gives
+  /// only each step's origins.
+  Executable(MemoryPlan plan, Denormals denormals, const CompileContext& context,
+             bool describes_steps, int threads);
+
+  /// A copy that shares this one's tables, for the same graph bound to other extents. The caller
+  /// must replace each kernel that depends on those.
+  Executable copy_for(const Graph& graph, const Uses& uses) const;
+  /// `step` must have the operands of the step at that position.
+  void replace_kernel(size_t position, Step step, int threads);
 
   /// Makes it keep denormal numbers, because one of its inputs is computed from such a constant.
   void keep_denormals() { denormals_ = Denormals::keep; }
@@ -100,7 +110,7 @@ class Executable {
   /// One for each of the graph's inputs.
   const std::vector<InputUse>& input_uses() const { return input_uses_; }
 
-  const std::vector<StepInfo>& steps() const { return steps_; }
+  const std::vector<StepInfo>& steps() const { return tables_->steps; }
 
   /// The bytes of the arena that tensors take, and those that it needs with the threads' scratch.
   size_t tensors_size() const { return tensors_size_; }
@@ -108,7 +118,7 @@ class Executable {
 
  private:
   struct KernelCall {
-    std::shared_ptr<const Kernel> kernel;
+    const Kernel* kernel = nullptr;
     int64_t tasks = 1;
     /// Positions in `addresses_`.
     std::uint32_t inputs = 0;
@@ -121,18 +131,27 @@ class Executable {
     Location location;
   };
 
-  void compile(const CompileContext& context, const DenormalUsers& denormal_users,
-               bool describes_steps, Placement& placement, int threads);
-  void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights);
+  /// What copies share.
+  struct Tables {
+    std::vector<StepInfo> steps;
+    std::vector<Relocation> in_arena;
+    std::vector<Relocation> in_buffers;
+    std::vector<std::shared_ptr<const Kernel>> kernels;
+    std::vector<std::shared_ptr<const Bytes>> constants;
+  };
+
+  static Executable compile(Graph& graph, Placement& placement, WeightCache& weights,
+                            const Workspace& workspace, std::span<Carried> carried);
+  void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights, Tables& tables);
+  /// Counts the scratch memory and the footprint of a step's kernel.
+  void account_for(const Step& step, int threads);
   void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, Bytes& arena);
 
+  std::shared_ptr<const Tables> tables_;
+  std::vector<std::shared_ptr<const Kernel>> replaced_kernels_;
   std::vector<KernelCall> calls_;
-  std::vector<StepInfo> steps_;
   std::vector<InputUse> input_uses_;
   std::vector<std::byte*> addresses_;
-  std::vector<Relocation> in_arena_;
-  std::vector<Relocation> in_buffers_;
-  std::vector<std::shared_ptr<const Bytes>> constants_;
   /// The arena holds the tensors, and after them each thread's scratch.
   size_t tensors_size_ = 0;
   size_t scratch_size_ = 0;

@@ -122,7 +122,7 @@ class MemoryPlanner {
     home(block).location = {Location::Space::output, index};
   }
 
-  MemoryPlan finish() {
+  MemoryPlan finish(const std::function<size_t(Value)>& room_for) {
     std::vector<Lifetime> lifetimes;
     Values blocks;
     std::vector<int> block_numbers(homes_.size(), -1);
@@ -133,7 +133,7 @@ class MemoryPlanner {
       if (number < 0) {
         number = static_cast<int>(blocks.size());
         blocks.push_back(block);
-        lifetimes.push_back({block.type().byte_size(), step, step});
+        lifetimes.push_back({room_for ? room_for(block) : block.type().byte_size(), step, step});
       }
       lifetimes[number].last = step;
     });
@@ -232,11 +232,12 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps) {
+MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps,
+                       const std::function<size_t(Value)>& room_for) {
   MemoryPlanner planner(graph, steps.size());
   for (Step& step : steps) planner.add(std::move(step));
   for (size_t i = 0; i < graph.outputs.size(); ++i) planner.add_output(i, graph.outputs[i]);
-  return planner.finish();
+  return planner.finish(room_for);
 }
 
 }  // namespace falconet

@@ -24,6 +24,9 @@ struct MemoryPlan {
 /// Finds memory for the steps' values, and drops the copies that this makes needless: a contiguous
 /// slice lies within its input, the parts of a contiguous concatenation lie within the whole, and
 /// a result lies in the caller's buffer. Adds the copies that are still needed.
-MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps);
+///
+/// `room_for`, if given, says how many bytes of the arena to set aside for a value.
+MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps,
+                       const std::function<size_t(Value)>& room_for = {});
 
 }  // namespace falconet

@@ -60,32 +60,66 @@ std::vector<Bytes> TemplateBinder::evaluate_shape_graph() {
   return outputs;
 }
 
-Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement,
-                          const Workspace& workspace, bool describes_steps) {
-  shape_graph_.bind(values);
-  data_graph_.bind(values);
-  memo_.has_changed = data_graph_.changed_nodes();
+void TemplateBinder::forget_changed_steps() {
   const auto has_changed = [&](size_t id) -> bool { return memo_.has_changed[id]; };
   for (size_t id = 0; id < memo_.entries.size(); ++id) {
     std::optional<StepMemo::Entry>& entry = memo_.entries[id];
     if (entry && (has_changed(id) || std::ranges::any_of(entry->absorbed, has_changed)))
       entry.reset();
   }
-  std::vector<Bytes> shape_inputs = evaluate_shape_graph();
+}
+
+Executable TemplateBinder::compile(Placement& placement, const Workspace& workspace,
+                                   bool describes_steps) {
+  Graph& graph = data_graph_.graph();
+  const Uses& uses = data_graph_.uses();
+  const int value_count = graph.value_count();
+  CompileContext context{graph, uses, weights_, workspace.shares};
+  if (patcher_ && !describes_steps) {
+    auto patched =
+        patcher_->patch(data_graph_.changed_nodes(), context, placement, workspace.threads);
+    if (patched) return std::move(*patched);
+  }
+  patcher_.reset();
+  memo_.has_changed = data_graph_.changed_nodes();
+  forget_changed_steps();
 
   // The template kept a composite whole because the backend took it at the traced shape.
-  Graph& graph = data_graph_.graph();
   const KeepsWhole keeps_whole = placement.optimise_options().keeps_whole;
-  const bool is_lowered =
-      std::ranges::all_of(composites_, [&](const Node* node) { return keeps_whole(*node); });
-  Plan plan{.executable =
-                is_lowered ? Executable(graph, data_graph_.uses(), denormal_users_, memo_,
-                                        describes_steps, placement, weights_, workspace)
-                           : Executable(*lower(graph, keeps_whole), placement, weights_, workspace),
+  if (!std::ranges::all_of(composites_, [&](const Node* node) { return keeps_whole(*node); })) {
+    return {*lower(graph, keeps_whole), placement, weights_, workspace};
+  }
+  refuse_oversized_tensors(uses.live_nodes());
+  context.memo = &memo_;
+  Placement::Compiled compiled = placement.compile(context, denormal_users_);
+  // An unchanged node may have absorbed a changed one.
+  forget_changed_steps();
+
+  PlanPatcher patcher(uses, memo_, value_count);
+  std::function<size_t(Value)> room_for;
+  if (patcher.is_worthwhile()) room_for = [&](Value value) { return patcher.room_for(value); };
+  MemoryPlan memory = plan_memory(graph, std::move(compiled.steps), room_for);
+  const bool is_patchable = patcher.is_worthwhile() && patcher.record(memory, memo_);
+  Executable executable(std::move(memory), compiled.denormals, context, describes_steps,
+                        workspace.threads);
+  if (is_patchable) {
+    patcher.original = executable;
+    patcher_ = std::move(patcher);
+  }
+  return executable;
+}
+
+Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement,
+                          const Workspace& workspace, bool describes_steps) {
+  shape_graph_.bind(values);
+  data_graph_.bind(values);
+  std::vector<Bytes> shape_inputs = evaluate_shape_graph();
+  Plan plan{.executable = compile(placement, workspace, describes_steps),
             .terminator = template_->terminator(values),
             .shape_inputs = std::move(shape_inputs)};
   if (needs_denormals_) plan.executable.keep_denormals();
-  for (const Value& output : graph.outputs) plan.output_sizes.push_back(output.type().byte_size());
+  for (const Value& output : data_graph_.graph().outputs)
+    plan.output_sizes.push_back(output.type().byte_size());
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/bound_graph.hpp"
 #include "runtime/plan/plan_cache.hpp"
+#include "runtime/plan/plan_patcher.hpp"
 #include "runtime/plan/plan_template.hpp"
 
 namespace falconet {
@@ -22,6 +23,9 @@ class TemplateBinder {
  private:
   /// The contents of the shape graph's outputs.
   std::vector<Bytes> evaluate_shape_graph();
+  /// Compiles the data graph as it is now bound.
+  Executable compile(Placement& placement, const Workspace& workspace, bool describes_steps);
+  void forget_changed_steps();
 
   SharedTemplate template_;
   WeightCache& weights_;
@@ -31,10 +35,11 @@ class TemplateBinder {
   std::vector<Bytes> constants_;
   /// Whether one of those is denormal.
   bool needs_denormals_ = false;
-  /// These three are of the data graph.
+  /// The rest are of the data graph.
   DenormalUsers denormal_users_;
   std::vector<const Node*> composites_;
   StepMemo memo_;
+  std::optional<PlanPatcher> patcher_;
 };
 
 }  // namespace falconet
