@@ -41,6 +41,7 @@ def test_a_random_graph_gives_a_fresh_reference_sessions_results_at_every_shape(
         expected = outcome(falconet.Session(content, backend="reference", threads=1), x)
         results = outcome(session, x)
         assert (results is None) == (expected is None), shape
+        assert results is not None or min(shape) < 4, shape
         for ours, theirs in zip(results or [], expected or [], strict=True):
             assert ours.shape == theirs.shape, shape
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
