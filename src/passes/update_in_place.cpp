@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <set>
 
+#include "ir/shape_tensor.hpp"
 #include "ir/shape_trace.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/attention.hpp"
+#include "ops/movement/generate.hpp"
 #include "ops/movement/in_place.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -46,6 +49,23 @@ const Node* overwrite_of(Value input, const Uses& uses) {
   const Node* node = sole_update_of(rows, uses);
   const auto* scatter = node != nullptr ? node->as<ops::Scatter>() : nullptr;
   return scatter != nullptr && scatter->combine == ops::Combine::replace ? node : nullptr;
+}
+
+bool writes_into_fixed_cache(const Node& node) {
+  const auto* ragged = node.as<ops::RaggedConcat>();
+  return ragged != nullptr && ragged->keeps_length;
+}
+
+/// The inputs of the Overwrite that stands in for a RaggedConcat that keeps its length.
+Values overwrite_inputs_for(Value cache, Value rows, Value starts) {
+  using namespace ops;
+  Graph& graph = cache.graph();
+  const SymInt lanes = cache.dim(0) * cache.dim(1);
+  const Value lane = reshape(iota(graph, lanes, DType::int64), {cache.dim(0), cache.dim(1), 1});
+  const Value indices = lane * extent_like(lane, cache.dim(2)) + unsqueeze(starts, {2}) +
+                        iota(graph, rows.dim(2), DType::int64, 2, 3);
+  return {reshape(cache, {lanes * cache.dim(2), cache.dim(3)}), reshape(indices, {indices.size()}),
+          reshape(rows, {indices.size(), cache.dim(3)})};
 }
 
 /// The axis of a Concat or a RaggedConcat, or -1 for another node.
@@ -91,8 +111,8 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
     if (!options.writable_inputs[i] || input.type().is_per_axis()) continue;
     if (const Node* node = overwrite_of(input, uses)) overwrites.insert(node);
     const Node* node = sole_update_of(input, uses);
-    if (node != nullptr && concat_axis_of(*node) >= 0 && node->inputs.size() > 1)
-      appends.insert(node);
+    if (node == nullptr || concat_axis_of(*node) < 0 || node->inputs.size() == 1) continue;
+    (writes_into_fixed_cache(*node) ? overwrites : appends).insert(node);
   }
   drop_unreadable_appends(appends, uses, options.keeps_whole);
   if (appends.empty() && overwrites.empty()) return nullptr;
@@ -108,6 +128,8 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
   });
   Graph& rewritten = rewriter.graph();
   Values journals;
+  // The executor looks for an Overwrite's own result among the outputs, rather than a view of it.
+  std::map<size_t, Value> overwritten;
   for (const Node* node : uses.live_nodes()) {
     rewritten.origins = node->origins;
     Values inputs = rewriter[node->inputs];
@@ -120,8 +142,12 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
       }
       rewriter.set(node->outputs[0], rewritten.apply(op, inputs));
     } else if (overwrites.contains(node)) {
+      if (node->as<ops::RaggedConcat>())
+        inputs = overwrite_inputs_for(inputs[0], inputs[1], inputs[2]);
       const Values results = rewritten.add(std::make_shared<const ops::Overwrite>(), inputs);
-      rewriter.set(node->outputs[0], results[0]);
+      rewriter.set(node->outputs[0], ops::reshape(results[0], node->outputs[0].shape()));
+      const auto output = std::ranges::find(graph.outputs, node->outputs[0]);
+      overwritten[output - graph.outputs.begin()] = results[0];
       journals.push_back(results[1]);
     } else if (node->as<ops::Attention>() && appends.contains(node->inputs[1].producer())) {
       inputs.resize(std::max(inputs.size(), ops::Attention::lengths_input + 1));
@@ -134,6 +160,7 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
     }
   }
   std::unique_ptr<Graph> result = rewriter.finish();
+  for (const auto& [index, value] : overwritten) result->outputs[index] = value;
   result->outputs.insert(result->outputs.end(), journals.begin(), journals.end());
   return result;
 }

@@ -13,6 +13,8 @@ namespace falconet::passes {
 ///   and the output then have a capacity in place of their extent along that axis, and each
 ///   Attention is given the length. A RaggedConcat is treated alike.
 /// - `Scatter(input, indices, rows)` becomes an Overwrite, whose journal is added to the outputs.
+///   So does a RaggedConcat that keeps its length. The rows after the new ones then stay as they
+///   were instead of becoming zeros, as in ONNX Runtime when past and present share a buffer.
 std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
                                        const OptimiseOptions& options);
 

@@ -38,6 +38,20 @@ def decoder(body, more_inputs="", batch="b", past="p", present="t", tokens=None)
 CONCAT = """present_k = Concat<axis = 2>(past_k, k)  present_v = Concat<axis = 2>(past_v, v)
             attended = Attention(q, present_k, present_v, mask)"""
 MASK = ", float[1, 1, 1, ?] mask"
+
+
+def group_query(**sizes):
+    return decoder(
+        f"""size = Shape<start = 3>(mask)  total = Cast<to = 6>(size)
+            attended, present_k, present_v = com.microsoft.GroupQueryAttention
+                <num_heads = {HEADS}, kv_num_heads = {HEADS}>
+                (q, k, v, past_k, past_v, last, total)""",
+        MASK + ", int32[b] last",
+        tokens=f"float[b, ?, {HEADS * DEPTH}]",
+        **sizes,
+    )
+
+
 MODELS = {
     "concat": lambda: decoder(CONCAT, MASK),
     "unnamed": lambda: decoder(CONCAT, MASK, "?", "?", "?"),
@@ -63,14 +77,8 @@ MODELS = {
         past=ROOM,
         present=ROOM,
     ),
-    "group_query": lambda: decoder(
-        f"""size = Shape<start = 3>(mask)  total = Cast<to = 6>(size)
-            attended, present_k, present_v = com.microsoft.GroupQueryAttention
-                <num_heads = {HEADS}, kv_num_heads = {HEADS}>
-                (q, k, v, past_k, past_v, last, total)""",
-        MASK + ", int32[b] last",
-        tokens=f"float[b, ?, {HEADS * DEPTH}]",
-    ),
+    "group_query": group_query,
+    "fixed_group_query": lambda: group_query(past=ROOM, present=ROOM),
 }
 
 
@@ -80,7 +88,7 @@ class ByHand:
     def __init__(self, model, batch=2):
         self.session = falconet.Session(model, backend="reference")
         self.infos = {info.name: info for info in model.inputs}
-        rows = ROOM if "at" in self.infos else 0
+        rows = max(self.infos["past_k"].shape[2], 0)
         self.caches = {name: np.zeros((batch, HEADS, rows, DEPTH), "f4") for name in TIES}
         self.batch, self.length, self.random = batch, 0, np.random.default_rng(0)
 

@@ -16,7 +16,8 @@ std::vector<Type> RaggedConcat::result_types(const Values& inputs) const {
           "the starts {} don't suit the cache {}", inputs[2].type(), inputs[0].type());
   Concat whole;
   whole.axis = axis;
-  return whole.result_types({inputs[0], inputs[1]});
+  const std::vector<Type> types = whole.result_types({inputs[0], inputs[1]});
+  return keeps_length ? std::vector{inputs[0].type()} : types;
 }
 
 Values RaggedConcat::decompose(const Values& inputs) const {
@@ -27,12 +28,13 @@ Values RaggedConcat::decompose(const Values& inputs) const {
   row.shape[axis] = 1;
   const Value rows = concat({inputs[0], inputs[1], filled(starts.graph(), row, 0)}, axis);
   const Value positions = iota(starts.graph(), total, DType::int64, 1, 2);
-  // A template decomposes this after its ShapeTensors have been split off, so the two extents are
-  // read from the positions. Every position after the new rows reads the row of zeros.
+  // A GPU has no kernel for a ShapeTensor, so the two extents are read from the positions. Every
+  // position after the new rows reads the row of zeros.
   const Value first_new_row = slice(positions, 1, {length, 1});
   const Value zero_row = slice(positions, 1, {total - 1, 1}) + 1.0;
   const Value later = map(Scalar::min, {positions - starts + first_new_row, zero_row});
-  return {gather(rows, select(map(Scalar::less, {positions, starts}), positions, later), axis, 1)};
+  const Value sources = select(map(Scalar::less, {positions, starts}), positions, later);
+  return {gather(rows, keeps_length ? slice(sources, 1, {0, length}) : sources, axis, 1)};
 }
 
 std::string Append::attributes() const { return text("axis {} after {}", axis, length); }

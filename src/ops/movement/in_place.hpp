@@ -16,8 +16,11 @@ namespace falconet::ops {
 struct RaggedConcat final : Op {
   static constexpr int axis = 2;
 
+  /// Whether the cache has a fixed size, to which the result is cut. The new rows must fit in it.
+  bool keeps_length = false;
+
   std::string_view name() const override { return "RaggedConcat"; }
-  std::string attributes() const override { return ""; }
+  std::string attributes() const override { return keeps_length ? "keeping the length" : ""; }
   std::vector<Type> result_types(const Values& inputs) const override;
   bool is_composite() const override { return true; }
   Values decompose(const Values& inputs) const override;

@@ -156,6 +156,8 @@ struct Positions {
   Value present_end;
   /// Whether the present cache has all the rows of the past one, and then one for each new key.
   bool grows = false;
+  /// Whether the present cache is the past one, with the new keys written into it.
+  bool has_fixed_size = false;
 };
 
 Positions::Positions(const LayerContext& layer, const Projections& projections)
@@ -204,8 +206,10 @@ Positions::Positions(const LayerContext& layer, const Projections& projections)
     present_start = start_for(end);
   }
   past_end = past_start + checked_below(past_end - past_start, past_capacity + 1);
-  grows = !evicts && !layer.input(query_seqlens) && past_capacity > 0 && new_keys > 0 &&
-          capacity == past_capacity + new_keys;
+  const bool only_adds =
+      !evicts && !layer.input(query_seqlens) && past_capacity > 0 && new_keys > 0;
+  grows = only_adds && capacity == past_capacity + new_keys;
+  has_fixed_size = only_adds && capacity == past_capacity && new_keys <= capacity;
   // ONNX Runtime stores the padding of a prompt too.
   present_end = evicts || layer.input(query_seqlens) ? end : past_end + extent_like(end, new_keys);
 }
@@ -264,7 +268,10 @@ class KvCache {
     shape[2] = 1;
     const Value zeros = filled(fresh.graph(), {dtype, shape}, 0);
     rows_ = concat(past ? Values{past, added, zeros} : Values{added, zeros}, 2);
-    if (at.grows) grown_ = fresh.graph().apply(RaggedConcat(), {past, added, at.past_end});
+    if (!at.grows && !at.has_fixed_size) return;
+    RaggedConcat update;
+    update.keeps_length = at.has_fixed_size;
+    updated_ = fresh.graph().apply(update, {past, added, at.past_end});
   }
 
   /// [batch, heads, count, depth] for `positions` of [batch, count]. Those outside [begin, end)
@@ -278,7 +285,7 @@ class KvCache {
 
   /// The present_key or present_value output.
   Value present() const {
-    if (grown_) return grown_;
+    if (updated_) return updated_;
     const Value offsets = iota(rows_.graph(), at_.capacity, DType::int64, 1, 2);
     return read(at_.present_start + offsets, at_.present_start, at_.present_end);
   }
@@ -287,7 +294,7 @@ class KvCache {
   const Positions& at_;
   SymInt past_rows_;
   Value rows_;
-  Value grown_;
+  Value updated_;
 };
 
 /// Which keys each query sees, as booleans [batch, 1, queries, count]. `keys` holds their
