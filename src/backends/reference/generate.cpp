@@ -56,7 +56,7 @@ PreparedKernel random(const Node& node) {
   // Sessions on several threads may share the plan.
   const auto counter = std::make_shared<std::atomic<uint64_t>>(scramble(seed));
   return {[counter, draw = op.normal ? normal : uniform,
-           size = node.outputs[0].size()](const Buffers& buffers) {
+           size = int64_t{node.outputs[0].size()}](const Buffers& buffers) {
     const uint64_t start = counter->fetch_add(size * golden_ratio);
     Pacer().for_each(size, [&](int64_t i) {
       buffers.output<float>()[i] = draw(scramble(start + (i + 1) * golden_ratio));
