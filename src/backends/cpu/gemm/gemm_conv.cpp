@@ -265,6 +265,10 @@ bool GemmConv::multiply(const RowBand& band, const std::byte* packed, GemmArgs g
   const auto bias_size = static_cast<int64_t>(size_of(layout.kernel.accumulator_type));
   const int64_t offset =
       geometry.output_offset(band.image, band.rows.begin) + first_pixel * channels;
+  // One float32 row reads the weights as fast as memory gives them. The hardware's prefetcher then
+  // does a tenth better alone.
+  const bool prefetches_weights = weight_bytes > tuning::gemm_max_unprefetched_weight_bytes &&
+                                  (gemm.rows > 1 || x_type_ != DType::float32);
   const std::byte* const a = gemm.a;
   const auto channel_of = [&](int64_t channel_block) {
     return geometry.groups == 1
@@ -295,7 +299,7 @@ bool GemmConv::multiply(const RowBand& band, const std::byte* packed, GemmArgs g
       }
       gemm.panel = packed + layout.offset_of(column);
       gemm.columns = static_cast<int>(columns.size());
-      if (weight_bytes > tuning::gemm_max_unprefetched_weight_bytes) {
+      if (prefetches_weights) {
         const int64_t bytes = layout.offset_of(layout.width_of(channel_block - group * panels));
         gemm.prefetch = {gemm.panel + bytes, static_cast<size_t>(bytes)};
       }
