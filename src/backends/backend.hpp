@@ -82,6 +82,10 @@ struct Step {
   /// The heap memory that the kernel holds in tables. It leaves out Bytes, which count themselves,
   /// and the first few hundred bytes of the kernel's own object.
   size_t table_bytes = 0;
+  /// How the kernel holds its packed weights, such as "int4 in blocks of 32", and their size. The
+  /// text is empty if it has none.
+  std::string weight_format;
+  size_t weight_bytes = 0;
   /// The runtime sets it. It stays null for a copy that the runtime itself makes.
   const Backend* backend = nullptr;
 };

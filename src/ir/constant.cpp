@@ -28,4 +28,10 @@ SharedConstant Constant::deferred(size_t size, std::function<Bytes()> compute, D
   return constant;
 }
 
+SharedConstant Constant::with_compact_form(SharedCompactTensor form) const {
+  auto constant = std::make_shared<Constant>(*this);
+  constant->compact_form_ = std::move(form);
+  return constant;
+}
+
 }  // namespace falconet

@@ -11,6 +11,9 @@ namespace falconet {
 class Constant;
 using SharedConstant = std::shared_ptr<const Constant>;
 
+struct CompactTensor;
+using SharedCompactTensor = std::shared_ptr<const CompactTensor>;
+
 /// The bytes of a value that is known before a run. They are either stored, or *lazy*: computed on
 /// demand by a function.
 ///
@@ -32,6 +35,13 @@ class Constant {
   static SharedConstant deferred(size_t size, std::function<Bytes()> compute,
                                  Digest digest = Digest::unique(), int depth = 1);
 
+  /// The same constant, with the compact form from which its elements can be computed.
+  SharedConstant with_compact_form(SharedCompactTensor form) const;
+
+  /// Null unless the constant is the expansion of weights that are stored in fewer bits. A kernel
+  /// that can use that form never asks for the bytes. See compact_tensor.hpp.
+  const SharedCompactTensor& compact_form() const { return compact_form_; }
+
   /// A lazy constant is computed again at each call, so hold the result while it is needed. Never
   /// write to it.
   Bytes bytes() const { return compute_ ? compute_() : bytes_; }
@@ -51,6 +61,7 @@ class Constant {
   size_t size_ = 0;
   Digest digest_;
   int depth_ = 0;
+  SharedCompactTensor compact_form_;
 };
 
 }  // namespace falconet

@@ -116,6 +116,9 @@ class Op {
   /// The result's ShapeTensor::words, where the inputs are constants and ShapeTensors. An op that
   /// gives nothing is still folded, but into formulas that planning can't simplify.
   virtual std::optional<SymShape> fold_shapes(const Values& /*inputs*/) const { return {}; }
+
+  /// The Constant::compact_form of the one result, where the inputs are constants, or null.
+  virtual SharedCompactTensor fold_compact_form(const Values& /*inputs*/) const { return nullptr; }
 };
 
 /// The attributes that `Op::rebound` visits.

@@ -23,6 +23,7 @@ struct Map final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
   SharedOp rebound(const SymIntUpdate& update) const override;
   std::optional<SymShape> fold_shapes(const Values& inputs) const override;
+  SharedCompactTensor fold_compact_form(const Values& inputs) const override;
 };
 
 /// Adds a Map of one operation, which a pass later fuses with its neighbours. A constant operand of
