@@ -30,6 +30,7 @@ ALLOWED = {
     "src/backends": OPS,
     "src/runtime": [*OPS, "src/formats/*", "src/passes", "src/backends/*"],
     "src/train": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
+    "src/decoder": [*OPS, "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/passes", "src/backends/*", "src/runtime"],
     "src": [],
     "cli": [*API, *PLATFORM],

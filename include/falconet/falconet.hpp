@@ -4,6 +4,7 @@
 
 #include "falconet/builder.hpp"
 #include "falconet/debug.hpp"
+#include "falconet/decoder.hpp"
 #include "falconet/devices.hpp"
 #include "falconet/error.hpp"
 #include "falconet/model.hpp"

@@ -9,6 +9,7 @@ import logging as _logging
 from falconet import _core
 from falconet._builder import Builder
 from falconet._debug import Finding, OutputError, StagePlan, Verification, inspect, tune, verify
+from falconet._decoder import Decoder
 from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
 from falconet._limits import Limits
@@ -26,6 +27,7 @@ dequantize = dequantise
 
 __all__ = [
     "Builder",
+    "Decoder",
     "DeviceInfo",
     "Error",
     "Finding",

@@ -7,13 +7,14 @@
 #include <string_view>
 #include <vector>
 
-#include "falconet/tensor.hpp"
+#include "falconet/model.hpp"
 #include "gil.hpp"
 
 namespace falconet::python {
 
 void bind_builder(nb::module_& module);
 void bind_debug(nb::module_& module);
+void bind_decoder(nb::module_& module);
 void bind_file_details(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_quantise(nb::module_& module);
@@ -22,6 +23,9 @@ void bind_trainer(nb::module_& module);
 
 /// Hands a notice to the logger "falconet". The library calls it within `without_gil`.
 void log(std::string_view message);
+
+/// `given` is the package's Limits.
+Limits limits_of(nb::handle given);
 
 /// A tuple of fields for each TensorInfo, from which the package makes its own class of that name.
 nb::list describe(const std::vector<TensorInfo>& infos);

@@ -1,25 +1,29 @@
 #pragma once
 
 #include "bindings.hpp"
+#include "falconet/decoder.hpp"
 #include "falconet/error.hpp"
 #include "falconet/session.hpp"
 
 namespace falconet::python {
 
-/// What Ctrl-C cancels: a session's call, or a call that has a SessionOptions::cancel_flag.
+/// What Ctrl-C cancels: a session's or decoder's call, or one with a SessionOptions::cancel_flag.
 class Cancellable {
  public:
   explicit Cancellable(Session& session) : session_(&session) {}
+  explicit Cancellable(Decoder& decoder) : decoder_(&decoder) {}
   explicit Cancellable(std::atomic<bool>& flag) : flag_(&flag) {}
 
   /// A signal handler may call this.
   void cancel() const noexcept {
     if (session_ != nullptr) session_->cancel();
+    if (decoder_ != nullptr) decoder_->cancel();
     if (flag_ != nullptr) *flag_ = true;
   }
 
  private:
   Session* session_ = nullptr;
+  Decoder* decoder_ = nullptr;
   std::atomic<bool>* flag_ = nullptr;
 };
 
@@ -41,7 +45,7 @@ class CancelOnInterrupt {
 /// Notes which thread handles signals. Call it at import.
 void prepare_for_interrupts();
 
-/// Calls `work` without the GIL, and lets Ctrl-C end it through a Session or a cancel flag.
+/// Calls `work` without the GIL, and lets Ctrl-C end it through a Session, Decoder or cancel flag.
 template <class Target, class Work>
 auto interruptibly(Target& session_or_flag, const Work& work) {
   try {

@@ -15,23 +15,11 @@ namespace {
 
 /// `given` is the package's ModelOptions.
 ModelOptions options_of(nb::handle given) {
-  const nb::object limits = given.attr("limits");
-  const auto read = [&](const char* name, auto& limit) {
-    if (!nb::try_cast(limits.attr(name), limit)) {
-      throw Error(Error::Kind::invalid_argument,
-                  std::string("the limit '") + name + "' is no integer, or is out of range");
-    }
-  };
-  ModelOptions options{.signature = nb::cast<std::string>(given.attr("signature")),
-                       .resizable = nb::cast<bool>(given.attr("resizable")),
-                       .fed_inputs = nb::cast<std::vector<std::string>>(given.attr("fed_inputs")),
-                       .allow_unsupported = nb::cast<bool>(given.attr("allow_unsupported"))};
-  read("memory", options.limits.memory);
-  read("rank", options.limits.rank);
-  read("operators", options.limits.operators);
-  read("nesting", options.limits.nesting);
-  read("iterations", options.limits.iterations);
-  return options;
+  return {.signature = nb::cast<std::string>(given.attr("signature")),
+          .limits = limits_of(given.attr("limits")),
+          .resizable = nb::cast<bool>(given.attr("resizable")),
+          .fed_inputs = nb::cast<std::vector<std::string>>(given.attr("fed_inputs")),
+          .allow_unsupported = nb::cast<bool>(given.attr("allow_unsupported"))};
 }
 
 Model from_path(const nb::bytes& path, nb::handle given) {
@@ -69,6 +57,22 @@ nb::dict metadata(const Model& model) {
 }
 
 }  // namespace
+
+Limits limits_of(nb::handle given) {
+  const auto read = [&](const char* name, auto& limit) {
+    if (!nb::try_cast(given.attr(name), limit)) {
+      throw Error(Error::Kind::invalid_argument,
+                  std::string("the limit '") + name + "' is no integer, or is out of range");
+    }
+  };
+  Limits limits;
+  read("memory", limits.memory);
+  read("rank", limits.rank);
+  read("operators", limits.operators);
+  read("nesting", limits.nesting);
+  read("iterations", limits.iterations);
+  return limits;
+}
 
 nb::list describe(const std::vector<TensorInfo>& infos) {
   nb::list result;

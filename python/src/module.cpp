@@ -49,6 +49,7 @@ NB_MODULE(_core, module) {
   bind_quantise(module);
   bind_model(module);
   bind_session(module);
+  bind_decoder(module);
   bind_debug(module);
   bind_file_details(module);
   bind_builder(module);

@@ -1,7 +1,6 @@
 // Implements the C API, falconet.h, over the C++ one.
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 
 #include "api/c_support.hpp"
@@ -27,10 +26,6 @@ class CStringLists {
 struct falconet_devices {
   std::vector<falconet::DeviceInfo> devices;
   std::vector<falconet_device_info> infos;
-};
-
-struct falconet_model {
-  falconet::Model model;
 };
 
 struct falconet_session {
@@ -63,63 +58,9 @@ namespace {
 static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
 static_assert(FALCONET_CANCELLED == 1 + static_cast<int>(Error::Kind::cancelled));
 
-/// Copies an options struct from a program that may have been built with another release. Fields
-/// that the program lacks are zero, and fields that this release lacks must be zero.
-template <class Options>
-Options read_options(const Options* given) {
-  Options options{};
-  if (given == nullptr) return options;
-  const size_t size = given->struct_size;
-  expect(size >= sizeof size && size <= 4096 && size % alignof(Options) == 0,
-         "the options' `struct_size` is {}: set it to their `sizeof`", size);
-  const std::span bytes(reinterpret_cast<const char*>(given), size);
-  const size_t known = std::min(size, sizeof options);
-  if (!std::ranges::all_of(bytes.subspan(known), [](char byte) { return byte == 0; })) {
-    unsupported("an option is set that Falconet {} lacks: install a later release", version());
-  }
-  std::memcpy(&options, given, known);
-  return options;
-}
-
 std::vector<std::string> read_names(const char* const* names, size_t count, const char* role) {
   std::vector<std::string> result;
   for (size_t i = 0; i < count; ++i) result.emplace_back(not_null(not_null(names, role)[i], role));
-  return result;
-}
-
-ModelOptions model_options(const falconet_model_options* given) {
-  const falconet_model_options options = read_options(given);
-  Limits limits{.memory = options.max_memory};
-  if (options.max_rank != 0) limits.rank = options.max_rank;
-  if (options.max_operators != 0) limits.operators = options.max_operators;
-  if (options.max_nesting != 0) limits.nesting = options.max_nesting;
-  if (options.max_iterations != 0) limits.iterations = options.max_iterations;
-  return {.signature = options.signature != nullptr ? options.signature : "",
-          .limits = limits,
-          .resizable = options.resizable != 0,
-          .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
-          .allow_unsupported = options.allow_unsupported != 0};
-}
-
-SessionOptions session_options(const falconet_session_options* given) {
-  const falconet_session_options options = read_options(given);
-  SessionOptions result{.fallback = options.no_fallback == 0,
-                        .threads = options.threads,
-                        .timeout = options.timeout,
-                        .fast_math = options.no_fast_math == 0,
-                        .omit_tied_outputs = options.omit_tied_outputs != 0};
-  if (options.backend != nullptr) result.backend = options.backend;
-  if (options.precision != nullptr) result.precision = options.precision;
-  result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");
-  for (size_t i = 0; i < options.state_count; ++i) {
-    const falconet_state& tie = not_null(options.state, "state")[i];
-    result.state[not_null(tie.input, "state.input")] = not_null(tie.output, "state.output");
-  }
-  if (options.log != nullptr) {
-    result.log = [log = options.log, context = options.log_context](std::string_view message) {
-      log(context, std::string(message).c_str());
-    };
-  }
   return result;
 }
 
@@ -142,14 +83,6 @@ std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
     }
   }
   return result;
-}
-
-falconet_tensor c_view_of(Tensor& tensor) {
-  return {.dtype = static_cast<int>(tensor.dtype()),
-          .rank = static_cast<int>(tensor.shape().size()),
-          .shape = tensor.shape().data(),
-          .data = tensor.data(),
-          .byte_size = tensor.byte_size()};
 }
 
 std::unique_ptr<falconet_session> wrap_session(Session session) {
@@ -232,6 +165,43 @@ falconet_status replace_results(falconet_session* session, const Work& work) {
 }
 
 }  // namespace
+
+ModelOptions model_options(const falconet_model_options* given) {
+  const falconet_model_options options = read_options(given);
+  Limits limits{.memory = options.max_memory};
+  if (options.max_rank != 0) limits.rank = options.max_rank;
+  if (options.max_operators != 0) limits.operators = options.max_operators;
+  if (options.max_nesting != 0) limits.nesting = options.max_nesting;
+  if (options.max_iterations != 0) limits.iterations = options.max_iterations;
+  return {.signature = options.signature != nullptr ? options.signature : "",
+          .limits = limits,
+          .resizable = options.resizable != 0,
+          .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
+          .allow_unsupported = options.allow_unsupported != 0};
+}
+
+SessionOptions session_options(const falconet_session_options* given) {
+  const falconet_session_options options = read_options(given);
+  SessionOptions result{.fallback = options.no_fallback == 0,
+                        .threads = options.threads,
+                        .timeout = options.timeout,
+                        .fast_math = options.no_fast_math == 0,
+                        .omit_tied_outputs = options.omit_tied_outputs != 0};
+  if (options.backend != nullptr) result.backend = options.backend;
+  if (options.precision != nullptr) result.precision = options.precision;
+  result.keep_fp32 = read_names(options.keep_fp32, options.keep_fp32_count, "keep_fp32");
+  for (size_t i = 0; i < options.state_count; ++i) {
+    const falconet_state& tie = not_null(options.state, "state")[i];
+    result.state[not_null(tie.input, "state.input")] = not_null(tie.output, "state.output");
+  }
+  if (options.log != nullptr) {
+    result.log = [log = options.log, context = options.log_context](std::string_view message) {
+      log(context, std::string(message).c_str());
+    };
+  }
+  return result;
+}
+
 }  // namespace falconet
 
 using namespace falconet;

@@ -3,10 +3,16 @@
 // What the functions of the C API share: turning exceptions into statuses, and checking arguments.
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.hpp"
 #include "base/sizes.hpp"
 #include "falconet/falconet.h"
+#include "falconet/falconet.hpp"
+
+struct falconet_model {
+  falconet::Model model;
+};
 
 namespace falconet {
 
@@ -47,6 +53,28 @@ T* not_null(T* pointer, const char* name) {
   return pointer;
 }
 
+/// Copies an options struct from a program that may have been built with another release. Fields
+/// that the program lacks are zero, and fields that this release lacks must be zero.
+template <class Options>
+Options read_options(const Options* given) {
+  Options options{};
+  if (given == nullptr) return options;
+  const size_t size = given->struct_size;
+  expect(size >= sizeof size && size <= 4096 && size % alignof(Options) == 0,
+         "the options' `struct_size` is {}: set it to their `sizeof`", size);
+  const std::span bytes(reinterpret_cast<const char*>(given), size);
+  const size_t known = std::min(size, sizeof options);
+  if (!std::ranges::all_of(bytes.subspan(known), [](char byte) { return byte == 0; })) {
+    unsupported("an option is set that Falconet {} lacks: install a later release", version());
+  }
+  std::memcpy(&options, given, known);
+  return options;
+}
+
+/// `given` may be null.
+ModelOptions model_options(const falconet_model_options* given);
+SessionOptions session_options(const falconet_session_options* given);
+
 inline std::span<const int64_t> checked_shape(const falconet_tensor& tensor,
                                               const std::string& name) {
   expect(falconet_dtype_size(tensor.dtype) != 0, "the dtype of '{}' is {}, which names no type",
@@ -68,6 +96,14 @@ inline void bind_view(Tensor& view, const falconet_tensor& tensor, const std::st
   }
   expect(view.byte_size() <= tensor.byte_size, "'{}' is {}{} and needs {} bytes, but has {}", name,
          dtype, view.shape(), view.byte_size(), tensor.byte_size);
+}
+
+inline falconet_tensor c_view_of(Tensor& tensor) {
+  return {.dtype = static_cast<int>(tensor.dtype()),
+          .rank = static_cast<int>(tensor.shape().size()),
+          .shape = tensor.shape().data(),
+          .data = tensor.data(),
+          .byte_size = tensor.byte_size()};
 }
 
 }  // namespace falconet

@@ -26,10 +26,10 @@ def test_only_the_api_is_exported(prefix, library):
     listing = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
     lines = [line for line in listing.splitlines() if not line.startswith("FALCONET_")]
     symbols = {re.split(r"[(\[@]", line)[0] for line in lines}
-    c_header = (prefix / "include" / "falconet" / "falconet.h").read_text()
-    c_functions = set(re.findall(r"(falconet_\w+)\(", c_header))
+    c_headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
+    c_functions = set(re.findall(r"(falconet_\w+)\(", c_headers))
     assert c_functions < symbols
-    members = r"(Builder|Error|Model|Session|Tensor|Trainer)::[^:]+"
+    members = r"(Builder|Decoder|Error|Generation|Model|Session|Tensor|Trainer)::[^:]+"
     functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
     public = rf"falconet::({members}|{functions})|[a-z ]+ for falconet::Error"
     assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
