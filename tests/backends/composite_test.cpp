@@ -1,6 +1,7 @@
 // A backend that takes a composite whole is held against `reference`'s run of its pieces.
 
 #include <cmath>
+#include <limits>
 
 #include "backends/trial.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -147,13 +148,15 @@ Value int64_input(Trial& trial, const Shape& numbers) {
 }
 
 /// Keys or values of this shape, in which the rows after each batch entry's length hold NaN.
-Value cache_input(Trial& trial, const Shape& shape, int key_axis, const Shape& lengths) {
-  const Type type{float32, shape};
+Value cache_input(Trial& trial, const Shape& shape, DType dtype, int key_axis,
+                  const Shape& lengths) {
+  const Type type{dtype, shape};
   const Bytes contents = trial.tensor(type, -2, 2);
   const Shape strides = dense_strides(shape);
   for (int64_t i = 0, size = type.size(); i < size && !lengths.empty(); ++i) {
     const int64_t length = lengths[i / strides[0] % std::ssize(lengths)];
-    if (i / strides[key_axis] % shape[key_axis] >= length) contents.as<float>()[i] = NAN;
+    if (i / strides[key_axis] % shape[key_axis] >= length)
+      store_real(contents.data(), dtype, i, NAN);
   }
   return trial.input(type, contents);
 }
@@ -163,7 +166,9 @@ Value attention_on_a_cache(Trial& trial) {
   const int64_t kv_heads = trial.between(1, 3);
   const int64_t heads = kv_heads * trial.pick({1, 1, 2, 3, 4, 7});
   const int64_t queries = trial.chance(0.5) ? trial.between(1, 2) : trial.extent(60);
-  const int64_t keys = trial.extent(150);
+  const int64_t keys =
+      queries <= 2 && trial.chance(0.5) ? trial.between(250, 800) : trial.extent(150);
+  const DType dtype = trial.pick({float32, float16});
   const int64_t depth = trial.chance(0.3) ? trial.pick({32, 64, 128}) : trial.extent(100);
   ops::Attention op;
   op.scale = 1 / std::sqrt(static_cast<float>(depth));
@@ -181,7 +186,7 @@ Value attention_on_a_cache(Trial& trial) {
   const auto cache = [&](int64_t width) {
     const Shape shape =
         op.heads_first ? Shape{batch, kv_heads, keys, width} : Shape{batch, keys, kv_heads, width};
-    return cache_input(trial, shape, op.key_axis(), lengths);
+    return cache_input(trial, shape, dtype, op.key_axis(), lengths);
   };
   const auto mask_shape = [&] {
     Shape shape{batch, heads, queries, lengths.empty() ? keys : trial.between(1, keys + 9)};
@@ -201,6 +206,37 @@ Value attention_on_a_cache(Trial& trial) {
 TEST(Attention, GroupedHeadsCausalLimitsAndLengths) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     return Values{attention_on_a_cache(trial), attention_on_a_cache(trial)};
+  });
+}
+
+/// A mask as a graph spells it out: each query sees a band of keys, and some see none. Whole tiles
+/// of it are zero or hide everything, and a NaN behind it must still reach the results.
+TEST(Attention, BandedMasks) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const int64_t queries = trial.chance(0.3) ? 1 : trial.between(10, 150);
+    const int64_t keys = trial.between(100, 600);
+    const int64_t first = trial.pick<int64_t>({0, 0, 60, 300});
+    const int64_t offset = trial.between(-3, keys);
+    const float penalty = trial.pick({-INFINITY, std::numeric_limits<float>::lowest()});
+    const Type mask_type{float32, {1, 1, queries, keys}};
+    const Bytes mask = Bytes::zeros(mask_type.byte_size());
+    for (int64_t i = 0; i < queries * keys; ++i) {
+      if (i % keys < first || i % keys > i / keys + offset) mask.as<float>()[i] = penalty;
+    }
+    const Type cache{trial.pick({float32, float16}), {1, keys, 1, trial.pick({8, 16, 21})}};
+    const auto cache_with_flaw = [&] {
+      const Bytes contents = trial.tensor(cache, -2, 2);
+      if (trial.chance(0.2)) {
+        store_real(contents.data(), cache.dtype, trial.between(0, cache.size() - 1), NAN);
+      }
+      return trial.input(cache, contents);
+    };
+    ops::Attention op;
+    op.scale = 0.25F;
+    op.zeroes_nan_weights = trial.chance(0.5);
+    return Values{trial.graph.apply(
+        op, {trial.input({float32, {1, queries, trial.between(1, 3), cache.shape[3]}}, -2, 2),
+             cache_with_flaw(), cache_with_flaw(), trial.input(mask_type, mask)})};
   });
 }
 

@@ -163,11 +163,18 @@ constexpr int64_t winograd_overhead_channels = 32;
 
 // Attention
 
-/// The rows whose scores are held at once, where a row is one head of one query. More of them reuse
-/// the keys and values, and fewer keep the scores in the cache.
-constexpr int64_t attention_block_rows = gemm_row_multiple;
-/// A kv head that serves no more rows than this is read in place, as packing wouldn't pay.
-constexpr int64_t attention_max_unpacked_rows = 8;
+/// The rows that share a tile of keys, where a row is one head of one query. More of them spread
+/// the cost of reading the tile, and fewer keep their queries and sums in the cache.
+constexpr int64_t attention_block_rows = 128;
+/// With fewer blocks or kv heads than this for each thread, the work is cut finer to balance it.
+constexpr int64_t attention_min_blocks_per_thread = 6;
+/// A kv head that serves no more rows than this is streamed, as tiles would leave most lanes idle.
+constexpr int64_t attention_max_streamed_rows = 8;
+/// Streamed keys go to threads in segments of this many, which is a multiple of every vector's
+/// lanes. Each segment adds a partial result to merge.
+constexpr int64_t attention_segment_keys = 256;
+/// The scratch memory grows with a head's depth, so a deeper one is left to plain matmuls.
+constexpr int64_t attention_max_depth = 4096;
 /// Reading a key and a value from memory counts as this many rows in the time estimate.
 constexpr int64_t attention_overhead_rows = 4;
 /// The softmax of a score counts as this many k-steps in the time estimate.

@@ -64,14 +64,15 @@ std::vector<Type> Attention::result_types(const Values& inputs) const {
   const Type& k = inputs[1].type();
   const Type& v = inputs[2].type();
   const auto suits_queries = [&](const Type& x, SymInt depth) {
-    return x == Type(q.dtype, {q.shape[0], k.shape[1], k.shape[2], depth});
+    return x == Type(k.dtype, {q.shape[0], k.shape[1], k.shape[2], depth});
   };
   const auto is_shared_evenly = [&](SymInt heads, SymInt kv_heads) {
     return heads == kv_heads || (kv_heads > 0 && heads % kv_heads == 0);
   };
-  require(is_float(q.dtype) && q.rank() == 4 && k.rank() == 4 && v.rank() == 4 &&
-              suits_queries(k, q.shape[3]) && suits_queries(v, v.shape[3]) &&
-              is_shared_evenly(q.shape[2], k.shape[head_axis()]),
+  const bool is_narrower = q.dtype == DType::float32 && k.dtype == DType::float16;
+  require(is_float(q.dtype) && (k.dtype == q.dtype || is_narrower) && q.rank() == 4 &&
+              k.rank() == 4 && v.rank() == 4 && suits_queries(k, q.shape[3]) &&
+              suits_queries(v, v.shape[3]) && is_shared_evenly(q.shape[2], k.shape[head_axis()]),
           "the queries {}, keys {} and values {} don't suit one another", q, k, v);
   const SymShape scores{q.shape[0], q.shape[2], q.shape[1], k.shape[key_axis()]};
   element_count(scores);  // Throws if there are too many.

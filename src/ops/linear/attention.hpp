@@ -12,7 +12,8 @@ namespace falconet::ops {
 /// keys, kv heads, value depth], and then `mask`, `hidden`, `lengths` and `offsets`, any of which
 /// may be absent. The result is [batch, queries, heads, value depth]. These are the layouts that
 /// the projections around it produce and consume, so nothing need be transposed. The number of kv
-/// heads divides the number of heads, and consecutive heads of q share one of them.
+/// heads divides the number of heads, and consecutive heads of q share one of them. With float32
+/// queries, k and v may both be float16.
 ///
 /// The float `mask` and the boolean `hidden` have rank 4 and broadcast to [batch, heads, queries,
 /// keys]. `hidden` needs a `mask`. Where `hidden` is true, the score is the mask's element alone.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The GEMM microkernels behind Conv, MatMul and Attention, and the table that lists them.
+// The GEMM microkernels behind Conv and MatMul, and the table that lists them.
 //
 // A microkernel computes some rows of A (the activations) times one panel of B (a few packed
 // columns of the weights). It walks the depth, K, in k-steps. A k-step is the depth that one
