@@ -11,6 +11,7 @@
 #include "passes/reduce_precision.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
+#include "passes/transformer/slice_early.hpp"
 #include "passes/update_in_place.hpp"
 #include "passes/widen_fp16.hpp"
 
@@ -25,6 +26,9 @@ constexpr RewriteRule recognition[] = {
     recognise_normalise,  recognise_keras_normalise, recognise_softmax,
     recognise_activation, fold_scale_and_shift,      drop_identity,
     expand_small_power,   reduce_before_reshape,     share_repeated_heads};
+// These come before the layouts are chosen, which has to see the caches as the graph's inputs.
+constexpr RewriteRule float16_caches[] = {update_float16_cache, cancel_widened_cache,
+                                          attend_to_float16};
 constexpr RewriteRule folding[] = {fold_scale_and_shift, fold_padding};
 // Without fast math, only the rules that keep each sum as the graph has it.
 constexpr RewriteRule strict_recognition[] = {
@@ -112,6 +116,8 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& optio
   pipeline.run(passes::widen_fp16_statistics);
   pipeline.apply(options.fast_math ? RewriteRules(passes::recognition)
                                    : passes::strict_recognition);
+  pipeline.apply(passes::float16_caches);
+  pipeline.run(passes::slice_early);
   pipeline.run(passes::choose_layouts);
   pipeline.apply(options.fast_math ? RewriteRules(passes::folding) : passes::strict_folding);
   pipeline.run(passes::merge_duplicates);

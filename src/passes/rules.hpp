@@ -56,6 +56,11 @@ Match recognise_attention(const Node& node, const Uses& uses);
 // share_heads.cpp
 Match share_repeated_heads(const Node& node, const Uses& uses);
 
+// transformer/float16_caches.cpp
+Match update_float16_cache(const Node& node, const Uses& uses);
+Match cancel_widened_cache(const Node& node, const Uses& uses);
+Match attend_to_float16(const Node& node, const Uses& uses);
+
 // fold_quantisation.cpp
 Match fold_quantisation(const Node& node, const Uses& uses);
 Match release_weights(const Node& node, const Uses& uses);

@@ -73,12 +73,12 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
 
 }  // namespace
 
-Model make_model(ImportedModel source) {
+Model make_model(ImportedModel source, std::shared_ptr<WeightCache> weights) {
   require(!source.unsupported.empty() ||
               (source.main && source.main->inputs.size() == source.inputs.size() &&
                source.main->outputs.size() == source.outputs.size()),
           "the model's inputs and outputs aren't those of its graph");
-  auto impl = std::make_shared<Model::Impl>();
+  auto impl = std::make_shared<Model::Impl>(std::move(weights));
   impl->budget = CallContext::current_budget();
   for (Port& port : source.inputs) fit_dimension_names(port.info);
   for (Port& port : source.outputs) fit_dimension_names(port.info);
@@ -87,6 +87,14 @@ Model make_model(ImportedModel source) {
   for (const Port& port : source.outputs) impl->outputs.push_back(port.info);
   impl->source = std::move(source);
   return Model(std::move(impl));
+}
+
+Model derived_model(const Model::Impl& original, ImportedModel source) {
+  Model result = make_model(std::move(source), original.shared_weights);
+  result.impl()->metadata = original.metadata;
+  result.impl()->metadata_fault = original.metadata_fault;
+  result.impl()->notices = original.notices;
+  return result;
 }
 
 Model runnable(Model model) {

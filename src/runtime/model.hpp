@@ -10,12 +10,16 @@
 namespace falconet {
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
+  explicit Impl(std::shared_ptr<WeightCache> cache) : shared_weights(std::move(cache)) {}
+
   std::shared_ptr<Budget> budget;
   ImportedModel source;
   /// Those of `source`, without their aliases.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  WeightCache weights;
+  /// Models that were derived from one another share it.
+  std::shared_ptr<WeightCache> shared_weights;
+  WeightCache& weights = *shared_weights;
   TemplateCache templates;
   std::map<std::string, std::string> metadata;
   /// Why the metadata couldn't be read, if it couldn't.
@@ -29,7 +33,11 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
 
 /// The Model of what an importer or the Builder made. It takes the current CallContext's budget, if
 /// any.
-Model make_model(ImportedModel source);
+Model make_model(ImportedModel source,
+                 std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>());
+
+/// The Model of a changed copy of `original.source`. The two share their packed weights.
+Model derived_model(const Model::Impl& original, ImportedModel source);
 
 /// Returns the model if it can be run, and otherwise throws its `refusal`.
 Model runnable(Model model);

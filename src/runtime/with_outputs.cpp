@@ -82,11 +82,7 @@ Model add_outputs(const Model::Impl& model, const std::vector<std::string>& name
   }
   for (const Slot slot : tensors_named(source, added)) main->outputs.push_back(slot);
   declare(source, model.outputs.size());
-  Model result = make_model(std::move(source));
-  result.impl()->metadata = model.metadata;
-  result.impl()->metadata_fault = model.metadata_fault;
-  result.impl()->notices = model.notices;
-  return result;
+  return derived_model(model, std::move(source));
 }
 
 }  // namespace
