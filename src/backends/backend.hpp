@@ -13,6 +13,8 @@
 
 namespace falconet {
 
+class DeviceMemory;
+
 /// The memory of one step in one run. Tensors are dense and aligned to their elements, and nothing
 /// outside them may be read or written. No output overlaps an input.
 struct Buffers {
@@ -21,6 +23,8 @@ struct Buffers {
   std::byte* const* outputs;
   /// This thread's own Step::scratch_size bytes, aligned to a cache line and holding anything.
   std::byte* scratch;
+  /// The memory of each Resident, by its slot.
+  DeviceMemory* const* residents = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
@@ -61,6 +65,16 @@ struct StepPart {
   Values outputs;
 };
 
+/// An input or output of a graph that lies in a device's memory, which each run supplies. A step
+/// never sends a resident to the device, and fetches one that it computes only if the run also
+/// gives that output an address on the host.
+struct Resident {
+  /// It is not a view.
+  Value value;
+  /// Its position in a list of the graph's inputs and then its outputs.
+  size_t slot = 0;
+};
+
 class Backend;
 
 /// One call of a kernel in a plan. Its work is split into `tasks`, which threads share.
@@ -77,6 +91,8 @@ struct Step {
   size_t scratch_size = 0;
   /// Empty unless it runs on a device, and then it has one task.
   std::vector<StepPart> parts;
+  /// Those of its inputs and outputs that stay on that device.
+  std::vector<Resident> residents;
   /// The bytes that its intermediate values take on that device.
   size_t device_memory = 0;
   /// The heap memory that the kernel holds in tables. It leaves out Bytes, which count themselves,
@@ -88,18 +104,6 @@ struct Step {
   size_t weight_bytes = 0;
   /// The runtime sets it. It stays null for a copy that the runtime itself makes.
   const Backend* backend = nullptr;
-};
-
-class Variable;
-
-/// A Variable that a graph updates: `before` is the graph input that holds it, and `after` is the
-/// output, if any, that is its next contents.
-struct Carried {
-  Variable* variable = nullptr;
-  Value before;
-  Value after;
-  /// Set by a backend that works on its own copy. The two then need no memory on the host.
-  bool stays_on_device = false;
 };
 
 /// Steps that a backend may keep from one compilation of a BoundGraph to the next. Their owner
@@ -125,7 +129,8 @@ struct CompileContext {
   WeightCache& weights;
   /// Into how many tasks to split a large step. It is at least the number of threads.
   int threads = 1;
-  std::span<Carried> carried = {};
+  /// The values that stay on this backend's device.
+  std::span<const Resident> residents = {};
   /// Whether a kernel may use an algorithm that rounds worse than a plain sum, as Winograd's does.
   bool fast_math = true;
   /// It may be null.
@@ -154,6 +159,11 @@ class Backend {
 
   /// Whether it has memory of its own, to and from which a partition's values must travel.
   virtual bool is_device() const { return false; }
+
+  /// Uninitialised memory on its device, for residents. Null unless it is a device.
+  virtual std::shared_ptr<DeviceMemory> allocate(size_t /*size*/) const { return nullptr; }
+  /// Whether the memory is on its device, whichever session allocated it.
+  virtual bool can_reach(const DeviceMemory& /*memory*/) const { return false; }
 
   /// A device's float32 operations a second, which it measures when asked.
   virtual std::optional<double> peak_flops() const { return std::nullopt; }

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ir/graph.hpp"
+#include "passes/optimise.hpp"
 
 namespace falconet::passes {
 
@@ -18,5 +18,9 @@ struct SplitGraph {
 /// The shape graph is evaluated once for each shape, on the host. So its work stays out of the
 /// runs, and a backend meets no op that it wouldn't meet in a plan for one shape.
 SplitGraph split_off_shape_graph(const Graph& graph);
+
+/// Optimising a data graph may add nodes that depend on shapes alone, such as the Iota in a
+/// decomposition. If the backend refuses one, as a GPU does, this moves them to the shape graph.
+SplitGraph split_again(SplitGraph graphs, const KeepsWhole& is_accepted);
 
 }  // namespace falconet::passes

@@ -76,8 +76,7 @@ int concat_axis_of(const Node& node) {
 
 /// Whether the node is an Attention whose keys and values both come from `appends`, and which can
 /// therefore stop at their length.
-bool can_read_caches(const Node& node, const std::set<const Node*>& appends,
-                     const KeepsWhole& keeps_whole) {
+bool can_read_caches(const Node& node, const std::set<const Node*>& appends) {
   const auto* attention = node.as<ops::Attention>();
   if (attention == nullptr) return false;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -86,17 +85,33 @@ bool can_read_caches(const Node& node, const std::set<const Node*>& appends,
     if (is_cache != (i == 1 || i == 2)) return false;
     if (is_cache && concat_axis_of(*producer) != attention->key_axis()) return false;
   }
-  return keeps_whole(node);
+  return true;
 }
 
 /// Removes the Concats whose results have to be dense. Keys and values go together.
-void drop_unreadable_appends(std::set<const Node*>& appends, const Uses& uses,
-                             const KeepsWhole& keeps_whole) {
-  const auto can_read = [&](const Node* it) { return can_read_caches(*it, appends, keeps_whole); };
+void drop_unreadable_appends(std::set<const Node*>& appends, const Uses& uses) {
+  const auto can_read = [&](const Node* it) { return can_read_caches(*it, appends); };
   const auto must_be_dense = [&](const Node* concat) {
     return !std::ranges::all_of(uses.readers(concat->outputs[0]), can_read);
   };
   while (std::erase_if(appends, must_be_dense) > 0) {
+  }
+}
+
+/// Makes a fused Attention stop at the length of the caches that are among its `inputs`.
+void give_length(Values& inputs) {
+  inputs.resize(std::max(inputs.size(), ops::Attention::lengths_input + 1));
+  Value& lengths = inputs[ops::Attention::lengths_input];
+  const Value held = inputs[1].producer()->outputs[1];
+  lengths = lengths ? ops::map(ops::Scalar::min, {lengths, held}) : held;
+}
+
+/// The same for an Attention that will be decomposed. Given a length, its pieces would work on the
+/// whole capacity, and need int64 arithmetic that a GPU lacks.
+void cut_to_length(const Node& attention, Values& inputs) {
+  const int axis = attention.as<ops::Attention>()->key_axis();
+  for (const size_t i : {1, 2}) {
+    inputs[i] = ops::slice(inputs[i], axis, {0, attention.inputs[i].dim(axis)});
   }
 }
 
@@ -114,7 +129,7 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
     if (node == nullptr || concat_axis_of(*node) < 0 || node->inputs.size() == 1) continue;
     (writes_into_fixed_cache(*node) ? overwrites : appends).insert(node);
   }
-  drop_unreadable_appends(appends, uses, options.keeps_whole);
+  drop_unreadable_appends(appends, uses);
   if (appends.empty() && overwrites.empty()) return nullptr;
 
   Rewriter rewriter(graph, [&](Value input) {
@@ -150,10 +165,7 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
       overwritten[output - graph.outputs.begin()] = results[0];
       journals.push_back(results[1]);
     } else if (node->as<ops::Attention>() && appends.contains(node->inputs[1].producer())) {
-      inputs.resize(std::max(inputs.size(), ops::Attention::lengths_input + 1));
-      Value& lengths = inputs[ops::Attention::lengths_input];
-      const Value held = inputs[1].producer()->outputs[1];
-      lengths = lengths ? ops::map(ops::Scalar::min, {lengths, held}) : held;
+      options.keeps_whole(*node) ? give_length(inputs) : cut_to_length(*node, inputs);
       rewriter.set(node->outputs, rewritten.add(node->op, std::move(inputs)));
     } else {
       rewriter.copy(*node);

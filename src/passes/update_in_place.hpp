@@ -11,7 +11,8 @@ namespace falconet::passes {
 ///
 /// - `Concat(input, rows)` becomes an Append, if nothing but Attention reads the result. The input
 ///   and the output then have a capacity in place of their extent along that axis, and each
-///   Attention is given the length. A RaggedConcat is treated alike.
+///   Attention is given the length, or a slice if it will be decomposed. A RaggedConcat is treated
+///   alike.
 /// - `Scatter(input, indices, rows)` becomes an Overwrite, whose journal is added to the outputs.
 ///   So does a RaggedConcat that keeps its length. The rows after the new ones then stay as they
 ///   were instead of becoming zeros, as in ONNX Runtime when past and present share a buffer.

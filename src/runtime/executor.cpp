@@ -14,6 +14,19 @@ void move_tail(RuntimeValues& source, size_t first, RuntimeValues& target) {
   source.resize(first);
 }
 
+/// Undoes an Overwrite of a value that has just one buffer.
+void put_rows_back(const std::byte* journal, const RuntimeValue& target) {
+  std::vector<DeviceMemory::Piece> pieces;
+  ops::undo_overwrite(journal, [&](size_t offset, std::span<const std::byte> row) {
+    if (target.device_buffer) {
+      pieces.push_back({offset, row});
+    } else {
+      std::memcpy(target.buffer.data() + offset, row.data(), row.size());
+    }
+  });
+  if (target.device_buffer) target.device_buffer->memory->send(pieces);
+}
+
 }  // namespace
 
 Executor::Executor(Model::Impl& model, Placement backends, int threads)
@@ -33,17 +46,32 @@ bool Executor::run(const Region& region, RuntimeValues& values, Destination* des
   try {
     run_region(region, values, 0, destination);
   } catch (...) {
-    outputs_.clear();
-    results_.clear();
-    for (ControlFlowScratch& scratch : control_scratch_) {
-      scratch.values.clear();
-      scratch.invariants.clear();
-      for (StackedOutput& stack : scratch.stacks) stack.buffer = {};
-    }
-    plans.end_run();
+    drop_scratch();
     throw;
   }
   return plans.end_run();
+}
+
+void Executor::run(Plan& plan, RuntimeValues& values, Destination& destination) {
+  workspace.denormals = Denormals::flush;
+  try {
+    execute(plan, values, &destination, 1);
+  } catch (...) {
+    drop_scratch();
+    throw;
+  }
+  plans.end_run();
+}
+
+void Executor::drop_scratch() {
+  outputs_.clear();
+  results_.clear();
+  for (ControlFlowScratch& scratch : control_scratch_) {
+    scratch.values.clear();
+    scratch.invariants.clear();
+    for (StackedOutput& stack : scratch.stacks) stack.buffer = {};
+  }
+  plans.end_run();
 }
 
 void Executor::run_unobserved(const Region& region, RuntimeValues& values) {
@@ -65,14 +93,16 @@ void Executor::run_unobserved(const Region& region, RuntimeValues& values) {
 
 void Executor::undo_overwrites(size_t kept) {
   for (; journal_.size() > kept; journal_.pop_back()) {
-    ops::undo_overwrite(journal_.back().old_rows.data(), journal_.back().target.data());
+    put_rows_back(journal_.back().old_rows.data(), journal_.back().target);
   }
 }
 
 void Executor::add_to_key(const RuntimeValues& values) {
+  const bool keeps_on_device = can_keep_on_device();
   for (const RuntimeValue& value : values) {
     key_.add(*value.value_type);
     key_.add_flag(value.is_state);
+    if (keeps_on_device) key_.add_flag(value.is_resident);
   }
 }
 
@@ -81,18 +111,20 @@ void Executor::release_memory() {
   planner.release_memory();
   planned_starts_.clear();
   trimmer.release_all();
+  device_pool.trim(0);
 }
 
 void Executor::run_region(const Region& region, RuntimeValues& values, int depth,
                           Destination* destination) {
   SharedPlan plan = first_plan(region, values, depth);
   while (plan->terminator.kind != StageTerminator::Kind::finished) {
-    execute(*plan, values, nullptr);
+    execute(*plan, values);
     plan = plan->terminator.kind == StageTerminator::Kind::read
                ? plan_after_read(*plan, values, depth)
                : plan_after_control(*plan, values, depth);
   }
-  execute(*plan, values, destination);
+  execute(*plan, values, destination,
+          plan->terminator.results.size() - model_.source.states.size());
 }
 
 SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& values, int depth) {
@@ -105,7 +137,7 @@ SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& value
 SharedPlan Executor::plan_after_read(const Plan& before, RuntimeValues& values, int depth) {
   RuntimeValue answer = std::move(values.back());
   values.pop_back();
-  if (!answer.lanes.is_dense()) answer.move_to_new_buffer({}, pool);
+  if (!answer.lanes.is_dense() || answer.is_only_on_device()) answer.move_to_new_buffer({}, pool);
   const size_t size = answer.value_type->type.byte_size();
   key_.start(before);
   key_.add(std::span(answer.buffer.data(), size));
@@ -134,51 +166,102 @@ SharedPlan Executor::plan_after_control(const Plan& before, RuntimeValues& value
 }
 
 SharedPlan Executor::make_plan(const StageStart& start, const RuntimeValues& values, int depth) {
-  const int64_t kept_before = bytes_kept_by_this_thread();
   StageRequest request{start, {}, model_.source.states.size(), depth};
+  if (start.region == model_.source.main.get()) request.tied_outputs = tied_outputs;
   request.arguments.reserve(values.size());
   for (const RuntimeValue& value : values) {
-    if (value.is_state)
-      request.state_arguments.push_back(static_cast<int>(request.arguments.size()));
+    const auto position = static_cast<int>(request.arguments.size());
+    if (value.is_state) request.state_arguments.push_back(position);
+    if (value.is_resident) request.resident_arguments.push_back(position);
     request.arguments.push_back(*value.value_type);
   }
-  auto plan = std::make_shared<Plan>(planner.make(request));
+  return insert_plan(key_, {start.region, start.next_operator},
+                     [&] { return std::make_shared<Plan>(planner.make(request)); });
+}
+
+SharedPlan Executor::find_or_make(const PlanKey& key, const std::function<SharedPlan()>& make) {
+  if (SharedPlan plan = plans.find(key)) return plan;
+  return insert_plan(key, {}, make);
+}
+
+SharedPlan Executor::insert_plan(const PlanKey& key, StageId start,
+                                 const std::function<SharedPlan()>& make) {
+  const int64_t kept_before = bytes_kept_by_this_thread();
+  SharedPlan plan = make();
   // The cache must know how much memory this plan added. A stage's first plan packs the weights,
   // which later plans share, so those don't count. Whatever a later plan adds depends on its
   // shapes, as a folded mask does, and counts.
-  const bool is_first = planned_starts_.emplace(start.region, start.next_operator).second;
+  const bool is_first = planned_starts_.insert(start).second;
   const int64_t added = std::max<int64_t>(bytes_kept_by_this_thread() - kept_before, 0);
-  plans.insert(key_, plan, is_first ? 0 : added);
+  plans.insert(key, plan, is_first ? 0 : added);
   return plan;
+}
+
+void Executor::bind_update(const Plan& plan, const InPlaceUpdate& update, RuntimeValue& value,
+                           bool on_device) {
+  const size_t capacity = !on_device            ? value.buffer.capacity()
+                          : value.device_buffer ? value.device_buffer->memory->size()
+                                                : 0;
+  // An append leaves the rows that a borrower may read as they are.
+  const bool overwrites = update.journal >= 0;
+  if (value.lanes != update.lanes || !value.is_exclusive || (overwrites && value.is_lent()) ||
+      capacity < plan.output_sizes[update.output]) {
+    on_device ? value.move_to_new_buffer(update.lanes, device_pool)
+              : value.move_to_new_buffer(update.lanes, pool);
+  }
+  RuntimeValue& updated = outputs_[update.output];
+  updated = on_device ? RuntimeValue{.device_buffer = value.device_buffer, .lanes = value.lanes}
+                      : RuntimeValue{.buffer = value.buffer, .lanes = value.lanes};
+  if (!overwrites) return;
+  const Buffer old_rows = pool.take(plan.output_sizes[update.journal]);
+  // The run may fail before the step that fills it in.
+  std::memset(old_rows.data(), 0, sizeof(ops::OverwriteJournal));
+  outputs_[update.journal].buffer = old_rows;
+  journal_.push_back({updated, old_rows});
 }
 
 void Executor::bind_arguments(const Plan& plan, RuntimeValues& values) {
   input_addresses_.clear();
   for (RuntimeValue& value : values) {
     if (value.value_type->kind != ValueType::Kind::tensor) continue;
-    const auto& [is_read, update] = plan.executable.input_uses()[input_addresses_.size()];
+    const size_t slot = input_addresses_.size();
+    const auto& [is_read, update] = plan.executable.input_uses()[slot];
+    const auto [on_device, on_host] = plan.executable.whereabouts(slot);
     if (update) {
-      // An append leaves the rows that a borrower may read as they are.
-      const bool overwrites = update->journal >= 0;
-      if (value.lanes != update->lanes || !value.is_exclusive ||
-          (overwrites && value.buffer.is_lent()) ||
-          value.buffer.capacity() < plan.output_sizes[update->output]) {
-        value.move_to_new_buffer(update->lanes, pool);
-      }
-      outputs_[update->output] = {.buffer = value.buffer, .lanes = value.lanes};
-      if (overwrites) {
-        const Buffer old_rows = pool.take(plan.output_sizes[update->journal]);
-        // The run may fail before the step that fills it in.
-        std::memset(old_rows.data(), 0, sizeof(ops::OverwriteJournal));
-        outputs_[update->journal].buffer = old_rows;
-        journal_.push_back({value.buffer, old_rows});
-      }
-    } else if (is_read && !value.lanes.is_dense()) {
-      value.move_to_new_buffer({}, pool);
+      bind_update(plan, *update, value, on_device);
+    } else if (is_read) {
+      value.make_dense(pool, device_pool);
     }
-    input_addresses_.push_back(value.buffer.data());
+    if (on_device) residents_[slot] = value.on_device(device_pool);
+    input_addresses_.push_back(is_read && on_host ? value.on_host(pool) : value.buffer.data());
   }
   for (const Bytes& input : plan.shape_inputs) input_addresses_.push_back(input.data());
+}
+
+void Executor::bind_outputs(const Plan& plan, Destination* destination, size_t returned) {
+  const size_t first_slot = input_addresses_.size();
+  for (size_t i = 0; destination != nullptr && i < returned; ++i) {
+    const StageResult& result = plan.terminator.results[i];
+    std::byte* const address = destination->place(i, *result.value_type);
+    if (address == nullptr || result.output < 0) continue;
+    Buffer& buffer = outputs_[result.output].buffer;
+    if (buffer.data() != nullptr) continue;
+    // A resident that the caller wants is fetched by the submission that computes it. It outlasts
+    // the run, so it can't lie in the caller's memory.
+    const bool is_resident = plan.executable.whereabouts(first_slot + result.output).on_device;
+    buffer = is_resident ? pool.take(plan.output_sizes[result.output]) : Buffer::borrowed(address);
+  }
+  output_addresses_.clear();
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    RuntimeValue& output = outputs_[i];
+    const auto [on_device, on_host] = plan.executable.whereabouts(first_slot + i);
+    if (on_host && output.buffer.data() == nullptr) output.buffer = pool.take(plan.output_sizes[i]);
+    output_addresses_.push_back(output.buffer.data());
+    if (!on_device) continue;
+    if (!output.device_buffer) output.device_buffer = device_pool.take(plan.output_sizes[i]);
+    output.is_resident = true;
+    residents_[first_slot + i] = output.device_buffer->memory.get();
+  }
 }
 
 void Executor::collect_results(const Plan& plan, RuntimeValues& values) {
@@ -206,28 +289,15 @@ void Executor::collect_results(const Plan& plan, RuntimeValues& values) {
   move_tail(results_, 0, values);
 }
 
-void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destination) {
-  const std::vector<StageResult>& results = plan.terminator.results;
+void Executor::execute(Plan& plan, RuntimeValues& values, Destination* destination,
+                       size_t returned) {
   outputs_.resize(plan.output_sizes.size());
+  residents_.resize(plan.executable.input_uses().size() + outputs_.size());
   bind_arguments(plan, values);
-  if (destination != nullptr) {
-    for (size_t i = 0; i < results.size() - model_.source.states.size(); ++i) {
-      std::byte* const address = destination->place(i, *results[i].value_type);
-      if (address == nullptr || results[i].output < 0) continue;
-      Buffer& buffer = outputs_[results[i].output].buffer;
-      if (buffer.data() == nullptr) buffer = Buffer::borrowed(address);
-    }
-  }
-  output_addresses_.clear();
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    Buffer& buffer = outputs_[i].buffer;
-    if (buffer.data() == nullptr) buffer = pool.take(plan.output_sizes[i]);
-    output_addresses_.push_back(buffer.data());
-  }
-
+  bind_outputs(plan, destination, returned);
   if (observer) observer(plan, input_addresses_);
   trimmer.note_arena_size(plan.executable.arena_size());
-  plan.executable.run(input_addresses_, output_addresses_, workspace);
+  plan.executable.run(input_addresses_, output_addresses_, workspace, residents_);
   collect_results(plan, values);
 }
 

@@ -33,9 +33,16 @@ class Executor {
   /// The same, but neither observer sees it.
   void run_unobserved(const Region& region, RuntimeValues& values);
 
-  /// Whether plans should update states in place. A device works on copies anyway, and the
-  /// debugging tools that keep graphs read a step's inputs after it has run.
-  bool can_update_in_place() const { return !placement.prefers_device() && !planner.keeps_graphs; }
+  /// Whether plans should update states in place, and leave them on the device. The debugging tools
+  /// that keep graphs read a step's inputs on the host after it has run.
+  bool can_update_in_place() const { return !planner.keeps_graphs; }
+  bool can_keep_on_device() const { return placement.prefers_device() && !planner.keeps_graphs; }
+
+  /// These two serve a graph that is not a region's, such as a training step. The first finds its
+  /// plan in the cache, or else adds `make()`. The second replaces the plan's arguments, in
+  /// `values`, with its results, and offers the first of those to `destination`.
+  SharedPlan find_or_make(const PlanKey& key, const std::function<SharedPlan()>& make);
+  void run(Plan& plan, RuntimeValues& values, Destination& destination);
 
   /// The journal has an entry for each Overwrite since it was cleared, whether its run finished or
   /// not. `undo_overwrites` puts the old rows back for all but the first `kept` entries.
@@ -53,10 +60,13 @@ class Executor {
   /// buffers.
   BufferPool pool;
   Placement placement;
+  DevicePool device_pool{placement};
   PlanCache plans;
   Workspace workspace;
   StagePlanner planner;
   MemoryTrimmer trimmer{workspace.arena, pool};
+  /// The outputs of the model's main region that become states.
+  std::vector<size_t> tied_outputs;
   /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
   std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
 
@@ -76,10 +86,14 @@ class Executor {
   };
 
   struct JournalEntry {
-    Buffer target;
+    /// Only its one buffer is set.
+    RuntimeValue target;
     /// See ops::Overwrite.
     Buffer old_rows;
   };
+
+  /// A region, and the operator at which a stage of it starts.
+  using StageId = std::pair<const Region*, size_t>;
 
   void add_to_key(const RuntimeValues& values);
   void run_region(const Region& region, RuntimeValues& values, int depth, Destination* destination);
@@ -88,10 +102,22 @@ class Executor {
   SharedPlan plan_after_control(const Plan& before, RuntimeValues& values, int depth);
   /// Plans a stage, and adds the plan to the cache under `key_`.
   SharedPlan make_plan(const StageStart& start, const RuntimeValues& values, int depth);
-  void execute(Plan& plan, RuntimeValues& values, Destination* destination);
-  /// Gives the plan's arguments the layouts that it needs, and fills `input_addresses_`. An
-  /// argument that is updated in place also goes into `outputs_`.
+  /// Adds `make()` to the cache. `start` identifies its stage, whatever the shapes.
+  SharedPlan insert_plan(const PlanKey& key, StageId start,
+                         const std::function<SharedPlan()>& make);
+  /// `destination`, unless it is null, is offered the first `returned` results.
+  void execute(Plan& plan, RuntimeValues& values, Destination* destination = nullptr,
+               size_t returned = 0);
+  /// Brings the plan's arguments to where it needs them, in the layouts that it needs, and fills
+  /// `input_addresses_`.
   void bind_arguments(const Plan& plan, RuntimeValues& values);
+  /// Makes an argument fit to be updated in place, and puts it into `outputs_`.
+  void bind_update(const Plan& plan, const InPlaceUpdate& update, RuntimeValue& value,
+                   bool on_device);
+  /// Finds memory for the rest of `outputs_`, and fills `output_addresses_`.
+  void bind_outputs(const Plan& plan, Destination* destination, size_t returned);
+  /// Ends a run that has failed.
+  void drop_scratch();
   /// Replaces the arguments with the plan's results.
   void collect_results(const Plan& plan, RuntimeValues& values);
 
@@ -101,7 +127,7 @@ class Executor {
 
   Model::Impl& model_;
   /// The start of each stage that has been planned at least once, for any shapes.
-  std::set<std::pair<const Region*, size_t>> planned_starts_;
+  std::set<StageId> planned_starts_;
   int64_t iterations_ = 0;
   std::shared_ptr<const ValueType> counter_type_;
   RuntimeValue true_condition_;
@@ -112,6 +138,8 @@ class Executor {
   std::deque<ControlFlowScratch> control_scratch_;
   std::vector<std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;
+  /// See Executable::run.
+  std::vector<DeviceMemory*> residents_;
   /// Only their buffers and layouts are set.
   RuntimeValues outputs_;
   /// How many results share each argument, and then each output.

@@ -38,17 +38,17 @@ void Executor::run_loop(const Operator& op, ControlFlowScratch& scratch, int dep
   RuntimeValues& values = scratch.values;
   // Iterations share the invariant values and stack dense rows, so nothing is updated in place.
   for (RuntimeValue& value : values) {
-    if (!value.lanes.is_dense()) value.move_to_new_buffer({}, pool);
+    value.make_dense(pool, device_pool);
     value.is_state = value.is_exclusive = false;
   }
   const bool counted = values[0].value_type->kind != ValueType::Kind::absent;
   const int64_t trips =
-      counted ? load_integer(values[0].buffer.data(), dtype_of_number(op, values[0]), 0)
+      counted ? load_integer(values[0].on_host(pool), dtype_of_number(op, values[0]), 0)
               : std::numeric_limits<int64_t>::max();
   const bool conditional = values[1].value_type->kind != ValueType::Kind::absent;
   const auto goes_on = [&] {
     if (!conditional) values[1] = true_condition_;
-    return load_real(values[1].buffer.data(), dtype_of_number(op, values[1]), 0) != 0;
+    return load_real(values[1].on_host(pool), dtype_of_number(op, values[1]), 0) != 0;
   };
   scratch.invariants.assign(skip(values.begin() + 2, loop.carried), values.end() - states);
 
@@ -114,7 +114,7 @@ void Executor::add_row(const Operator& op, StackedOutput& stack, const RuntimeVa
     std::memcpy(larger.data(), stack.buffer.data(), filled);
     stack.buffer = std::move(larger);
   }
-  std::memcpy(stack.buffer.data() + filled, row.buffer.data(), type.byte_size());
+  row.copy_to(stack.buffer.data() + filled);
 }
 
 }  // namespace falconet

@@ -62,27 +62,21 @@ int axis_of_growth(const SymShape& before, const SymShape& after) {
 
 /// Keeps the first `length` rows along an axis. No element moves unless the value has room to grow
 /// along another axis.
-void shorten(RuntimeValue& value, int axis, int64_t length, BufferPool& pool) {
+void shorten(RuntimeValue& value, int axis, int64_t length, Executor& executor) {
   Type type = value.value_type->type;
   const size_t size = value.byte_size();
   const auto count = static_cast<size_t>(element_count(type.shape, 0, axis));
   if (size > 0 && value.lanes.count != count) {
-    if (!value.lanes.is_dense()) value.move_to_new_buffer({}, pool);
+    value.make_dense(executor.pool, executor.device_pool);
     value.lanes = {count, size / count};
   }
   // The next rows would replace ones that a borrower may still read.
-  if (value.buffer.is_lent()) value.is_exclusive = false;
+  if (value.is_lent()) value.is_exclusive = false;
   type.shape[axis] = length;
   value.value_type = shared_tensor_type(std::move(type));
 }
 
 }  // namespace
-
-Tensor LentValue::to_tensor() const {
-  Tensor tensor(value_type->type.dtype, value_type->type.shape);
-  copy_lanes(bytes->data(), lanes, static_cast<std::byte*>(tensor.data()), {}, tensor.byte_size());
-  return tensor;
-}
 
 SessionState::Checkpoint::Checkpoint(SessionState& state)
     : state_(state), entries_(state.entries_), journal_size_(state.finished_journal_size_) {
@@ -90,14 +84,19 @@ SessionState::Checkpoint::Checkpoint(SessionState& state)
 }
 
 SessionState::Checkpoint::~Checkpoint() {
-  restore();
+  try {
+    restore();
+  } catch (const std::exception&) {
+    // The journal keeps what is left to undo, so the state's next reader tries again, or reports
+    // it.
+  }
   --state_.checkpoints_;
 }
 
 void SessionState::Checkpoint::restore() {
-  state_.executor_.undo_overwrites(journal_size_);
   state_.finished_journal_size_ = journal_size_;
   std::ranges::copy(entries_, state_.entries_.begin());
+  state_.finish_undoing();
 }
 
 SessionState::SessionState(Model model, const std::map<std::string, std::string>& ties,
@@ -116,7 +115,10 @@ SessionState::SessionState(Model model, const std::map<std::string, std::string>
     ties_.push_back(tie);
   }
   std::ranges::sort(ties_, {}, &Tie::input);
-  for (const Tie& tie : ties_) names_.push_back(model_.inputs()[tie.input].name);
+  for (const Tie& tie : ties_) {
+    names_.push_back(model_.inputs()[tie.input].name);
+    executor_.tied_outputs.push_back(tie.output);
+  }
 }
 
 void SessionState::initialise() {
@@ -250,6 +252,7 @@ void SessionState::shape_ties(const RuntimeValues& inputs) {
 RuntimeValue SessionState::argument_of(const Entry& entry) const {
   RuntimeValue value = entry.value;
   value.is_state = updates_in_place_ && executor_.can_update_in_place();
+  value.is_resident = executor_.can_keep_on_device();
   return value;
 }
 
@@ -302,9 +305,9 @@ void SessionState::advance(const RuntimeValues& results, bool has_ties) {
 }
 
 void SessionState::abandon_run() {
-  executor_.undo_overwrites(finished_journal_size_);
   for (const size_t index : newly_shaped_) entries_[index] = initial_[index];
   newly_shaped_.clear();
+  finish_undoing();
 }
 
 size_t SessionState::index_of(std::string_view name) const {
@@ -327,6 +330,7 @@ size_t SessionState::index_of(std::string_view name) const {
 
 Tensor SessionState::get(std::string_view name) const {
   const size_t index = index_of(name);
+  finish_undoing();
   const RuntimeValue& value = entries_[index].value;
   if (holds_tensor(value)) return LentValue(value).to_tensor();
   if (index < own_count_) {
@@ -365,6 +369,7 @@ void SessionState::set(std::string_view name, const Tensor& tensor) {
 }
 
 void SessionState::truncate(int64_t length) {
+  finish_undoing();
   std::vector<Entry> next = entries_;
   bool has_cache = false;
   for (size_t i = 0; i < next.size(); ++i) {
@@ -376,7 +381,7 @@ void SessionState::truncate(int64_t length) {
       fail(Error::Kind::invalid_argument, "'{}' holds {} rows, so it can't be truncated to {}",
            names_[i], held, length);
     }
-    if (length < held) shorten(value, axis, length, executor_.pool);
+    if (length < held) shorten(value, axis, length, executor_);
   }
   if (!has_cache) {
     fail(Error::Kind::invalid_argument,
@@ -387,6 +392,7 @@ void SessionState::truncate(int64_t length) {
 }
 
 SessionState::Lent SessionState::lend() const {
+  finish_undoing();
   Lent lent;
   for (const Entry& entry : entries_) {
     lent.values.emplace_back(entry.value);
@@ -405,12 +411,8 @@ void SessionState::check_matches(const SessionState& other) const {
 void SessionState::assign(const Lent& lent) {
   std::vector<Entry> next;
   for (size_t i = 0; i < lent.values.size(); ++i) {
-    const LentValue& source = lent.values[i];
-    RuntimeValue& value = next.emplace_back(Entry{{source.value_type}, lent.growing_axes[i]}).value;
-    if (!source.bytes) continue;
-    value.buffer = Buffer::borrowed(source.bytes->data());
-    value.lanes = source.lanes;
-    value.move_to_new_buffer(source.lanes, executor_.pool);
+    next.push_back(
+        {lent.values[i].copy_into(executor_.pool, executor_.device_pool), lent.growing_axes[i]});
   }
   entries_ = std::move(next);
 }

@@ -5,20 +5,6 @@
 
 namespace falconet {
 
-/// A value's elements, which stay as they are whatever the session does next. Any thread may read
-/// them, even after the session is gone.
-struct LentValue {
-  explicit LentValue(const RuntimeValue& value)
-      : value_type(value.value_type), bytes(value.buffer.lend()), lanes(value.lanes) {}
-
-  Tensor to_tensor() const;
-
-  std::shared_ptr<const ValueType> value_type;
-  /// Null unless it is a tensor.
-  std::shared_ptr<const Bytes> bytes;
-  Lanes lanes;
-};
-
 /// What lasts from run to run: the model's own states, such as TFLite variables, and *tied* inputs,
 /// each of which SessionOptions::state feeds from an output of the previous run.
 ///
@@ -115,6 +101,9 @@ class SessionState {
 
   size_t index_of(std::string_view name) const;
   const TensorInfo& input_of(size_t entry) const;
+  /// Putting overwritten rows back can fail on a device. Whatever reads the state calls this first,
+  /// which tries again.
+  void finish_undoing() const { executor_.undo_overwrites(finished_journal_size_); }
   RuntimeValue argument_of(const Entry& entry) const;
   const Choice& choice_for(const RuntimeValues& inputs);
   std::optional<std::vector<Shape>> probe(const RuntimeValues& inputs,

@@ -40,7 +40,7 @@ std::vector<const SavedTensor*> match_tensors(const std::vector<SavedTensor>& te
     unmatched.erase(first);
   }
   for (size_t i = 0; i < keys.size(); ++i) {
-    const Type& type = variables[i].variable.type();
+    const Type& type = variables[i].type();
     const SavedTensor& saved = matched[i] != nullptr ? *matched[i] : *unmatched.begin()->second;
     expect(matched[i] != nullptr && saved.shape == to_text(type.shape),
            "it holds '{}' {} where this trainer has '{}' {}; {}", saved.key, saved.shape, keys[i],
@@ -56,7 +56,8 @@ bool is_same_model(const ModelIdentity& saved, const ModelIdentity& model) {
   return (!model.file.empty() && saved.file == model.file) || saved.frozen == model.frozen;
 }
 
-LoadedCheckpoint restore(std::string_view file, const ModelIdentity& model, TrainingState& state) {
+LoadedCheckpoint restore(std::string_view file, const ModelIdentity& model, TrainingState& state,
+                         BufferPool& pool) {
   const bool is_old = is_format1(file);
   ParsedCheckpoint saved = is_old ? read_format1(file) : read_format2(file);
   check_counters(saved.counters);
@@ -66,10 +67,14 @@ LoadedCheckpoint restore(std::string_view file, const ModelIdentity& model, Trai
   expect(!saved.model || is_same_model(*saved.model, model),
          "it is of a model with other layers or other frozen weights; {}", mismatch_remedy);
 
+  std::vector<Buffer> buffers;
+  for (const SavedTensor* it : tensors)
+    buffers.push_back(pool.copy_of(it->bytes.data(), it->bytes.size()));
+
   // Nothing below throws, so a checkpoint is loaded whole or not at all.
   for (size_t i = 0; i < tensors.size(); ++i) {
-    state.variables[i].variable.assign(
-        reinterpret_cast<const std::byte*>(tensors[i]->bytes.data()));
+    state.variables[i].value.buffer = std::move(buffers[i]);
+    state.variables[i].value.device_buffer = nullptr;
   }
   state.counters = saved.counters;
   return {std::move(saved.progress), saved.model.has_value()};
@@ -83,10 +88,10 @@ void save_checkpoint(const std::filesystem::path& path, const TrainingState& sta
 }
 
 LoadedCheckpoint load_checkpoint(const std::filesystem::path& path, const ModelIdentity& model,
-                                 TrainingState& state) {
+                                 TrainingState& state, BufferPool& pool) {
   const Bytes file = Bytes::read_file(path);
   try {
-    return restore({file.as<char>(), file.size()}, model, state);
+    return restore({file.as<char>(), file.size()}, model, state, pool);
   } catch (const Error& error) {
     fail(error.kind(), "can't continue from '{}': {}", path.string(), error.what());
   }

@@ -29,6 +29,7 @@ struct CheckpointInfo {
   std::string_view progress;
 };
 
+/// Every variable must be on the host.
 void save_checkpoint(const std::filesystem::path& path, const TrainingState& state,
                      const CheckpointInfo& info);
 
@@ -40,6 +41,6 @@ struct LoadedCheckpoint {
 
 /// Changes `state` only once the whole file is known to be intact and to suit it.
 LoadedCheckpoint load_checkpoint(const std::filesystem::path& path, const ModelIdentity& model,
-                                 TrainingState& state);
+                                 TrainingState& state, BufferPool& pool);
 
 }  // namespace falconet::train

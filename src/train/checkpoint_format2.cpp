@@ -133,8 +133,8 @@ std::string write_format2(const TrainingState& state, const CheckpointInfo& info
   }
   const std::vector<std::string> keys = format2_keys(state.variables);
   for (size_t i = 0; i < keys.size(); ++i) {
-    const Variable& variable = state.variables[i].variable;
-    const std::string_view bytes(reinterpret_cast<const char*>(variable.current()),
+    const NamedVariable& variable = state.variables[i];
+    const std::string_view bytes(reinterpret_cast<const char*>(variable.value.buffer.data()),
                                  variable.type().byte_size());
     contents.tensors[keys[i]] = {"F32", variable.type().shape, bytes};
   }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/variable.hpp"
+#include "runtime/runtime_value.hpp"
 
 namespace falconet::train {
 
@@ -26,7 +26,10 @@ struct NamedVariable {
   /// Empty for the parameter itself. Otherwise it is one of Optimiser::moments, or "gradient" for
   /// the accumulated gradient.
   std::string_view role;
-  Variable variable;
+  /// It is dense. A step writes the next value to another buffer, so a failed one changes nothing.
+  RuntimeValue value;
+
+  const Type& type() const { return value.value_type->type; }
 };
 
 struct TrainingState {

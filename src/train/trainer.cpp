@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <list>
 
 #include "base/alignment.hpp"
 #include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/api_call.hpp"
+#include "runtime/executor.hpp"
 #include "runtime/fork_safe_mutex.hpp"
-#include "runtime/plan/executable.hpp"
 #include "runtime/ports.hpp"
 #include "train/arguments.hpp"
 #include "train/atomic_file.hpp"
@@ -22,20 +21,30 @@ using namespace train;
 
 namespace {
 
-/// The graph of one mode, compiled for one set of input and target types.
-struct TrainingPlan {
-  TrainerMode mode;
-  std::vector<Type> inputs;
-  /// The type of the targets as the caller gives them, before `prepare_targets`.
-  Type given_targets;
-
+/// The graph of one mode, compiled for one set of input and target types. Its arguments are the
+/// graph's inputs. Its results are the mode's result, and then the value that each variable that it
+/// reads has afterwards.
+struct TrainingPlan : Plan {
+  std::vector<std::shared_ptr<const ValueType>> arguments;
   Shape output;
-  int class_axis;
-  /// For each variable that it reads, whether a device works on its own copy.
-  std::vector<bool> stays_on_device;
-  std::vector<size_t> variables_written;
-  Executable executable;
+  int class_axis = 0;
+
+  size_t variables_read() const { return terminator.results.size() - 1; }
 };
+
+/// Has a plan write its first result to the given memory.
+class ResultAt final : public Destination {
+ public:
+  explicit ResultAt(void* address) : address_(static_cast<std::byte*>(address)) {}
+  std::byte* place(size_t /*output*/, const ValueType& /*value_type*/) override { return address_; }
+
+ private:
+  std::byte* address_;
+};
+
+std::shared_ptr<const ValueType> value_type_of(Value value) {
+  return std::make_shared<const ValueType>(ValueType::tensor(value.type()));
+}
 
 /// The samples' weights scaled to add up to 1, and their sum before that.
 std::pair<Tensor, double> normalised_weights(const Tensor& weights, int64_t batch) {
@@ -73,17 +82,17 @@ const SessionOptions& checked(const SessionOptions& options) {
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Trainer::Impl {
-  Impl(Model model, const TrainerOptions& options)
-      : optimiser(options),
-        placement(checked(options.session)),
-        trainable(std::move(model), options),
-        workspace(options.session.threads),
+  Impl(Model source_model, const TrainerOptions& options)
+      : model(std::move(source_model)),
+        optimiser(options),
+        executor(*model.impl(), Placement(checked(options.session)), options.session.threads),
+        trainable(model, options),
         log(options.session.log),
         accumulate(options.accumulate),
         seed(options.seed),
-        state{{}, make_variables(trainable, optimiser, accumulate > 1)},
+        state{{}, make_variables(trainable, optimiser, accumulate > 1, executor.pool)},
         sample_shapes(trainable.trial_shapes()) {
-    if (log && !workspace.notice.empty()) log(workspace.notice);
+    if (log && !executor.workspace.notice.empty()) log(executor.workspace.notice);
   }
 
   /// Calls `action` with the mutex held and within the model's limits. Any notices go to the log
@@ -94,7 +103,7 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
     auto result = within(trainable.model.impl()->budget, [&] {
       const std::scoped_lock lock(mutex);
       auto made = action();
-      notices = placement.take_notices();
+      notices = executor.placement.take_notices();
       trainable.model.impl()->notices->collect(notices_seen, notices);
       return made;
     });
@@ -105,10 +114,19 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   }
 
   std::vector<Type> types_of(const std::vector<Tensor>& tensors) const;
-  TrainingPlan& plan_for(TrainerMode mode, const std::vector<Tensor>& inputs,
-                         const Tensor& targets);
-  void run(TrainingPlan& plan, const std::vector<Tensor>& inputs, const std::vector<void*>& extras,
-           void* result);
+  std::shared_ptr<TrainingPlan> make_plan(TrainerMode mode, const std::vector<Type>& types,
+                                          const Tensor& targets);
+  std::shared_ptr<TrainingPlan> plan_for(TrainerMode mode, const std::vector<Tensor>& inputs,
+                                         const Tensor& targets);
+  RuntimeValues run(TrainingPlan& plan, const std::vector<Tensor>& inputs,
+                    const std::vector<void*>& extras, void* result);
+
+  /// Takes the variables' values from the results of `run`. Even one that the plan only read may
+  /// have gained a copy on the device.
+  void commit(RuntimeValues results) {
+    for (size_t i = 1; i < results.size(); ++i)
+      state.variables[i - 1].value = std::move(results[i]);
+  }
   Metrics measure(bool learns, const std::vector<Tensor>& inputs, const Tensor& targets,
                   const Tensor& weights);
 
@@ -116,14 +134,16 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   std::string exported(const std::map<std::string, std::string>& metadata) {
     std::vector<SharedConstant> values;
     for (size_t i = 0; i < trainable.parameters().size(); ++i) {
-      values.push_back(Constant::stored(state.variables[i].variable.read()));
+      RuntimeValue& value = state.variables[i].value;
+      values.push_back(
+          Constant::stored(Bytes::copy_of(value.on_host(executor.pool), value.byte_size())));
     }
     onnx::Export result = onnx::export_model(
         [&](const std::vector<SymShape>& shapes) {
           return trainable.trace(trainable.input_types(shapes), values);
         },
         {trainable.inputs(), trainable.outputs(), sample_shapes, metadata});
-    for (const std::string& notice : result.notices) placement.notify_once(notice, notice);
+    for (const std::string& notice : result.notices) executor.placement.notify_once(notice, notice);
     return std::move(result.bytes);
   }
 
@@ -133,10 +153,12 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
     return *identity;
   }
 
+  /// It outlives the executor, which refers to it.
+  const Model model;
   const Optimiser optimiser;
-  Placement placement;
+  /// The variables hold its buffers, so it is declared before them.
+  Executor executor;
   const TrainableModel trainable;
-  Workspace workspace;
   const std::function<void(std::string_view)> log;
   /// How many of the model's notices have been passed to the log.
   size_t notices_seen = 0;
@@ -145,8 +167,6 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   TrainingState state;
   /// The input shapes of the last batch. An export takes from them any extent that can't stay open.
   std::vector<Shape> sample_shapes;
-  /// A least-recently-used cache, with the most recent plan first.
-  std::list<TrainingPlan> plans;
   std::optional<ModelIdentity> identity;
   ForkSafeMutex mutex;
 };
@@ -169,18 +189,21 @@ std::vector<Type> Trainer::Impl::types_of(const std::vector<Tensor>& tensors) co
   return types;
 }
 
-TrainingPlan& Trainer::Impl::plan_for(TrainerMode mode, const std::vector<Tensor>& inputs,
-                                      const Tensor& targets) {
+std::shared_ptr<TrainingPlan> Trainer::Impl::plan_for(TrainerMode mode,
+                                                      const std::vector<Tensor>& inputs,
+                                                      const Tensor& targets) {
   const std::vector<Type> types = types_of(inputs);
-  const Type given(targets.dtype(), targets.shape());
-  const auto found = std::ranges::find_if(plans, [&](const TrainingPlan& plan) {
-    return plan.mode == mode && plan.inputs == types && plan.given_targets == given;
-  });
-  if (found != plans.end()) {
-    plans.splice(plans.begin(), plans, found);
-    return plans.front();
-  }
+  PlanKey key;
+  key.add(std::as_bytes(std::span(&mode, 1)));
+  for (const Type& type : types) key.add(ValueType::tensor(type));
+  key.add(ValueType::tensor({targets.dtype(), targets.shape()}));
+  return std::static_pointer_cast<TrainingPlan>(
+      executor.find_or_make(key, [&] { return make_plan(mode, types, targets); }));
+}
 
+std::shared_ptr<TrainingPlan> Trainer::Impl::make_plan(TrainerMode mode,
+                                                       const std::vector<Type>& types,
+                                                       const Tensor& targets) {
   std::unique_ptr<Graph> forward = trainable.trace(types);
   const Scores scores(trainable.loss, forward->outputs[trainable.output_index()]);
   const Shape output = scores.values.shape();
@@ -195,44 +218,50 @@ TrainingPlan& Trainer::Impl::plan_for(TrainerMode mode, const std::vector<Tensor
   TrainingGraph step =
       make_training_graph(mode, std::move(forward), {prepared.dtype(), prepared.shape()}, trainable,
                           optimiser, state.variables);
-  step.graph = optimise(*step.graph, placement.optimise_options());
-  std::vector<Carried> carried;
+  const std::unique_ptr<Graph> graph = optimise(*step.graph, executor.placement.optimise_options());
+  step.graph.reset();
+
+  std::vector<StageResult> results{{.value_type = value_type_of(graph->outputs[0]), .output = 0}};
+  Residency residency{std::vector(types.size(), false), {false}};
   for (size_t i = 0; i < step.variables_read; ++i) {
-    carried.push_back({&state.variables[i].variable, step.graph->inputs()[types.size() + i]});
+    results.push_back({.value_type = state.variables[i].value.value_type,
+                       .argument = static_cast<int>(types.size() + i)});
+    residency.inputs.push_back(executor.can_keep_on_device());
   }
   for (size_t i = 0; i < step.variables_written.size(); ++i) {
-    carried[step.variables_written[i]].after = step.graph->outputs[1 + i];
+    StageResult& result = results[1 + step.variables_written[i]];
+    result = {.value_type = result.value_type, .output = static_cast<int>(1 + i)};
+    residency.outputs.push_back(true);
   }
-  Executable executable(*step.graph, placement, trainable.model.impl()->weights, workspace,
-                        carried);
-  std::vector<bool> stays_on_device;
-  for (const Carried& it : carried) stays_on_device.push_back(it.stays_on_device);
-  plans.push_front({mode, types, given, output, scores.axis, std::move(stays_on_device),
-                    std::move(step.variables_written), std::move(executable)});
-  constexpr size_t max_plans = 32;
-  if (plans.size() > max_plans) plans.pop_back();
-  return plans.front();
+  auto plan = std::make_shared<TrainingPlan>(TrainingPlan{
+      {.executable = Executable(*graph, executor.placement, trainable.model.impl()->weights,
+                                executor.workspace, residency),
+       .terminator = {.results = std::move(results)}},
+      {},
+      output,
+      scores.axis});
+  for (const Value& input : graph->inputs()) plan->arguments.push_back(value_type_of(input));
+  for (const Value& value : graph->outputs) plan->output_sizes.push_back(value.type().byte_size());
+  return plan;
 }
 
-/// Runs a plan on the variables, and leaves their next values uncommitted. `extras` are the
-/// graph's inputs that follow the variables.
-void Trainer::Impl::run(TrainingPlan& plan, const std::vector<Tensor>& inputs,
-                        const std::vector<void*>& extras, void* result) {
+/// Runs a plan, and returns its results, which change no variable until they are committed.
+/// `extras` are the graph's inputs that follow the variables.
+RuntimeValues Trainer::Impl::run(TrainingPlan& plan, const std::vector<Tensor>& inputs,
+                                 const std::vector<void*>& extras, void* result) {
+  RuntimeValues values;
+  values.reserve(plan.arguments.size());
+  const auto borrow = [&](const void* data) {
+    values.push_back({plan.arguments[values.size()], Buffer::borrowed(data)});
+  };
   std::vector<Tensor> held;
-  std::vector<std::byte*> sources;
-  for (const Tensor& input : inputs) {
-    sources.push_back(static_cast<std::byte*>(held.emplace_back(aligned(input)).data()));
-  }
-  for (size_t i = 0; i < plan.stays_on_device.size(); ++i) {
-    sources.push_back(plan.stays_on_device[i] ? nullptr : state.variables[i].variable.current());
-  }
-  for (void* extra : extras) sources.push_back(static_cast<std::byte*>(extra));
-  std::vector<std::byte*> results{static_cast<std::byte*>(result)};
-  for (const size_t i : plan.variables_written) {
-    results.push_back(plan.stays_on_device[i] ? nullptr : state.variables[i].variable.next());
-  }
-  plan.executable.run(sources, results, workspace);
+  for (const Tensor& input : inputs) borrow(held.emplace_back(aligned(input)).data());
+  for (size_t i = 0; i < plan.variables_read(); ++i) values.push_back(state.variables[i].value);
+  std::ranges::for_each(extras, borrow);
+  ResultAt destination(result);
+  executor.run(plan, values, destination);
   for (size_t i = 0; i < inputs.size(); ++i) sample_shapes[i] = inputs[i].shape();
+  return values;
 }
 
 /// The body of both `step`, which learns, and `evaluate`, which doesn't.
@@ -240,12 +269,12 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
                                const Tensor& targets, const Tensor& weights) {
   Counters& counters = state.counters;
   const bool updates = counters.accumulated + 1 >= accumulate;
-  TrainingPlan& plan = plan_for(!learns   ? TrainerMode::evaluate
-                                : updates ? TrainerMode::update
-                                          : TrainerMode::accumulate,
-                                inputs, targets);
-  Tensor prepared = prepare_targets(trainable.loss, plan.output, plan.class_axis, targets);
-  auto [shares, weight] = normalised_weights(weights, plan.output[0]);
+  const auto plan = plan_for(!learns   ? TrainerMode::evaluate
+                             : updates ? TrainerMode::update
+                                       : TrainerMode::accumulate,
+                             inputs, targets);
+  Tensor prepared = prepare_targets(trainable.loss, plan->output, plan->class_axis, targets);
+  auto [shares, weight] = normalised_weights(weights, plan->output[0]);
   const double total = counters.accumulated_weight + weight;
   OptimiserScalars<float> numbers =
       optimiser.scalars(counters.steps, counters.updates, total > 0 ? weight / total : 1);
@@ -254,7 +283,7 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
     extras.insert(extras.end(),
                   {&numbers.rate, &numbers.decay, &numbers.correction, &numbers.batch_share});
   BatchMetrics report{};
-  run(plan, inputs, extras, &report);
+  RuntimeValues results = run(*plan, inputs, extras, &report);
 
   if (learns) {
     expect(std::isfinite(report.loss) && std::isfinite(report.sum_of_updates),
@@ -262,11 +291,11 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
            "the learning rate or clip the gradients",
            counters.steps + 1, std::isnan(report.loss) ? "NaN" : text("{}", report.loss),
            std::isfinite(report.loss) ? " but a gradient is NaN or infinite" : "");
-    for (const size_t i : plan.variables_written) state.variables[i].variable.commit();
     counters =
         updates ? Counters{counters.steps + 1, counters.updates + 1}
                 : Counters{counters.steps + 1, counters.updates, counters.accumulated + 1, total};
   }
+  commit(std::move(results));
   Metrics metrics{report.loss};
   if (trainable.loss != LossKind::mse) metrics.accuracy = report.accuracy;
   return metrics;
@@ -292,8 +321,9 @@ Tensor Trainer::parameter(std::string_view name) const {
   const auto found = std::ranges::find(parameters(), name, &TensorInfo::name);
   expect(found != parameters().end(), "no parameter is named '{}'; `parameters` lists them", name);
   return impl_->locked([&] {
-    const Bytes bytes = impl_->state.variables[found - parameters().begin()].variable.read();
-    return Tensor::view(bytes.data(), DType::float32, *found->shape).clone();
+    Tensor copy(DType::float32, *found->shape);
+    impl_->state.variables[found - parameters().begin()].value.copy_to(copy.data());
+    return copy;
   });
 }
 
@@ -309,9 +339,9 @@ Metrics Trainer::evaluate(const std::vector<Tensor>& inputs, const Tensor& targe
 
 Tensor Trainer::predict(const std::vector<Tensor>& inputs) {
   return impl_->locked([&] {
-    TrainingPlan& plan = impl_->plan_for(TrainerMode::predict, inputs, {});
-    Tensor output(DType::float32, plan.output);
-    impl_->run(plan, inputs, {}, output.data());
+    const auto plan = impl_->plan_for(TrainerMode::predict, inputs, {});
+    Tensor output(DType::float32, plan->output);
+    impl_->commit(impl_->run(*plan, inputs, {}, output.data()));
     return output;
   });
 }
@@ -324,6 +354,7 @@ double Trainer::learning_rate() const { return impl_->optimiser.learning_rate(st
 
 void Trainer::save(const std::filesystem::path& path, std::string_view progress) const {
   impl_->locked([&] {
+    for (NamedVariable& it : impl_->state.variables) it.value.on_host(impl_->executor.pool);
     save_checkpoint(path, impl_->state,
                     {impl_->model_identity(), impl_->optimiser.name(), impl_->seed, progress});
     return true;
@@ -331,8 +362,9 @@ void Trainer::save(const std::filesystem::path& path, std::string_view progress)
 }
 
 std::string Trainer::load(const std::filesystem::path& path) {
-  LoadedCheckpoint loaded =
-      impl_->locked([&] { return load_checkpoint(path, impl_->model_identity(), impl_->state); });
+  LoadedCheckpoint loaded = impl_->locked([&] {
+    return load_checkpoint(path, impl_->model_identity(), impl_->state, impl_->executor.pool);
+  });
   if (!loaded.has_model_identity && impl_->trainable.has_frozen_weights() && impl_->log) {
     impl_->log(
         text("'{}' is in checkpoint format 1, so Falconet can't check that the model's frozen "

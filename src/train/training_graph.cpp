@@ -1,5 +1,7 @@
 #include "train/training_graph.hpp"
 
+#include <cstring>
+
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/movement/movement.hpp"
@@ -78,15 +80,22 @@ class BackwardPass {
 }  // namespace
 
 std::vector<NamedVariable> make_variables(const TrainableModel& trainable,
-                                          const Optimiser& optimiser, bool accumulates) {
+                                          const Optimiser& optimiser, bool accumulates,
+                                          BufferPool& pool) {
   std::vector<NamedVariable> variables;
-  const auto add = [&](const TensorInfo& parameter, std::string_view role) -> Variable& {
-    variables.push_back({parameter.name, role, Variable({DType::float32, *parameter.shape})});
-    return variables.back().variable;
+  const auto add = [&](const TensorInfo& parameter, std::string_view role) -> const RuntimeValue& {
+    const Type type{DType::float32, *parameter.shape};
+    const Buffer zeros = pool.take(type.byte_size());
+    std::memset(zeros.data(), 0, type.byte_size());
+    variables.push_back({parameter.name,
+                         role,
+                         {std::make_shared<const ValueType>(ValueType::tensor(type)), zeros}});
+    return variables.back().value;
   };
   const std::vector<TensorInfo>& parameters = trainable.parameters();
   for (size_t i = 0; i < parameters.size(); ++i) {
-    add(parameters[i], "").assign(trainable.initial_value(i).data());
+    const RuntimeValue& value = add(parameters[i], "");
+    std::memcpy(value.buffer.data(), trainable.initial_value(i).data(), value.byte_size());
   }
   for (const TensorInfo& parameter : parameters) {
     for (const std::string_view moment : optimiser.moments()) add(parameter, moment);
@@ -110,7 +119,7 @@ TrainingGraph make_training_graph(TrainerMode mode, std::unique_ptr<Graph> forwa
 
   Values held(graph.inputs().begin() + std::ssize(trainable.inputs()), graph.inputs().end());
   for (size_t i = parameters; i < step.variables_read; ++i) {
-    held.push_back(graph.input(variables[i].variable.type()));
+    held.push_back(graph.input(variables[i].type()));
   }
   const Value wanted = graph.input(targets);
   const Value weights = graph.input({DType::float32, {output.dim(0)}});

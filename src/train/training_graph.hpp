@@ -24,7 +24,8 @@ enum class TrainerMode : std::uint8_t {
 /// The variables of a new trainer, in the order that plans expect: the parameters, then each one's
 /// moments, and then, if steps accumulate, each one's mean gradient.
 std::vector<NamedVariable> make_variables(const TrainableModel& trainable,
-                                          const Optimiser& optimiser, bool accumulates);
+                                          const Optimiser& optimiser, bool accumulates,
+                                          BufferPool& pool);
 
 /// The graph of a mode, and how its inputs and outputs are bound.
 struct TrainingGraph {

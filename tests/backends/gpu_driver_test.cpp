@@ -1,86 +1,25 @@
-// What the GPU backend asks of its driver, and what it does when that fails. The driver here is a
-// mock that only logs its calls, so these tests need no GPU.
+// What the GPU backend asks of its driver, and what it does when that fails.
 
 #include <gmock/gmock.h>
 
-#include "backends/gpu/gpu.hpp"
 #include "backends/trial.hpp"
-#include "backends/variable.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "runtime/plan/executable.hpp"
 #include "support/errors.hpp"
+#include "support/mock_gpu.hpp"
 
 namespace falconet::testing {
 namespace {
 
-namespace driver = gpu::driver;
 using ops::operator+;
 using ops::operator*;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// What the mock driver has been asked to do, and the failures that a test tells it to simulate.
-struct MockState {
-  int allocations = 0;
-  int recordings = 0;
-  /// The command list of each submission.
-  std::vector<driver::CommandList> submissions;
-  size_t largest_buffer = 0;
-  bool has_memory = true;
-  bool is_lost = false;
-};
-
-class MockDevice final : public driver::Device {
- public:
-  explicit MockDevice(MockState& mock) : mock_(mock) {}
-
-  std::unique_ptr<driver::Buffer> allocate(size_t size) override {
-    if (!mock_.has_memory) throw std::bad_alloc();
-    ++mock_.allocations;
-    mock_.largest_buffer = std::max(mock_.largest_buffer, size);
-    return std::make_unique<driver::Buffer>();
-  }
-  std::unique_ptr<driver::Buffer> import(std::span<std::byte> /*memory*/) override {
-    return std::make_unique<driver::Buffer>();
-  }
-  std::unique_ptr<driver::Program> compile(const std::string&, int) override {
-    return std::make_unique<MockProgram>();
-  }
-  std::unique_ptr<driver::Program> load(const std::string&, int) override {
-    return std::make_unique<MockProgram>();
-  }
-  std::unique_ptr<driver::Recording> record(const driver::CommandList& list) override {
-    ++mock_.recordings;
-    return std::make_unique<MockRecording>(mock_, list);
-  }
-
- private:
-  struct MockProgram final : driver::Program {
-    std::string save() const override { return {}; }
-  };
-
-  struct MockRecording final : driver::Recording {
-    MockRecording(MockState& mock, driver::CommandList list) : mock(mock), list(std::move(list)) {}
-    void run(const std::byte* const* /*inputs*/, std::byte* const* outputs) override {
-      if (mock.is_lost) throw std::runtime_error("the device was lost");
-      mock.submissions.push_back(list);
-      for (const driver::Range& range : list.outputs) std::memset(*outputs++, 0, range.size);
-    }
-    std::vector<driver::Interval> times() override { return {}; }
-
-    MockState& mock;
-    driver::CommandList list;
-  };
-
-  MockState& mock_;
-};
-
 class OnAMockGpu : public ::testing::Test {
  protected:
-  static constexpr size_t buffer_limit = 4 << 20;
-
   Value input(const Shape& shape) { return trial.input({DType::float32, shape}); }
 
   Value dense(Value x) {
@@ -91,17 +30,14 @@ class OnAMockGpu : public ::testing::Test {
   /// An op that the GPU lacks, which therefore falls back to the CPU.
   Value scan(Value x) { return trial.graph.apply(ops::Scan(), {x}); }
 
-  void compile(Values outputs, std::span<Carried> carried = {}) {
-    setenv("FALCONET_CACHE", "", 1);
-    driver::Description description{.limits = {buffer_limit, 32 << 10, 8, 256, 65535, true}};
-    device = std::make_shared<gpu::Device>("mock:0", gpu::Language::glsl, description,
-                                           std::make_unique<MockDevice>(mock));
+  void compile(Values outputs) {
+    device = open_mock_gpu(mock);
     std::vector<std::unique_ptr<Backend>> backends;
     backends.push_back(make_gpu_backend(device));
     backends.push_back(make_backend("cpu"));
     trial.graph.outputs = std::move(outputs);
     placement.emplace(std::move(backends));
-    executable.emplace(trial.graph, *placement, weights, workspace, carried);
+    executable.emplace(trial.graph, *placement, weights, workspace);
     mock.submissions.clear();
     for (const Value& output : trial.graph.outputs)
       results.push_back(Bytes::zeros(output.type().byte_size()));
@@ -172,7 +108,7 @@ TEST_F(OnAMockGpu, NoBufferPassesTheLimit) {
   compile({dense(x), dense(x), dense(x), input({2 << 20}) * 2.0});
   run();
   EXPECT_EQ(mock.submissions.at(0).commands.size(), 3);
-  EXPECT_LE(mock.largest_buffer, buffer_limit);
+  EXPECT_LE(mock.largest_buffer, mock_buffer_limit);
   EXPECT_THAT(notices(), HasSubstr("beyond the buffer limit"));
 }
 
@@ -187,26 +123,6 @@ TEST_F(OnAMockGpu, ALargeBufferThatStartsAPageIsNotCopied) {
     run();
     EXPECT_EQ(mock.submissions.back().inputs.size(), offset == start ? 0 : 1);
   }
-}
-
-TEST_F(OnAMockGpu, AVariableIsTransferredOnlyWhenTheHostAsks) {
-  Variable variable({DType::float32, {8, 16}});
-  const Value before = input({8, 16});
-  const Value after = before + dense(input({8, 16}));
-  Carried carried{&variable, before, after};
-  compile({after, ops::reduce(ops::Reduction::sum, after, {0, 1}, false)}, {&carried, 1});
-  ASSERT_TRUE(carried.stays_on_device);
-  for (int step = 0; step < 4; ++step) {
-    run();
-    variable.commit();
-  }
-  ASSERT_EQ(mock.submissions.size(), 4);
-  for (const driver::CommandList& list : mock.submissions) {
-    EXPECT_EQ(list.inputs.size() + list.outputs.size(), 2);
-  }
-  variable.read();
-  variable.read();
-  EXPECT_EQ(mock.submissions.size(), 5);
 }
 
 TEST_F(OnAMockGpu, RunningOutOfMemoryIsAnErrorThatLeavesTheDeviceUsable) {

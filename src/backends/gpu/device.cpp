@@ -6,7 +6,7 @@
 namespace falconet::gpu {
 namespace {
 
-/// The size of each buffer that small uploads share.
+/// The size of each buffer that small requests share.
 constexpr size_t block_size = 2 << 20;
 
 size_t padded(size_t size) { return round_up(static_cast<int64_t>(size), driver::alignment); }
@@ -73,34 +73,29 @@ std::optional<BufferSlice> Device::import(std::span<std::byte> memory) {
   return BufferSlice{adopt(std::move(buffer)), 0, memory.size()};
 }
 
-BufferSlice Device::upload(std::span<const std::byte> bytes) {
-  const size_t size = padded(bytes.size());
-  BufferSlice storage;
-  if (size > block_size / 4) {
-    storage = allocate(size);
-  } else {
-    const std::scoped_lock lock(mutex_);
-    storage = {block_.lock(), block_used_, size};
-    if (!storage.buffer || block_used_ + size > block_size) {
-      storage = {allocate(block_size).buffer, 0, size};
-      block_ = storage.buffer;
-    }
-    block_used_ = storage.offset + size;
+BufferSlice Device::allocate_from(SharedBlock& block, size_t size) {
+  size = padded(size);
+  if (size > block_size / 4) return allocate(size);
+  const std::scoped_lock lock(mutex_);
+  BufferSlice storage{block.buffer.lock(), block.used, size};
+  if (!storage.buffer || block.used + size > block_size) {
+    storage = {allocate(block_size).buffer, 0, size};
+    block.buffer = storage.buffer;
   }
-  write(storage, bytes);
+  block.used = storage.offset + size;
   return storage;
 }
 
-void Device::write(const BufferSlice& storage, std::span<const std::byte> bytes) {
+BufferSlice Device::upload(std::span<const std::byte> bytes) {
+  BufferSlice storage = allocate_from(constants_, bytes.size());
   const std::byte* const source = bytes.data();
-  const driver::CommandList list{.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
-  call([&] { driver_->record(list)->run(&source, nullptr); });
+  run_once({.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}}, &source);
+  return storage;
 }
 
-void Device::read(const BufferSlice& storage, std::span<std::byte> bytes) {
-  std::byte* const target = bytes.data();
-  const driver::CommandList list{.outputs = {{storage.buffer.get(), storage.offset, bytes.size()}}};
-  call([&] { driver_->record(list)->run(nullptr, &target); });
+void Device::run_once(const driver::CommandList& list, const std::byte* const* inputs,
+                      std::byte* const* outputs) {
+  call([&] { driver_->record(list)->run(inputs, outputs); });
 }
 
 const driver::Program& Device::program(const Digest& key, int bindings,

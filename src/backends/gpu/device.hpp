@@ -38,11 +38,15 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Wraps host memory as a buffer without copying it. Returns nothing if the device can't do that.
   std::optional<BufferSlice> import(std::span<std::byte> memory);
 
-  /// Allocates device memory and copies `bytes` into it. Small uploads share a buffer, because a
-  /// driver may limit the number of allocations.
+  /// These allocate memory for a constant, which they fill, and for a state. Small requests share a
+  /// buffer, because a driver may limit the number of allocations. The two kinds are kept apart, so
+  /// that a constant doesn't keep alive the memory of states that are long gone.
   BufferSlice upload(std::span<const std::byte> bytes);
-  void write(const BufferSlice& storage, std::span<const std::byte> bytes);
-  void read(const BufferSlice& storage, std::span<std::byte> bytes);
+  BufferSlice allocate_state(size_t size) { return allocate_from(states_, size); }
+
+  /// Submits a list that is needed only once.
+  void run_once(const driver::CommandList& list, const std::byte* const* inputs = nullptr,
+                std::byte* const* outputs = nullptr);
 
   /// Finds the compiled program in memory or in the disk cache, or else compiles `source()`. `key`
   /// must identify that source. The program lasts as long as the device.
@@ -76,6 +80,13 @@ class Device : public std::enable_shared_from_this<Device> {
   const Digest identity = Digest::unique();
 
  private:
+  /// The buffer that small requests are filling, and the number of its bytes that are taken.
+  struct SharedBlock {
+    std::weak_ptr<const driver::Buffer> buffer;
+    size_t used = 0;
+  };
+
+  BufferSlice allocate_from(SharedBlock& block, size_t size);
   void check_process() const;
   [[noreturn]] void report_failure();
   /// Takes ownership of a driver's object, which then keeps this device alive.
@@ -89,9 +100,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   std::mutex mutex_;
   std::map<Digest, std::unique_ptr<driver::Program>> programs_;
-  /// The buffer that small uploads are filling, and the number of its bytes that are taken.
-  std::weak_ptr<const driver::Buffer> block_;
-  size_t block_used_ = 0;
+  SharedBlock constants_;
+  SharedBlock states_;
 };
 
 }  // namespace falconet::gpu

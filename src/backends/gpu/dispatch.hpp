@@ -74,6 +74,8 @@ struct Dispatch {
   std::string epilogue;
   int64_t groups = 0;
   int threads = 0;
+  /// Whether it needs a barrier even though it reads no earlier result, because it writes to one.
+  bool waits = false;
 };
 
 /// The text of a file in the folder `kernels`, which the build embeds in the library. The empty

@@ -134,7 +134,7 @@ class Device {
   virtual std::unique_ptr<Program> compile(const std::string& source, int bindings) = 0;
   virtual std::unique_ptr<Program> load(const std::string& saved, int bindings) = 0;
 
-  /// The buffers and programs that the list refers to must outlive the result.
+  /// The buffers and programs that the list refers to must outlive each run of the result.
   virtual std::unique_ptr<Recording> record(const CommandList& list) = 0;
 };
 

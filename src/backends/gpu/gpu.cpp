@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "backends/gpu/execution/partition.hpp"
+#include "backends/gpu/execution/state_memory.hpp"
 #include "backends/gpu/lowering/epilogue.hpp"
 #include "backends/gpu/lowering/supported_ops.hpp"
 #include "backends/gpu/tuning.hpp"
@@ -38,6 +39,8 @@ constexpr SupportedOp supported_ops[] = {
     {"Resize", refuse_resize, lower_resize},
     {"Copy", refuse_copy, lower_copy, false},
     {"Gather", nullptr, lower_gather, false},
+    {"Append", nullptr, lower_append, false},
+    {"Overwrite", refuse_overwrite, lower_overwrite, false},
 };
 
 const SupportedOp* find_supported_op(const Node& node) {
@@ -66,6 +69,14 @@ class GpuBackend final : public Backend {
 
   std::string_view name() const override { return device_->name; }
   bool is_device() const override { return true; }
+
+  std::shared_ptr<DeviceMemory> allocate(size_t size) const override {
+    return std::make_shared<StateMemory>(*device_, size);
+  }
+  bool can_reach(const DeviceMemory& memory) const override {
+    const auto* state = dynamic_cast<const StateMemory*>(&memory);
+    return state != nullptr && &state->device == device_.get();
+  }
 
   /// fp16 is always offered, since it halves the memory traffic even on a device that computes in
   /// float32.

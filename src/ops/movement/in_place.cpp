@@ -65,7 +65,8 @@ std::vector<Type> Overwrite::result_types(const Values& inputs) const {
   return {type, Type(DType::uint8, {journal})};
 }
 
-void undo_overwrite(const std::byte* journal, std::byte* target) {
+void undo_overwrite(const std::byte* journal,
+                    const std::function<void(size_t, std::span<const std::byte>)>& put_back) {
   OverwriteJournal header;
   std::memcpy(&header, journal, sizeof header);
   // The order is reversed because an index may occur twice.
@@ -74,7 +75,7 @@ void undo_overwrite(const std::byte* journal, std::byte* target) {
         journal + sizeof header + row * (sizeof(size_t) + header.row_bytes);
     size_t offset = 0;
     std::memcpy(&offset, entry, sizeof offset);
-    std::memcpy(target + offset, entry + sizeof offset, header.row_bytes);
+    put_back(offset, {entry + sizeof offset, header.row_bytes});
   }
 }
 

@@ -5,6 +5,8 @@
 // only what changes. Only passes/update_in_place.cpp adds Append and Overwrite.
 
 #include <exception>
+#include <functional>
+#include <span>
 
 #include "ir/graph.hpp"
 
@@ -59,6 +61,8 @@ struct OverwriteJournal {
   size_t row_bytes = 0;
 };
 
-void undo_overwrite(const std::byte* journal, std::byte* target);
+/// Calls `put_back` with the offset and the old contents of each row, the last one first.
+void undo_overwrite(const std::byte* journal,
+                    const std::function<void(size_t, std::span<const std::byte>)>& put_back);
 
 }  // namespace falconet::ops

@@ -1,6 +1,7 @@
 #include "runtime/plan/executable.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "backends/arena_plan.hpp"
 #include "base/call_context.hpp"
@@ -46,6 +47,29 @@ std::vector<InputUse> input_uses_of(const Graph& graph, const Uses& uses) {
   return input_uses;
 }
 
+std::vector<Whereabouts> whereabouts_of(const Graph& graph, const MemoryPlan& plan) {
+  if (std::ranges::all_of(plan.steps, [](const Step& it) { return it.residents.empty(); }))
+    return {};
+  std::vector<Whereabouts> slots(graph.inputs().size() + graph.outputs.size());
+  for (const Step& step : plan.steps) {
+    for (const Resident& it : step.residents)
+      slots[it.slot] = {.on_device = true, .on_host = false};
+  }
+  for (const Step& step : plan.steps) {
+    std::unordered_set<int> resident_ids;
+    for (const Resident& it : step.residents) resident_ids.insert(it.value.id());
+    for (const Values* operands : {&step.inputs, &step.outputs}) {
+      for (const Value& value : *operands) {
+        if (!value || value.is_constant() || resident_ids.contains(value.id())) continue;
+        const auto [space, index, offset] = plan.locations[value.id()];
+        if (space == Location::Space::input) slots[index].on_host = true;
+        if (space == Location::Space::output) slots[graph.inputs().size() + index].on_host = true;
+      }
+    }
+  }
+  return slots;
+}
+
 }  // namespace
 
 void refuse_oversized_tensors(std::span<const Node* const> nodes) {
@@ -58,10 +82,11 @@ void refuse_oversized_tensors(std::span<const Node* const> nodes) {
 }
 
 Executable Executable::compile(Graph& graph, Placement& placement, WeightCache& weights,
-                               const Workspace& workspace, std::span<Carried> carried) {
+                               const Workspace& workspace, const Residency& residency) {
   const Uses uses(graph);
   refuse_oversized_tensors(uses.live_nodes());
-  const CompileContext context{graph, uses, weights, workspace.shares, carried};
+  const std::vector<Resident> residents = residents_of(graph, residency);
+  const CompileContext context{graph, uses, weights, workspace.shares, residents};
   const DenormalUsers denormal_users(uses, weights);
   Placement::Compiled compiled = placement.compile(context, denormal_users);
   return {plan_memory(graph, std::move(compiled.steps)), compiled.denormals, context, true,
@@ -74,7 +99,7 @@ Executable::Executable(MemoryPlan plan, Denormals denormals, const CompileContex
       tensors_size_(plan.arena_size),
       arena_size_(plan.arena_size),
       denormals_(denormals) {
-  Tables tables;
+  Tables tables{.whereabouts = whereabouts_of(context.graph, plan)};
   if (describes_steps) {
     tables.steps = describe_steps(plan.steps, context.graph, context.uses);
   } else {
@@ -95,7 +120,7 @@ Executable::Executable(MemoryPlan plan, Denormals denormals, const CompileContex
   footprint_ += footprint_of(tables.steps) +
                 tables.constants.size() * (sizeof(Bytes) + 2 * allocation_overhead) +
                 heap_bytes(calls_, input_uses_, addresses_, tables.in_arena, tables.in_buffers,
-                           tables.kernels, tables.constants);
+                           tables.kernels, tables.constants, tables.whereabouts);
   tables_ = std::make_shared<const Tables>(std::move(tables));
 }
 
@@ -161,14 +186,14 @@ void Executable::bind(std::span<std::byte* const> inputs, std::span<std::byte* c
 }
 
 void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
-                     Workspace& workspace) {
+                     Workspace& workspace, std::span<DeviceMemory* const> residents) {
   if (calls_.empty()) return;
   bind(inputs, outputs, workspace.arena);
   std::byte* const* const addresses = addresses_.data();
   std::byte* const scratch = workspace.arena.data() + tensors_size_;
   const CallContext* const context = CallContext::current();
   const auto execute = [&](const KernelCall& call) {
-    Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch};
+    Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch, residents.data()};
     if (call.tasks == 1) {
       call.kernel->run(buffers, 0);
     } else {
@@ -193,7 +218,8 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
     }
     for (; next < count; ++next) {
       const KernelCall& call = calls_[next];
-      const Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch};
+      const Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch,
+                            residents.data()};
       std::vector<PartTime> part_times(workspace.times_parts ? steps()[next].parts.size() : 0);
       const auto start = std::chrono::steady_clock::now();
       part_times.empty() ? execute(call) : call.kernel->run_timed(buffers, part_times);

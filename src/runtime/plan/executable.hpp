@@ -6,6 +6,7 @@
 #include "base/thread_pool.hpp"
 #include "runtime/plan/lanes.hpp"
 #include "runtime/plan/memory_plan.hpp"
+#include "runtime/plan/residents.hpp"
 #include "runtime/plan/step_info.hpp"
 
 namespace falconet {
@@ -71,6 +72,13 @@ struct InputUse {
   std::optional<InPlaceUpdate> update;
 };
 
+/// In which memory a graph's steps use one of its inputs or outputs. A resident is on the device,
+/// and also on the host if other steps need it there.
+struct Whereabouts {
+  bool on_device = false;
+  bool on_host = true;
+};
+
 /// Kernels build tables whose size follows their operands' extents. So call this before making any:
 /// it throws if a node's result exceeds the memory limit.
 void refuse_oversized_tensors(std::span<const Node* const> nodes);
@@ -80,8 +88,8 @@ class Executable {
  public:
   /// Takes an optimised graph, which isn't needed afterwards.
   Executable(Graph& graph, Placement& placement, WeightCache& weights, const Workspace& workspace,
-             std::span<Carried> carried = {})
-      : Executable(compile(graph, placement, weights, workspace, carried)) {}
+             const Residency& residency = {})
+      : Executable(compile(graph, placement, weights, workspace, residency)) {}
 
   /// Takes steps that are compiled and have their memory. Unless `describes_steps`, `steps()` gives
   /// only each step's origins.
@@ -100,8 +108,11 @@ class Executable {
   /// Takes an address for each of the graph's inputs and outputs. They must be aligned to their
   /// elements, and no output may overlap another tensor unless it is an InPlaceUpdate. Allocates
   /// only to enlarge the arena.
+  ///
+  /// `residents` has memory for each slot that is on the device. One that isn't on the host too may
+  /// have a null address. A resident output that does have an address is copied there.
   void run(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs,
-           Workspace& workspace);
+           Workspace& workspace, std::span<DeviceMemory* const> residents = {});
 
   /// The bytes that its kernels' tables and device tensors take. Weights and constants are counted
   /// elsewhere.
@@ -109,6 +120,11 @@ class Executable {
 
   /// One for each of the graph's inputs.
   const std::vector<InputUse>& input_uses() const { return input_uses_; }
+
+  /// See Resident::slot.
+  Whereabouts whereabouts(size_t slot) const {
+    return tables_->whereabouts.empty() ? Whereabouts() : tables_->whereabouts[slot];
+  }
 
   const std::vector<StepInfo>& steps() const { return tables_->steps; }
 
@@ -134,6 +150,8 @@ class Executable {
   /// What copies share.
   struct Tables {
     std::vector<StepInfo> steps;
+    /// Empty if there are no residents.
+    std::vector<Whereabouts> whereabouts;
     std::vector<Relocation> in_arena;
     std::vector<Relocation> in_buffers;
     std::vector<std::shared_ptr<const Kernel>> kernels;
@@ -141,7 +159,7 @@ class Executable {
   };
 
   static Executable compile(Graph& graph, Placement& placement, WeightCache& weights,
-                            const Workspace& workspace, std::span<Carried> carried);
+                            const Workspace& workspace, const Residency& residency);
   void add_operand(Value value, const MemoryPlan& plan, WeightCache& weights, Tables& tables);
   /// Counts the scratch memory and the footprint of a step's kernel.
   void account_for(const Step& step, int threads);

@@ -64,7 +64,7 @@ Step move_step(Value input, Value output) {
 std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
   const Node* node = step.outputs.size() == 1 ? step.outputs.front().producer() : nullptr;
   const auto* copy = node != nullptr ? node->as<ops::Copy>() : nullptr;
-  if (copy == nullptr || step.inputs != node->inputs) return {};
+  if (copy == nullptr || step.inputs != node->inputs || !step.residents.empty()) return {};
   const size_t width = size_of(copy->type.dtype);
   std::vector<ByteRange> ranges;
   for (const ops::CopyRegion& box : copy->regions) {

@@ -10,11 +10,15 @@
 namespace falconet {
 namespace {
 
+Value behind_views(Value value) {
+  while (value.producer() != nullptr && value.producer()->op->is_view())
+    value = value.producer()->inputs[0];
+  return value;
+}
+
 /// The node that computes a value's bytes, or null for an input or a constant.
 const Node* producer_behind_views(Value value) {
-  const Node* node = value ? value.producer() : nullptr;
-  while (node != nullptr && node->op->is_view()) node = node->inputs[0].producer();
-  return node;
+  return value ? behind_views(value).producer() : nullptr;
 }
 
 /// A topological order that starts with backend `first`, and stays with a backend as long as any of
@@ -75,22 +79,25 @@ void order(std::vector<NodePlacement>& places) {
 
 /// Whether the CPU would take longer over this partition than a submission and its transfers do.
 /// The costs are rough estimates in nanoseconds.
-bool is_worth_transferring(std::span<const NodePlacement> partition) {
+bool is_worth_transferring(std::span<const NodePlacement> partition,
+                           const std::unordered_set<int>& resident_ids) {
   constexpr double submission = 100'000;
   constexpr double byte_sent = 0.2;
   constexpr double element_computed = 0.5;
   constexpr double multiply_add = 0.02;
   std::unordered_set<const Node*> inside;
-  double transfer_cost =
-      submission +
-      byte_sent * static_cast<double>(partition.back().node->outputs[0].type().byte_size());
+  const auto cost_of_sending = [&](Value value) {
+    if (resident_ids.contains(behind_views(value).id())) return 0.0;
+    return byte_sent * static_cast<double>(value.type().byte_size());
+  };
+  double transfer_cost = submission + cost_of_sending(partition.back().node->outputs[0]);
   double work = 0;
   for (const NodePlacement& place : partition) {
     work += multiply_add * static_cast<double>(ops::multiply_adds(*place.node)) +
             element_computed * static_cast<double>(place.node->outputs[0].size());
     for (const Value& input : place.node->inputs) {
       if (!input || input.is_constant() || inside.contains(producer_behind_views(input))) continue;
-      transfer_cost += byte_sent * static_cast<double>(input.type().byte_size());
+      transfer_cost += cost_of_sending(input);
     }
     inside.insert(place.node);
   }
@@ -99,18 +106,23 @@ bool is_worth_transferring(std::span<const NodePlacement> partition) {
 
 }  // namespace
 
-void gather_partitions(std::vector<NodePlacement>& places, const Backend* host) {
+void gather_partitions(std::vector<NodePlacement>& places, const Backend* host,
+                       std::span<const Resident> residents) {
   const auto is_on_device = [](const NodePlacement& it) { return it.backend->is_device(); };
   // A graph that the device runs whole stays there, however small: the user asked for that.
   if (std::ranges::all_of(places, is_on_device) || std::ranges::none_of(places, is_on_device))
     return;
   order(places);
   if (host == nullptr) return;
+  std::unordered_set<int> resident_ids;
+  for (const Resident& it : residents) resident_ids.insert(it.value.id());
   for (const std::span<NodePlacement> partition : device_partitions(places)) {
     const auto is_refused = [&](const NodePlacement& it) {
       return host->refusal(*it.node).has_value();
     };
-    if (is_worth_transferring(partition) || std::ranges::any_of(partition, is_refused)) continue;
+    if (is_worth_transferring(partition, resident_ids) ||
+        std::ranges::any_of(partition, is_refused))
+      continue;
     for (NodePlacement& place : partition) {
       place.reasons.push_back(
           text("{}: the transfers would cost more than it saves", place.backend->name()));

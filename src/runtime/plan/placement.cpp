@@ -6,6 +6,7 @@
 #include "backends/devices.hpp"
 #include "passes/match.hpp"
 #include "runtime/plan/partitions.hpp"
+#include "runtime/plan/residents.hpp"
 
 namespace falconet {
 namespace {
@@ -42,6 +43,19 @@ std::string reasons_of(const NodePlacement& place) {
   std::string line;
   for (const std::string& reason : place.reasons) line += (line.empty() ? "" : "; ") + reason;
   return line;
+}
+
+/// The residents that are inputs of the graph, or results of nodes that run on `device`.
+std::vector<Resident> computed_by(const Backend& device, std::span<const Resident> residents,
+                                  const std::vector<NodePlacement>& places) {
+  std::vector<Resident> kept(residents.begin(), residents.end());
+  if (kept.empty()) return kept;
+  std::set<const Node*> elsewhere;
+  for (const NodePlacement& place : places) {
+    if (place.backend != &device) elsewhere.insert(place.node);
+  }
+  std::erase_if(kept, [&](const Resident& it) { return elsewhere.contains(it.value.producer()); });
+  return kept;
 }
 
 }  // namespace
@@ -133,6 +147,9 @@ NodePlacement Placement::choose(const Node& node, bool needs_denormals) const {
     if (!refusal && needs_denormals && !backend->can_keep_denormals()) {
       refusal = "it would flush a denormal constant to zero";
     }
+    if (!refusal && backend->is_device() && backend.get() != &first() && is_update_in_place(node)) {
+      refusal = "only the first backend keeps states";
+    }
     if (!refusal) {
       place.backend = backend.get();
       break;
@@ -162,7 +179,7 @@ std::vector<NodePlacement> Placement::place(const CompileContext& context,
     unsupported("the chosen backends can't run these nodes; allow fallback or add a backend:{}",
                 refused);
   }
-  gather_partitions(places, named("cpu"));
+  gather_partitions(places, named("cpu"), context.residents);
   return places;
 }
 
@@ -177,12 +194,14 @@ Placement::Compiled Placement::compile(CompileContext context, const DenormalUse
                             place.backend->name(), reasons_of(place)));
   }
 
+  const std::vector<Resident> residents = computed_by(first(), context.residents, places);
   Compiled compiled;
   compiled.steps.reserve(nodes.size());
   if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
     const Backend* backend = places[begin].backend;
     while (end < nodes.size() && places[end].backend == backend) ++end;
+    context.residents = backend == &first() ? std::span(residents) : std::span<const Resident>();
     for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
       step.backend = backend;
       compiled.steps.push_back(std::move(step));

@@ -45,6 +45,9 @@ class Placement {
   /// Whether the first backend has memory of its own.
   bool prefers_device() const { return backends_.front()->is_device(); }
 
+  /// Only this backend keeps residents.
+  const Backend& first() const { return *backends_.front(); }
+
   /// The precision that was asked for if the first backend supports it, and otherwise fp32.
   Precision precision() const { return precision_; }
 
@@ -58,7 +61,8 @@ class Placement {
     Denormals denormals = Denormals::flush;
   };
 
-  /// The steps for those places.
+  /// The steps for those places. Of `context.residents`, it drops those that another backend
+  /// computes.
   Compiled compile(CompileContext context, const DenormalUsers& users);
 
   /// The fallbacks since the last call. Each is reported once, however many plans have it.

@@ -81,6 +81,26 @@ std::vector<bool> StageRequest::writable_inputs(const StageTerminator& terminato
   return inputs;
 }
 
+Residency StageRequest::residency(const StageTerminator& terminator) const {
+  Residency marks;
+  if (resident_arguments.empty()) return marks;
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    if (arguments[i].kind != ValueType::Kind::tensor) continue;
+    marks.inputs.push_back(std::ranges::binary_search(resident_arguments, i));
+  }
+  const std::vector<StageResult>& results = terminator.results;
+  const bool ends_run = depth == 0 && terminator.kind == StageTerminator::Kind::finished;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool is_answer =
+        terminator.kind == StageTerminator::Kind::read && i + 1 == results.size();
+    const bool is_state = i + states >= results.size() || std::ranges::count(tied_outputs, i) > 0;
+    if (results[i].output < 0 || is_answer || (ends_run && !is_state)) continue;
+    marks.outputs.resize(std::max<size_t>(marks.outputs.size(), results[i].output + 1));
+    marks.outputs[results[i].output] = true;
+  }
+  return marks;
+}
+
 PlanTemplate::PlanTemplate(StageRequest request, const std::vector<bool>& varies,
                            OptimiseOptions options) {
   // Parameters that are equal now share a symbol, as all the caches of a decoder do. Extents of 0
@@ -129,6 +149,7 @@ PlanTemplate::PlanTemplate(StageRequest request, const std::vector<bool>& varies
   unguarded(options.keeps_whole);
   unguarded(options.may_reduce);
   graphs_.data_graph = optimise(*graphs_.data_graph, options);
+  graphs_ = passes::split_again(std::move(graphs_), options.keeps_whole);
 }
 
 bool PlanTemplate::accepts(const Shape& parameters, SymbolValues& values,

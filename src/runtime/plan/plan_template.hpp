@@ -15,6 +15,7 @@
 #include "passes/optimise.hpp"
 #include "passes/shape_graph.hpp"
 #include "passes/specialise.hpp"
+#include "runtime/plan/residents.hpp"
 
 namespace falconet {
 
@@ -26,10 +27,17 @@ struct StageRequest {
   int depth = 0;
   /// The arguments that are states, by their positions. The plan may update them in place.
   std::vector<int> state_arguments = {};
+  /// The arguments that should stay on the device, by their positions, and likewise the region's
+  /// outputs if it is a main region.
+  std::vector<int> resident_arguments = {};
+  std::span<const size_t> tied_outputs = {};
 
   Shape parameters() const;
   /// OptimiseOptions::writable_inputs for the stage that ends so.
   std::vector<bool> writable_inputs(const StageTerminator& terminator) const;
+  /// A stage that has a resident argument leaves its results on the device, other than those that
+  /// the executor or the caller is about to read.
+  Residency residency(const StageTerminator& terminator) const;
 };
 
 /// An optimised stage whose extents are formulas. It never changes, so sessions share it.

@@ -36,7 +36,8 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
   if (known != binders_.end()) in_use.splice(in_use.begin(), binders_, known);
   try {
     if (in_use.empty()) in_use.emplace_back(found.plan_template, weights_);
-    Plan plan = in_use.front().bind(found.values, placement_, workspace_, describes_steps_);
+    Plan plan =
+        in_use.front().bind(request, found.values, placement_, workspace_, describes_steps_);
     has_undescribed_plans_ |= !describes_steps_;
     ++(found.is_new ? totals_.compiled : totals_.derived);
     binders_.splice(binders_.begin(), in_use);
@@ -59,7 +60,8 @@ Plan StagePlanner::from_operators(const StageRequest& request) {
   std::unique_ptr<Graph> graph = optimise(*stage.graph, options);
   if (!keeps_graphs) stage.graph.reset();
 
-  Plan plan{.executable = Executable(*graph, placement_, weights_, workspace_),
+  Plan plan{.executable = Executable(*graph, placement_, weights_, workspace_,
+                                     request.residency(stage.terminator)),
             .terminator = std::move(stage.terminator),
             .unoptimised = std::move(stage.graph)};
   for (const Value& output : graph->outputs) plan.output_sizes.push_back(output.type().byte_size());

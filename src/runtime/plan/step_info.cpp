@@ -6,6 +6,7 @@
 #include "ops/movement/copy.hpp"
 #include "ops/movement/in_place.hpp"
 #include "ops/movement/indexing.hpp"
+#include "runtime/plan/residents.hpp"
 
 namespace falconet {
 namespace {
@@ -24,7 +25,7 @@ StepInfo describe(const Unit& unit, const Backend* backend) {
   StepInfo info{unit.name, unit.origins, backend, unit.outputs};
   const Node* last = unit.outputs.empty() ? nullptr : unit.outputs[0].producer();
   if (!unit.outputs.empty()) info.type = unit.outputs[0].type();
-  if (last != nullptr && (last->as<ops::Append>() || last->as<ops::Overwrite>())) {
+  if (last != nullptr && is_update_in_place(*last)) {
     // It reads and writes only the new rows, and an Overwrite saves the old ones too.
     info.bytes = last->as<ops::Append>() ? 2 * bytes_read(last->inputs[1], nullptr)
                                          : 4 * bytes_read(last->inputs[2], nullptr);
@@ -35,6 +36,16 @@ StepInfo describe(const Unit& unit, const Backend* backend) {
   }
   for (const Value& output : unit.outputs) info.bytes += bytes_read(output, nullptr);
   return info;
+}
+
+/// The bytes of a device's step, leaving out its residents.
+int64_t bytes_transferred(const Step& step) {
+  int64_t bytes = 0;
+  for (const Values* values : {&step.inputs, &step.outputs}) {
+    for (const Value& value : *values) bytes += bytes_read(value, nullptr);
+  }
+  for (const Resident& it : step.residents) bytes -= bytes_read(it.value, nullptr);
+  return bytes;
 }
 
 /// A node that writes no step's output was fused into the step of the node that reads it.
@@ -74,6 +85,7 @@ std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Graph
   infos.reserve(steps.size());
   for (const Step& step : steps) {
     StepInfo& info = infos.emplace_back(describe(step, step.backend));
+    if (!step.residents.empty()) info.bytes = bytes_transferred(step);
     info.device_memory = step.device_memory;
     for (const StepPart& part : step.parts) info.parts.push_back(describe(part, step.backend));
   }

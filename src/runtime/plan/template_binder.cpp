@@ -69,12 +69,13 @@ void TemplateBinder::forget_changed_steps() {
   }
 }
 
-Executable TemplateBinder::compile(Placement& placement, const Workspace& workspace,
-                                   bool describes_steps) {
+Executable TemplateBinder::compile(const Residency& residency, Placement& placement,
+                                   const Workspace& workspace, bool describes_steps) {
   Graph& graph = data_graph_.graph();
   const Uses& uses = data_graph_.uses();
   const int value_count = graph.value_count();
-  CompileContext context{graph, uses, weights_, workspace.shares};
+  const std::vector<Resident> residents = residents_of(graph, residency);
+  CompileContext context{graph, uses, weights_, workspace.shares, residents};
   if (patcher_ && !describes_steps) {
     auto patched =
         patcher_->patch(data_graph_.changed_nodes(), context, placement, workspace.threads);
@@ -87,7 +88,7 @@ Executable TemplateBinder::compile(Placement& placement, const Workspace& worksp
   // The template kept a composite whole because the backend took it at the traced shape.
   const KeepsWhole keeps_whole = placement.optimise_options().keeps_whole;
   if (!std::ranges::all_of(composites_, [&](const Node* node) { return keeps_whole(*node); })) {
-    return {*lower(graph, keeps_whole), placement, weights_, workspace};
+    return {*lower(graph, keeps_whole), placement, weights_, workspace, residency};
   }
   refuse_oversized_tensors(uses.live_nodes());
   context.memo = &memo_;
@@ -109,14 +110,16 @@ Executable TemplateBinder::compile(Placement& placement, const Workspace& worksp
   return executable;
 }
 
-Plan TemplateBinder::bind(const SymbolValues& values, Placement& placement,
-                          const Workspace& workspace, bool describes_steps) {
+Plan TemplateBinder::bind(const StageRequest& request, const SymbolValues& values,
+                          Placement& placement, const Workspace& workspace, bool describes_steps) {
   shape_graph_.bind(values);
   data_graph_.bind(values);
   std::vector<Bytes> shape_inputs = evaluate_shape_graph();
-  Plan plan{.executable = compile(placement, workspace, describes_steps),
-            .terminator = template_->terminator(values),
-            .shape_inputs = std::move(shape_inputs)};
+  StageTerminator terminator = template_->terminator(values);
+  Plan plan{
+      .executable = compile(request.residency(terminator), placement, workspace, describes_steps),
+      .terminator = std::move(terminator),
+      .shape_inputs = std::move(shape_inputs)};
   if (needs_denormals_) plan.executable.keep_denormals();
   for (const Value& output : data_graph_.graph().outputs)
     plan.output_sizes.push_back(output.type().byte_size());

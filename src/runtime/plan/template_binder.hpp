@@ -17,14 +17,15 @@ class TemplateBinder {
   const SharedTemplate& plan_template() const { return template_; }
 
   /// The plan for values that the template accepts. If it throws, the binder can't be used again.
-  Plan bind(const SymbolValues& values, Placement& placement, const Workspace& workspace,
-            bool describes_steps);
+  Plan bind(const StageRequest& request, const SymbolValues& values, Placement& placement,
+            const Workspace& workspace, bool describes_steps);
 
  private:
   /// The contents of the shape graph's outputs.
   std::vector<Bytes> evaluate_shape_graph();
   /// Compiles the data graph as it is now bound.
-  Executable compile(Placement& placement, const Workspace& workspace, bool describes_steps);
+  Executable compile(const Residency& residency, Placement& placement, const Workspace& workspace,
+                     bool describes_steps);
   void forget_changed_steps();
 
   SharedTemplate template_;

@@ -9,14 +9,13 @@ namespace {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// Whether a node that isn't `inside` reads the value or a view of it. If `outputs_count`, being an
-/// output of the graph counts as such a read.
-bool is_needed_outside(Value value, const NodeSet& inside, const Uses& uses,
-                       bool outputs_count = true) {
+/// Whether the value or a view of it is an output of the graph, or is read by a node that isn't
+/// `inside`.
+bool is_needed_outside(Value value, const NodeSet& inside, const Uses& uses) {
   for (Values waiting{value}; !waiting.empty();) {
     const Value next = waiting.back();
     waiting.pop_back();
-    if (outputs_count && uses.is_output(next)) return true;
+    if (uses.is_output(next)) return true;
     for (const Node* reader : uses.readers(next)) {
       if (reader->op->is_view()) {
         waiting.push_back(reader->outputs[0]);
@@ -40,44 +39,37 @@ PartitionIo find_partition_io(std::span<const Node* const> partition, const Node
       if (!inside.contains(root.producer()) && listed.insert(root.id()).second)
         io.inputs.push_back(root);
     }
-    if (is_needed_outside(node->outputs[0], inside, uses)) io.outputs.push_back(node->outputs[0]);
+    for (const Value& output : node->outputs) {
+      if (is_needed_outside(output, inside, uses)) io.outputs.push_back(output);
+    }
   }
   return io;
 }
 
-/// Finds the variables that only this partition reads and writes, and marks them as staying on the
-/// device.
-ResidentVariables find_residents(const NodeSet& inside, const DispatchBuilder& builder) {
-  const CompileContext& context = builder.context;
-  std::unordered_map<int, int> times_given;
-  for (const Value& output : context.graph.outputs) ++times_given[root_of(output).id()];
-  ResidentVariables residents;
-  // A partition of one node gets none, because the runtime may perform a lone Copy itself.
-  for (Carried& it : inside.size() > 1 ? context.carried : std::span<Carried>()) {
-    if (it.stays_on_device || it.before.size() == 0 ||
-        is_needed_outside(it.before, inside, context.uses))
-      continue;
-    const Value after = it.after ? root_of(it.after) : Value();
-    if (after && (!inside.contains(after.producer()) || times_given[after.id()] > 1 ||
-                  is_needed_outside(after, inside, context.uses, false))) {
-      continue;
+/// Moves the residents out of `io.inputs` and `io.outputs`, and notes where a run finds each value.
+RunBindings separate_residents(PartitionIo& io, Step& step, std::span<const Resident> residents) {
+  std::unordered_map<int, size_t> slots;
+  for (const Resident& it : residents) slots[it.value.id()] = it.slot;
+  RunBindings bindings;
+  const auto separate = [&](Values& values, std::vector<size_t>& positions, bool are_outputs) {
+    Values transferred;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto slot = slots.find(values[i].id());
+      if (slot == slots.end()) {
+        positions.push_back(i);
+        transferred.push_back(values[i]);
+        continue;
+      }
+      io.residents.push_back(values[i]);
+      step.residents.push_back({values[i], slot->second});
+      bindings.residents.push_back({slot->second, values[i].type().byte_size(),
+                                    are_outputs ? std::optional(i) : std::nullopt});
     }
-    it.stays_on_device = residents.adopt(it, builder.device);
-  }
-  return residents;
-}
-
-/// Removes the residents from `values`, and returns the indices that the remaining values had.
-std::vector<size_t> remove_residents(Values& values, const Values& residents) {
-  std::vector<size_t> positions;
-  Values transferred;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (std::ranges::count(residents, values[i]) > 0) continue;
-    positions.push_back(i);
-    transferred.push_back(values[i]);
-  }
-  values = std::move(transferred);
-  return positions;
+    values = std::move(transferred);
+  };
+  separate(io.inputs, bindings.inputs, false);
+  separate(io.outputs, bindings.outputs, true);
+  return bindings;
 }
 
 }  // namespace
@@ -102,18 +94,14 @@ Step make_step(std::span<const Node* const> partition, const std::vector<Dispatc
     }
   }
 
-  ResidentVariables residents = find_residents(inside, builder);
-  io.residents = residents.values();
-  std::vector<size_t> inputs = remove_residents(io.inputs, io.residents);
-  std::vector<size_t> outputs = remove_residents(io.outputs, io.residents);
+  RunBindings bindings = separate_residents(io, step, builder.context.residents);
   if (status) {
     io.inputs.push_back(status);
     io.outputs.push_back(status);
   }
   Schedule schedule = make_schedule(dispatches, io, arena, builder.device, builder.limits);
   step.device_memory = schedule.arena_size;
-  step.kernel = make_runner(std::move(schedule), builder.device, std::move(residents),
-                            std::move(inputs), std::move(outputs));
+  step.kernel = make_runner(std::move(schedule), builder.device, std::move(bindings));
   return step;
 }
 

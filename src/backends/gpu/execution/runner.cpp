@@ -2,14 +2,20 @@
 
 #include <algorithm>
 
+#include "backends/gpu/execution/state_memory.hpp"
+#include "ops/movement/in_place.hpp"
 #include "platform/memory.hpp"
 
 namespace falconet::gpu {
 namespace {
 
-/// The buffer in which gather.cl reports an index that is out of range.
-struct GatherStatus {
-  int32_t has_failed;
+/// The buffer in which kernels report bad data.
+struct KernelStatus {
+  static constexpr int32_t bad_index = 1;
+  static constexpr int32_t not_an_append = 2;
+
+  int32_t faults;
+  /// These describe the bad index.
   int32_t extent;
   int64_t index;
 };
@@ -21,26 +27,22 @@ using Replacements = std::vector<std::optional<BufferSlice>>;
 /// lock, because a plan belongs to one session, and a session does one run at a time.
 class PartitionRunner {
  public:
-  PartitionRunner(Schedule schedule, Device& device, ResidentVariables residents,
-                  std::vector<size_t> inputs, std::vector<size_t> outputs)
+  PartitionRunner(Schedule schedule, Device& device, RunBindings bindings)
       : device_(device.shared_from_this()),
         schedule_(std::move(schedule)),
-        residents_(std::move(residents)),
-        input_positions_(std::move(inputs)),
-        output_positions_(std::move(outputs)),
+        bindings_(std::move(bindings)),
         inputs_(schedule_.inputs.size(), reinterpret_cast<const std::byte*>(&clear_status)),
         outputs_(schedule_.outputs.size(), reinterpret_cast<std::byte*>(&status_)) {
-    recording(false);
+    if (bindings_.residents.empty()) recording(false);
   }
 
   void run(const Buffers& buffers) {
-    bind_host_buffers(buffers);
-    driver::Recording& recorded = recording(false);
-    if (!run_with_imports()) submit(recorded, inputs_, outputs_);
+    bind(buffers);
+    if (!run_with_imports()) submit(recording(false), inputs_, outputs_);
   }
 
   void run_timed(const Buffers& buffers, std::span<PartTime> times) {
-    bind_host_buffers(buffers);
+    bind(buffers);
     driver::Recording& recorded = recording(true);
     submit(recorded, inputs_, outputs_);
     const auto intervals = device_->call([&] { return recorded.times(); });
@@ -50,35 +52,61 @@ class PartitionRunner {
   }
 
  private:
-  static constexpr GatherStatus clear_status{0, 0, 0};
+  static constexpr KernelStatus clear_status{0, 0, 0};
 
-  void bind_host_buffers(const Buffers& buffers) {
-    for (size_t i = 0; i < input_positions_.size(); ++i)
-      inputs_[i] = buffers.inputs[input_positions_[i]];
-    for (size_t i = 0; i < output_positions_.size(); ++i)
-      outputs_[i] = buffers.outputs[output_positions_[i]];
+  /// A resident's memory in the present run.
+  struct BoundResident {
+    const StateMemory* memory = nullptr;
+    /// How many of its bytes the run fetches for the host.
+    size_t fetched = 0;
+  };
+
+  void bind(const Buffers& buffers) {
+    for (size_t i = 0; i < bindings_.inputs.size(); ++i)
+      inputs_[i] = buffers.inputs[bindings_.inputs[i]];
+    outputs_.resize(schedule_.outputs.size());
+    for (size_t i = 0; i < bindings_.outputs.size(); ++i)
+      outputs_[i] = buffers.outputs[bindings_.outputs[i]];
+    residents_.clear();
+    key_.clear();
+    for (const auto& [slot, size, output] : bindings_.residents) {
+      const auto* memory = static_cast<const StateMemory*>(buffers.residents[slot]);
+      std::byte* const address = output ? buffers.outputs[*output] : nullptr;
+      if (address != nullptr) outputs_.push_back(address);
+      residents_.push_back({memory, address != nullptr ? size : 0});
+      key_.push_back(2 * memory->serial + (address != nullptr ? 1 : 0));
+    }
   }
 
-  Replacements residents_in_place() const {
-    Replacements replacements(schedule_.blocks.size());
-    std::ranges::copy(residents_.buffers_for_run(), replacements.begin());
-    return replacements;
+  /// The commands for the present residents. `replacements` has the imports, or is empty.
+  driver::CommandList command_list(Replacements replacements) const {
+    replacements.resize(schedule_.blocks.size());
+    for (size_t i = 0; i < residents_.size(); ++i) replacements[i] = residents_[i].memory->slice;
+    driver::CommandList list = schedule_.command_list(replacements);
+    for (const auto& [memory, fetched] : residents_) {
+      const BufferSlice& slice = memory->slice;
+      if (fetched > 0) list.outputs.push_back({slice.buffer.get(), slice.offset, fetched});
+    }
+    return list;
   }
 
   driver::Recording& recording(bool is_timed) {
-    auto& recorded = recordings_[is_timed ? 1 : 0][residents_.start_run()];
-    if (!recorded) {
-      driver::CommandList list = schedule_.command_list(residents_in_place());
-      list.is_timed = is_timed;
-      recorded = device_->record(list);
-    }
-    return *recorded;
+    auto& recordings = recordings_[is_timed ? 1 : 0];
+    if (const auto found = recordings.find(key_); found != recordings.end()) return *found->second;
+    // A state that is replaced in each run alternates between a few blocks of memory. Any more
+    // recordings than these are of blocks that have probably been freed.
+    constexpr size_t max_recordings = 8;
+    if (recordings.size() == max_recordings) recordings.clear();
+    driver::CommandList list = command_list({});
+    list.is_timed = is_timed;
+    return *recordings.emplace(key_, device_->record(list)).first->second;
   }
 
   void submit(driver::Recording& recorded, std::span<const std::byte* const> inputs,
               std::span<std::byte* const> outputs) {
     device_->call([&] { recorded.run(inputs.data(), outputs.data()); });
-    if (status_.has_failed == 0) return;
+    if ((status_.faults & KernelStatus::not_an_append) != 0) throw ops::NotAnAppend();
+    if ((status_.faults & KernelStatus::bad_index) == 0) return;
     fail(Error::Kind::invalid_argument, "the index {} is out of range for an axis of extent {}",
          status_.index, status_.extent);
   }
@@ -99,39 +127,41 @@ class PartitionRunner {
       if (reinterpret_cast<uintptr_t>(memory) % page != 0) return;
       auto storage = device_->import({const_cast<std::byte*>(memory), it.size});
       if (!storage) return;
-      if (imports.empty()) imports = residents_in_place();
+      imports.resize(schedule_.blocks.size());
       imports[it.block] = std::move(storage);
     };
     for (size_t i = 0; i < inputs_.size(); ++i) import(schedule_.inputs[i], inputs_[i]);
-    for (size_t i = 0; i < outputs_.size(); ++i) import(schedule_.outputs[i], outputs_[i]);
+    for (size_t i = 0; i < schedule_.outputs.size(); ++i) import(schedule_.outputs[i], outputs_[i]);
     if (imports.empty()) return false;
 
     const auto not_imported = [&](const auto& transfers, const auto& addresses) {
       std::remove_cvref_t<decltype(addresses)> rest;
-      for (size_t i = 0; i < transfers.size(); ++i) {
-        if (!imports[transfers[i].block]) rest.push_back(addresses[i]);
+      for (size_t i = 0; i < addresses.size(); ++i) {
+        if (i >= transfers.size() || !imports[transfers[i].block]) rest.push_back(addresses[i]);
       }
       return rest;
     };
-    submit(*device_->record(schedule_.command_list(imports)),
-           not_imported(schedule_.inputs, inputs_), not_imported(schedule_.outputs, outputs_));
+    submit(*device_->record(command_list(imports)), not_imported(schedule_.inputs, inputs_),
+           not_imported(schedule_.outputs, outputs_));
     return true;
   }
 
   std::shared_ptr<Device> device_;
   Schedule schedule_;
-  ResidentVariables residents_;
-  std::vector<size_t> input_positions_;
-  std::vector<size_t> output_positions_;
-  GatherStatus status_{};
-  /// The host's address for each of the schedule's transfers. All start as the address of a gather
-  /// status, and `bind_host_buffers` overwrites those that are tensors. So the extra input, if
-  /// there is one, clears the status on the device, and the extra output reads it into `status_`.
+  RunBindings bindings_;
+  KernelStatus status_{};
+  /// The host's address for each of the schedule's transfers. All start as the address of a status,
+  /// and `bind` overwrites those that are tensors. So the extra input, if there is one, clears the
+  /// status on the device, and the extra output reads it into `status_`. The residents that the run
+  /// fetches follow those outputs.
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;
-  /// The untimed recordings and the timed ones, each keyed by which buffer of each resident
-  /// variable is the present one.
-  std::array<std::map<std::vector<bool>, std::shared_ptr<driver::Recording>>, 2> recordings_;
+  std::vector<BoundResident> residents_;
+  /// Identifies `residents_`.
+  std::vector<std::uint64_t> key_;
+  /// The untimed recordings and the timed ones.
+  std::array<std::map<std::vector<std::uint64_t>, std::shared_ptr<driver::Recording>>, 2>
+      recordings_;
 };
 
 /// Adapts the runner, whose state changes, to the const interface of Kernel.
@@ -150,10 +180,9 @@ class PartitionKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_runner(Schedule schedule, Device& device, ResidentVariables residents,
-                                    std::vector<size_t> inputs, std::vector<size_t> outputs) {
-  return std::make_unique<PartitionKernel>(std::make_unique<PartitionRunner>(
-      std::move(schedule), device, std::move(residents), std::move(inputs), std::move(outputs)));
+std::unique_ptr<Kernel> make_runner(Schedule schedule, Device& device, RunBindings bindings) {
+  return std::make_unique<PartitionKernel>(
+      std::make_unique<PartitionRunner>(std::move(schedule), device, std::move(bindings)));
 }
 
 }  // namespace falconet::gpu

@@ -116,9 +116,10 @@ Schedule make_schedule(const std::vector<Dispatch>& dispatches, const PartitionI
     schedule.inputs.push_back({use(input), input.type().byte_size()});
   std::unordered_set<int> written;
   for (const Dispatch& dispatch : dispatches) {
-    const bool waits = std::ranges::any_of(dispatch.operands, [&](const Operand& it) {
-      return !it.storage && !it.is_written && written.contains(root_of(it.value).id());
-    });
+    const bool waits =
+        dispatch.waits || std::ranges::any_of(dispatch.operands, [&](const Operand& it) {
+          return !it.storage && !it.is_written && written.contains(root_of(it.value).id());
+        });
     if (waits) {
       ++phase;
       written.clear();

@@ -21,7 +21,7 @@ class DeviceArena {
 };
 
 /// A partition's commands and transfers. Each refers to memory by an index into `blocks`, so that a
-/// run can substitute other memory for a block: a resident variable's, or the caller's own.
+/// run can substitute other memory for a block: a resident's, or the caller's own.
 struct Schedule {
   /// A copy of `size` bytes between the host and a block.
   struct Transfer {

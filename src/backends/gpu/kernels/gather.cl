@@ -19,7 +19,7 @@ int pick(ARGS int index) {
   int high = low >> 31;
 #endif
   if (high != low >> 31 || low < -p_extent || low >= p_extent) {
-    if (ATOMIC_OR(status, 0, 1) == 0) {
+    if ((ATOMIC_OR(status, 0, 1) & 1) == 0) {
       ATOMIC_OR(status, 2, low);
       ATOMIC_OR(status, 3, high);
       ATOMIC_OR(status, 1, p_extent);

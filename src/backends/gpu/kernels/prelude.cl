@@ -57,6 +57,7 @@ typedef struct {
 #define WORD4(name, i) ((__global int4*)name##_words)[i]
 #define ATOMIC_AND(name, i, bits) atomic_and(name##_words + (i), bits)
 #define ATOMIC_OR(name, i, bits) atomic_or(name##_words + (i), bits)
+#define ATOMIC_MAX(name, i, number) atomic_max(name##_words + (i), number)
 #define ARGS OPERANDS(OPERAND_ARG) const Parameters* restrict parameters,
 #define PASS OPERANDS(OPERAND_NAME) parameters,
 

@@ -57,6 +57,7 @@ OPERANDS(DECLARE_OPERAND)
 #define WORD4(name, i) name##_words4[i]
 #define ATOMIC_AND(name, i, bits) atomicAnd(name##_words[i], bits)
 #define ATOMIC_OR(name, i, bits) atomicOr(name##_words[i], bits)
+#define ATOMIC_MAX(name, i, number) atomicMax(name##_words[i], number)
 #define ARGS
 #define PASS
 

@@ -58,8 +58,8 @@ class DispatchBuilder {
   /// Uploads a lookup table, and gives it to the kernel as the operand named `table`.
   void add_table(Dispatch& dispatch, std::vector<std::int32_t> words);
 
-  /// The buffer in which Gather kernels report an index that is out of range. The first call
-  /// creates it.
+  /// The buffer in which kernels report bad data, such as an index that is out of range. The first
+  /// call creates it.
   Value status();
   Value status_if_used() const { return status_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/gpu/lowering/copy_units.hpp"
 #include "backends/gpu/lowering/supported_ops.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/copy.hpp"
@@ -11,20 +12,7 @@
 namespace falconet::gpu {
 namespace {
 
-/// Copy and Gather move bits without interpreting them. They treat each element as `count` integers
-/// of type `dtype`, so that three programs serve every element type.
-struct CopyUnits {
-  explicit CopyUnits(DType element)
-      : dtype(size_of(element) == 1   ? DType::uint8
-              : size_of(element) == 2 ? DType::uint16
-                                      : DType::int32),
-        count(static_cast<int64_t>(size_of(element) / size_of(dtype))) {}
-
-  DType dtype;
-  int64_t count;
-};
-
-/// Rewrites a region to count in those integers, of which each element has `units`.
+/// Rewrites a region to count in CopyUnits, of which each element has `units`.
 ops::CopyRegion in_units(ops::CopyRegion region, int64_t units) {
   region.source_offset *= units;
   region.target_offset *= units;

@@ -28,6 +28,11 @@ void lower_gather(const Node& node, DispatchBuilder& builder);
 Refusal refuse_resize(const Node& node, const driver::Limits& limits);
 void lower_resize(const Node& node, DispatchBuilder& builder);
 
+/// These two need their first input and their first result to be residents in the same memory.
+void lower_append(const Node& node, DispatchBuilder& builder);
+Refusal refuse_overwrite(const Node& node, const driver::Limits& limits);
+void lower_overwrite(const Node& node, DispatchBuilder& builder);
+
 /// Sets the parameters that a kernel needs to quantise its result: the zero point, and the range to
 /// which it saturates.
 inline void set_result_range(Dispatch& dispatch, const ElementType& result) {

@@ -1,0 +1,100 @@
+// Lowers Append and Overwrite, which write only the new rows of a state that is on the device.
+
+#include "backends/gpu/lowering/in_place.hpp"
+
+#include "backends/gpu/lowering/copy_units.hpp"
+#include "backends/gpu/lowering/supported_ops.hpp"
+#include "ops/movement/in_place.hpp"
+
+namespace falconet::gpu {
+
+Dispatch lane_copy(const LaneCopy& copy, DType unit, Value source, Origins origins) {
+  Dispatch dispatch("copy lanes", {"lanes"}, std::move(origins));
+  dispatch.add({"x", unit, source});
+  const auto set = [&](std::string_view parameter, size_t bytes) {
+    dispatch.set(parameter, static_cast<int64_t>(bytes / size_of(unit)));
+  };
+  set("count", copy.size);
+  set("from_length", copy.from.length);
+  set("from_pitch", copy.from.pitch);
+  set("to_length", copy.to.length);
+  set("to_pitch", copy.to.pitch);
+  set("offset", copy.offset);
+  return dispatch;
+}
+
+void lower_append(const Node& node, DispatchBuilder& builder) {
+  // Only fused attention reads the new length.
+  if (builder.context.uses.is_used(node.outputs[1])) unsupported("a GPU's Append gives no length");
+  const auto& op = *node.as<ops::Append>();
+  const Type& cache = node.inputs[0].type();
+  const Value rows = node.inputs[1];
+  const size_t row = element_count(cache.shape, op.axis + 1, cache.rank()) * size_of(cache.dtype);
+  const auto bytes_in = [&](int64_t count) { return count * row; };
+  const size_t size = rows.type().byte_size();
+  const LaneCopy copy{.size = size,
+                      .from = {size, size},
+                      .to = {bytes_in(rows.dim(op.axis)), bytes_in(cache.shape[op.axis])},
+                      .offset = bytes_in(op.length)};
+
+  const CopyUnits units(cache.dtype);
+  Dispatch dispatch = lane_copy(copy, units.dtype, rows, node.origins);
+  dispatch.name = "Append";
+  if (node.inputs.size() > 2) {
+    dispatch.define("CHECKS_STARTS", 1);
+    dispatch.read("starts", node.inputs[2]);
+    dispatch.add({"status", DType::int32, builder.status(), nullptr, true});
+    dispatch.set("sequences", node.inputs[2].size());
+    dispatch.set("length", op.length);
+  }
+  builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
+                  builder.one_thread_per_item(rows.size() * units.count));
+}
+
+Refusal refuse_overwrite(const Node& node, const driver::Limits& limits) {
+  const int64_t rows = node.inputs[0].dim(0);
+  if (rows * sizeof(int32_t) > limits.buffer_size) return "it has too many rows";
+  return std::nullopt;
+}
+
+void lower_overwrite(const Node& node, DispatchBuilder& builder) {
+  const Value state = node.inputs[0];
+  const Value indices = node.inputs[1];
+  const CopyUnits units(state.dtype());
+  const int64_t row = state.dim(1) * units.count;
+  const Value owners = builder.context.graph.temporary({DType::int32, {state.dim(0)}});
+  // overwrite.cl describes the four passes.
+  const auto start_pass = [&](std::string name, std::string_view macro) {
+    Dispatch dispatch(std::move(name), {"overwrite"}, node.origins);
+    dispatch.define(macro, 1);
+    dispatch.read("indices", indices);
+    dispatch.define("INT64_INDICES", indices.dtype() == DType::int64);
+    dispatch.set("extent", state.dim(0));
+    dispatch.set("picks", indices.size());
+    dispatch.set("row", row);
+    return dispatch;
+  };
+  const auto add_pass = [&](Dispatch dispatch, Value result, DType dtype, int64_t count) {
+    dispatch.set("count", count);
+    builder.add_raw(std::move(dispatch), result, dtype, builder.one_thread_per_item(count));
+  };
+
+  Dispatch save = start_pass("save old rows", "SAVES");
+  save.add({"x", units.dtype, state});
+  save.add({"status", DType::int32, builder.status(), nullptr, true});
+  save.define("SIZE_BITS", 8 * sizeof(size_t));
+  const Value journal = node.outputs[1];
+  add_pass(std::move(save), journal, units.dtype, journal.size() / size_of(units.dtype));
+
+  add_pass(start_pass("release rows", "RELEASES"), owners, DType::int32, indices.size());
+  Dispatch claim = start_pass("claim rows", "CLAIMS");
+  claim.waits = true;
+  add_pass(std::move(claim), owners, DType::int32, indices.size());
+
+  Dispatch write = start_pass("Overwrite", "WRITES");
+  write.add({"updates", units.dtype, node.inputs[2]});
+  write.read("owners", owners);
+  add_pass(std::move(write), node.outputs[0], units.dtype, indices.size() * row);
+}
+
+}  // namespace falconet::gpu
