@@ -34,7 +34,8 @@ const std::string* entry_of(const Model& model, const std::string& key) {
 }
 
 std::string packed_labels(const Model& model, const std::string& name) {
-  const std::span<const std::byte> file = model.files().at("");
+  const BorrowedFiles files = model.borrow_files();
+  const std::span<const std::byte> file = files.contents.at("");
   const ZipReader archive({reinterpret_cast<const char*>(file.data()), file.size()},
                           "the archive with the model's labels");
   const std::optional<size_t> index = archive.find(name);

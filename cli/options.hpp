@@ -11,6 +11,7 @@ namespace falconet::cli {
 struct Options {
   std::string model;
   std::string signature;
+  std::string weight_cache;
   Limits limits;
   std::vector<std::string> shapes;
   /// The intermediate tensors that --tensor adds to the outputs.

@@ -35,7 +35,8 @@ std::pair<std::string, std::string> split_state_argument(const Model& model,
 }
 
 bool is_tflite(const Model& model) {
-  const std::span<const std::byte> file = model.files()[""];
+  BorrowedFiles files = model.borrow_files();
+  const std::span<const std::byte> file = files.contents[""];
   return file.size() >= 8 && std::memcmp(file.data() + 4, "TFL3", 4) == 0;
 }
 
@@ -140,7 +141,8 @@ Model open_model(const Options& options, bool allow_unsupported) {
   ModelOptions settings{.signature = options.signature,
                         .limits = options.limits,
                         .resizable = !options.shapes.empty(),
-                        .allow_unsupported = allow_unsupported};
+                        .allow_unsupported = allow_unsupported,
+                        .weight_cache = options.weight_cache};
   // Only the model can say which names are optional inputs, so it may have to be opened twice. The
   // first copy is freed before the second is read.
   std::optional<Model> model(std::in_place, options.model, settings);

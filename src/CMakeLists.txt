@@ -17,10 +17,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/platform/")
 list(FILTER sources EXCLUDE REGEX "/backends/(cpu|gpu/vulkan|gpu/opencl)/")
 
-# These two need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
+# These need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
 # engine, which it must ask for before the header is read.
-list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/text).cpp$")
-set_source_files_properties(runtime/version.cpp PROPERTIES
+list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/cache_folder|base/text).cpp$")
+set_source_files_properties(runtime/version.cpp base/cache_folder.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
@@ -33,7 +33,7 @@ falconet_unity_by_folder(hot_sources)
 
 falconet_unity_by_folder(sources)
 add_library(falconet_hot OBJECT ${hot_sources})
-add_library(falconet_cold OBJECT ${sources} base/text.cpp runtime/version.cpp)
+add_library(falconet_cold OBJECT ${sources} base/cache_folder.cpp base/text.cpp runtime/version.cpp)
 target_compile_options(falconet_hot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 foreach(part falconet_hot falconet_cold)
   target_link_libraries(${part} PRIVATE falconet_internal)
@@ -51,6 +51,8 @@ target_link_libraries(falconet PRIVATE ${system_libraries})
 set_target_properties(falconet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # The pool's workers run its code until the process ends, so dlclose must leave it mapped.
 target_link_options(falconet PRIVATE LINKER:-z,nodelete)
+# The weight cache on disk tells builds apart by this.
+target_link_options(falconet PRIVATE LINKER:--build-id)
 # It finds the drivers' modules beside itself.
 set_target_properties(falconet PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 if(drivers)

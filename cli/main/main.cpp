@@ -94,6 +94,10 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
       ->option_text("[NAME=]1x3x224x224 ...");
   command.add_option("--signature", options.signature, "The TFLite signature to use")
       ->option_text("NAME");
+  command
+      .add_option("--weight-cache", options.weight_cache,
+                  "Keeps packed weights there, for a quicker start")
+      ->option_text("FOLDER");
   add_limits(command, options.limits);
   return command;
 }

@@ -119,6 +119,8 @@ typedef struct falconet_model_options {
   int32_t resizable; /* Lets a TFLite model's inputs take other extents than its file declares. */
   /* Opens a model that Falconet can't run, for its metadata. A session of it is an error. */
   int32_t allow_unsupported;
+  /* A folder in which to keep packed weights, for later starts and other processes to map. */
+  const char* weight_cache;
 } falconet_model_options;
 
 /* An input that is fed from an output of the run before, and starts as zeros. A cache, whose output

@@ -42,6 +42,10 @@ struct ModelOptions {
   /// Opens a model even if Falconet lacks some of its operators, so that it can be described.
   /// `ModelSummary::unsupported` lists them, and a Session of such a model is an error.
   bool allow_unsupported = false;
+  /// A folder in which to keep packed weights, so that later starts map them rather than pack them,
+  /// and processes share them. It is created if need be. Empty means no cache. A cache that is
+  /// stale, damaged or unwritable only costs time, and a session's log says so.
+  std::filesystem::path weight_cache;
 };
 
 /// The size and make-up of a model.
@@ -57,6 +61,13 @@ struct ModelSummary {
   /// What keeps the model from running: unsupported operators, as keys of `operators`, and then
   /// phrases such as "input 'a': string [?]".
   std::vector<std::string> unsupported;
+};
+
+/// See `Model::borrow_files`.
+struct BorrowedFiles {
+  std::map<std::string, std::span<const std::byte>> contents;
+  /// The contents last as long as this does, even if the model doesn't.
+  std::shared_ptr<const void> owner;
 };
 
 struct FileDetails;
@@ -102,6 +113,10 @@ class FALCONET_API Model {
   /// under the name "", and external data under the relative paths that the model gives. They last
   /// as long as the model. One from a Builder has none.
   std::map<std::string, std::span<const std::byte>> files() const;
+
+  /// The same contents, for as long as the result lasts. A model drops the file's copy of each
+  /// weight that it packs. `files` brings those copies back for good, and this only for a while.
+  BorrowedFiles borrow_files() const;
 
   /// Counts the model's operators, parameters and multiply-adds. `shapes` has one shape for each
   /// input. Without it, multiply-adds are counted for the declared shapes, with 1 for each open

@@ -44,6 +44,7 @@ class ModelOptions(NamedTuple):
     resizable: bool
     fed_inputs: list[str]
     allow_unsupported: bool
+    weight_cache: bytes
 
 
 class Model:
@@ -61,6 +62,7 @@ class Model:
         resizable: bool = False,
         fed_inputs: str | Iterable[str] = (),
         allow_unsupported: bool = False,
+        weight_cache: str | os.PathLike[str] | None = None,
     ) -> None:
         """Reads a .tflite or .onnx file, from its path or its bytes.
 
@@ -74,6 +76,8 @@ class Model:
                 inputs, in this order.
             allow_unsupported: Opens a model that Falconet can't run, to read its ports and its
                 metadata. A Session of it raises the error that opening it would have.
+            weight_cache: A folder in which to keep packed weights, so that later starts map them
+                rather than pack them, and processes share them.
         """
         if not isinstance(limits, Limits | None):
             raise Error("`limits` must be a falconet.Limits, such as Limits(memory=2**30)")
@@ -83,6 +87,7 @@ class Model:
             bool(resizable),
             name_list(fed_inputs),
             bool(allow_unsupported),
+            os.fsencode(Path(os.fsdecode(weight_cache)).absolute()) if weight_cache else b"",
         )
         if not all(isinstance(name, str) for name in (options.signature, *options.fed_inputs)):
             raise TypeError(f"names must be strings, but got {signature=} and {fed_inputs=}")
@@ -140,10 +145,6 @@ class Model:
         model = Model.__new__(Model)
         model._core, model._options = core, self._options._replace(signature=core.signature())
         return model
-
-    def _content(self) -> memoryview:
-        """The bytes of the model's own file."""
-        return self._core.files()[b""].data
 
     def _files(self) -> tuple[memoryview, dict[str, memoryview]]:
         """The model's own file, and its external data."""

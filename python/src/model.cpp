@@ -15,11 +15,13 @@ namespace {
 
 /// `given` is the package's ModelOptions.
 ModelOptions options_of(nb::handle given) {
+  const auto folder = nb::cast<nb::bytes>(given.attr("weight_cache"));
   return {.signature = nb::cast<std::string>(given.attr("signature")),
           .limits = limits_of(given.attr("limits")),
           .resizable = nb::cast<bool>(given.attr("resizable")),
           .fed_inputs = nb::cast<std::vector<std::string>>(given.attr("fed_inputs")),
-          .allow_unsupported = nb::cast<bool>(given.attr("allow_unsupported"))};
+          .allow_unsupported = nb::cast<bool>(given.attr("allow_unsupported")),
+          .weight_cache = std::string(folder.c_str(), folder.size())};
 }
 
 Model from_path(const nb::bytes& path, nb::handle given) {
@@ -36,10 +38,13 @@ Model from_bytes(nb::handle array, nb::handle given) {
   return without_gil([&] { return Model::from_bytes(bytes, options); });
 }
 
-nb::dict files(nb::handle model) {
+nb::dict files(const Model& model) {
+  const BorrowedFiles borrowed = without_gil([&] { return model.borrow_files(); });
+  const nb::capsule owner(new BorrowedFiles(borrowed),
+                          [](void* held) noexcept { delete static_cast<BorrowedFiles*>(held); });
   nb::dict arrays;
-  for (const auto& [name, bytes] : nb::cast<const Model&>(model).files()) {
-    arrays[nb::bytes(name.data(), name.size())] = to_array(bytes, nb::borrow(model));
+  for (const auto& [name, bytes] : borrowed.contents) {
+    arrays[nb::bytes(name.data(), name.size())] = to_array(bytes, owner);
   }
   return arrays;
 }

@@ -177,7 +177,8 @@ ModelOptions model_options(const falconet_model_options* given) {
           .limits = limits,
           .resizable = options.resizable != 0,
           .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
-          .allow_unsupported = options.allow_unsupported != 0};
+          .allow_unsupported = options.allow_unsupported != 0,
+          .weight_cache = options.weight_cache != nullptr ? options.weight_cache : ""};
 }
 
 SessionOptions session_options(const falconet_session_options* given) {

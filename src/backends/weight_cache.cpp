@@ -1,6 +1,41 @@
 #include "backends/weight_cache.hpp"
 
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "base/cache_folder.hpp"
+#include "base/parallel.hpp"
+
 namespace falconet {
+namespace {
+
+// Packing fewer bytes than this is quicker than opening, mapping and checking a file.
+constexpr size_t least_cached_on_disk = 32 << 10;
+// Packing fewer bytes than this is quicker than waking another thread.
+constexpr size_t least_packed_by_a_thread = 128 << 10;
+
+Bytes run_packing(const Packing& packing, int threads, Bytes packed) {
+  std::vector<Bytes> sources;
+  for (const Packing::Source& source : packing.sources)
+    sources.push_back(source.constant ? source.constant->unaligned_bytes() : Bytes());
+  for_each_share(threads, packing.units, [&](int64_t begin, int64_t end) {
+    packing.pack(sources, begin, end, packed.data());
+  });
+  return packed;
+}
+
+Bytes load_or_pack(const CacheFolder& folder, const Digest& key, const Packing& packing,
+                   int threads) {
+  const Bytes mapped = folder.load(key, packing.size, EntryUse::whole, threads);
+  if (mapped.data() != nullptr) return mapped.counted();
+  // Padding would otherwise carry old contents of the heap to the disk.
+  Bytes packed = run_packing(packing, threads, Bytes::zeros(packing.size));
+  folder.store(key, packed.span(), checksum(packed.span(), threads));
+  return packed;
+}
+
+}  // namespace
 
 WeightCache::Entry WeightCache::find_or_make(const Digest& key,
                                              const std::function<Entry()>& make) {
@@ -19,10 +54,44 @@ WeightCache::Entry WeightCache::find_or_make(const Digest& key,
   return entry;
 }
 
+std::shared_ptr<const Bytes> WeightCache::pack(const Digest& key, int threads,
+                                               const std::function<Packing()>& describe) {
+  return std::static_pointer_cast<const Bytes>(find_or_make(key, [&] {
+    Packing packing = describe();
+    threads = static_cast<int>(std::min<size_t>(threads, packing.size / least_packed_by_a_thread));
+    const auto packed = std::make_shared<const Bytes>(
+        folder_ && packing.size >= least_cached_on_disk
+            ? load_or_pack(*folder_, key, packing, threads)
+            : run_packing(packing, threads, Bytes::allocate(packing.size)));
+    for (Packing::Source& source : packing.sources) {
+      if (!source.constant || !source.unpack || !source.constant->is_releasable()) continue;
+      source.constant->release([packed, unpack = std::move(source.unpack)](std::byte* bytes) {
+        unpack(packed->data(), bytes);
+      });
+    }
+    return packed;
+  }));
+}
+
 std::shared_ptr<const Bytes> WeightCache::bytes_of(const Constant& constant) {
   if (constant.depth() == 0) return std::make_shared<const Bytes>(constant.bytes());
   const Digest key = Digest().mix("bytes").mix(constant.digest()).mix(constant.size());
-  return get<Bytes>(key, [&] { return constant.bytes(); });
+  return std::static_pointer_cast<const Bytes>(find_or_make(key, [&] {
+    const auto copy = std::make_shared<const Bytes>(constant.bytes());
+    // An aligned or rearranged copy of a weight takes the place of the original.
+    constant.release([copy](std::byte* bytes) { std::memcpy(bytes, copy->data(), copy->size()); });
+    return copy;
+  }));
+}
+
+bool WeightCache::test_stored_bytes(const Constant& constant, const Digest& question,
+                                    const std::function<bool(const Bytes&)>& test) {
+  if (!constant.is_releasable()) return test(constant.stored_bytes());
+  const Digest key = Digest(question).mix(constant.digest());
+  const std::scoped_lock lock(mutex_);
+  const auto known = answers_.find(key);
+  if (known != answers_.end()) return known->second;
+  return answers_[key] = test(constant.stored_bytes());
 }
 
 size_t WeightCache::entries_made() const {

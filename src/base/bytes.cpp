@@ -1,13 +1,12 @@
 #include "base/bytes.hpp"
 
-#include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "base/call_context.hpp"
 #include "base/error.hpp"
 #include "base/footprint.hpp"
 #include "base/pacer.hpp"
+#include "platform/files.hpp"
 #include "platform/memory.hpp"
 
 namespace falconet {
@@ -43,17 +42,31 @@ struct Allocation {
   platform::AlignedMemory memory;
 };
 
+std::byte* checked_data(const platform::AlignedMemory& memory, size_t size) {
+  if (memory.data() == nullptr) {
+    fail(Error::Kind::limit,
+         "out of memory: {} MB more are needed; use smaller inputs or free some", size >> 20);
+  }
+  return memory.data();
+}
+
 }  // namespace
 
 int64_t bytes_kept_by_this_thread() { return kept_by_this_thread; }
 
 Bytes Bytes::allocate(size_t size) {
   const auto allocation = std::make_shared<const Allocation>(size);
-  if (allocation->memory.data() == nullptr) {
-    fail(Error::Kind::limit,
-         "out of memory: {} MB more are needed; use smaller inputs or free some", size >> 20);
-  }
-  return {{allocation, allocation->memory.data()}, size};
+  return {{allocation, checked_data(allocation->memory, size)}, size};
+}
+
+Bytes Bytes::allocate_uncounted(size_t size) {
+  const auto memory = std::make_shared<const platform::AlignedMemory>(size);
+  return {{memory, checked_data(*memory, size)}, size};
+}
+
+Bytes Bytes::counted() const {
+  const auto both = std::make_shared<const std::pair<Reservation, Bytes>>(size_, *this);
+  return {{both, data()}, size_};
 }
 
 Bytes Bytes::zeros(size_t size) {
@@ -69,15 +82,11 @@ Bytes Bytes::copy_of(const void* data, size_t size) {
 }
 
 Bytes Bytes::read_file(const std::filesystem::path& path) {
-  std::error_code error;
-  const size_t size = std::filesystem::file_size(path, error);
+  const platform::InputFile file(path);
+  Bytes bytes = allocate(file.size());
+  const std::error_code error =
+      file.error() ? file.error() : file.read(0, {bytes.data(), bytes.size()});
   if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
-  Bytes bytes = allocate(size);
-  std::ifstream file(path, std::ios::binary);
-  if (!file.read(bytes.as<char>(), static_cast<std::streamsize>(size))) {
-    fail(Error::Kind::io, "can't read '{}': {}", path.string(),
-         std::generic_category().message(errno));
-  }
   return bytes;
 }
 

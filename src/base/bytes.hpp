@@ -13,9 +13,14 @@ class Bytes {
  public:
   Bytes() = default;
 
+  /// Shares storage that something else allocated or mapped, and counts nothing against a budget.
+  Bytes(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
+
   /// The result is uninitialised, never null, and aligned to a cache line. Throws Error if memory
   /// runs out.
   static Bytes allocate(size_t size);
+  /// For a caller that does its own accounting with the budget.
+  static Bytes allocate_uncounted(size_t size);
   static Bytes zeros(size_t size);
   static Bytes copy_of(const void* data, size_t size);
 
@@ -25,6 +30,10 @@ class Bytes {
   /// Throws Error unless the range lies within these bytes.
   Bytes slice(size_t offset, size_t size) const;
 
+  /// Returns bytes that count for nothing yet as ones that count against the current budget.
+  Bytes counted() const;
+
+  const std::shared_ptr<std::byte>& owner() const { return data_; }
   std::byte* data() const { return data_.get(); }
   size_t size() const { return size_; }
   std::span<const std::byte> span() const { return {data(), size_}; }
@@ -35,8 +44,6 @@ class Bytes {
   }
 
  private:
-  Bytes(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
-
   std::shared_ptr<std::byte> data_;
   size_t size_ = 0;
 };

@@ -15,7 +15,8 @@ namespace falconet {
 /// Checkpoints store digests, so the way in which `mix` combines items must never change.
 class Digest {
  public:
-  /// A digest that differs from every other in this process.
+  /// A digest that differs from every other in this process. It must never go into the key of
+  /// something that is saved, since the next process counts from the start again.
   static Digest unique();
 
   /// Each of these appends one item to the sequence.

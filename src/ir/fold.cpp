@@ -132,6 +132,12 @@ Values Graph::fold(const SharedOp& op, const Values& inputs, std::vector<Type> t
         depth <= max_lazy_depth
             ? Constant::deferred(size, compute, digest, depth)
             : Constant::deferred(size, [bytes = compute()] { return bytes; }, digest, 0);
+    if (!inputs.empty() && inputs[0] && inputs[0].constant()->is_releasable()) {
+      if (const auto rearrangement = op->rearrangement(inputs)) {
+        contents = contents->rearranged_from(*inputs[0].constant(), *rearrangement,
+                                             size_of(types[i].dtype));
+      }
+    }
     if (auto form = size > Constant::small_size ? op->fold_compact_form(inputs) : nullptr)
       contents = contents->with_compact_form(std::move(form));
     results.push_back(constant(std::move(types[i]), std::move(contents)));

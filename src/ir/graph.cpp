@@ -32,14 +32,11 @@ Value Graph::constant(Type type, SharedConstant contents) {
 
 namespace {
 
-/// Makes a constant from numbers. Its digest is that of its contents even if it is large, because
-/// each plan makes such constants again and must find them in the weight cache.
 template <class Number, class Store>
 SharedConstant convert(const std::vector<Number>& numbers, DType dtype, Store store) {
   Bytes bytes = Bytes::allocate(numbers.size() * size_of(dtype));
   for (int64_t i = 0; i < std::ssize(numbers); ++i) store(bytes.data(), dtype, i, numbers[i]);
-  if (bytes.size() <= Constant::small_size) return Constant::stored(std::move(bytes));
-  return Constant::deferred(bytes.size(), [bytes] { return bytes; }, Digest().mix(bytes.span()), 0);
+  return Constant::stored(std::move(bytes));
 }
 
 }  // namespace

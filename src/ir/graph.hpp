@@ -119,6 +119,9 @@ class Op {
 
   /// The Constant::compact_form of the one result, where the inputs are constants, or null.
   virtual SharedCompactTensor fold_compact_form(const Values& /*inputs*/) const { return nullptr; }
+
+  /// How the one result can be turned back into the first input, where the inputs are constants.
+  virtual std::optional<Rearrangement> rearrangement(const Values& /*inputs*/) const { return {}; }
 };
 
 /// The attributes that `Op::rebound` visits.

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace falconet::platform {
 
@@ -22,6 +23,10 @@ class AlignedMemory {
   /// Whether an allocation of this size consists of fresh pages, which hold zeros already.
   static bool starts_as_zeros(std::size_t size);
 
+  /// Prepares the whole of an allocation for `discard_pages`. The system would otherwise fill the
+  /// gaps again in the background, to make huge pages.
+  static void keep_pages_apart(std::span<const std::byte> allocation);
+
  private:
   void* data_ = nullptr;
   /// The mapping that contains `data_`, or null if the memory came from the heap.
@@ -30,6 +35,10 @@ class AlignedMemory {
 };
 
 std::size_t page_size();
+
+/// Gives the system back the pages that lie wholly within this range. The addresses stay valid.
+/// Those of a mapped file still hold its contents, and any others may hold anything.
+void discard_pages(std::span<const std::byte> range);
 
 /// The bytes of physical memory, or the container's limit if that is lower.
 std::int64_t usable_memory();

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <system_error>
 
@@ -24,6 +25,10 @@ enum class FileKind : std::uint8_t {
 /// nothing behind. Otherwise a later write to the same folder removes what was left.
 std::error_code replace_file(const std::filesystem::path& path, std::string_view contents,
                              FileKind kind = FileKind::document);
+
+/// The same, for contents that are in several parts.
+std::error_code replace_file(const std::filesystem::path& path,
+                             std::span<const std::string_view> parts, FileKind kind);
 
 /// A new name for a hidden file beside `path`, which any later `replace_file` in that folder may
 /// remove unless a process holds an exclusive `flock` on it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/file_image.hpp"
 #include "formats/file_details.hpp"
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
@@ -34,9 +35,17 @@ std::string with_path(const std::filesystem::path& path, const Error& error) {
   return path.empty() ? error.what() : text("{}: {}", path.string(), error.what());
 }
 
-Model import_file(const Bytes& file, const std::filesystem::path& path,
-                  const ModelOptions& options) {
-  const auto notices = std::make_shared<Notices>();
+SharedCacheFolder cache_folder_of(const ModelOptions& options,
+                                  const std::shared_ptr<Notices>& notices) {
+  if (options.weight_cache.empty()) return nullptr;
+  return std::make_shared<const CacheFolder>(options.weight_cache,
+                                             [notices](std::string subject, std::string message) {
+                                               notices->add(std::move(subject), std::move(message));
+                                             });
+}
+
+Model import_file(const Bytes& file, const std::filesystem::path& path, const ModelOptions& options,
+                  const std::shared_ptr<Notices>& notices) {
   ImportedModel source;
   std::string refusal;
   // The strict import comes first in any case, since its error is the one that a session must give.
@@ -51,7 +60,8 @@ Model import_file(const Bytes& file, const std::filesystem::path& path,
   }
   source.files[""] = file;
   const auto read_metadata = source.format == "onnx" ? onnx_metadata : tflite_metadata;
-  Model model = make_model(std::move(source));
+  Model model =
+      make_model(std::move(source), std::make_shared<WeightCache>(FileImage::of(file)->cache()));
   model.impl()->notices = notices;
   model.impl()->refusal = std::move(refusal);
   try {
@@ -63,9 +73,10 @@ Model import_file(const Bytes& file, const std::filesystem::path& path,
 }
 
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
-  const Bytes file = Bytes::read_file(path);
+  const auto notices = std::make_shared<Notices>();
+  const Bytes file = FileImage::read(path, cache_folder_of(options, notices));
   try {
-    return import_file(file, path, options);
+    return import_file(file, path, options, notices);
   } catch (const Error& error) {
     throw Error(error.kind(), with_path(path, error));
   }
@@ -108,7 +119,9 @@ Model::Model(const std::filesystem::path& path, const ModelOptions& options)
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
   return within(std::make_shared<Budget>(options.limits), [&] {
-    return import_file(Bytes::copy_of(bytes.data(), bytes.size()), {}, options);
+    const auto notices = std::make_shared<Notices>();
+    return import_file(FileImage::copy_of(bytes, cache_folder_of(options, notices)), {}, options,
+                       notices);
   });
 }
 
@@ -127,9 +140,19 @@ const std::map<std::string, std::string>& Model::metadata() const {
 }
 
 std::map<std::string, std::span<const std::byte>> Model::files() const {
-  std::map<std::string, std::span<const std::byte>> contents;
-  for (const auto& [name, bytes] : impl_->source.files) contents[name] = bytes.span();
-  return contents;
+  const std::scoped_lock lock(impl_->kept_files_mutex);
+  if (!impl_->kept_files) impl_->kept_files = borrow_files();
+  return impl_->kept_files->contents;
+}
+
+BorrowedFiles Model::borrow_files() const {
+  return within(impl_->budget, [&] {
+    const auto pins = std::make_shared<std::vector<Bytes>>();
+    BorrowedFiles files{.owner = pins};
+    for (const auto& [name, bytes] : impl_->source.files)
+      files.contents[name] = pins->emplace_back(FileImage::pinned(bytes)).span();
+    return files;
+  });
 }
 
 FileDetails Model::file_details(size_t tflite_subgraph) const {
@@ -137,8 +160,9 @@ FileDetails Model::file_details(size_t tflite_subgraph) const {
   const auto file = imported.files.find("");
   if (file == imported.files.end()) return {};
   return within(impl_->budget, [&]() -> FileDetails {
-    if (imported.format == "onnx") return {.onnx = read_onnx_details(file->second)};
-    return {.tflite = read_tflite_details(file->second, tflite_subgraph)};
+    const Bytes contents = FileImage::pinned(file->second);
+    if (imported.format == "onnx") return {.onnx = read_onnx_details(contents)};
+    return {.tflite = read_tflite_details(contents, tflite_subgraph)};
   });
 }
 

@@ -29,6 +29,9 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   /// What opening the model would have thrown without `ModelOptions::allow_unsupported`, if
   /// anything.
   std::string refusal;
+  /// What keeps the results of `Model::files` valid, once that has been called.
+  std::optional<BorrowedFiles> kept_files;
+  std::mutex kept_files_mutex;
 };
 
 /// The Model of what an importer or the Builder made. It takes the current CallContext's budget, if

@@ -15,7 +15,7 @@ Model model_of_signature(const Model::Impl& model, const std::string& name) {
   }
   ImportedModel source = model.source.import_signature(name);
   source.files = model.source.files;
-  Model result = make_model(std::move(source));
+  Model result = make_model(std::move(source), model.shared_weights);
   result.impl()->metadata = model.metadata;
   result.impl()->metadata_fault = model.metadata_fault;
   return result;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/backend.hpp"
+#include "base/file_image.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/linear/contraction.hpp"
@@ -455,7 +456,7 @@ ModelIdentity TrainableModel::identity() const {
   const std::map<std::string, Bytes>& files = model.impl()->source.files;
   // The output's name tells apart the signatures of one TFLite file.
   Digest file = Digest().mix(model.outputs()[chosen_output_].name);
-  for (const auto& [name, bytes] : files) file.mix(bytes.span());
+  for (const auto& [name, bytes] : files) file.mix(FileImage::pinned(bytes).span());
   return {files.empty() ? "" : file.hexadecimal(), frozen.hexadecimal()};
 }
 

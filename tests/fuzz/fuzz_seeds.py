@@ -44,6 +44,7 @@ def keep_other_files():
     keep("idx", idx)
     keep("idx", gzip.compress(idx, mtime=0))
     keep("cache", bytes(40))
+    keep("weights", struct.pack("<Q16s", 1, b"falconet-weight"))
     stored = Path(__file__).parents[1] / "train" / "checkpoints"
     # The fuzzer adds the checksum that ends format 1.
     keep("checkpoint", (stored / "format1_mlp_adamw.checkpoint").read_bytes()[:-16])

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "backends/gpu/disk_cache.hpp"
+#include "base/cache_folder.hpp"
 #include "base/dtype.hpp"
 #include "base/sizes.hpp"
 #include "falconet/falconet.hpp"
@@ -122,6 +123,25 @@ void fuzz_cache(std::string_view bytes) {
   if (cache.read(key)) std::abort();
 }
 
+/// Writes over the end of an entry of the weight cache, or replaces all of it. The entry must load
+/// if and only if that has changed nothing.
+void fuzz_weights(std::string_view bytes) {
+  const CacheFolder cache(scratch(), [](const std::string&, const std::string&) {});
+  const std::vector payload(64, std::byte{7});
+  const Digest key;
+  cache.store(key, payload, checksum(payload, 1));
+  const fs::path path = scratch() / (key.hexadecimal() + ".weights");
+  const Bytes file = Bytes::read_file(path);
+  const std::string original(file.as<char>(), file.size());
+  std::string changed = original.substr(0, original.size() - std::min(bytes.size(), file.size()));
+  changed += bytes;
+  for (const std::string_view entry : {std::string_view(changed), bytes}) {
+    written(path, entry);
+    const Bytes loaded = cache.load(key, payload.size(), EntryUse::sparse, 1);
+    if ((loaded.data() != nullptr) != (entry == original)) std::abort();
+  }
+}
+
 }  // namespace
 }  // namespace falconet
 
@@ -129,10 +149,11 @@ void fuzz_cache(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace falconet;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"onnx", fuzz_onnx},     {"tflite", fuzz_tflite},
-      {"tensor", fuzz_tensor}, {"labels", fuzz_labels},
-      {"exif", fuzz_exif},     {"idx", fuzz_idx},
-      {"cache", fuzz_cache},   {"checkpoint", fuzz_checkpoint}};
+      {"onnx", fuzz_onnx},      {"tflite", fuzz_tflite},
+      {"tensor", fuzz_tensor},  {"labels", fuzz_labels},
+      {"exif", fuzz_exif},      {"idx", fuzz_idx},
+      {"cache", fuzz_cache},    {"checkpoint", fuzz_checkpoint},
+      {"weights", fuzz_weights}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");
   try {

@@ -131,15 +131,20 @@ SharedConstant unpacked(Bytes packed, int64_t count, int bits, bool is_signed) {
   const int per_byte = 8 / bits;
   require(std::ssize(packed.span()) >= ceil_div(count, per_byte),
           "it has {} bytes, too few for {} elements of {} bits", packed.size(), count, bits);
-  return Constant::deferred(count, [=] {
+  const SharedConstant stored = Constant::stored(std::move(packed));
+  const auto compute = [=] {
+    const Bytes codes = stored->bytes();
     Bytes bytes = Bytes::allocate(count);
     const int sign = is_signed ? 1 << (bits - 1) : 0;
     for (int64_t bit = 0, i = 0; i < count; bit += bits, ++i) {
-      const int digits = (packed.as<uint8_t>()[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
+      const int digits = (codes.as<uint8_t>()[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
       bytes.as<int8_t>()[i] = static_cast<int8_t>((digits ^ sign) - sign);
     }
     return bytes;
-  });
+  };
+  return Constant::deferred(
+      count, compute,
+      Digest().mix("widened").mix(stored->digest()).mix(count).mix(bits).mix(is_signed ? 1 : 0));
 }
 
 SharedConstant densified(SharedConstant values, const Type& type, const Table& sparsity) {

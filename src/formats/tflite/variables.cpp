@@ -9,11 +9,12 @@ namespace {
 SharedConstant initial_value(const Type& type) {
   const size_t size = type.byte_size();
   const int fill = is_8_bit(type.dtype) ? type.zero_point() : 0;
-  return Constant::deferred(size, [=] {
+  const auto compute = [=] {
     Bytes bytes = Bytes::allocate(size);
     std::memset(bytes.data(), fill, size);
     return bytes;
-  });
+  };
+  return Constant::deferred(size, compute, Digest().mix("filled").mix(size).mix(fill));
 }
 
 }  // namespace

@@ -46,6 +46,7 @@ struct Copy final : Op {
   SharedOp rebound(const SymIntUpdate& update) const override;
   std::optional<SymShape> fold_shapes(const Values& inputs) const override;
   SharedCompactTensor fold_compact_form(const Values& inputs) const override;
+  std::optional<Rearrangement> rearrangement(const Values& inputs) const override;
 };
 
 /// Adds a Copy of the non-empty regions, simplified. If no byte would move, it adds a Reshape

@@ -18,6 +18,7 @@ struct Gather final : Op {
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
   std::optional<SymShape> fold_shapes(const Values& inputs) const override;
+  std::optional<Rearrangement> rearrangement(const Values& inputs) const override;
 };
 
 /// How a Scatter combines an update with the element that is already there.

@@ -62,7 +62,21 @@ AlignedMemory::~AlignedMemory() {
 
 bool AlignedMemory::starts_as_zeros(size_t size) { return size >= huge_page; }
 
+void AlignedMemory::keep_pages_apart(std::span<const std::byte> allocation) {
+  if (allocation.size() < huge_page) return;
+  madvise(const_cast<std::byte*>(allocation.data()), allocation.size(), MADV_NOHUGEPAGE);
+}
+
 size_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+void discard_pages(std::span<const std::byte> range) {
+  const size_t page = page_size();
+  void* first = const_cast<std::byte*>(range.data());
+  size_t size = range.size();
+  if (std::align(page, page, first, size) != nullptr) {
+    madvise(first, size / page * page, MADV_DONTNEED);
+  }
+}
 
 int64_t usable_memory() {
   return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),

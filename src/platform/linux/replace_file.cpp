@@ -74,7 +74,7 @@ void remove_abandoned_drafts(const fs::path& folder) {
 /// The arguments of one call of `replace_file`, with symbolic links resolved.
 struct Replacement {
   fs::path target;
-  std::string_view contents;
+  std::span<const std::string_view> parts;
   FileKind kind;
 
   std::error_code fill(const File& draft) const {
@@ -82,12 +82,14 @@ struct Replacement {
     if (kind == FileKind::document && stat(target.c_str(), &old) == 0) {
       fchmod(draft.descriptor(), old.st_mode & ALLPERMS);  // Some file systems have no modes.
     }
-    for (std::string_view rest = contents; !rest.empty();) {
-      const ssize_t written = write(draft.descriptor(), rest.data(), rest.size());
-      if (written >= 0) {
-        rest.remove_prefix(written);
-      } else if (errno != EINTR) {
-        return last_error();
+    for (std::string_view rest : parts) {
+      while (!rest.empty()) {
+        const ssize_t written = write(draft.descriptor(), rest.data(), rest.size());
+        if (written >= 0) {
+          rest.remove_prefix(written);
+        } else if (errno != EINTR) {
+          return last_error();
+        }
       }
     }
     if (kind == FileKind::document && fsync(draft.descriptor()) != 0) return last_error();
@@ -126,9 +128,14 @@ fs::path draft_path_beside(const fs::path& path) {
 }
 
 std::error_code replace_file(const fs::path& path, std::string_view contents, FileKind kind) {
+  return replace_file(path, std::span(&contents, 1), kind);
+}
+
+std::error_code replace_file(const fs::path& path, std::span<const std::string_view> parts,
+                             FileKind kind) {
   std::error_code error;
   const bool follows_links = kind == FileKind::document && fs::exists(path, error);
-  const Replacement replacement{follows_links ? fs::canonical(path, error) : path, contents, kind};
+  const Replacement replacement{follows_links ? fs::canonical(path, error) : path, parts, kind};
   if (error) return error;
   const fs::path folder =
       replacement.target.has_parent_path() ? replacement.target.parent_path() : ".";

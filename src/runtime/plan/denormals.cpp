@@ -64,7 +64,11 @@ DenormalUsers::DenormalUsers(const Uses& uses, WeightCache& weights) {
       if (!input || !can_be_flushed(input.dtype())) return false;
       if (!input.is_constant()) return !sums_products && nodes.contains(input.producer());
       // Weights that constant folding has yet to compute are left for packing to compute once.
-      if (has_weights) return has_denormals(input.constant()->stored_bytes(), input.dtype(), true);
+      if (has_weights) {
+        return weights.test_stored_bytes(
+            *input.constant(), Digest().mix("denormals").mix(static_cast<uint64_t>(input.dtype())),
+            [&](const Bytes& bytes) { return has_denormals(bytes, input.dtype(), true); });
+      }
       return has_denormals(*constants.emplace_back(weights.bytes_of(*input.constant())),
                            input.dtype(), false);
     };

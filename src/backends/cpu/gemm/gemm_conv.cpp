@@ -64,7 +64,10 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
   choose_block_sizes();
   make_offset_tables();
   table_bytes = sizeof(*this) + heap_bytes(row_offsets_, k_offsets_, layout.starts);
-  if (operands.is_constant()) packed_ = packer_.pack_once(operands, builder);
+  // The matrices of a batched B are packed in each run, even if they are constant.
+  const bool is_one_matrix =
+      operands.weights.size() == geometry.output_channels * layout.segments * layout.segment_length;
+  if (operands.is_constant() && is_one_matrix) packed_ = packer_.pack_once(operands, builder);
 }
 
 void GemmConv::choose_block_sizes() {

@@ -82,6 +82,39 @@ void pack_integer_panel(const PanelLayout& layout, int64_t panel, const WeightMa
   pack(layout, b, layout.columns_of(panel), layout.width_of(panel), to, sums);
 }
 
+template <class Packed>
+void unpack_integers(const PanelLayout& layout, int64_t panel, const Packed* from,
+                     const WeightMatrix& b, uint8_t* to) {
+  const IndexRange columns = layout.columns_of(panel);
+  const int64_t group = layout.depth_per_k_step;
+  const int64_t k_step_stride = layout.width_of(panel) * group;
+  for (int64_t column = columns.begin; column < columns.end; ++column) {
+    const int32_t offset = sizeof(Packed) == 1 ? int8_offset(b.element->dtype)
+                                               : b.element->zero_point(b.first_channel + column);
+    const Packed* k_step = from + (column - columns.begin) * group;
+    uint8_t* next = to + column * b.column_stride;
+    for (int64_t segment = 0; segment < layout.segments; ++segment) {
+      for (int64_t k = 0; k < layout.segment_length; k += group, k_step += k_step_stride) {
+        const int64_t count = std::min(group, layout.segment_length - k);
+        for (int64_t i = 0; i < count; ++i, next += b.depth_stride)
+          *next = static_cast<uint8_t>(k_step[i] + offset);
+      }
+    }
+  }
+}
+
+void unpack_floats(const PanelLayout& layout, int64_t panel, const std::byte* from,
+                   const WeightMatrix& b, std::byte* to) {
+  const IndexRange columns = layout.columns_of(panel);
+  const int64_t size = layout.b_step_bytes;
+  const CopyAxis down{layout.k_steps, layout.width_of(panel) * size, b.depth_stride * size};
+  const CopyAxis across{columns.size(), size, b.column_stride * size};
+  interleave_k_steps(
+      layout.isa,
+      b.column_stride == 1 ? CopyPlane{down, across, size} : CopyPlane{across, down, size}, from,
+      to + columns.begin * b.column_stride * size);
+}
+
 }  // namespace
 
 PanelLayout::PanelLayout(const Microkernel& kernel, Isa isa, int64_t segments,
@@ -139,6 +172,23 @@ void pack_int8_panel(const PanelLayout& layout, int64_t panel, const WeightMatri
 void pack_int16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                       std::byte* to, int32_t* sums) {
   pack_integer_panel<int16_t>(layout, panel, b, to, sums);
+}
+
+bool can_unpack(const Microkernel& kernel) {
+  return kernel.pack == pack_float_panel || kernel.pack == pack_int8_panel ||
+         kernel.pack == pack_int16_panel;
+}
+
+void unpack_panel(const PanelLayout& layout, int64_t panel, const std::byte* from,
+                  const WeightMatrix& b, std::byte* to) {
+  auto* integers = reinterpret_cast<uint8_t*>(to);
+  if (layout.kernel.pack == pack_int8_panel) {
+    unpack_integers(layout, panel, reinterpret_cast<const int8_t*>(from), b, integers);
+  } else if (layout.kernel.pack == pack_int16_panel) {
+    unpack_integers(layout, panel, reinterpret_cast<const int16_t*>(from), b, integers);
+  } else {
+    unpack_floats(layout, panel, from, b, to);
+  }
 }
 
 std::vector<int32_t> even_offsets(int64_t count, int64_t stride) {

@@ -81,6 +81,14 @@ void pack_int16_panel(const PanelLayout& layout, int64_t panel, const WeightMatr
 void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k_steps,
                         const WeightMatrix& b, std::byte* to);
 
+/// Whether `unpack_panel` can undo this microkernel's packing.
+bool can_unpack(const Microkernel& kernel);
+
+/// Writes a panel's columns of B as they were before packing, to `to`. `b` gives the strides and
+/// the type, and its `data` is ignored.
+void unpack_panel(const PanelLayout& layout, int64_t panel, const std::byte* from,
+                  const WeightMatrix& b, std::byte* to);
+
 /// Returns the offsets of `count` rows that lie `stride` bytes apart.
 std::vector<int32_t> even_offsets(int64_t count, int64_t stride);
 

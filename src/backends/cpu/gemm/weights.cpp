@@ -55,11 +55,6 @@ const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target
   return *choose_microkernel(problem, target);
 }
 
-Bytes ContractionOperands::weight_bytes() const {
-  const Bytes& stored = weights.constant()->stored_bytes();
-  return stored.data() != nullptr ? stored : weights.bytes();
-}
-
 Digest ContractionOperands::digest(std::string_view purpose, Target target) const {
   Digest digest = Digest().mix(purpose).mix(target.name()).mix(zero_point ? 1 : 0);
   digest.mix(weights.constant()->digest())
@@ -83,13 +78,18 @@ WeightPacker::WeightPacker(const ContractionOperands& operands, PanelLayout layo
                                 : zero_point_in_a(this->layout.kernel, x_.dtype, x_.zero_point())) {
 }
 
+WeightMatrix WeightPacker::matrix_of(int64_t group, const std::byte* weights) const {
+  const int64_t depth = layout.segments * layout.segment_length;
+  WeightMatrix b{weights, &weights_, depth_is_innermost_ ? 1 : groups * layout.columns,
+                 depth_is_innermost_ ? depth : 1, group * layout.columns};
+  b.data += b.first_channel * b.column_stride * static_cast<int64_t>(size_of(weights_.dtype));
+  return b;
+}
+
 void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRange panels,
                         std::byte* packed) const {
-  const int64_t depth = layout.segments * layout.segment_length;
   const ColumnData data = column_data(packed);
   const DType accumulator_type = layout.kernel.accumulator_type;
-  WeightMatrix b{nullptr, &weights_, depth_is_innermost_ ? 1 : groups * layout.columns,
-                 depth_is_innermost_ ? depth : 1};
   const bool is_long = panel_bytes() > tuning::packing_max_unchecked_bytes;
   for (int64_t index = panels.begin; index < panels.end; ++index) {
     if (is_long && should_stop()) return;
@@ -97,9 +97,7 @@ void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRa
     const int64_t panel = index % layout.panels();
     const IndexRange columns = layout.columns_of(panel);
     const int64_t first = group * layout.padded_columns + columns.begin;
-    b.first_channel = group * layout.columns;
-    b.data =
-        weights + b.first_channel * b.column_stride * static_cast<int64_t>(size_of(weights_.dtype));
+    const WeightMatrix b = matrix_of(group, weights);
     layout.kernel.pack(layout, panel, b, packed + layout.offset_of(first), data.sums + first);
 
     for (int64_t i = 0; i < layout.width_of(panel); ++i) {
@@ -122,6 +120,42 @@ void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRa
   }
 }
 
+void WeightPacker::unpack(const std::byte* packed, std::byte* weights) const {
+  for (int64_t group = 0; group < groups; ++group) {
+    const WeightMatrix b = matrix_of(group, weights);
+    for (int64_t panel = 0; panel < layout.panels(); ++panel) {
+      const int64_t first = group * layout.padded_columns + layout.starts[panel];
+      unpack_panel(layout, panel, packed + layout.offset_of(first), b,
+                   weights + (b.data - weights));
+    }
+  }
+}
+
+Packing WeightPacker::packing_of(const ContractionOperands& operands) const {
+  const auto packer = std::make_shared<WeightPacker>(*this);
+  Packing::Source weights{operands.weights.constant()};
+  // Packing reads either order, so a transpose that was folded need never be computed.
+  MatrixShape shape{layout.segments * layout.segment_length, groups * layout.columns};
+  if (depth_is_innermost_) std::swap(shape.rows, shape.columns);
+  if (SharedConstant original = weights.constant->untransposed(shape)) {
+    weights.constant = std::move(original);
+    packer->depth_is_innermost_ = !depth_is_innermost_;
+  }
+  if (can_unpack(layout.kernel)) {
+    weights.unpack = [packer](const std::byte* packed, std::byte* bytes) {
+      packer->unpack(packed, bytes);
+    };
+  }
+  return {
+      .size = static_cast<size_t>(byte_size()),
+      .units = groups * layout.panels(),
+      .sources = {std::move(weights)},
+      .pack = [packer, bias = operands.bias ? operands.bias.bytes() : Bytes()](
+                  std::span<const Bytes> sources, int64_t begin, int64_t end, std::byte* packed) {
+        packer->pack(sources[0].data(), bias.data(), {begin, end}, packed);
+      }};
+}
+
 std::shared_ptr<const Bytes> WeightPacker::pack_once(const ContractionOperands& operands,
                                                      const StepBuilder& builder) const {
   const Digest key = operands.digest("panels", builder.target)
@@ -129,13 +163,8 @@ std::shared_ptr<const Bytes> WeightPacker::pack_once(const ContractionOperands& 
                          .mix(layout.segments)
                          .mix(groups)
                          .mix(depth_is_innermost_ ? 1 : 0);
-  return builder.context.weights.get<Bytes>(key, [&] {
-    Bytes packed = Bytes::allocate(byte_size());
-    const Bytes bias = operands.bias ? operands.bias.bytes() : Bytes();
-    pack(operands.weight_bytes().data(), bias.data(), {0, groups * layout.panels()}, packed.data());
-    throw_if_stopped();  // Otherwise the cache could keep half-packed weights.
-    return packed;
-  });
+  return builder.context.weights.pack(key, builder.context.threads,
+                                      [&] { return packing_of(operands); });
 }
 
 }  // namespace falconet::cpu

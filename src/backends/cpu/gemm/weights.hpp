@@ -29,9 +29,6 @@ struct ContractionOperands {
   /// The cheapest exact microkernel for sums of `depth` products. The node must have been accepted.
   const Microkernel& microkernel(int64_t depth, Target target) const;
 
-  /// The bytes of constant weights. They may be unaligned.
-  Bytes weight_bytes() const;
-
   /// The start of a WeightCache key for anything that is made from the weights, bias and
   /// quantisation.
   Digest digest(std::string_view purpose, Target target) const;
@@ -95,6 +92,14 @@ class WeightPacker {
                                          const StepBuilder& builder) const;
 
  private:
+  /// The columns of one group of B, where all the groups start at `weights`.
+  WeightMatrix matrix_of(int64_t group, const std::byte* weights) const;
+
+  /// Writes the original weights from their packed form.
+  void unpack(const std::byte* packed, std::byte* weights) const;
+
+  Packing packing_of(const ContractionOperands& operands) const;
+
   ElementType x_;
   ElementType weights_;
   ElementType result_;

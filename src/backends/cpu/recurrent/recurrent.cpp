@@ -2,6 +2,8 @@
 
 #include "ops/linear/recurrent.hpp"
 
+#include <cstring>
+
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/cpu/recurrent/recurrent_kernels.hpp"
@@ -16,27 +18,50 @@ struct RecurrentPacking {
   int64_t lanes;
 
   int64_t blocks() const { return ceil_div(hidden, lanes); }
-  int64_t size() const { return blocks() * (hidden + 1) * gates * lanes; }
+  int64_t block_size() const { return (hidden + 1) * gates * lanes; }
+  int64_t size() const { return blocks() * block_size(); }
 
-  /// Throws if the call is cancelled.
-  void pack(const float* weights, const float* bias, float* packed) const {
-    for (int64_t first = 0; first < hidden; first += lanes) {
-      throw_if_stopped();
-      for (int64_t k = -1; k < hidden; ++k) {
-        for (int64_t gate = 0; gate < gates; ++gate) {
-          for (int64_t unit = first; unit < first + lanes; ++unit) {
-            const int64_t row = gate * hidden + unit;
-            const bool is_padding = unit >= hidden || (k < 0 && bias == nullptr);
-            *packed++ = is_padding ? 0 : k < 0 ? bias[row] : weights[row * hidden + k];
-          }
-        }
+  /// Calls `visit(at, row, k)` for each element of a block that isn't padding. `at` is its index
+  /// in the packed form, and `k` is -1 for the bias.
+  template <class Visit>
+  void for_each_element(int64_t block, const Visit& visit) const {
+    const int64_t units = std::min(lanes, hidden - block * lanes);
+    int64_t at = block * block_size();
+    for (int64_t k = -1; k < hidden; ++k) {
+      for (int64_t gate = 0; gate < gates; ++gate, at += lanes) {
+        for (int64_t i = 0; i < units; ++i) visit(at + i, gate * hidden + block * lanes + i, k);
       }
+    }
+  }
+
+  /// The weights and the bias, which may be null, needn't be aligned. Throws if the call is
+  /// cancelled.
+  void pack(const std::byte* weights, const std::byte* bias, IndexRange some_blocks,
+            std::byte* packed) const {
+    for (int64_t block = some_blocks.begin; block < some_blocks.end; ++block) {
+      throw_if_stopped();
+      std::memset(packed + block * block_size() * 4, 0, block_size() * 4);
+      for_each_element(block, [&](int64_t at, int64_t row, int64_t k) {
+        if (k >= 0) {
+          std::memcpy(packed + at * 4, weights + (row * hidden + k) * 4, 4);
+        } else if (bias != nullptr) {
+          std::memcpy(packed + at * 4, bias + row * 4, 4);
+        }
+      });
+    }
+  }
+
+  void unpack(const std::byte* packed, std::byte* weights) const {
+    for (int64_t block = 0; block < blocks(); ++block) {
+      for_each_element(block, [&](int64_t at, int64_t row, int64_t k) {
+        if (k >= 0) std::memcpy(weights + (row * hidden + k) * 4, packed + at * 4, 4);
+      });
     }
   }
 };
 
 std::shared_ptr<const Bytes> pack_recurrent_weights(const RecurrentPacking& packing, Value weights,
-                                                    Value bias, WeightCache& cache) {
+                                                    Value bias, const CompileContext& context) {
   const Digest key = Digest()
                          .mix("recurrent")
                          .mix(packing.hidden)
@@ -44,11 +69,18 @@ std::shared_ptr<const Bytes> pack_recurrent_weights(const RecurrentPacking& pack
                          .mix(packing.lanes)
                          .mix(weights.constant()->digest())
                          .mix(bias ? bias.constant()->digest() : Digest());
-  return cache.get<Bytes>(key, [&] {
-    Bytes packed = Bytes::allocate(packing.size() * sizeof(float));
-    packing.pack(weights.bytes().as<float>(), bias ? bias.bytes().as<float>() : nullptr,
-                 packed.as<float>());
-    return packed;
+  const auto pack = [packing](std::span<const Bytes> sources, int64_t begin, int64_t end,
+                              std::byte* packed) {
+    packing.pack(sources[0].data(), sources[1].data(), {begin, end}, packed);
+  };
+  const auto unpack = [packing](const std::byte* packed, std::byte* bytes) {
+    packing.unpack(packed, bytes);
+  };
+  return context.weights.pack(key, context.threads, [&] {
+    return Packing{.size = packing.size() * sizeof(float),
+                   .units = packing.blocks(),
+                   .sources = {{weights.constant(), unpack}, {bias ? bias.constant() : nullptr}},
+                   .pack = pack};
   });
 }
 
@@ -56,8 +88,8 @@ Value add_recurrent_packing_step(const RecurrentPacking& packing, const Node& no
                                  StepBuilder& builder) {
   Step& step = add_parallel_step(builder, node, "pack recurrent weights", {},
                                  [packing](const Buffers& buffers, IndexRange /*all*/) {
-                                   packing.pack(buffers.input<float>(0), buffers.input<float>(1),
-                                                buffers.output<float>());
+                                   packing.pack(buffers.inputs[0], buffers.inputs[1],
+                                                {0, packing.blocks()}, buffers.outputs[0]);
                                  });
   step.inputs = {node.inputs[1], node.inputs[2]};
   step.outputs = {builder.context.graph.temporary({DType::float32, {packing.size()}})};
@@ -80,9 +112,8 @@ void lower_recurrent(const Node& node, StepBuilder& builder) {
   const Value weights = node.inputs[1];
   const Value bias = node.inputs[2];
   const bool is_constant = weights.is_constant() && (!bias || bias.is_constant());
-  const auto packed = is_constant
-                          ? pack_recurrent_weights(packing, weights, bias, builder.context.weights)
-                          : nullptr;
+  const auto packed =
+      is_constant ? pack_recurrent_weights(packing, weights, bias, builder.context) : nullptr;
   const Value packed_input =
       is_constant ? Value() : add_recurrent_packing_step(packing, node, builder);
 

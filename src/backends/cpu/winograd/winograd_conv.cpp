@@ -32,6 +32,48 @@ int64_t winograd_tile_size(const ConvGeometry& g) {
   return stores_transformed_weights(g) || cost(4) < cost(2) ? 4 : 2;
 }
 
+/// The untransformed weights within the packed form. A panel has nine taps for each chunk of input
+/// channels, where a panel of the direct convolution has all the channels for each tap.
+struct WinogradTaps {
+  PanelLayout direct;
+  /// How many positions of transformed weights come before the taps in each panel.
+  int64_t stored_positions;
+
+  /// Packs one panel, and leaves the direct convolution's form of it in `direct_panel`.
+  void pack(int64_t panel, const std::byte* weights, std::byte* direct_panel,
+            std::byte* packed) const {
+    pack_float_panel(direct, panel, {weights, nullptr, 1, direct.k_steps}, direct_panel, nullptr);
+    for_each_piece(panel, [&](int64_t in_direct, int64_t in_packed, int64_t size) {
+      std::memcpy(packed + in_packed, direct_panel + in_direct, size);
+    });
+  }
+
+  void unpack(const std::byte* packed, std::byte* weights) const {
+    const Bytes direct_panel = Bytes::allocate(direct.offset_of(direct.width_of(0)));
+    for (int64_t panel = 0; panel < direct.panels(); ++panel) {
+      for_each_piece(panel, [&](int64_t in_direct, int64_t in_packed, int64_t size) {
+        std::memcpy(direct_panel.data() + in_direct, packed + in_packed, size);
+      });
+      unpack_panel(direct, panel, direct_panel.data(), {nullptr, nullptr, 1, direct.k_steps},
+                   weights);
+    }
+  }
+
+  /// Calls `visit` with the two byte offsets, and the size, of each tap of each chunk.
+  template <class Visit>
+  void for_each_piece(int64_t panel, const Visit& visit) const {
+    const int64_t depth = direct.segment_length;
+    const int64_t row_bytes = direct.width_of(panel) * 4;
+    int64_t in_packed = (9 + stored_positions) * depth * direct.starts[panel] * 4 +
+                        stored_positions * depth * row_bytes;
+    for (int64_t k = 0; k < depth; k += winograd_chunk) {
+      const int64_t size = std::min(winograd_chunk, depth - k) * row_bytes;
+      for (int64_t tap = 0; tap < 9; ++tap, in_packed += size)
+        visit((tap * depth + k) * row_bytes, in_packed, size);
+    }
+  }
+};
+
 /// Transforms a block of input tiles, runs one GEMM for each position of the transformed tiles, and
 /// transforms the sums back. Each panel of output channels is one channel block.
 class WinogradConv final : public RowKernel {
@@ -90,8 +132,9 @@ class WinogradConv final : public RowKernel {
           (k / winograd_chunk * positions_ * inputs_stride_ + k % winograd_chunk) * 4));
     }
     table_bytes = sizeof(*this) + heap_bytes(zeros_, row_offsets_, k_offsets_, layout_.starts);
-    packed_ = builder.context.weights.get<Bytes>(operands.digest("winograd", builder.target),
-                                                 [&] { return pack(operands); });
+    const Digest key = operands.digest("winograd", builder.target).mix(stores_transformed_ ? 1 : 0);
+    packed_ = builder.context.weights.pack(key, builder.context.threads,
+                                           [&] { return packing_of(operands); });
   }
 
   void run(const RowBand& band) const override {
@@ -122,35 +165,34 @@ class WinogradConv final : public RowKernel {
 
  private:
   /// Packs the panels one after another, and then the bias. A panel starts with its transformed
-  /// weights for each position, if those are stored. It always has the untransformed weights, as
-  /// nine taps for each chunk of input channels.
-  Bytes pack(const ContractionOperands& operands) const {
-    const int64_t depth = geometry.input_channels;
-    const Bytes packed = Bytes::allocate(bias_at_ + geometry.output_channels * 4);
-    const Bytes weights = operands.weight_bytes();
-    const PanelLayout direct(layout_.kernel, layout_.isa, 9, depth, geometry.output_channels);
-    const Bytes taps = Bytes::allocate(direct.offset_of(width_));
-    for (int64_t panel = 0; panel < channel_blocks; ++panel) {
-      throw_if_stopped();
-      direct.kernel.pack(direct, panel, {weights.data(), &operands.weights.type(), 1, 9 * depth},
-                         taps.data(), nullptr);
-      const int64_t width = layout_.width_of(panel);
-      auto* to = reinterpret_cast<float*>(panel_in(packed, panel));
-      if (stores_transformed_) {
-        transforms_.weights(taps.as<float>(), depth * width, to, depth * width);
-        to += positions_ * depth * width;
+  /// weights for each position, if those are stored. It always has the untransformed weights.
+  Packing packing_of(const ContractionOperands& operands) const {
+    const WinogradTaps taps{PanelLayout(layout_.kernel, layout_.isa, 9, geometry.input_channels,
+                                        geometry.output_channels),
+                            stores_transformed_ ? positions_ : 0};
+    const auto pack = [this, taps](std::span<const Bytes> sources, int64_t begin, int64_t end,
+                                   std::byte* packed) {
+      const Bytes direct_panel = Bytes::allocate(taps.direct.offset_of(width_));
+      for (int64_t panel = begin; panel < end; ++panel) {
+        throw_if_stopped();
+        taps.pack(panel, sources[0].data(), direct_panel.data(), packed);
+        if (!stores_transformed_) continue;
+        const int64_t count = geometry.input_channels * layout_.width_of(panel);
+        auto* transformed = reinterpret_cast<float*>(packed + panel_offset(layout_.starts[panel]));
+        transforms_.weights(direct_panel.as<float>(), count, transformed, count);
       }
-      for (int64_t k = 0; k < depth; k += winograd_chunk) {
-        for (int64_t tap = 0; tap < 9; ++tap) {
-          to = std::copy_n(taps.as<float>() + (tap * depth + k) * width,
-                           std::min(winograd_chunk, depth - k) * width, to);
-        }
-      }
-    }
-    const Bytes bias =
-        operands.bias ? operands.bias.bytes() : Bytes::zeros(geometry.output_channels * 4);
-    std::memcpy(packed.data() + bias_at_, bias.data(), bias.size());
-    return packed;
+      if (begin > 0) return;
+      std::fill_n(packed + bias_at_, geometry.output_channels * 4, std::byte{0});
+      std::ranges::copy(sources[1].span(), packed + bias_at_);
+    };
+    const auto unpack = [taps](const std::byte* packed, std::byte* weights) {
+      taps.unpack(packed, weights);
+    };
+    return {.size = bias_at_ + geometry.output_channels * 4,
+            .units = channel_blocks,
+            .sources = {{operands.weights.constant(), unpack},
+                        {operands.bias ? operands.bias.constant() : nullptr}},
+            .pack = pack};
   }
 
   void transform_inputs(const RowBand& band, IndexRange rows, IndexRange block) const {

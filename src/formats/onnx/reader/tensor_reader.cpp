@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/file_image.hpp"
 #include "formats/onnx/reader/wire.hpp"
 
 namespace falconet::onnx {
@@ -105,13 +106,18 @@ Bytes zeros_and_ones(const Bytes& flags) {
 
 /// Contents that need converting become a lazy constant, so that the model holds no weight twice.
 SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
+  SharedConstant stored = Constant::stored(packed, size_of(type.dtype));
+  if (type.sub_byte_bits == 0 && type.dtype != DType::boolean) return stored;
+  const Digest digest = Digest()
+                            .mix("widened")
+                            .mix(stored->digest())
+                            .mix(size)
+                            .mix(type.sub_byte_bits)
+                            .mix(static_cast<uint64_t>(type.dtype));
   if (type.sub_byte_bits != 0) {
-    return Constant::deferred(size, [=] { return unpacked(packed, size, type); });
+    return Constant::deferred(size, [=] { return unpacked(stored->bytes(), size, type); }, digest);
   }
-  if (type.dtype == DType::boolean) {
-    return Constant::deferred(size, [=] { return zeros_and_ones(packed); });
-  }
-  return Constant::stored(packed.slice(0, size), size_of(type.dtype));
+  return Constant::deferred(size, [=] { return zeros_and_ones(stored->bytes()); }, digest);
 }
 
 /// Sparse indices are either flat positions [count] or coordinates [count, rank].
@@ -182,7 +188,10 @@ const Bytes& TensorReader::external_file(std::string_view location) {
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
   const fs::path path = find_external_file(path_, portable.c_str());
-  if (!external_files_.contains(path)) external_files_[path] = Bytes::read_file(path);
+  if (!external_files_.contains(path)) {
+    const std::shared_ptr<FileImage> model = FileImage::of(file_);
+    external_files_[path] = FileImage::read(path, model ? model->cache() : nullptr);
+  }
   const Bytes& file = external_files_[path];
   require(!std::string_view(file.as<char>(), file.size()).starts_with("version https://git-lfs"),
           "its data file, '{}', is a Git LFS pointer. Fetch it with `git lfs pull`", location);
@@ -253,8 +262,15 @@ NamedLiteral TensorReader::sparse(std::string_view message) {
     }
     return target;
   };
-  return {values.name,
-          {type, Constant::deferred(type.byte_size(), expand), values.literal.sub_byte_bits}};
+  const Digest digest = Digest()
+                            .mix("sparse")
+                            .mix(to_text(type))
+                            .mix(values.literal.contents->digest())
+                            .mix(indices.contents->digest())
+                            .mix(to_text(indices.type));
+  return {
+      values.name,
+      {type, Constant::deferred(type.byte_size(), expand, digest), values.literal.sub_byte_bits}};
 }
 
 }  // namespace falconet::onnx
