@@ -15,6 +15,9 @@
 #   make lint        checks format, static analysis, types and the direction of includes
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
+#   make bench-vision      times today's vision models, in float32 and bfloat16
+#   make bench-weights     measures compact weights: speed, memory and time until ready
+#   make bench-decoders    times generating text, beside onnxruntime-genai and llama.cpp
 #   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
 #   make bench-gpu   times it on each GPU, beside CLBlast
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
@@ -70,7 +73,8 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-dynamic bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration
+  bench-dynamic bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration \
+  bench-vision bench-weights bench-decoders
 .NOTPARALLEL:
 
 build: deps
@@ -217,15 +221,26 @@ format: $(VENV)/lint.installed
 	@clang-format-19 -i $(CPP_SOURCES) $(CPP_HEADERS)
 	$(BIN)/ruff format
 
-BENCH_OPTIONS = --build $(BUILD) $(if $(MODELS),--folder $(MODELS)) $(ARGS)
+BENCH_OPTIONS = --build $(BUILD) $(if $(MODELS),--folder $(MODELS)) \
+  $(if $(CACHE),--cache $(CACHE)) $(ARGS)
+BF16_ENGINES = $(shell grep -qwE 'avx512_bf16|bf16' /proc/cpuinfo && echo bf16 openvino_bf16)
 
 bench-programs: configure-all $(VENV)/bench.installed
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python falconet_peak
 
 bench: bench-programs
 	$(PYTHON) -m bench.compare $(BENCH_OPTIONS)
-	$(if $(ARGS),,$(PYTHON) -m bench.training --out $(BUILD)/bench-results)
-	$(if $(ARGS),,$(PYTHON) -m bench.dynamic $(BENCH_OPTIONS))
+	$(if $(ARGS),,$(MAKE) -k bench-training bench-dynamic bench-vision bench-weights bench-decoders)
+
+bench-vision: bench-programs
+	$(PYTHON) -m bench.compare --models vision --engines falconet onnxruntime openvino $(BF16_ENGINES) \
+	  --rounds 3 --openings 1 --out $(BUILD)/bench-results/vision $(BENCH_OPTIONS)
+
+bench-weights: bench-programs
+	$(PYTHON) -m bench.weights $(BENCH_OPTIONS)
+
+bench-decoders: bench-programs
+	$(PYTHON) -m bench.decoders $(BENCH_OPTIONS)
 
 bench-dynamic: bench-programs
 	$(PYTHON) -m bench.dynamic $(BENCH_OPTIONS)

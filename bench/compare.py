@@ -5,18 +5,18 @@ import statistics
 import sys
 from contextlib import ExitStack, closing
 
-from bench.engines import ENGINES, PEERS
+from bench.engines import BF16_ENGINES, ENGINES, PEERS
 from bench.machine import measure_machine
 from bench.markdown import figure, threads_title
 from bench.options import make_parser, parse, positive
-from bench.oracle import Oracle
+from bench.oracle import BF16_LIMIT, Oracle
 from bench.process import EngineError, EngineProcess, take_turns
-from bench.report import write_report
+from bench.report import to_markdown, write_chart, write_report
 from bench.results import Row, Timing
 from bench.suite import Case
 
 
-def check_answer(process: EngineProcess, oracle: Oracle) -> Timing:
+def check_answer(process: EngineProcess, oracle: Oracle, is_bf16: bool = False) -> Timing:
     try:
         milliseconds, outputs = process.call("first_result")
     except EngineError as error:
@@ -24,8 +24,9 @@ def check_answer(process: EngineProcess, oracle: Oracle) -> Timing:
     distance = oracle.error(outputs)
     if distance is None:
         return Timing(failure="wrong answer: outputs are missing, misshapen or not finite")
-    if distance > oracle.limit:
-        return Timing(f"wrong answer: error {distance:.2g}, allowed {oracle.limit}", distance)
+    limit = BF16_LIMIT if is_bf16 else oracle.limit
+    if distance > limit:
+        return Timing(f"wrong answer: error {distance:.2g}, allowed {limit}", distance)
     return Timing(error=distance, first_result_ms=milliseconds)
 
 
@@ -44,13 +45,14 @@ def measure(case: Case, oracle: Oracle, threads: int, options: argparse.Namespac
     right: dict[str, EngineProcess] = {}
     with ExitStack() as stack:
         for name in options.engines:
-            if suffix not in ENGINES[name].suffixes:
+            is_bf16 = name in BF16_ENGINES
+            if suffix not in ENGINES[name].suffixes or (is_bf16 and oracle.is_quantised):
                 continue
             process = EngineProcess(name, case.path, threads, case.inputs)
-            timings[name] = check_answer(stack.enter_context(closing(process)), oracle)
+            timings[name] = check_answer(stack.enter_context(closing(process)), oracle, is_bf16)
             if not timings[name].failure:
                 right[name] = process
-        medians = take_turns(list(right.values()), options.rounds, options.seconds)
+        medians = take_turns(list(right.values()), options.rounds, "median_ms", options.seconds)
         for (name, process), rounds in zip(right.items(), medians, strict=True):
             timing = timings[name]
             timing.rounds_ms, timing.median_ms = rounds, statistics.median(rounds)
@@ -72,10 +74,17 @@ def main() -> int:
     parser = make_parser(__doc__, rounds=5)
     engines = ["falconet", *PEERS]
     parser.add_argument(
-        "--engines", nargs="+", choices=[*engines, "avx2"], default=engines, help="to time"
+        "--engines",
+        nargs="+",
+        choices=[*engines, "avx2", *BF16_ENGINES],
+        default=engines,
+        help="to time",
     )
     parser.add_argument(
-        "--models", nargs="+", default=["full"], help="names, or 'core', 'full' or 'folder'"
+        "--models",
+        nargs="+",
+        default=["full"],
+        help="names, or 'core', 'full', 'vision' or 'folder'",
     )
     parser.add_argument(
         "--openings", type=positive, default=3, help="of each model, by each engine"
@@ -90,11 +99,13 @@ def main() -> int:
         for threads in options.threads:
             rows.append(measure(case, oracle, threads, options))
             show_progress(rows[-1])
+        write_report(options.out, machine, rows)
     if not rows:
         parser.error("none of the models was found")
-    print(write_report(options.out, machine, rows))
+    write_chart(options.out, machine, rows)
+    print(to_markdown(machine, rows))
     print(f"The tables, JSON and chart are in {options.out}", file=sys.stderr)
-    return int(any(row.engines.get("falconet", Timing()).failure for row in rows))
+    return int(any(row.has_failed for row in rows))
 
 
 if __name__ == "__main__":

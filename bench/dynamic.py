@@ -4,11 +4,10 @@ import argparse
 import json
 import math
 import statistics
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,11 @@ import numpy as np
 from bench.dynamic_worker import Playback, Script
 from bench.dynamic_workloads import DETECTOR, WORKLOADS, Workload, detector_shapes
 from bench.engines import Arrays
-from bench.markdown import figure, table
+from bench.markdown import figure, ratio, table
 from bench.options import make_parser, parse, positive
 from bench.oracle import FLOAT_LIMIT, QUANTISED_LIMIT
 from bench.process import EngineError, EngineProcess
-from bench.suite import Library
+from bench.suite import Library, skipping_if_absent
 
 MEMORY_SHAPES = 5000
 # Under dynamic quantisation, one value that rounds the other way can grow to the size of the
@@ -54,7 +53,7 @@ class Result:
             self.threads,
             figure(peer),
             figure(own),
-            figure(peer / own if peer and own else None, ".2f"),
+            ratio(peer, own),
             figure(self.seen_ms),
             figure(self.extra_cost, "+.1%"),
             figure(self.planning_ms),
@@ -93,15 +92,23 @@ def median_of(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
-def measure(workload: Workload, path: Path, script: Script, threads: int, rounds: int) -> Result:
+def play_in_turns(
+    path: Path, script: Script, threads: int, rounds: int
+) -> tuple[list[Playback], list[Playback]]:
+    """Falconet's playback in each round, and ONNX Runtime's."""
     own: list[Playback] = []
     peer: list[Playback] = []
+    turns = [("falconet", own), ("onnxruntime", peer)]
+    for _ in range(rounds):
+        for engine, playbacks in turns:
+            playbacks.append(in_new_process(engine, path, threads, "play", script))
+        turns.reverse()
+    return own, peer
+
+
+def measure(workload: Workload, path: Path, script: Script, threads: int, rounds: int) -> Result:
     try:
-        turns = [("falconet", own), ("onnxruntime", peer)]
-        for _ in range(rounds):
-            for engine, playbacks in turns:
-                playbacks.append(in_new_process(engine, path, threads, "play", script))
-            turns.reverse()
+        own, peer = play_in_turns(path, script, threads, rounds)
         is_exact = not workload.is_quantised
         oracle = peer[0] if is_exact else in_new_process("oracle", path, 0, "play", script)
     except EngineError as failure:
@@ -134,12 +141,8 @@ def measure_memory(path: Path, threads: int, shapes: int) -> dict[int, float]:
 def available(names: Iterable[str], library: Library) -> Iterator[tuple[Workload, Path]]:
     """Leaves out, and says so, the models that can't be had."""
     for name in names:
-        try:
-            path = WORKLOADS[name].find(library)
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(f"{name}: skipped: {error}", file=sys.stderr)
-        else:
-            yield WORKLOADS[name], path
+        with skipping_if_absent(name):
+            yield WORKLOADS[name], WORKLOADS[name].find(library)
 
 
 def to_markdown(results: list[Result], memory: dict[int, float]) -> str:
@@ -162,12 +165,7 @@ def parse_options() -> tuple[argparse.Namespace, Library]:
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=names, help="workloads to run")
     add("--steps", type=positive, help="the most runs to time in each, for a quick check")
-    add("--cache", type=Path, help="holds the exported models, in place of BUILD/bench-cache")
-    options, library = parse(parser)
-    if options.cache:
-        options.cache.mkdir(parents=True, exist_ok=True)
-        library = replace(library, cache=options.cache)
-    return options, library
+    return parse(parser)
 
 
 def main() -> int:

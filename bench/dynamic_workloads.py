@@ -20,6 +20,8 @@ TOKENS = 10_000
 # Piper's numbers for padding, for the ends of a sentence, and for the letters a to z.
 PAD, BEGIN, END, LETTERS = 0, 1, 2, (14, 39)
 WHISPER_AUDIO_FRAMES = 1500
+# SmolLM2's, which onnxruntime-genai's builder leaves open in the file.
+OPEN_HEAD_SIZE = 64
 # The text detector's branches meet only if each side is a multiple of this, or up to 3 less.
 DETECTOR_STRIDE = 32
 
@@ -33,6 +35,7 @@ def cache_of(model: falconet.Model) -> dict[str, str]:
 
 def random_cache(info: falconet.TensorInfo, length: int, random: np.random.Generator) -> Feed:
     _, heads, _, head_size = info.shape or ()
+    head_size = OPEN_HEAD_SIZE if head_size < 0 else head_size
     return {info.name: random.standard_normal((1, heads, length, head_size), np.float32)}
 
 
@@ -41,12 +44,15 @@ def language_model(path: Path, prompt: int, is_tied: bool = False) -> Script:
     random, model = np.random.default_rng(0), falconet.Model(path)
     cache = cache_of(model)
 
+    names = {info.name for info in model.inputs}
+
     def feed(start: int, end: int) -> Feed:
-        return {
+        arrays = {
             "input_ids": random.integers(TOKENS, size=(1, end - start)),
             "attention_mask": np.ones((1, end), np.int64),
             "position_ids": np.arange(start, end)[np.newaxis],
         }
+        return {name: array for name, array in arrays.items() if name in names}
 
     tokens = [feed(position, position + 1) for position in range(prompt, prompt + 26)]
     empty: Feed = {}
@@ -115,13 +121,8 @@ def detector_shapes(count: int) -> list[tuple[int, ...]]:
     return [(1, 3, *sizes[i]) for i in np.random.default_rng(0).permutation(len(sizes))]
 
 
-def downloaded(name: str, repository: str, file: str, library: Library) -> Path:
-    """A copy in the cache folder is preferred, so that the folder can serve without a network."""
-    if (library.cache / name).exists():
-        return library.cache / name
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(repository, file))
+def exported(name: str) -> Callable[[Library], Path]:
+    return lambda library: export.find(name, library.cache)
 
 
 @dataclass(frozen=True)
@@ -132,46 +133,44 @@ class Workload:
     is_quantised: bool = False
 
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
-PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 DETECTOR = "ppocr_mobile_det"
 WORKLOADS = {
     "smollm2_int8": Workload(
         "SmolLM2-135M int8, a token",
-        lambda library: export.smollm2_int8(library.cache),
+        exported("smollm2_int8.onnx"),
         partial(language_model, prompt=32),
         is_quantised=True,
     ),
     "smollm2": Workload(
         "SmolLM2-135M float32, a token",
-        lambda library: export.smollm2(library.cache),
+        exported("smollm2/model.onnx"),
         partial(language_model, prompt=32),
     ),
     "smollm2_tied": Workload(
         "SmolLM2-135M int8, a token at context 1,000, cache tied",
-        lambda library: export.smollm2_int8(library.cache),
+        exported("smollm2_int8.onnx"),
         partial(language_model, prompt=1000, is_tied=True),
         is_quantised=True,
     ),
     "minilm": Workload(
         "MiniLM float32, a query",
-        partial(downloaded, "minilm.onnx", MINILM, "onnx/model.onnx"),
+        exported("minilm.onnx"),
         text_encoder,
     ),
     "minilm_int8": Workload(
         "MiniLM int8, a query",
-        partial(downloaded, "minilm_int8.onnx", MINILM, "onnx/model_quantized.onnx"),
+        exported("minilm_int8.onnx"),
         text_encoder,
         is_quantised=True,
     ),
     "whisper": Workload(
         "Whisper-tiny's decoder, a token",
-        lambda library: export.whisper_decoder(library.cache),
+        exported("whisper/decoder_with_past_model.onnx"),
         whisper_decoder,
     ),
     "piper": Workload(
         "Piper, a sentence",
-        partial(downloaded, "piper.onnx", "rhasspy/piper-voices", PIPER_VOICE),
+        exported("piper.onnx"),
         piper,
     ),
     DETECTOR: Workload(

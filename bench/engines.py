@@ -7,6 +7,7 @@ the engine that it times, and the import stays out of the time to the first resu
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -23,13 +24,14 @@ Run = Callable[[Arrays], Arrays]
 Open = Callable[[str, int, Arrays], Run]
 
 
-def load_falconet(backend: str) -> Open:
+def load_falconet(weight_cache: str = "", **options: Any) -> Open:
     import falconet
 
-    shared_model = cache(falconet.Model)
+    model_options: dict[str, Any] = {"weight_cache": weight_cache} if weight_cache else {}
+    shared_model = cache(partial(falconet.Model, **model_options))
 
     def open_model(path: str, threads: int, _: Arrays) -> Run:
-        session = falconet.Session(shared_model(path), backend=backend, threads=threads)
+        session = falconet.Session(shared_model(path), threads=threads, **options)
         return lambda inputs: list(session.run(inputs).values())
 
     return open_model
@@ -37,7 +39,7 @@ def load_falconet(backend: str) -> Open:
 
 def load_falconet_with_avx2() -> Open:
     os.environ["FALCONET_ISA"] = "avx2"
-    return load_falconet("cpu")
+    return load_falconet()
 
 
 def load_litert() -> Open:
@@ -63,7 +65,8 @@ def load_litert() -> Open:
     return open_model
 
 
-def load_onnxruntime() -> Open:
+def load_onnxruntime(is_oracle: bool = False) -> Open:
+    """As an oracle it runs each operator as the file has it, with no fusion and no saturation."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -71,6 +74,9 @@ def load_onnxruntime() -> Open:
     def shared_session(path: str, threads: int) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        if is_oracle:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.x64quantprecision", "1")
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     def open_model(path: str, threads: int, _: Arrays) -> Run:
@@ -81,7 +87,7 @@ def load_onnxruntime() -> Open:
     return open_model
 
 
-def load_openvino() -> Open:
+def load_openvino(precision: str = "f32", weight_cache: str = "") -> Open:
     # With this import blocked, OpenVINO uses a stub in place of its usage reports.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -92,17 +98,20 @@ def load_openvino() -> Open:
     def open_model(path: str, threads: int, sample: Arrays) -> Run:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
+            "CACHE_DIR": weight_cache,
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_HYPER_THREADING": True,  # Or two threads on two virtual cores may become one.
         }
-        model = core.read_model(path)
-        try:
-            model.reshape({i: list(array.shape) for i, array in enumerate(sample)})
-            compiled = core.compile_model(model, "CPU", settings)
-        except RuntimeError:  # Fixed shapes are faster, but some branches don't survive them.
-            compiled = core.compile_model(path, "CPU", settings)
-        request = compiled.create_infer_request()
+        compiled = None
+        # Fixed shapes are faster, but some branches don't survive them. With a cache the quickest
+        # start is from the path, which spares reading the model.
+        if not weight_cache:
+            model = core.read_model(path)
+            with suppress(RuntimeError):
+                model.reshape({i: list(array.shape) for i, array in enumerate(sample)})
+                compiled = core.compile_model(model, "CPU", settings)
+        request = (compiled or core.compile_model(path, "CPU", settings)).create_infer_request()
         return lambda inputs: list(
             request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
         )
@@ -115,16 +124,23 @@ class Engine:
     title: str
     package: str
     suffixes: tuple[str, ...]
-    load: Callable[[], Open]
+    # Those of Falconet and OpenVINO also take `weight_cache`, a folder.
+    load: Callable[..., Open]
 
 
 BOTH = (".tflite", ".onnx")
 ENGINES = {
-    "falconet": Engine("Falconet", "falconet", BOTH, partial(load_falconet, "cpu")),
+    "falconet": Engine("Falconet", "falconet", BOTH, load_falconet),
     "avx2": Engine("Falconet with AVX2", "falconet", BOTH, load_falconet_with_avx2),
     "litert": Engine("LiteRT", "ai-edge-litert", (".tflite",), load_litert),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", (".onnx",), load_onnxruntime),
     "openvino": Engine("OpenVINO", "openvino", BOTH, load_openvino),
-    "reference": Engine("reference", "falconet", BOTH, partial(load_falconet, "reference")),
+    "bf16": Engine("Falconet in bf16", "falconet", BOTH, partial(load_falconet, precision="bf16")),
+    "openvino_bf16": Engine("OpenVINO in bf16", "openvino", BOTH, partial(load_openvino, "bf16")),
+    "reference": Engine("reference", "falconet", BOTH, partial(load_falconet, backend="reference")),
+    "oracle": Engine(
+        "ONNX Runtime, unoptimised", "onnxruntime", (".onnx",), partial(load_onnxruntime, True)
+    ),
 }
 PEERS = ["litert", "onnxruntime", "openvino"]
+BF16_ENGINES = ["bf16", "openvino_bf16"]

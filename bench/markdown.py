@@ -12,11 +12,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def table_of(rows: Sequence[dict[str, object]]) -> str:
+    """Each row has its cells by their headings. There must be at least one."""
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
 def figure(value: float | None, style: str | None = None) -> str:
     """By default, to three significant digits or as a whole number."""
     if value is None:
         return "-"
     return format(value, style or ("#.3g" if value < 99.95 else ".0f"))
+
+
+def ratio(numerator: float | None, denominator: float | None) -> str:
+    return figure(numerator / denominator if numerator and denominator else None, ".2f")
 
 
 def threads_title(threads: int) -> str:

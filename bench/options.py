@@ -25,6 +25,7 @@ def make_parser(
     if seconds is not None:
         add("--seconds", type=float, default=seconds, help="length of a turn")
     add("--build", type=Path, default=Path("build"), help="the CMake build folder")
+    add("--cache", type=Path, help="holds the exported models, in place of BUILD/bench-cache")
     add("--out", type=Path, default=Path("build/bench-results"), help="receives the results")
     return parser
 
@@ -33,7 +34,7 @@ def parse(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Library]
     options = parser.parse_args()
     if options.folder and not options.folder.is_dir():
         parser.error(f"--folder: {options.folder} is not a folder")
-    library = Library(options.folder, options.build / "bench-cache")
+    library = Library(options.folder, options.cache or options.build / "bench-cache")
     for folder in (options.out, library.cache):
         folder.mkdir(parents=True, exist_ok=True)
     return options, library

@@ -22,13 +22,19 @@ class EngineProcess:
     """A bench.worker. It is stopped between calls, so its spinning threads rob no other engine."""
 
     def __init__(
-        self, engine: str, model: Path, threads: int, inputs: Arrays, module: str = "bench.worker"
+        self,
+        engine: str,
+        model: Path,
+        threads: int,
+        inputs: Arrays,
+        module: str = "bench.worker",
+        python: Path | str = sys.executable,
     ) -> None:
         self.connection, far_end = Pipe()
         self.log = tempfile.TemporaryFile("w+", errors="replace")
         with far_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", module, str(far_end.fileno())],
+                [python, "-m", module, str(far_end.fileno())],
                 pass_fds=[far_end.fileno()],
                 stdout=self.log,
                 stderr=self.log,
@@ -59,12 +65,12 @@ class EngineProcess:
 
 
 def take_turns(
-    processes: Sequence[EngineProcess], rounds: int, seconds: float
-) -> list[list[float]]:
-    """Each process's median milliseconds in each round. Another one goes first in each round."""
-    medians: list[list[float]] = [[] for _ in processes]
+    processes: Sequence[EngineProcess], rounds: int, method: str, *arguments: Any
+) -> list[list[Any]]:
+    """Each process's answer in each round. Another one goes first in each round."""
+    answers: list[list[Any]] = [[] for _ in processes]
     for first in range(rounds):
         for turn in range(len(processes)):
             index = (first + turn) % len(processes)
-            medians[index].append(processes[index].call("median_ms", seconds))
-    return medians
+            answers[index].append(processes[index].call(method, *arguments))
+    return answers

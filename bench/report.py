@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bench.engines import ENGINES, PEERS
 from bench.machine import Machine, Peak
 from bench.markdown import figure, table, threads_title
-from bench.results import NATIVE_PEERS, Row, Timing, means
+from bench.results import NATIVE_PEERS, Mean, Row, Timing, means
 
 
 def engine_table(
@@ -33,6 +33,24 @@ def engine_table(
             for row in rows
         ),
     )
+
+
+def means_table(found: list[Mean]) -> str:
+    def cells(mean: Mean) -> list[object]:
+        ratios = (f"{ratio:.2f}" for ratio in (mean.geometric_mean, mean.median, mean.least))
+        return [mean.against, mean.threads, mean.models, *ratios, mean.least_model]
+
+    header = ["Against", "Threads", "Models", "Geometric mean", "Median", "Least", "On"]
+    return table(header, map(cells, found))
+
+
+def failure_list(rows: list[Row]) -> list[str]:
+    return [
+        f"- {ENGINES[name].title} on {row.model}, {threads_title(row.threads)}: {timing.failure}"
+        for row in rows
+        for name, timing in row.engines.items()
+        if timing.failure
+    ]
 
 
 def memory_cell(timing: Timing) -> str:
@@ -57,6 +75,10 @@ def thread_sections(machine: Machine, rows: list[Row], threads: int) -> list[str
         "Fastest peer / ours": lambda row: figure(row.ratio(PEERS), ".2f"),
         "Our share of peak": lambda row: figure(row.share_of_peak(peak), ".0%"),
     }
+    if any("bf16" in row.engines for row in rows):
+        ratios["In bf16, OpenVINO / ours"] = lambda row: figure(
+            row.ratio(["openvino_bf16"], "bf16"), ".2f"
+        )
     shares = [share_sentence(rows, peak, "falconet")]
     if threads in machine.avx2_peaks:
         shares.append(share_sentence(rows, machine.avx2_peaks[threads], "avx2"))
@@ -77,35 +99,16 @@ def to_markdown(machine: Machine, rows: list[Row]) -> str:
     sections = [
         f"{machine.cpu}, {machine.cores} cores, {machine.isa}. {versions}.",
         "## Peer's time over ours",
-        table(
-            ["Against", "Threads", "Models", "Geometric mean", "Least", "On"],
-            (
-                [
-                    m.against,
-                    m.threads,
-                    m.models,
-                    f"{m.geometric_mean:.2f}",
-                    f"{m.least:.2f}",
-                    m.least_model,
-                ]
-                for m in means(rows)
-            ),
-        ),
+        means_table(means(rows)),
     ]
     for threads in machine.peaks:
         sections += thread_sections(machine, rows, threads)
     first_rows = [row for row in rows if row.threads == rows[0].threads]
     sections += [
-        "## Error against `reference`, as a share of the output's norm",
+        "## Error, as a share of the output's norm",
         engine_table(first_rows, lambda timing: figure(timing.error, ".1e")),
     ]
-    failures = [
-        f"- {ENGINES[name].title} on {row.model}, {threads_title(row.threads)}: {timing.failure}"
-        for row in rows
-        for name, timing in row.engines.items()
-        if timing.failure
-    ]
-    if failures:
+    if failures := failure_list(rows):
         sections += ["## Not counted", "\n".join(failures)]
     return "\n\n".join(sections) + "\n"
 
@@ -134,8 +137,7 @@ def draw_chart(machine: Machine, rows: list[Row]) -> Figure:
     return chart
 
 
-def write_report(folder: Path, machine: Machine, rows: list[Row]) -> str:
-    """Returns the Markdown."""
+def write_report(folder: Path, machine: Machine, rows: list[Row]) -> None:
     everything = {
         "machine": asdict(machine),
         "means": [asdict(mean) for mean in means(rows)],
@@ -149,9 +151,10 @@ def write_report(folder: Path, machine: Machine, rows: list[Row]) -> str:
         ],
     }
     (folder / "results.json").write_text(json.dumps(everything, indent=1) + "\n")
-    markdown = to_markdown(machine, rows)
-    (folder / "results.md").write_text(markdown)
+    (folder / "results.md").write_text(to_markdown(machine, rows))
+
+
+def write_chart(folder: Path, machine: Machine, rows: list[Row]) -> None:
     chart = draw_chart(machine, rows)
     for name in ("chart.svg", "chart.png"):
         chart.savefig(folder / name, dpi=150)
-    return markdown

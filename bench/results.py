@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from bench.engines import PEERS
+from bench.engines import ENGINES, PEERS
 from bench.machine import Peak
 from bench.suite import CORE
 
@@ -37,10 +37,16 @@ class Row:
     def time_of(self, engine: str) -> float | None:
         return self.engines.get(engine, Timing()).median_ms
 
-    def ratio(self, peers: Iterable[str]) -> float | None:
+    @property
+    def has_failed(self) -> bool:
+        """Whether Falconet, in any of its settings, gave no answer or a wrong one."""
+        own = (one for name, one in self.engines.items() if ENGINES[name].package == "falconet")
+        return any(timing.failure for timing in own)
+
+    def ratio(self, peers: Iterable[str], engine: str = "falconet") -> float | None:
         """The time of the fastest of `peers` over Falconet's."""
         times = [time for peer in peers if (time := self.time_of(peer))]
-        ours = self.time_of("falconet")
+        ours = self.time_of(engine)
         return min(times) / ours if times and ours else None
 
     def share_of_peak(self, peak: Peak, engine: str = "falconet") -> float | None:
@@ -60,6 +66,7 @@ class Comparison:
     title: str
     peers: list[str]
     models: list[str] | None = None
+    engine: str = "falconet"
 
 
 NATIVE_PEERS = ["litert", "onnxruntime"]
@@ -67,6 +74,7 @@ COMPARISONS = [
     Comparison("Fastest peer", PEERS),
     Comparison("LiteRT, on the .tflite models", ["litert"]),
     Comparison("LiteRT or ONNX Runtime, on the core suite", NATIVE_PEERS, CORE),
+    Comparison("OpenVINO, both in bf16", ["openvino_bf16"], engine="bf16"),
 ]
 
 
@@ -76,8 +84,16 @@ class Mean:
     threads: int
     models: int
     geometric_mean: float
+    median: float
     least: float
     least_model: str
+
+
+def summarise(against: str, threads: int, ratios: dict[str, float]) -> Mean:
+    """`ratios` has each model's, and must not be empty."""
+    values, worst = list(ratios.values()), min(ratios, key=ratios.__getitem__)
+    mean, median = statistics.geometric_mean(values), statistics.median(values)
+    return Mean(against, threads, len(values), mean, median, ratios[worst], worst)
 
 
 def means(rows: list[Row]) -> list[Mean]:
@@ -85,14 +101,13 @@ def means(rows: list[Row]) -> list[Mean]:
     found = []
     for comparison in COMPARISONS:
         for threads in sorted({row.threads for row in rows}):
-            ratios = [
-                (ratio, row.model)
+            ratios = {
+                row.model: ratio
                 for row in rows
                 if row.threads == threads
                 and (comparison.models is None or row.model in comparison.models)
-                and (ratio := row.ratio(comparison.peers))
-            ]
+                and (ratio := row.ratio(comparison.peers, comparison.engine))
+            }
             if ratios:
-                mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
-                found.append(Mean(comparison.title, threads, len(ratios), mean, *min(ratios)))
+                found.append(summarise(comparison.title, threads, ratios))
     return found

@@ -39,7 +39,12 @@ def time_variants(
             process = EngineProcess("falconet", case.path, threads, inputs)
             processes.append(stack.enter_context(closing(process)))
             process.call("first_result")
-        return list(map(statistics.median, take_turns(processes, options.rounds, options.seconds)))
+        return list(
+            map(
+                statistics.median,
+                take_turns(processes, options.rounds, "median_ms", options.seconds),
+            )
+        )
 
 
 def callers(case: Case, threads: int, options: argparse.Namespace) -> Figures:

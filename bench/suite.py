@@ -1,8 +1,10 @@
 """The models that are timed: where each comes from, and its inputs."""
 
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,10 @@ import onnx
 from numpy.typing import NDArray
 
 import falconet
+from bench import export
 from bench.engines import BOTH, Arrays
 from bench.networks import NETWORKS
+from bench.photos import PREPROCESSING, sample_input
 
 CORE = [
     *NETWORKS,
@@ -34,7 +38,10 @@ FULL = [
     "gtcrn_stream",
     "minilm",
 ]
-SUITES = {"core": CORE, "full": FULL}
+VISION = list(PREPROCESSING)
+SUITES = {"core": CORE, "full": FULL, "vision": VISION}
+# These end with non-maximum suppression.
+DETECTORS = ["ssdlite", "faster_rcnn"]
 
 # For random inputs. Any other model gets 1 for each open dimension.
 SHAPES: dict[str, list[tuple[int, ...]]] = {
@@ -51,7 +58,13 @@ class Case:
     path: Path
     inputs: Arrays
     # The .npz file beside the model, or nothing.
-    stored: dict[str, NDArray[Any]]
+    stored: dict[str, NDArray[Any]] = field(default_factory=dict)
+    # The engine that gives the right answer. `reference` would take minutes on the largest models.
+    oracle: str = "reference"
+    # For a model that doesn't show it, as where activations are quantised within a layer.
+    is_quantised: bool = False
+    # Whether the outputs are the boxes, scores and labels of one list of detections.
+    is_detector: bool = False
 
 
 def token_inputs(length: int, random: np.random.Generator) -> Arrays:
@@ -73,6 +86,9 @@ def random_input(info: falconet.TensorInfo, shape: tuple[int, ...] | None = None
 
 
 def make_case(name: str, path: Path) -> Case:
+    if name in VISION:
+        inputs = [sample_input(name)]
+        return Case(name, path, inputs, oracle="oracle", is_detector=name in DETECTORS)
     beside = path.with_suffix(".npz")
     stored = dict(np.load(beside)) if beside.exists() else {}
     infos = falconet.Model(path).inputs
@@ -86,9 +102,18 @@ def make_case(name: str, path: Path) -> Case:
     return Case(name, path, inputs, stored)
 
 
+@contextmanager
+def skipping_if_absent(name: str) -> Iterator[None]:
+    """Leaves the block, and says so, if a model can't be found, downloaded or exported."""
+    try:
+        yield
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"{name}: skipped: {error}", file=sys.stderr)
+
+
 @dataclass(frozen=True)
 class Library:
-    """Finds a model by name in the user's folder, or else builds or downloads it."""
+    """Finds a model by name in the user's folder, or else builds, exports or downloads it."""
 
     folder: Path | None
     cache: Path
@@ -107,23 +132,17 @@ class Library:
                 onnx.save(NETWORKS[name](), draft, format="protobuf")
                 draft.rename(path)
             return path
-        if name == "minilm":
-            from huggingface_hub import hf_hub_download
-
-            return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+        if f"{name}.onnx" in export.RECIPES:
+            return export.find(f"{name}.onnx", self.cache)
         raise FileNotFoundError("--folder has no such .tflite or .onnx file")
 
     def expand(self, choices: Iterable[str]) -> list[str]:
-        """Model names for names, suites ("core", "full") and "folder"."""
+        """Model names for names, suites ("core", "full", "vision") and "folder"."""
         groups = {**SUITES, "folder": list(self.files())}
         return list(dict.fromkeys(name for one in choices for name in groups.get(one, [one])))
 
     def cases(self, names: Iterable[str]) -> Iterator[Case]:
         """Leaves out, and says so, the models that can't be had."""
         for name in names:
-            try:
-                path = self.find(name)
-            except OSError as error:
-                print(f"{name}: skipped: {error}", file=sys.stderr)
-            else:
-                yield make_case(name, path)
+            with skipping_if_absent(name):
+                yield make_case(name, self.find(name))

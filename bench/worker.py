@@ -23,9 +23,14 @@ def memory_mib(field: str) -> float:
 
 class Worker:
     def __init__(self, engine: str, path: str, threads: int, inputs: Arrays) -> None:
+        self.engine, self.path, self.threads = engine, path, threads
         self.open = partial(ENGINES[engine].load(), path, threads, inputs)
         self.inputs = inputs
         self.resident_mib = memory_mib("VmRSS")
+
+    def use_weight_cache(self, folder: str) -> None:
+        open_model = ENGINES[self.engine].load(weight_cache=folder)
+        self.open = partial(open_model, self.path, self.threads, self.inputs)
 
     def first_result(self) -> tuple[float, Arrays]:
         """The milliseconds from opening the file to the first outputs, and those outputs."""

@@ -7,7 +7,7 @@ import pytest
 
 from bench.compare import check_answer
 from bench.networks import NETWORKS
-from bench.oracle import Oracle
+from bench.oracle import Oracle, paired_detections
 from bench.process import EngineProcess
 from bench.results import Row, Timing, means
 from bench.suite import make_case
@@ -39,6 +39,32 @@ def test_means_use_the_fastest_peer_that_is_right():
     fastest, litert = means(rows)
     assert (fastest.models, fastest.least, fastest.least_model) == (2, 2, "a")
     assert (fastest.geometric_mean, litert.geometric_mean) == pytest.approx((4, 8))
+
+
+def test_bfloat16_is_compared_only_with_bfloat16():
+    def row(model, peer_ms):
+        times = {"falconet": 4, "openvino": 8, "bf16": 1, "openvino_bf16": peer_ms}
+        return Row(model, "onnx", 1, [], None, {n: Timing(median_ms=t) for n, t in times.items()})
+
+    float32, bfloat16 = means([row("a", 1), row("b", 0.5), row("c", 16)])
+    assert float32.geometric_mean == pytest.approx(2)
+    assert bfloat16.geometric_mean == pytest.approx(2)
+    assert (bfloat16.median, bfloat16.least, bfloat16.least_model) == (1, 0.5, "b")
+
+
+def test_detections_may_come_in_any_order_and_a_few_may_differ():
+    random = np.random.default_rng(0)
+    expected = [random.random((20, 4)), random.random(20), np.arange(20)]
+
+    def agrees(order, moved):
+        boxes, scores, labels = (array[order] for array in expected)
+        boxes[:moved] += 1
+        return all(map(np.array_equal, *paired_detections([boxes, scores, labels], expected)))
+
+    assert agrees(random.permutation(20), moved=2)
+    assert not agrees(random.permutation(20), moved=3)
+    assert not agrees(np.arange(17), moved=0)
+    assert not agrees(np.arange(40) % 20, moved=0)
 
 
 @pytest.mark.parametrize("engine", ["falconet", "onnxruntime"])

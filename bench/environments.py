@@ -1,0 +1,43 @@
+"""Virtual environments in the cache folder, for the exporters and peers that need their own.
+
+They pin versions that conflict with the tests' or with each other's, or take minutes to compile.
+"""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# An environment sees the packages of its base after its own, so PyTorch is installed only once.
+BASES = {"genai": "export", "vision": "export"}
+# What llama.cpp would compile besides the library. Its defaults suit the machine that builds it.
+BUILD_SETTINGS = {"CMAKE_ARGS": "-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF"}
+
+
+def call(*command: str | Path, **variables: str) -> None:
+    """Standard output is kept for the tables."""
+    subprocess.run(command, stdout=sys.stderr, check=True, cwd=ROOT, env=os.environ | variables)
+
+
+def site_packages(environment: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
+
+
+def python_of(name: str, cache: Path) -> Path:
+    """The interpreter of the environment that holds requirements/NAME.txt, made if need be."""
+    requirements = ROOT / "requirements" / f"{name}.txt"
+    environment = cache.resolve() / f"{name}-venv"
+    python, installed = environment / "bin" / "python", environment / "installed.txt"
+    if not installed.exists() or installed.read_text() != requirements.read_text():
+        print(f"Installing {requirements.name} into {environment}", file=sys.stderr)
+        if not python.exists():
+            call(sys.executable, "-m", "venv", environment)
+        if name in BASES:
+            base = python_of(BASES[name], cache).parents[1]
+            (site_packages(environment) / "base.pth").write_text(f"{site_packages(base)}\n")
+        options = "--quiet", "--no-compile", "--no-warn-conflicts"
+        call(python, "-m", "pip", "install", *options, "-r", requirements, **BUILD_SETTINGS)
+        installed.write_text(requirements.read_text())
+    return python
