@@ -83,6 +83,18 @@ void print_memory(const InspectReport& report) {
                on_device > 0 ? concat(", ", size(on_device), " on the device") : ""));
 }
 
+void print_weight_formats(const InspectReport& report) {
+  std::map<std::string, size_t> sizes;
+  for (const StagePlan& stage : report.stages) {
+    for (const StagePlan::Step& step : stage.steps) {
+      if (!step.weight_format.empty()) sizes[step.weight_format] += step.weight_bytes;
+    }
+  }
+  if (!sizes.empty()) print("weights, as the CPU's kernels hold them:");
+  for (const auto& [format, bytes] : sizes)
+    print(concat("  ", format, ": ", size_text(static_cast<double>(bytes))));
+}
+
 void print_placement(const StagePlan& stage, const std::string& suffix) {
   print(concat("placement", suffix));
   std::vector<std::vector<std::string>> rows;
@@ -108,11 +120,12 @@ void print_report(const InspectReport& report, const Options& options, bool is_o
   print_summary(report, is_open);
   if (!report.summary.unsupported.empty()) return;
   print_memory(report);
-  if (options.precision == "fp16") {
-    print(report.precision == "fp16"
-              ? "precision: fp16"
-              : "precision: fp16 has no effect, as this backend has no half-precision arithmetic "
-                "here");
+  print_weight_formats(report);
+  if (options.precision != "fp32") {
+    print(concat("precision: ", options.precision,
+                 report.precision == options.precision
+                     ? ""
+                     : " has no effect, as this backend has no such arithmetic here"));
   }
   for (size_t i = 0; i < report.stages.size(); ++i) {
     const std::string suffix = report.stages.size() > 1 ? concat(" of stage ", i + 1, ":") : ":";

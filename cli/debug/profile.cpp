@@ -41,7 +41,7 @@ void print_totals(const ProfileReport& report) {
                fixed(report.steps_seconds() * 1e3, 3), " ms; unprofiled, a run takes ",
                fixed(profile.unprofiled_seconds * 1e3, 3), " ms (medians of ",
                counted(profile.runs, "run"), ", ", counted(report.threads, "thread"),
-               report.precision == "fp16" ? ", in fp16)" : ")"));
+               report.precision == "fp32" ? "" : ", in " + report.precision, ")"));
   print(concat("planning took ", fixed(report.planning.seconds * 1e3, 3), " ms besides (",
                counted(report.planning.compiled, "plan"), " compiled, ", report.planning.derived,
                " derived)"));

@@ -37,7 +37,7 @@ void print_verdict(const Verification& verification) {
     steps += concat(steps.empty() ? "" : ", ", counted(count, "step"), " on ", backend);
   }
   print(concat("checked ", steps.empty() ? "no steps" : steps,
-               verification.precision == "fp16" ? ", in fp16" : ""));
+               verification.precision == "fp32" ? "" : ", in " + verification.precision));
   const auto first = std::ranges::find_if(verification.findings, is_fault);
   if (first == verification.findings.end()) return print("passed");
   print(concat("failed, first with ", name_of(first->kind), " in ",
@@ -60,7 +60,7 @@ bool verify(const Options& options) {
     notice("the inputs were random; give real ones with -i to judge NaN, overflow and saturation");
   }
   if (options.precision != verification.precision) {
-    notice("fp16 wasn't checked, as this backend has no half-precision arithmetic here");
+    notice(options.precision + " wasn't checked, as this backend has no such arithmetic here");
   }
   if (options.json) {
     print_json(to_json(verification));

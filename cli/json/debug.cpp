@@ -59,7 +59,11 @@ Json stage_json(const StagePlan& stage) {
                       {"refusals", node.refusals}});
   };
   const auto planned_json = [](const StagePlan::Step& step) -> Json {
-    return object_of({{"layers", step.layers}, {"backend", step.backend}, {"kernel", step.kernel}});
+    return object_of({{"layers", step.layers},
+                      {"backend", step.backend},
+                      {"kernel", step.kernel},
+                      {"weight_format", step.weight_format},
+                      {"weight_bytes", step.weight_bytes}});
   };
   return object_of({{"values", array_of(stage.values, value_json)},
                     {"inputs", stage.inputs},

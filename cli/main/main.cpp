@@ -124,10 +124,12 @@ void add_backend_options(CLI::App& command, Options& options) {
       ->option_text("A[,B...]");
   command
       .add_option("--precision", options.precision,
-                  "fp32 (default), or fp16 where the hardware has it")
-      ->transform(CLI::IsMember({"fp32", "fp16"}, CLI::ignore_case))
+                  "fp32 (default), or fp16 or bf16 where the hardware has it")
+      ->transform(CLI::IsMember({"fp32", "fp16", "bf16"}, CLI::ignore_case))
       ->option_text("P");
-  command.add_option("--keep-fp32", options.keep_fp32, "Layers that stay in float32 under fp16")
+  command
+      .add_option("--keep-fp32", options.keep_fp32,
+                  "Layers that stay in float32 under fp16 or bf16")
       ->option_text("LAYER ...");
   command.add_flag("--no-fast-math", options.no_fast_math,
                    "No Winograd, no sums reordered across operators, no denormals flushed");

@@ -128,6 +128,10 @@ struct StagePlan {
     std::vector<std::string> layers;
     std::string backend;
     std::string kernel;
+    /// How a CPU kernel holds its weights, such as "float32" or "int4 in blocks of 32", and their
+    /// size in that form. The text is empty for other steps.
+    std::string weight_format;
+    std::size_t weight_bytes = 0;
   };
 
   std::vector<Value> values;

@@ -141,8 +141,8 @@ typedef struct falconet_session_options {
    * It is called while the session is locked, so it must not call the session. */
   void (*log)(void* context, const char* message);
   void* log_context;
-  const char* precision; /* "fp32", or "fp16" for half precision where the first backend has it. */
-  const char* const* keep_fp32; /* The names of layers that stay in float32 under "fp16". */
+  const char* precision;        /* "fp32", or "fp16" or "bf16" where the first backend has it. */
+  const char* const* keep_fp32; /* The names of layers that stay in float32 under those. */
   size_t keep_fp32_count;
   double timeout; /* The seconds after which a call ends as if cancelled. */
   /* If set, there is no Winograd convolution, no sum is reordered across operators, and denormal

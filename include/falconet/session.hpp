@@ -28,9 +28,9 @@ struct SessionOptions {
   std::map<std::string, std::string> state;
   /// Receives notices, such as a node that fell back to a slower backend. Falconet never prints.
   std::function<void(std::string_view message)> log;
-  /// "fp32", or "fp16" to compute float models in half precision where the first backend can.
+  /// "fp32", or "fp16" or "bf16" to compute float models in 16 bits where the first backend can.
   std::string precision = "fp32";
-  /// Layers that stay in float32 under "fp16". Each is given by its name in the model's file, or by
+  /// Layers that stay in float32 under those. Each is given by its name in the model's file, or by
   /// the name of its result.
   std::vector<std::string> keep_fp32;
   /// A call that takes more seconds than this, waiting and planning included, ends as if cancelled.
@@ -69,7 +69,7 @@ class FALCONET_API Session {
   /// The most threads that a run uses.
   int threads() const;
 
-  /// The precision in effect: "fp32" if "fp16" was asked for on hardware that lacks it.
+  /// The precision in effect: "fp32" if the hardware lacks the one that was asked for.
   std::string_view precision() const;
 
   /// What the session has spent on planning since it was made. A run plans only if its shapes are

@@ -65,7 +65,7 @@ class Verification:
     Attributes:
         findings: The problems, in the order in which their layers ran.
         steps: How many kernel calls were checked, by backend.
-        precision: The precision in effect: "fp32" if "fp16" was asked for on hardware without it.
+        precision: The precision in effect: "fp32" if the hardware lacks the one asked for.
         passed: True if there are no findings other than warnings.
     """
 
@@ -120,11 +120,19 @@ class StagePlan:
 
     @dataclass(frozen=True)
     class Step:
-        """One kernel call, which may do the work of several layers."""
+        """One kernel call, which may do the work of several layers.
+
+        Attributes:
+            weight_format: How a CPU kernel holds its weights, such as "float32" or "int4 in blocks
+                of 32". It is empty for other steps.
+            weight_bytes: Their size in that form.
+        """
 
         layers: tuple[str, ...]
         backend: str
         kernel: str
+        weight_format: str = ""
+        weight_bytes: int = 0
 
     values: list[Value]
     inputs: tuple[int, ...]

@@ -62,8 +62,9 @@ class Session:
                 "opencl", one device such as "vulkan:1", "gpu" or "reference".
             threads: The most threads that a run may use. 0 means the cores of this process,
                 apart from the little ones of a big.LITTLE chip.
-            precision: "fp16" computes float models in half precision where the first backend can.
-            keep_fp32: The names of layers that stay in float32 under "fp16".
+            precision: "fp16" or "bf16" computes float models in 16 bits where the first backend
+                can.
+            keep_fp32: The names of layers that stay in float32 under those.
             fallback: Whether to use "cpu", then "reference", for what those backends can't run.
             state: Each key names an input that is fed from the named output of the run before.
                 That input starts as zeros, or empty if it is a cache, and isn't among `inputs`.
@@ -101,7 +102,7 @@ class Session:
 
     @property
     def precision(self) -> str:
-        """The precision in effect: "fp32" if "fp16" was asked for on hardware that lacks it."""
+        """The precision in effect: "fp32" if the hardware lacks the one that was asked for."""
         return self._core.precision()
 
     @property

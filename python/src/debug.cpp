@@ -54,7 +54,8 @@ nb::tuple node_fields(const StagePlan::Node& node) {
 }
 
 nb::tuple step_fields(const StagePlan::Step& step) {
-  return nb::make_tuple(to_strs(step.layers), to_str(step.backend), to_str(step.kernel));
+  return nb::make_tuple(to_strs(step.layers), to_str(step.backend), to_str(step.kernel),
+                        to_str(step.weight_format), step.weight_bytes);
 }
 
 nb::tuple stage_fields(const StagePlan& stage) {

@@ -154,6 +154,9 @@ class Backend {
     return false;
   }
 
+  /// Whether it reads the node's weights in their compact form, rather than expanded.
+  virtual bool keeps_compact(const Node& /*node*/, bool /*fast_math*/) const { return false; }
+
   /// Whether it can compute with denormal floats. A backend on the CPU follows its thread's mode.
   virtual bool can_keep_denormals() const { return true; }
 

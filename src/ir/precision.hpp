@@ -8,7 +8,7 @@
 namespace falconet {
 
 /// The number format in which a session computes a model's float32 convolutions and matmuls.
-enum class Precision : std::uint8_t { fp32, fp16 };
+enum class Precision : std::uint8_t { fp32, fp16, bf16 };
 
 struct PrecisionInfo {
   Precision precision;
@@ -19,9 +19,10 @@ struct PrecisionInfo {
 };
 
 /// In the order of the enumeration.
-constexpr std::array<PrecisionInfo, 2> precisions{{
+constexpr std::array<PrecisionInfo, 3> precisions{{
     {Precision::fp32, "fp32", DType::float32},
     {Precision::fp16, "fp16", DType::float16},
+    {Precision::bf16, "bf16", DType::bfloat16},
 }};
 
 constexpr const PrecisionInfo& info_of(Precision precision) {

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ir/compact_tensor.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/copy.hpp"
@@ -133,6 +134,13 @@ bool has_constant_float_weights(const Node& node) {
          (!bias || bias.is_constant());
 }
 
+/// Scaling such weights would expand them. 16-bit convolutions are expanded in any case.
+bool may_stay_compact(const Node& contraction) {
+  const CompactTensor* form = compact_form_of(contraction.inputs[1]);
+  return form != nullptr && !form->parts.empty() &&
+         (form->is_quantised() || contraction.as<ops::MatMul>());
+}
+
 /// Scales each output channel of the weights.
 Value scaled_weights(const Node& contraction, Value weights, Value scale) {
   const auto* matmul = contraction.as<ops::MatMul>();
@@ -226,6 +234,7 @@ Match fold_scale_and_shift(const Node& node, const Uses& uses) {
     steps[i].operand = operands.size();
     operands.push_back(steps[i].constant.value);
   }
+  if (std::ranges::any_of(steps, &AffineStep::scales) && may_stay_compact(*contraction)) return {};
   if (!folds_within_range(steps, operands[1], operands[2])) return {};
   return Replacement{operands, [=](const Values& in) {
                        return ops::view(contract_with(*contraction, steps, in), result.type());

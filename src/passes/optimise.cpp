@@ -13,6 +13,8 @@
 #include "passes/rules.hpp"
 #include "passes/transformer/slice_early.hpp"
 #include "passes/update_in_place.hpp"
+#include "passes/weights/float_activations.hpp"
+#include "passes/weights/tie_embeddings.hpp"
 #include "passes/widen_fp16.hpp"
 
 namespace falconet {
@@ -114,6 +116,8 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& optio
   using RewriteRules = std::span<const passes::RewriteRule>;
   passes::Pipeline pipeline(graph, options.traces_values);
   pipeline.run(passes::widen_fp16_statistics);
+  if (!options.fast_math) pipeline.run(passes::keep_activations_float);
+  pipeline.run(passes::tie_embeddings);
   pipeline.apply(options.fast_math ? RewriteRules(passes::recognition)
                                    : passes::strict_recognition);
   pipeline.apply(passes::float16_caches);

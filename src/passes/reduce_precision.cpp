@@ -1,11 +1,12 @@
 // Implements `--precision`: rewrites float32 contractions, and the Maps and Copies between them, in
-// a 16-bit float type.
+// a 16-bit float type. With bf16 only the weights change their type.
 
 #include "passes/reduce_precision.hpp"
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/pacer.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/copy.hpp"
 #include "passes/match.hpp"
@@ -103,6 +104,43 @@ class Narrower {
   std::vector<bool> is_computed_narrow_;
 };
 
+/// `ops::cast` would give the same, but takes ten times as long over a large model's weights.
+Value bfloat16_weights(Value weights) {
+  const SharedConstant& source = weights.constant();
+  const int64_t count = weights.size();
+  const auto compute = [source, count] {
+    const Bytes floats = source->unaligned_bytes();
+    Bytes halves = Bytes::allocate(count * sizeof(uint16_t));
+    Pacer().for_each(count, [&](int64_t i) {
+      float number = 0;
+      std::memcpy(&number, floats.data() + i * sizeof number, sizeof number);
+      halves.as<uint16_t>()[i] = to_bfloat16(number);
+    });
+    return halves;
+  };
+  return weights.graph().constant(
+      {DType::bfloat16, weights.shape()},
+      Constant::deferred(count * sizeof(uint16_t), compute,
+                         Digest(source->digest()).mix("bfloat16"), source->depth() + 1));
+}
+
+/// Such a contraction rounds its activations as it reads them, so every tensor stays float32.
+std::unique_ptr<Graph> with_bfloat16_weights(const Graph& graph, const Uses& uses,
+                                             const std::unordered_set<const Node*>& chosen) {
+  Rewriter rewriter(graph);
+  for (const Node* node : uses.live_nodes()) {
+    if (!chosen.contains(node) || !node->inputs[1].is_constant()) {
+      rewriter.copy(*node);
+      continue;
+    }
+    Values inputs = rewriter[node->inputs];
+    inputs[1] = bfloat16_weights(inputs[1]);
+    rewriter.graph().origins = node->origins;
+    rewriter.set(node->outputs, rewriter.graph().add(node->op, std::move(inputs)));
+  }
+  return rewriter.finish();
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> reduce_precision(const Graph& graph, const Uses& uses, Precision precision,
@@ -121,6 +159,7 @@ std::unique_ptr<Graph> reduce_precision(const Graph& graph, const Uses& uses, Pr
     }
   }
   if (chosen.empty()) return nullptr;
+  if (precision == Precision::bf16) return with_bfloat16_weights(graph, uses, chosen);
   Narrower narrower(graph, info_of(precision).dtype);
   for (const Node* node : uses.live_nodes())
     narrower.add(*node, chosen.contains(node), wanted.contains(node));

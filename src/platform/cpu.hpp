@@ -21,10 +21,12 @@ struct CpuFeatures {
   bool avx512_dq = false;
   bool avx512_vl = false;
   bool avx512_vnni = false;
+  bool avx512_bf16 = false;
   // AArch64
   bool neon_fp16 = false;
   bool neon_dotprod = false;
   bool neon_i8mm = false;
+  bool neon_bf16 = false;
 };
 
 CpuFeatures cpu_features();

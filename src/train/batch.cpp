@@ -10,6 +10,7 @@
 
 #include "ir/uses.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/fourier.hpp"
 #include "ops/linear/recurrent.hpp"
@@ -130,6 +131,8 @@ class Batcher {
     if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<Pool>()) {
       return varies_from(node, 1) ? Values() : unchanged(node);
     }
+    // Training computes on float activations, as the exported model will.
+    if (node.as<RoundTo8Bits>()) return {lifted(node.inputs[0])};
     if (node.as<TopK>() || node.as<FFT>()) return graph_->add(node.op, {lifted(node.inputs[0])});
     return first_rule<Reshape, Map, MatMul, Copy, Concat, Gather, Recurrent, Transpose, Slice, Pad,
                       Reduce, Scan, Softmax, Normalise, Resize>(node);

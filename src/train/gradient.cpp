@@ -32,6 +32,7 @@ constexpr GradientRule gradient_rules[] = {
     {"Reduce", reduce_gradient},
     {"Reshape", reshape_gradient},
     {"Resize", resize_gradient},
+    {"RoundTo8Bits", reshape_gradient},  // The straight-through estimator.
     {"Scan", scan_gradient},
     {"Scatter", scatter_gradient},
     {"Slice", slice_gradient},

@@ -58,6 +58,7 @@ def test_backend_suite_with_the_kernels_meant_for_the_cpu(cpu):
     )
     assert "OK ] Target.HasTheKernelsMeantForTheCpu" in report
     assert ("OK ] Fp16.Contractions" in report) == (cpu != "cortex-a53")
+    assert ("OK ] Bf16.Contractions" in report) == (cpu == "max")
 
 
 @needs_shared

@@ -29,6 +29,48 @@ Bytes small_integers(Trial& trial, const Type& type) {
   return contents;
 }
 
+TEST(Bf16, ContractionsRoundTheirOperandsAndSumInFloat32) {
+  if (!make_backend("cpu")->supports(Precision::bf16)) GTEST_SKIP() << "This CPU has no bfloat16.";
+  for (int seed = 0; seed < 24; ++seed) {
+    Trial trial(seed);
+    const auto constant = [&](const Shape& shape) {
+      return trial.constant({DType::float32, shape}, trial.tensor({DType::float32, shape}));
+    };
+    const int64_t channels = 4 * trial.extent(12);
+    const Value x = trial.input_with_corner_cases(
+        {DType::float32, {trial.extent(2), trial.extent(12), trial.extent(12), channels}}, 0);
+    x.graph().origins = {"layer"};
+    ops::Conv op;
+    op.window = {trial.window_axis(x.dim(1), 2), trial.window_axis(x.dim(2), 3)};
+    const int64_t outputs = trial.between(1, 70);
+    const Value y =
+        ops::conv(x, constant({outputs, op.window[0].size, op.window[1].size, channels}),
+                  constant({outputs}), op);
+    trial.graph.outputs = {ops::relu(y + trial.input(y.type())),
+                           ops::matmul(x, constant({channels, trial.between(1, 70)}))};
+    const auto backend = make_backend("cpu");
+    const auto reference = make_backend("reference");
+    const auto graph = optimise(
+        trial.graph, {.keeps_whole = [](const Node&) { return false; },
+                      .precision = Precision::bf16,
+                      .may_reduce = [&](const Node& node) { return node.inputs.size() > 2; }});
+    const Outcome actual = execute(*graph, *backend, trial.inputs, {.threads = 1 + seed % 3});
+    const Outcome rounded = execute(*graph, *reference, trial.inputs);
+    const Outcome full = execute(trial.graph, *reference, trial.inputs);
+    EXPECT_THAT(actual.steps, HasSubstr("gemm bf16"));
+    double loss = 0;
+    for (size_t output = 0; output < 2; ++output) {
+      for (int64_t i = 0; i < trial.graph.outputs[output].size(); ++i) {
+        const float found = actual.outputs[output].as<float>()[i];
+        ASSERT_NEAR(found, rounded.outputs[output].as<float>()[i], 2e-4) << "seed " << seed;
+        loss = std::max<double>(loss, std::abs(found - full.outputs[output].as<float>()[i]));
+      }
+    }
+    EXPECT_GT(loss, 2e-4);
+    EXPECT_LT(loss, 1);
+  }
+}
+
 TEST(Fp16, ContractionsOfSmallIntegersAreExact) {
   if (!make_backend("cpu")->supports(Precision::fp16) &&
       std::getenv("FALCONET_TEST_GPU") == nullptr)

@@ -108,7 +108,7 @@ def test_fully_connected_with_shuffled_weights():
     ],
 )
 @pytest.mark.parametrize("form", ["per channel", "int4", "called uint8"])
-def test_hybrid_layers_compute_in_float(name, x_shape, w_shape, axis, options, form):
+def test_small_hybrid_layers_compute_in_float(name, x_shape, w_shape, axis, options, form):
     x, bias = fed(floats(*x_shape)), floats(w_shape[axis])
     numbers = integers(np.int8, *w_shape, low=-7, high=7)
     scale = scales(1 if form == "called uint8" else w_shape[axis])

@@ -318,7 +318,7 @@ def test_a_weight_is_stored_and_packed_once(in_blocks):
                 "QuantizationParameters", detailsType=2, details=blocks
             )
     opened = falconet.Model(packed(root), resizable=True, limits=falconet.Limits(memory=256 << 20))
-    session, used = falconet.Session(opened, threads=1), []
+    session, used = falconet.Session(opened, threads=1, fast_math=False), []
     for key in "abcdefgh":
         product = session.signature(key).run([x]).values()
         assert_same(product, [x @ stored.T * (0.5 if in_blocks else 1)], atol=1e-3)

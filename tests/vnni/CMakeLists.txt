@@ -1,6 +1,6 @@
 # The 8-bit contraction tests on the AVX-VNNI and AVX-512 VNNI kernels, whether or not this CPU has
 # those. The kernels are built again around SIMDe, and the linker prefers them to the library's.
-add_executable(test_vnni emulation.cpp ../backends/contraction_test.cpp
+add_executable(test_vnni emulation.cpp ../backends/compact_test.cpp ../backends/contraction_test.cpp
                ../backends/microkernel_test.cpp ../backends/trial.cpp)
 target_link_libraries(test_vnni PRIVATE test_support GTest::gtest_main)
 target_precompile_headers(test_vnni REUSE_FROM test_support)
@@ -16,4 +16,4 @@ foreach(isa avx2 avx512)
                              $<TARGET_PROPERTY:falconet_${isa},COMPILE_DEFINITIONS>)
   target_link_libraries(test_vnni PRIVATE emulated_${isa})
 endforeach()
-add_test(NAME vnni COMMAND test_vnni --gtest_filter=*int8*:Microkernels.*)
+add_test(NAME vnni COMMAND test_vnni --gtest_filter=*int8*:*Int8*:Microkernels.*)

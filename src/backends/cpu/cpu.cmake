@@ -25,7 +25,7 @@ foreach(kind x86 vnni neon)
 endforeach()
 falconet_move_matching(cpu_plain "_simd\\.cpp$" cpu_simd)
 
-set(contraction_families "/backends/cpu/(attention|conv|depthwise|gemm|winograd)/")
+set(contraction_families "/backends/cpu/(attention|compact|conv|depthwise|gemm|winograd)/")
 falconet_move_matching(cpu_plain ${contraction_families} cpu_contractions)
 falconet_unity_unit(cpu_units cpu_contractions ${cpu_contractions})
 falconet_unity_unit(cpu_units cpu_others ${cpu_plain})

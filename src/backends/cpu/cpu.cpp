@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/compact/compact_choice.hpp"
 #include "backends/cpu/gemm/microkernel.hpp"
 #include "backends/cpu/lowerings.hpp"
 #include "backends/reference/reference.hpp"
@@ -27,6 +28,7 @@ constexpr OpLowering op_lowerings[] = {
     {"Pool", nullptr, lower_pool},
     {"Reduce", nullptr, lower_reduce},
     {"Resize", nullptr, lower_resize},
+    {"RoundTo8Bits", nullptr, lower_round_to_8_bits},
     {"Normalise", refuse_normalise, lower_normalise},
     {"Recurrent", refuse_recurrent, lower_recurrent},
     {"Softmax", refuse_softmax, lower_softmax},
@@ -70,8 +72,12 @@ class CpuBackend final : public Backend {
     });
   }
 
-  bool gains_from(Precision /*precision*/, const Node& contraction) const override {
-    return !refusal(contraction) && is_faster_in_fp16(contraction);
+  bool gains_from(Precision precision, const Node& contraction) const override {
+    return !refusal(contraction) && is_faster_in(precision, contraction);
+  }
+
+  bool keeps_compact(const Node& node, bool fast_math) const override {
+    return looks_up_compact_rows(node) || choose_compact(node, fast_math);
   }
 
   std::vector<Step> compile(std::span<const Node* const> partition,

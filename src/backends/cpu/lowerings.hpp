@@ -21,15 +21,16 @@ void lower_map(const Node& node, StepBuilder& builder);
 void lower_pool(const Node& node, StepBuilder& builder);
 void lower_reduce(const Node& node, StepBuilder& builder);
 void lower_resize(const Node& node, StepBuilder& builder);
+void lower_round_to_8_bits(const Node& node, StepBuilder& builder);
 
 /// Serves both Conv and MatMul.
 Refusal refuse_contraction(const Node& node, Target target);
 void lower_conv(const Node& node, StepBuilder& builder);
 void lower_matmul(const Node& node, StepBuilder& builder);
 
-/// Whether an accepted float32 Conv or MatMul would be faster in fp16, on a CPU that has fp16
-/// arithmetic.
-bool is_faster_in_fp16(const Node& node);
+/// Whether an accepted float32 Conv or MatMul would be faster in a 16-bit precision that the CPU
+/// has.
+bool is_faster_in(Precision precision, const Node& node);
 
 Refusal refuse_attention(const Node& node, Target target);
 void lower_attention(const Node& node, StepBuilder& builder);

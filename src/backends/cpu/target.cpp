@@ -62,7 +62,8 @@ std::vector<Target> supported_targets() {
     return targets;
   }
   targets.push_back({Isa::avx512});
-  if (cpu.avx512_vnni) targets.push_back({Isa::avx512, true});
+  if (cpu.avx512_vnni)
+    targets.push_back({.isa = Isa::avx512, .dot_products = true, .bf16 = cpu.avx512_bf16});
   return targets;
 }
 
@@ -79,7 +80,7 @@ std::vector<Target> supported_targets() {
   if (!cpu.neon_dotprod) return targets;
   targets.push_back({.dot_products = true, .fp16 = fp16});
   if (!cpu.neon_i8mm) return targets;
-  targets.push_back({.dot_products = true, .i8mm = true, .fp16 = fp16});
+  targets.push_back({.dot_products = true, .i8mm = true, .fp16 = fp16, .bf16 = cpu.neon_bf16});
   return targets;
 }
 

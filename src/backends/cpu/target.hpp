@@ -24,6 +24,8 @@ struct Target {
   bool i8mm = false;
   /// Whether it has Arm's fp16 arithmetic.
   bool fp16 = false;
+  /// Whether it has bfloat16 dot products at this width: AVX512-BF16 or BFMMLA.
+  bool bf16 = false;
 
   /// The number of float32 elements in a vector.
   int lanes() const { return 4 << static_cast<int>(isa); }

@@ -106,6 +106,22 @@ constexpr int64_t gemm_overhead_rows = 6;
 constexpr int64_t gemm_overhead_k_steps = 6;
 constexpr double packing_byte_ns = 0.1;
 
+// Compact weights
+
+/// Fewer weights than this are expanded to float32, unless their activations are rounded too. They
+/// stay in the cache either way, and the float32 kernels suit small layers better.
+constexpr int64_t compact_min_weights = 32 << 10;
+/// Large weights come from memory once for each block of staged rows, which has to stay in L2.
+inline int64_t compact_block_bytes() { return usable_l2_bytes() * 5 / 8; }
+/// The results that go through the epilogue's Map together. More spread the cost of calling it, and
+/// fewer stay in the cache.
+constexpr int64_t compact_tile_elements = 16 << 10;
+/// The multiply-adds between two checks for cancellation.
+constexpr int64_t compact_max_unchecked_work = 1 << 26;
+constexpr double compact_weight_byte_ns = 0.04;
+constexpr double compact_lookup_element_ns = 2;
+constexpr double round_element_ns = 0.5;
+
 // Convolution chains
 
 /// Every strip reads the weights of the whole chain again, so they have to stay in L2.

@@ -58,6 +58,15 @@ class ContractionBase {
     return has_zero_point_ ? load_integer(buffers.inputs[3], x.dtype, 0) : x.zero_point();
   }
 
+  /// Rounds elements of x that have been widened, if the arithmetic is of the bfloat16 kind.
+  template <class T>
+  void round_operands(T* elements, int64_t count) const {
+    if (!ops::rounds_to_bfloat16(x.dtype, weights.dtype)) return;
+    Pacer().for_each(count, [&](int64_t i) {
+      elements[i] = static_cast<T>(from_bfloat16(to_bfloat16(static_cast<float>(elements[i]))));
+    });
+  }
+
   /// Adds the channel's bias, requantises if the result is quantised, and stores element `index`.
   template <class T>
   void finish(const Buffers& buffers, T sum, int64_t channel, int64_t index) const {
@@ -106,6 +115,7 @@ struct ConvKernel : ContractionBase {
     T* filters = images + x.size();
     Pacer pacer;
     widen(buffers.inputs[0], x.dtype, 0, 1, x.size(), x_zero_point(buffers), images, pacer);
+    round_operands(images, x.size());
     for (int64_t channel = 0; channel < channels; ++channel) {
       widen(buffers.inputs[1], weights.dtype, channel * filter_size, 1, filter_size,
             weights.zero_point(channel), filters + channel * filter_size, pacer);
@@ -184,6 +194,7 @@ struct MatMulKernel : ContractionBase {
     widen_rows(
         buffers.inputs[0], x, transpose_a, rows, depth,
         [&](int64_t /*row*/) { return x_zero_point(buffers); }, a_matrices);
+    round_operands(a_matrices, x.size());
     widen_rows(
         buffers.inputs[1], weights, !transpose_b, columns, depth,
         [&](int64_t column) { return weights.zero_point(column); }, b_matrices);

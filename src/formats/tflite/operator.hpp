@@ -37,6 +37,8 @@ struct Layer {
   /// file declares the first output as non-empty after its batch axis. An empty result then means
   /// that the new size is too small for the layer.
   bool expects_elements = false;
+  /// Whether the second input is weights that the file quantises in blocks. Their type is float32.
+  bool has_blockwise_weights = false;
   /// Set by `named_options`.
   mutable std::optional<NamedOptions> named;
 

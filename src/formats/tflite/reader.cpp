@@ -84,6 +84,7 @@ class SubgraphReader {
   void add_operator(Operator& op, const Table& table, const OperatorKind& kind) {
     const Table older = table.table(field::op::options);
     const Table newer = table.table(field::op::newer_options);
+    const Shape inputs = table.integers(field::op::inputs);
     std::set<int> asked;
     const Layer layer{
         (older ? older : newer).recording(asked),
@@ -92,7 +93,8 @@ class SubgraphReader {
         types(table, field::op::outputs),
         types(table, field::op::intermediates),
         &model_,
-        expects_elements(table)};
+        expects_elements(table),
+        inputs.size() > 1 && inputs[1] != -1 && tensors_.is_blockwise(inputs[1])};
     add_layer(op, table, kind, layer);
     model_.notices.check_fields("an operator", table, field::op::count);
     model_.notices.check_options(kind.name, layer.options, asked);

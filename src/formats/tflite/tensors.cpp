@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/tflite/schema.hpp"
+#include "formats/tflite/sparse_weights.hpp"
 
 namespace falconet::tflite {
 namespace {
@@ -16,6 +17,8 @@ struct TensorType {
 };
 
 constexpr int resource_code = 13;
+/// QuantizationDetails.BlockwiseQuantization
+constexpr int blockwise_code = 2;
 
 /// In the order of their codes.
 constexpr auto tensor_types = std::to_array<TensorType>({
@@ -96,7 +99,8 @@ Bytes normalised_booleans(const Bytes& stored) {
 
 SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_t count) {
   const DType dtype = *stored.dtype;
-  if (stored.bits != 0) return unpacked(data, count, stored.bits, dtype == DType::int8);
+  if (stored.bits != 0)
+    return ops::widen_sub_bytes(Constant::stored(data), count, stored.bits, dtype);
   const size_t size = count * size_of(dtype);
   require(data.size() >= size, "it has {} bytes, but {} elements of {} need {}", data.size(), count,
           dtype, size);
@@ -119,6 +123,11 @@ std::string Tensors::name(int64_t index) const { return table(index).string(fiel
 
 bool Tensors::is_variable(int64_t index) const {
   return table(index).flag(field::tensor::is_variable);
+}
+
+bool Tensors::is_blockwise(int64_t index) const {
+  const Table quantisation = table(index).table(field::tensor::quantisation);
+  return quantisation.code(field::quantisation::details_kind) == blockwise_code;
 }
 
 const TensorData& Tensors::at(int64_t index) {
@@ -178,17 +187,16 @@ TensorData Tensors::read(const Table& tensor) {
     return plain;
   }
 
-  constexpr int blockwise = 2;
-  if (quantisation.code(field::quantisation::details_kind) != blockwise || !plain.contents) {
+  if (quantisation.code(field::quantisation::details_kind) != blockwise_code || !plain.contents) {
     unsupported("it is quantised other than by tensor, by channel, or as weights in blocks");
   }
   notices_.check_fields("a tensor's blockwise quantisation", details, field::blockwise::count);
   const TensorData scales = read_plain(table(details.integer(field::blockwise::scales)));
   require(scales.contents != nullptr, "the scales of its blocks aren't constant");
   const int zero_points = details.integer(field::blockwise::zero_points);
-  return dequantised_blocks(plain, scales,
-                            zero_points < 0 ? TensorData() : read_plain(table(zero_points)),
-                            block_shape_of(details, plain.type.shape));
+  return ops::dequantise_blocks(plain, scales,
+                                zero_points < 0 ? TensorData() : read_plain(table(zero_points)),
+                                block_shape_of(details, plain.type.shape));
 }
 
 TensorInfo Tensors::info(int64_t index, bool is_input) {

@@ -6,10 +6,14 @@
 #include <optional>
 #include <tuple>
 
-#include "formats/tflite/compact_weights.hpp"
+#include "formats/tflite/flatbuffer.hpp"
 #include "formats/tflite/notices.hpp"
+#include "ops/linear/compact_weights.hpp"
 
 namespace falconet::tflite {
+
+/// A tensor's type, and its contents, which are null unless it is a constant.
+using TensorData = ops::ConstantTensor;
 
 /// `list[index]` for an index that comes from the file, and so must be checked.
 template <class List>
@@ -43,6 +47,8 @@ class Tensors {
   size_t size() const { return tables_.size(); }
   std::string name(int64_t index) const;
   bool is_variable(int64_t index) const;
+  /// Whether it holds weights that are quantised in blocks. `at` gives those as float32.
+  bool is_blockwise(int64_t index) const;
 
   /// The declared type, in which open dimensions are 1, and the contents if there are any. The
   /// handle of a resource variable is an int32.

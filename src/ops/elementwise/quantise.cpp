@@ -5,6 +5,7 @@
 
 #include "base/quantised_element.hpp"
 #include "ops/elementwise/map_builder.hpp"
+#include "ops/linear/compact_weights.hpp"
 #include "ops/movement/copy.hpp"
 
 namespace falconet::ops {
@@ -49,6 +50,8 @@ int64_t round_into(float units, const ElementType& target) {
 
 Value dequantise(Value x) {
   if (!x.type().is_quantised()) return x;
+  if (x.is_constant() && is_8_bit(x.dtype()) && x.constant()->size() > Constant::small_size)
+    return dequantise_weights(x);
   MapBuilder builder(x.graph());
   builder.add(Scalar::dequantise, {builder.read(x), read_scale(builder, x, x.type()),
                                    read_zero_point(builder, x, x.type())});

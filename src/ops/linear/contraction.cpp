@@ -6,6 +6,7 @@
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/linear/attention.hpp"
+#include "ops/linear/compact_weights.hpp"
 #include "ops/linear/recurrent.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/shape_rule.hpp"
@@ -43,9 +44,10 @@ ElementType result_element(const Op& op, const Values& inputs, int channel_axis,
             "the zero point of {} must be one element of its type", x);
     return *output;
   }
-  require(
-      is_number(x.dtype) && !x.is_quantised() && weights.element() == x.element() && !zero_point,
-      "{} needs operands of one plain numeric type, but has {} and {}", op.name(), x, weights);
+  const bool are_alike =
+      weights.element() == x.element() || rounds_to_bfloat16(x.dtype, weights.dtype);
+  require(is_number(x.dtype) && !x.is_quantised() && are_alike && !zero_point,
+          "{} needs operands of one plain numeric type, but has {} and {}", op.name(), x, weights);
   if (bias) require(bias.dtype() == x.dtype, "the bias {} doesn't suit {}", bias.type(), x);
   return x;
 }
@@ -120,7 +122,7 @@ Value contract(Contraction op, Value x, Value weights, int channel_axis, Value b
     const DType dtype = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
     if (bias) bias = cast(real_bias(bias, x.type(), weights.type(), channel_axis), dtype);
     x = cast(dequantise(x), dtype);
-    weights = cast(dequantise(weights), dtype);
+    weights = cast(widened_weights(dequantise(weights)), dtype);
   }
   return requantise(graph.apply(std::move(op), {x, weights, bias, zero_point}), target);
 }

@@ -4,9 +4,11 @@
 // Activations are channels-last: [batch, spatial..., channels].
 //
 // The inputs of each are (x, weights, bias, zero point), and the last two may be absent. The bias
-// has one element for each output channel. There are two kinds of arithmetic:
+// has one element for each output channel. There are three kinds of arithmetic:
 //
 // - Plain: x, the weights, the bias and the result have one DType, and `output` is unset.
+// - Bfloat16: as plain float32, except that the weights are bfloat16, and each element of x is
+//   rounded to bfloat16 before it is multiplied. Only `--precision bf16` makes this kind.
 // - Integer: x and the weights are 8- or 16-bit integers, and `output` is set. x is quantised per
 //   tensor, and the weights per tensor or per output channel. An operand that isn't quantised has
 //   scale 1 and zero point 0. The fourth input, one element of x's DType, replaces x's zero point
@@ -64,14 +66,19 @@ struct MatMul final : Op {
   std::vector<Type> result_types(const Values& inputs) const override;
 };
 
+/// Whether a contraction with operands of these types has the bfloat16 kind of arithmetic.
+constexpr bool rounds_to_bfloat16(DType x, DType weights) {
+  return x == DType::float32 && weights == DType::bfloat16;
+}
+
 /// `sum_multiplier` for one output channel of an integer contraction.
 float channel_multiplier(const ElementType& x, const ElementType& weights,
                          const ElementType& output, int64_t channel);
 
 /// These add the op to the graph, taking the window's sizes from the weights. They convert any
-/// other mix of types to one of the two kinds above:
+/// other mix of types to the plain or the integer kind:
 /// - Float x with quantised or narrower float weights (a hybrid operator) is float arithmetic on
-///   the dequantised weights.
+///   the dequantised weights. They keep a compact form, so they need never be expanded.
 /// - fp16 and bf16 are computed in float32, and cast back.
 /// - A quantisation that the integer kind can't express is dequantised, computed and requantised.
 Value conv(Value x, Value weights, Value bias, Conv op, Value zero_point = {});

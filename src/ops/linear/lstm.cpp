@@ -6,6 +6,7 @@
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/recurrent.hpp"
 #include "ops/movement/movement.hpp"
@@ -119,6 +120,7 @@ Values run_time_major(Value x, Value h, Value c, Lstm layer) {
   if (is_standard_lstm(layer, h, c)) {
     auto op = std::make_shared<Recurrent>();
     op->reverse = layer.reverse;
+    op->rounds_state = dtype == DType::float32 && is_dynamic_range(layer.recurrent);
     if (layer.cell_clip > 0) op->cell_bound = static_cast<float>(layer.cell_clip);
     return x.graph().add(std::move(op),
                          {all_input_gates, cast(dequantise(layer.recurrent), dtype), {}, h, c});
@@ -152,6 +154,7 @@ Value project(Value x, Value weights, Value bias) {
   };
   if (!is_quantised_8_bit(x.type()) || x.type().is_per_axis() || !is_quantised_8_bit(w) ||
       (w.is_per_axis() && w.quantisation->axis != 0)) {
+    if (is_dynamic_range(weights)) x = round_to_8_bits(x, -1);
     return matmul(widened(dequantise(x)), weights, bias, op);
   }
   op.output = ElementType{DType::int32};

@@ -2,6 +2,7 @@
 
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/shape_rule.hpp"
@@ -9,8 +10,8 @@
 namespace falconet::ops {
 
 std::string Recurrent::attributes() const {
-  return text("{} within {}{}", cell == Cell::lstm ? "lstm" : "gru", cell_bound,
-              reverse ? " reverse" : "");
+  return text("{} within {}{}{}", cell == Cell::lstm ? "lstm" : "gru", cell_bound,
+              reverse ? " reverse" : "", rounds_state ? " rounding h" : "");
 }
 
 std::vector<Type> Recurrent::result_types(const Values& inputs) const {
@@ -52,7 +53,8 @@ Values Recurrent::decompose(const Values& inputs) const {
   Values steps = unstack(inputs[0], 0);
   for (size_t i = 0; i < steps.size(); ++i) {
     Value& step = steps[reverse ? steps.size() - 1 - i : i];
-    const Value u = matmul(h, inputs[1], inputs[2], by_weights);
+    const Value u =
+        matmul(rounds_state ? round_to_8_bits(h, 1) : h, inputs[1], inputs[2], by_weights);
     if (cell == Cell::lstm) {
       const Value gates = step + u;
       c = sigmoid(gate(gates, 1)) * c + sigmoid(gate(gates, 0)) * tanh(gate(gates, 2));

@@ -31,6 +31,8 @@ struct Recurrent final : Op {
   /// An LSTM's c is clipped to this magnitude. Models that are converted from Keras to TFLite
   /// always set it.
   float cell_bound = std::numeric_limits<float>::infinity();
+  /// Whether each row of h goes through RoundTo8Bits before it meets the weights.
+  bool rounds_state = false;
 
   std::string_view name() const override { return "Recurrent"; }
   std::string attributes() const override;

@@ -4,6 +4,7 @@
 
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/linear/compact_weights.hpp"
 #include "ops/movement/copy.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/index_pattern.hpp"
@@ -67,7 +68,9 @@ Value gather_evenly(Value x, Value indices, int axis, const Type& type) {
 /// Gathers along the axis of a per-axis quantisation. It dequantises only the gathered rows, which
 /// matters for a large table of embeddings.
 Value gather_across_scales(Value x, Value indices, int axis, int batch_axes) {
-  if (batch_axes > 0) return gather(dequantise(x), indices, axis, batch_axes);
+  // A constant table keeps a compact form, from which a backend reads just those rows.
+  const bool is_table = x.is_constant() && axis == 0 && !indices.is_constant();
+  if (batch_axes > 0 || is_table) return gather(dequantise(x), indices, axis, batch_axes);
   SymShape shape(x.rank(), 1);
   shape[axis] = x.dim(axis);
   const auto gathered = [&](const auto& numbers, DType dtype) {
@@ -209,6 +212,9 @@ Value gather(Value x, Value indices, int64_t axis, int64_t batch_axes) {
   op.batch_axes = static_cast<int>(batch_axes < 0 ? batch_axes + indices.rank() : batch_axes);
   if (x.type().is_per_axis() && x.type().quantisation->axis == op.axis) {
     return gather_across_scales(x, indices, op.axis, op.batch_axes);
+  }
+  if (is_16_bit_float(x.dtype()) && compact_form_of(x) != nullptr) {
+    return cast(x.graph().apply(op, {widened_weights(x), indices}), x.dtype());
   }
   if (op.batch_axes == 0 && !x.is_constant() && is_inspectable(indices)) {
     const Type type = op.result_types({x, indices}).front();

@@ -40,11 +40,13 @@ CpuFeatures cpu_features() {
           .avx512_bw = __builtin_cpu_supports("avx512bw") != 0,
           .avx512_dq = __builtin_cpu_supports("avx512dq") != 0,
           .avx512_vl = __builtin_cpu_supports("avx512vl") != 0,
-          .avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0};
+          .avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0,
+          .avx512_bf16 = __builtin_cpu_supports("avx512bf16") != 0};
 #else
   return {.neon_fp16 = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,
           .neon_dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
-          .neon_i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+          .neon_i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
+          .neon_bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
 #endif
 }
 

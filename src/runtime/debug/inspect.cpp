@@ -1,6 +1,7 @@
 // `inspect`: describes the optimised graph and the steps of each stage of a run.
 
 #include "falconet/debug.hpp"
+#include "ir/compact_tensor.hpp"
 #include "runtime/session.hpp"
 
 namespace falconet {
@@ -23,7 +24,9 @@ class Describer {
            step.parts.empty() ? std::span(&step, 1) : std::span(step.parts)) {
         stage_.steps.push_back({{part.origins.begin(), part.origins.end()},
                                 std::string(part.backend_name()),
-                                part.name});
+                                part.name,
+                                part.weight_format,
+                                part.weight_bytes});
       }
     }
     stage_.arena_bytes = plan_.executable.tensors_size();
@@ -61,11 +64,23 @@ class Describer {
       positions.push_back(position->second);
       if (!is_new) continue;
       stage_.values.push_back({value.dtype(), value.shape(), value.is_constant()});
-      if (value.is_constant() && weights_.insert(value.constant().get()).second) {
-        stage_.weight_bytes += value.constant()->size();
-      }
+      if (value.is_constant()) count_weights(value);
     }
     return positions;
+  }
+
+  /// Compact weights count as the file stores them.
+  void count_weights(Value value) {
+    const auto count = [&](const SharedConstant& constant) {
+      if (constant && weights_.insert(constant.get()).second)
+        stage_.weight_bytes += constant->size();
+    };
+    const CompactTensor* form = compact_form_of(value);
+    if (form == nullptr || form->parts.empty()) return count(value.constant());
+    for (const CompactPart& part : form->parts) {
+      for (const StoredNumbers* numbers : {&part.codes, &part.scales, &part.zero_points})
+        count(numbers->contents);
+    }
   }
 
   const Plan& plan_;

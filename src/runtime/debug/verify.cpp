@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "passes/weights/float_activations.hpp"
 #include "passes/widen_fp16.hpp"
 #include "runtime/debug/numbers.hpp"
 #include "runtime/debug/rewrite_checker.hpp"
@@ -39,8 +40,12 @@ void check_passes(const Plan& plan, std::span<std::byte* const> addresses, Sessi
   const FloatMode mode(Denormals::keep);
   // Widening is part of what a float16 graph means here, and narrowing is judged step by step.
   const auto widened = passes::widen_fp16_statistics(*plan.unoptimised, Uses(*plan.unoptimised));
-  const Graph& original = widened ? *widened : *plan.unoptimised;
+  const Graph& given = widened ? *widened : *plan.unoptimised;
   OptimiseOptions options = session.executor.placement.optimise_options();
+  // Without fast math, so are activations that stay float.
+  const auto unrounded =
+      options.fast_math ? nullptr : passes::keep_activations_float(given, Uses(given));
+  const Graph& original = unrounded ? *unrounded : given;
   options.precision = Precision::fp32;
   options.traces_values = true;
   std::vector<Bytes> inputs;

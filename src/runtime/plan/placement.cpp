@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "backends/devices.hpp"
+#include "ir/compact_tensor.hpp"
 #include "passes/match.hpp"
 #include "runtime/plan/partitions.hpp"
 #include "runtime/plan/residents.hpp"
@@ -183,6 +184,33 @@ std::vector<NodePlacement> Placement::place(const CompileContext& context,
   return places;
 }
 
+void Placement::report_expanded_weights(const std::vector<NodePlacement>& places) {
+  // Expanding fewer costs too little memory to mention.
+  constexpr int64_t least_reported = 64 << 10;
+  const std::string topic = "expanded weights";
+  if (reported_.contains(topic)) return;
+  const NodePlacement* first = nullptr;
+  int64_t layers = 0;
+  size_t bytes = 0;
+  for (const NodePlacement& place : places) {
+    for (const Value& input : place.node->inputs) {
+      const CompactTensor* form = compact_form_of(input);
+      if (form == nullptr || !form->is_quantised() || input.size() < least_reported ||
+          place.backend->keeps_compact(*place.node, fast_math_)) {
+        continue;
+      }
+      if (layers++ == 0) first = &place;
+      bytes += input.type().byte_size();
+    }
+  }
+  if (first == nullptr) return;
+  notify_once(topic,
+              text("the quantised weights of {}{} are expanded to {:.1f} MB, since {} has no "
+                   "kernel that reads them as they are stored",
+                   label_of(*first->node), layers > 1 ? text(" and {} more", layers - 1) : "",
+                   static_cast<double>(bytes) / 1e6, first->backend->name()));
+}
+
 Placement::Compiled Placement::compile(CompileContext context, const DenormalUsers& users) {
   context.fast_math = fast_math_;
   const std::vector<NodePlacement> places = place(context, users);
@@ -195,6 +223,8 @@ Placement::Compiled Placement::compile(CompileContext context, const DenormalUse
   }
 
   const std::vector<Resident> residents = computed_by(first(), context.residents, places);
+  report_expanded_weights(places);
+
   Compiled compiled;
   compiled.steps.reserve(nodes.size());
   if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;

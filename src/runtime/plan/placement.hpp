@@ -77,6 +77,8 @@ class Placement {
   /// Its backend is null if none accepts the node.
   NodePlacement choose(const Node& node, bool needs_denormals) const;
   std::vector<NodePlacement> place(const CompileContext& context, const DenormalUsers& users) const;
+  /// Gives one notice for all the large quantised weights that their backends will expand.
+  void report_expanded_weights(const std::vector<NodePlacement>& places);
   /// Whether the node may be computed in `precision()`. A contraction must gain from that.
   bool may_reduce(const Node& node) const;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/compact_tensor.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/copy.hpp"
 #include "ops/movement/in_place.hpp"
@@ -68,10 +70,20 @@ void count_nodes(std::vector<StepInfo>& steps, const Graph& graph, const Uses& u
     StepInfo& step = *writers[written->id()];
     if (const int64_t count = ops::multiply_adds(node); count > 0) {
       step.multiply_adds = checked_add(step.multiply_adds, count);
-      step.operands = node.inputs[0].dtype();
+      const bool is_bf16 = ops::rounds_to_bfloat16(node.inputs[0].dtype(), node.inputs[1].dtype());
+      step.operands = node.inputs[is_bf16 ? 1 : 0].dtype();
+    }
+    const bool is_compact = step.multiply_adds > 0 && node.inputs.size() > 1 &&
+                            step.weight_bytes > 0 && compact_form_of(node.inputs[1]) != nullptr &&
+                            step.weight_format != name_of(DType::float32);
+    if (is_compact) step.bytes += static_cast<int64_t>(step.weight_bytes);
+    if (const Node* source = is_compact ? node.inputs[0].producer() : nullptr;
+        source != nullptr && source->as<ops::RoundTo8Bits>()) {
+      step.operands = DType::int8;
     }
     for (const Value& input : node.inputs) {
-      if (input && input.is_constant()) step.bytes += bytes_read(input, &node);
+      if (input && input.is_constant() && !(is_compact && input == node.inputs[1]))
+        step.bytes += bytes_read(input, &node);
     }
     claim(node.inputs, &step);
   }
@@ -87,6 +99,8 @@ std::vector<StepInfo> describe_steps(const std::vector<Step>& steps, const Graph
     StepInfo& info = infos.emplace_back(describe(step, step.backend));
     if (!step.residents.empty()) info.bytes = bytes_transferred(step);
     info.device_memory = step.device_memory;
+    info.weight_format = step.weight_format;
+    info.weight_bytes = step.weight_bytes;
     for (const StepPart& part : step.parts) info.parts.push_back(describe(part, step.backend));
   }
   count_nodes(infos, graph, uses);

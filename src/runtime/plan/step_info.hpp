@@ -20,6 +20,9 @@ struct StepInfo {
   /// What it has to read and write, weights included.
   int64_t bytes = 0;
   size_t device_memory = 0;
+  /// As in Step.
+  std::string weight_format;
+  size_t weight_bytes = 0;
   /// Where there are parts, they have the multiply-adds and the weights.
   std::vector<StepInfo> parts;
 

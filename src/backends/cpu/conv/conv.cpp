@@ -1,8 +1,11 @@
-// Lowers Conv. It chooses between the Winograd, depthwise and GEMM kernels, and chains the result
-// with the convolutions and max pools that follow.
+// Lowers Conv. It chooses between the compact, Winograd, depthwise and GEMM kernels, and chains the
+// result with the convolutions and max pools that follow.
+
+#include "backends/cpu/conv/conv.hpp"
 
 #include <algorithm>
 
+#include "backends/cpu/compact/compact_choice.hpp"
 #include "backends/cpu/conv/conv_chain.hpp"
 #include "backends/cpu/depthwise/depthwise_conv.hpp"
 #include "backends/cpu/depthwise/general_depthwise_conv.hpp"
@@ -17,7 +20,51 @@
 namespace falconet::cpu {
 namespace {
 
-/// The node is a Conv or a Pool.
+/// Makes the first kernel that suits the node. The specialised kernels come before the general
+/// ones.
+std::unique_ptr<RowKernel> make_row_kernel(const Node& node, StepBuilder& builder) {
+  const ConvGeometry geometry = geometry_of(node);
+  if (suits_max_pool_rows(node)) {
+    return make_max_pool_rows(geometry, node.inputs[0].dtype(), Epilogue(node, false, builder),
+                              builder.target);
+  }
+  const ContractionOperands operands(node);
+  if (builder.context.fast_math && suits_winograd(geometry, operands)) {
+    return make_winograd_conv(geometry, operands, Epilogue(node, true, builder), builder);
+  }
+  if (suits_depthwise(geometry, operands, builder.target)) {
+    return make_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
+  }
+  if (suits_general_depthwise(geometry, operands)) {
+    return make_general_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
+  }
+  return std::make_unique<GemmConv>(geometry, operands, true, Epilogue(node, true, builder),
+                                    builder);
+}
+
+int64_t weight_bytes_of(const Node& node) {
+  return node.as<ops::Conv>() != nullptr ? static_cast<int64_t>(node.inputs[1].type().byte_size())
+                                         : 0;
+}
+
+/// A k-step that ran past a pixel's channels would multiply the next pixel's by zero, and so spread
+/// a NaN. Whole k-steps also rule out depthwise convolutions, which have no bfloat16 kernel.
+bool suits_bfloat16_gemm(const Node& node) {
+  constexpr int64_t longest_k_step = 4;
+  const auto* matmul = node.as<ops::MatMul>();
+  return node.inputs[1].dim(matmul != nullptr && !matmul->transpose_b ? -2 : -1) % longest_k_step ==
+         0;
+}
+
+bool can_be_chained(const Node& node, const StepBuilder& builder) {
+  if (node.as<ops::Conv>() == nullptr) return suits_max_pool_rows(node);
+  const ContractionOperands operands(node);
+  return operands.is_constant() && !choose_compact(node, builder.context.fast_math) &&
+         !(builder.context.fast_math && suits_winograd(geometry_of(node), operands));
+}
+
+}  // namespace
+
 ConvGeometry geometry_of(const Node& node) {
   const auto* conv = node.as<ops::Conv>();
   const ops::Window& window = conv != nullptr ? conv->window : node.as<ops::Pool>()->window;
@@ -47,46 +94,13 @@ ConvGeometry geometry_of(const Node& node) {
   return g;
 }
 
-/// Makes the first kernel that suits the node. The specialised kernels come before the general
-/// ones.
-std::unique_ptr<RowKernel> make_row_kernel(const Node& node, StepBuilder& builder) {
-  const ConvGeometry geometry = geometry_of(node);
-  if (suits_max_pool_rows(node)) {
-    return make_max_pool_rows(geometry, node.inputs[0].dtype(), Epilogue(node, false, builder),
-                              builder.target);
-  }
-  const ContractionOperands operands(node);
-  if (builder.context.fast_math && suits_winograd(geometry, operands)) {
-    return make_winograd_conv(geometry, operands, Epilogue(node, true, builder), builder);
-  }
-  if (suits_depthwise(geometry, operands, builder.target)) {
-    return make_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
-  }
-  if (suits_general_depthwise(geometry, operands)) {
-    return make_general_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
-  }
-  return std::make_unique<GemmConv>(geometry, operands, true, Epilogue(node, true, builder),
-                                    builder);
-}
-
-int64_t weight_bytes_of(const Node& node) {
-  return node.as<ops::Conv>() != nullptr ? static_cast<int64_t>(node.inputs[1].type().byte_size())
-                                         : 0;
-}
-
-bool can_be_chained(const Node& node, const StepBuilder& builder) {
-  if (node.as<ops::Conv>() == nullptr) return suits_max_pool_rows(node);
-  const ContractionOperands operands(node);
-  return operands.is_constant() &&
-         !(builder.context.fast_math && suits_winograd(geometry_of(node), operands));
-}
-
-}  // namespace
-
 Refusal refuse_contraction(const Node& node, Target target) {
   const ContractionOperands operands(node);
   if (operands.x.dtype() == DType::float16 && !target.fp16)
     return "this CPU has no half-precision arithmetic";
+  if (ops::rounds_to_bfloat16(operands.x.dtype(), operands.weights.dtype()) &&
+      !suits_bfloat16_gemm(node))
+    return "its bfloat16 kernels take a depth that is a multiple of 4";
   if (operands.x.size() == 0 || operands.weights.size() == 0) return "it sums no products";
   if (choose_microkernel(operands.worst_case_problem(), target) == nullptr) {
     return text("it has no kernel for {} times {} into {}", operands.x.type(),
@@ -95,11 +109,15 @@ Refusal refuse_contraction(const Node& node, Target target) {
   return std::nullopt;
 }
 
-bool is_faster_in_fp16(const Node& node) {
+bool is_faster_in(Precision precision, const Node& node) {
   const ContractionOperands operands(node);
-  if (node.as<ops::Conv>() == nullptr || !operands.is_constant()) return operands.is_constant();
-  // Winograd gains more than fp16 would, and needs float32's precision. There is no fp16 kernel for
-  // a depthwise convolution with a depth multiplier.
+  const std::optional<CompactChoice> compact = choose_compact(node, true);
+  if (!operands.is_constant() || (compact && compact->matrix.is_quantised())) return false;
+  const bool is_bf16 = precision == Precision::bf16;
+  if (is_bf16 && !suits_bfloat16_gemm(node)) return false;
+  if (node.as<ops::Conv>() == nullptr) return true;
+  // Winograd gains more than 16 bits would, and needs float32's precision. There is no fp16 kernel
+  // for a depthwise convolution with a depth multiplier.
   const ConvGeometry g = geometry_of(node);
   const bool has_depth_multiplier =
       suits_general_depthwise(g, operands) && g.groups != g.output_channels;
@@ -107,6 +125,8 @@ bool is_faster_in_fp16(const Node& node) {
 }
 
 void lower_conv(const Node& node, StepBuilder& builder) {
+  if (const auto choice = choose_compact(node, builder.context.fast_math))
+    return lower_compact_contraction(node, *choice, builder);
   const ContractionOperands operands(node);
   if (!operands.is_constant() && !suits_depthwise(geometry_of(node), operands, builder.target))
     return lower_with_run_time_packing(node, operands, geometry_of(node), true, {}, builder);

@@ -176,7 +176,11 @@ void ConvChain::lower(const Node& node, StepBuilder& builder) && {
   std::string name;
   double nanoseconds = 0;
   size_t table_bytes = 0;
+  size_t weight_bytes = 0;
+  std::string weight_format;
   for (auto& row_kernel : kernels_) {
+    weight_bytes += row_kernel->weight_bytes;
+    if (weight_format.empty()) weight_format = row_kernel->weight_format;
     Epilogue& epilogue = row_kernel->epilogue;
     const ConvGeometry& g = row_kernel->geometry;
     const auto row_bytes = g.output[x_axis] * g.output_channels *
@@ -231,6 +235,9 @@ void ConvChain::lower(const Node& node, StepBuilder& builder) && {
   step.outputs = {result};
   step.origins = std::move(origins);
   step.table_bytes = table_bytes;
+  step.weight_bytes = weight_bytes;
+  step.weight_format = std::move(weight_format);
+  if (step.weight_format.empty() && weight_bytes > 0) step.weight_format = name_of(input_.dtype());
 }
 
 }  // namespace falconet::cpu

@@ -98,6 +98,8 @@ class RowKernel {
   std::string name;
   size_t scratch_size = 0;
   int64_t weight_bytes = 0;
+  /// See Step::weight_format. It may be left empty if the weights keep their type.
+  std::string weight_format;
   /// The heap memory of the kernel and its tables, without its epilogue's.
   size_t table_bytes = sizeof(RowKernel);
   /// The number of blocks of output channels that threads can compute separately.

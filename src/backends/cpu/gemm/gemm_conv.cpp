@@ -20,7 +20,7 @@ int64_t taps_per_segment(const ConvGeometry& g) {
 PanelLayout panel_layout_for(const ConvGeometry& g, const ContractionOperands& operands,
                              Target target) {
   const int64_t channels = g.input_channels / g.groups;
-  if (target.isa == Isa::avx512 && is_float(operands.x.dtype()) &&
+  if (target.isa == Isa::avx512 && operands.weights.dtype() == DType::float32 &&
       g.output_channels / g.groups <= tuning::gemm_max_columns_for_avx2) {
     target = {Isa::avx2};
   }
@@ -54,6 +54,7 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
 
   name = text("{} {}", geometry.is_pointwise() ? "gemm" : "conv", layout.kernel.name);
   weight_bytes = packer_.panel_bytes();
+  weight_format = name_of(layout.kernel.b_type);
   channel_blocks = geometry.groups * layout.panels();
   row_multiple = geometry.output[x_axis] == 1 ? tuning::gemm_task_row_multiple : 1;
   const int64_t pixels = geometry.output_size() / geometry.output_channels;
@@ -171,7 +172,9 @@ int32_t GemmConv::zero_point_of(const RowBand& band) const {
 
 void GemmConv::convert(const std::byte* from, std::byte* to, int64_t count,
                        int32_t zero_point) const {
-  if (element_bytes_ != static_cast<int64_t>(size_of(x_type_))) {
+  if (const auto narrow = packer_.layout.code.narrow) {
+    narrow(reinterpret_cast<const float*>(from), to, count);
+  } else if (element_bytes_ != static_cast<int64_t>(size_of(x_type_))) {
     input_kernels_.widen(from, x_type_, zero_point, reinterpret_cast<int16_t*>(to), count);
   } else if (x_type_ != packer_.layout.kernel.a_type) {
     input_kernels_.flip_signs(from, to, count);
@@ -224,7 +227,8 @@ void GemmConv::run(const RowBand& band, const std::byte* packed) const {
                 .k_offsets = k_offsets_.data(),
                 .k_steps = packer_.layout.k_steps,
                 .k_steps_per_segment = packer_.layout.k_steps_per_segment,
-                .residual_stride = g.output_channels * element_bytes_,
+                .residual_stride =
+                    g.output_channels * static_cast<int64_t>(size_of(epilogue.output_params.dtype)),
                 .output_params = epilogue.output_params};
   const bool prefetches_output =
       g.output_size() * 4 > tuning::gemm_max_unprefetched_output_bytes() && band.output_is_whole &&

@@ -170,22 +170,42 @@ struct LaneLoop {
   }
 };
 
-/// I8MM multiplies two rows of eight bytes by two columns of eight, into a 2 x 2 block of sums.
-struct I8mmLoop {
+struct Smmla {
   using Lane = int32_t;
+  static HWY_INLINE void apply(int64x2_t& block, int64x2_t rows, NeonRegister columns) {
+    asm volatile(FALCONET_ARM_EXTENDED "smmla %0.4s, %1.16b, %2.16b"
+                 : "+w"(block)
+                 : "w"(rows), "w"(columns));
+  }
+};
+
+struct Bfmmla {
+  using Lane = float;
+  static HWY_INLINE void apply(int64x2_t& block, int64x2_t rows, NeonRegister columns) {
+    asm volatile(FALCONET_ARM_EXTENDED "bfmmla %0.4s, %1.8h, %2.8h"
+                 : "+w"(block)
+                 : "w"(rows), "w"(columns));
+  }
+};
+
+/// The inner loop for an instruction that multiplies two rows of eight bytes by two columns of
+/// eight, into a 2 x 2 block of sums.
+template <class Instruction>
+struct MatrixLoop {
+  using Lane = typename Instruction::Lane;
   static constexpr int k_step_bytes = 8;
   static constexpr int column_multiple = 4;
   static constexpr int panel_vectors = 4;
   static constexpr int full_rows(int vectors) { return vectors > 3 ? 4 : vectors > 2 ? 6 : 8; }
 
-  template <int rows, int vectors>
-  static HWY_INLINE void accumulate(Ints (&sums)[rows][vectors], const std::byte* (&a)[rows],
+  template <class Vec, int rows, int vectors>
+  static HWY_INLINE void accumulate(Vec (&sums)[rows][vectors], const std::byte* (&a)[rows],
                                     const GemmArgs& args, const std::byte* /*prefetch*/) {
     constexpr int pairs = (rows + 1) / 2;
     constexpr int loads = 2 * vectors;
     int64x2_t blocks[pairs][loads];
     unroll<pairs, vectors>([&](int i, int j) FALCONET_INLINE {
-      const int64x2_t bias = vreinterpretq_s64_s32(sums[0][j].raw);
+      const int64x2_t bias = hn::BitCast(hn::Full128<int64_t>(), sums[0][j]).raw;
       blocks[i][2 * j] = vzip1q_s64(bias, bias);
       blocks[i][2 * j + 1] = vzip2q_s64(bias, bias);
     });
@@ -203,28 +223,38 @@ struct I8mmLoop {
       b.template stream<bytes / k_step_bytes>(
           first, [&](int n, NeonRegister columns) FALCONET_INLINE {
             unroll<pairs>([&](int i) FALCONET_INLINE {
-              int64x2_t& block = blocks[i][n % loads];
-              asm volatile(FALCONET_ARM_EXTENDED "smmla %0.4s, %1.16b, %2.16b"
-                           : "+w"(block)
-                           : "w"(k_steps[i][n / loads]), "w"(columns));
+              Instruction::apply(blocks[i][n % loads], k_steps[i][n / loads], columns);
             });
           });
     });
     unroll<rows, vectors>([&](int i, int j) FALCONET_INLINE {
       const int64x2_t left = blocks[i / 2][2 * j];
       const int64x2_t right = blocks[i / 2][2 * j + 1];
-      sums[i][j].raw =
-          vreinterpretq_s32_s64(i % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
+      const hn::Vec128<int64_t> row(i % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
+      sums[i][j] = hn::BitCast(hn::Full128<Lane>(), row);
     });
   }
 };
+
+void narrow_to_bfloat16(const float* from, std::byte* to, int64_t count) {
+  const hn::Rebind<uint16_t, decltype(df)> halves;
+  for (int64_t i = 0; i < count; i += lanes) {
+    hn::Vec<decltype(halves)> bits;
+    asm(FALCONET_ARM_EXTENDED "bfcvtn %0.4h, %1.4s"
+        : "=w"(bits.raw)
+        : "w"(load(df, from + i, count - i).raw));
+    store(bits, halves, reinterpret_cast<uint16_t*>(to) + i, count - i);
+  }
+}
 
 constexpr BaselineGemmKernels baseline_gemm_kernels{microkernel_code<LaneLoop<Fmla>>,
                                                     microkernel_code<LaneLoop<Smlal>>,
                                                     acc64_microkernel_code<LaneLoop<Smlal>>};
 constexpr ArmGemmKernels arm_gemm_kernels{microkernel_code<LaneLoop<Fp16Fmla>>,
                                           microkernel_code<LaneLoop<Sdot>>,
-                                          microkernel_code<I8mmLoop>};
+                                          microkernel_code<MatrixLoop<Smmla>>};
+constexpr Bf16GemmKernels bf16_gemm_kernels{
+    narrowing_microkernel_code<MatrixLoop<Bfmmla>, narrow_to_bfloat16>};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA
@@ -235,6 +265,11 @@ namespace falconet::cpu {
 template <>
 const BaselineGemmKernels& kernels_for<BaselineGemmKernels, this_isa>() {
   return FALCONET_SIMD_ISA::baseline_gemm_kernels;
+}
+
+template <>
+const Bf16GemmKernels& kernels_for<Bf16GemmKernels, this_isa>() {
+  return FALCONET_SIMD_ISA::bf16_gemm_kernels;
 }
 
 template <>

@@ -1,4 +1,4 @@
-// The GEMM microkernels that every x86 CPU has.
+// The GEMM microkernels that every x86 CPU has, and the one for AVX512-BF16.
 
 #include "backends/cpu/gemm/broadcast_loop_simd.hpp"
 
@@ -32,6 +32,30 @@ struct I16PairDot {
   }
 };
 
+#if HWY_TARGET == HWY_AVX3
+/// `vdpbf16ps`: each lane gains the dot product of two bfloat16 from A and two from B.
+struct Bf16PairDot {
+  using Lane = float;
+  static HWY_INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+
+void narrow_to_bfloat16(const float* from, std::byte* to, int64_t count) {
+  for (int64_t i = 0; i < count; i += int64_t{2} * lanes) {
+    const Floats low = load(df, from + i, count - i);
+    const Floats high = i + lanes < count ? load(df, from + i + lanes, count - i - lanes) : low;
+    Int16s bits;
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(bits.raw) : "v"(low.raw), "v"(high.raw));
+    store(bits, d16, reinterpret_cast<int16_t*>(to) + i, count - i);
+  }
+}
+
+constexpr Bf16GemmKernels bf16_gemm_kernels{
+    narrowing_microkernel_code<BroadcastLoop<Bf16PairDot>, narrow_to_bfloat16>};
+#endif
+
 constexpr BaselineGemmKernels baseline_gemm_kernels{
     microkernel_code<BroadcastLoop<F32MultiplyAdd>>, microkernel_code<BroadcastLoop<I16PairDot>>,
     acc64_microkernel_code<BroadcastLoop<I16PairDot>>};
@@ -52,5 +76,12 @@ template <>
 const X86GemmKernels& kernels_for<X86GemmKernels, this_isa>() {
   return FALCONET_SIMD_ISA::x86_gemm_kernels;
 }
+
+#if HWY_TARGET == HWY_AVX3
+template <>
+const Bf16GemmKernels& kernels_for<Bf16GemmKernels, this_isa>() {
+  return FALCONET_SIMD_ISA::bf16_gemm_kernels;
+}
+#endif
 
 }  // namespace falconet::cpu

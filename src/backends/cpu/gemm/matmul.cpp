@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cpu/compact/compact_choice.hpp"
 #include "backends/cpu/conv/conv_chain.hpp"
 #include "backends/cpu/gemm/gemm_conv.hpp"
 #include "backends/cpu/gemm/matmul.hpp"
@@ -127,6 +128,8 @@ void lower_with_run_time_packing(const Node& node, const ContractionOperands& op
 }
 
 void lower_matmul(const Node& node, StepBuilder& builder) {
+  if (const auto choice = choose_compact(node, builder.context.fast_math))
+    return lower_compact_contraction(node, *choice, builder);
   const auto& op = *node.as<ops::MatMul>();
   ContractionOperands operands(node);
   if (op.transpose_a) operands.x = add_transpose(operands.x, builder);

@@ -65,6 +65,8 @@ struct MicrokernelCode {
   /// A panel's width is a multiple of `column_multiple`, and at most `panel_columns`.
   int column_multiple;
   int panel_columns;
+  /// Rounds float32 activations to A's type. It is null unless the microkernel is for those.
+  void (*narrow)(const float* from, std::byte* to, int64_t count) = nullptr;
 };
 
 /// The facts about a Conv or MatMul that decide which microkernels suit it.
@@ -138,6 +140,9 @@ struct BaselineGemmKernels {
 };
 struct X86GemmKernels {
   MicrokernelCode i16_i8;
+};
+struct Bf16GemmKernels {
+  MicrokernelCode bf16;
 };
 struct VnniGemmKernels {
   MicrokernelCode i8;

@@ -35,6 +35,17 @@ bool suits_dot_products(const GemmProblem& problem) {
   return suits_int32_sums(problem) && problem.has_one_weight_zero_point;
 }
 
+bool suits_bfloat16(const GemmProblem& problem) {
+  return problem.x == DType::float32 && problem.weights == DType::bfloat16;
+}
+
+/// The one instruction set of this architecture that can have bfloat16 instructions.
+#if defined(__x86_64__)
+constexpr Isa bfloat16_isa = Isa::avx512;
+#else
+constexpr Isa bfloat16_isa = Isa::portable;
+#endif
+
 #if defined(__x86_64__)
 bool suits_int8_weights(const GemmProblem& problem) {
   return suits_int32_sums(problem) && problem.gains_from_int8_weights;
@@ -75,6 +86,15 @@ constexpr Microkernel microkernel_table[] = {
      .cost = 2,
      .is_exact_for = is_integer_problem,
      .code = [](Isa isa) { return kernels<BaselineGemmKernels>(isa).i16_acc64; }},
+    {.name = "bf16",
+     .required_feature = &Target::bf16,
+     .a_type = DType::bfloat16,
+     .b_type = DType::bfloat16,
+     .accumulator_type = DType::float32,
+     .pack = pack_bfloat16_panel,
+     .cost = 0.5,
+     .is_exact_for = suits_bfloat16,
+     .code = [](Isa /*isa*/) { return kernels_for<Bf16GemmKernels, bfloat16_isa>().bf16; }},
 #if defined(__x86_64__)
     {.name = "i16-i8",
      .required_feature = nullptr,

@@ -164,6 +164,13 @@ void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k
                      b.data + columns.begin * b.column_stride * size, to);
 }
 
+void pack_bfloat16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
+                         std::byte* to, int32_t* sums) {
+  // Integers without a zero point are moved bit for bit, and their sums go unused.
+  pack_integers<int16_t, int16_t>(layout, b, layout.columns_of(panel), layout.width_of(panel), to,
+                                  sums);
+}
+
 void pack_int8_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b, std::byte* to,
                      int32_t* sums) {
   pack_integer_panel<int8_t>(layout, panel, b, to, sums);

@@ -76,6 +76,10 @@ void pack_int8_panel(const PanelLayout& layout, int64_t panel, const WeightMatri
 void pack_int16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                       std::byte* to, int32_t* sums);
 
+/// Rearranges bfloat16 weights, of which a k-step has several. They must be aligned.
+void pack_bfloat16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
+                         std::byte* to, int32_t* sums);
+
 /// Packs the first `k_steps` of these columns as a panel of their own, and reads no more of `b`. It
 /// serves a float B whose extents are known only at run time.
 void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k_steps,

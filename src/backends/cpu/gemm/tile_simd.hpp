@@ -261,6 +261,11 @@ constexpr MicrokernelCode microkernel_code{multiply_panel<Loop>, Loop::k_step_by
                                            Loop::column_multiple,
                                            (Loop::panel_vectors * vector_columns<Loop>)};
 
+template <class Loop, auto narrow>
+constexpr MicrokernelCode narrowing_microkernel_code{multiply_panel<Loop>, Loop::k_step_bytes,
+                                                     Loop::column_multiple,
+                                                     microkernel_code<Loop>.panel_columns, narrow};
+
 template <class Loop>
 constexpr MicrokernelCode acc64_microkernel_code{multiply_panel_acc64<Loop>, Loop::k_step_bytes,
                                                  Loop::column_multiple,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/compact/compact_choice.hpp"
 #include "backends/cpu/lane_types.hpp"
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/movement/copy_kernels.hpp"
@@ -49,6 +50,7 @@ struct GatherJob {
 }  // namespace
 
 void lower_gather(const Node& node, StepBuilder& builder) {
+  if (looks_up_compact_rows(node)) return lower_compact_gather(node, builder);
   const auto& op = *node.as<ops::Gather>();
   const Value x = node.inputs[0];
   const Value indices = node.inputs[1];

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/compact/compact_choice.hpp"
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/cpu/recurrent/recurrent_kernels.hpp"
@@ -96,9 +97,85 @@ Value add_recurrent_packing_step(const RecurrentPacking& packing, const Node& no
   return step.outputs[0];
 }
 
+/// The job for some rows of the batch and every block of hidden units, without its weights.
+RecurrentJob job_for(RecurrentJob job, bool is_lstm, const Buffers& buffers, IndexRange rows,
+                     int64_t blocks) {
+  job.gates = buffers.input<float>(0);
+  job.first_h = buffers.input<float>(3);
+  job.every_h = buffers.output<float>(0);
+  job.last_h = buffers.output<float>(1);
+  if (is_lstm) {
+    job.first_c = buffers.input<float>(4);
+    job.last_c = buffers.output<float>(2);
+  }
+  job.first_row = rows.begin;
+  job.rows = rows.size();
+  job.blocks = blocks;
+  job.scratch = reinterpret_cast<float*>(buffers.scratch);
+  return job;
+}
+
+/// RecurrentJob::project_state for compact weights.
+struct CompactProjection {
+  const CompactGemm& gemm;
+  const float* bias;
+  int64_t rows;
+  std::byte* staged;
+  std::byte* results;
+
+  static const float* run(const void* context, const float* h, int64_t stride) {
+    const auto& [gemm, bias, rows, staged, results] =
+        *static_cast<const CompactProjection*>(context);
+    const int64_t width = gemm.weights.layout.channels;
+    for (int64_t row = 0; row < rows; ++row)
+      gemm.stage(h + row * stride, staged + row * gemm.row_bytes());
+    gemm.multiply({0, width}, {.a = staged,
+                               .a_stride = gemm.row_bytes(),
+                               .rows = rows,
+                               .bias = bias,
+                               .out = results,
+                               .out_stride = width * int64_t{sizeof(float)}});
+    return reinterpret_cast<const float*>(results);
+  }
+};
+
+void lower_compact_recurrent(const Node& node, const CompactChoice& choice, RecurrentJob sizes,
+                             StepBuilder& builder) {
+  const bool is_lstm = node.as<ops::Recurrent>()->cell == ops::Cell::lstm;
+  const CompactGemm gemm(choice.matrix, choice.rounding, builder);
+  const int64_t lanes = builder.target.lanes();
+  const int64_t blocks = ceil_div(sizes.hidden, lanes);
+  const int64_t staged_at = round_up(3 * sizes.batch * blocks * lanes * 4, 64);
+  const int64_t results_at = staged_at + sizes.batch * gemm.row_bytes();
+  const Workload load{
+      .units = sizes.batch,
+      .nanoseconds = time_for(sizes.time_steps, gemm.nanoseconds(sizes.batch)),
+      .scratch_size = static_cast<size_t>(results_at + sizes.batch * choice.matrix.channels * 4),
+      .piece_size = sizes.batch};
+  sizes.blocks_between_checks = units_between_checks(sizes.time_steps * blocks, load.nanoseconds);
+  const RecurrentKernels& functions = kernels<RecurrentKernels>(builder.target.isa);
+  Step& step =
+      add_parallel_step(builder, node, text("{} {}", is_lstm ? "lstm" : "gru", gemm.name()), load,
+                        [=, recur = is_lstm ? functions.lstm : functions.gru](
+                            const Buffers& buffers, IndexRange rows) {
+                          const CompactProjection projection{
+                              gemm, buffers.input<float>(2), rows.size(),
+                              buffers.scratch + staged_at, buffers.scratch + results_at};
+                          RecurrentJob job = job_for(sizes, is_lstm, buffers, rows, blocks);
+                          job.project_state = CompactProjection::run;
+                          job.context = &projection;
+                          recur(job);
+                        });
+  step.inputs[1] = {};
+  step.weight_format = choice.matrix.format();
+  step.weight_bytes = gemm.weights.byte_size();
+}
+
 }  // namespace
 
 Refusal refuse_recurrent(const Node& node, Target /*target*/) {
+  if (node.as<ops::Recurrent>()->rounds_state && !choose_compact(node, true))
+    return "it rounds a recurrent layer's state only for compact weights";
   if (node.inputs[0].dtype() == DType::float32) return std::nullopt;
   return "its recurrent layers take float32";
 }
@@ -108,6 +185,8 @@ void lower_recurrent(const Node& node, StepBuilder& builder) {
   const bool is_lstm = op.cell == ops::Cell::lstm;
   const Shape& shape = node.outputs[0].shape();
   RecurrentJob sizes{shape[0], shape[1], shape[2], op.reverse, op.cell_bound};
+  if (const auto choice = choose_compact(node, builder.context.fast_math))
+    return lower_compact_recurrent(node, *choice, sizes, builder);
   const RecurrentPacking packing{sizes.hidden, is_lstm ? 4 : 3, builder.target.lanes()};
   const Value weights = node.inputs[1];
   const Value bias = node.inputs[2];
@@ -132,29 +211,22 @@ void lower_recurrent(const Node& node, StepBuilder& builder) {
                       .piece_size = units};
   sizes.blocks_between_checks = units_between_checks(sizes.time_steps * blocks, load.nanoseconds);
   const RecurrentKernels& functions = kernels<RecurrentKernels>(builder.target.isa);
-  Step& step = add_parallel_step(builder, node, is_lstm ? "lstm" : "gru", load,
-                                 [=, recur = is_lstm ? functions.lstm : functions.gru](
-                                     const Buffers& buffers, IndexRange share) {
-                                   RecurrentJob job = sizes;
-                                   job.gates = buffers.input<float>(0);
-                                   job.weights =
-                                       packed ? packed->as<float>() : buffers.input<float>(1);
-                                   job.first_h = buffers.input<float>(3);
-                                   job.every_h = buffers.output<float>(0);
-                                   job.last_h = buffers.output<float>(1);
-                                   if (is_lstm) {
-                                     job.first_c = buffers.input<float>(4);
-                                     job.last_c = buffers.output<float>(2);
-                                   }
-                                   job.first_row = by_blocks ? 0 : share.begin;
-                                   job.rows = by_blocks ? job.batch : share.size();
-                                   job.first_block = by_blocks ? share.begin : 0;
-                                   job.blocks = by_blocks ? share.size() : blocks;
-                                   job.scratch = reinterpret_cast<float*>(buffers.scratch);
-                                   recur(job);
-                                 });
+  Step& step =
+      add_parallel_step(builder, node, is_lstm ? "lstm" : "gru", load,
+                        [=, recur = is_lstm ? functions.lstm : functions.gru](
+                            const Buffers& buffers, IndexRange share) {
+                          RecurrentJob job = job_for(sizes, is_lstm, buffers,
+                                                     by_blocks ? IndexRange{0, sizes.batch} : share,
+                                                     by_blocks ? share.size() : blocks);
+                          job.first_block = by_blocks ? share.begin : 0;
+                          job.weights = packed ? packed->as<float>() : buffers.input<float>(1);
+                          recur(job);
+                        });
   step.inputs[1] = packed_input;
   step.inputs[2] = {};
+  if (!packed) return;
+  step.weight_format = name_of(DType::float32);
+  step.weight_bytes = packed->size();
 }
 
 }  // namespace falconet::cpu

@@ -21,6 +21,10 @@ struct RecurrentJob {
   /// The recurrent weights, packed as [blocks, 1 + hidden, gates, lanes]. The bias comes first in
   /// each block.
   const float* weights = nullptr;
+  /// If it is set, it replaces `weights`: it computes the state's share of all the gates, as [rows,
+  /// gates * hidden], from rows of h that are `stride` floats apart. The job must have every block.
+  const float* (*project_state)(const void* context, const float* h, int64_t stride) = nullptr;
+  const void* context = nullptr;
   /// The op's inputs and outputs, where h is the hidden state and c the cell state, which a GRU
   /// lacks. `gates` is the input's share of each gate, which an earlier MatMul has computed.
   const float* gates = nullptr;

@@ -104,6 +104,8 @@ void run_recurrent(const RecurrentJob& job) {
   for (int64_t time = 0; time < job.time_steps; ++time, std::swap(h, next_h)) {
     const int64_t time_row =
         (job.reverse ? job.time_steps - 1 - time : time) * job.batch + job.first_row;
+    const float* projected =
+        job.project_state != nullptr ? job.project_state(job.context, h, stride) : nullptr;
     for (int64_t done = 0; done < end - begin; done += lanes) {
       if (until_check-- == 0) {
         if (should_stop()) return;
@@ -112,14 +114,21 @@ void run_recurrent(const RecurrentJob& job) {
       // The direction alternates, so that the weights that were read last, and are still cached,
       // come first.
       const int64_t unit = time % 2 == 0 ? begin + done : end - lanes - done;
-      const float* weights = job.weights + unit * (hidden + 1) * gates;
+      const int64_t weights_at = unit * (hidden + 1) * gates;
       for (int64_t row = 0; row < rows;) {
         HWY_ALIGN float sums[recurrent_tile_rows * gates * lanes];
-        const int64_t count = rows - row >= recurrent_tile_rows ? recurrent_tile_rows : 1;
-        if (count == recurrent_tile_rows) {
-          sum_gates<gates, recurrent_tile_rows, 1>(weights, h + row * stride, hidden, stride, sums);
+        const int64_t count =
+            rows - row >= recurrent_tile_rows && projected == nullptr ? recurrent_tile_rows : 1;
+        if (projected != nullptr) {
+          for (int64_t g = 0; g < gates; ++g) {
+            hn::Store(load(df, projected + (row * gates + g) * hidden + unit, hidden - unit), df,
+                      sums + g * lanes);
+          }
+        } else if (count == recurrent_tile_rows) {
+          sum_gates<gates, recurrent_tile_rows, 1>(job.weights + weights_at, h + row * stride,
+                                                   hidden, stride, sums);
         } else {
-          sum_gates<gates, 1, 2>(weights, h + row * stride, hidden, stride, sums);
+          sum_gates<gates, 1, 2>(job.weights + weights_at, h + row * stride, hidden, stride, sums);
         }
         for (int64_t i = 0; i < count; ++i, ++row) {
           const int64_t at = row * stride + unit;

@@ -29,7 +29,7 @@ struct FloatMath<float> {
 
 /// Lets the assembler accept instructions that only some CPUs have. The compiler's own target stays
 /// at the baseline, so it never emits them elsewhere.
-#define FALCONET_ARM_EXTENDED ".arch armv8.2-a+fp16+dotprod+i8mm\n"
+#define FALCONET_ARM_EXTENDED ".arch armv8.2-a+fp16+dotprod+i8mm+bf16\n"
 
 template <>
 struct FloatMath<Fp16Bits> {

@@ -408,7 +408,7 @@ bool suits_winograd(const ConvGeometry& g, const ContractionOperands& operands) 
   const auto is_plain = [](const ops::WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  return operands.x.dtype() == DType::float32 && operands.is_constant() && g.groups == 1 &&
+  return operands.weights.dtype() == DType::float32 && operands.is_constant() && g.groups == 1 &&
          is_plain(g.window[x_axis]) && is_plain(g.window[y_axis]) && g.input[z_axis] == 1 &&
          g.window[z_axis] == ops::WindowAxis{} &&
          g.input_channels >= tuning::winograd_min_channels && g.input_channels <= 65536 &&

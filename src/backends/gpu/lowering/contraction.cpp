@@ -203,7 +203,7 @@ Refusal refuse_contraction(const Node& node, const driver::Limits& limits) {
   const Value bias = bias_of(node);
   const Type& result = node.outputs[0].type();
   const int64_t depth = depth_of(node);
-  if (!is_fp32_or_fp16(x.dtype())) {
+  if (!is_fp32_or_fp16(weights.dtype())) {
     const bool is_result_supported =
         result.is_quantised() ? is_small_integer(result.dtype) : result.dtype == DType::int32;
     if (!is_8_bit(x.dtype()) || !is_8_bit(weights.dtype()) || !is_result_supported ||

@@ -8,6 +8,7 @@
 #include "ir/shape_tensor.hpp"
 #include "ir/uses.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/fourier.hpp"
 #include "ops/linear/held_weights.hpp"
@@ -30,6 +31,11 @@ OnnxValue first_input(const ExportContext& context) { return context.raw_value(c
 
 OnnxValues write(const ExportContext& context, const HeldWeights& /*op*/) {
   return {context.real_value(context.input(0))};
+}
+
+/// The exported weights are floats, so their activations need no rounding.
+OnnxValues write(const ExportContext& context, const RoundTo8Bits& /*op*/) {
+  return {first_input(context)};
 }
 
 OnnxValues write(const ExportContext& context, const Reshape& op) {
@@ -285,8 +291,8 @@ OnnxValues write_node(const ExportContext& context) {
   if (const auto* in_onnx_layout = context.node.as<InOnnxLayout>()) {
     return write_one_of<Conv, ConvTranspose, Pool, Recurrent>(context, *in_onnx_layout->op);
   }
-  return write_one_of<Map, MatMul, HeldWeights, Reshape, Transpose, Slice, Concat, Pad, Copy,
-                      Gather, Scatter, Reduce, Scan, Softmax, Resize, TopK, FFT, Iota>(
+  return write_one_of<Map, MatMul, HeldWeights, RoundTo8Bits, Reshape, Transpose, Slice, Concat,
+                      Pad, Copy, Gather, Scatter, Reduce, Scan, Softmax, Resize, TopK, FFT, Iota>(
       context, *context.node.op);
 }
 

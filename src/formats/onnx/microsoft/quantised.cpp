@@ -11,6 +11,8 @@
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/elementwise/round_activations.hpp"
+#include "ops/linear/compact_weights.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -102,7 +104,7 @@ Value translate_dynamic_quantise_matmul(const LayerContext& layer) {
                                layer.input(4));
 }
 
-/// Like a hybrid TFLite operator, this is computed in floats on dequantised weights. The inputs are
+/// This is computed in floats on dequantised weights. The inputs are
 /// LSTM's eight, and then the scale and zero point of W, and those of R.
 Values translate_dynamic_quantise_lstm(const LayerContext& layer) {
   const auto weights = [&](size_t values, size_t scale) {
@@ -121,6 +123,14 @@ Values translate_dynamic_quantise_lstm(const LayerContext& layer) {
 /// each.
 Value unpacked(Value bytes, int64_t rows, int64_t count, int64_t bits) {
   require(bytes.dtype() == DType::uint8, "packed weights must be uint8, not {}", bytes.type());
+  if (bits == 8) return slice(reshape(bytes, {rows, -1}), 1, {0, count});
+  if (bytes.is_constant()) {
+    const int64_t size = bytes.size() * (8 / bits);
+    const Value numbers = bytes.graph().constant(
+        {DType::uint8, {size}},
+        widen_sub_bytes(bytes.constant(), size, static_cast<int>(bits), DType::uint8));
+    return slice(reshape(numbers, {rows, -1}), 1, {0, count});
+  }
   std::vector<int64_t> shifts;
   for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
   const Value amounts = bytes.graph().integers(shifts, {DType::uint8, {std::ssize(shifts)}});
@@ -133,7 +143,8 @@ Value unpacked(Value bytes, int64_t rows, int64_t count, int64_t bits) {
 /// its scales, its zero points, g_idx and the bias. The default zero point is the middle of the
 /// range.
 Value translate_matmul_n_bits(const LayerContext& layer) {
-  layer.ignore({"accuracy_level"});  // It permits a lower precision, and requires none.
+  // Level 4 permits 8-bit activations. The lower ones permit 16 bits, which would gain nothing.
+  const bool rounds = layer.integer("accuracy_level", 0) == 4;
   const int64_t bits = layer.integer("bits", 4);
   const int64_t rows = layer.integer("N");
   const SymInt depth = layer.input(0).dim(-1);
@@ -158,9 +169,11 @@ Value translate_matmul_n_bits(const LayerContext& layer) {
   const Value weights = dequantise_by(numbers, by_block(layer.input(2)), zero_points);
   MatMul op;
   op.transpose_b = true;
-  return numpy_matmul(layer.input(0),
-                      slice(reshape(weights, {rows, blocks * block}), 1, {0, depth}),
-                      layer.input(5), op);
+  const Value x = widened(layer.input(0));
+  const Value y = numpy_matmul(
+      rounds && repays_rounding(weights) ? round_to_8_bits(x, -1, block) : x,
+      slice(reshape(weights, {rows, blocks * block}), 1, {0, depth}), layer.input(5), op);
+  return cast(y, layer.input(0).dtype());
 }
 
 /// Unpacks the last axis of a tensor of any rank into `count` integers. 8-bit ones need no
@@ -213,11 +226,23 @@ Value translate_gather_block_quantised(const LayerContext& layer) {
     return gather(picked, iota(layer.graph, length, DType::int64) / size,
                   blocked_axis < axis ? blocked_axis : blocked_axis + indices.rank() - 1);
   };
-  const Value numbers = unpacked_rows(gather(table, indices, axis), length, stored_bits);
-  const Value zero_points = layer.input(3)
-                                ? for_each_number(layer.input(3), stored_bits)
-                                : scalar_like(table, is_packed_uint8 ? 1 << (bits - 1) : 0);
-  const Value y = dequantise_by(numbers, for_each_number(layer.input(2), 8), zero_points);
+  const Value default_zero_point = scalar_like(table, is_packed_uint8 ? 1 << (bits - 1) : 0);
+  Value y;
+  if (axis == 0 && !indices.is_constant() &&
+      are_quantised_weights(table, layer.input(2), layer.input(3))) {
+    // The whole table keeps a compact form, which a MatMul that is tied to it can share.
+    Shape extents(table.rank(), 1);
+    extents[blocked_axis] = block;
+    const Value zero_points =
+        layer.input(3) ? unpacked_rows(layer.input(3), blocks, stored_bits) : default_zero_point;
+    const Value numbers = unpacked_rows(table, length, stored_bits);
+    y = gather(dequantise_blocks(numbers, layer.input(2), zero_points, extents), indices, 0);
+  } else {
+    const Value numbers = unpacked_rows(gather(table, indices, axis), length, stored_bits);
+    const Value zero_points =
+        layer.input(3) ? for_each_number(layer.input(3), stored_bits) : default_zero_point;
+    y = dequantise_by(numbers, for_each_number(layer.input(2), 8), zero_points);
+  }
 
   // Unlike Gather, this operator gives zeros for an index that is out of range.
   SymShape along = given.shape();

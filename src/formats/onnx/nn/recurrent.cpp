@@ -138,8 +138,8 @@ Values run_gru(const Direction& direction) {
 /// Reorders an LSTM's gates from ONNX's i, o, f, g to ops::Recurrent's i, f, g, o.
 Value reordered(Value rows) {
   if (!rows) return rows;
-  const Value order = rows.graph().integers({0, 2, 3, 1}, {DType::int32, {4}});
-  return reshape(gather(reshape(rows, {4, rows.size() / 4}), order, 0), rows.shape());
+  const Values gates = split(rows, 0, SymShape(4, rows.dim(0) / 4));
+  return concat({gates[0], gates[2], gates[3], gates[1]}, 0);
 }
 
 /// C = f . C + i . g, and H = o . tanh(C), elementwise. With `input_forget`, f is 1 - i. Peepholes

@@ -10,6 +10,7 @@
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/map_builder.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/linear/compact_weights.hpp"
 #include "ops/linear/held_weights.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -49,6 +50,24 @@ ElementType fixed_element(const LayerContext& layer, DType dtype) {
   return element_of(dtype, layer.input(1), layer.input(2), axis);
 }
 
+/// The extents of the blocks that share a number of this scale or zero point, or nothing if the
+/// layer doesn't quantise in blocks.
+std::optional<Shape> block_extents(const LayerContext& layer, Value parameter) {
+  if (parameter.size() == 1 || layer.integer("block_size", 0) == 0) return {};
+  const Value x = layer.input(0);
+  const int axis = normalise_axis(layer.integer("axis", 1), x.rank());
+  const int64_t block = std::min<int64_t>(layer.integer("block_size", 0), x.dim(axis));
+  if (block == 0) return {};
+  require(block > 0, "the block size is {}, but can't be negative", block);
+  SymShape shape = x.shape();
+  shape[axis] = ceil_div(shape[axis], block);
+  require(parameter.shape() == shape, "blocks of {} in {} need parameters of {}, not {}", block,
+          x.type(), shape, parameter.shape());
+  Shape extents(x.rank(), 1);
+  extents[axis] = block;
+  return extents;
+}
+
 /// Shapes a scale or zero point to broadcast against the layer's first input. It may be per tensor,
 /// per axis, or per block along an axis, and in the last case each number is repeated over its
 /// block.
@@ -57,22 +76,37 @@ Value broadcast_parameter(const LayerContext& layer, Value parameter) {
   if (parameter.size() == 1) return reshape(parameter, {});
   const Value x = layer.input(0);
   const int axis = normalise_axis(layer.integer("axis", 1), x.rank());
-  const int64_t block = std::min<int64_t>(layer.integer("block_size", 0), x.dim(axis));
-  if (block == 0) {
+  const std::optional<Shape> block = block_extents(layer, parameter);
+  if (!block) {
     SymShape along(x.rank(), 1);
     along[axis] = x.dim(axis);
     return reshape(parameter, along);
   }
-  require(block > 0, "the block size is {}, but can't be negative", block);
-  SymShape shape = x.shape();
-  shape[axis] = ceil_div(shape[axis], block);
-  require(parameter.shape() == shape, "blocks of {} in {} need parameters of {}, not {}", block,
-          x.type(), shape, parameter.shape());
   std::vector<int64_t> repeats(x.rank() + 1, 1);
-  repeats[axis + 1] = block;
-  shape[axis] *= block;
+  repeats[axis + 1] = (*block)[axis];
+  SymShape shape = parameter.shape();
+  shape[axis] *= (*block)[axis];
   return slice(reshape(tile(unsqueeze(parameter, {axis + 1}), repeats), shape), axis,
                {0, x.dim(axis)});
+}
+
+/// DequantizeLinear in float32.
+Value dequantised_first_input(const LayerContext& layer, DType output) {
+  const Value x = layer.input(0);
+  const Value scale = layer.input(1);
+  const Value zero_point = layer.input(2);
+  if (has_fixed_quantisation(layer)) {
+    const Value quantised = marked(x, fixed_element(layer, x.dtype()).quantisation);
+    // Only float32 operators become integer ones, so only their weights need holding.
+    return output == DType::float32 ? dequantise_holding_weights(quantised) : dequantise(quantised);
+  }
+  if (are_quantised_weights(x, scale, zero_point)) {
+    const std::optional<Shape> block = block_extents(layer, scale);
+    if (block && (!zero_point || zero_point.size() == 1 || block_extents(layer, zero_point)))
+      return dequantise_blocks(x, scale, zero_point, *block);
+  }
+  return dequantise_by(x, broadcast_parameter(layer, scale),
+                       broadcast_parameter(layer, zero_point));
 }
 
 /// Ends a Map with saturate(round(units) + zero point). `units` is the index of the float32
@@ -183,6 +217,11 @@ ElementType quantised_output(const LayerContext& layer, size_t position, Value l
 
 Value dequantise_by(Value x, Value scale, Value zero_point) {
   require(is_integer(x.dtype()), "{} can't be dequantised: only integers can", x.type());
+  const auto keeps_shape = [&](Value parameter) {
+    return !parameter || broadcast_shapes(x.shape(), parameter.shape()) == x.shape();
+  };
+  if (are_quantised_weights(x, scale, zero_point) && keeps_shape(scale) && keeps_shape(zero_point))
+    return dequantise_blocks(x, scale, zero_point, Shape(x.rank(), 1));
   return minus(x, zero_point, DType::float32) * cast(scale, DType::float32);
 }
 
@@ -233,13 +272,8 @@ Value translate_quantise_linear(const LayerContext& layer) {
 
 Value translate_dequantise_linear(const LayerContext& layer) {
   ignore_layout_of_one_scale(layer);
-  const Value x = layer.input(0);
-  const Value y =
-      has_fixed_quantisation(layer)
-          ? dequantise_holding_weights(marked(x, fixed_element(layer, x.dtype()).quantisation))
-          : dequantise_by(x, broadcast_parameter(layer, layer.input(1)),
-                          broadcast_parameter(layer, layer.input(2)));
-  return cast(y, dtype_attribute(layer, "output_dtype", layer.input(1).dtype()));
+  const DType output = dtype_attribute(layer, "output_dtype", layer.input(1).dtype());
+  return cast(dequantised_first_input(layer, output), output);
 }
 
 /// The inputs are x, its scale and zero point, w, its scale and zero point, the result's, and the

@@ -6,6 +6,7 @@
 
 #include "base/file_image.hpp"
 #include "formats/onnx/reader/wire.hpp"
+#include "ops/linear/compact_weights.hpp"
 
 namespace falconet::onnx {
 
@@ -84,18 +85,6 @@ Bytes joined(const std::vector<std::string_view>& chunks) {
   return Bytes::copy_of(all.data(), all.size());
 }
 
-/// Widens 4-bit or 2-bit integers to a byte each. The first element lies in a byte's lowest bits.
-Bytes unpacked(const Bytes& packed, size_t count, DataType type) {
-  Bytes bytes = Bytes::allocate(count);
-  const int bits = type.sub_byte_bits;
-  const int sign = type.dtype == DType::int8 ? 1 << (bits - 1) : 0;
-  for (size_t i = 0; i < count; ++i) {
-    const int field = (packed.as<uint8_t>()[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-    bytes.as<uint8_t>()[i] = static_cast<uint8_t>((field ^ sign) - sign);
-  }
-  return bytes;
-}
-
 /// Kernels rely on a boolean being 0 or 1, but the file may hold any byte.
 Bytes zeros_and_ones(const Bytes& flags) {
   Bytes bytes = Bytes::allocate(flags.size());
@@ -107,17 +96,12 @@ Bytes zeros_and_ones(const Bytes& flags) {
 /// Contents that need converting become a lazy constant, so that the model holds no weight twice.
 SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
   SharedConstant stored = Constant::stored(packed, size_of(type.dtype));
-  if (type.sub_byte_bits == 0 && type.dtype != DType::boolean) return stored;
-  const Digest digest = Digest()
-                            .mix("widened")
-                            .mix(stored->digest())
-                            .mix(size)
-                            .mix(type.sub_byte_bits)
-                            .mix(static_cast<uint64_t>(type.dtype));
-  if (type.sub_byte_bits != 0) {
-    return Constant::deferred(size, [=] { return unpacked(stored->bytes(), size, type); }, digest);
-  }
-  return Constant::deferred(size, [=] { return zeros_and_ones(stored->bytes()); }, digest);
+  if (type.sub_byte_bits != 0)
+    return ops::widen_sub_bytes(stored, static_cast<int64_t>(size), type.sub_byte_bits, type.dtype);
+  if (type.dtype != DType::boolean) return stored;
+  return Constant::deferred(
+      size, [=] { return zeros_and_ones(stored->bytes()); },
+      Digest().mix("booleans").mix(stored->digest()));
 }
 
 /// Sparse indices are either flat positions [count] or coordinates [count, rank].

@@ -6,6 +6,7 @@
 #include "formats/tflite/operator.hpp"
 #include "formats/tflite/operators/window_options.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/movement.hpp"
 
@@ -52,7 +53,9 @@ LayerTranslation convolution(WindowOptions window_options, FusedActivation fused
     op.window = window_options.sized_by(weights).over(x.shape());
     op.groups = std::max<int64_t>(1, x.dim(-1) / std::max<int64_t>(1, weights.dim(-1)));
     op.output = if_quantised(fused_activation.output_type);
-    return fused_activation(conv(x, weights, bias_of(in[2]), std::move(op)));
+    const bool rounds = is_dynamic_range(weights) && op.groups == 1 && x.rank() == 4;
+    return fused_activation(
+        conv(rounds ? round_to_8_bits(x, 1) : x, weights, bias_of(in[2]), std::move(op)));
   };
 }
 
@@ -180,8 +183,8 @@ Value unshuffled(Value weights) {
 /// x * weights^T + bias. Options: fused_activation_function, weights_format, keep_num_dims,
 /// asymmetric_quantize_inputs, quantized_bias_type, quant_spec.
 LayerTranslation parse_fully_connected(const Layer& layer) {
-  // Float inputs aren't quantised, so asymmetric_quantize_inputs has no effect. The bias tensor
-  // gives quantized_bias_type.
+  // As in LiteRT's default kernels, float inputs are rounded asymmetrically whatever
+  // asymmetric_quantize_inputs says. The bias tensor gives quantized_bias_type.
   layer.options.ignore({3, 4});
   const FusedActivation fused_activation(layer, layer.options.code(0));
   const int format = layer.options.code(1);
@@ -190,14 +193,16 @@ LayerTranslation parse_fully_connected(const Layer& layer) {
   const bool keeps_axes = layer.options.flag(2);
   // With shuffled weights there is a second output, which LiteRT uses as scratch space.
   const bool has_workspace = layer.outputs.size() == 2;
-  return [=](const Inputs& in) {
+  return [=, is_blockwise = layer.has_blockwise_weights](const Inputs& in) {
     const Value x = in[0];
     require_rank(in[1], 2, "weights");
     const Value weights = format == 1 ? unshuffled(in[1]) : weights_for(x.dtype(), in[1]);
     MatMul op;
     op.transpose_b = true;
     op.output = if_quantised(fused_activation.output_type);
-    const Value rows = keeps_axes && x.rank() >= 2 ? x : reshape(x, {-1, weights.dim(1)});
+    Value rows = keeps_axes && x.rank() >= 2 ? x : reshape(x, {-1, weights.dim(1)});
+    if (is_blockwise ? repays_rounding(weights) : is_dynamic_range(weights))
+      rows = round_to_8_bits(rows, -1);
     Value y = fused_activation(matmul(rows, weights, bias_of(in[2]), std::move(op)));
     if (keeps_axes && x.rank() < 2) y = squeeze(y, {0});
     return has_workspace ? Values{y, x} : Values{y};
@@ -207,7 +212,7 @@ LayerTranslation parse_fully_connected(const Layer& layer) {
 /// Options: adj_x, adj_y, asymmetric_quantize_inputs. With 8-bit inputs, an int32 output holds the
 /// accumulators of their raw integers.
 LayerTranslation parse_batch_matmul(const Layer& layer) {
-  layer.options.ignore({2});  // asymmetric_quantize_inputs: float inputs aren't quantised.
+  layer.options.ignore({2});  // asymmetric_quantize_inputs, as for FULLY_CONNECTED.
   MatMul op;
   op.transpose_a = layer.options.flag(0);
   op.transpose_b = layer.options.flag(1);
@@ -215,7 +220,8 @@ LayerTranslation parse_batch_matmul(const Layer& layer) {
   const bool outputs_accumulators = layer.output().dtype == DType::int32;
   return [=](const Inputs& in) {
     if (!outputs_accumulators || !is_8_bit(in[0].dtype())) {
-      return matmul(in[0], in[1], {}, op);
+      const bool rounds = is_dynamic_range(in[1]) && !op.transpose_a;
+      return matmul(rounds ? round_to_8_bits(in[0], -1) : in[0], in[1], {}, op);
     }
     MatMul sums = op;
     sums.output = ElementType{DType::int32};

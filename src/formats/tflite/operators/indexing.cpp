@@ -32,7 +32,10 @@ Value translate_gather_nd(const Inputs& in) { return gather_nd(in[0], in[1]); }
 
 LayerTranslation parse_embedding_lookup(const Layer& layer) {
   return [dtype = layer.output().dtype](const Inputs& in) {
-    return gather(weights_for(dtype, in[1]), in[0], 0);
+    const Value table = weights_for(dtype, in[1]);
+    // A backend then reads the rows as they are stored, even in 4 bits.
+    const bool is_compact = is_float(dtype) && table.is_constant() && !in[0].is_constant();
+    return gather(is_compact ? dequantise(table) : table, in[0], 0);
   };
 }
 

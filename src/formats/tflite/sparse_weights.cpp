@@ -1,4 +1,4 @@
-#include "formats/tflite/compact_weights.hpp"
+#include "formats/tflite/sparse_weights.hpp"
 
 #include "formats/tflite/schema.hpp"
 
@@ -104,48 +104,7 @@ Shape leaf_offsets(const std::vector<Level>& levels) {
   return offsets;
 }
 
-/// The strides that read a tensor of scales or zero points at each position of the `grid` of
-/// blocks. It has a number for each block, or else broadcasts to the grid.
-Shape strides_over(const Shape& grid, const Type& numbers) {
-  if (numbers.size() == element_count(grid)) return dense_strides(grid);
-  const auto broadcasts = [](int64_t from, int64_t to) { return from == to || from == 1; };
-  require(std::ranges::equal(numbers.shape, grid, broadcasts),
-          "its blocks need scales and zero points of the shape {}, but it has {}", grid, numbers);
-  return broadcast_strides(numbers.shape, grid);
-}
-
-/// The offset, by those strides, of the block in which a row along the last axis starts.
-int64_t first_block_of_row(int64_t row, const Shape& shape, const Shape& block,
-                           const Shape& strides) {
-  int64_t offset = 0;
-  for (int64_t axis = std::ssize(shape) - 2; axis >= 0; --axis) {
-    offset += row % shape[axis] / block[axis] * strides[axis];
-    row /= shape[axis];
-  }
-  return offset;
-}
-
 }  // namespace
-
-SharedConstant unpacked(Bytes packed, int64_t count, int bits, bool is_signed) {
-  const int per_byte = 8 / bits;
-  require(std::ssize(packed.span()) >= ceil_div(count, per_byte),
-          "it has {} bytes, too few for {} elements of {} bits", packed.size(), count, bits);
-  const SharedConstant stored = Constant::stored(std::move(packed));
-  const auto compute = [=] {
-    const Bytes codes = stored->bytes();
-    Bytes bytes = Bytes::allocate(count);
-    const int sign = is_signed ? 1 << (bits - 1) : 0;
-    for (int64_t bit = 0, i = 0; i < count; bit += bits, ++i) {
-      const int digits = (codes.as<uint8_t>()[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
-      bytes.as<int8_t>()[i] = static_cast<int8_t>((digits ^ sign) - sign);
-    }
-    return bytes;
-  };
-  return Constant::deferred(
-      count, compute,
-      Digest().mix("widened").mix(stored->digest()).mix(count).mix(bits).mix(is_signed ? 1 : 0));
-}
 
 SharedConstant densified(SharedConstant values, const Type& type, const Table& sparsity) {
   std::vector<Level> levels = read_levels(sparsity, type.shape);
@@ -173,53 +132,6 @@ SharedConstant densified(SharedConstant values, const Type& type, const Table& s
     return dense;
   };
   return Constant::deferred(size, std::move(compute), digest);
-}
-
-TensorData dequantised_blocks(const TensorData& values, const TensorData& scales,
-                              const TensorData& zero_points, const Shape& block) {
-  const Type type(DType::float32, values.type.shape);
-  require(type.rank() > 0 && std::ssize(block) == type.rank() && std::ranges::min(block) > 0,
-          "blocks of {} don't suit the shape {}", block, type.shape);
-  Shape grid;
-  for (int axis = 0; axis < type.rank(); ++axis) {
-    grid.push_back(ceil_div(type.shape[axis], block[axis]));
-  }
-  const DType zero_dtype = zero_points.type.dtype;
-  require(is_integer(values.type.dtype) && is_float(scales.type.dtype) &&
-              (is_integer(zero_dtype) || is_float(zero_dtype)),
-          "{} can't have scales of {} and zero points of {}", values.type, scales.type.dtype,
-          zero_dtype);
-  const Shape scale_strides = strides_over(grid, scales.type);
-  const Shape zero_strides =
-      zero_points.contents ? strides_over(grid, zero_points.type) : Shape(grid.size(), 0);
-  const auto compute = [=] {
-    const Bytes integers = values.contents->bytes();
-    const Bytes factors = scales.contents->bytes();
-    const Bytes zeros = zero_points.contents ? zero_points.contents->bytes() : Bytes();
-    Bytes reals = Bytes::allocate(type.byte_size());
-    const int64_t size = type.size();
-    for (int64_t i = 0, row = 0; i < size; ++row) {
-      int64_t scale_at = first_block_of_row(row, type.shape, block, scale_strides);
-      int64_t zero_at = first_block_of_row(row, type.shape, block, zero_strides);
-      for (const int64_t row_end = i + type.shape.back(); i < row_end;) {
-        const double scale = load_real(factors.data(), scales.type.dtype, scale_at);
-        const double zero = zero_points.contents ? load_real(zeros.data(), zero_dtype, zero_at) : 0;
-        for (const int64_t end = std::min(i + block.back(), row_end); i < end; ++i) {
-          const double integer = load_real(integers.data(), values.type.dtype, i);
-          reals.as<float>()[i] = static_cast<float>((integer - zero) * scale);
-        }
-        scale_at += scale_strides.back();
-        zero_at += zero_strides.back();
-      }
-    }
-    return reals;
-  };
-  // As for sparse weights, the digest lets every signature find the one packed copy.
-  Digest digest = Digest().mix("blocks").mix(to_text(block));
-  for (const TensorData* part : {&values, &scales, &zero_points}) {
-    if (part->contents) digest.mix(part->contents->digest()).mix(to_text(part->type));
-  }
-  return {type, Constant::deferred(type.byte_size(), compute, digest)};
 }
 
 }  // namespace falconet::tflite
