@@ -42,6 +42,16 @@ struct Bf16PairDot {
   }
 };
 
+struct Bf16Loop : BroadcastLoop<Bf16PairDot> {
+  template <int rows, int vectors>
+  static HWY_INLINE void accumulate(Floats (&sums)[rows][vectors], const std::byte* (&a)[rows],
+                                    const GemmArgs& args, const std::byte* prefetch) {
+    BroadcastLoop::accumulate(sums, a, args, prefetch);
+    // Otherwise g++ keeps a second copy of each sum for the code after the loop, and spills.
+    unroll<rows, vectors>([&](int i, int j) FALCONET_INLINE { keep_in_register(sums[i][j]); });
+  }
+};
+
 void narrow_to_bfloat16(const float* from, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; i += int64_t{2} * lanes) {
     const Floats low = load(df, from + i, count - i);
@@ -53,7 +63,7 @@ void narrow_to_bfloat16(const float* from, std::byte* to, int64_t count) {
 }
 
 constexpr Bf16GemmKernels bf16_gemm_kernels{
-    narrowing_microkernel_code<BroadcastLoop<Bf16PairDot>, narrow_to_bfloat16>};
+    narrowing_microkernel_code<Bf16Loop, narrow_to_bfloat16>};
 #endif
 
 constexpr BaselineGemmKernels baseline_gemm_kernels{
