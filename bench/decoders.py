@@ -23,8 +23,14 @@ from bench.suite import skipping_if_absent
 
 # Many times the size of a desktop CPU's caches.
 BANDWIDTH_BYTES = 2**30
-# The peers that bench.environments installs.
-OWN_ENVIRONMENTS = ["genai", "llama"]
+# For the peers that bench.environments installs.
+ENVIRONMENTS = {"genai": "genai", "llama": "llama", "llama_plain": "llama"}
+# How far a quantised model's tokens may be from the float model's first choices, in logits, on
+# average. SmolLM2 in 4 bits is 0.1 to 0.2 away in the peers.
+SHORTFALL_LIMIT = 0.75
+
+# Each engine's reply in each round.
+Replies = dict[str, list[Reply]]
 
 
 def bytes_read_a_second(threads: int) -> float:
@@ -39,12 +45,32 @@ def bytes_read_a_second(threads: int) -> float:
     return BANDWIDTH_BYTES / min(times)
 
 
-def speed_of(replies: list[Reply], expected: list[int] | None, memory_mib: float) -> Speed:
-    if expected is None:
-        return Speed("ONNX Runtime gave no tokens to compare with")
-    for reply in replies:
-        if reply.tokens != expected:
-            return Speed(f"wrong answer: {reply.tokens}, where {expected} was expected")
+def faults_of_float(replies: Replies) -> dict[str, str]:
+    """A float model's tokens must be ONNX Runtime's."""
+    if "onnxruntime" not in replies:
+        return dict.fromkeys(replies, "ONNX Runtime gave no tokens to compare with")
+    expected = replies["onnxruntime"][0].tokens
+    return {
+        name: f"wrong answer: {reply.tokens}, where {expected} was expected"
+        for name, rounds in replies.items()
+        for reply in rounds
+        if reply.tokens != expected
+    }
+
+
+def faults_of_quantised(replies: Replies, request: Request, original: Path) -> dict[str, str]:
+    """Quantised models soon go different ways, so the float model judges each one's tokens."""
+    answers = list({(name, *reply.tokens) for name, rounds in replies.items() for reply in rounds})
+    with closing(EngineProcess("onnxruntime", original, 0, [], "bench.generators")) as judge:
+        shortfalls = judge.call("shortfalls", request.prompt, [answer[1:] for answer in answers])
+    return {
+        str(name): f"wrong answer: shortfall {shortfall:.2g}, allowed {SHORTFALL_LIMIT}"
+        for (name, *_), shortfall in zip(answers, shortfalls, strict=True)
+        if shortfall > SHORTFALL_LIMIT
+    }
+
+
+def speed_of(replies: list[Reply], memory_mib: float) -> Speed:
     return Speed(
         prompt_seconds=statistics.median(reply.prompt_seconds for reply in replies),
         token_seconds=statistics.median(reply.token_seconds for reply in replies),
@@ -55,17 +81,19 @@ def speed_of(replies: list[Reply], expected: list[int] | None, memory_mib: float
 def measure(
     paths: dict[str, Path],
     request: Request,
-    expected: list[int] | None,
+    original: Path | None,
     threads: int,
     rounds: int,
     cache: Path,
 ) -> dict[str, Speed]:
-    """`paths` has each engine's model. Unless `expected` is given, ONNX Runtime's tokens are."""
+    """`paths` has each engine's model. If those are quantised, `original` is their float form."""
     speeds: dict[str, Speed] = {}
     opened: dict[str, EngineProcess] = {}
     with ExitStack() as stack:
         for name, path in paths.items():
-            python = python_of(name, cache) if name in OWN_ENVIRONMENTS else sys.executable
+            python = (
+                python_of(ENVIRONMENTS[name], cache) if name in ENVIRONMENTS else sys.executable
+            )
             process = EngineProcess(name, path, threads, [], "bench.generators", python)
             try:
                 stack.enter_context(closing(process)).call("open", request)
@@ -77,26 +105,27 @@ def measure(
         except EngineError as failure:
             return speeds | dict.fromkeys(opened, Speed(f"an engine failed: {failure}"))
         replies = dict(zip(opened, turns, strict=True))
-        if expected is None and "onnxruntime" in replies:
-            expected = replies["onnxruntime"][0].tokens
         for name, process in opened.items():
-            speeds[name] = speed_of(replies[name], expected, process.call("memory_mib"))
-    return speeds
+            speeds[name] = speed_of(replies[name], process.call("memory_mib"))
+    faults = (
+        faults_of_quantised(replies, request, original) if original else faults_of_float(replies)
+    )
+    return speeds | {name: Speed(fault) for name, fault in faults.items()}
 
 
 def results_of(workload: Workload, cache: Path, options: argparse.Namespace) -> Iterator[Result]:
     files = {name: file for name, file in workload.exports.items() if name in options.engines}
     paths = {name: export.find(file, cache) for name, file in files.items()}
-    for context in options.contexts if workload.is_four_bit else [workload.context]:
-        request = workload.request(context, options.tokens)
-        expected = workload.expected(request)
+    original = export.find(workload.original, cache) if workload.original else None
+    for context in options.contexts if original else [workload.context]:
+        request = workload.request(context, options.tokens, cache)
         for threads in options.threads:
             print(
                 f"Timing {workload.title} at {context}, {threads_title(threads)}", file=sys.stderr
             )
-            speeds = measure(paths, request, expected, threads, options.rounds, cache)
+            speeds = measure(paths, request, original, threads, options.rounds, cache)
             result = Result(workload.title, context, request.count, threads, speeds)
-            if workload.is_four_bit and "falconet" in paths:
+            if original and "falconet" in paths:
                 result.bytes_a_token = bytes_a_token(paths["falconet"], request)
                 result.bandwidth = bytes_read_a_second(threads)
             yield result

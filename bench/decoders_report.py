@@ -13,6 +13,7 @@ TITLES = {
     "falconet": "Falconet",
     "genai": "onnxruntime-genai",
     "llama": "llama.cpp",
+    "llama_plain": "llama.cpp, plain attention",
     "onnxruntime": "ONNX Runtime",
 }
 

@@ -1,4 +1,4 @@
-"""The workloads of bench.decoders: each engine's model, the prompt, and the right answer."""
+"""The workloads of bench.decoders: each engine's model, and the prompt."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench import export
 from bench.dynamic_workloads import TOKENS
 from bench.footprint import stored_bytes
 from bench.generators import Request
 
-# A prompt repeats these. Any language model then goes on repeating them, however it was quantised,
-# so engines that run different files can be checked against one answer.
-PHRASE = np.random.default_rng(0).choice(np.arange(TOKENS // 10, TOKENS), 16, replace=False)
+GGUF = "smollm2_q4_0.gguf"
 MEL_BANDS = 80
 # The start of a transcript, English, transcription, and no timestamps.
 WHISPER_PREFIX = [50258, 50259, 50359, 50363]
@@ -34,30 +33,32 @@ class Workload:
     # The prompt's length in tokens or frames. That of the 4-bit model is an option.
     context: int = 128
     prefix: list[int] = field(default_factory=list)
-    is_four_bit: bool = False
     takes_audio: bool = False
+    # For a quantised model: the export of its float form, and a prompt of real text.
+    original: str | None = None
+    text: str | None = None
 
-    def request(self, context: int, timed_tokens: int) -> Request:
-        prompt: NDArray[Any] = (
-            spectrogram(context) if self.takes_audio else np.resize(PHRASE, context)
-        )
+    def request(self, context: int, timed_tokens: int, cache: Path) -> Request:
+        prompt: NDArray[Any]
+        if self.takes_audio:
+            prompt = spectrogram(context)
+        elif self.text:
+            prompt = np.resize(np.load(export.find(self.text, cache)), context)
+        else:
+            prompt = np.random.default_rng(0).integers(TOKENS, size=context)
         return Request(prompt, timed_tokens + 1, self.prefix)
 
-    def expected(self, request: Request) -> list[int] | None:
-        """None for a float model, whose tokens must be those of ONNX Runtime."""
-        repeated = np.resize(PHRASE, request.length)[-request.count :]
-        return list(map(int, repeated)) if self.is_four_bit else None
 
-
-def both(export: str) -> dict[str, str]:
-    return {"falconet": export, "onnxruntime": export}
+def both(folder: str) -> dict[str, str]:
+    return {"falconet": folder, "onnxruntime": folder}
 
 
 WORKLOADS = {
     "smollm2": Workload(
         "SmolLM2-135M, 4 bits",
-        {"falconet": "smollm2_genai", "genai": "smollm2_genai", "llama": "smollm2_q4_0.gguf"},
-        is_four_bit=True,
+        {"falconet": "smollm2_genai", "genai": "smollm2_genai", "llama": GGUF, "llama_plain": GGUF},
+        original="smollm2",
+        text="smollm2_prompt.npy",
     ),
     "gpt2": Workload("GPT-2", both("gpt2")),
     "t5": Workload("T5-small", both("t5"), prefix=[0]),

@@ -27,8 +27,7 @@ Open = Callable[[str, int, Arrays], Run]
 def load_falconet(weight_cache: str = "", **options: Any) -> Open:
     import falconet
 
-    model_options: dict[str, Any] = {"weight_cache": weight_cache} if weight_cache else {}
-    shared_model = cache(partial(falconet.Model, **model_options))
+    shared_model = cache(partial(falconet.Model, weight_cache=weight_cache or None))
 
     def open_model(path: str, threads: int, _: Arrays) -> Run:
         session = falconet.Session(shared_model(path), threads=threads, **options)

@@ -4,6 +4,7 @@ They pin versions that conflict with the tests' or with each other's, or take mi
 """
 
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -12,8 +13,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # An environment sees the packages of its base after its own, so PyTorch is installed only once.
 BASES = {"genai": "export", "vision": "export"}
-# What llama.cpp would compile besides the library. Its defaults suit the machine that builds it.
-BUILD_SETTINGS = {"CMAKE_ARGS": "-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF"}
+# Of llama.cpp, only the library is compiled. Its defaults suit the machine that builds it.
+LIBRARY_ONLY = shlex.quote(str(ROOT / "bench" / "llama_library_only.cmake"))
+BUILD_SETTINGS = {
+    "CMAKE_ARGS": f"-DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE={LIBRARY_ONLY}"
+}
 
 
 def call(*command: str | Path, **variables: str) -> None:

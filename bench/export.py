@@ -70,6 +70,7 @@ RECIPES: dict[str, Recipe] = {
     "smollm2_int4.onnx": step("language", "int4", "smollm2/model.onnx"),
     "smollm2_int8.onnx": step("language", "int8", "smollm2/model.onnx"),
     "smollm2_q4_0.gguf": step("language", "gguf_q4_0", "smollm2_checkpoint", environment="genai"),
+    "smollm2_prompt.npy": step("language", "prompt", "smollm2_checkpoint"),
     "whisper": optimum("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
     "vit_b.onnx": optimum("google/vit-base-patch16-224", "image-classification"),
     "bert.onnx": optimum("google-bert/bert-base-uncased", "feature-extraction"),

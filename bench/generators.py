@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,17 +91,21 @@ def load_genai() -> Open:
     return open_model
 
 
-def load_llama_cpp() -> Open:
+def load_llama_cpp(has_flash_attention: bool) -> Open:
     """Through its C API, since the package's own class adds work in Python to each token."""
     import llama_cpp as llama
 
     llama.llama_backend_init()
 
     def open_model(path: str, threads: int, length: int) -> Generate:
-        model = llama.llama_model_load_from_file(path.encode(), llama.llama_model_default_params())
+        loading = llama.llama_model_default_params()
+        # A mapped file would count in its memory as well as the weights that it repacks.
+        loading.load_mode = llama.LLAMA_LOAD_MODE_NONE
+        model = llama.llama_model_load_from_file(path.encode(), loading)
         options = llama.llama_context_default_params()
         options.n_ctx = options.n_batch = length
         options.n_threads = options.n_threads_batch = threads
+        options.flash_attn_type = int(has_flash_attention)
         context = llama.llama_init_from_model(model, options)
         vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
@@ -166,17 +171,34 @@ class OptimumLoop:
             "encoder_attention_mask": mask,
         }
 
+    def read(self, values: dict[str, Any], past: int, tokens: list[int]) -> NDArray[np.float32]:
+        """Adds tokens to the `past` that the caches in `values` hold, and returns their logits."""
+        values["input_ids"] = np.array([tokens])
+        values["position_ids"] = np.arange(past, past + len(tokens))[np.newaxis]
+        values["attention_mask"] = np.ones((1, past + len(tokens)), np.int64)
+        self.run(self.later if past else self.first, values)
+        return np.asarray(values["logits"][0])
+
     def __call__(self, request: Request) -> Iterator[int]:
         values = self.first_values(request.prompt)
         tokens, past = request.prefix or request.prompt.tolist(), 0
         for _ in range(request.count):
-            values["input_ids"] = np.array([tokens])
-            values["position_ids"] = np.arange(past, past + len(tokens))[np.newaxis]
-            values["attention_mask"] = np.ones((1, past + len(tokens)), np.int64)
-            self.run(self.later if past else self.first, values)
+            logits = self.read(values, past, tokens)
             past += len(tokens)
-            tokens = [int(values["logits"][0, -1].argmax())]
+            tokens = [int(logits[-1].argmax())]
             yield tokens[0]
+
+    def shortfalls(self, prompt: NDArray[Any], answers: list[list[int]]) -> list[float]:
+        """For each answer, by how much its tokens' logits are below the greatest, on average."""
+        *history, last = prompt.tolist()
+        values = self.first_values(prompt)
+        if history:
+            self.read(values, 0, history)
+        found = []
+        for answer in answers:
+            logits = self.read(dict(values), len(history), [last, *answer[:-1]])
+            found.append(float(np.mean(logits.max(axis=1) - logits[range(len(answer)), answer])))
+        return found
 
 
 def load_onnxruntime() -> Open:
@@ -195,10 +217,12 @@ def load_onnxruntime() -> Open:
     return open_model
 
 
-LOADERS = {
+LOADERS: dict[str, Callable[[], Open]] = {
     "falconet": load_falconet,
     "genai": load_genai,
-    "llama": load_llama_cpp,
+    # Flash attention reads its prompts faster, and slows its tokens in a long context.
+    "llama": partial(load_llama_cpp, has_flash_attention=True),
+    "llama_plain": partial(load_llama_cpp, has_flash_attention=False),
     "onnxruntime": load_onnxruntime,
 }
 
@@ -220,6 +244,12 @@ class GeneratorWorker:
         first = next(tokens)
         middle = time.perf_counter()
         return Reply([first, *tokens], middle - start, time.perf_counter() - middle)
+
+    def shortfalls(self, prompt: NDArray[Any], answers: list[list[int]]) -> list[float]:
+        """Only ONNX Runtime's worker has this. See `OptimumLoop.shortfalls`."""
+        loop = self.open_model(self.path, self.threads, 0)
+        assert isinstance(loop, OptimumLoop)
+        return loop.shortfalls(prompt, answers)
 
     def memory_mib(self) -> float:
         """The peak's growth over the process as it was after the imports."""

@@ -4,6 +4,9 @@ import json
 import runpy
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
 
 from bench.exporters import run_step
 
@@ -74,5 +77,13 @@ def gguf_q4_0(checkpoint: Path, target: Path) -> None:
     writer.close()
 
 
+def prompt(checkpoint: Path, target: Path) -> None:
+    """The token numbers of some pages of Python's language reference."""
+    from transformers import AutoTokenizer
+
+    text = " ".join(topics["types"].split())
+    np.save(target, AutoTokenizer.from_pretrained(checkpoint)(text, truncation=True)["input_ids"])
+
+
 if __name__ == "__main__":
-    run_step(int8, int4, genai, gguf_q4_0)
+    run_step(int8, int4, genai, gguf_q4_0, prompt)

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from bench.decoders import measure
 from bench.decoders_report import MEMORY, TOKENS, Result, Speed, cells
-from bench.decoders_workloads import PHRASE, WORKLOADS, bytes_a_token
+from bench.decoders_workloads import bytes_a_token
 from bench.generators import Request
 
 # It predicts the sum of all tokens so far, modulo 16, so each token depends on the whole cache.
@@ -17,36 +17,53 @@ DECODER = """
 <ir_version: 8, opset_import: ["": 17]> test
 (int64[1, n] input_ids, int64[1, total] attention_mask, int64[1, n] position_ids,
  float[1, 1, past, 1] "past_key_values.0.key")
-=> (float[1, 1, 16] logits, float[1, 1, total, 1] "present.0.key") {
+=> (float[1, n, 16] logits, float[1, 1, total, 1] "present.0.key") {
   outer = Constant<value_ints = [1, 3]>()
   inner = Constant<value_ints = [2, 3]>()
+  one = Constant<value_int = 1>()
   sixteen = Constant<value_int = 16>()
   numbers = Cast<to = 1>(input_ids)
   keys = Unsqueeze(numbers, outer)
   "present.0.key" = Concat<axis = 2>("past_key_values.0.key", keys)
-  sum = ReduceSum<keepdims = 0>("present.0.key", inner)
+  earlier = ReduceSum<keepdims = 0>("past_key_values.0.key", inner)
+  running = CumSum(numbers, one)
+  sum = Add(earlier, running)
   whole = Cast<to = 7>(sum)
   token = Mod(whole, sixteen)
-  logits = Gather(identity, token)
+  logits = Gather(table, token)
 }"""
 ENGINES = ["falconet", "onnxruntime"]
+REQUEST = Request(np.array([1, 2]), count=4)
 
 
-@pytest.mark.parametrize(("expected", "is_right"), [([3, 6, 12, 8], True), ([3, 6, 12, 9], False)])
-def test_only_the_right_tokens_are_timed(tmp_path, expected, is_right):
+def save(folder, shift=0):
+    """With a shift, it predicts that much more than the sum."""
     model = onnx.parser.parse_model(DECODER)
-    model.graph.initializer.append(numpy_helper.from_array(np.eye(16, dtype="f"), "identity"))
-    onnx.save(model, tmp_path / "model.onnx")
-    paths, request = dict.fromkeys(ENGINES, tmp_path), Request(np.array([1, 2]), count=4)
-    speeds = measure(paths, request, expected, threads=1, rounds=2, cache=tmp_path)
-    for name in ENGINES:
-        assert (speeds[name].failure is None) == is_right, speeds[name].failure
-        assert (speeds[name].token_seconds > 0) == is_right
+    table = np.roll(10 * np.eye(16, dtype=np.float32), shift, axis=1)
+    model.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    folder.mkdir()
+    onnx.save(model, folder / "model.onnx")
+    return folder
 
 
-def test_a_four_bit_model_must_go_on_with_the_phrase():
-    workload = WORKLOADS["smollm2"]
-    assert workload.expected(workload.request(context=35, timed_tokens=2)) == list(PHRASE[3:6])
+@pytest.mark.parametrize("is_judged", [False, True])
+def test_both_engines_are_timed(tmp_path, is_judged):
+    folder = save(tmp_path / "right")
+    paths, original = dict.fromkeys(ENGINES, folder), folder if is_judged else None
+    speeds = measure(paths, REQUEST, original, threads=1, rounds=2, cache=tmp_path)
+    assert [speeds[name].failure for name in ENGINES] == [None, None]
+    assert all(speed.token_seconds > 0 for speed in speeds.values())
+
+
+@pytest.mark.parametrize(
+    ("is_judged", "fault"), [(False, "where [3, 6, 12, 8] was expected"), (True, "shortfall 10,")]
+)
+def test_wrong_tokens_are_not_counted(tmp_path, is_judged, fault):
+    paths = {"falconet": save(tmp_path / "wrong", 1), "onnxruntime": save(tmp_path / "right")}
+    original = paths["onnxruntime"] if is_judged else None
+    speeds = measure(paths, REQUEST, original, threads=1, rounds=1, cache=tmp_path)
+    assert fault in speeds["falconet"].failure
+    assert speeds["onnxruntime"].failure is None
 
 
 def test_the_lead_is_over_the_best_peer_that_is_right():

@@ -41,7 +41,7 @@ def case(tmp_path):
 
 
 def test_a_footprint_has_each_start(case, tmp_path):
-    names = ["falconet", "onnxruntime"]
+    names = ["falconet", "falconet_cold", "falconet_warm", "onnxruntime"]
     footprint = measure_footprint(case, 0.02, names, threads=1, openings=1, cache=tmp_path)
     assert footprint.weights_mib == pytest.approx(512 * 512 * (1 / 2 + 4 / 32) / 2**20, rel=0.01)
     assert [start.failure for start in footprint.starts.values()] == [None] * len(names)
