@@ -402,5 +402,23 @@ constexpr TypeMix type_mixes[] = {
 INSTANTIATE_TEST_SUITE_P(Backends, Contraction, ::testing::ValuesIn(type_mixes),
                          ::testing::PrintToStringParamName());
 
+TEST(Contraction, PanelsTooDeepForTheCacheAreSummedInBlocks) {
+  hold_against_reference(reordered_sums, [](Trial& t) {
+    const auto constant = [&](const Shape& shape) {
+      return t.constant({DType::float32, shape}, t.tensor({DType::float32, shape}));
+    };
+    ops::Conv op;
+    op.window = {{.size = t.pick({1, 2})}, {.size = t.pick({1, 2})}};
+    const int64_t depth = t.between(4000, 7000) / (op.window[0].size * op.window[1].size);
+    const int64_t outputs = t.between(17, 80);
+    Value y = ops::conv(t.input({DType::float32, {1, 6, t.between(6, 7), depth}}),
+                        constant({outputs, op.window[0].size, op.window[1].size, depth}),
+                        constant({outputs}), op);
+    if (t.chance(0.5)) y = ops::map(ops::Scalar::add, {y, t.input(y.type())});
+    y = ops::clamp(y, -20, HUGE_VAL);
+    return Values{t.chance(0.5) ? ops::map(ops::Scalar::neg, {y}) : y};
+  });
+}
+
 }  // namespace
 }  // namespace falconet::testing

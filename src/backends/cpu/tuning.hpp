@@ -74,6 +74,9 @@ inline int64_t gemm_max_small_weight_bytes() { return usable_l2_bytes() / 4; }
 constexpr int64_t gemm_l1_block_bytes = 28 << 10;
 /// Larger weights come from memory once for each block, so its inputs may take this much of L2.
 inline int64_t gemm_l2_block_bytes() { return usable_l2_bytes() / 3; }
+/// A float panel that is larger than this is multiplied in blocks of its depth. Each block costs a
+/// load and a store of the partial sums.
+inline int64_t gemm_depth_block_panel_bytes() { return usable_l2_bytes() / 5; }
 /// With large weights, the epilogue's Map runs after this many columns. More columns spread the
 /// cost of calling it, and fewer keep the results in the cache.
 constexpr int64_t gemm_epilogue_columns = 256;

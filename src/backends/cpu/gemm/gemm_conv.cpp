@@ -29,6 +29,23 @@ PanelLayout panel_layout_for(const ConvGeometry& g, const ContractionOperands& o
           g.output_channels / g.groups};
 }
 
+/// How many k-steps to multiply at a time, so that a panel's share of them stays in the L2 cache
+/// beside A's. Partial sums are kept in the results, which therefore have to be float32.
+int64_t k_steps_for_depth_block(const PanelLayout& layout, int64_t rows) {
+  const int64_t blocks =
+      ceil_div(layout.offset_of(layout.width_of(0)), tuning::gemm_depth_block_panel_bytes());
+  if (layout.kernel.accumulator_type != DType::float32 || blocks <= 1 ||
+      rows < tuning::gemm_row_multiple) {
+    return layout.k_steps;
+  }
+  // A block is whole segments, or else lies within the only one.
+  const int64_t multiple = layout.segments > 1 ? layout.k_steps_per_segment : 16;
+  return round_up(ceil_div(layout.k_steps, blocks), multiple);
+}
+
+/// The bias of every block of the depth but the first. No panel is wider.
+alignas(64) constexpr std::array<float, 64> zero_bias{};
+
 }  // namespace
 
 GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& operands,
@@ -80,10 +97,13 @@ void GemmConv::choose_block_sizes() {
   const int64_t image_pixels = g.output[y_axis] * g.output[x_axis];
   // With small weights a block is sized for the L1 cache, and with large ones for L2.
   const bool small_weights = weight_bytes <= tuning::gemm_max_small_weight_bytes();
+  block_k_steps_ = k_steps_for_depth_block(layout, image_pixels);
+  const int64_t depth_blocks = ceil_div(layout.k_steps, block_k_steps_);
   const int64_t fitting =
       small_weights
           ? tuning::gemm_l1_block_bytes / (input_bytes_per_pixel + g.output_channels * result_size)
-          : tuning::gemm_l2_block_bytes() / input_bytes_per_pixel;
+          : tuning::gemm_l2_block_bytes() * (g.is_pointwise() ? depth_blocks : 1) /
+                input_bytes_per_pixel;
   // A microkernel can't be cancelled, so a very large depth gets fewer pixels at a time.
   const int64_t most =
       std::clamp<int64_t>(tuning::gemm_max_row_steps_per_call / layout.k_steps,
@@ -224,11 +244,7 @@ void GemmConv::run(const RowBand& band, const std::byte* packed) const {
   std::byte* staged = band.scratch + stage_at_;
   GemmArgs gemm{.a = staged,
                 .row_offsets = row_offsets_.data(),
-                .k_offsets = k_offsets_.data(),
-                .k_steps = packer_.layout.k_steps,
                 .k_steps_per_segment = packer_.layout.k_steps_per_segment,
-                .residual_stride =
-                    g.output_channels * static_cast<int64_t>(size_of(epilogue.output_params.dtype)),
                 .output_params = epilogue.output_params};
   const bool prefetches_output =
       g.output_size() * 4 > tuning::gemm_max_unprefetched_output_bytes() && band.output_is_whole &&
@@ -265,74 +281,109 @@ bool GemmConv::multiply(const RowBand& band, const std::byte* packed, GemmArgs g
                         int64_t first_pixel) const {
   if (should_stop()) return false;
   const PanelLayout& layout = packer_.layout;
-  const ColumnData data = packer_.column_data(packed);
   const int64_t channels = geometry.output_channels;
-  const int64_t panels = layout.panels();
   const auto result_size = static_cast<int64_t>(size_of(gemm.output_params.dtype));
-  const auto bias_size = static_cast<int64_t>(size_of(layout.kernel.accumulator_type));
-  const int64_t offset =
-      geometry.output_offset(band.image, band.rows.begin) + first_pixel * channels;
-  // One float32 row reads the weights as fast as memory gives them. The hardware's prefetcher then
-  // does a tenth better alone.
-  const bool prefetches_weights = weight_bytes > tuning::gemm_max_unprefetched_weight_bytes &&
-                                  (gemm.rows > 1 || x_type_ != DType::float32);
-  const std::byte* const a = gemm.a;
-  const auto channel_of = [&](int64_t channel_block) {
+  const auto channel_of = [&, panels = layout.panels()](int64_t channel_block) {
     return geometry.groups == 1
                ? layout.starts[channel_block]
                : channel_block / panels * layout.columns + layout.starts[channel_block % panels];
   };
-
   for (int64_t first = band.channel_blocks.begin; first < band.channel_blocks.end;
        first += block_panels_) {
-    const int64_t end = std::min(first + block_panels_, band.channel_blocks.end);
-    const IndexRange block{channel_of(first), channel_of(end)};
+    const IndexRange panels{first, std::min(first + block_panels_, band.channel_blocks.end)};
+    const IndexRange block{channel_of(panels.begin), channel_of(panels.end)};
     std::byte* results = epilogue.map
                              ? band.scratch + tile_at_
                              : band.output + (first_pixel * channels + block.begin) * result_size;
+    gemm.out = results;
     gemm.out_stride = (epilogue.map ? block.size() : channels) * result_size;
-    for (int64_t channel_block = first; channel_block < end; ++channel_block) {
-      if (checks_each_panel_ && should_stop()) return false;
-      const int64_t group = geometry.groups == 1 ? 0 : channel_block / panels;
-      const IndexRange columns = layout.columns_of(channel_block - group * panels);
-      const int64_t column = group * layout.padded_columns + columns.begin;
-      const int64_t channel = group * layout.columns + columns.begin;
-      if (group > 0) gemm.a = a + group * (pixel_bytes_ / geometry.groups);
-      if (row_term_factor_ != 0 &&
-          (channel_block == band.channel_blocks.begin || columns.begin == 0)) {
-        auto* terms = reinterpret_cast<int32_t*>(band.scratch + terms_at_);
-        input_kernels_.row_terms(gemm, layout.segment_length, row_term_factor_, terms);
-        gemm.row_terms = terms;
-      }
-      gemm.panel = packed + layout.offset_of(column);
-      gemm.columns = static_cast<int>(columns.size());
-      if (prefetches_weights) {
-        const int64_t bytes = layout.offset_of(layout.width_of(channel_block - group * panels));
-        gemm.prefetch = {gemm.panel + bytes, static_cast<size_t>(bytes)};
-      }
-      gemm.bias = data.bias + column * bias_size;
-      gemm.multipliers = data.multipliers + column;
-      if (zero_point_at_run_time_ && layout.kernel.keeps_zero_points()) {
-        const int64_t zero = zero_point_in_a(layout.kernel, x_type_, zero_point_of(band));
-        auto* bias = reinterpret_cast<int32_t*>(band.scratch + bias_at_);
-        for (int i = 0; i < gemm.columns; ++i) {
-          bias[i] = static_cast<int32_t>(static_cast<const int32_t*>(gemm.bias)[i] -
-                                         zero * data.sums[column + i]);
-        }
-        gemm.bias = bias;
-      }
-      if (epilogue.residual != 0)
-        gemm.residual = band.epilogue_inputs[epilogue.residual] + (offset + channel) * result_size;
-      gemm.out = results + (channel - block.begin) * result_size;
-      if (prefetches_for_epilogue_) {
-        prefetch_for_epilogue(band, first_pixel,
-                              {channel * gemm.rows, (channel + columns.size()) * gemm.rows});
-      }
-      layout.code.multiply(gemm);
+    for (int64_t k = 0; k < layout.k_steps; k += block_k_steps_) {
+      const Block part{
+          first_pixel, panels, block.begin, {k, std::min(k + block_k_steps_, layout.k_steps)}};
+      if (!multiply_panels(band, packed, gemm, part)) return false;
     }
     run_epilogue_map(band, first_pixel, gemm.rows, block, results);
   }
   return true;
+}
+
+bool GemmConv::multiply_panels(const RowBand& band, const std::byte* packed, GemmArgs& gemm,
+                               const Block& block) const {
+  const PanelLayout& layout = packer_.layout;
+  const ColumnData data = packer_.column_data(packed);
+  const int64_t panels = layout.panels();
+  const auto result_size = static_cast<int64_t>(size_of(gemm.output_params.dtype));
+  const auto bias_size = static_cast<int64_t>(size_of(layout.kernel.accumulator_type));
+  const int64_t offset = geometry.output_offset(band.image, band.rows.begin) +
+                         block.first_pixel * geometry.output_channels;
+  // One float32 row reads the weights as fast as memory gives them. The hardware's prefetcher then
+  // does a tenth better alone.
+  const bool prefetches_weights = weight_bytes > tuning::gemm_max_unprefetched_weight_bytes &&
+                                  (gemm.rows > 1 || x_type_ != DType::float32);
+  const bool is_first = block.k_steps.begin == 0;
+  const bool is_last = block.k_steps.end == layout.k_steps;
+  gemm.k_offsets = k_offsets_.data() + block.k_steps.begin;
+  gemm.k_steps = block.k_steps.size();
+  gemm.output_params =
+      is_last ? epilogue.output_params : OutputParams{DType::float32, -HUGE_VALF, HUGE_VALF};
+  gemm.residual_stride = is_first ? geometry.output_channels * result_size : gemm.out_stride;
+  const std::byte* const a = gemm.a;
+  std::byte* const results = gemm.out;
+
+  for (int64_t index = block.panels.begin; index < block.panels.end; ++index) {
+    if (checks_each_panel_ && should_stop()) return false;
+    const int64_t group = geometry.groups == 1 ? 0 : index / panels;
+    const IndexRange columns = layout.columns_of(index - group * panels);
+    const int64_t column = group * layout.padded_columns + columns.begin;
+    const int64_t channel = group * layout.columns + columns.begin;
+    if (group > 0) gemm.a = a + group * (pixel_bytes_ / geometry.groups);
+    if (row_term_factor_ != 0 && (index == band.channel_blocks.begin || columns.begin == 0)) {
+      auto* terms = reinterpret_cast<int32_t*>(band.scratch + terms_at_);
+      input_kernels_.row_terms(gemm, layout.segment_length, row_term_factor_, terms);
+      gemm.row_terms = terms;
+    }
+    const int64_t width = layout.width_of(index - group * panels);
+    const int64_t k_step_bytes = width * layout.b_step_bytes;
+    gemm.panel = packed + layout.offset_of(column) + block.k_steps.begin * k_step_bytes;
+    gemm.columns = static_cast<int>(columns.size());
+    if (prefetches_weights) {
+      // After the last panel comes the first panel's next block of the depth, or a new panel.
+      const std::byte* next = gemm.panel + layout.offset_of(width);
+      if (index + 1 == block.panels.end) {
+        next = gemm.panel + gemm.k_steps * k_step_bytes;
+        if (!is_last) next -= (block.panels.size() - 1) * layout.offset_of(width);
+      }
+      gemm.prefetch = {next, static_cast<size_t>(gemm.k_steps * k_step_bytes)};
+    }
+    gemm.bias =
+        is_first ? static_cast<const void*>(data.bias + column * bias_size) : zero_bias.data();
+    gemm.multipliers = data.multipliers + column;
+    if (zero_point_at_run_time_ && layout.kernel.keeps_zero_points())
+      gemm.bias = bias_for_zero_point(band, data, {column, column + columns.size()});
+    gemm.out = results + (channel - block.first_channel) * result_size;
+    gemm.residual = is_first ? nullptr : gemm.out;
+    if (is_first && epilogue.residual != 0)
+      gemm.residual = band.epilogue_inputs[epilogue.residual] + (offset + channel) * result_size;
+    if (prefetches_for_epilogue_ && is_last) {
+      prefetch_for_epilogue(band, block.first_pixel,
+                            {channel * gemm.rows, (channel + columns.size()) * gemm.rows});
+    }
+    layout.code.multiply(gemm);
+  }
+  gemm.a = a;
+  gemm.out = results;
+  return true;
+}
+
+const int32_t* GemmConv::bias_for_zero_point(const RowBand& band, const ColumnData& data,
+                                             IndexRange columns) const {
+  const int64_t zero = zero_point_in_a(packer_.layout.kernel, x_type_, zero_point_of(band));
+  auto* bias = reinterpret_cast<int32_t*>(band.scratch + bias_at_);
+  for (int64_t i = columns.begin; i < columns.end; ++i) {
+    bias[i - columns.begin] =
+        static_cast<int32_t>(reinterpret_cast<const int32_t*>(data.bias)[i] - zero * data.sums[i]);
+  }
+  return bias;
 }
 
 }  // namespace falconet::cpu

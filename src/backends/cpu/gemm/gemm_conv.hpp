@@ -25,6 +25,15 @@ class GemmConv final : public RowKernel {
   void run(const RowBand& band, const std::byte* packed) const;
 
  private:
+  /// The part of the GEMM that one block of pixels does before the next.
+  struct Block {
+    int64_t first_pixel;
+    /// Numbered across all the groups.
+    IndexRange panels;
+    int64_t first_channel;
+    IndexRange k_steps;
+  };
+
   void choose_block_sizes();
   void make_offset_tables();
   int32_t zero_point_of(const RowBand& band) const;
@@ -36,6 +45,13 @@ class GemmConv final : public RowKernel {
   /// band's panels. Returns false if the call is cancelled.
   bool multiply(const RowBand& band, const std::byte* packed, GemmArgs gemm,
                 int64_t first_pixel) const;
+  /// `gemm.out` is where the block's first channel goes. The row terms stay in `gemm` for the next
+  /// call.
+  bool multiply_panels(const RowBand& band, const std::byte* packed, GemmArgs& gemm,
+                       const Block& block) const;
+  /// The bias of some columns, corrected for a zero point that comes at run time.
+  const int32_t* bias_for_zero_point(const RowBand& band, const ColumnData& data,
+                                     IndexRange columns) const;
 
   const GemmInputKernels& input_kernels_;
   WeightPacker packer_;
@@ -60,6 +76,8 @@ class GemmConv final : public RowKernel {
   int64_t block_pixels_ = 1;
   /// The panels whose results go through the epilogue's Map together.
   int64_t block_panels_ = 1;
+  /// The k-steps in one call of the microkernel.
+  int64_t block_k_steps_ = 1;
   std::vector<int32_t> row_offsets_;
   std::vector<int32_t> k_offsets_;
   /// Offsets in the scratch memory.
