@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from gpu_rig import ROOT, each_gpu
+from gpu_rig import ROOT, SHARED, each_gpu, needs_shared
 from onnx import parser
 
 import falconet
@@ -54,6 +54,16 @@ def test_a_token_is_written_on_the_device_in_one_partition(gpu, name):
     earlier = steps[: steps.index(transfers[-1])]
     assert [it.kernel for it in earlier if it.flops or it.kernel in ("Append", "Overwrite")] == []
     assert sum(step.bytes for step in transfers) < 2 * HEADS * by_hand.length * DEPTH * 4 / 2
+
+
+@each_gpu
+@pytest.mark.parametrize("name", ["concat", "branch", "attention"])
+def test_attention_reads_a_growing_cache_where_it_lies(gpu, name):
+    tied, by_hand = started(name, **on(gpu))
+    by_hand.step(tied, 30)
+    size = 2 * HEADS * by_hand.length * DEPTH * 4
+    steps = gpu_steps(tied, by_hand.inputs(1))
+    assert [step.kernel for step in steps if step.bytes > size / 2 and not step.flops] == []
 
 
 @each_gpu
@@ -204,3 +214,18 @@ def test_a_state_passes_through_a_loop_and_a_cancelled_run_leaves_it(gpu):
     assert stopped.value.kind == "cancelled"
     assert session.get_state("total").tolist() == [2] * 4
     assert session.run([np.int64(4)])["next"].tolist() == [5] * 4
+
+
+@each_gpu
+@needs_shared
+def test_a_wake_word_model_keeps_its_variables_on_the_device(gpu):
+    model = falconet.Model(SHARED / "models" / "microwakeword_okay_nabu_int8.tflite")
+    cpu, device = falconet.Session(model), falconet.Session(model, backend=gpu, fallback=False)
+    [info] = model.inputs
+    for frame in np.random.default_rng(0).integers(-128, 0, (6, *info.shape), np.int8):
+        cpu.run([frame])
+        device.run([frame])
+    for name in cpu.state_names:
+        np.testing.assert_array_equal(device.get_state(name), cpu.get_state(name))
+    [transfers] = [it for it in gpu_steps(device, [frame]) if it.kernel.startswith("transfers")]
+    assert transfers.bytes == frame.nbytes + 1

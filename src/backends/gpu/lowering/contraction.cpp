@@ -273,7 +273,7 @@ void lower_matmul(const Node& node, DispatchBuilder& builder) {
   const Value weights = node.inputs[1];
   Shape batch = batch_of(node.outputs[0]);
   const Shape x_strides = broadcast_strides(batch_of(x), batch);
-  const Shape w_strides = broadcast_strides(batch_of(weights), batch);
+  Shape w_strides = broadcast_strides(batch_of(weights), batch);
   GemmShape shape{element_count(batch), node.outputs[0].dim(-2), node.outputs[0].dim(-1),
                   depth_of(node)};
   const int64_t weight_matrices = element_count(batch_of(weights));
@@ -285,10 +285,21 @@ void lower_matmul(const Node& node, DispatchBuilder& builder) {
 
   Dispatch dispatch(text("gemm {}", x.dtype()), {"accumulators", "gemm"}, node.origins);
   KernelTable table = describe_accumulators(dispatch, node);
-  const WeightStrides strides{weight_matrices, shape.depth * shape.columns,
-                              op.transpose_b ? 1 : shape.columns, op.transpose_b ? shape.depth : 1};
+  WeightStrides strides{weight_matrices, shape.depth * shape.columns,
+                        op.transpose_b ? 1 : shape.columns, op.transpose_b ? shape.depth : 1};
+  Value source = weights;
+  if (const auto found = builder.uncopied.find(weights.id()); found != builder.uncopied.end()) {
+    source = found->second.source;
+    const Shape& steps = found->second.strides;
+    (op.transpose_b ? strides.column : strides.depth) = steps.end()[-2];
+    // The batch's strides now count elements rather than matrices.
+    strides.matrix = 1;
+    for (int back = 1; back <= weights.rank() - 2; ++back) {
+      if (weights.dim(-2 - back) > 1) w_strides.end()[-back] = steps.end()[-2 - back];
+    }
+  }
   const int64_t w_stride =
-      describe_weights(dispatch, weights, strides, shape.depth, shape.columns, builder);
+      describe_weights(dispatch, source, strides, shape.depth, shape.columns, builder);
   dispatch.define("X_VECTORISED", !op.transpose_a && shape.depth % 4 == 0);
   dispatch.define("X_TRANSPOSED", op.transpose_a);
   start_int4_section(dispatch, "matrices_at", table);

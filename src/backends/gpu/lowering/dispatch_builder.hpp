@@ -25,6 +25,12 @@ constexpr int64_t max_loop_iterations = 1 << 14;
 using VariantSelector = std::function<size_t(const Dispatch& dispatch, const Digest& tuning_key,
                                              std::span<const Variant> variants)>;
 
+/// Where a tensor's elements lie inside another value, from its first element on.
+struct StridedValue {
+  Value source;
+  Shape strides;
+};
+
 /// Builds the dispatches of one partition. Each op's `lower_` function fills in a Dispatch and
 /// hands it to one of the `add` functions, which picks its variant and appends it.
 class DispatchBuilder {
@@ -62,6 +68,12 @@ class DispatchBuilder {
   /// call creates it.
   Value status();
   Value status_if_used() const { return status_; }
+
+  /// Whether the node is in this partition, and has yet to be lowered.
+  bool is_pending(const Node* node) const { return pending_.contains(node); }
+
+  /// By id, the results of Copies that have no dispatch, because their reader takes the strides.
+  std::unordered_map<int, StridedValue> uncopied;
 
   const CompileContext& context;
   Device& device;

@@ -2,11 +2,42 @@
 
 #include "backends/gpu/lowering/in_place.hpp"
 
+#include <algorithm>
+
 #include "backends/gpu/lowering/copy_units.hpp"
 #include "backends/gpu/lowering/supported_ops.hpp"
+#include "ops/linear/contraction.hpp"
+#include "ops/movement/copy.hpp"
 #include "ops/movement/in_place.hpp"
 
 namespace falconet::gpu {
+namespace {
+
+/// The source stride for each axis of `shape`, if the region fills a dense tensor of that shape in
+/// order, and each axis has a single stride.
+std::optional<Shape> source_strides_for(const Shape& shape, const ops::CopyRegion& region) {
+  Shape strides(shape.size());
+  size_t next = region.extents.size();
+  // What is left of the region's present axis, and the strides of that remainder.
+  int64_t left = 1;
+  int64_t stride = 1;
+  int64_t target_stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (left == 1 && shape[axis] > 1) {
+      if (next-- == 0 || region.target_strides[next] != target_stride) return std::nullopt;
+      left = region.extents[next];
+      stride = region.source_strides[next];
+    }
+    if (left % shape[axis] != 0) return std::nullopt;
+    strides[axis] = stride;
+    left /= shape[axis];
+    stride *= shape[axis];
+    target_stride *= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace
 
 Dispatch lane_copy(const LaneCopy& copy, DType unit, Value source, Origins origins) {
   Dispatch dispatch("copy lanes", {"lanes"}, std::move(origins));
@@ -49,6 +80,29 @@ void lower_append(const Node& node, DispatchBuilder& builder) {
   }
   builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
                   builder.one_thread_per_item(rows.size() * units.count));
+}
+
+bool leave_in_cache(const Node& copy, DispatchBuilder& builder) {
+  const std::vector<ops::CopyRegion>& regions = copy.as<ops::Copy>()->regions;
+  if (regions.size() != 1 || regions[0].source_offset != 0) return false;
+  const Value cache = copy.inputs[regions[0].input];
+  const Value rows = copy.outputs[0];
+  const Node* reader = builder.context.uses.sole_reader(rows);
+  if (cache.producer() == nullptr || !cache.producer()->as<ops::Append>() ||
+      cache.dtype() != rows.dtype() || !builder.is_pending(reader) || !reader->as<ops::MatMul>() ||
+      reader->inputs[1] != rows || std::ranges::count(reader->inputs, rows) != 1) {
+    return false;
+  }
+  const Shape shape = rows.shape();
+  const std::optional<Shape> strides = source_strides_for(shape, regions[0]);
+  // The GEMM's vector loads need each row to be contiguous, and as aligned as a dense one.
+  const auto is_whole_rows = [&](int64_t stride) { return stride % shape.back() == 0; };
+  if (!strides || strides->back() != 1 ||
+      !std::all_of(strides->begin(), strides->end() - 1, is_whole_rows)) {
+    return false;
+  }
+  builder.uncopied[rows.id()] = {cache, *strides};
+  return true;
 }
 
 Refusal refuse_overwrite(const Node& node, const driver::Limits& limits) {

@@ -84,6 +84,7 @@ Refusal refuse_copy(const Node& node, const driver::Limits& limits) {
 }
 
 void lower_copy(const Node& node, DispatchBuilder& builder) {
+  if (leave_in_cache(node, builder)) return;
   std::vector<std::vector<ops::CopyRegion>> by_input(node.inputs.size());
   for (const ops::CopyRegion& region : node.as<ops::Copy>()->regions) {
     if (element_count(region.extents) == 0) continue;

@@ -33,6 +33,10 @@ void lower_append(const Node& node, DispatchBuilder& builder);
 Refusal refuse_overwrite(const Node& node, const driver::Limits& limits);
 void lower_overwrite(const Node& node, DispatchBuilder& builder);
 
+/// If a Copy only takes the rows that a cache holds, as the second operand of a MatMul, this has
+/// that MatMul read the cache where it lies, and returns true.
+bool leave_in_cache(const Node& copy, DispatchBuilder& builder);
+
 /// Sets the parameters that a kernel needs to quantise its result: the zero point, and the range to
 /// which it saturates.
 inline void set_result_range(Dispatch& dispatch, const ElementType& result) {
