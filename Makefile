@@ -35,7 +35,7 @@ MODELS ?= $(wildcard $(SHARED)/models)
 SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
-FUZZ ?= onnx tflite tensor labels exif idx checkpoint cache weights
+FUZZ ?= onnx tflite tensor labels exif idx checkpoint cache weights settings
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
@@ -44,6 +44,7 @@ BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotoze
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   graphviz dataset-fashion-mnist
 INTEGRATION_PACKAGES := chromium
+FULL_PACKAGES := flite
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
@@ -74,7 +75,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration \
-  bench-vision bench-weights bench-decoders
+  bench-vision bench-weights bench-decoders full-deps
 .NOTPARALLEL:
 
 build: deps
@@ -202,9 +203,12 @@ fuzz: fuzzer | $(CORPUS)
 	    corpus/$$target || exit; \
 	done
 
+full-deps: $(VENV)/full.installed
+	@scripts/install-packages $(FULL_PACKAGES)
+
 test-full: SHARDS := 1
 test-full: export FALCONET_FULL := 1
-test-full: $(VENV)/full.installed test test-integration test-arm sanitize test-threads
+test-full: full-deps test test-integration test-arm sanitize test-threads
 
 lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -110,6 +110,9 @@ class FALCONET_API Decoder {
   /// The most tokens that the history may hold, or 0 if that isn't known.
   std::int64_t context_length() const;
 
+  /// Whether it is an encoder-decoder model.
+  bool has_encoder() const;
+
   /// The default of `GenerateOptions::stop_tokens`.
   const std::vector<Token>& stop_tokens() const;
 

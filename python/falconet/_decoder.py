@@ -227,6 +227,11 @@ class Decoder:
         return self._core.context_length() or None
 
     @property
+    def has_encoder(self) -> bool:
+        """Whether it is an encoder-decoder model."""
+        return self._core.has_encoder()
+
+    @property
     def stop_tokens(self) -> list[int]:
         """The tokens that end a text, according to the model's settings."""
         return self._core.stop_tokens()

@@ -98,6 +98,7 @@ void bind_decoder(nb::module_& module) {
            [](Decoder& self, int64_t length) { without_gil([&] { self.truncate(length); }); })
       .def("reset", [](Decoder& self) { without_gil([&] { self.reset(); }); })
       .def("context_length", &Decoder::context_length)
+      .def("has_encoder", &Decoder::has_encoder)
       .def("stop_tokens", &Decoder::stop_tokens)
       .def("cancel", &Decoder::cancel);
 }

@@ -313,6 +313,7 @@ void Decoder::reset() {
 }
 
 int64_t Decoder::context_length() const { return impl_->model.context_length(); }
+bool Decoder::has_encoder() const { return impl_->model.encoder() != nullptr; }
 const std::vector<Token>& Decoder::stop_tokens() const { return impl_->settings.stop_tokens; }
 void Decoder::cancel() noexcept { impl_->is_cancelled = true; }
 

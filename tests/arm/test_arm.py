@@ -105,6 +105,28 @@ def test_half_precision_is_used_where_the_cpu_has_it(cpu, tmp_path):
     np.testing.assert_allclose(half, full, atol=0.01 * np.abs(full).max())
 
 
+def test_a_decoder_gives_the_tokens_of_numpy(tmp_path, monkeypatch):
+    for folder in ("formats", "decoder"):
+        monkeypatch.syspath_prepend(ROOT / "tests" / folder)
+    from stand_ins import STYLES
+    from tiny_transformer import greedy, some_tokens
+
+    program, source, library = (
+        tmp_path / "generate",
+        ROOT / "examples/cpp/generate.cpp",
+        BUILD / "lib",
+    )
+    flags = f"-I{ROOT / 'include'}", f"-L{library}", "-lfalconet", f"-Wl,-rpath,{library}"
+    output_of("aarch64-linux-gnu-g++", "-std=c++20", source, "-o", program, *flags)
+    prompt = some_tokens(19)
+    for style in ("optimum", "genai", "litert"):
+        (folder := tmp_path / style).mkdir()
+        STYLES[style](folder)
+        for cpu in TARGETS:
+            printed = output_of(*qemu(cpu, program), folder, "12", *map(str, prompt))
+            assert list(map(int, printed.split())) == greedy(prompt, 12), (style, cpu)
+
+
 def test_pages_of_64_kb(tmp_path):
     inputs = tmp_path / "images.npy"
     np.save(inputs, np.random.default_rng(0).random((40, 1, 28, 28), np.float32))

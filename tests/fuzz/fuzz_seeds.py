@@ -45,6 +45,18 @@ def keep_other_files():
     keep("idx", gzip.compress(idx, mtime=0))
     keep("cache", bytes(40))
     keep("weights", struct.pack("<Q16s", 1, b"falconet-weight"))
+    keep("settings", b'{"text_config": {"n_positions": 9, "eos_token_id": [2, -1]}, "a": NaN}')
+    keep(
+        "settings",
+        b'{"decoder_start_token_id": 1, "forced_decoder_ids": [[1, null], [2, 5]], "lang_to_id":'
+        b' {"en": 3}, "no_timestamps_token_id": 6, "suppress_tokens": [7]}',
+    )
+    keep(
+        "settings",
+        b'{"model": {"context_length": 9, "decoder": {"filename": "a.onnx", "head_size": 8,'
+        b' "inputs": {"input_ids": "x", "past_key_names": "p%d"},'
+        b' "outputs": {"present_key_names": "q%d"}}}}',
+    )
     stored = Path(__file__).parents[1] / "train" / "checkpoints"
     # The fuzzer adds the checksum that ends format 1.
     keep("checkpoint", (stored / "format1_mlp_adamw.checkpoint").read_bytes()[:-16])

@@ -12,6 +12,7 @@
 #include "base/cache_folder.hpp"
 #include "base/dtype.hpp"
 #include "base/sizes.hpp"
+#include "decoder/settings.hpp"
 #include "falconet/falconet.hpp"
 #include "files/exif.hpp"
 #include "files/idx.hpp"
@@ -142,6 +143,14 @@ void fuzz_weights(std::string_view bytes) {
   }
 }
 
+/// The bytes stand for each of a decoder's files in turn.
+void fuzz_settings(std::string_view bytes) {
+  const std::string contents(bytes);
+  decoder::parse_settings({.genai_config = contents});
+  decoder::parse_settings({.generation_config = contents});
+  decoder::parse_settings({.config = contents});
+}
+
 }  // namespace
 }  // namespace falconet
 
@@ -153,7 +162,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"tensor", fuzz_tensor},  {"labels", fuzz_labels},
       {"exif", fuzz_exif},      {"idx", fuzz_idx},
       {"cache", fuzz_cache},    {"checkpoint", fuzz_checkpoint},
-      {"weights", fuzz_weights}};
+      {"weights", fuzz_weights}, {"settings", fuzz_settings}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");
   try {
