@@ -31,7 +31,7 @@ typedef struct falconet_role {
 typedef struct falconet_decoder_options {
   size_t struct_size;
   const falconet_session_options* session; /* For the sessions that the decoder makes. */
-  const falconet_model_options* model;     /* Its limits apply to the models that it opens. */
+  const falconet_model_options* model;     /* For the files that it opens. */
   const char* cache_dtype;                 /* "auto", "float16" or "float32". */
   int64_t context_length;                  /* By default, from the settings or the cache's size. */
   int64_t chunk_size;                      /* The most tokens of a prompt that one run reads. */

@@ -40,8 +40,8 @@ struct DecoderOptions {
   std::map<std::string, std::string> roles;
   /// The encoder of an encoder-decoder model. By default it is found beside the decoder's file.
   std::optional<Model> encoder;
-  /// For the models that the decoder opens.
-  Limits limits;
+  /// For the files that the decoder opens, such as their `limits` and `weight_cache`.
+  ModelOptions model;
 };
 
 struct GenerateOptions {

@@ -28,6 +28,7 @@ class DecoderOptions(NamedTuple):
     roles: dict[str, str]
     encoder: _core.Model | None
     limits: Limits
+    weight_cache: bytes
 
 
 class GenerateOptions(NamedTuple):
@@ -99,6 +100,7 @@ class Decoder:
         roles: Mapping[str, str] | None = None,
         encoder: Model | ModelSource | None = None,
         limits: Limits | None = None,
+        weight_cache: str | os.PathLike[str] | None = None,
         **options: Unpack[SessionOptions],
     ) -> None:
         """
@@ -117,7 +119,8 @@ class Decoder:
                 "encoder_mask" or "logits".
             encoder: The encoder of an encoder-decoder model. By default it is found beside the
                 decoder's file.
-            limits: Bounds on what the models that the decoder opens may ask for.
+            limits: As for Model, for the files that the decoder opens.
+            weight_cache: Likewise.
             **options: Those of Session, such as `threads`. `state` is needed only for caches whose
                 names don't pair them, and `timeout` is for each run of the model.
         """
@@ -130,9 +133,11 @@ class Decoder:
         elif isinstance(model, Model):
             source = as_model(model, signature)._core
         else:
-            source = Model(model, signature=signature, limits=limits)._core
+            source = Model(
+                model, signature=signature, limits=limits, weight_cache=weight_cache
+            )._core
         if encoder is not None and not isinstance(encoder, Model):
-            encoder = Model(encoder, limits=limits)
+            encoder = Model(encoder, limits=limits, weight_cache=weight_cache)
         self._core = _core.Decoder(
             source,
             DecoderOptions(
@@ -144,6 +149,7 @@ class Decoder:
                 dict(roles or {}),
                 None if encoder is None else encoder._core,
                 limits or Limits(),
+                os.fsencode(os.path.abspath(weight_cache)) if weight_cache else b"",
             ),
         )
 

@@ -30,7 +30,8 @@ std::filesystem::path path_of(nb::handle encoded) {
 /// `source` is a Model or the bytes of a path, and `given` is the package's DecoderOptions.
 void create_decoder(Decoder* self, nb::handle source, nb::handle given) {
   DecoderOptions options{.settings = path_of(given.attr("settings")),
-                         .limits = limits_of(given.attr("limits"))};
+                         .model = {.limits = limits_of(given.attr("limits")),
+                                   .weight_cache = path_of(given.attr("weight_cache"))}};
   read_option(given, "session", options.session);
   read_option(given, "cache_dtype", options.cache_dtype);
   read_option(given, "context_length", options.context_length);

@@ -35,7 +35,7 @@ DecoderOptions decoder_options(const falconet_decoder_options* given) {
   DecoderOptions result{.session = session_options(options.session),
                         .context_length = options.context_length,
                         .chunk_size = options.chunk_size,
-                        .limits = model_options(options.model).limits};
+                        .model = model_options(options.model)};
   if (options.cache_dtype != nullptr) result.cache_dtype = options.cache_dtype;
   if (options.settings != nullptr) result.settings = options.settings;
   if (options.encoder != nullptr) result.encoder = options.encoder->model;

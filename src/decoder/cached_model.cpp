@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "decoder/signatures.hpp"
+#include "runtime/decoder_transforms.hpp"
 #include "runtime/model.hpp"
 
 namespace falconet::decoder {
@@ -33,10 +34,7 @@ Model decode_model_of(const Model& file) {
 
 Model with_cache_dtype(const Model& model, const Roles& roles, const DecoderOptions& options) {
   const auto ties = ties_to_narrow(model, roles, options);
-  if (!ties.empty() && options.cache_dtype != "auto") {
-    unsupported("a float32 cache can't become float16; leave `cache_dtype` out");
-  }
-  return model;
+  return ties.empty() ? model : with_float16_caches(model, ties);
 }
 
 /// Roles are found in several graphs, each of which may lack some of the names in the options. The
@@ -88,6 +86,11 @@ CachedModel::CachedModel(const Export& files, const DecoderOptions& options,
         "the names of the caches don't pair inputs with outputs, so their order does; pass "
         "`state` if that is wrong");
   }
+  if (!encoder_ && has_separate_first_step()) {
+    notify(
+        "this export reads a history's later tokens one at a time, which is slow for prompts; "
+        "export it with a current optimum, as one model.onnx");
+  }
   if (!has_cache()) {
     notify(
         "the model has no KV cache, so each token reads the whole history again; export it with "
@@ -131,8 +134,11 @@ void CachedModel::open_graphs(const Export& files, const DecoderOptions& options
 
 void CachedModel::open_signatures(const std::vector<std::string>& names, const Model& file,
                                   const Settings& settings, const DecoderOptions& options) {
+  const auto narrowed = ties_to_narrow(main_.model, main_.roles, options);
   const auto tied = [&](const Model& model, const Roles& roles) {
-    return TiedSignature{with_cache_dtype(model, roles, options), roles.ties};
+    std::map<std::string, std::string> ties = roles.ties;
+    std::erase_if(ties, [&](const auto& tie) { return !narrowed.contains(tie.first); });
+    return TiedSignature{ties.empty() ? model : with_float16_caches(model, ties), roles.ties};
   };
   std::vector signatures{tied(main_.model, main_.roles)};
   std::vector<Roles> roles;
@@ -160,7 +166,12 @@ Session CachedModel::session_for(const Model& model, const Roles& roles) const {
 }
 
 StepRunner CachedModel::runner_for_last_position(const TokenGraph& graph) const {
-  return {session_for(graph.model, graph.roles), graph.roles, layout_.capacity};
+  const size_t output = graph.model.output_index(graph.roles.logits);
+  const std::optional<Shape>& shape = graph.model.outputs()[output].shape;
+  const bool has_many =
+      width_of(graph.model, graph.roles) == 0 && shape && shape->size() == 3 && (*shape)[1] != 1;
+  const Model model = has_many ? with_last_position(graph.model, output) : graph.model;
+  return {session_for(model, graph.roles), graph.roles, layout_.capacity};
 }
 
 StepRunner& CachedModel::runner_of(TokenGraph& graph, bool needs_every_position) {
@@ -169,6 +180,10 @@ StepRunner& CachedModel::runner_of(TokenGraph& graph, bool needs_every_position)
     graph.full_runner.emplace(session_for(graph.model, graph.roles), graph.roles, layout_.capacity);
   }
   return *graph.full_runner;
+}
+
+bool CachedModel::has_separate_first_step() const {
+  return first_step_ || main_.roles.has(Role::has_past);
 }
 
 bool CachedModel::has_cache() const {
@@ -201,9 +216,9 @@ CachedModel::Choice CachedModel::choose_prefill(int64_t unscored) {
 CachedModel::Choice CachedModel::choose(int64_t remaining, int64_t unscored) {
   if (!prefills_.empty() && unscored > 0) return choose_prefill(unscored);
   TokenGraph& graph = first_step_ && held_ == 0 ? *first_step_ : main_;
-  // Where the first step has its own graph or branch, the other was traced for one token, and may
-  // have no causal mask although it accepts more.
-  const bool is_later_step = held_ > 0 && (first_step_ || main_.roles.has(Role::has_past));
+  // A graph that serves only later steps was traced for one token, and may have no causal mask
+  // although it accepts more.
+  const bool is_later_step = held_ > 0 && has_separate_first_step();
   int64_t count = has_cache() ? std::min(remaining, chunk_size_) : remaining;
   if (is_later_step || graph.runner->width() == 1) count = 1;
   return {&runner_of(graph, unscored < count - 1), count};

@@ -69,6 +69,8 @@ class CachedModel {
   Choice choose(int64_t remaining, int64_t unscored);
   Choice choose_prefill(int64_t unscored);
 
+  /// Whether a history's first run has a graph or a branch of its own.
+  bool has_separate_first_step() const;
   bool has_cache() const;
   /// Makes the cache hold at most `length` tokens, all of them valid.
   void rewind(int64_t length);

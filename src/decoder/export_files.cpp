@@ -113,7 +113,7 @@ Export open_export(const fs::path& path, const DecoderOptions& options) {
 
   const fs::path with_past = sibling_of(file, with_past_stem);
   const bool is_pair = !file.filename().string().starts_with(merged_stem) && is_present(with_past);
-  const auto open = [&](const fs::path& it) { return Model(it, {.limits = options.limits}); };
+  const auto open = [&](const fs::path& it) { return Model(it, options.model); };
   Export result{.decoder = open(is_pair ? with_past : file), .encoder = options.encoder};
   if (is_pair) result.first_step = open(sibling_of(file, first_step_stem));
   if (!result.encoder && !settings.encoder_file.empty()) {

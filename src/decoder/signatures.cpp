@@ -72,9 +72,7 @@ Model signature_model(const Model& model, const std::string& name) {
     const ImportedModel& file = model.impl()->source;
     ImportedModel source = file.import_signature(name);
     source.files = file.files;
-    Model result = make_model(std::move(source), model.impl()->shared_weights);
-    result.impl()->notices = model.impl()->notices;
-    return result;
+    return derived_model(*model.impl(), std::move(source));
   });
 }
 
@@ -102,9 +100,7 @@ Model with_shared_caches(const std::vector<TiedSignature>& signatures) {
     }
     ImportedModel source = sources->at(first.signature());
     source.import_signature = [sources](const std::string& name) { return sources->at(name); };
-    Model result = make_model(std::move(source), first.impl()->shared_weights);
-    result.impl()->notices = first.impl()->notices;
-    return result;
+    return derived_model(*first.impl(), std::move(source));
   });
 }
 

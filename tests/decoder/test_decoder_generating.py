@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import itertools
 import signal
 import threading
 
@@ -30,9 +31,7 @@ def test_a_stop_token_is_the_last_one(decoder):
 
 
 def test_an_abandoned_generation_leaves_what_it_gave(decoder):
-    for token in decoder.generate(PROMPT):
-        if token == EXPECTED[2]:
-            break
+    assert list(itertools.islice(decoder.generate(PROMPT), 3)) == EXPECTED[:3]
     assert decoder.history == PROMPT + EXPECTED[:3]
     overtaken = decoder.generate()
     assert list(decoder.generate([9], 4)) == greedy([*PROMPT, *EXPECTED[:3], 9], 4)

@@ -24,8 +24,8 @@ CACHE = Path(os.environ["FALCONET_BUILD"]) / "bench-cache"
 sys.path += [str(ROOT), str(ROOT / "examples")]
 
 import transcribe  # noqa: E402
-from bench.environments import python_of  # noqa: E402
 
+from bench.environments import python_of  # noqa: E402
 from bench.export import SMOLLM2, find  # noqa: E402
 
 PROSE = """The old lighthouse stood at the end of a narrow spit of land, where the river met the
