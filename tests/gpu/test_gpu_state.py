@@ -67,6 +67,30 @@ def test_attention_reads_a_growing_cache_where_it_lies(gpu, name):
 
 
 @each_gpu
+@pytest.mark.parametrize(("batch", "depth"), [(1, 8), (2, 8), (2, 3)])
+def test_attention_reads_a_cache_whose_heads_follow_its_rows(gpu, batch, depth):
+    rows, past = (f"float[{batch}, {count}, 2, {depth}]" for count in "np")
+    model = parsed(
+        f"""g ({rows} q, {rows} k, {rows} v, {past} past_k, {past} past_v)
+            => (float[] y, float[] present_k, float[] present_v) {{
+                present_k = Concat<axis = 1>(past_k, k)  present_v = Concat<axis = 1>(past_v, v)
+                queries = Transpose<perm = [0, 2, 1, 3]>(q)
+                keys = Transpose<perm = [0, 2, 3, 1]>(present_k)
+                values = Transpose<perm = [0, 2, 1, 3]>(present_v)
+                scores = MatMul(queries, keys)  weights = Softmax(scores)
+                y = MatMul(weights, values)
+            }}"""
+    )
+    cpu = falconet.Session(model, state=TIES)
+    device = falconet.Session(model, state=TIES, backend=gpu, fallback=False)
+    random = np.random.default_rng(0)
+    for tokens in (3, 1, 1, 11, 1, 2):
+        feed = list(random.standard_normal((3, batch, tokens, 2, depth), "f4"))
+        np.testing.assert_allclose(device.run(feed)["y"], cpu.run(feed)["y"], atol=1e-5)
+    assert [it.kernel for it in gpu_steps(device, feed)].count("Append") == 2
+
+
+@each_gpu
 @pytest.mark.parametrize("name", MODELS)
 def test_a_failed_run_leaves_the_cache_as_it_was(gpu, name):
     tied, by_hand = started(name, **on(gpu))
