@@ -1,10 +1,9 @@
 #include "backends/weight_cache.hpp"
 
+#include <algorithm>
 #include <cstring>
-#include <map>
-#include <mutex>
 
-#include "base/cache_folder.hpp"
+#include "base/file_image.hpp"
 #include "base/parallel.hpp"
 
 namespace falconet {
@@ -14,24 +13,57 @@ namespace {
 constexpr size_t least_cached_on_disk = 32 << 10;
 // Packing fewer bytes than this is quicker than waking another thread.
 constexpr size_t least_packed_by_a_thread = 128 << 10;
+// A huge weight is packed in batches, of at least this size for each thread, and dropped in
+// between.
+constexpr size_t least_packing_batch = 1 << 20;
+constexpr int64_t most_packing_batches = 32;
 
-Bytes run_packing(const Packing& packing, int threads, Bytes packed) {
+FileImage::Restore restorer_of(const Packing::Source& source,
+                               const std::shared_ptr<const Bytes>& packed) {
+  return [packed, unpack = source.unpack](std::byte* bytes) { unpack(packed->data(), bytes); };
+}
+
+bool is_consumable(const Packing::Source& source) {
+  return source.constant && source.unpack && source.first_byte_of && source.constant->is_stored() &&
+         source.constant->is_releasable();
+}
+
+std::shared_ptr<const Bytes> run_packing(const Packing& packing, int threads, Bytes memory) {
+  auto packed = std::make_shared<const Bytes>(std::move(memory));
   std::vector<Bytes> sources;
   for (const Packing::Source& source : packing.sources)
     sources.push_back(source.constant ? source.constant->unaligned_bytes() : Bytes());
-  for_each_share(threads, packing.units, [&](int64_t begin, int64_t end) {
-    packing.pack(sources, begin, end, packed.data());
+  const auto pack_units = [&](int64_t first, int64_t last) {
+    for_each_share(threads, last - first, [&](int64_t begin, int64_t end) {
+      packing.pack(sources, first + begin, first + end, packed->data());
+    });
+  };
+  const int64_t batches =
+      std::min({static_cast<int64_t>(packing.size / least_packing_batch / std::max(threads, 1)),
+                packing.units / std::max(threads, 1), most_packing_batches});
+  const auto source = std::ranges::find_if(packing.sources, is_consumable);
+  if (batches <= 2 || source == packing.sources.end()) {
+    pack_units(0, packing.units);
+    return packed;
+  }
+  const Bytes& in_file = sources[source - packing.sources.begin()];
+  FileImage::of(in_file)->consume(in_file, restorer_of(*source, packed), [&](const auto& drop) {
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      const int64_t first = packing.units * batch / batches;
+      drop(source->first_byte_of(first));
+      pack_units(first, packing.units * (batch + 1) / batches);
+    }
   });
   return packed;
 }
 
-Bytes load_or_pack(const CacheFolder& folder, const Digest& key, const Packing& packing,
-                   int threads) {
+std::shared_ptr<const Bytes> load_or_pack(const CacheFolder& folder, const Digest& key,
+                                          const Packing& packing, int threads) {
   const Bytes mapped = folder.load(key, packing.size, EntryUse::whole, threads);
-  if (mapped.data() != nullptr) return mapped.counted();
+  if (mapped.data() != nullptr) return std::make_shared<const Bytes>(mapped.counted());
   // Padding would otherwise carry old contents of the heap to the disk.
-  Bytes packed = run_packing(packing, threads, Bytes::zeros(packing.size));
-  folder.store(key, packed.span(), checksum(packed.span(), threads));
+  auto packed = run_packing(packing, threads, Bytes::zeros(packing.size));
+  folder.store(key, packed->span(), checksum(packed->span(), threads));
   return packed;
 }
 
@@ -57,17 +89,14 @@ WeightCache::Entry WeightCache::find_or_make(const Digest& key,
 std::shared_ptr<const Bytes> WeightCache::pack(const Digest& key, int threads,
                                                const std::function<Packing()>& describe) {
   return std::static_pointer_cast<const Bytes>(find_or_make(key, [&] {
-    Packing packing = describe();
+    const Packing packing = describe();
     threads = static_cast<int>(std::min<size_t>(threads, packing.size / least_packed_by_a_thread));
-    const auto packed = std::make_shared<const Bytes>(
-        folder_ && packing.size >= least_cached_on_disk
-            ? load_or_pack(*folder_, key, packing, threads)
-            : run_packing(packing, threads, Bytes::allocate(packing.size)));
-    for (Packing::Source& source : packing.sources) {
-      if (!source.constant || !source.unpack || !source.constant->is_releasable()) continue;
-      source.constant->release([packed, unpack = std::move(source.unpack)](std::byte* bytes) {
-        unpack(packed->data(), bytes);
-      });
+    auto packed = folder_ && packing.size >= least_cached_on_disk
+                      ? load_or_pack(*folder_, key, packing, threads)
+                      : run_packing(packing, threads, Bytes::allocate(packing.size));
+    for (const Packing::Source& source : packing.sources) {
+      if (source.constant && source.unpack && source.constant->is_releasable())
+        source.constant->release(restorer_of(source, packed));
     }
     return packed;
   }));

@@ -22,6 +22,10 @@ struct Packing {
     /// the model drops its own copy of the constant. It outlives the graph, so it must capture by
     /// value, and capture no Constant, Node or Value. It is null if packing loses information.
     std::function<void(const std::byte* packed, std::byte* bytes)> unpack;
+    /// Optional. If the units read the constant from front to back, this gives the offset of the
+    /// first byte that `unit` or any later one reads. A huge weight is then dropped while it is
+    /// packed, rather than afterwards. The bytes of one unit must not depend on any other's.
+    std::function<size_t(int64_t unit)> first_byte_of;
   };
 
   /// The bytes of the packed form. They must hold no pointer, since they may be saved.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -20,12 +21,6 @@ constexpr size_t least_released_from_large_file = 16 << 10;
 // External data may have a small file for each weight of a large model.
 constexpr size_t least_released_from_any_file = 256 << 10;
 
-/// The deleter of an image's plain slices, by which `FileImage::of` recognises them.
-struct ImageOwner {
-  std::shared_ptr<FileImage> image;
-  void operator()(std::byte* /*data*/) { image.reset(); }
-};
-
 /// Threads pay for starting them only on a long read, and a few of them saturate the memory.
 int threads_to_read(size_t size) {
   constexpr size_t bytes_per_thread = 16 << 20;
@@ -42,6 +37,17 @@ bool ranges_overlap(std::span<std::byte> a, std::span<std::byte> b) {
 }
 
 }  // namespace
+
+/// The deleter of an image's slices, by which `FileImage::of` recognises them.
+struct FileImage::Owner {
+  std::shared_ptr<FileImage> image;
+  std::optional<std::list<Range>::iterator> pin;
+
+  void operator()(std::byte* /*data*/) {
+    if (pin) image->unpin(*pin);
+    image.reset();
+  }
+};
 
 FileImage::FileImage(size_t size, SharedCacheFolder cache)
     : size_(size),
@@ -77,7 +83,7 @@ Bytes FileImage::load(size_t size, const Read& read, const Digest& name,
   image->identity_ = name;
   if (cache && size >= large_file_size) image->map_cached_copy(read);
   if (!image->is_mapped_) image->fill(read);
-  return {{image->memory_.data(), ImageOwner{image}}, size};
+  return {{image->memory_.data(), Owner{image}}, size};
 }
 
 /// The file is hashed through a small buffer, because fresh memory for all of it would take longer
@@ -114,13 +120,13 @@ void FileImage::fill(const Read& read) {
 }
 
 std::shared_ptr<FileImage> FileImage::of(const Bytes& bytes) {
-  const auto* owner = std::get_deleter<ImageOwner>(bytes.owner());
+  const auto* owner = std::get_deleter<Owner>(bytes.owner());
   return owner != nullptr ? owner->image : nullptr;
 }
 
 Bytes FileImage::pinned(const Bytes& bytes) {
-  const auto* owner = std::get_deleter<ImageOwner>(bytes.owner());
-  if (owner == nullptr || !owner->image->has_releasable_ranges()) return bytes;
+  const auto* owner = std::get_deleter<Owner>(bytes.owner());
+  if (owner == nullptr || owner->pin || !owner->image->has_releasable_ranges()) return bytes;
   return owner->image->pin({bytes.data(), bytes.size()});
 }
 
@@ -137,13 +143,51 @@ void FileImage::release(const Bytes& bytes, Restore restore) {
   if (!is_worth_releasing(bytes.size())) return;
   const Range range(bytes.data(), bytes.size());
   const std::scoped_lock lock(mutex_);
-  if (!released_within(range).empty()) return;
-  if (is_mapped_) {
-    restore = nullptr;
-  } else if (released_.empty()) {
-    platform::AlignedMemory::keep_pages_apart(memory_.span());
+  if (released_within(range).empty())
+    discard_unless_pinned(add_released(range, std::move(restore)));
+}
+
+void FileImage::consume(const Bytes& bytes, const Restore& restore,
+                        const std::function<void(const Drop& drop)>& work) {
+  const Range range(bytes.data(), bytes.size());
+  size_t dropped = 0;
+  // It is made in advance, since nothing may fail once bytes have been dropped.
+  const auto front_size = std::make_shared<size_t>();
+  Restore restore_front = [restore, front_size, size = range.size()](std::byte* front) {
+    const Bytes whole = Bytes::allocate(size);
+    restore(whole.data());
+    std::memcpy(front, whole.data(), *front_size);
+  };
+  std::unique_lock lock(mutex_);
+  const auto holds_it = [&](Range pin) { return ranges_overlap(pin, range); };
+  if (std::ranges::count_if(pins_, holds_it) != 1 || !released_within(range).empty()) {
+    lock.unlock();
+    return work([](size_t /*size*/) {});
   }
-  discard_unless_pinned(released_[range.data()] = {range, std::move(restore)});
+  Released& released = add_released(range, restore);
+  released.is_being_consumed = true;
+  lock.unlock();
+
+  std::exception_ptr failure;
+  try {
+    work([&](size_t size) { platform::discard_pages(range.first(dropped = size)); });
+  } catch (...) {
+    failure = std::current_exception();
+  }
+
+  lock.lock();
+  released.is_being_consumed = false;
+  if (failure) {
+    released.range = range.first(*front_size = dropped);
+    released.restore = std::move(restore_front);
+  }
+  if (released.range.empty()) {
+    released_.erase(range.data());
+  } else {
+    discard(released);
+  }
+  consumed_.notify_all();
+  if (failure) std::rethrow_exception(failure);
 }
 
 Bytes FileImage::pin(Range range) {
@@ -151,9 +195,12 @@ Bytes FileImage::pin(Range range) {
   const auto pin = pins_.insert(pins_.end(), range);
   lock.unlock();
   // If restoring fails, this result's deleter undoes what has been done.
-  Bytes bytes({range.data(), [image = shared_from_this(), pin](std::byte*) { image->unpin(pin); }},
-              range.size());
-  const std::scoped_lock restoring(mutex_);
+  Bytes bytes({range.data(), Owner{shared_from_this(), pin}}, range.size());
+  std::unique_lock restoring(mutex_);
+  consumed_.wait(restoring, [&] {
+    return std::ranges::none_of(released_within(range),
+                                [](const auto& item) { return item.second.is_being_consumed; });
+  });
   for (auto& [start, released] : released_within(range)) make_resident(released);
   return bytes;
 }
@@ -169,6 +216,11 @@ std::ranges::subrange<FileImage::ReleasedRanges::iterator> FileImage::released_w
   auto first = released_.lower_bound(range.data());
   if (first != released_.begin() && ranges_overlap(std::prev(first)->second.range, range)) --first;
   return {first, released_.lower_bound(range.data() + range.size())};
+}
+
+FileImage::Released& FileImage::add_released(Range range, Restore restore) {
+  if (!is_mapped_ && released_.empty()) platform::AlignedMemory::keep_pages_apart(memory_.span());
+  return released_[range.data()] = {range, is_mapped_ ? nullptr : std::move(restore)};
 }
 
 void FileImage::make_resident(Released& released) {
@@ -187,7 +239,10 @@ void FileImage::make_resident(Released& released) {
 
 void FileImage::discard_unless_pinned(Released& released) {
   const auto holds_it = [&](Range pin) { return ranges_overlap(pin, released.range); };
-  if (!released.is_resident || std::ranges::any_of(pins_, holds_it)) return;
+  if (released.is_resident && std::ranges::none_of(pins_, holds_it)) discard(released);
+}
+
+void FileImage::discard(Released& released) {
   platform::discard_pages(released.range);
   budget_->release(released.range.size());
   resident_size_ -= released.range.size();

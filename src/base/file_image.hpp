@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <filesystem>
 #include <functional>
 #include <list>
@@ -31,11 +32,10 @@ class FileImage : public std::enable_shared_from_this<FileImage> {
   static Bytes read(const std::filesystem::path& path, const SharedCacheFolder& cache);
   static Bytes copy_of(std::span<const std::byte> contents, const SharedCacheFolder& cache);
 
-  /// The image of which these bytes are a plain slice, or null.
+  /// The image of which these bytes are a slice, pinned or not, or else null.
   static std::shared_ptr<FileImage> of(const Bytes& bytes);
 
-  /// Pins these bytes if they are a plain slice of an image, and otherwise returns them as they
-  /// are.
+  /// Pins these bytes if they are a slice of an image.
   static Bytes pinned(const Bytes& bytes);
 
   /// Identifies a slice by its place in this file. With a cache, the file is identified by its
@@ -51,6 +51,18 @@ class FileImage : public std::enable_shared_from_this<FileImage> {
   /// Has no effect if the range isn't worth releasing, or overlaps one that is released already.
   void release(const Bytes& range, Restore restore);
 
+  /// Tells `consume` that the first `size` bytes of the range won't be read again.
+  using Drop = std::function<void(size_t size)>;
+
+  /// Runs `work`, which reads `range` from the front while it makes what `restore` needs, and
+  /// releases the range as it goes. So a huge weight and its packed form are never both whole. The
+  /// caller must have pinned the range once, and others who want it wait for `work`. If anybody
+  /// else holds it already, nothing is released.
+  ///
+  /// Should `work` throw, `restore` must still get right the bytes that were dropped.
+  void consume(const Bytes& range, const Restore& restore,
+               const std::function<void(const Drop& drop)>& work);
+
   /// Use `read` or `copy_of`.
   FileImage(size_t size, SharedCacheFolder cache);
   FileImage(const FileImage&) = delete;
@@ -59,12 +71,14 @@ class FileImage : public std::enable_shared_from_this<FileImage> {
 
  private:
   using Range = std::span<std::byte>;
+  struct Owner;
   using Read = std::function<void(size_t offset, Range target)>;
 
   struct Released {
     Range range;
     Restore restore;
     bool is_resident = true;
+    bool is_being_consumed = false;
   };
   /// By the address of the first byte.
   using ReleasedRanges = std::map<std::byte*, Released>;
@@ -79,6 +93,8 @@ class FileImage : public std::enable_shared_from_this<FileImage> {
 
   // These need the lock.
   std::ranges::subrange<ReleasedRanges::iterator> released_within(Range range);
+  Released& add_released(Range range, Restore restore);
+  void discard(Released& released);
   void make_resident(Released& released);
   void discard_unless_pinned(Released& released);
 
@@ -91,6 +107,7 @@ class FileImage : public std::enable_shared_from_this<FileImage> {
   bool is_mapped_ = false;
 
   std::mutex mutex_;
+  std::condition_variable consumed_;
   ReleasedRanges released_;
   std::list<Range> pins_;
   /// The bytes that count against the budget.

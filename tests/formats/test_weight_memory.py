@@ -178,6 +178,11 @@ print(peak() - before)
 """
 
 
+def peak_growth(path, cache=""):
+    command = [sys.executable, "-c", PEAK, path, cache]
+    return int(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
 @pytest.mark.parametrize("cached", [False, True])
 def test_the_process_holds_one_copy(cached, tmp_path):
     count, weights = 32, floats(1024, 1024) / 32
@@ -185,13 +190,31 @@ def test_the_process_holds_one_copy(cached, tmp_path):
     nodes = [node("MatMul", f"{names[i]} w{i}", names[i + 1]) for i in range(count)]
     proto = model(nodes, {"x": floats(1, 1024)}, **{f"w{i}": weights for i in range(count)})
     onnx.save(proto, tmp_path / "model.onnx")
-    command = [
-        sys.executable,
-        "-c",
-        PEAK,
-        tmp_path / "model.onnx",
-        tmp_path / "cache" if cached else "",
-    ]
     for _ in range(1 + cached):
-        growth = int(subprocess.run(command, capture_output=True, check=True).stdout)
+        growth = peak_growth(tmp_path / "model.onnx", tmp_path / "cache" if cached else "")
         assert growth < 1.25 * count * weights.nbytes
+
+
+def huge_layer(is_4_bit):
+    """One layer with 96 MiB of weights."""
+    x, words = floats(1, 1024), np.tile(floats(24, 1024), (1024, 1))
+    if not is_4_bit:
+        return model([node("Gemm", "x w", transB=1)], {"x": x}, w=words), x
+    channels = 8 * len(words)
+    sizes = {"K": 1024, "N": channels, "bits": 4, "block_size": 256}
+    layer = node("MatMulNBits", "x w scales", domain="com.microsoft", **sizes)
+    codes = words.view(np.uint8).reshape(channels, 4, 128)
+    proto = model([layer], {"x": x}, w=codes, scales=floats(channels * 4))
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    return proto, x
+
+
+@pytest.mark.parametrize("is_4_bit", [False, True])
+def test_one_huge_weight_is_dropped_while_it_is_packed(is_4_bit, tmp_path):
+    proto, x = huge_layer(is_4_bit)
+    content = proto.SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(content)
+    assert peak_growth(tmp_path / "model.onnx") < 1.3 * len(content)
+    opened = falconet.Model(content)
+    assert_same([run(opened, x)], peer(content).run(None, {"x": x}), atol=0.1)
+    assert files_of(opened) == (content, {})

@@ -202,6 +202,15 @@ bool reads_all_of(const CompactPart& part, const StoredNumbers& numbers,
   return covered * numbers.bits() == 8 * static_cast<int64_t>(numbers.contents->size());
 }
 
+/// Whether the file holds the codes of one whole channel after another.
+bool is_in_channel_order(const CompactPart& part) {
+  int64_t covered = 1;
+  for (size_t i = part.axes.size(); i-- > 0; covered *= part.axes[i].extent) {
+    if (part.axes[i].extent > 1 && part.axes[i].strides.code != covered) return false;
+  }
+  return true;
+}
+
 /// Fills in a panel's column sums, by multiplying it by a row of ones.
 void sum_columns(const CompactLayout& layout, Isa isa, std::span<const float> ones,
                  std::byte* panel) {
@@ -226,6 +235,10 @@ Packing compact_packing_of(const CompactMatrix& matrix, const CompactLayout& lay
     Packing::Source scales{part.scales.contents};
     if (reads_all_of(part, part.codes, &CompactOffsets::code))
       codes.unpack = std::bind_front(&BandPacker::unpack_codes, packer);
+    if (matrix.bands.size() == 1 && is_in_channel_order(part)) {
+      codes.first_byte_of = [panel_bits = layout.panel_columns * layout.depth * part.codes.bits()](
+                                int64_t panel) { return panel * panel_bits / 8; };
+    }
     const bool keeps_bits =
         part.scales.dtype == layout.scale_type || part.scales.dtype == DType::float32;
     if (keeps_bits && reads_all_of(part, part.scales, &CompactOffsets::scale))

@@ -141,6 +141,13 @@ Packing WeightPacker::packing_of(const ContractionOperands& operands) const {
     weights.constant = std::move(original);
     packer->depth_is_innermost_ = !depth_is_innermost_;
   }
+  if (packer->depth_is_innermost_) {
+    weights.first_byte_of = [this](int64_t unit) {
+      const int64_t column =
+          unit / layout.panels() * layout.columns + layout.starts[unit % layout.panels()];
+      return column * layout.segments * layout.segment_length * size_of(weights_.dtype);
+    };
+  }
   if (can_unpack(layout.kernel)) {
     weights.unpack = [packer](const std::byte* packed, std::byte* bytes) {
       packer->unpack(packed, bytes);

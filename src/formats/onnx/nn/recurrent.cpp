@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "formats/onnx/shared_translations.hpp"
+#include "ir/compact_tensor.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -138,6 +139,12 @@ Values run_gru(const Direction& direction) {
 /// Reorders an LSTM's gates from ONNX's i, o, f, g to ops::Recurrent's i, f, g, o.
 Value reordered(Value rows) {
   if (!rows) return rows;
+  // A compact form survives only the Concat. A folded Gather is what can be undone, so that the
+  // packed weights replace the file's.
+  if (compact_form_of(rows) == nullptr) {
+    const Value order = rows.graph().integers({0, 2, 3, 1}, {DType::int32, {4}});
+    return reshape(gather(reshape(rows, {4, rows.size() / 4}), order, 0), rows.shape());
+  }
   const Values gates = split(rows, 0, SymShape(4, rows.dim(0) / 4));
   return concat({gates[0], gates[2], gates[3], gates[1]}, 0);
 }
