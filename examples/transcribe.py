@@ -46,7 +46,8 @@ def read_wav(path: Path, rate: int) -> Floats:
     if own_rate == rate or length == 0:
         return samples[:length]
     # Cutting or padding the spectrum resamples without aliasing.
-    return np.fft.irfft(np.fft.rfft(samples), length) * (length / len(samples))
+    resampled: Floats = np.fft.irfft(np.fft.rfft(samples), length) * (length / len(samples))
+    return resampled
 
 
 def mel_filters(count: int, window: int, rate: int) -> Floats:
