@@ -61,13 +61,15 @@ Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
   return ops::conv(x, weights, bias, std::move(op));
 }
 
-/// Implements `ceil_mode`: extends the padding so that one more window covers the remainder,
-/// provided that it starts within the input.
-void round_up_windows(ops::WindowAxis& along, SymInt extent) {
-  const SymInt room = std::max<SymInt>(extent + along.before + along.after - along.reach(), 0);
-  const SymInt last_start = ceil_div(room, along.stride) * along.stride;
-  if (last_start < extent + along.before) {
-    along.after = std::max<SymInt>(along.after, last_start + along.reach() - extent - along.before);
+/// Implements `ceil_mode`. Unlike ONNX's, it never takes a window away, and an input that is shorter
+/// than the window still gets one.
+void round_up_windows(ops::SymWindowAxis& along, SymInt extent) {
+  const SymInt end = extent + along.before;
+  if (end == 0 || along.after >= along.reach()) return;
+  if (end + along.after < along.reach()) {
+    along.after = along.reach() - end;
+  } else {
+    along.round_outputs_up(extent);
   }
 }
 
@@ -99,9 +101,9 @@ Value apply_pool(PoolKind kind, Value x, const PoolOptions& options, const Eleme
                               .padding = options.padding,
                               .same = options.same});
   for (int i = 0; i < std::ssize(op.window); ++i) {
-    ops::WindowAxis& along = op.window[i];
+    ops::SymWindowAxis& along = op.window[i];
     if (options.count_padding) op.counted_padding.emplace_back(along.before, along.after);
-    if (options.ceil) round_up_windows(along, x.dim(i + 1));
+    if (options.ceil && !options.same) round_up_windows(along, x.dim(i + 1));
   }
   if (kind == PoolKind::l2) {
     const Value real = ops::dequantise(x);
@@ -150,7 +152,7 @@ Symbol Builder::conv_transpose(Symbol x, Symbol weights, Symbol bias, const Conv
   const auto compute = [=](const Values& in, const ElementType& result) {
     ops::ConvTranspose op;
     op.window = window_of(in[0], spatial_extents(in[1]), options);
-    for (ops::WindowAxis& along : op.window) {
+    for (ops::SymWindowAxis& along : op.window) {
       if (!options.same) break;
       const int64_t excess = along.reach() - along.stride;
       along.before = std::max<int64_t>(excess, 0) / 2;

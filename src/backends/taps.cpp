@@ -78,7 +78,7 @@ CountedTaps counted_taps(const ops::Pool& op, const Shape& input, const Shape& o
   CountedTaps counted{{{1}, {1}, {1}}};
   for (size_t axis = 0; axis < op.window.size(); ++axis) {
     const auto [before, after] =
-        op.counted_padding.empty() ? std::pair<int64_t, int64_t>() : op.counted_padding[axis];
+        op.counted_padding.empty() ? std::pair<SymInt, SymInt>() : op.counted_padding[axis];
     const int64_t begin = -before;
     const int64_t end = input[axis + 1] + after;
     counted[counted.size() - op.window.size() + axis] = tabulate(output[axis + 1], [&](int64_t o) {

@@ -31,6 +31,15 @@ std::optional<int64_t> apply_to(Operation operation, int64_t a, int64_t b) {
   return fails ? std::nullopt : std::optional(result);
 }
 
+/// The quotient rounded down, if only the constant term leaves a remainder, as in (2*n + 1) / 2.
+std::optional<Polynomial> floor_quotient(const Polynomial& dividend, int64_t divisor) {
+  if (dividend.empty() || !dividend.back().variables.empty()) return std::nullopt;
+  const int64_t remainder = dividend.back().coefficient % divisor;
+  const auto multiple = add_multiple(
+      dividend, -1, constant_polynomial(remainder < 0 ? remainder + divisor : remainder));
+  return multiple ? divide_exactly(*multiple, constant_polynomial(divisor)) : std::nullopt;
+}
+
 bool holds(int64_t a, ShapeTrace::Relation relation, int64_t b) {
   switch (relation) {
     case ShapeTrace::Relation::equal: return a == b;
@@ -41,6 +50,19 @@ bool holds(int64_t a, ShapeTrace::Relation relation, int64_t b) {
 }
 
 }  // namespace
+
+SymInt sym_max(SymInt a, SymInt b) {
+  const int64_t larger = std::max(a.hint(), b.hint());
+  if (!a.is_symbolic() && !b.is_symbolic()) return larger;
+  if (!(a - b).is_symbolic()) return a.hint() == larger ? a : b;
+  return ShapeTrace::apply(std::string(max_function), {a, b}, larger,
+                           [](std::span<const int64_t> it) { return std::max(it[0], it[1]); });
+}
+
+SymInt sym_min(SymInt a, SymInt b) {
+  if (!a.is_symbolic() && !b.is_symbolic()) return std::min(a.hint(), b.hint());
+  return a + b - sym_max(a, b);
+}
 
 bool ShapeTrace::Guard::holds_for(const SymbolValues& values) const {
   return holds(values(a), relation, values(b));
@@ -112,6 +134,9 @@ SymInt ShapeTrace::compute_anew(Operation operation, SymInt a, SymInt b) {
   } else if ((result = divide_exactly(x, y))) {
     guard(b, Relation::unequal, 0);
     if (operation == Operation::remainder) result->clear();
+  } else if (operation == Operation::divide && a.hint() >= 0 && !b.is_symbolic() && b.hint() > 0 &&
+             (result = floor_quotient(x, b.hint()))) {
+    guard(a, Relation::at_least, 0);
   }
   if (result && result->size() <= max_monomials &&
       (result->empty() || result->front().variables.size() <= max_degree)) {

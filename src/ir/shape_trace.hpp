@@ -120,4 +120,11 @@ class ShapeTrace {
   std::map<std::pair<std::string, std::vector<int64_t>>, SymInt> applications_;
 };
 
+/// Unlike std::min and std::max, these record no guard: the result's formula makes the choice.
+SymInt sym_min(SymInt a, SymInt b);
+SymInt sym_max(SymInt a, SymInt b);
+
+/// The name of the Variable that they make.
+inline constexpr std::string_view max_function = "max";
+
 }  // namespace falconet

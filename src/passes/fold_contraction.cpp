@@ -33,7 +33,7 @@ bool widen(ops::Window& window, const ops::Pad& pad) {
   for (size_t axis = 0; axis < window.size(); ++axis) {
     window[axis].before += pad.before[axis + 1];
     window[axis].after += pad.after[axis + 1];
-    if (std::max(window[axis].before, window[axis].after) > INT32_MAX) return false;
+    if (window[axis].before > INT32_MAX || window[axis].after > INT32_MAX) return false;
   }
   return true;
 }

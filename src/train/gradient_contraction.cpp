@@ -103,7 +103,7 @@ Value depthwise_weight_gradient(Value padded, Value g, const Window& window) {
 /// The gradient of the weights of a convolution that reads x, and whose result has the gradient g.
 Value weight_gradient(Value x, Value g, const Window& window, int64_t groups) {
   Shape shape{g.dim(-1)};
-  for (const WindowAxis& axis : window) shape.push_back(axis.size);
+  for (const SymWindowAxis& axis : window) shape.push_back(axis.size);
   shape.push_back(x.dim(-1) / groups);
   const Value padded = pad_window(x, window);
   if (is_depthwise(groups, x.dim(-1), g.dim(-1))) {
@@ -122,7 +122,7 @@ Value input_gradient(Value g, Value weights, const Conv& op, const Shape& input)
   back.window = op.window;
   back.groups = op.groups;
   for (int axis = 1; axis < g.rank() - 1; ++axis) {
-    WindowAxis& along = back.window[axis - 1];
+    SymWindowAxis& along = back.window[axis - 1];
     const int64_t span = (g.dim(axis) - 1) * along.stride;
     along.after = span + along.reach() - along.before - input[axis];
     // For a strided depthwise convolution, insert zeros into g and use a stride of 1. Multiplying
@@ -139,13 +139,13 @@ Value input_gradient(Value g, Value weights, const Conv& op, const Shape& input)
 
 Values taps_of(Value padded, const Window& window, const Shape& output) {
   Shape sizes;
-  for (const WindowAxis& axis : window) sizes.push_back(axis.size);
+  for (const SymWindowAxis& axis : window) sizes.push_back(axis.size);
   const Shape strides = dense_strides(sizes);
   Values taps;
   for (int64_t tap = 0; tap < element_count(sizes); ++tap) {
     std::vector<Range> ranges{{0, padded.dim(0)}};
     for (size_t axis = 0; axis < window.size(); ++axis) {
-      const WindowAxis& along = window[axis];
+      const SymWindowAxis& along = window[axis];
       const int64_t start = tap / strides[axis] % along.size * along.dilation;
       ranges.push_back({start, output[axis + 1], along.stride});
     }
@@ -196,7 +196,7 @@ Values conv_transpose_gradient(const GradientContext& b) {
     Conv back;
     back.window = op.window;
     back.groups = op.groups;
-    for (WindowAxis& along : back.window) along.before = along.after = 0;
+    for (SymWindowAxis& along : back.window) along.before = along.after = 0;
     results[0] =
         conv(pad_window(b.g, op.window), exchange_channels(b.input(1), op.groups), {}, back);
   }

@@ -42,10 +42,10 @@ Value scattered(Combine combine, Value x, Value indices, Value updates) {
 Value average_pool_gradient(const GradientContext& b, const Pool& op) {
   std::vector<ResizeAxis> tables;
   for (int axis = 1; axis < b.g.rank() - 1; ++axis) {
-    const WindowAxis& along = op.window[axis - 1];
+    const SymWindowAxis& along = op.window[axis - 1];
     const int64_t extent = b.shape()[axis];
     const auto [before, after] =
-        op.counted_padding.empty() ? std::pair<int64_t, int64_t>() : op.counted_padding[axis - 1];
+        op.counted_padding.empty() ? std::pair<SymInt, SymInt>() : op.counted_padding[axis - 1];
     ResizeAxis table{axis, static_cast<int>(along.size), {}, {}};
     for (int64_t o = 0; o < b.g.dim(axis); ++o) {
       const int64_t first = o * along.stride - along.before;

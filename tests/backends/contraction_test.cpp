@@ -40,7 +40,7 @@ class RandomLayers {
   template <class Op>
   Value convolve(Value x, int64_t channels, ops::Window window, int64_t groups = 1) {
     Shape shape{channels};
-    for (const ops::WindowAxis& axis : window) shape.push_back(axis.size);
+    for (const ops::SymWindowAxis& axis : window) shape.push_back(axis.size);
     shape.push_back(x.dim(-1) / groups);
     Op op;
     op.window = std::move(window);
@@ -332,7 +332,7 @@ TEST_P(Contraction, ConvTranspose) {
     const bool tiles = trial.chance(0.25);
     ops::Window window(axes, {.size = 2, .stride = 2});
     for (int axis = 0; axis < axes && !tiles; ++axis) {
-      ops::WindowAxis& w = window[axis];
+      ops::SymWindowAxis& w = window[axis];
       w = {trial.between(1, 6 - axes), trial.between(1, 3), trial.pick({1, 1, 2})};
       const int64_t spare = (x.dim(axis + 1) - 1) * w.stride + w.reach() - 1;
       w.before = trial.between(-1, std::min<int64_t>(spare, 2));

@@ -102,7 +102,7 @@ Value pooled(Trial& trial, Pooling kind, Value x) {
   const bool counts_padding = kind == Pooling::average && trial.chance(0.4);
   const int64_t square = trial.pick({0, 0, 2, 3});
   for (int axis = 1; axis + 1 < x.rank(); ++axis) {
-    ops::WindowAxis window{.size = square, .stride = 2};
+    ops::SymWindowAxis window{.size = square, .stride = 2};
     if (square == 0) {
       window = trial.window_axis(x.dim(axis), 4);
     } else {

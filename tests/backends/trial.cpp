@@ -132,8 +132,8 @@ ElementType Trial::quantised(DType dtype, double range) {
   return {dtype, per_tensor(static_cast<float>(scale), static_cast<int32_t>(zero_point))};
 }
 
-ops::WindowAxis Trial::window_axis(int64_t extent, int64_t most) {
-  ops::WindowAxis axis{
+ops::SymWindowAxis Trial::window_axis(int64_t extent, int64_t most) {
+  ops::SymWindowAxis axis{
       .size = between(1, most), .stride = pick({1, 1, 2, 2, 3}), .dilation = pick({1, 1, 1, 2, 3})};
   if (chance(0.4)) {
     axis.pad_same(extent);

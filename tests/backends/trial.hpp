@@ -46,7 +46,7 @@ class Trial : public Dice {
   ElementType quantised(DType dtype, double range = 8);
 
   /// A window of `most` taps at most that fits the padded input at least once.
-  ops::WindowAxis window_axis(int64_t extent, int64_t most);
+  ops::SymWindowAxis window_axis(int64_t extent, int64_t most);
 
   Graph graph;
   std::vector<Bytes> inputs;

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import helper
 from onnx_graphs import assert_same, declared, floats, graph, node, run
-from test_onnx_export import export, in_onnx_runtime, ints, with_a_head
+from test_onnx_export import export, in_onnx_runtime, ints, kinds, with_a_head
 
 import falconet
 
@@ -145,6 +145,52 @@ def test_layers_are_right_for_any_length(name, tmp_path):
         assert_same(in_onnx_runtime(proto, feed), run(original, feed), atol=1e-4)
 
 
+def window(op_type, size, stride, **attributes):
+    inputs = "x w" if op_type == "Conv" else "x"
+    attributes |= {"kernel_shape": [size] * 2, "strides": [stride] * 2}
+    return [node(op_type, inputs, **attributes)], size
+
+
+# The last item is the number of Pads that the export needs.
+UPPER, LOWER, CEIL = {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}, {"ceil_mode": 1}
+PADDED_BY_REMAINDER = {
+    "conv": (*window("Conv", 3, 2, **UPPER), 0),
+    "conv-lower": (*window("Conv", 4, 3, **LOWER), 0),
+    "conv-pointwise": (*window("Conv", 1, 3, **UPPER), 0),
+    "conv-dilated": (*window("Conv", 3, 2, dilations=[2, 2], **UPPER), 1),
+    "conv-with-gaps": (*window("Conv", 2, 3, **UPPER), 1),
+    "max": (*window("MaxPool", 2, 2, **UPPER), 0),
+    "max-ceil": (*window("MaxPool", 3, 2, **CEIL), 0),
+    "max-ceil-dropping": (*window("MaxPool", 2, 2, pads=[1] * 4, **CEIL), 1),
+    "average": (*window("AveragePool", 3, 2, **LOWER), 0),
+    "average-counting": (*window("AveragePool", 3, 2, count_include_pad=1, **UPPER), 0),
+    "average-with-gaps": (*window("AveragePool", 2, 3, **UPPER), 2),
+    "average-ceil": (*window("AveragePool", 3, 2, pads=[1] * 4, **CEIL), 0),
+    "average-ceil-counting": (
+        *window("AveragePool", 3, 2, pads=[1] * 4, count_include_pad=1, **CEIL),
+        1,
+    ),
+    "average-ceil-dropping": (
+        *window("AveragePool", 3, 3, pads=[1] * 4, count_include_pad=1, **CEIL),
+        4,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PADDED_BY_REMAINDER)
+def test_padding_that_depends_on_a_remainder_is_right_for_any_size(name, tmp_path):
+    nodes, size, pads = PADDED_BY_REMAINDER[name]
+    original = with_a_head(nodes, [2, "height", "width"], w=floats(2, 2, size, size))
+    proto, _ = export(original, tmp_path)
+    assert dimensions(proto.graph.input[0]) == ["batch", 2, "height", "width"]
+    assert kinds(proto)["Pad"] == pads
+    for height, width in ((6, 7), (8, 9), (10, 11), (3, 12), (5, 4)):
+        feed = {"x": floats(2, 2, height, width) - 3, "side": floats(2, 2)}
+        expected = run(original, feed)
+        assert_same(in_onnx_runtime(proto, feed), expected, atol=1e-4)
+        assert_same(run(proto, feed), expected, atol=1e-4)
+
+
 MUST_BE_FIXED = {
     "last-four": (
         [node("Slice", "x a b c", name="odd")],
@@ -153,10 +199,6 @@ MUST_BE_FIXED = {
     "first-many": (
         [node("Slice", "x a b c", name="odd")],
         {"a": ints(0), "b": ints(30_000), "c": ints(3)},
-    ),
-    "same-padding": (
-        [node("Conv", "x w", name="odd", strides=[1, 2], auto_pad="SAME_UPPER")],
-        {"w": floats(2, 2, 3, 3)},
     ),
     "divided-by-width": (
         [

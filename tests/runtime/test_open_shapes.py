@@ -75,6 +75,57 @@ def test_new_lengths_are_derived_and_a_second_session_compiles_nothing():
     assert (second.planning.compiled, second.planning.derived) == (0, 10)
 
 
+def windows(op_type, size, stride, **attributes):
+    """Three such layers along the length. Plain padding would need stride^3 templates."""
+
+    def layers(g, x):
+        x = g.op("Transpose", x, perm=[0, 2, 1])
+        for _ in range(3):
+            weights = [g.normal(8, 8, size) / 4] if op_type == "Conv" else []
+            x = g.op(op_type, x, *weights, kernel_shape=[size], strides=[stride], **attributes)
+        return x
+
+    return layers
+
+
+def check_that_one_template_serves(build, shapes):
+    session, rng = falconet.Session(build()), np.random.default_rng(0)
+    for shape in shapes:
+        x = rng.standard_normal(shape, np.float32)
+        [expected] = outcome(falconet.Session(build(), backend="reference"), x)
+        np.testing.assert_allclose(outcome(session, x)[0], expected, atol=1e-4, rtol=1e-4)
+    assert (session.planning.compiled, session.planning.derived) == (2, len(shapes) - 2)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 2), (2, 2), (1, 2), (2, 3), (5, 3)])
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("Conv", {"auto_pad": "SAME_UPPER"}),
+        ("Conv", {"auto_pad": "SAME_LOWER", "dilations": [2]}),
+        ("MaxPool", {"auto_pad": "SAME_UPPER", "ceil_mode": 1}),
+        ("MaxPool", {"ceil_mode": 1}),
+        ("AveragePool", {"auto_pad": "SAME_LOWER", "count_include_pad": 1}),
+        ("AveragePool", {"ceil_mode": 1, "count_include_pad": 1}),
+    ],
+)
+def test_one_template_serves_every_remainder_of_a_stride(op_type, attributes, size, stride):
+    layers = windows(op_type, size, stride, **attributes)
+    check_that_one_template_serves(lambda: model_of(layers), [(1, n, 8) for n in range(200, 228)])
+
+
+def test_one_template_serves_every_remainder_in_a_built_model():
+    def build():
+        b, rng = falconet.Builder(), np.random.default_rng(1)
+        x = b.input("x", "float32", [1, -1, -1, 2])
+        x = b.conv(x, rng.standard_normal((4, 3, 3, 2), np.float32), strides=2, padding="same")
+        x = b.pool("max", x, 2, strides=2, padding=1, ceil=True)
+        b.output("y", b.pool("average", x, 3, strides=2, ceil=True))
+        return b.build()
+
+    check_that_one_template_serves(build, [(1, 30 + n, 70 - 2 * n + n % 3, 2) for n in range(12)])
+
+
 def test_a_session_that_keeps_compiling_says_why_once(caplog):
     def one_tensor_for_each_row(g, x):
         rows = g.op("SplitToSequence", x, axis=1)

@@ -81,7 +81,7 @@ struct Sketch : Dice {
   std::pair<Window, Shape> window(int64_t channels) {
     Window axes(pick({1, 2, 2, 3}));
     Shape shape{between(1, 2)};
-    for (WindowAxis& axis : axes) {
+    for (SymWindowAxis& axis : axes) {
       axis = {between(1, 3), between(1, 3), between(1, 2)};
       axis.before = between(0, axis.size - 1);
       axis.after = between(0, axis.size - 1);
@@ -122,7 +122,7 @@ Value random_convolution(Sketch& s) {
   if (std::is_same_v<T, ConvTranspose>) op.window[0].after -= s.between(0, 2);
   if (std::is_same_v<T, ConvTranspose>) op.window[0].before -= s.between(0, 1);
   Shape kernel{op.groups * s.between(1, 2)};
-  for (const WindowAxis& axis : window) kernel.push_back(axis.size);
+  for (const SymWindowAxis& axis : window) kernel.push_back(axis.size);
   kernel.push_back(inputs);
   return s.graph.apply(op, {s.input(shape), s.input(kernel), s.input({kernel[0]}), {}});
 }
@@ -133,7 +133,7 @@ Value random_pool(Sketch& s, Pooling kind) {
   const auto [window, shape] = s.window(s.between(1, 3));
   op.window = window;
   if (kind == Pooling::average && s.chance(0.5)) {
-    for (const WindowAxis& axis : window)
+    for (const SymWindowAxis& axis : window)
       op.counted_padding.emplace_back(axis.before, s.between(0, axis.after));
   }
   // A dilated window may lie wholly in the padding.

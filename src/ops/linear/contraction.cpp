@@ -137,6 +137,12 @@ std::string Conv::attributes() const {
   return text("{} groups {}{}", to_text(window), groups, output_text(output));
 }
 
+SharedOp Conv::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Conv>(*this);
+  update_padding(op->window, update);
+  return op;
+}
+
 std::vector<Type> Conv::result_types(const Values& inputs) const {
   verify(window);
   Type result = check_convolution(*this, inputs);
@@ -150,11 +156,17 @@ std::string ConvTranspose::attributes() const {
   return text("{} groups {}{}", to_text(window), groups, output_text(output));
 }
 
+SharedOp ConvTranspose::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<ConvTranspose>(*this);
+  update_padding(op->window, update);
+  return op;
+}
+
 std::vector<Type> ConvTranspose::result_types(const Values& inputs) const {
   verify(window, true);
   Type result = check_convolution(*this, inputs);
   for (size_t axis = 0; axis < window.size(); ++axis) {
-    const WindowAxis& along = window[axis];
+    const SymWindowAxis& along = window[axis];
     SymInt& extent = result.shape[axis + 1];
     if (extent == 0) continue;
     extent = checked_add(checked_mul(extent - 1, along.stride),

@@ -34,6 +34,7 @@ struct Conv final : Op {
   std::string_view name() const override { return "Conv"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 /// A transposed convolution. Through tap k, input position i adds to output position
@@ -48,6 +49,7 @@ struct ConvTranspose final : Op {
   std::string_view name() const override { return "ConvTranspose"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
   /// It decomposes into Convs and a Copy. The reference backend also runs it directly, so that
   /// tests can check the decomposition.
   bool is_composite() const override { return true; }

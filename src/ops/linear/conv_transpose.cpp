@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "base/call_context.hpp"
+#include "ir/shape_trace.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/indexing.hpp"
@@ -29,7 +30,7 @@ struct PhaseRange {
   int64_t count = 1;
   int64_t nearest = 0;
   /// The window of the range's Conv. Its size is 0 if no tap reaches these phases.
-  WindowAxis window;
+  SymWindowAxis window;
 
   int64_t farthest() const { return nearest + (window.size - 1) * window.dilation; }
 };
@@ -40,11 +41,11 @@ struct PhasedAxis {
   /// The number of positions q that each range computes.
   SymInt positions = 0;
   /// The number of interleaved outputs that are cropped from the start.
-  int64_t skipped = 0;
+  SymInt skipped = 0;
 };
 
 /// Splits the phases into ranges so that no zero tap is needed.
-std::vector<PhaseRange> exact_phase_ranges(const WindowAxis& axis) {
+std::vector<PhaseRange> exact_phase_ranges(const SymWindowAxis& axis) {
   std::vector<PhaseRange> phases(axis.stride);
   const int64_t dilation = axis.dilation / std::gcd(axis.dilation, axis.stride);
   for (int64_t p = 0; p < axis.stride; ++p)
@@ -65,7 +66,7 @@ std::vector<PhaseRange> exact_phase_ranges(const WindowAxis& axis) {
   return phase_ranges;
 }
 
-PhasedAxis phases_of(const WindowAxis& axis, SymInt input, SymInt output, bool allows_zero_taps) {
+PhasedAxis phases_of(const SymWindowAxis& axis, SymInt input, SymInt output, bool allows_zero_taps) {
   const int64_t stride = axis.stride;
   PhasedAxis phased;
   phased.phase_ranges =
@@ -75,12 +76,12 @@ PhasedAxis phases_of(const WindowAxis& axis, SymInt input, SymInt output, bool a
   const auto floor_div = [&](SymInt n) { return n >= 0 ? n / stride : -ceil_div(-n, stride); };
   // A Conv's padding can't be negative, so extra positions are computed where need be, and cropped
   // later.
-  int64_t first = floor_div(axis.before);
+  SymInt first = floor_div(axis.before);
   SymInt end = floor_div(axis.before + output - 1) + 1;
   for (const PhaseRange& phase_range : phased.phase_ranges) {
     if (phase_range.window.size == 0) continue;
-    first = std::min(first, phase_range.farthest());
-    end = std::max(end, input + phase_range.nearest);
+    first = sym_min(first, phase_range.farthest());
+    end = sym_max(end, input + phase_range.nearest);
   }
   for (PhaseRange& phase_range : phased.phase_ranges) {
     phase_range.window.before = phase_range.farthest() - first;
@@ -104,7 +105,7 @@ std::vector<int64_t> tap_sources(const Window& original,
   for (int64_t i = 0; i < std::ssize(sources); ++i) {
     int64_t source = 0;
     for (size_t axis = 0; axis < rank && source != none; ++axis) {
-      const WindowAxis& it = original[axis];
+      const SymWindowAxis& it = original[axis];
       const PhaseRange& phase_range = phase_ranges[axis];
       const int64_t phase = phase_range.first + i / strides[axis] % extents[axis];
       const int64_t tap = i / strides[rank + axis] % extents[rank + axis];
@@ -219,7 +220,7 @@ Values ConvTranspose::decompose(const Values& inputs) const {
   const SymShape result = result_types(inputs).front().shape;
   const auto rank = std::ssize(window);
   int64_t phases = 1;
-  for (const WindowAxis& axis : window) phases = checked_mul(phases, axis.stride);
+  for (const SymWindowAxis& axis : window) phases = checked_mul(phases, axis.stride);
   constexpr int64_t max_phases = 1 << 16;
   if (phases > max_phases)
     fail(Error::Kind::limit, "the strides multiply to {}, but at most {} are allowed", phases,

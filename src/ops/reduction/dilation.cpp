@@ -45,7 +45,7 @@ Value reduce_windows(Reduction kind, Value x, Value initial, const SymShape& siz
   if (x.dtype() == DType::boolean && kind == Reduction::product) kind = Reduction::min;
   // These reductions are separable, so the window is reduced one axis at a time.
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const WindowAxis along{sizes[axis], strides[axis], dilations[axis]};
+    const SymWindowAxis along{sizes[axis], strides[axis], dilations[axis]};
     const SymInt count = along.output_extent(x.dim(axis));
     if (along.size == 1 || count == 0) {
       x = slice(x, axis, {0, count, along.stride});

@@ -63,7 +63,7 @@ bool covers_input(const Pool& op, Value x) {
     return false;
   }
   for (int axis = 0; axis < std::ssize(op.window); ++axis) {
-    const WindowAxis& along = op.window[axis];
+    const SymWindowAxis& along = op.window[axis];
     const SymInt extent = x.dim(axis + 1);
     const bool counts_padding = !op.counted_padding.empty() && along.size > extent;
     if (along.output_extent(extent) != 1 || along.dilation != 1 || counts_padding ||
@@ -123,6 +123,16 @@ std::string Pool::attributes() const {
   return line + output_text(output);
 }
 
+SharedOp Pool::rebound(const SymIntUpdate& update) const {
+  auto op = std::make_shared<Pool>(*this);
+  update_padding(op->window, update);
+  for (auto& [before, after] : op->counted_padding) {
+    update(before);
+    update(after);
+  }
+  return op;
+}
+
 std::vector<Type> Pool::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 1);
   verify(window);
@@ -160,7 +170,7 @@ Value pool(Value x, Pool op) {
     for (int axis = 1; axis < x.rank() - 1; ++axis) axes.push_back(axis);
     return reduce(kind, x, axes, true, target);
   }
-  const auto is_none = [](const auto& amounts) { return amounts.first + amounts.second == 0; };
+  const auto is_none = [](const auto& amounts) { return (amounts.first + amounts.second).is_same(0); };
   if (std::ranges::all_of(op.counted_padding, is_none)) op.counted_padding.clear();
   const Value input = reducible(kind, x, target, op.output);
   return requantise(x.graph().apply(std::move(op), {input}), target);

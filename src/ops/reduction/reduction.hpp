@@ -51,12 +51,13 @@ struct Pool final : Op {
   Window window;
   /// For each axis, how much of the padding before and after counts towards an average's divisor.
   /// If it is empty, none does.
-  std::vector<std::pair<int64_t, int64_t>> counted_padding;
+  std::vector<std::pair<SymInt, SymInt>> counted_padding;
   std::optional<ElementType> output;
 
   std::string_view name() const override { return "Pool"; }
   std::string attributes() const override;
   std::vector<Type> result_types(const Values& inputs) const override;
+  SharedOp rebound(const SymIntUpdate& update) const override;
 };
 
 /// Adds a Pool, or a Reduce if the window covers the whole input. Unlike the op, it allows a

@@ -51,8 +51,10 @@ OnnxValues write(const ExportContext& context, const ops::Map& op);
 OnnxValues write(const ExportContext& context, const ops::Conv& op);
 OnnxValues write(const ExportContext& context, const ops::ConvTranspose& op);
 OnnxValues write(const ExportContext& context, const ops::MatMul& op);
-OnnxValues write(const ExportContext& context, const ops::Pool& op);
 OnnxValues write(const ExportContext& context, const ops::Recurrent& op);
+
+// write_pool.cpp
+OnnxValues write(const ExportContext& context, const ops::Pool& op);
 
 // write_resize.cpp
 OnnxValues write(const ExportContext& context, const ops::Resize& op);

@@ -26,7 +26,8 @@ OnnxValue write_symbol(OnnxGraph& target, int variable) {
 bool has_onnx_operators(const Formula& formula) {
   for (const Monomial& term : formula.polynomial) {
     for (const int index : term.variables) {
-      if (formula.trace->variables()[index].name.size() > 1) return false;
+      const std::string& name = formula.trace->variables()[index].name;
+      if (name.size() > 1 && name != max_function) return false;
     }
   }
   return true;
@@ -39,6 +40,7 @@ OnnxValue write_variable(OnnxGraph& target, const ShapeTrace& trace, int index) 
   if (!variable.function) return written = write_symbol(target, index);
   const OnnxValue a = write_formula(target, variable.operands[0]);
   const OnnxValue b = write_formula(target, variable.operands[1]);
+  if (variable.name == max_function) return written = target.add("Max", {a, b});
   switch (variable.name.front()) {
     case '+': return written = target.add("Add", {a, b});
     case '-': return written = target.add("Sub", {a, b});

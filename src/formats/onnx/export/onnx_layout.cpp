@@ -53,8 +53,8 @@ Value inputs_first(Value weights, int64_t groups) {
 
 /// Whether ONNX's ConvTranspose can express the op's padding and quantisation.
 bool fits_onnx(const ConvTranspose& op, Value weights) {
-  const auto has_plain_padding = [](const WindowAxis& axis) {
-    return axis.before >= 0 && -axis.after < axis.stride;
+  const auto has_plain_padding = [](const SymWindowAxis& axis) {
+    return !axis.is_symbolic() && axis.before >= 0 && -axis.after < axis.stride;
   };
   return std::ranges::all_of(op.window, has_plain_padding) &&
          (op.groups == 1 || !weights.type().is_per_axis()) &&

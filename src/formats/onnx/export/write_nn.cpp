@@ -1,4 +1,4 @@
-// Exports Conv, ConvTranspose, MatMul, Pool and Recurrent. A quantised op is written as the float
+// Exports Conv, ConvTranspose, MatMul and Recurrent. A quantised op is written as the float
 // operator between DequantizeLinear and QuantizeLinear (QDQ), which runtimes fold back into integer
 // arithmetic.
 
@@ -6,35 +6,15 @@
 #include <numeric>
 
 #include "formats/onnx/export/export_context.hpp"
+#include "formats/onnx/export/write_window.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/recurrent.hpp"
 #include "ops/movement/movement.hpp"
-#include "ops/reduction/reduction.hpp"
 
 namespace falconet::onnx::writer {
 namespace {
 
 using namespace ops;
-
-Shape each(const Window& window, int64_t WindowAxis::* field) {
-  Shape numbers;
-  for (const WindowAxis& axis : window) numbers.push_back(axis.*field);
-  return numbers;
-}
-
-bool is_dilated(const Window& window) {
-  return std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation > 1; });
-}
-
-OnnxAttributes attributes_of(const Window& window) {
-  Shape pads = each(window, &WindowAxis::before);
-  for (const WindowAxis& axis : window) pads.push_back(std::max<int64_t>(axis.after, 0));
-  OnnxAttributes attributes{{"kernel_shape", each(window, &WindowAxis::size)},
-                            {"strides", each(window, &WindowAxis::stride)},
-                            {"pads", pads}};
-  if (is_dilated(window)) attributes["dilations"] = each(window, &WindowAxis::dilation);
-  return attributes;
-}
 
 /// Whether a Conv or MatMul outputs its int32 accumulators, rather than requantising them.
 bool outputs_accumulators(const std::optional<ElementType>& output) {
@@ -119,12 +99,11 @@ OnnxValue plus_integer_bias(const ExportContext& context, OnnxValue sums, size_t
   return context.target.add("Add", {std::move(sums), context.target.reshape(bias, shape)});
 }
 
-OnnxValues convolution(const ExportContext& context, const char* type, OnnxAttributes attributes) {
+OnnxValues convolution_operands(const ExportContext& context) {
   if (!is_float(context.output().dtype()) && !context.output().type().is_quantised()) {
     unsupported("ONNX has no convolution of {}", context.input(0).dtype());
   }
-  return {context.to_result_type(
-      context.target.add(type, real_operands(context, context.input(1)), std::move(attributes)))};
+  return real_operands(context, context.input(1));
 }
 
 Shape last_two_swapped(int rank) {
@@ -137,21 +116,28 @@ Shape last_two_swapped(int rank) {
 }  // namespace
 
 OnnxValues write(const ExportContext& context, const Conv& op) {
-  OnnxAttributes attributes = attributes_of(op.window);
-  attributes["group"] = op.groups;
-  if (!outputs_accumulators(op.output)) return convolution(context, "Conv", std::move(attributes));
-  OnnxValue sums = context.target.add("ConvInteger", integer_operands(context, context.input(1)),
-                                      std::move(attributes));
-  return {plus_integer_bias(context, std::move(sums), op.window.size())};
+  const bool is_integer = outputs_accumulators(op.output);
+  OnnxValues in =
+      is_integer ? integer_operands(context, context.input(1)) : convolution_operands(context);
+  std::optional<OnnxAttributes> attributes = window_attributes(op.window, context.input(0).shape());
+  if (!attributes) {
+    in[0] = padded(context.target, in[0], op.window, is_integer ? in[2] : OnnxValue());
+    attributes = fixed_window_attributes(without_padding(op.window));
+  }
+  (*attributes)["group"] = op.groups;
+  OnnxValue sums = context.target.add(is_integer ? "ConvInteger" : "Conv", in, *attributes);
+  return {is_integer ? plus_integer_bias(context, std::move(sums), op.window.size())
+                     : context.to_result_type(std::move(sums))};
 }
 
 OnnxValues write(const ExportContext& context, const ConvTranspose& op) {
-  OnnxAttributes attributes = attributes_of(op.window);
+  OnnxAttributes attributes = fixed_window_attributes(op.window);
   attributes["group"] = op.groups;
   Shape extra;
-  for (const WindowAxis& axis : op.window) extra.push_back(std::max<int64_t>(-axis.after, 0));
+  for (const WindowAxis axis : op.window) extra.push_back(std::max<int64_t>(-axis.after, 0));
   attributes["output_padding"] = extra;
-  return convolution(context, "ConvTranspose", std::move(attributes));
+  return {context.to_result_type(
+      context.target.add("ConvTranspose", convolution_operands(context), std::move(attributes)))};
 }
 
 OnnxValues write(const ExportContext& context, const MatMul& op) {
@@ -177,35 +163,6 @@ OnnxValues write(const ExportContext& context, const MatMul& op) {
   const OnnxValue matmul_result = context.target.add("MatMul", {in[0], in[1]});
   return {context.to_result_type(in[2] ? context.target.add("Add", {matmul_result, in[2]})
                                        : matmul_result)};
-}
-
-OnnxValues write(const ExportContext& context, const Pool& op) {
-  if (op.kind == Pooling::arg_max) unsupported("it gives the positions of a pool's maxima");
-  const Type& type = context.input(0).type();
-  OnnxValue x = context.real_value(context.input(0));
-  if (op.kind == Pooling::max &&
-      (type.is_quantised() || is_float(type.dtype) || is_8_bit(type.dtype))) {
-    return {context.to_result_type(context.target.add("MaxPool", {x}, attributes_of(op.window)))};
-  }
-  if (!type.is_quantised() && !is_float(type.dtype)) unsupported("ONNX can't pool {}", type.dtype);
-  if (is_dilated(op.window)) context.target.need_opset(19);
-
-  // `count_include_pad` counts all of the padding in an average, or none. Where only part of it
-  // counts, a Pad makes that part real input.
-  Window rest = op.window;
-  Shape counted(2 * type.rank(), 0);
-  bool counts_all = !op.counted_padding.empty();
-  for (size_t i = 0; i < op.counted_padding.size(); ++i) {
-    rest[i].before -= counted[2 + i] = op.counted_padding[i].first;
-    rest[i].after -= counted[type.rank() + 2 + i] = op.counted_padding[i].second;
-    counts_all &= rest[i].before == 0 && rest[i].after == 0;
-  }
-  if (!counts_all && std::ranges::max(counted) > 0) {
-    x = context.target.add("Pad", {x, int64_vector(counted)});
-  }
-  OnnxAttributes attributes = attributes_of(counts_all ? op.window : rest);
-  attributes["count_include_pad"] = counts_all;
-  return {context.to_result_type(context.target.add("AveragePool", {x}, std::move(attributes)))};
 }
 
 OnnxValues write(const ExportContext& context, const Recurrent& op) {

@@ -45,7 +45,7 @@ Value transposed_weights(Value weights, int64_t groups) {
 /// Sets a ConvTranspose's padding, which crops, so that a result of the extent `full` becomes one
 /// of the extent `output`. SAME_UPPER crops an odd element at the end, and other modes at the
 /// start.
-void pad_to(WindowAxis& axis, SymInt full, SymInt output, AutoPad mode) {
+void pad_to(SymWindowAxis& axis, SymInt full, SymInt output, AutoPad mode) {
   require(output >= 0 && output <= max_elements, "the output can't have the extent {}", output);
   // An output that is longer than the kernel can reach grows at its end.
   const SymInt excess = std::max<SymInt>(full - output, 0);
@@ -67,7 +67,7 @@ Value translate_conv_transpose(const LayerContext& layer) {
 
   const AutoPad mode = auto_pad_of(layer);
   for (int i = 0; i < std::ssize(op.window); ++i) {
-    WindowAxis& axis = op.window[i];
+    SymWindowAxis& axis = op.window[i];
     require(extra[i] >= 0 && extra[i] <= INT32_MAX, "the output padding {} is out of range", extra);
     // The specification's uncropped extent is stride * (input - 1) + output_padding + kernel reach.
     const SymInt strided = checked_mul(x.dim(i + 1), axis.stride);
@@ -89,7 +89,7 @@ Value regular_positions(Graph& graph, const Window& window, const SymShape& outp
                         DType dtype) {
   const int axes = static_cast<int>(window.size());
   SymShape shape;
-  for (const WindowAxis& along : window) shape.push_back(along.size);
+  for (const SymWindowAxis& along : window) shape.push_back(along.size);
   shape.insert(shape.end(), outputs.begin(), outputs.end());
   const auto steps = [&](int at, int64_t step) {
     return iota(graph, shape[at], dtype, at, 2 * axes) * static_cast<double>(step);

@@ -16,16 +16,6 @@ namespace {
 
 using namespace ops;
 
-/// Implements `ceil_mode`: pads the end so that a last, partial window fits, unless that window
-/// would start in the padding.
-void round_outputs_up(WindowAxis& axis, SymInt extent) {
-  const SymInt room = extent + axis.before + axis.after - axis.reach();
-  if (room <= -axis.stride) return;
-  SymInt last_start = (room + axis.stride - 1) / axis.stride * axis.stride;
-  if (last_start >= extent + axis.before) last_start -= axis.stride;
-  axis.after = std::max<SymInt>(0, last_start + axis.reach() - extent - axis.before);
-}
-
 Pool pool_of(const LayerContext& layer, Value x, Pooling kind) {
   Pool op;
   op.kind = kind;
@@ -34,11 +24,14 @@ Pool pool_of(const LayerContext& layer, Value x, Pooling kind) {
   // PyTorch doesn't, and the models that it exports rely on that. PyTorch can't dilate an average
   // pool, so a dilated one follows the reference, and the others follow PyTorch.
   const bool counts_overhang =
-      std::ranges::any_of(op.window, [](const WindowAxis& axis) { return axis.dilation > 1; });
+      std::ranges::any_of(op.window, [](const SymWindowAxis& axis) { return axis.dilation > 1; });
+  // "SAME" padding has rounded the number of windows up already.
+  const AutoPad mode = auto_pad_of(layer);
+  const bool is_same = mode == AutoPad::same_upper || mode == AutoPad::same_lower;
   for (int i = 0; i < std::ssize(op.window); ++i) {
-    WindowAxis& axis = op.window[i];
-    const int64_t declared = axis.after;
-    if (layer.flag("ceil_mode")) round_outputs_up(axis, x.dim(i + 1));
+    SymWindowAxis& axis = op.window[i];
+    const SymInt declared = axis.after;
+    if (layer.flag("ceil_mode") && !is_same) axis.round_outputs_up(x.dim(i + 1));
     if (layer.flag("count_include_pad")) {
       op.counted_padding.emplace_back(
           axis.before, counts_overhang ? axis.after : std::min(declared, axis.after));
@@ -123,7 +116,7 @@ Value translate_lp_pool(const LayerContext& layer) {
     Pool op = pool_of(layer, x, Pooling::average);
     op.counted_padding.clear();
     double taps = 1;
-    for (const WindowAxis& axis : op.window) {
+    for (const SymWindowAxis& axis : op.window) {
       op.counted_padding.emplace_back(axis.before, axis.after);
       taps *= static_cast<double>(axis.size);
     }

@@ -48,7 +48,7 @@ LayerTranslation parse_audio_spectrogram(const Layer& layer) {
     const Value x = in[0];
     require_float32(x, 2, "input");
     const SymInt channels = x.dim(1);
-    const SymInt count = WindowAxis{size, stride}.output_extent(x.dim(0));
+    const SymInt count = SymWindowAxis{size, stride}.output_extent(x.dim(0));
     const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
     const int64_t bins = length / 2 + 1;
     if (count == 0 || channels == 0) {

@@ -23,7 +23,7 @@ Value bias_of(Value bias) { return bias && bias.size() > 0 ? bias : Value(); }
 WindowOptions window_2d(const Layer& layer, std::optional<int> dilations_field) {
   const Table& options = layer.options;
   const auto axis = [&](int offset) {
-    return WindowAxis{
+    return SymWindowAxis{
         .stride = options.integer(1 + offset),
         .dilation = dilations_field ? options.integer(*dilations_field + offset, 1) : 1};
   };
@@ -35,7 +35,7 @@ WindowOptions window_2d(const Layer& layer, std::optional<int> dilations_field) 
 WindowOptions window_3d(const Layer& layer) {
   const Table& options = layer.options;
   const auto axis = [&](int offset) {
-    return WindowAxis{.stride = options.integer(1 + offset),
+    return SymWindowAxis{.stride = options.integer(1 + offset),
                       .dilation = options.integer(5 + offset, 1)};
   };
   return {{axis(0), axis(2), axis(1)}, is_same_padding(options.code(0)), layer.expects_elements};
@@ -88,7 +88,7 @@ Value transposed(Value x, Value weights, Value bias, const WindowOptions& window
   require(output.back() == weights.dim(0), "its output of {} doesn't suit the weights {}", output,
           weights.type());
   for (int axis = 1; axis < x.rank() - 1; ++axis) {
-    WindowAxis& along = op.window[axis - 1];
+    SymWindowAxis& along = op.window[axis - 1];
     along.after = checked_add(checked_mul(x.dim(axis) - 1, along.stride),
                               along.reach() - along.before - output[axis]);
   }
@@ -156,7 +156,7 @@ LayerTranslation parse_convolution_2d_transpose_bias(const Layer& layer) {
     const Window window = window_options.sized_by(in[1]).window;
     SymShape output{x.dim(0), 0, 0, in[1].dim(0)};
     for (const int axis : {1, 2}) {
-      const WindowAxis& along = window[axis - 1];
+      const SymWindowAxis& along = window[axis - 1];
       const SymInt steps = x.dim(axis) - 1;
       const int64_t tail = window_options.same
                                ? std::min<int64_t>(along.size, steps % along.stride + 1)

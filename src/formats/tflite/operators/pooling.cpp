@@ -90,7 +90,7 @@ LayerTranslation parse_l2_pool_2d(const Layer& layer) {
 /// The input coordinate at which each window starts along a spatial axis. `like` has the pooled
 /// shape.
 Value window_starts(Value like, const Window& window, int axis) {
-  const WindowAxis& along = window[axis - 1];
+  const SymWindowAxis& along = window[axis - 1];
   return iota(like.graph(), like.dim(axis), DType::int64, axis, 4) *
              static_cast<double>(along.stride) -
          static_cast<double>(along.before);
@@ -146,7 +146,7 @@ Value scatter_into_zeros(Value x, Value positions, const SymShape& shape) {
 Value unpool_within_windows(Value x, Value indices, Window window) {
   SymShape shape = x.shape();
   for (const int axis : {1, 2}) {
-    WindowAxis& along = window[axis - 1];
+    SymWindowAxis& along = window[axis - 1];
     shape[axis] = checked_mul(x.dim(axis), along.size);
     along.before =
         std::max<int64_t>(0, checked_mul(x.dim(axis) - 1, along.stride - along.size) / 2);
@@ -170,7 +170,7 @@ LayerTranslation parse_max_unpooling_2d(const Layer& layer) {
     if (is_float(in[1].dtype())) return unpool_within_windows(x, in[1], window_options.window);
     SymShape shape = x.shape();
     for (const int axis : {1, 2}) {
-      const WindowAxis& along = window_options.window[axis - 1];
+      const SymWindowAxis& along = window_options.window[axis - 1];
       shape[axis] = checked_add(checked_mul(x.dim(axis) - 1, along.stride),
                                 window_options.same ? along.stride : along.size);
     }
