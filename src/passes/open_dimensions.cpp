@@ -196,14 +196,16 @@ SymbolicInputs::SymbolicInputs(const OpenDimensions& dimensions, const Shape& hi
 }
 
 SymbolicInputs trace_open(const OpenDimensions& dimensions,
-                          const std::function<void(const SymbolicInputs&)>& translate) {
+                          const std::function<void(const SymbolicInputs&)>& translate, std::optional<int64_t> preferred) {
   // This bounds the work for a file with very many inputs.
   constexpr size_t max_adoptions = 16;
   const size_t count = dimensions.names().size();
   std::exception_ptr first_error;
+  std::vector<HintSeries> series(std::begin(hint_series), std::end(hint_series));
+  if (preferred) series.insert(series.begin(), {*preferred, 0});
   // A plain value pins its symbol, and may be only an upper limit, so it is the last resort.
   for (const bool takes_plain : {false, true}) {
-    for (const auto [first, step] : hint_series) {
+    for (const auto [first, step] : series) {
       Shape hints;
       while (hints.size() < count) hints.push_back(first + step * std::ssize(hints));
       for (size_t adopted = 0; adopted <= std::min(count, max_adoptions); ++adopted) {

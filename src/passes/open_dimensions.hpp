@@ -43,9 +43,11 @@ struct SymbolicInputs {
 
 /// Calls `translate` with symbolic inputs until it accepts their hints, and returns those inputs.
 /// The first hints are large and distinct, so that few comparisons come out equal by chance. Throws
-/// the first Error if the model rejects all that are tried.
+/// the first Error if the model rejects all that are tried. If `preferred` is given, every
+/// dimension tries that extent before any other.
 SymbolicInputs trace_open(const OpenDimensions& dimensions,
-                          const std::function<void(const SymbolicInputs&)>& translate);
+                          const std::function<void(const SymbolicInputs&)>& translate,
+                          std::optional<int64_t> preferred = {});
 
 /// Other extents for the open dimensions, at which some of a trace's guards fail.
 struct GuardBreach {

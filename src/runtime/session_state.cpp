@@ -173,33 +173,49 @@ bool SessionState::has_unshaped_tie() const {
   return !std::ranges::all_of(std::span(entries_).subspan(own_count_), holds_tensor, &Entry::value);
 }
 
-/// Most models' shapes follow from specialising alone. One that has several stages is run on zeros.
-std::optional<std::vector<Shape>> SessionState::probe(const RuntimeValues& inputs,
-                                                      const std::vector<Shape>& shapes) {
+/// Most models' shapes follow from specialising alone, at least once the caller's small inputs are taken
+/// as constants. Any other is run on zeros.
+std::optional<std::vector<SymShape>> SessionState::probe(const RuntimeValues& inputs,
+                                                         const std::vector<SymShape>& shapes) {
   const Region& main = *model_.impl()->source.main;
   RuntimeValues values = inputs;
   supply_ties(values);
   supply_own(values);
-  std::vector<Shape> outputs;
+  std::vector<SymShape> outputs;
   try {
-    for (const Tie& tie : ties_) {
-      if (holds_tensor(values[tie.input])) continue;
-      const Type type = type_of(model_.inputs()[tie.input], shapes[tie.input]);
-      values[tie.input] = zeros_of(shared_tensor_type(type), executor_.pool);
-    }
     std::vector<ValueType> arguments;
     for (RuntimeValue& value : values) {
       arguments.push_back(*value.value_type);
       value.is_state = false;
     }
-    const Stage stage = specialise(StageStart::start_of(main), arguments, own_count_, 0, evaluate);
-    const bool is_whole = stage.terminator.kind == StageTerminator::Kind::finished;
-    if (!is_whole) executor_.run_unobserved(main, values);
     for (const Tie& tie : ties_) {
-      const auto& value_type = is_whole ? stage.terminator.results[tie.output].value_type
-                                        : values[tie.output].value_type;
-      outputs.push_back(value_type->type.shape);
+      if (holds_tensor(values[tie.input])) continue;
+      const Type type = type_of(model_.inputs()[tie.input], shapes[tie.input].hints());
+      arguments[tie.input] = ValueType::tensor({type.element(), shapes[tie.input]});
+      values[tie.input] = zeros_of(shared_tensor_type(type), executor_.pool);
     }
+    const auto is_whole = [&] {
+      const Stage stage =
+          specialise(StageStart::start_of(main), arguments, own_count_, 0, evaluate);
+      if (stage.terminator.kind != StageTerminator::Kind::finished) return false;
+      for (const Tie& tie : ties_) {
+        outputs.push_back(stage.terminator.results[tie.output].value_type->type.shape);
+      }
+      return true;
+    };
+    if (is_whole()) return outputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_tied = std::ranges::find(ties_, i, &Tie::input) != ties_.end();
+      if (is_tied || !holds_tensor(values[i]) || values[i].byte_size() > Constant::small_size) {
+        continue;
+      }
+      arguments[i].kind = ValueType::Kind::constant;
+      arguments[i].constant =
+          Constant::stored(Bytes::copy_of(values[i].buffer.data(), values[i].byte_size()));
+    }
+    if (is_whole()) return outputs;
+    executor_.run_unobserved(main, values);
+    for (const Tie& tie : ties_) outputs.push_back(values[tie.output].value_type->type.shape);
   } catch (const Error& error) {
     const Error::Kind kind = error.kind();
     if (kind != Error::Kind::invalid_model && kind != Error::Kind::invalid_argument) throw;
@@ -227,7 +243,7 @@ const SessionState::Choice& SessionState::choice_for(const RuntimeValues& inputs
     if (holds_tensor(known_value(i))) known[i] = Shape(known_value(i).value_type->type.shape);
   }
   const std::vector<TieShape> chosen = choose_tie_shapes(
-      model_, ties_, known, [&](const std::vector<Shape>& it) { return probe(inputs, it); });
+      model_, ties_, known, [&](const std::vector<SymShape>& it) { return probe(inputs, it); });
   Choice choice{.known_extents = known_extents_};
   for (size_t i = 0; i < ties_.size(); ++i) {
     choice.value_types.push_back(

@@ -106,8 +106,8 @@ class SessionState {
   void finish_undoing() const { executor_.undo_overwrites(finished_journal_size_); }
   RuntimeValue argument_of(const Entry& entry) const;
   const Choice& choice_for(const RuntimeValues& inputs);
-  std::optional<std::vector<Shape>> probe(const RuntimeValues& inputs,
-                                          const std::vector<Shape>& shapes);
+  std::optional<std::vector<SymShape>> probe(const RuntimeValues& inputs,
+ const std::vector<SymShape>& shapes);
 
   Model model_;
   Executor& executor_;

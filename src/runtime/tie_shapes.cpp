@@ -1,8 +1,13 @@
 #include "runtime/tie_shapes.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <set>
 
 #include "base/error.hpp"
+#include "ir/shape_trace.hpp"
+#include "passes/open_dimensions.hpp"
 #include "runtime/ports.hpp"
 
 namespace falconet {
@@ -39,7 +44,7 @@ class TieShapeChooser {
   }
 
   std::vector<TieShape> choose() {
-    if (!dimensions_.empty()) choose_by_probing();
+    if (!dimensions_.empty()) choose_by_tracing();
     std::vector<TieShape> chosen;
     for (size_t tie = 0; tie < ties_.size(); ++tie) {
       chosen.push_back({shapes_[ties_[tie].input], growing_axes_[tie]});
@@ -52,36 +57,36 @@ class TieShapeChooser {
   struct Dimension {
     size_t tie = 0;
     size_t axis = 0;
-    /// Among the open dimensions of its input.
+    /// Whether it is the first open dimension of its input.
     bool is_first = false;
-    bool is_last = false;
     /// Whether it has the name of a known dimension, and so starts with that one's extent.
     bool is_named = false;
+    /// Whether the model has been found to need its present extent.
+    bool is_solved = false;
+    /// What stands for it in the latest trace.
+    SymInt symbol = 0;
   };
   using Dimensions = std::vector<Dimension>;
-  using Outputs = std::optional<std::vector<Shape>>;
+  using Outputs = std::optional<std::vector<SymShape>>;
 
   void note_extents(const TensorInfo& info, const Shape& shape) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::string_view name = dimension_name_of(info, axis);
       if (!name.empty()) named_extents_.emplace(name, shape[axis]);
       const bool is_open = !info.shape || (axis < info.shape->size() && (*info.shape)[axis] < 0);
-      if (is_open && std::ranges::count(batches_, shape[axis]) == 0) {
-        batches_.push_back(shape[axis]);
-      }
+      if (is_open && shape[axis] > 1) open_extents_.insert(shape[axis]);
     }
   }
 
   void add_dimensions(size_t tie) {
     const TensorInfo& info = model_.inputs()[ties_[tie].input];
     const int growing_axis = growing_axes_[tie];
-    const int64_t count = std::ranges::count_if(*info.shape, [](int64_t it) { return it < 0; });
     int64_t seen = 0;
     for (size_t axis = 0; axis < info.shape->size(); ++axis) {
       if ((*info.shape)[axis] >= 0) continue;
       ++seen;
       const auto named = named_extents_.find(dimension_name_of(info, axis));
-      const Dimension dimension{tie, axis, seen == 1, seen == count, named != named_extents_.end()};
+      const Dimension dimension{tie, axis, seen == 1, named != named_extents_.end()};
       if (dimension.is_named) extent(dimension) = named->second;
       // Some exporters give a cache's length the same name as the number of new rows. So a name
       // settles a dimension only where the growing axis is known to be another.
@@ -96,58 +101,130 @@ class TieShapeChooser {
   int64_t& extent(const Dimension& it) { return shapes_[ties_[it.tie].input][it.axis]; }
 
   /// -1 if the output lacks that axis.
-  static int64_t extent_in(const Outputs& outputs, const Dimension& it) {
-    const Shape& shape = (*outputs)[it.tie];
-    return it.axis < shape.size() ? shape[it.axis] : -1;
+  static SymInt extent_in(const Outputs& outputs, const Dimension& it) {
+    const SymShape& shape = (*outputs)[it.tie];
+    return it.axis < shape.size() ? shape[it.axis] : SymInt(-1);
   }
 
-  /// Probes with `empty` at 0. A first open dimension without a known name is taken for the batch,
-  /// which is 1 or one of the known inputs' open extents.
-  Outputs probe_batches(const Dimensions& empty) {
-    const auto is_batch = [](const Dimension& it) { return it.is_first && !it.is_named; };
-    for (const int64_t batch : batches_) {
-      for (const Dimension& it : dimensions_) {
-        if (is_batch(it)) extent(it) = batch;
+  Outputs probe() const { return probe_({shapes_.begin(), shapes_.end()}); }
+
+  Outputs trace() {
+    trace_ = std::make_unique<ShapeTrace>();
+    std::vector<SymShape> shapes(shapes_.begin(), shapes_.end());
+    for (Dimension& it : dimensions_) {
+      const SymInt symbol = trace_->symbol(extent(it));
+      it.symbol = it.is_solved || extent(it) == 0 ? SymInt(extent(it)) : symbol;
+      shapes[ties_[it.tie].input][it.axis] = it.symbol;
+    }
+    return probe_(shapes);
+  }
+
+  /// The extent of one dimension at which the two sides of the guard would be equal, supposing that
+  /// they are linear in it.
+  std::optional<int64_t> solution_of(const ShapeTrace::Guard& guard, size_t dimension) {
+    Shape extents;
+    for (const Dimension& it : dimensions_) extents.push_back(extent(it));
+    const int64_t present = extents[dimension]++;
+    SymbolValues moved;
+    trace_->evaluate(extents, moved);
+    if (moved.formulas.size() < trace_->formula_count()) return std::nullopt;
+    const auto difference = [](int64_t a, int64_t b) {
+      return static_cast<double>(a) - static_cast<double>(b);
+    };
+    const double gap = difference(guard.a.hint(), guard.b.hint());
+    const double slope = difference(moved(guard.a), moved(guard.b)) - gap;
+    if (slope == 0) return std::nullopt;
+    const double solution = static_cast<double>(present) - gap / slope;
+    const bool is_extent = solution >= 0 && solution <= INT32_MAX && std::fmod(solution, 1) == 0;
+    return is_extent ? std::optional(static_cast<int64_t>(solution)) : std::nullopt;
+  }
+
+  /// A check that two extents agree fails just after comparing them. This changes a dimension so
+  /// that they do, and returns whether it found one. It passes over comparisons with a plain number
+  /// below `least`.
+  bool solve_failed_check(int64_t least) {
+    constexpr size_t recent = 6;
+    for (const ShapeTrace::Guard& guard :
+         trace_->guards() | std::views::reverse | std::views::take(recent)) {
+      const auto is_trivial = [&](SymInt it) { return !it.is_symbolic() && it.hint() < least; };
+      if (guard.relation != ShapeTrace::Relation::unequal || is_trivial(guard.a) ||
+          is_trivial(guard.b)) {
+        continue;
       }
-      for (const Dimension& it : empty) extent(it) = 0;
-      if (Outputs outputs = probe_(shapes_)) return outputs;
-      if (std::ranges::none_of(dimensions_, is_batch)) break;
+      for (size_t i = 0; i < dimensions_.size(); ++i) {
+        const std::optional<int64_t> solution = solution_of(guard, i);
+        if (!solution) continue;
+        // Inputs that are declared alike, as a decoder's caches are, probably need the same.
+        for (const Dimension& it : dimensions_) {
+          if (!it.is_solved && are_alike(it, dimensions_[i])) extent(it) = *solution;
+        }
+        dimensions_[i].is_solved = true;
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool are_alike(const Dimension& a, const Dimension& b) const {
+    return a.axis == b.axis &&
+           model_.inputs()[ties_[a.tie].input].shape == model_.inputs()[ties_[b.tie].input].shape;
+  }
+
+  /// A trace can't see beyond a shape or a loop that depends on the state's contents. For such a
+  /// model, the batch is whichever of the known inputs' open extents it accepts.
+  Outputs try_batches() {
+    const auto is_batch = [](const Dimension& it) { return it.is_first && !it.is_named; };
+    if (std::ranges::none_of(dimensions_, is_batch)) return std::nullopt;
+    for (const int64_t batch : open_extents_) {
+      for (const Dimension& it : dimensions_ | std::views::filter(is_batch)) extent(it) = batch;
+      if (Outputs outputs = trace()) return outputs;
     }
     return std::nullopt;
   }
 
-  void choose_by_probing() {
+  void choose_by_tracing() {
     const std::vector<Shape> first_guess = shapes_;
-    if (const Outputs outputs = probe_batches({})) return settle_changes(outputs);
-
-    // Another input, such as a mask, may suit only caches that are empty.
-    Dimensions lengths = dimensions_;
-    std::erase_if(lengths, [](const Dimension& it) { return !it.is_last; });
-    if (!std::ranges::all_of(lengths, &Dimension::is_first)) {
-      std::erase_if(lengths, [](const Dimension& it) { return it.is_first; });
-    }
-    if (const Outputs outputs = probe_batches(lengths)) return start_empty(lengths, outputs);
+    Outputs outputs = trace();
+    // A comparison with 1 usually only looks for a shortcut, and one with 0 always does.
+    while (!outputs && (solve_failed_check(2) || solve_failed_check(1))) outputs = trace();
+    if (!outputs) outputs = try_batches();
+    if (outputs) return settle_changes(outputs);
     // No state suits these inputs, and the run will say what is wrong with them.
     shapes_ = first_guess;
   }
 
-  /// Decides the dimensions that a run with the present shapes would change, or that nothing has
+  /// Whether the model has compared the dimension with another extent, and found them equal.
+  bool is_required(const Dimension& it) {
+    return it.is_solved || (extent(it) > 1 && passes::is_pinned(*trace_, it.symbol));
+  }
+
+  /// Decides the dimensions that a run with the traced shapes would change, or that nothing has
   /// given an extent.
   void settle_changes(const Outputs& outputs) {
-    Dimensions unsettled = dimensions_;
-    std::erase_if(unsettled, [&](const Dimension& it) {
-      const int64_t next = extent_in(outputs, it);
-      return next < 0 || (next == extent(it) && (it.is_first || it.is_named));
-    });
+    Dimensions unsettled;
+    for (const Dimension& it : dimensions_) {
+      const SymInt next = extent_in(outputs, it);
+      if (next.hint() < 0) continue;
+      const SymInt growth = next - it.symbol;
+      if (growth.hint() == 0 && extent(it) > 0 && (it.is_first || it.is_named || is_required(it))) {
+        continue;
+      }
+      const bool is_appended_to = next.is_symbolic() && !growth.is_symbolic() && growth.hint() > 0;
+      if (is_appended_to || extent(it) == 0) {
+        start_empty({it}, outputs);
+      } else {
+        unsettled.push_back(it);
+      }
+    }
     if (unsettled.empty()) return;
-    const std::vector<Shape> before = shapes_;
+
+    // The formulas say nothing of an empty input, which takes other paths through the translations.
     for (const Dimension& it : unsettled) extent(it) = 0;
-    if (const Outputs from_empty = probe_(shapes_)) return start_empty(unsettled, from_empty);
+    if (const Outputs from_empty = probe()) return start_empty(unsettled, from_empty);
 
     // They can't be empty. If they were only broadcast, the outputs' extents will last.
-    shapes_ = before;
-    for (const Dimension& it : unsettled) extent(it) = extent_in(outputs, it);
-    const Outputs next = probe_(shapes_);
+    for (const Dimension& it : unsettled) extent(it) = extent_in(outputs, it).hint();
+    const Outputs next = probe();
     for (const Dimension& it : unsettled) {
       if (!next || extent_in(next, it) != extent(it)) refuse(it);
     }
@@ -155,7 +232,8 @@ class TieShapeChooser {
 
   void start_empty(const Dimensions& empty, const Outputs& outputs) {
     for (const Dimension& it : empty) {
-      if (extent_in(outputs, it) == 0) refuse(it);
+      if (extent_in(outputs, it).hint() == 0) refuse(it);
+      extent(it) = 0;
       growing_axes_[it.tie] = static_cast<int>(it.axis);
     }
   }
@@ -174,7 +252,8 @@ class TieShapeChooser {
   std::vector<Shape> shapes_;
   std::vector<int> growing_axes_;
   std::map<std::string_view, int64_t> named_extents_;
-  Shape batches_{1};
+  std::set<int64_t> open_extents_;
+  std::unique_ptr<ShapeTrace> trace_;
   Dimensions dimensions_;
 };
 

@@ -213,35 +213,35 @@ void TrainableModel::keep_parameters(const std::vector<bool>& kept) {
   chosen_ = std::move(rest);
 }
 
-/// Traces the model for the first time, trying common extents for its open dimensions until one
-/// works. Any parameter that a layer needs as a constant is frozen.
+/// Traces the model for the first time, with extents for its open dimensions that it accepts. Any
+/// parameter that a layer needs as a constant is frozen.
 std::unique_ptr<Graph> TrainableModel::trial() {
-  std::exception_ptr first_error;
-  for (const int64_t guess : {64, 224, 8, 1}) {
-    std::vector<Type> types;
-    trial_shapes_.clear();
-    for (const TensorInfo& info : model.inputs()) {
-      Shape shape = *info.shape;
-      shape[0] = std::max<int64_t>(model.inputs()[0].shape->front(), 1);
-      std::ranges::replace_if(shape, [](int64_t extent) { return extent < 0; }, guess);
-      types.push_back(type_of(info, shape));
-      shape[0] = 1;
-      trial_shapes_.push_back(shape);
-    }
-    try {
-      while (true) {
-        try {
-          return trace(types);
-        } catch (NeededAsConstants& needed) {
-          needed.parameters.flip();
-          keep_parameters(needed.parameters);
-        }
-      }
-    } catch (const Error&) {
-      if (!first_error) first_error = std::current_exception();
-    }
+  std::vector<TensorInfo> inputs = inputs_;
+  for (TensorInfo& input : inputs) {
+    input.shape->front() = std::max<int64_t>(model.inputs()[0].shape->front(), 1);
   }
-  std::rethrow_exception(first_error);
+  std::unique_ptr<Graph> graph;
+  const auto translate = [&](const passes::SymbolicInputs& given) {
+    for (graph.reset(); !graph;) {
+      try {
+        graph = trace(input_types(given.shapes));
+      } catch (NeededAsConstants& needed) {
+        needed.parameters.flip();
+        keep_parameters(needed.parameters);
+      }
+    }
+  };
+  // Some gradients hold tables that grow with the extents, so small ones are quicker.
+  constexpr int64_t preferred_extent = 64;
+  const passes::SymbolicInputs accepted =
+      passes::trace_open(passes::OpenDimensions(inputs), translate, preferred_extent);
+  std::vector<SymShape> shapes;
+  for (const SymShape& shape : accepted.shapes) {
+    shapes.emplace_back(shape.hints());
+    trial_shapes_.emplace_back(shape.hints()).front() = 1;
+  }
+  // The formulas last only as long as their trace.
+  return accepted.symbols.empty() ? std::move(graph) : trace(input_types(shapes));
 }
 
 std::vector<Type> TrainableModel::input_types(const std::vector<SymShape>& shapes) const {

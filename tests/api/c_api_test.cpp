@@ -1,10 +1,13 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 
 #include "base/bytes.hpp"
+#include "base/text.hpp"
 #include "falconet/falconet.h"
 #include "falconet/falconet.hpp"
 
@@ -196,6 +199,60 @@ TEST_F(CApi, GivesAStatusForEachKindOfBadModel) {
   EXPECT_EQ(falconet_model_from_bytes(file.data(), 999, nullptr, &other), FALCONET_INVALID_MODEL);
   EXPECT_EQ(falconet_model_from_bytes(file.data(), file.size(), nullptr, &other), FALCONET_OK);
   falconet_model_free(other);
+}
+
+/// Gives `next` = `total` + `x`, and after it `y` = 2 * `next`. The C API opens only files, so the
+/// model is exported as one.
+falconet_model* open_running_sum() {
+  Builder builder;
+  const Symbol total = builder.input("total", DType::float32, {-1, 2});
+  const Symbol x = builder.input("x", DType::float32, {-1, 2});
+  const Symbol next = builder.binary(BinaryKind::add, total, x);
+  std::array<float, 4> doubling{2, 0, 0, 2};
+  builder.output("next", next);
+  builder.output("y", builder.matmul(next, builder.weights(Tensor::view(doubling.data(), {2, 2}))));
+  const auto path = std::filesystem::temp_directory_path() / text("falconet-sum-{}.onnx", getpid());
+  Trainer(builder.build(), {.loss = "mse", .output = "y"}).export_onnx(path);
+  falconet_model* model = nullptr;
+  EXPECT_EQ(falconet_model_open(path.c_str(), nullptr, &model), FALCONET_OK);
+  std::filesystem::remove(path);
+  return model;
+}
+
+TEST_F(CApi, LeavesTiedOutputsOutIfAsked) {
+  falconet_model_free(std::exchange(model, open_running_sum()));
+  const falconet_state tie{"total", "next"};
+  std::array<int64_t, 2> row{1, 2};
+  std::array<float, 2> x{1, 10};
+  std::array<float, 2> y{};
+  const falconet_tensor given{FALCONET_FLOAT32, 2, row.data(), x.data(), sizeof x};
+  const falconet_tensor wanted{FALCONET_FLOAT32, 2, row.data(), y.data(), sizeof y};
+  falconet_session_options options{.struct_size = sizeof options, .state = &tie, .state_count = 1};
+  const auto create = [&] {
+    falconet_session_free(session);
+    return falconet_session_create(model, &options, &session);
+  };
+  ASSERT_EQ(create(), FALCONET_OK) << falconet_last_error();
+  ASSERT_EQ(falconet_session_output_count(session), 2);
+  EXPECT_STREQ(falconet_session_output(session, 0)->name, "next");
+
+  options.omit_tied_outputs = 1;
+  ASSERT_EQ(create(), FALCONET_OK);
+  ASSERT_EQ(falconet_session_output_count(session), 1);
+  EXPECT_STREQ(falconet_session_output(session, 0)->name, "y");
+  EXPECT_EQ(falconet_session_output(session, 1), nullptr);
+  for (int run = 0; run < 2; ++run) {
+    ASSERT_EQ(falconet_session_run(session, &given, 1, &wanted, 1), FALCONET_OK);
+  }
+  EXPECT_THAT(y, ElementsAre(4, 40));
+
+  ASSERT_EQ(falconet_session_run(session, &given, 1, nullptr, 0), FALCONET_OK);
+  falconet_tensor result;
+  ASSERT_EQ(falconet_session_result(session, 0, &result), FALCONET_OK);
+  EXPECT_THAT(std::span(static_cast<float*>(result.data), 2), ElementsAre(6, 60));
+  EXPECT_EQ(falconet_session_result(session, 1, &result), FALCONET_INVALID_ARGUMENT);
+  ASSERT_EQ(falconet_session_get_state(session, "total", &result), FALCONET_OK);
+  EXPECT_THAT(std::span(static_cast<float*>(result.data), 2), ElementsAre(3, 30));
 }
 
 TEST_F(CApi, ReadsOptionsFromEarlierAndLaterReleases) {

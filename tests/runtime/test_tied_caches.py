@@ -295,3 +295,25 @@ def test_a_state_that_is_broadcast_takes_the_extents_of_the_inputs():
     session, x = falconet.Session(model, state={"sum": "next"}), np.ones((3, 5), "f4")
     session.run([x])
     np.testing.assert_array_equal(session.run([x])["next"], 2 * x)
+
+
+def test_an_extent_that_the_model_requires_is_worked_out():
+    """No input has the extents 3 and 4, and the cache's last dimension isn't its length."""
+    model = parsed(
+        """g (float[?, 8] x, float[?, ?, ?] past) => (float[] present)
+           { shape = Constant<value_ints = [-1, 1, 4]>()  rows = Reshape(x, shape)
+             first = Constant<value_ints = [1]>()  last = Constant<value_ints = [4]>()
+             kept = Slice(rows, first, last)  present = Concat<axis = 1>(past, kept) }"""
+    )
+    session, x = falconet.Session(model, state={"past": "present"}), np.ones((2, 8), "f4")
+    assert [session.run([x])["present"].shape for _ in range(2)] == [(3, 1, 4), (3, 2, 4)]
+
+
+def test_a_batch_is_found_beyond_a_shape_that_depends_on_the_state():
+    model = parsed(
+        """g (float[?, 2] x, float[?, 2] h) => (float[] next, int64[] set)
+           { set = NonZero(h)  both = Concat<axis = 1>(h, x)  next = MatMul(both, w) }""",
+        w=np.ones((4, 2), "f4"),
+    )
+    session, x = falconet.Session(model, state={"h": "next"}), np.ones((3, 2), "f4")
+    assert [session.run([x])["set"].shape for _ in range(2)] == [(2, 0), (2, 6)]
