@@ -27,27 +27,43 @@ class BoundGraph {
   /// output.
   const std::vector<bool>& changed_nodes() const { return is_changed_; }
 
+  /// Whether the two have equal ops and equal types of inputs, for every choice of the dimensions.
+  bool are_alike(const Node& a, const Node& b) const;
+
+  /// The size in bytes of the largest result of a node.
+  size_t largest_result() const;
+
  private:
-  struct SymbolicValue {
+  // A network repeats its blocks, so many values have one shape, and many nodes one op. Each
+  // distinct shape and op is bound once.
+  struct SymbolicShape {
     SymShape shape;
-    ValueData* copy = nullptr;
-    /// The ids of its producer and its readers.
-    std::vector<size_t> nodes;
+    /// Its extents at the last `bind`.
+    Shape bound;
+    /// The first extent of each value that has it.
+    std::vector<SymInt*> copies = {};
+    /// The ids of those values' producers and readers.
+    std::vector<size_t> nodes = {};
+    /// The largest element size among those values that a node produces.
+    size_t element_size = 0;
   };
 
   struct SymbolicOp {
     const Op* op = nullptr;
     SymShape attributes;
     /// The values that the attributes had at the last `bind`.
-    Shape bound;
-    Node* copy = nullptr;
+    Shape bound = {};
+    std::vector<Node*> copies = {};
   };
 
   Graph graph_;
   std::optional<Uses> uses_;
   size_t value_count_ = 0;
-  std::vector<SymbolicValue> values_;
+  size_t largest_fixed_result_ = 0;
+  std::vector<SymbolicShape> shapes_;
   std::vector<SymbolicOp> ops_;
+  /// By a value's id, its position in `shapes_`, or -1 if its shape is fixed.
+  std::vector<int> shape_numbers_;
   std::vector<bool> is_changed_;
 };
 

@@ -17,6 +17,10 @@ struct SplitGraph {
 
 /// The shape graph is evaluated once for each shape, on the host. So its work stays out of the
 /// runs, and a backend meets no op that it wouldn't meet in a plan for one shape.
+///
+/// Every plan holds its own copy of the shape graph's outputs, so two kinds of large value are left
+/// out. Rows of a table of weights are taken in the data graph, and a Map there reads a value that
+/// is one repeated number as that number.
 SplitGraph split_off_shape_graph(const Graph& graph);
 
 /// Optimising a data graph may add nodes that depend on shapes alone, such as the Iota in a

@@ -100,18 +100,26 @@ def dense(g, x):
 
 
 def window_attributes(g):
-    padding = g.pick({"pads": [1, 1]}, {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"})
-    return {"kernel_shape": [3], "strides": [g.pick(1, 2, 3)], **padding}
+    size = g.pick(1, 2, 3, 3, 4)
+    pads = {"pads": [size // 2, g.pick(size // 2, size - 1)]}
+    padding = g.pick(pads, {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"})
+    return {"kernel_shape": [size], "strides": [g.pick(1, 2, 3)], **padding}
 
 
 def convolved(g, x):
-    kind = g.pick("Conv", "ConvTranspose")
-    return g.op("Tanh", g.op(kind, g.three_along(x, 1), g.normal(3, 3, 3), **window_attributes(g)))
+    kind, window = g.pick("Conv", "ConvTranspose"), window_attributes(g)
+    if kind == "Conv":
+        window["dilations"] = [g.pick(1, 1, 2) if "auto_pad" in window else 1]
+    elif "pads" in window:
+        window["pads"] = [window["kernel_shape"][0] // 2, 0]
+    weights = g.normal(3, 3, *window["kernel_shape"])
+    return g.op("Tanh", g.op(kind, g.three_along(x, 1), weights, **window))
 
 
 def pooled(g, x):
     kind = g.pick("MaxPool", "AveragePool")
-    return g.op(kind, x, ceil_mode=g.pick(0, 1), **window_attributes(g))
+    counting = {"count_include_pad": g.pick(0, 1)} if kind == "AveragePool" else {}
+    return g.op(kind, x, ceil_mode=g.pick(0, 1), **counting, **window_attributes(g))
 
 
 def resized(g, x):
@@ -123,6 +131,27 @@ def resized(g, x):
 
 def with_positions(g, x):
     return g.op("Add", x, g.op("Sin", g.to_float(g.positions(x, 2))))
+
+
+def with_rows_of_a_table(g, x):
+    table = g.normal(1000, 1)
+    rows = g.op("Mod", g.positions(x, 1), 1000)
+    first = g.op("Slice", table, [0], g.op("Min", g.extent(x, 1), [1]))
+    return g.op("Add", g.op("Add", x, g.op("Gather", table, rows)), first)
+
+
+def with_a_fill(g, x):
+    value = numpy_helper.from_array(g.normal(1))
+    fill = g.op("Exp", g.op("ConstantOfShape", g.op("Shape", x), value=value))
+    return g.op(g.pick("Add", "Mul"), g.pick(x, g.op("ReduceSum", x, [g.axis()])), fill)
+
+
+def alike_blocks(g, x):
+    """Their steps can share kernels, but not where a constant or an operand differs."""
+    for shift in (0.5, 0.5, 1):
+        x = g.op("Sub", g.op("Softmax", x, axis=2), g.op("ReduceMax", x, [1]))
+        x = g.op("Add", x, np.float32(shift))
+    return x
 
 
 def reshaped(g, x):
@@ -176,6 +205,7 @@ LAYERS = [
     *(transposed, sliced, halves_swapped, padded_to_a_multiple, reshaped, repeated, gathered),
     *(centred, softmax, normalised, causal_attention, dense, convolved, pooled, resized),
     *(with_positions, scanned, triangle, largest, selected_by_data, branch_on_shape),
+    *(with_rows_of_a_table, with_a_fill, alike_blocks),
 ]
 
 

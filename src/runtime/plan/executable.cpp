@@ -72,19 +72,16 @@ std::vector<Whereabouts> whereabouts_of(const Graph& graph, const MemoryPlan& pl
 
 }  // namespace
 
-void refuse_oversized_tensors(std::span<const Node* const> nodes) {
-  size_t largest = 0;
-  for (const Node* node : nodes) {
-    for (const Value& output : node->outputs)
-      largest = std::max(largest, output.type().byte_size());
-  }
-  if (largest > limits().memory) check_room(static_cast<double>(largest));
+void refuse_oversized_tensor(size_t size) {
+  if (size > limits().memory) check_room(static_cast<double>(size));
 }
 
 Executable Executable::compile(Graph& graph, Placement& placement, WeightCache& weights,
                                const Workspace& workspace, const Residency& residency) {
   const Uses uses(graph);
-  refuse_oversized_tensors(uses.live_nodes());
+  for (const Node* node : uses.live_nodes()) {
+    for (const Value& output : node->outputs) refuse_oversized_tensor(output.type().byte_size());
+  }
   const std::vector<Resident> residents = residents_of(graph, residency);
   const CompileContext context{graph, uses, weights, workspace.shares, residents};
   const DenormalUsers denormal_users(uses, weights);
@@ -131,9 +128,13 @@ Executable Executable::copy_for(const Graph& graph, const Uses& uses) const {
   return copy;
 }
 
-void Executable::replace_kernel(size_t position, Step step, int threads) {
-  calls_[position].kernel = step.kernel.get();
-  calls_[position].tasks = step.tasks;
+void Executable::replace_kernel(size_t position, std::span<const size_t> twins, Step&& step, int threads) {
+  const auto replace = [&](size_t at) {
+    calls_[at].kernel = step.kernel.get();
+    calls_[at].tasks = step.tasks;
+  };
+  replace(position);
+  std::ranges::for_each(twins, replace);
   account_for(step, threads);
   replaced_kernels_.push_back(std::move(step.kernel));
 }

@@ -79,9 +79,9 @@ struct Whereabouts {
   bool on_host = true;
 };
 
-/// Kernels build tables whose size follows their operands' extents. So call this before making any:
-/// it throws if a node's result exceeds the memory limit.
-void refuse_oversized_tensors(std::span<const Node* const> nodes);
+/// Kernels build tables whose size follows their operands' extents. So call this before making any,
+/// with the size of the largest result: it throws if that exceeds the memory limit.
+void refuse_oversized_tensor(size_t size);
 
 /// A compiled graph: a flat list of kernels, and a table of the addresses that they work on.
 class Executable {
@@ -99,8 +99,9 @@ class Executable {
   /// A copy that shares this one's tables, for the same graph bound to other extents. The caller
   /// must replace each kernel that depends on those.
   Executable copy_for(const Graph& graph, const Uses& uses) const;
-  /// `step` must have the operands of the step at that position.
-  void replace_kernel(size_t position, Step step, int threads);
+  /// `step` must have the operands of the step at that position. The steps at `twins` get the same
+  /// kernel, and keep their own operands.
+  void replace_kernel(size_t position, std::span<const size_t> twins, Step&& step, int threads);
 
   /// Makes it keep denormal numbers, because one of its inputs is computed from such a constant.
   void keep_denormals() { denormals_ = Denormals::keep; }

@@ -85,7 +85,7 @@ std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
 /// they are aligned if the block is.
 class MemoryPlanner {
  public:
-  MemoryPlanner(Graph& graph, size_t step_count) : graph_(graph), homes_(graph.value_count()) {
+  MemoryPlanner(Graph& graph, size_t step_count, const MemorySlack& slack) : graph_(graph), slack_(slack), homes_(graph.value_count()) {
     steps_.reserve(step_count + graph.outputs.size());
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       home(graph.inputs()[i]) = {.exists = true, .location = {Location::Space::input, i}};
@@ -94,7 +94,8 @@ class MemoryPlanner {
 
   void add(Step step) {
     for (const Value& input : step.inputs) settle(input);
-    std::vector<ByteRange> ranges = contiguous_ranges_of(step);
+    const bool stays = slack_.needs_own_step && step.outputs.size() == 1 && slack_.needs_own_step(step.outputs.front());
+    std::vector<ByteRange> ranges = stays ? std::vector<ByteRange>() : contiguous_ranges_of(step);
     const size_t parts = ranges.size();
     if (parts == 1 && !ranges.front().input.is_constant()) {
       home(step.outputs.front()) = {true, ranges.front().input, ranges.front().source_offset};
@@ -122,7 +123,7 @@ class MemoryPlanner {
     home(block).location = {Location::Space::output, index};
   }
 
-  MemoryPlan finish(const std::function<size_t(Value)>& room_for) {
+  MemoryPlan finish() {
     std::vector<Lifetime> lifetimes;
     Values blocks;
     std::vector<int> block_numbers(homes_.size(), -1);
@@ -133,7 +134,7 @@ class MemoryPlanner {
       if (number < 0) {
         number = static_cast<int>(blocks.size());
         blocks.push_back(block);
-        lifetimes.push_back({room_for ? room_for(block) : block.type().byte_size(), step, step});
+        lifetimes.push_back({slack_.room_for ? slack_.room_for(block) : block.type().byte_size(), step, step});
       }
       lifetimes[number].last = step;
     });
@@ -226,6 +227,7 @@ class MemoryPlanner {
   }
 
   Graph& graph_;
+  const MemorySlack& slack_;
   std::vector<Home> homes_;
   std::vector<Step> steps_;
 };
@@ -233,11 +235,11 @@ class MemoryPlanner {
 }  // namespace
 
 MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps,
-                       const std::function<size_t(Value)>& room_for) {
-  MemoryPlanner planner(graph, steps.size());
+                       const MemorySlack& slack) {
+  MemoryPlanner planner(graph, steps.size(), slack);
   for (Step& step : steps) planner.add(std::move(step));
   for (size_t i = 0; i < graph.outputs.size(); ++i) planner.add_output(i, graph.outputs[i]);
-  return planner.finish(room_for);
+  return planner.finish();
 }
 
 }  // namespace falconet

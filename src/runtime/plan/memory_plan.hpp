@@ -21,12 +21,17 @@ struct MemoryPlan {
   size_t arena_size = 0;
 };
 
+/// Makes a plan that stays right when some values change size. Either function may be null.
+struct MemorySlack {
+  /// The bytes of the arena to set aside for a value.
+  std::function<size_t(Value)> room_for;
+  /// Whether the Copy that computes a value must run, since its offsets may change.
+  std::function<bool(Value)> needs_own_step;
+};
+
 /// Finds memory for the steps' values, and drops the copies that this makes needless: a contiguous
 /// slice lies within its input, the parts of a contiguous concatenation lie within the whole, and
 /// a result lies in the caller's buffer. Adds the copies that are still needed.
-///
-/// `room_for`, if given, says how many bytes of the arena to set aside for a value.
-MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps,
-                       const std::function<size_t(Value)>& room_for = {});
+MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps, const MemorySlack& slack = {});
 
 }  // namespace falconet

@@ -2,26 +2,48 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_set>
+
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/movement/copy.hpp"
+#include "ops/reduction/normalisation.hpp"
+#include "ops/reduction/reduction.hpp"
 
 namespace falconet {
 namespace {
 
-int id_of(Value value) { return value ? value.id() : -1; }
+/// Where most nodes vary, only a value up to this size gets room to grow. Planning costs little
+/// beside the work on a larger one.
+constexpr size_t max_growing_size = 1 << 20;
 
-std::vector<int> ids_of(const Values& values) {
-  std::vector<int> ids(values.size());
-  std::ranges::transform(values, ids.begin(), id_of);
-  return ids;
+/// A Copy up to this size runs as a step, even where a fixed plan would do without it.
+constexpr size_t max_needless_copy = 256 << 10;
+
+/// A plan whose arena is larger than this isn't used for values of under half their rooms.
+constexpr size_t max_idle_arena = 8 << 20;
+
+/// The node that the step computes, if its kernel follows from that node's op and types alone.
+const Node* node_with_plain_kernel(const Step& step) {
+  const Node* node = step.outputs.size() == 1 ? step.outputs.front().producer() : nullptr;
+  if (node == nullptr || node->inputs != step.inputs) return nullptr;
+  const bool is_plain = node->as<ops::Map>() || node->as<ops::Copy>() || node->as<ops::Reduce>() ||
+                        node->as<ops::Softmax>();
+  return is_plain ? node : nullptr;
+}
+
+bool have_equal_constants(const Node& a, const Node& b) {
+  return std::ranges::equal(a.inputs, b.inputs, [](Value x, Value y) {
+    if (!x || !y || (!x.is_constant() && !y.is_constant())) return true;
+    return x.is_constant() && y.is_constant() && x.constant()->digest() == y.constant()->digest();
+  });
 }
 
 }  // namespace
 
-PlanPatcher::PlanPatcher(const Uses& uses, const StepMemo& memo, int value_count)
-    : varies_(memo.has_changed), value_count_(value_count) {
+PlanPatcher::PlanPatcher(const BoundGraph& graph, const StepMemo& memo, int value_count)
+    : graph_(&graph), varies_(memo.has_changed), value_count_(value_count) {
   std::vector<bool> is_covered(memo.entries.size());
   size_t covered = 0;
-  for (const Node* node : uses.live_nodes()) {
+  for (const Node* node : graph.uses().live_nodes()) {
     if (const std::optional<StepMemo::Entry>& entry = memo.entries[node->id]) {
       for (const size_t id : entry->absorbed) is_covered[id] = true;
       covered += 1 + entry->absorbed.size();
@@ -29,7 +51,7 @@ PlanPatcher::PlanPatcher(const Uses& uses, const StepMemo& memo, int value_count
       nodes_.push_back(node);
     }
   }
-  is_worthwhile_ = nodes_.size() < covered;
+  is_mostly_fixed_ = nodes_.size() < covered;
 }
 
 bool PlanPatcher::varies(Value value) const {
@@ -39,66 +61,120 @@ bool PlanPatcher::varies(Value value) const {
 
 size_t PlanPatcher::room_for(Value value) const {
   const size_t size = value.type().byte_size();
-  return varies(value) ? std::bit_ceil(size) : size;
+  const bool may_grow = varies(value) && (is_mostly_fixed_ || size <= max_growing_size);
+  return may_grow ? std::bit_ceil(size) : size;
 }
 
-bool PlanPatcher::record(const MemoryPlan& plan, const StepMemo& memo) {
-  std::unordered_set<const Kernel*> settled;
+MemorySlack PlanPatcher::slack() const {
+  return {.room_for = [this](Value value) { return room_for(value); },
+          .needs_own_step =
+              [this](Value copy) {
+                return varies(copy) && copy.type().byte_size() <= max_needless_copy;
+              }};
+}
+
+bool PlanPatcher::suits(const std::vector<Step>& steps, const StepMemo& memo) {
+  if (steps.empty() || steps.front().backend->is_device()) return false;
+  backend_ = steps.front().backend;
+  const auto is_added = [&](Value value) { return value && value.id() >= value_count_; };
+  for (const Step& step : steps) {
+    if (step.backend != backend_ || std::ranges::any_of(step.inputs, is_added) ||
+        std::ranges::any_of(step.outputs, is_added)) {
+      return false;
+    }
+    unrecorded_.insert(step.kernel.get());
+  }
   for (const std::optional<StepMemo::Entry>& entry : memo.entries) {
     if (!entry) continue;
-    for (const Step& step : entry->steps) settled.insert(step.kernel.get());
+    for (const Step& step : entry->steps) unrecorded_.erase(step.kernel.get());
   }
+  return true;
+}
+
+PlanPatcher::Slot* PlanPatcher::twin_of(const Step& step) {
+  const Node* node = node_with_plain_kernel(step);
+  if (node == nullptr) return nullptr;
+  // This bounds the time for a graph of very many different nodes.
+  constexpr size_t most_compared = 256;
+  for (Slot& slot : std::span(slots_).last(std::min(slots_.size(), most_compared))) {
+    const Node* other = slot.plain_node;
+    if (other != nullptr && graph_->are_alike(*node, *other) && have_equal_constants(*node, *other)) {
+      return &slot;
+    }
+  }
+  return nullptr;
+}
+
+bool PlanPatcher::record(const MemoryPlan& plan) {
   // The planner copies a graph input that is an output too, and its size may change at any time.
   const auto may_change = [&](Value value) {
     return varies(value) || (!value.is_constant() && value.producer() == nullptr);
   };
+  std::vector<bool> is_twin(varies_.size());
   for (size_t position = 0; position < plan.steps.size(); ++position) {
     const Step& step = plan.steps[position];
     if (step.backend == nullptr) {
       if (std::ranges::any_of(step.inputs, may_change) || varies(step.outputs[0])) return false;
       continue;
     }
-    if (backend_ != nullptr && step.backend != backend_) return false;
-    backend_ = step.backend;
-    if (settled.contains(step.kernel.get())) continue;
-
-    Slot& slot = slots_.emplace_back(Slot{position, ids_of(step.inputs), ids_of(step.outputs), {}});
-    const auto is_added = [&](int id) { return id >= value_count_; };
-    if (std::ranges::any_of(slot.inputs, is_added) || std::ranges::any_of(slot.outputs, is_added)) {
-      return false;
-    }
+    if (unrecorded_.erase(step.kernel.get()) == 0) continue;
     for (const Value& output : step.outputs) {
-      const bool is_in_arena = plan.locations[output.id()].space == Location::Space::arena;
-      slot.rooms.push_back(is_in_arena ? room_for(output) : SIZE_MAX);
+      if (plan.locations[output.id()].space != Location::Space::arena) continue;
+      rooms_.push_back({output, room_for(output)});
+    }
+    if (Slot* twin = twin_of(step)) {
+      twin->twins.push_back(position);
+      is_twin[step.outputs.front().producer()->id] = true;
+    } else {
+      slots_.push_back({position, step.inputs, step.outputs, node_with_plain_kernel(step)});
     }
   }
-  return backend_ != nullptr && !backend_->is_device();
+  std::erase_if(nodes_, [&](const Node* node) { return is_twin[node->id]; });
+  // Any that is left is a Copy that the planner has done without.
+  return unrecorded_.empty();
 }
 
-bool PlanPatcher::Slot::suits(const Step& step) const {
-  const auto fits = [](Value output, size_t room) { return output.type().byte_size() <= room; };
-  return std::ranges::equal(step.inputs, inputs, {}, id_of) &&
-         std::ranges::equal(step.outputs, outputs, {}, id_of) &&
-         std::ranges::equal(step.outputs, rooms, fits);
-}
-
-std::optional<Executable> PlanPatcher::patch(const std::vector<bool>& changed_nodes,
-                                             CompileContext context, const Placement& placement,
-                                             int threads) const {
-  for (size_t id = 0; id < changed_nodes.size(); ++id) {
-    if (changed_nodes[id] && !varies_[id]) return std::nullopt;
+bool PlanPatcher::suits_changes() const {
+  const std::vector<bool>& changed = graph_->changed_nodes();
+  size_t changed_count = 0;
+  size_t varying_count = 0;
+  for (size_t id = 0; id < changed.size(); ++id) {
+    if (changed[id] && !varies_[id]) return false;
+    changed_count += changed[id] ? 1 : 0;
+    varying_count += varies_[id] ? 1 : 0;
   }
+  // If far fewer nodes change now, a new patcher would have less to do from here on.
+  return is_mostly_fixed_ || 2 * changed_count >= varying_count;
+}
+
+bool PlanPatcher::suits_sizes() const {
+  size_t used = 0;
+  size_t reserved = 0;
+  for (const Room& room : rooms_) {
+    const size_t size = room.value.type().byte_size();
+    if (size > room.size) return false;
+    used += size;
+    reserved += room.size;
+  }
+  return is_mostly_fixed_ || original->tensors_size() <= max_idle_arena || 2 * used >= reserved;
+}
+
+std::optional<Executable> PlanPatcher::patch(CompileContext context, const Placement& placement,
+                                             int threads) const {
   const auto is_refused = [&](const Node* node) { return backend_->refusal(*node).has_value(); };
-  if (!original || std::ranges::any_of(nodes_, is_refused)) return std::nullopt;
-  refuse_oversized_tensors(nodes_);
+  if (!original || !suits_changes() || !suits_sizes() || std::ranges::any_of(nodes_, is_refused)) {
+    return std::nullopt;
+  }
   context.fast_math = placement.optimise_options().fast_math;
-  // A step that the memory planner dropped has no slot, so then the two lists differ.
   std::vector<Step> steps = backend_->compile(nodes_, context);
-  if (!std::ranges::equal(slots_, steps, &Slot::suits)) return std::nullopt;
+  const auto has_same_operands = [](const Slot& slot, const Step& step) {
+    return slot.inputs == step.inputs && slot.outputs == step.outputs;
+  };
+  if (!std::ranges::equal(slots_, steps, has_same_operands)) return std::nullopt;
 
   Executable patched = original->copy_for(context.graph, context.uses);
   for (size_t i = 0; i < steps.size(); ++i) {
-    patched.replace_kernel(slots_[i].position, std::move(steps[i]), threads);
+    patched.replace_kernel(slots_[i].position, slots_[i].twins, std::move(steps[i]), threads);
   }
   return patched;
 }

@@ -6,6 +6,12 @@
 #include "ir/shape_tensor.hpp"
 
 namespace falconet {
+namespace {
+
+/// After this many plans in a row that can't be patched, no more are given room for that.
+constexpr int max_failed_records = 3;
+
+}  // namespace
 
 TemplateBinder::TemplateBinder(SharedTemplate plan_template, WeightCache& weights)
     : template_(std::move(plan_template)),
@@ -76,10 +82,11 @@ Executable TemplateBinder::compile(const Residency& residency, Placement& placem
   const int value_count = graph.value_count();
   const std::vector<Resident> residents = residents_of(graph, residency);
   CompileContext context{graph, uses, weights_, workspace.shares, residents};
+  refuse_oversized_tensor(data_graph_.largest_result());
   if (patcher_ && !describes_steps) {
-    auto patched =
-        patcher_->patch(data_graph_.changed_nodes(), context, placement, workspace.threads);
-    if (patched) return std::move(*patched);
+    if (auto patched = patcher_->patch(context, placement, workspace.threads)) {
+      return std::move(*patched);
+    }
   }
   patcher_.reset();
   memo_.has_changed = data_graph_.changed_nodes();
@@ -90,17 +97,18 @@ Executable TemplateBinder::compile(const Residency& residency, Placement& placem
   if (!std::ranges::all_of(composites_, [&](const Node* node) { return keeps_whole(*node); })) {
     return {*lower(graph, keeps_whole), placement, weights_, workspace, residency};
   }
-  refuse_oversized_tensors(uses.live_nodes());
   context.memo = &memo_;
   Placement::Compiled compiled = placement.compile(context, denormal_users_);
   // An unchanged node may have absorbed a changed one.
   forget_changed_steps();
 
-  PlanPatcher patcher(uses, memo_, value_count);
-  std::function<size_t(Value)> room_for;
-  if (patcher.is_worthwhile()) room_for = [&](Value value) { return patcher.room_for(value); };
-  MemoryPlan memory = plan_memory(graph, std::move(compiled.steps), room_for);
-  const bool is_patchable = patcher.is_worthwhile() && patcher.record(memory, memo_);
+  PlanPatcher patcher(data_graph_, memo_, value_count);
+  const bool has_slack =
+      failed_records_ < max_failed_records && patcher.suits(compiled.steps, memo_);
+  MemoryPlan memory =
+      plan_memory(graph, std::move(compiled.steps), has_slack ? patcher.slack() : MemorySlack());
+  const bool is_patchable = has_slack && patcher.record(memory);
+  if (has_slack) failed_records_ = is_patchable ? 0 : failed_records_ + 1;
   Executable executable(std::move(memory), compiled.denormals, context, describes_steps,
                         workspace.threads);
   if (is_patchable) {

@@ -41,6 +41,7 @@ class TemplateBinder {
   std::vector<const Node*> composites_;
   StepMemo memo_;
   std::optional<PlanPatcher> patcher_;
+  int failed_records_ = 0;
 };
 
 }  // namespace falconet

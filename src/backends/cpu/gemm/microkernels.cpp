@@ -158,10 +158,13 @@ std::vector<const Microkernel*> supported_microkernels(Target target) {
 }
 
 const Microkernel* choose_microkernel(const GemmProblem& problem, Target target) {
-  for (const Microkernel* kernel : supported_microkernels(target)) {
-    if (kernel->is_exact_for(problem)) return kernel;
+  const Microkernel* cheapest = nullptr;
+  for (const Microkernel& kernel : microkernel_table) {
+    if (kernel.required_feature != nullptr && !(target.*kernel.required_feature)) continue;
+    const bool is_cheaper = cheapest == nullptr || kernel.cost < cheapest->cost;
+    if (is_cheaper && kernel.is_exact_for(problem)) cheapest = &kernel;
   }
-  return nullptr;
+  return cheapest;
 }
 
 const Microkernel& f32_microkernel(Target target) {
