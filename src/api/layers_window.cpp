@@ -61,8 +61,8 @@ Value convolve(Value x, Value weights, Value bias, const ConvOptions& options,
   return ops::conv(x, weights, bias, std::move(op));
 }
 
-/// Implements `ceil_mode`. Unlike ONNX's, it never takes a window away, and an input that is shorter
-/// than the window still gets one.
+/// Implements `ceil_mode`. Unlike ONNX's, it never takes a window away, and an input that is
+/// shorter than the window still gets one.
 void round_up_windows(ops::SymWindowAxis& along, SymInt extent) {
   const SymInt end = extent + along.before;
   if (end == 0 || along.after >= along.reach()) return;

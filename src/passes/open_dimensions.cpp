@@ -196,7 +196,8 @@ SymbolicInputs::SymbolicInputs(const OpenDimensions& dimensions, const Shape& hi
 }
 
 SymbolicInputs trace_open(const OpenDimensions& dimensions,
-                          const std::function<void(const SymbolicInputs&)>& translate, std::optional<int64_t> preferred) {
+                          const std::function<void(const SymbolicInputs&)>& translate,
+                          std::optional<int64_t> preferred) {
   // This bounds the work for a file with very many inputs.
   constexpr size_t max_adoptions = 16;
   const size_t count = dimensions.names().size();

@@ -34,9 +34,8 @@ class Fills {
   /// Call it for each node in order.
   void visit(const Node& node) {
     const Value result = node.outputs.front();
-    if (result.type().is_per_axis() || !std::ranges::all_of(node.inputs, [&](Value input) {
-          return input && number_of(input);
-        })) {
+    if (result.type().is_per_axis() ||
+        !std::ranges::all_of(node.inputs, [&](Value input) { return input && number_of(input); })) {
       return;
     }
     if (const auto* map = node.as<ops::Map>()) {

@@ -173,8 +173,8 @@ bool SessionState::has_unshaped_tie() const {
   return !std::ranges::all_of(std::span(entries_).subspan(own_count_), holds_tensor, &Entry::value);
 }
 
-/// Most models' shapes follow from specialising alone, at least once the caller's small inputs are taken
-/// as constants. Any other is run on zeros.
+/// Most models' shapes follow from specialising alone, at least once the caller's small inputs are
+/// taken as constants. Any other is run on zeros.
 std::optional<std::vector<SymShape>> SessionState::probe(const RuntimeValues& inputs,
                                                          const std::vector<SymShape>& shapes) {
   const Region& main = *model_.impl()->source.main;

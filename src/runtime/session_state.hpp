@@ -107,7 +107,7 @@ class SessionState {
   RuntimeValue argument_of(const Entry& entry) const;
   const Choice& choice_for(const RuntimeValues& inputs);
   std::optional<std::vector<SymShape>> probe(const RuntimeValues& inputs,
- const std::vector<SymShape>& shapes);
+                                             const std::vector<SymShape>& shapes);
 
   Model model_;
   Executor& executor_;

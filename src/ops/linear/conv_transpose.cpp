@@ -66,7 +66,8 @@ std::vector<PhaseRange> exact_phase_ranges(const SymWindowAxis& axis) {
   return phase_ranges;
 }
 
-PhasedAxis phases_of(const SymWindowAxis& axis, SymInt input, SymInt output, bool allows_zero_taps) {
+PhasedAxis phases_of(const SymWindowAxis& axis, SymInt input, SymInt output,
+                     bool allows_zero_taps) {
   const int64_t stride = axis.stride;
   PhasedAxis phased;
   phased.phase_ranges =

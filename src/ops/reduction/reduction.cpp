@@ -170,7 +170,9 @@ Value pool(Value x, Pool op) {
     for (int axis = 1; axis < x.rank() - 1; ++axis) axes.push_back(axis);
     return reduce(kind, x, axes, true, target);
   }
-  const auto is_none = [](const auto& amounts) { return (amounts.first + amounts.second).is_same(0); };
+  const auto is_none = [](const auto& amounts) {
+    return (amounts.first + amounts.second).is_same(0);
+  };
   if (std::ranges::all_of(op.counted_padding, is_none)) op.counted_padding.clear();
   const Value input = reducible(kind, x, target, op.output);
   return requantise(x.graph().apply(std::move(op), {input}), target);

@@ -128,7 +128,8 @@ Executable Executable::copy_for(const Graph& graph, const Uses& uses) const {
   return copy;
 }
 
-void Executable::replace_kernel(size_t position, std::span<const size_t> twins, Step&& step, int threads) {
+void Executable::replace_kernel(size_t position, std::span<const size_t> twins, Step&& step,
+                                int threads) {
   const auto replace = [&](size_t at) {
     calls_[at].kernel = step.kernel.get();
     calls_[at].tasks = step.tasks;

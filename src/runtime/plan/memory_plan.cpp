@@ -85,7 +85,8 @@ std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
 /// they are aligned if the block is.
 class MemoryPlanner {
  public:
-  MemoryPlanner(Graph& graph, size_t step_count, const MemorySlack& slack) : graph_(graph), slack_(slack), homes_(graph.value_count()) {
+  MemoryPlanner(Graph& graph, size_t step_count, const MemorySlack& slack)
+      : graph_(graph), slack_(slack), homes_(graph.value_count()) {
     steps_.reserve(step_count + graph.outputs.size());
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       home(graph.inputs()[i]) = {.exists = true, .location = {Location::Space::input, i}};
@@ -94,7 +95,8 @@ class MemoryPlanner {
 
   void add(Step step) {
     for (const Value& input : step.inputs) settle(input);
-    const bool stays = slack_.needs_own_step && step.outputs.size() == 1 && slack_.needs_own_step(step.outputs.front());
+    const bool stays = slack_.needs_own_step && step.outputs.size() == 1 &&
+                       slack_.needs_own_step(step.outputs.front());
     std::vector<ByteRange> ranges = stays ? std::vector<ByteRange>() : contiguous_ranges_of(step);
     const size_t parts = ranges.size();
     if (parts == 1 && !ranges.front().input.is_constant()) {
@@ -134,7 +136,8 @@ class MemoryPlanner {
       if (number < 0) {
         number = static_cast<int>(blocks.size());
         blocks.push_back(block);
-        lifetimes.push_back({slack_.room_for ? slack_.room_for(block) : block.type().byte_size(), step, step});
+        lifetimes.push_back(
+            {slack_.room_for ? slack_.room_for(block) : block.type().byte_size(), step, step});
       }
       lifetimes[number].last = step;
     });
@@ -234,8 +237,7 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps,
-                       const MemorySlack& slack) {
+MemoryPlan plan_memory(Graph& graph, std::vector<Step> steps, const MemorySlack& slack) {
   MemoryPlanner planner(graph, steps.size(), slack);
   for (Step& step : steps) planner.add(std::move(step));
   for (size_t i = 0; i < graph.outputs.size(); ++i) planner.add_output(i, graph.outputs[i]);

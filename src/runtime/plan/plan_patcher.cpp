@@ -19,7 +19,7 @@ constexpr size_t max_growing_size = 1 << 20;
 constexpr size_t max_needless_copy = 256 << 10;
 
 /// A plan whose arena is larger than this isn't used for values of under half their rooms.
-constexpr size_t max_idle_arena = 8 << 20;
+constexpr size_t max_idle_arena = 4 << 20;
 
 /// The node that the step computes, if its kernel follows from that node's op and types alone.
 const Node* node_with_plain_kernel(const Step& step) {
@@ -98,7 +98,8 @@ PlanPatcher::Slot* PlanPatcher::twin_of(const Step& step) {
   constexpr size_t most_compared = 256;
   for (Slot& slot : std::span(slots_).last(std::min(slots_.size(), most_compared))) {
     const Node* other = slot.plain_node;
-    if (other != nullptr && graph_->are_alike(*node, *other) && have_equal_constants(*node, *other)) {
+    if (other != nullptr && graph_->are_alike(*node, *other) &&
+        have_equal_constants(*node, *other)) {
       return &slot;
     }
   }

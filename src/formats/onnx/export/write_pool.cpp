@@ -91,7 +91,8 @@ OnnxValue average_pool(const ExportContext& context, const ops::Pool& op, OnnxVa
   }
   // Otherwise a Pad makes the part that counts real input.
   SymShape widened = input;
-  for (size_t i = 0; i < counted.size(); ++i) widened[2 + i] += counted[i].before + counted[i].after;
+  for (size_t i = 0; i < counted.size(); ++i)
+    widened[2 + i] += counted[i].before + counted[i].after;
   if (auto attributes = pool_attributes(rest, widened)) {
     return average(padded(context.target, x, counted), std::move(*attributes), false);
   }

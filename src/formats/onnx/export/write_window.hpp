@@ -1,7 +1,7 @@
 #pragma once
 
-// Writes the window of a convolution or a pool. ONNX's `pads` are plain numbers, so padding that has
-// formulas needs `auto_pad`, or else a Pad of its own.
+// Writes the window of a convolution or a pool. ONNX's `pads` are plain numbers, so padding that
+// has formulas needs `auto_pad`, or else a Pad of its own.
 
 #include "formats/onnx/export/onnx_graph.hpp"
 #include "ops/linear/window.hpp"

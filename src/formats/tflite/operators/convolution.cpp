@@ -36,7 +36,7 @@ WindowOptions window_3d(const Layer& layer) {
   const Table& options = layer.options;
   const auto axis = [&](int offset) {
     return SymWindowAxis{.stride = options.integer(1 + offset),
-                      .dilation = options.integer(5 + offset, 1)};
+                         .dilation = options.integer(5 + offset, 1)};
   };
   return {{axis(0), axis(2), axis(1)}, is_same_padding(options.code(0)), layer.expects_elements};
 }
