@@ -18,8 +18,9 @@ namespace {
 // A file of this size is worth a copy in the cache, and the release of even its smaller weights.
 constexpr size_t large_file_size = 4 << 20;
 constexpr size_t least_released_from_large_file = 16 << 10;
-// External data may have a small file for each weight of a large model.
-constexpr size_t least_released_from_any_file = 256 << 10;
+// A small model would start noticeably later if it released its weights. But external data may have
+// a small file for each weight of a large model.
+constexpr size_t least_released_from_any_file = 1 << 20;
 
 /// Threads pay for starting them only on a long read, and a few of them saturate the memory.
 int threads_to_read(size_t size) {

@@ -109,7 +109,7 @@ def test_training_and_export_see_the_same_weights(tmp_path):
 
 
 def test_a_table_that_is_both_gathered_and_packed():
-    indices, table = np.array([0, 400, 998]), floats(999, 131)
+    indices, table = np.array([0, 400, 998]), floats(999, 301)
     nodes = [node("Gather", "table x", "rows"), node("Gemm", "rows table", transB=1)]
     content = model(nodes, {"x": indices}, table=table).SerializeToString()
     opened = falconet.Model(content)
@@ -119,10 +119,10 @@ def test_a_table_that_is_both_gathered_and_packed():
 
 
 def test_external_tensors_that_overlap(tmp_path):
-    data, x = floats(500, 333), floats(3, 301)
+    data, x = floats(1100, 333), floats(3, 901)
     starts = {"a": 0, "b": 100, "c": 100}
     nodes = [node("MatMul", f"x {name}", f"y{name}") for name in starts]
-    weights = {name: data[start : start + 301] for name, start in starts.items()}
+    weights = {name: data[start : start + 901] for name, start in starts.items()}
     proto = model([*nodes, node("Sum", "ya yb yc")], {"x": x}, **weights)
     for tensor in proto.graph.initializer:
         onnx.external_data_helper.set_external_data(tensor, "data", starts[tensor.name] * 333 * 4)
@@ -135,11 +135,11 @@ def test_external_tensors_that_overlap(tmp_path):
 
 
 def test_a_tflite_model():
-    x, weights = tflite.floats(3, 301), tflite.floats(333, 301)
+    x, weights = tflite.floats(3, 301), tflite.floats(999, 301)
     layer = tflite.op(
         "FULLY_CONNECTED",
         [tflite.fed(x), tflite.constant(weights)],
-        [tflite.Tensor(np.float32, (3, 333))],
+        [tflite.Tensor(np.float32, (3, 999))],
     )
     content = tflite.model(tflite.graph(layer))
     opened = falconet.Model(content)
