@@ -19,7 +19,7 @@
 #   make bench-weights     measures compact weights: speed, memory and time until ready
 #   make bench-decoders    times generating text, beside onnxruntime-genai and llama.cpp
 #   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
-#   make bench-gpu   times it on each GPU, beside CLBlast
+#   make bench-gpu   times it on each GPU, beside CLBlast, and asks AMD's compiler about its kernels
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
 #   make bench-training    times a training step, beside PyTorch if that is installed
 #
@@ -253,8 +253,9 @@ bench-training: bench-programs
 	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)
 
 bench-gpu: configure-all
-	@scripts/install-packages libclblast-dev
+	@scripts/install-packages libclblast-dev mesa-vulkan-drivers
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	$(PYTHON) -m bench.gpu_compiler --build $(BUILD) --out $(BUILD)/bench-results
 	$(PYTHON) -m bench.gpu $(BENCH_OPTIONS)
 
 bench-scenarios: bench-programs

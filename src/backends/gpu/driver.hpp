@@ -18,7 +18,7 @@
 namespace falconet::gpu::driver {
 
 /// Raise this with any change to the layout or the meaning of what this header declares.
-constexpr std::uint32_t version = 2;
+constexpr std::uint32_t version = 3;
 
 /// A binding's offset is a multiple of this, which satisfies every device, and its memory is padded
 /// to a multiple too.
@@ -52,6 +52,8 @@ struct Description {
   Limits limits;
   /// Why the device can't be used, or empty if it can.
   std::string defect;
+  /// Whether it is a driver's stand-in for absent hardware, which compiles but runs nothing.
+  bool only_compiles = false;
 };
 
 class Buffer {

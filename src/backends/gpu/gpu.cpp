@@ -168,6 +168,7 @@ bool GpuBackend::can_keep_denormals() const {
 /// round ties to even, fuses the multiplication with the subtraction, or truncates the product.
 bool GpuBackend::rounds_correctly() const {
   if (rounds_correctly_) return *rounds_correctly_;
+  if (device_->description.only_compiles) return true;
   using namespace ops;
   Probe xs{};
   Probe expected{};

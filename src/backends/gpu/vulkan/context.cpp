@@ -65,6 +65,8 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
   const VkPhysicalDeviceProperties& basic = all.properties;
   vkGetPhysicalDeviceProperties(handle, &all.properties);
   description.name = basic.deviceName;
+  // This is RADV's name for the device that RADV_FORCE_FAMILY makes.
+  description.only_compiles = description.name.starts_with("Null hardware");
   description.kind = kind_of(basic.deviceType);
   description.build = "Vulkan " + std::to_string(VK_API_VERSION_MAJOR(basic.apiVersion)) + "." +
                       std::to_string(VK_API_VERSION_MINOR(basic.apiVersion)) + ", driver " +
@@ -169,5 +171,7 @@ const falconet::gpu::driver::EntryPoints falconet_driver{
     },
     [](size_t index) -> std::unique_ptr<falconet::gpu::driver::Device> {
       using namespace falconet::gpu::vulkan;
-      return std::make_unique<Context>(adapters().at(index));
+      const Adapter& adapter = adapters().at(index);
+      if (adapter.description.only_compiles) return open_compiler_only(adapter);
+      return std::make_unique<Context>(adapter);
     }};

@@ -74,6 +74,9 @@ class Context final : public driver::Device {
   VkQueue queue_ = VK_NULL_HANDLE;
 };
 
+/// Opens an adapter whose description says that it `only_compiles`.
+std::unique_ptr<driver::Device> open_compiler_only(const Adapter& adapter);
+
 /// A buffer with an allocation of its own.
 class Memory final : public driver::Buffer {
  public:
