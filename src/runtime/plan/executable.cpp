@@ -141,6 +141,7 @@ void Executable::replace_kernel(size_t position, std::span<const size_t> twins, 
 }
 
 void Executable::account_for(const Step& step, int threads) {
+  has_parallel_steps_ |= step.tasks > 1 && threads > 1;
   footprint_ += kernel_footprint + step.table_bytes + step.device_memory +
                 step.parts.size() * dispatch_footprint;
   if (step.scratch_size <= scratch_size_) return;
@@ -194,10 +195,17 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
   std::byte* const* const addresses = addresses_.data();
   std::byte* const scratch = workspace.arena.data() + tensors_size_;
   const CallContext* const context = CallContext::current();
+  // An observer times the steps as they were planned.
+  const bool tries_threads = has_parallel_steps_ && !workspace.observer;
+  const bool runs_alone = tries_threads && threading_.runs_alone();
+  const auto now = [is_timing = tries_threads && threading_.is_timing()] {
+    return is_timing ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+  };
+  const auto run_start = now();
   const auto execute = [&](const KernelCall& call) {
     Buffers buffers{addresses + call.inputs, addresses + call.outputs, scratch, residents.data()};
-    if (call.tasks == 1) {
-      call.kernel->run(buffers, 0);
+    if (call.tasks == 1 || runs_alone) {
+      for (int64_t task = 0; task < call.tasks; ++task) call.kernel->run(buffers, task);
     } else {
       workspace.team.for_each(call.tasks, [buffers, context, kernel = call.kernel,
                                            stride = scratch_size_](int64_t task, int thread) {
@@ -231,6 +239,7 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
   } catch (const Error& error) {
     fail(error.kind(), "layer {}: {}", names_of(steps()[next].origins), error.what());
   }
+  if (tries_threads) threading_.finish_run(now() - run_start);
 }
 
 }  // namespace falconet

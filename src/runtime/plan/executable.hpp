@@ -8,6 +8,7 @@
 #include "runtime/plan/memory_plan.hpp"
 #include "runtime/plan/residents.hpp"
 #include "runtime/plan/step_info.hpp"
+#include "runtime/plan/threading_trial.hpp"
 
 namespace falconet {
 
@@ -178,6 +179,8 @@ class Executable {
   const std::byte* bound_arena_ = nullptr;
   size_t footprint_ = 0;
   Denormals denormals_ = Denormals::flush;
+  bool has_parallel_steps_ = false;
+  ThreadingTrial threading_;
 };
 
 }  // namespace falconet
