@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "decoder/narrow_weights.hpp"
 #include "decoder/signatures.hpp"
+#include "decoder/spare_rows.hpp"
 #include "runtime/decoder_transforms.hpp"
 #include "runtime/model.hpp"
 
@@ -29,7 +31,7 @@ int64_t checked_count(std::string_view name, int64_t value, int64_t otherwise) {
 
 Model decode_model_of(const Model& file) {
   const std::string name = decode_signature(file);
-  return name.empty() ? file : signature_model(file, name);
+  return name.empty() ? with_narrowest_weights(file) : signature_model(file, name);
 }
 
 Model with_cache_dtype(const Model& model, const Roles& roles, const DecoderOptions& options) {
@@ -78,6 +80,8 @@ CachedModel::CachedModel(const Export& files, const DecoderOptions& options,
   if (layout_.capacity > 0 && (context_length_ == 0 || context_length_ > layout_.capacity)) {
     context_length_ = layout_.capacity;
   }
+  has_spare_rows_ =
+      layout_.grows && !files.first_step && takes_spare_rows(main_.model, main_.roles);
   if (files.encoder) encoder_.emplace(*files.encoder, session_options_);
   check_encoder();
   open_graphs(files, options);
@@ -127,7 +131,8 @@ void CachedModel::open_graphs(const Export& files, const DecoderOptions& options
   main_.model = with_cache_dtype(main_.model, main_.roles, options);
   main_.runner = runner_for_last_position(main_);
   if (!files.first_step) return;
-  first_step_ = {*files.first_step, find_roles(*files.first_step, files.settings, options)};
+  first_step_ = {with_narrowest_weights(*files.first_step),
+                 find_roles(*files.first_step, files.settings, options)};
   require(!first_step_->roles.logits.empty(), "the decoder for the first step gives no logits");
   first_step_->runner = runner_for_last_position(*first_step_);
 }
@@ -239,7 +244,7 @@ void CachedModel::forget_from(int64_t length) {
 void CachedModel::clear_cache() {
   Session& session = main_.runner->session();
   holder_ = nullptr;
-  held_ = valid_ = 0;
+  held_ = valid_ = cache_rows_ = 0;
   if (main_.full_runner) main_.full_runner->session().reset();
   session.reset();
   for (const auto& [name, shape] : layout_.shapes) {
@@ -252,9 +257,20 @@ void CachedModel::clear_cache() {
 void CachedModel::rewind(int64_t length) {
   forget_from(length);
   if (holder_ != nullptr && held_ == valid_) return;
-  if (holder_ == nullptr || valid_ == 0 || !layout_.can_rewind) return clear_cache();
-  if (layout_.grows) holder_->truncate_state(valid_);
+  if (holder_ == nullptr || (valid_ == 0 && !has_spare_rows_) || !layout_.can_rewind) {
+    return clear_cache();
+  }
+  if (layout_.grows && !has_spare_rows_) holder_->truncate_state(valid_);
   held_ = valid_;
+}
+
+void CachedModel::make_room_for(int64_t tokens) {
+  if (!has_spare_rows_ || tokens <= cache_rows_) return;
+  // If this fails half way, the caches differ in length.
+  Session* const holder = std::exchange(holder_, nullptr);
+  cache_rows_ = rows_with_room_for(tokens, context_length_);
+  lengthen_caches(*holder, cache_rows_);
+  holder_ = holder;
 }
 
 void CachedModel::move_cache_to(Session& session) {
@@ -287,6 +303,7 @@ void CachedModel::keep_first_outputs(StepRunner& runner) {
 void CachedModel::advance(std::span<const Token> history, int64_t first_scored,
                           const LogitsTaker& take) {
   rewind(has_cache() ? first_scored : 0);
+  make_room_for(std::ssize(history));
   unused_logits_ = {};
   while (held_ < std::ssize(history)) {
     before_step_();
@@ -297,7 +314,7 @@ void CachedModel::advance(std::span<const Token> history, int64_t first_scored,
     if (!runs_first_step && prefills_.empty() && holder_ != &runner->session()) {
       move_cache_to(runner->session());
     }
-    runner->run({history.subspan(start, count), start}, encoded_);
+    runner->run({history.subspan(start, count), start, cache_rows_}, encoded_);
     if (start == 0) keep_first_outputs(*runner);
     held_ = valid_ = start + count;
     if (unscored >= count) continue;

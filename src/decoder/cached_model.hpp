@@ -75,6 +75,8 @@ class CachedModel {
   /// Makes the cache hold at most `length` tokens, all of them valid.
   void rewind(int64_t length);
   void clear_cache();
+  /// Lengthens a cache that has spare rows, if it has too few for this many tokens.
+  void make_room_for(int64_t tokens);
   void move_cache_to(Session& session);
   void keep_first_outputs(StepRunner& runner);
 
@@ -95,6 +97,9 @@ class CachedModel {
   std::vector<StepRunner> prefills_;
   std::optional<Encoder> encoder_;
   CacheLayout layout_;
+  /// See spare_rows.hpp. The cache has `cache_rows_` in all if so, and otherwise that is 0.
+  bool has_spare_rows_ = false;
+  int64_t cache_rows_ = 0;
 
   EncoderResults encoded_;
   /// The session whose state is the cache, or null if the cache has to be cleared before a run.

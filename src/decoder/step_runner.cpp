@@ -83,7 +83,7 @@ void StepRunner::fill_mask(size_t index, const Step& step, int64_t count) {
   const int64_t total = step.start + count;
   Tensor& mask = is_causal ? shaped_input(index, capacity_ > 0 ? capacity_ : total,
                                           rank > 2 || has_query_rows ? count : 1)
-                           : shaped_input(index, total);
+                           : shaped_input(index, std::max(total, step.cache_rows));
   if (rank == 0 || mask.size() == 0) return;
   const bool is_additive = is_causal && is_float(info.dtype);
   const int64_t keys = mask.shape().back();

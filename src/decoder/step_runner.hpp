@@ -18,6 +18,8 @@ struct Step {
   std::span<const Token> tokens;
   /// How many tokens the cache holds before it.
   int64_t start = 0;
+  /// The rows of a cache that has spare ones, or 0. A padding mask is that wide.
+  int64_t cache_rows = 0;
 };
 
 /// Runs one graph of a decoder: it makes the positions, mask and other inputs for a step's tokens.

@@ -56,17 +56,32 @@ bool writes_into_fixed_cache(const Node& node) {
   return ragged != nullptr && ragged->keeps_length;
 }
 
-/// The inputs of the Overwrite that stands in for a RaggedConcat that keeps its length.
-Values overwrite_inputs_for(Value cache, Value rows, Value starts) {
-  using namespace ops;
-  Graph& graph = cache.graph();
-  const SymInt lanes = cache.dim(0) * cache.dim(1);
-  const Value lane = reshape(iota(graph, lanes, DType::int64), {cache.dim(0), cache.dim(1), 1});
-  const Value indices = lane * extent_like(lane, cache.dim(2)) + unsqueeze(starts, {2}) +
-                        iota(graph, rows.dim(2), DType::int64, 2, 3);
-  return {reshape(cache, {lanes * cache.dim(2), cache.dim(3)}), reshape(indices, {indices.size()}),
-          reshape(rows, {indices.size(), cache.dim(3)})};
-}
+/// Gives the inputs of the Overwrites that stand in for RaggedConcats that keep their length. All
+/// the caches of a decoder are written at the same rows, so they share their indices.
+class RaggedOverwrites {
+ public:
+  Values inputs_for(Value cache, Value rows, Value starts) {
+    using namespace ops;
+    const SymShape extents{cache.dim(0), cache.dim(1), cache.dim(2), rows.dim(2)};
+    if (starts != starts_ || !std::ranges::equal(extents, extents_, &SymInt::is_same)) {
+      Graph& graph = cache.graph();
+      const Value lane = reshape(iota(graph, cache.dim(0) * cache.dim(1), DType::int64),
+                                 {cache.dim(0), cache.dim(1), 1});
+      const Value indices = lane * extent_like(lane, cache.dim(2)) + unsqueeze(starts, {2}) +
+                            iota(graph, rows.dim(2), DType::int64, 2, 3);
+      starts_ = starts;
+      extents_ = extents;
+      indices_ = reshape(indices, {indices.size()});
+    }
+    return {reshape(cache, {element_count(cache.shape(), 0, 3), cache.dim(3)}), indices_,
+            reshape(rows, {indices_.size(), cache.dim(3)})};
+  }
+
+ private:
+  Value starts_;
+  SymShape extents_;
+  Value indices_;
+};
 
 /// The axis of a Concat or a RaggedConcat, or -1 for another node.
 int concat_axis_of(const Node& node) {
@@ -143,6 +158,7 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
   });
   Graph& rewritten = rewriter.graph();
   Values journals;
+  RaggedOverwrites ragged;
   // The executor looks for an Overwrite's own result among the outputs, rather than a view of it.
   std::map<size_t, Value> overwritten;
   for (const Node* node : uses.live_nodes()) {
@@ -158,7 +174,7 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
       rewriter.set(node->outputs[0], rewritten.apply(op, inputs));
     } else if (overwrites.contains(node)) {
       if (node->as<ops::RaggedConcat>())
-        inputs = overwrite_inputs_for(inputs[0], inputs[1], inputs[2]);
+        inputs = ragged.inputs_for(inputs[0], inputs[1], inputs[2]);
       const Values results = rewritten.add(std::make_shared<const ops::Overwrite>(), inputs);
       rewriter.set(node->outputs[0], ops::reshape(results[0], node->outputs[0].shape()));
       const auto output = std::ranges::find(graph.outputs, node->outputs[0]);

@@ -136,8 +136,11 @@ def uncached(folder):
     write_config(folder)
 
 
-def genai(folder):
-    """GroupQueryAttention, with the lengths taken from the mask and the head size left open."""
+def genai(folder, counts_positions=True, **weights):
+    """GroupQueryAttention, with the lengths taken from the mask and the head size left open.
+
+    Unless it counts its positions from the mask's width, its caches may have spare rows.
+    """
 
     def layer(i):
         return f"""q{i} = MatMul(x{i}, wq{i})  k{i} = MatMul(x{i}, wk{i})
@@ -147,15 +150,18 @@ def genai(folder):
                 "past_key_values.{i}.key", "past_key_values.{i}.value", last32, total32)
             x{i + 1} = Add(x{i}, a{i})\n"""
 
-    body = f"""{extent("total", "attention_mask", "one")} {causal_bias("total")}
+    counting = causal_bias("total") if counts_positions else ""
+    body = f"""{extent("total", "attention_mask", "one")} {counting}
         total32 = Cast<to = 6>(total)  sum = ReduceSum<keepdims = 0>(attention_mask, ones)
         last = Sub(sum, one)  last32 = Cast<to = 6>(last)"""
     save(
         folder / "tiny.onnx",
         [IDS, "int64[batch, total] attention_mask"]
+        + ([] if counts_positions else [POSITIONS])
         + caches("past_key_values.{}.{}", f"batch, {HEADS}, past, kv_cache_dim"),
         [LOGITS, *caches("present.{}.{}", f"batch, {HEADS}, total, kv_cache_dim")],
-        body + transformer(layer, "queries"),
+        body + transformer(layer, "queries" if counts_positions else "position_ids"),
+        **weights,
     )
     inputs = {"input_ids": "input_ids", "past_key_names": "past_key_values.%d.key"}
     outputs = {"logits": "logits", "present_key_names": "present.%d.key"}
@@ -358,6 +364,7 @@ DECODER_ONLY = {
     "optimum": optimum,
     "uncached": uncached,
     "genai": genai,
+    "genai_spare_rows": partial(genai, counts_positions=False),
     "torch_attention": torch_attention,
     "torch_scatter": torch_scatter,
     "torch_scatter_open": partial(torch_scatter, room="room"),

@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
-from stand_ins import DECODER_ONLY, ENCODER_DECODERS, START
-from tiny_transformer import CONTEXT, FEATURES, VOCABULARY, greedy, logits_of, some_tokens
+from stand_ins import DECODER_ONLY, ENCODER_DECODERS, START, genai
+from tiny_transformer import CONTEXT, FEATURES, VOCABULARY, WEIGHTS, greedy, logits_of, some_tokens
 
 import falconet
 
@@ -195,3 +195,17 @@ def test_a_folder_must_hold_one_decoder(export, tmp_path):
         shutil.copy(export("optimum") / "model.onnx", tmp_path / name)
     with pytest.raises(falconet.Error, match=r"'a\.onnx' and 'b\.ONNX'; pass the path of one"):
         falconet.Decoder(tmp_path)
+
+
+def test_a_cache_with_spare_rows_keeps_its_tokens_as_it_is_lengthened(tmp_path):
+    """The oracle is the export whose cache grows by a row for each token."""
+    table = np.random.default_rng(1).standard_normal((500, WEIGHTS["position"].shape[1]), "f4")
+    tokens, logits = some_tokens(420), []
+    for counts_positions in (True, False):
+        folder = tmp_path / str(counts_positions)
+        folder.mkdir()
+        genai(folder, counts_positions, position=table)
+        decoder = falconet.Decoder(folder, context_length=500, threads=2)
+        parts = np.split(np.array(tokens), [3, 255, 256, 257, 258])
+        logits.append(np.concatenate([decoder.logits(part) for part in parts]))
+    np.testing.assert_allclose(logits[1], logits[0], atol=1e-3)
