@@ -11,6 +11,7 @@
 #include "passes/reduce_precision.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
+#include "passes/transformer/join_projections.hpp"
 #include "passes/transformer/slice_early.hpp"
 #include "passes/update_in_place.hpp"
 #include "passes/weights/float_activations.hpp"
@@ -37,6 +38,9 @@ constexpr RewriteRule strict_recognition[] = {
     fold_quantisation, release_weights,    recognise_normalise,   recognise_softmax,
     drop_identity,     expand_small_power, reduce_before_reshape, share_repeated_heads};
 constexpr RewriteRule strict_folding[] = {fold_padding};
+// These come after the layouts are chosen, when each token's heads lie side by side.
+constexpr RewriteRule rotations[] = {recognise_rotation};
+constexpr RewriteRule sliced_rotations[] = {rotate_within_slice};
 constexpr RewriteRule fusion[] = {fuse_maps, merge_copies};
 constexpr RewriteRule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
                                        narrow_before_copy};
@@ -125,6 +129,9 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& optio
   pipeline.run(passes::choose_layouts);
   pipeline.apply(options.fast_math ? RewriteRules(passes::folding) : passes::strict_folding);
   pipeline.run(passes::merge_duplicates);
+  pipeline.apply(passes::rotations, 1);
+  pipeline.run(passes::join_projections);
+  pipeline.apply(passes::sliced_rotations, 1);
   pipeline.run([&](const Graph& merged, const Uses& uses) {
     return passes::update_in_place(merged, uses, options);
   });

@@ -56,6 +56,10 @@ Match recognise_attention(const Node& node, const Uses& uses);
 // share_heads.cpp
 Match share_repeated_heads(const Node& node, const Uses& uses);
 
+// transformer/recognise_rotation.cpp
+Match recognise_rotation(const Node& node, const Uses& uses);
+Match rotate_within_slice(const Node& node, const Uses& uses);
+
 // transformer/float16_caches.cpp
 Match update_float16_cache(const Node& node, const Uses& uses);
 Match cancel_widened_cache(const Node& node, const Uses& uses);

@@ -5,6 +5,7 @@
 
 #include "backends/trial.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/rotate.hpp"
 #include "ops/linear/attention.hpp"
 #include "ops/linear/fourier.hpp"
 #include "ops/linear/recurrent.hpp"
@@ -237,6 +238,23 @@ TEST(Attention, BandedMasks) {
     return Values{trial.graph.apply(
         op, {trial.input({float32, {1, queries, trial.between(1, 3), cache.shape[3]}}, -2, 2),
              cache_with_flaw(), cache_with_flaw(), trial.input(mask_type, mask)})};
+  });
+}
+
+TEST(Rotate, AnyHeadsAndTables) {
+  hold_against_reference(exact, [](Trial& trial) {
+    const int64_t pairs = trial.chance(0.4) ? 32 : trial.extent(40);
+    Shape shape{trial.between(1, 2), trial.extent(40), trial.between(1, 5), 2 * pairs};
+    Shape angles = shape;
+    for (int64_t& extent : angles) extent = trial.chance(0.5) ? 1 : extent;
+    angles[3] = trial.pick({pairs, 2 * pairs});
+    ops::Rotate op;
+    op.heads_before = trial.between(0, 2);
+    op.heads_after = trial.between(0, 2);
+    shape[2] += op.heads_before + op.heads_after;
+    const Values inputs{trial.input({float32, shape}, -9, 9), trial.input({float32, angles}),
+                        trial.input({float32, angles})};
+    return Values{trial.graph.apply(op, inputs), ops::cast(trial.graph.apply(op, inputs), float16)};
   });
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/backend.hpp"
+#include "ops/elementwise/rotate.hpp"
 #include "ops/linear/attention.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
@@ -128,7 +129,7 @@ std::string Trial::check(Values outputs, int steps) {
   graph_.outputs = outputs;
   optimised_ = optimise(graph_, {[](const Node& node) {
                           return node.as<ops::Attention>() || node.as<ops::Normalise>() ||
-                                 node.as<ops::Softmax>();
+                                 node.as<ops::Softmax>() || node.as<ops::Rotate>();
                         }});
   inputs_.clear();
   for (const Value& input : graph_.inputs()) inputs_.push_back(random_bytes(input.type()));

@@ -45,6 +45,7 @@ constexpr OpLowering op_lowerings[] = {
     {"Map", nullptr, lower_map},
     {"Conv", refuse_contraction, lower_conv},
     {"MatMul", refuse_contraction, lower_matmul},
+    {"Rotate", refuse_rotate, lower_rotate},
     {"Attention", refuse_attention, lower_attention},
 };
 

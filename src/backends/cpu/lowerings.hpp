@@ -38,6 +38,8 @@ Refusal refuse_normalise(const Node& node, Target target);
 void lower_normalise(const Node& node, StepBuilder& builder);
 Refusal refuse_recurrent(const Node& node, Target target);
 void lower_recurrent(const Node& node, StepBuilder& builder);
+Refusal refuse_rotate(const Node& node, Target target);
+void lower_rotate(const Node& node, StepBuilder& builder);
 Refusal refuse_softmax(const Node& node, Target target);
 void lower_softmax(const Node& node, StepBuilder& builder);
 

@@ -198,6 +198,7 @@ constexpr int64_t attention_max_depth = 4096;
 constexpr int64_t attention_overhead_rows = 4;
 /// The softmax of a score counts as this many k-steps in the time estimate.
 constexpr int64_t attention_softmax_k_steps = 20;
+constexpr double rotate_element_ns = 0.1;
 
 // Map
 

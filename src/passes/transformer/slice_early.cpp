@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/copy.hpp"
 #include "ops/movement/movement.hpp"
@@ -90,14 +91,17 @@ std::optional<RowsRead> rows_read_by(const Node& node, const KeptRows& rows) {
   };
   const auto* matmul = node.as<ops::MatMul>();
   const auto* softmax = node.as<ops::Softmax>();
+  // A MatMul has to stay next to the rounding of its operand.
+  const auto* rounding = made_by<ops::RoundTo8Bits>(matmul ? node.inputs[0] : result);
+  if (rounding && rounding->first_axis <= rows.axis) return {};
   if (node.as<ops::Map>()) {
     if (std::ranges::any_of(node.inputs, [](Value x) { return x.type().is_per_axis(); })) return {};
     std::ranges::transform(node.inputs, read.begin(), as_broadcast);
   } else if (is_plain_view(node)) {
     read[0] = rows_behind_view(result, rows);
     if (!read[0]) return {};
-  } else if (spares(node.as<ops::Normalise>()) || spares(node.as<ops::Reduce>()) ||
-             (softmax && softmax->axis != rows.axis) ||
+  } else if (node.as<ops::RoundTo8Bits>() || spares(node.as<ops::Normalise>()) ||
+             spares(node.as<ops::Reduce>()) || (softmax && softmax->axis != rows.axis) ||
              (matmul && !matmul->transpose_a && node.inputs[1].rank() == 2 &&
               rows.axis < result.rank() - 1)) {
     read[0] = rows;
@@ -105,6 +109,13 @@ std::optional<RowsRead> rows_read_by(const Node& node, const KeptRows& rows) {
     return {};
   }
   return read;
+}
+
+/// Rounded rows are rounded again after they are taken, since a MatMul's kernel does that itself.
+Value rows_of(Value whole, const KeptRows& rows) {
+  const auto* rounding = made_by<ops::RoundTo8Bits>(whole);
+  if (!rounding || rounding->first_axis <= rows.axis) return rows.taken_from(whole);
+  return whole.graph().apply(*rounding, {rows.taken_from(input_of(whole))});
 }
 
 class EarlySlicer {
@@ -132,7 +143,7 @@ class EarlySlicer {
         for (size_t i = 0; i < inputs.size(); ++i) {
           if (!(*read)[i]) continue;
           const Value ready = shortened[node->inputs[i].id()];
-          inputs[i] = ready ? ready : (*read)[i]->taken_from(inputs[i]);
+          inputs[i] = ready ? ready : rows_of(inputs[i], *(*read)[i]);
         }
         shortened[result.id()] = on_fewer_rows(*node, inputs);
       } else if (node->as<ops::Slice>() && shortened[node->inputs[0].id()]) {

@@ -18,7 +18,7 @@ struct KeyStream {
 
   /// Prefetching goes this far ahead, and on into `next`, so that memory is busy during the softmax
   /// too.
-  static constexpr int64_t prefetched_bytes = 4096;
+  static constexpr int64_t prefetched_bytes = 8192;
 
   template <class T>
   int64_t keys_ahead() const {

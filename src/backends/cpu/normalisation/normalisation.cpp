@@ -40,14 +40,14 @@ void add_table_softmax(const Node& node, StepBuilder& builder, const AxisView& s
       });
 }
 
-/// The operands of a Map that is x * scale + shift.
+/// The operands of a Map that is x * scale + shift. The shift may be absent.
 struct Affine {
   Value scale;
   Value shift;
 };
 
-/// Matches a Map that is x * scale + shift, where the scale and the shift each hold one row of x,
-/// which is `length` elements.
+/// Matches a Map that is x * scale or x * scale + shift, where the scale and the shift each hold
+/// one row of x, which is `length` elements.
 std::optional<Affine> as_affine(const Node& node, Value x, int64_t length) {
   const auto* map = node.as<ops::Map>();
   if (map == nullptr || map->shape != x.shape()) return std::nullopt;
@@ -62,15 +62,16 @@ std::optional<Affine> as_affine(const Node& node, Value x, int64_t length) {
         std::ranges::find_if(value.shape(), [](int64_t extent) { return extent != 1; });
     return std::equal(first, value.shape().end(), x.shape().end() - (value.shape().end() - first));
   };
-  const ops::Instruction& sum = instructions.back();
-  if (sum.op != Scalar::add) return std::nullopt;
-  const int side = instructions[sum.operands[0]].op == Scalar::mul ? 0 : 1;
-  const ops::Instruction& product = instructions[sum.operands[side]];
+  const ops::Instruction& last = instructions.back();
+  const bool shifts = last.op == Scalar::add;
+  const int side = shifts && instructions[last.operands[0]].op != Scalar::mul ? 1 : 0;
+  const ops::Instruction& product = shifts ? instructions[last.operands[side]] : last;
   if (product.op != Scalar::mul) return std::nullopt;
   const int x_side = input(product.operands[0]) == x ? 0 : 1;
-  const Affine affine{input(product.operands[1 - x_side]), input(sum.operands[1 - side])};
-  const bool matches =
-      input(product.operands[x_side]) == x && is_row(affine.scale) && is_row(affine.shift);
+  const Affine affine{input(product.operands[1 - x_side]),
+                      shifts ? input(last.operands[1 - side]) : Value()};
+  const bool matches = input(product.operands[x_side]) == x && is_row(affine.scale) &&
+                       (!shifts || is_row(affine.shift));
   return matches ? std::optional(affine) : std::nullopt;
 }
 

@@ -39,8 +39,8 @@ struct NormalisationKernels {
   TableFunction softmax_int8;
   TableFunction softmax_uint8;
 
-  /// `scale` and `shift` are applied to the result, as in layer normalisation. Both are as long as
-  /// a row, or both are null.
+  /// `scale` and `shift` are applied to the result, as in layer normalisation. Each is as long as
+  /// a row. The shift may be null, and then so may the scale.
   void (*normalise_rows)(const NormaliseJob& job, const float* x, float* y, int64_t rows,
                          const float* scale, const float* shift);
 

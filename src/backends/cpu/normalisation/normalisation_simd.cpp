@@ -180,6 +180,10 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
                     const float* scale, const float* shift) {
   const int64_t length = job.extent;
   const float inverse_length = 1 / static_cast<float>(length);
+  // A decoder's weights have pushed the scale out of every cache since its last token.
+  for (int64_t at = 0; !is_long && scale != nullptr && rows == 1 && at < length; at += 16) {
+    __builtin_prefetch(scale + at);
+  }
   for (int64_t first = 0, group = rows_in_group(length); first < rows; first += group) {
     const int64_t count = std::min(group, rows - first);
     float means[max_rows_in_group] = {};
@@ -209,8 +213,11 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
       const Floats factor = splat(factors[i]);
       for_each_vector<is_long>(length, [&](int64_t at, auto n) HWY_ATTR {
         Floats result = hn::Mul(hn::Sub(load(df, x + start + at, n), mean), factor);
-        if (scale != nullptr)
+        if (shift != nullptr) {
           result = hn::MulAdd(result, load(df, scale + at, n), load(df, shift + at, n));
+        } else if (scale != nullptr) {
+          result = hn::Mul(result, load(df, scale + at, n));
+        }
         store(result, df, y + start + at, n);
       });
     }

@@ -31,7 +31,8 @@ Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {
   require(width <= x.dim(3), "{} pairs can't be rotated within heads of {}", pairs, x.dim(3));
   const Value a = slice(x, 3, {0, pairs, interleaved ? 2 : 1});
   const Value b = slice(x, 3, interleaved ? Range{1, pairs, 2} : Range{pairs, pairs});
-  const Value turned = stack({cosine * a - sine * b, sine * a + cosine * b}, interleaved ? 4 : 3);
+  const Values parts{cosine * a - sine * b, sine * a + cosine * b};
+  const Value turned = interleaved ? stack(parts, 4) : concat(parts, 3);
   return concat({reshape(turned, {x.dim(0), x.dim(1), x.dim(2), width}),
                  slice(x, 3, {width, x.dim(3) - width})},
                 3);
