@@ -102,6 +102,9 @@ struct Step {
   /// text is empty if it has none.
   std::string weight_format;
   size_t weight_bytes = 0;
+  /// Set if task i of n starts by reading the i-th n-th of these bytes. Threads prefetch them while
+  /// they wait for the step. The kernel owns them.
+  std::span<const std::byte> streamed_weights;
   /// The runtime sets it. It stays null for a copy that the runtime itself makes.
   const Backend* backend = nullptr;
 };

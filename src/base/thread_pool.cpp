@@ -21,6 +21,22 @@ namespace {
 // a worker takes about 50 microseconds. Short enough that an idle session uses no CPU to speak of.
 constexpr std::chrono::microseconds spin_time{400};
 
+/// The cache lines that a waiting thread has yet to prefetch.
+struct IdlePrefetch {
+  static constexpr size_t line = 64;
+  /// About what memory delivers in the longest usual wait, and a fraction of an L2 cache.
+  static constexpr size_t max_lines = 4096;
+
+  const std::byte* next = nullptr;
+  size_t lines = 0;
+
+  /// Passes a moment between two polls.
+  void spin() {
+    if (lines == 0) return platform::spin_pause();
+    for (int i = 0; i < 8 && lines > 0; ++i, --lines, next += line) __builtin_prefetch(next, 0, 2);
+  }
+};
+
 /// A work-stealing queue of consecutive task numbers. Its owner takes tasks from the front, and
 /// other threads steal from the back. Both ends are packed into one atomic word, with the front in
 /// the low half.
@@ -63,8 +79,12 @@ struct alignas(64) ThreadSlot {
   void (*invoke)(const void*, int64_t, int) = nullptr;
   ThreadSlot* const* team_slots = nullptr;
   std::atomic<int64_t>* unfinished = nullptr;
-  int size = 0;
-  int index = 0;
+  const std::byte* upcoming = nullptr;
+  uint16_t upcoming_lines = 0;
+  /// How many of the following threads' queues this one steals from.
+  uint16_t victims = 0;
+  uint16_t size = 0;
+  uint16_t index = 0;
   std::atomic<int> asleep{0};
   Denormals denormals = Denormals::flush;
 
@@ -74,13 +94,15 @@ struct alignas(64) ThreadSlot {
     int64_t done = 0;
     for (int64_t task = first; task >= 0; task = queue.claim(true), ++done)
       invoke(job, task, index);
-    for (int offset = 1; offset < size; ++offset) {
+    for (int offset = 1; offset <= victims; ++offset) {
       TaskQueue& other = team_slots[(index + offset) % size]->queue;
       for (int64_t task = 0; (task = other.claim(false)) >= 0; ++done) invoke(job, task, index);
     }
     unfinished->fetch_sub(done, std::memory_order_release);
   }
 };
+
+static_assert(sizeof(ThreadSlot) == 64);
 
 /// A thread of the pool. It spins for a while when it has no tasks, and then sleeps.
 struct Worker {
@@ -90,20 +112,21 @@ struct Worker {
   [[noreturn]] void serve() {
     platform::set_current_thread_name("falconet");
     const FloatMode usual_mode(Denormals::flush);
-    for (;;) {
-      wait_for_tasks();
+    for (IdlePrefetch prefetch;;) {
+      wait_for_tasks(prefetch);
       const int64_t task = slot.queue.claim(true);
       if (task < 0) continue;
+      prefetch = {slot.upcoming, slot.upcoming_lines};
       std::optional<FloatMode> other_mode;
       if (slot.denormals != Denormals::flush) other_mode.emplace(slot.denormals);
       slot.work(task);
     }
   }
 
-  void wait_for_tasks() {
+  void wait_for_tasks(IdlePrefetch& prefetch) {
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
     for (unsigned spins = 1; slot.queue.is_empty(); ++spins) {
-      platform::spin_pause();
+      prefetch.spin();
       if (spins % 256 != 0 || std::chrono::steady_clock::now() < deadline) continue;
       slot.asleep = 1;
       if (slot.queue.is_empty()) slot.asleep.wait(1);
@@ -251,7 +274,8 @@ ThreadTeam::RunScope::~RunScope() {
   --state.pool->busy;
 }
 
-void ThreadTeam::distribute(int64_t tasks, const void* job, Invoke invoke) {
+void ThreadTeam::distribute(int64_t tasks, std::span<const std::byte> upcoming, const void* job,
+                            Invoke invoke) {
   State& state = *state_;
   state.rebalance();
   const auto size = static_cast<int>(std::min(std::ssize(state.slots), tasks));
@@ -266,18 +290,25 @@ void ThreadTeam::distribute(int64_t tasks, const void* job, Invoke invoke) {
     slot.invoke = invoke;
     slot.team_slots = state.slots.data();
     slot.unfinished = &state.unfinished;
-    slot.size = size;
-    slot.index = i;
+    slot.upcoming = upcoming.data() + upcoming.size() / size * i;
+    slot.upcoming_lines = static_cast<uint16_t>(
+        std::min(upcoming.size() / size / IdlePrefetch::line, IdlePrefetch::max_lines));
+    // With one task for each thread, only a worker that hasn't started has any to steal. The caller
+    // sees to that, which spares the workers a cache miss before they report.
+    slot.victims = static_cast<uint16_t>(i == 0 || tasks > size ? size - 1 : 0);
+    slot.size = static_cast<uint16_t>(size);
+    slot.index = static_cast<uint16_t>(i);
     slot.denormals = state.denormals;
     // The caller's first task is its own from the start, so that no worker takes it.
     slot.queue.assign(i == 0 ? 1 : tasks * i / size, tasks * (i + 1) / size);
     if (slot.asleep != 0 && slot.asleep.exchange(0) != 0) slot.asleep.notify_one();
   }
   state.caller.work(0);
+  IdlePrefetch prefetch{state.caller.upcoming, state.caller.upcoming_lines};
   for (unsigned spins = 1; state.unfinished.load(std::memory_order_acquire) != 0; ++spins) {
     // A long wait suggests that the worker needs this core.
     if (spins % 1024 == 0) std::this_thread::yield();
-    platform::spin_pause();
+    prefetch.spin();
   }
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "platform/float_mode.hpp"
 
@@ -41,10 +43,13 @@ class ThreadTeam {
   /// so that its cache stays warm, and then steals from the others. A job of one task runs on the
   /// caller, and only such a job may throw. A team of one thread makes no system call, and no team
   /// allocates once its workers exist.
+  ///
+  /// `upcoming` is memory that a later job will divide evenly among the threads. One that has run
+  /// out of tasks prefetches the start of its part, so that memory stays busy between jobs.
   template <class Job>
-  void for_each(std::int64_t tasks, const Job& job) {
+  void for_each(std::int64_t tasks, const Job& job, std::span<const std::byte> upcoming = {}) {
     if (tasks == 1) return job(0, 0);
-    distribute(tasks, &job, [](const void* erased, std::int64_t task, int thread) {
+    distribute(tasks, upcoming, &job, [](const void* erased, std::int64_t task, int thread) {
       (*static_cast<const Job*>(erased))(task, thread);
     });
   }
@@ -53,7 +58,8 @@ class ThreadTeam {
 
  private:
   using Invoke = void (*)(const void* job, std::int64_t task, int thread);
-  void distribute(std::int64_t tasks, const void* job, Invoke invoke);
+  void distribute(std::int64_t tasks, std::span<const std::byte> upcoming, const void* job,
+                  Invoke invoke);
 
   std::unique_ptr<State> state_;
 };

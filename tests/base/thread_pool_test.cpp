@@ -17,7 +17,9 @@ TEST(ThreadTeam, DoesEachTaskOnceBesideOtherTeams) {
     for (int64_t tasks = 1; tasks < 200; ++tasks) {
       const ThreadTeam::RunScope run(team);
       std::vector<std::atomic<int>> counts(tasks);
-      team.for_each(tasks, [&](int64_t task, int thread) { counts[task] += thread < 3 ? 1 : 100; });
+      const std::vector<std::byte> upcoming(tasks % 3 * 10'000);
+      team.for_each(
+          tasks, [&](int64_t task, int thread) { counts[task] += thread < 3 ? 1 : 100; }, upcoming);
       for (const auto& count : counts) ASSERT_EQ(count, 1);
     }
   };

@@ -317,3 +317,30 @@ def test_a_batch_is_found_beyond_a_shape_that_depends_on_the_state():
     )
     session, x = falconet.Session(model, state={"h": "next"}), np.ones((3, 2), "f4")
     assert [session.run([x])["set"].shape for _ in range(2)] == [(2, 0), (2, 6)]
+
+
+def test_threads_that_share_a_long_cache_give_the_same_bits():
+    """Two layers of one head each, so that the keys are split, and the layers share kernels."""
+    cache, token = "float[1, 1, p, 64]", "float[1, 1, 1, 64]"
+    names = ["k0", "v0", "k1", "v1"]
+    model = parsed(
+        f"""g ({token} x, float[1, 1, 1, t] mask, {", ".join(f"{cache} {it}" for it in names)})
+            => (float[] y, {", ".join(f"float[1, 1, t, 64] new_{it}" for it in names)})
+            {{ h, new_k0, new_v0 = Attention(x, x, x, mask, k0, v0)
+               y, new_k1, new_v1 = Attention(h, h, h, mask, k1, v1) }}"""
+    )
+    ties, results = {it: f"new_{it}" for it in names}, []
+    for options in ({"threads": 1}, {"threads": 2}, {"backend": "reference"}):
+        session, random = falconet.Session(model, state=ties, **options), np.random.default_rng(0)
+        for name in names:
+            session.set_state(name, random.standard_normal((1, 1, 764, 64), "f4"))
+        feeds = [
+            {
+                "x": random.standard_normal((1, 1, 1, 64), "f4"),
+                "mask": random.standard_normal((1, 1, 1, length), "f4"),
+            }
+            for length in range(765, 773)
+        ]
+        results.append([session.run(feed)["y"] for feed in feeds])
+    np.testing.assert_array_equal(results[0], results[1])
+    np.testing.assert_allclose(results[0], results[2], atol=1e-5)

@@ -16,6 +16,17 @@ namespace {
 constexpr size_t kernel_footprint = 256;
 constexpr size_t dispatch_footprint = 4096;
 
+/// A model whose weights outgrow the caches evicts its own kernels' objects in each run, and a
+/// small step would spend most of its time waiting for them. So they are fetched this many steps
+/// early.
+constexpr size_t prefetched_calls = 3;
+
+void prefetch_kernel(const Kernel* kernel) {
+  for (size_t offset = 0; offset < kernel_footprint; offset += 64) {
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(kernel) + offset, 0, 2);
+  }
+}
+
 size_t footprint_of(const std::vector<StepInfo>& steps) {
   size_t bytes = heap_bytes(steps);
   for (const StepInfo& step : steps) {
@@ -105,7 +116,11 @@ Executable::Executable(MemoryPlan plan, Denormals denormals, const CompileContex
   }
   calls_.reserve(plan.steps.size());
   tables.kernels.reserve(plan.steps.size());
+  size_t has_upcoming = 0;
   for (Step& step : plan.steps) {
+    for (; !step.streamed_weights.empty() && has_upcoming < calls_.size(); ++has_upcoming) {
+      calls_[has_upcoming].upcoming = step.streamed_weights;
+    }
     const auto first = static_cast<uint32_t>(addresses_.size());
     for (const Value& input : step.inputs) add_operand(input, plan, context.weights, tables);
     for (const Value& output : step.outputs) add_operand(output, plan, context.weights, tables);
@@ -207,12 +222,15 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
     if (call.tasks == 1 || runs_alone) {
       for (int64_t task = 0; task < call.tasks; ++task) call.kernel->run(buffers, task);
     } else {
-      workspace.team.for_each(call.tasks, [buffers, context, kernel = call.kernel,
-                                           stride = scratch_size_](int64_t task, int thread) {
-        const CallContext::WorkerScope worker_scope(context);
-        if (should_stop()) return;
-        kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
-      });
+      workspace.team.for_each(
+          call.tasks,
+          [buffers, context, kernel = call.kernel, stride = scratch_size_](int64_t task,
+                                                                           int thread) {
+            const CallContext::WorkerScope worker_scope(context);
+            if (should_stop()) return;
+            kernel->run({buffers.inputs, buffers.outputs, buffers.scratch + thread * stride}, task);
+          },
+          call.upcoming);
     }
     throw_if_stopped();
   };
@@ -224,7 +242,10 @@ void Executable::run(std::span<std::byte* const> inputs, std::span<std::byte* co
   size_t next = 0;
   try {
     if (!workspace.observer) {
-      for (; next < count; ++next) execute(calls_[next]);
+      for (; next < count; ++next) {
+        prefetch_kernel(calls_[std::min(next + prefetched_calls, count - 1)].kernel);
+        execute(calls_[next]);
+      }
     }
     for (; next < count; ++next) {
       const KernelCall& call = calls_[next];

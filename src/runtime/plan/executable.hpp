@@ -141,6 +141,8 @@ class Executable {
     /// Positions in `addresses_`.
     std::uint32_t inputs = 0;
     std::uint32_t outputs = 0;
+    /// The Step::streamed_weights of the next call that has any.
+    std::span<const std::byte> upcoming = {};
   };
 
   /// An entry of `addresses_` that depends on where the arena or a caller's buffer is.

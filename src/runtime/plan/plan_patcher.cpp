@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/attention.hpp"
 #include "ops/movement/copy.hpp"
+#include "ops/movement/in_place.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
 
@@ -21,12 +23,16 @@ constexpr size_t max_needless_copy = 256 << 10;
 /// A plan whose arena is larger than this isn't used for values of under half their rooms.
 constexpr size_t max_idle_arena = 4 << 20;
 
-/// The node that the step computes, if its kernel follows from that node's op and types alone.
-const Node* node_with_plain_kernel(const Step& step) {
-  const Node* node = step.outputs.size() == 1 ? step.outputs.front().producer() : nullptr;
-  if (node == nullptr || node->inputs != step.inputs) return nullptr;
+/// The node that the first of these steps computes, if its kernel follows from that node's op and
+/// types alone. A step without outputs starts the work of the one after it.
+const Node* node_with_plain_kernel(std::span<const Step> steps) {
+  const Values& outputs = steps[steps[0].outputs.empty() && steps.size() > 1 ? 1 : 0].outputs;
+  const Node* node = outputs.empty() ? nullptr : outputs.front().producer();
+  if (node == nullptr || node->inputs != steps[0].inputs || node->outputs != outputs)
+    return nullptr;
   const bool is_plain = node->as<ops::Map>() || node->as<ops::Copy>() || node->as<ops::Reduce>() ||
-                        node->as<ops::Softmax>();
+                        node->as<ops::Softmax>() || node->as<ops::Append>() ||
+                        node->as<ops::Attention>();
   return is_plain ? node : nullptr;
 }
 
@@ -91,15 +97,14 @@ bool PlanPatcher::suits(const std::vector<Step>& steps, const StepMemo& memo) {
   return true;
 }
 
-PlanPatcher::Slot* PlanPatcher::twin_of(const Step& step) {
-  const Node* node = node_with_plain_kernel(step);
-  if (node == nullptr) return nullptr;
+PlanPatcher::Slot* PlanPatcher::twin_of(const Step& step, const Node* plain_node) {
+  if (plain_node == nullptr) return nullptr;
   // This bounds the time for a graph of very many different nodes.
   constexpr size_t most_compared = 256;
   for (Slot& slot : std::span(slots_).last(std::min(slots_.size(), most_compared))) {
     const Node* other = slot.plain_node;
-    if (other != nullptr && graph_->are_alike(*node, *other) &&
-        have_equal_constants(*node, *other)) {
+    if (other != nullptr && slot.outputs.size() == step.outputs.size() &&
+        graph_->are_alike(*plain_node, *other) && have_equal_constants(*plain_node, *other)) {
       return &slot;
     }
   }
@@ -123,11 +128,12 @@ bool PlanPatcher::record(const MemoryPlan& plan) {
       if (plan.locations[output.id()].space != Location::Space::arena) continue;
       rooms_.push_back({output, room_for(output)});
     }
-    if (Slot* twin = twin_of(step)) {
+    const Node* plain_node = node_with_plain_kernel(std::span(plan.steps).subspan(position));
+    if (Slot* twin = twin_of(step, plain_node)) {
       twin->twins.push_back(position);
-      is_twin[step.outputs.front().producer()->id] = true;
+      is_twin[plain_node->id] = true;
     } else {
-      slots_.push_back({position, step.inputs, step.outputs, node_with_plain_kernel(step)});
+      slots_.push_back({position, step.inputs, step.outputs, plain_node});
     }
   }
   std::erase_if(nodes_, [&](const Node* node) { return is_twin[node->id]; });

@@ -59,7 +59,7 @@ class PlanPatcher {
   bool varies(Value value) const;
   size_t room_for(Value value) const;
   /// An earlier slot whose kernel serves this step too, or null.
-  Slot* twin_of(const Step& step);
+  Slot* twin_of(const Step& step, const Node* plain_node);
   bool suits_changes() const;
   bool suits_sizes() const;
 

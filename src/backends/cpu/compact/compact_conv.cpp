@@ -25,6 +25,7 @@ class CompactConv final : public RowKernel {
     name = text("{} {}", g.is_pointwise() ? "gemm" : "conv", gemm_.name());
     weight_format = choice.matrix.format();
     weight_bytes = static_cast<int64_t>(gemm_.weights.byte_size());
+    panels = {gemm_.weights.panel(0), gemm_.weights.byte_size()};
     table_bytes = sizeof(*this);
     channel_blocks = layout.panels();
     row_multiple = g.output[x_axis] == 1 ? tuning::gemm_task_row_multiple : 1;

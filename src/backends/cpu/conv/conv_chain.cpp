@@ -230,12 +230,14 @@ void ConvChain::lower(const Node& node, StepBuilder& builder) && {
   kernel->is_long = nanoseconds > tuning::check_interval_ns;
   const int64_t tasks = kernel->row_tasks * kernel->channel_tasks;
   const size_t scratch_size = kernel->buffers_at + buffer_bytes;
+  const bool streams_weights = kernel->channel_tasks > 1;
   Step& step = builder.add_step(node, name, std::move(kernel), tasks, scratch_size);
   step.inputs = std::move(inputs);
   step.outputs = {result};
   step.origins = std::move(origins);
   step.table_bytes = table_bytes;
   step.weight_bytes = weight_bytes;
+  if (streams_weights) step.streamed_weights = last.panels;
   step.weight_format = std::move(weight_format);
   if (step.weight_format.empty() && weight_bytes > 0) step.weight_format = name_of(input_.dtype());
 }

@@ -98,6 +98,8 @@ class RowKernel {
   std::string name;
   size_t scratch_size = 0;
   int64_t weight_bytes = 0;
+  /// The packed weights, if they lie in the order of the channel blocks. It may be empty.
+  std::span<const std::byte> panels;
   /// See Step::weight_format. It may be left empty if the weights keep their type.
   std::string weight_format;
   /// The heap memory of the kernel and its tables, without its epilogue's.
