@@ -18,11 +18,12 @@ class Cores {
   /// How many threads can run at once.
   int usable() const { return usable_; }
 
-  /// The numbers of all but the little cores of a big.LITTLE chip.
+  /// The numbers of all but the little cores of a hybrid chip, which are its slowest cluster.
   const std::vector<int>& fast() const { return fast_; }
   bool has_little_cores() const { return fast_.size() < cores_.size(); }
 
-  /// One thread for each fast core, since a little core adds more heat than speed.
+  /// One thread for each fast core, and for each little one too if they add much speed. Intel's
+  /// efficiency cores do, while a phone's little cores add more heat than speed.
   int default_threads() const;
 
   /// Into how many equal parts this many threads should divide a step. It is one for each thread
@@ -35,6 +36,7 @@ class Cores {
   std::vector<platform::Core> cores_;
   std::vector<int> fast_;
   int usable_;
+  bool uses_slow_cores_ = false;
 };
 
 }  // namespace falconet

@@ -45,6 +45,29 @@ TEST(Cores, LittleOnesAreLeftOut) {
   EXPECT_EQ(cores.usable(), 8);
 }
 
+/// Some clusters, each as its number of cores and their speed.
+Numbers clusters(std::initializer_list<std::pair<int, int64_t>> all) {
+  Numbers speeds;
+  for (const auto& [count, speed] : all) speeds.insert(speeds.end(), count, speed);
+  return speeds;
+}
+
+TEST(Cores, EfficiencyCoresThatHelpAreUsed) {
+  // Two fast cores with two threads each, and eight efficient ones.
+  const Cores laptop = chip({}, clusters({{4, 4400000}, {8, 3300000}}));
+  EXPECT_EQ(laptop.default_threads(), 12);
+  EXPECT_THAT(laptop.fast(), ElementsAre(0, 1, 2, 3));
+  EXPECT_GT(laptop.shares_for(12), 12);
+  EXPECT_EQ(chip({}, clusters({{4, 4400000}, {8, 3300000}}), 6).default_threads(), 6);
+  EXPECT_EQ(chip(clusters({{16, 1024}, {4, 640}})).default_threads(), 20);
+  // Each is slow, but together they nearly match the fast ones.
+  EXPECT_EQ(chip(clusters({{2, 1024}, {6, 330}})).default_threads(), 8);
+}
+
+TEST(Cores, AFewVerySlowOnesBesideEfficiencyCoresAreLeftOut) {
+  EXPECT_EQ(chip({}, clusters({{12, 4800000}, {8, 3800000}, {2, 2500000}})).default_threads(), 20);
+}
+
 TEST(Cores, MiddleOnesCountAsFast) {
   EXPECT_THAT(chip({325, 325, 350, 350, 870, 870, 870, 1024}).fast(), ElementsAre(7, 4, 5, 6));
 }
