@@ -42,6 +42,7 @@ struct Options {
   double seconds = 2;
   int runs = 0;
 
+  bool all_steps = false;
   std::string trace;
   std::string html;
   bool placement = false;

@@ -1,6 +1,7 @@
 // `falconet profile`: times each step, and reports that as a table, JSON, a trace or a web page.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "commands.hpp"
@@ -17,31 +18,80 @@ std::string percent(double part, double whole, int digits) {
   return part > 0 && whole > 0 ? fixed(100 * part / whole, digits) + "%" : "-";
 }
 
-void print_steps(const ProfileReport& report) {
+/// Without `--all-steps`, each table has at most this many rows.
+constexpr size_t most_listed_rows = 20;
+
+std::string milliseconds(double seconds, double total) {
+  return fixed(seconds * 1e3, total < 1e-3 ? 4 : 3);
+}
+
+/// Sorts the slowest first, and takes away those that aren't listed. Returns a line about them, or
+/// nothing if there are none.
+std::string keep_slowest(std::vector<ProfileStep>& rows, std::string_view noun, double total,
+                         bool keeps_all) {
+  std::ranges::stable_sort(rows, std::greater(), &ProfileStep::seconds);
+  if (keeps_all || rows.size() <= most_listed_rows) return {};
+  const size_t others = rows.size() - most_listed_rows;
+  double seconds = 0;
+  for (; rows.size() > most_listed_rows; rows.pop_back()) seconds += rows.back().seconds;
+  return concat("and ", counted(others, concat("more ", noun)), " in ",
+                milliseconds(seconds, total), " ms (", percent(seconds, total, 1),
+                "); --all-steps lists all");
+}
+
+void print_steps(const ProfileReport& report, bool lists_all) {
   std::vector<ProfileStep> steps = report.profile.steps;
-  std::ranges::stable_sort(steps, std::greater(), &ProfileStep::seconds);
   const double total = report.steps_seconds();
+  const std::string rest = keep_slowest(steps, "step", total, lists_all);
   std::vector<std::vector<std::string>> rows{
       {"ms", "share", "calls", "GFLOP/s", "of peak", "moved", "backend", "kernel", "layers"}};
   for (const ProfileStep& step : steps) {
     const double rate = step.seconds > 0 ? step.flops / step.seconds : 0;
-    rows.push_back({fixed(step.seconds * 1e3, total < 1e-3 ? 4 : 3),
-                    percent(step.seconds, total, 1), concat(step.calls),
-                    rate > 0 ? fixed(rate / 1e9, 1) : "-",
+    rows.push_back({milliseconds(step.seconds, total), percent(step.seconds, total, 1),
+                    concat(step.calls), rate > 0 ? fixed(rate / 1e9, 1) : "-",
                     percent(rate, step.peak_flops_per_second, 0), size_text(step.bytes),
                     step.backend, step.kernel, join_shortened_names(step.layers)});
   }
   print_table(rows, 6);
+  if (!rest.empty()) print(rest);
+}
+
+void print_kernels(const ProfileReport& report, bool lists_all) {
+  std::map<std::pair<std::string, std::string>, ProfileStep> by_name;
+  for (const ProfileStep& step : report.profile.steps) {
+    ProfileStep& sum = by_name[{step.backend, step.kernel}];
+    sum.backend = step.backend;
+    sum.kernel = step.kernel;
+    sum.calls += step.calls;
+    sum.seconds += step.seconds;
+    sum.flops += step.flops;
+    sum.bytes += step.bytes;
+  }
+  std::vector<ProfileStep> kernels;
+  for (const auto& [name, sum] : by_name) kernels.push_back(sum);
+  const double total = report.steps_seconds();
+  const std::string rest = keep_slowest(kernels, "kernel", total, lists_all);
+  std::vector<std::vector<std::string>> rows{
+      {"ms", "share", "calls", "GFLOP/s", "moved", "backend", "total for kernel"}};
+  for (const ProfileStep& sum : kernels) {
+    rows.push_back(
+        {milliseconds(sum.seconds, total), percent(sum.seconds, total, 1), concat(sum.calls),
+         sum.flops > 0 && sum.seconds > 0 ? fixed(sum.flops / sum.seconds / 1e9, 1) : "-",
+         size_text(sum.bytes), sum.backend, sum.kernel});
+  }
+  print("");
+  print_table(rows, 5);
+  if (!rest.empty()) print(rest);
 }
 
 void print_totals(const ProfileReport& report) {
   const Profile& profile = report.profile;
   print("");
-  print(concat(counted(profile.steps.size(), "step"), " in ",
-               fixed(report.steps_seconds() * 1e3, 3), " ms; unprofiled, a run takes ",
-               fixed(profile.unprofiled_seconds * 1e3, 3), " ms (medians of ",
-               counted(profile.runs, "run"), ", ", counted(report.threads, "thread"),
-               report.precision == "fp32" ? "" : ", in " + report.precision, ")"));
+  print(concat(
+      counted(profile.steps.size(), "step"), " in ", fixed(report.steps_seconds() * 1e3, 3),
+      " ms at their quickest; unprofiled, the median run takes ",
+      fixed(profile.unprofiled_seconds * 1e3, 3), " ms (", counted(profile.runs, "run"), ", ",
+      counted(report.threads, "thread"), report.precision == "fp32" ? "" : ", in " + report.precision, ")"));
   print(concat("planning took ", fixed(report.planning.seconds * 1e3, 3), " ms besides (",
                counted(report.planning.compiled, "plan"), " compiled, ", report.planning.derived,
                " derived)"));
@@ -54,6 +104,11 @@ void print_totals(const ProfileReport& report) {
     line += concat(backend, " ", fixed(peak / 1e9, 1), " GFLOP/s, ");
   }
   print(concat(line, "main memory ", fixed(profile.peak_bytes_per_second / 1e9, 1), " GB/s"));
+  if (profile.was_busy) {
+    print(
+        "the machine was busy, so long steps may be quicker than shown; stop other work, or add "
+        "--runs");
+  }
 }
 
 }  // namespace
@@ -91,7 +146,8 @@ void profile(const Options& options) {
   if (!options.html.empty()) write_file(options.html, to_html(report));
   if (!options.trace.empty()) write_file(options.trace, to_trace(report));
   if (options.json) return print_json(to_json(report));
-  print_steps(report);
+  print_steps(report, options.all_steps);
+  print_kernels(report, options.all_steps);
   print_totals(report);
 }
 

@@ -88,6 +88,7 @@ std::string to_json(const ProfileReport& report) {
                              {"runs", profile.runs},
                              {"steps_ms", report.steps_seconds() * 1e3},
                              {"unprofiled_ms", profile.unprofiled_seconds * 1e3},
+                             {"was_busy", profile.was_busy},
                              {"planning_ms", report.planning.seconds * 1e3},
                              {"compiled_plans", report.planning.compiled},
                              {"derived_plans", report.planning.derived},

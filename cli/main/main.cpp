@@ -139,7 +139,8 @@ void add_session_options(CLI::App& command, Options& options) {
   add_backend_options(command, options);
   command.add_flag("--no-fallback", options.no_fallback, "Fails rather than use another backend");
   command
-      .add_option("--threads", options.threads, "Default: the fast cores that the process may use")
+      .add_option("--threads", options.threads,
+                  "Default: the cores that the process may use, but very slow ones")
       ->check(CLI::Range(0, 1024))
       ->option_text("N");
   command.add_option("--state", options.state, "Feeds an input from an output of the run before")
@@ -210,6 +211,7 @@ void add_profile(CLI::App& app, Options& options) {
   command.add_option("--runs", options.runs, "How many to time (default: a second's worth)")
       ->check(CLI::Range(1, 1'000'000))
       ->option_text("N");
+  command.add_flag("--all-steps", options.all_steps, "Lists every step, and not only the slowest");
   command.add_flag("--json", options.json, "Prints the profile as JSON");
   command.add_option("--html", options.html, "Writes a page with a table, timeline and roofline")
       ->option_text("FILE");

@@ -22,7 +22,8 @@ struct ProfileStep {
   Shape shape;
   /// How many times one run calls the step. The figures below are totals over those calls.
   std::int64_t calls = 0;
-  /// The median time over the runs. On a GPU it comes from the device's timestamps.
+  /// The least time over the runs, since other work on the machine only ever adds to it. On a GPU
+  /// it comes from the device's timestamps.
   double seconds = 0;
   /// Floating-point or integer operations: twice the multiply-adds of its convolutions and matrix
   /// multiplications.
@@ -44,13 +45,16 @@ struct ProfileEvent {
 struct Profile {
   /// In the order of their first calls.
   std::vector<ProfileStep> steps;
-  /// The calls of the one run whose times were nearest to the medians.
+  /// The calls of the quickest run.
   std::vector<ProfileEvent> timeline;
   /// The number of profiled runs, and the median time of as many runs without profiling.
   int runs = 0;
   double unprofiled_seconds = 0;
   /// The main memory's bandwidth, as measured with the session's threads.
   double peak_bytes_per_second = 0;
+  /// Whether the steps usually took much longer than their least times. The machine then had other
+  /// work, and a long step may not have had one undisturbed run.
+  bool was_busy = false;
 };
 
 /// Times each step over `runs` runs, or for about a second if `runs` is 0. The session's state is

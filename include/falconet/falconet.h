@@ -161,7 +161,7 @@ typedef struct falconet_profile_step {
   const char* backend;
   const char* kernel; /* For people to read. It may change from release to release. */
   int64_t calls;
-  double seconds; /* The median time over the runs. On a GPU it comes from timestamps. */
+  double seconds; /* The least time over the runs. On a GPU it comes from timestamps. */
   double flops;   /* Twice the multiply-adds of its convolutions and matrix multiplications. */
   double bytes;   /* The bytes that it has to read and write, weights included. */
   double peak_flops_per_second; /* The backend's measured peak for its type, or 0 if unknown. */
@@ -309,6 +309,9 @@ FALCONET_API const falconet_profile_step* falconet_profile_step_at(const falcone
 
 /* The median time of a run that isn't profiled. */
 FALCONET_API double falconet_profile_unprofiled_seconds(const falconet_profile* profile);
+
+/* 1 if the steps usually took much longer than their least times, as on a busy machine, or 0. */
+FALCONET_API int falconet_profile_was_busy(const falconet_profile* profile);
 
 /* Null is ignored. */
 FALCONET_API void falconet_profile_free(falconet_profile* profile);

@@ -15,7 +15,7 @@ class ProfileStep:
         kernel: The kernel's name, for people to read. It may change from release to release.
         dtype, shape: The type and shape of its first result.
         calls: How often one run calls it. The figures below are for all those calls together.
-        seconds: The median time over the runs. On a GPU it comes from the device's timestamps.
+        seconds: The least time over the runs. On a GPU it comes from the device's timestamps.
         flops: Twice the multiply-adds of its convolutions and matrix multiplications.
         bytes: The bytes that it has to read and write, weights included.
         peak_flops_per_second: The backend's measured peak for its number type, or 0 if unknown.
@@ -48,10 +48,12 @@ class Profile:
 
     Attributes:
         steps: In the order of their first calls.
-        timeline: The calls of the one run whose times were nearest to the medians.
+        timeline: The calls of the quickest run.
         runs: How many runs were profiled.
         unprofiled_seconds: The median time of as many runs without profiling.
         peak_bytes_per_second: The measured speed of main memory, for the session's threads.
+        was_busy: Whether the steps usually took much longer than their least times. The machine
+            then had other work, and a long step may not have had one undisturbed run.
     """
 
     steps: list[ProfileStep]
@@ -59,6 +61,7 @@ class Profile:
     runs: int
     unprofiled_seconds: float
     peak_bytes_per_second: float
+    was_busy: bool = False
 
 
 @dataclass(frozen=True)

@@ -195,7 +195,7 @@ class Session:
 
         Args:
             inputs: As for `run`.
-            runs: How many runs to take the medians of. 0 means about a second's worth.
+            runs: How many runs to take each step's least time from. 0 means about a second's worth.
         """
         return profile_from(
             *self._variant(names_among(self._optional, inputs))._core.profile(inputs, runs)

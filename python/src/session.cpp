@@ -167,7 +167,7 @@ nb::tuple profile_fields(BoundSession& self, nb::handle inputs, int runs) {
     timeline.append(nb::make_tuple(event.step, event.start, event.seconds));
   }
   return nb::make_tuple(steps, timeline, result.runs, result.unprofiled_seconds,
-                        result.peak_bytes_per_second);
+                        result.peak_bytes_per_second, result.was_busy);
 }
 
 nb::tuple planning_fields(const BoundSession& self) {

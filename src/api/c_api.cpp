@@ -426,4 +426,8 @@ double falconet_profile_unprofiled_seconds(const falconet_profile* profile) {
   return profile != nullptr ? profile->profile.unprofiled_seconds : 0;
 }
 
+int falconet_profile_was_busy(const falconet_profile* profile) {
+  return profile != nullptr && profile->profile.was_busy ? 1 : 0;
+}
+
 void falconet_profile_free(falconet_profile* profile) { delete profile; }

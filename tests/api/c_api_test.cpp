@@ -125,6 +125,7 @@ TEST_F(CApi, ProfilesAndGivesTheTensorOfAProfiledLayer) {
   }
   EXPECT_EQ(flops, 2 * shape[0] * Model(demo).summary().multiply_adds.value());
   EXPECT_GT(falconet_profile_unprofiled_seconds(profile), 0);
+  EXPECT_EQ(falconet_profile_was_busy(nullptr), 0);
   EXPECT_EQ(falconet_profile_step_at(profile, falconet_profile_step_count(profile)), nullptr);
 
   falconet_model* opened = nullptr;

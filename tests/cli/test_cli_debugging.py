@@ -66,6 +66,27 @@ def test_profile_table_is_slowest_first():
     assert any(line.endswith("large, relu") for line in lines[1:4])
 
 
+def test_profile_lists_the_slowest_steps_and_adds_up_each_kernel():
+    kinds = ["Softmax", "Sin"] * 13
+    nodes = [helper.make_node(op, [f"t{i}"], [f"t{i + 1}"]) for i, op in enumerate(kinds)]
+    path = save_model(nodes, [tensor("t0", "f4", [64, 256])], [tensor("t26", "f4", [64, 256])])
+
+    def tables(*flags):
+        text = falconet("profile", path, "--runs", "3", *flags).stdout
+        return [table.splitlines()[1:] for table in text.split("\n\n")[:2]]
+
+    steps, _ = tables()
+    assert len(steps) == 21
+    assert re.fullmatch(r"and 6 more steps in .* --all-steps lists all", steps[-1])
+
+    steps, kernels = tables("--all-steps")
+    assert (len(steps), len(kernels)) == (26, 2)
+    for kernel in kernels:
+        ms, _, calls, *_, name, _ = kernel.split()
+        own = [float(step.split()[0]) for step in steps if f" {name} " in step]
+        assert (int(calls), float(ms)) == (len(own), pytest.approx(sum(own), abs=0.01))
+
+
 @pytest.mark.parametrize("arguments", [("profile", "--html"), ("inspect", "--dot")])
 def test_a_report_never_replaces_the_model(arguments):
     model = two_products()

@@ -15,18 +15,25 @@ using Names = std::vector<std::string>;
 
 class FunctionKernel final : public Kernel {
  public:
-  explicit FunctionKernel(std::function<void(const Buffers&)> work) : work_(std::move(work)) {}
+  explicit FunctionKernel(std::function<void(const Buffers&)> work,
+                          std::chrono::nanoseconds delay = {})
+      : work_(std::move(work)), delay_(delay) {}
   void run(const Buffers& buffers, int64_t /*task*/) const override { work_(buffers); }
-  /// Part i starts after 10 i ns, and takes i + 1 ns.
+  /// Part i starts after 10 i ns, and takes i + 1 ns. In each run, all parts but one also take the
+  /// delay.
   void run_timed(const Buffers& buffers, std::span<PartTime> times) const override {
     work_(buffers);
     for (int64_t i = 0; i < std::ssize(times); ++i) {
       times[i] = {std::chrono::nanoseconds(10 * i), std::chrono::nanoseconds(i + 1)};
+      if (i != runs_ % std::ssize(times)) times[i].duration += delay_;
     }
+    ++runs_;
   }
 
  private:
   std::function<void(const Buffers&)> work_;
+  std::chrono::nanoseconds delay_;
+  mutable int64_t runs_ = 0;
 };
 
 void run_tasks(const Step& step, const Buffers& buffers) {
@@ -34,7 +41,7 @@ void run_tasks(const Step& step, const Buffers& buffers) {
 }
 
 /// One step that does all of `steps`, with what passes between them in memory of its own.
-Step as_one_step(std::vector<Step> steps) {
+Step as_one_step(std::vector<Step> steps, std::chrono::nanoseconds delay) {
   Step whole{.name = "partition", .outputs = steps.back().outputs};
   auto memory = std::make_shared<std::map<int, Bytes>>();
   std::vector<std::vector<int>> operands;
@@ -65,7 +72,8 @@ Step as_one_step(std::vector<Step> steps) {
           run_tasks(part, {at.data(), at.data() + part.inputs.size(), scratch.data()});
         }
         std::memcpy(buffers.outputs[0], download.data(), download.size());
-      });
+      },
+      delay);
   return whole;
 }
 
@@ -75,6 +83,8 @@ struct Plant {
   Names layers;
   double error = 0.05;
   bool is_device = false;
+  /// By how much the device's clock shows its dispatches to be held up.
+  std::chrono::nanoseconds delay{};
 };
 
 class Planted final : public Backend {
@@ -102,7 +112,7 @@ class Planted final : public Backend {
     }
     if (!plant_.is_device) return steps;
     std::vector<Step> one;
-    one.push_back(as_one_step(std::move(steps)));
+    one.push_back(as_one_step(std::move(steps), plant_.delay));
     return one;
   }
 
@@ -257,6 +267,17 @@ TEST(Profile, ShowsADevicesDispatchesByItsOwnClock) {
     EXPECT_EQ(step.peak_flops_per_second, 1e12);
     EXPECT_NEAR(result.timeline.at(i).start - result.timeline[0].start, (i - 1) * 1e-8, 1e-12);
   }
+}
+
+TEST(Profile, TakesEachStepsLeastTimeAndSaysThatTheMachineWasBusy) {
+  Session session(three_convolutions(mild), {.threads = 1});
+  Placement planted = placement_of({.is_device = true, .delay = std::chrono::seconds(1)});
+  std::swap(session.impl().executor.placement, planted);
+  session.impl().executor.plans = {};
+  const Profile result = profile(session, {Tensor(DType::float32, image)}, 3);
+  for (int i = 1; i <= 3; ++i) EXPECT_DOUBLE_EQ(result.steps.at(i).seconds, i * 1e-9);
+  EXPECT_TRUE(result.was_busy);
+  EXPECT_FALSE(profile(session, {Tensor(DType::float32, image)}, 1).was_busy);
 }
 
 }  // namespace

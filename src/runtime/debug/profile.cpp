@@ -1,7 +1,7 @@
 // `profile`: times each step of a session over many runs.
 
 #include <algorithm>
-#include <cmath>
+#include <limits>
 
 #include "falconet/debug.hpp"
 #include "runtime/debug/peaks.hpp"
@@ -18,6 +18,10 @@ constexpr int most_runs = 2000;
 constexpr auto time_to_take = std::chrono::seconds(1);
 // The runs end early rather than keep more events than this, which is about 100 MB.
 constexpr size_t most_events = 4'000'000;
+// The machine counts as busy if a typical run's steps exceed their least times by both of these.
+// Steps of microseconds vary by a larger share on an idle machine, but by no such time in all.
+constexpr double busy_excess_share = 0.25;
+constexpr double busy_excess_seconds = 5e-4;
 
 double seconds_of(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
@@ -54,36 +58,61 @@ class Profiler {
 
   Profile finish() {
     Profile profile{.runs = static_cast<int>(runs_.size())};
-    std::vector<std::vector<double>> times(rows_.size(), std::vector<double>(runs_.size()));
-    for (size_t run = 0; run < runs_.size(); ++run) {
-      for (const ProfileEvent& event : runs_[run]) times[event.step][run] += event.seconds;
+    std::vector<double> totals;
+    for (const std::vector<ProfileEvent>& run : runs_) {
+      double& total = totals.emplace_back();
+      for (const ProfileEvent& event : run) total += event.seconds;
     }
-    std::vector<double> medians;
-    std::vector<double> distances(runs_.size());
-    for (const std::vector<double>& row : times) {
-      medians.push_back(median_of(row));
-      for (size_t run = 0; run < row.size(); ++run) {
-        distances[run] += std::abs(row[run] - medians.back());
-      }
-    }
-    profile.timeline = runs_[std::ranges::min_element(distances) - distances.begin()];
+    profile.timeline = runs_[std::ranges::min_element(totals) - totals.begin()];
+    const std::vector<double> least = least_times(profile.timeline);
     // Steps that this run didn't call, as in a branch that the state chooses, are left out.
     std::map<size_t, size_t> positions;
     for (ProfileEvent& event : profile.timeline) {
       const size_t row = event.step;
       const auto [position, is_new] = positions.try_emplace(row, profile.steps.size());
-      if (is_new) profile.steps.push_back(step_of(rows_[row], medians[row]));
+      if (is_new) profile.steps.push_back(step_of(rows_[row], least[row]));
       event.step = position->second;
       ProfileStep& step = profile.steps[event.step];
       ++step.calls;
       step.flops += 2 * static_cast<double>(rows_[row].multiply_adds);
       step.bytes += static_cast<double>(rows_[row].bytes);
     }
+    double best = 0;
+    for (const ProfileStep& step : profile.steps) best += step.seconds;
+    profile.was_busy =
+        median_of(totals) - best > std::max(busy_excess_share * best, busy_excess_seconds);
     profile.peak_bytes_per_second = measure_peak_bytes(executor_.workspace);
     return profile;
   }
 
  private:
+  struct RowTotal {
+    int64_t calls = 0;
+    double seconds = 0;
+  };
+
+  std::vector<RowTotal> totals_by_row(const std::vector<ProfileEvent>& run) const {
+    std::vector<RowTotal> totals(rows_.size());
+    for (const ProfileEvent& event : run) {
+      ++totals[event.step].calls;
+      totals[event.step].seconds += event.seconds;
+    }
+    return totals;
+  }
+
+  /// Each row's least time, among the runs that called it as often as `shown` did.
+  std::vector<double> least_times(const std::vector<ProfileEvent>& shown) const {
+    const std::vector<RowTotal> wanted = totals_by_row(shown);
+    std::vector<double> least(rows_.size(), std::numeric_limits<double>::infinity());
+    for (const std::vector<ProfileEvent>& run : runs_) {
+      for (size_t row = 0; const RowTotal& total : totals_by_row(run)) {
+        if (total.calls == wanted[row].calls) least[row] = std::min(least[row], total.seconds);
+        ++row;
+      }
+    }
+    return least;
+  }
+
   void detach() {
     executor_.observer = nullptr;
     executor_.workspace.observer = nullptr;
