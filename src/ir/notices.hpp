@@ -8,8 +8,9 @@
 
 namespace falconet {
 
-/// What a model's translations find doubtful in its file. They run while a session plans, on any
-/// thread, so the model keeps one list and each session passes on what it hasn't seen yet.
+/// What a model's translations and passes find doubtful in its file. They run while a session
+/// plans, on any thread, so the model keeps one list and each session passes on what it hasn't seen
+/// yet.
 class Notices {
  public:
   /// Only the first message about each subject is kept.

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/linear/held_weights.hpp"
+#include "ops/linear/integer_bias.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -141,33 +143,54 @@ Value converted(Value x, const ElementType& target) {
   return x.type().element() == target ? x : ops::quantise(x, target);
 }
 
-/// The sum of some biases in the units of the integer sum, unless that would change the result.
-std::optional<std::vector<int64_t>> integer_bias(const Values& biases, int64_t channels,
-                                                 const ElementType& x, const ElementType& weights,
-                                                 const ElementType& target) {
+/// The 8-bit operands of a float contraction, or why it can't be computed from them.
+struct IntegerOperands {
+  QuantisedSource x;
+  QuantisedSource weights;
+  /// Empty if it can.
+  std::string_view obstacle;
+};
+
+IntegerOperands integer_operands_of(const Node& node) {
+  const auto x = activations_of(node.inputs[0]);
+  if (!x) return {.obstacle = "the input isn't 8-bit with one constant float32 scale"};
+  const auto weights = quantised_source_of(node.inputs[1]);
+  const auto* matmul = node.as<ops::MatMul>();
+  const int channel_axis = matmul ? node.inputs[1].rank() - (matmul->transpose_b ? 2 : 1) : 0;
+  if (!weights || (weights->element.is_per_axis() && weights->axis != channel_axis))
+    return {.obstacle = "the weights aren't 8-bit with a constant scale for each output channel"};
+  return {*x, *weights};
+}
+
+/// Whether an int32 holds the contraction's sums, whatever its 8-bit operands are.
+bool has_short_sums(const Node& node) {
+  constexpr int64_t most_products = INT32_MAX / (255 * 255);
+  const Value weights = node.inputs[1];
+  if (const auto* matmul = node.as<ops::MatMul>())
+    return weights.dim(matmul->transpose_b ? -1 : -2) <= most_products;
+  return element_count(weights.shape(), 1, weights.rank()) <= most_products;
+}
+
+SharedOp with_output(const Node& node, const ElementType& target) {
+  const auto changed = [&]<class T>(const T* old) -> SharedOp {
+    auto op = std::make_shared<T>(*old);
+    op->output = target;
+    return op;
+  };
+  if (const auto* matmul = node.as<ops::MatMul>()) return changed(matmul);
+  if (const auto* conv = node.as<ops::Conv>()) return changed(conv);
+  return changed(node.as<ops::ConvTranspose>());
+}
+
+/// The sum of some biases for each channel, unless one of them isn't constant.
+std::optional<std::vector<double>> total_bias(const Values& biases, int64_t channels) {
   std::vector<double> total(channels);
   for (const Value& bias : biases) {
     if (!bias.is_constant()) return {};
     const std::vector<double> numbers = bias.reals();
     for (int64_t i = 0; i < channels; ++i) total[i] += numbers[i % bias.size()];
   }
-  std::vector<int64_t> integers;
-  for (int64_t i = 0; i < channels; ++i) {
-    const double unit = double{x.scale()} * weights.scale(i);
-    const double units = std::nearbyint(total[i] / unit);
-    const bool is_close = std::abs(units * unit - total[i]) < target.scale() / 16;
-    // TFLite's converter gives a dead channel a bias of about 2^30, which leaves room for the sum.
-    if (!(is_close && std::abs(units) < 0x1.01p30)) return {};
-    integers.push_back(static_cast<int64_t>(units));
-  }
-  return integers;
-}
-
-template <class T>
-SharedOp with_output(const Node& node, const ElementType& target) {
-  auto op = std::make_shared<T>(*node.as<T>());
-  op->output = target;
-  return op;
+  return total;
 }
 
 /// Matches a float contraction of quantised operands, with or without a constant added to each
@@ -189,24 +212,26 @@ Match integer_contraction(Value value, const ElementType& target, const Uses& us
   }
   const Node& node = *product.producer();
   if (const Value bias = input_of(product, 2)) biases.push_back(bias);
-  const auto x = activations_of(node.inputs[0]);
-  const auto weights = quantised_source_of(node.inputs[1]);
-  const auto* matmul = node.as<ops::MatMul>();
-  const int channel_axis = matmul ? node.inputs[1].rank() - (matmul->transpose_b ? 2 : 1) : 0;
-  if (!x || !weights || (weights->element.is_per_axis() && weights->axis != channel_axis))
-    return {};
-  const auto bias = integer_bias(biases, product.dim(-1), x->element, weights->element, target);
+  const IntegerOperands operands = integer_operands_of(node);
+  if (!operands.obstacle.empty()) return {};
+  const auto total = total_bias(biases, product.dim(-1));
+  const auto bias =
+      total ? ops::integer_bias(*total, operands.x.element, operands.weights.source, target)
+            : std::nullopt;
   if (!bias) return {};
 
-  const SharedOp op = matmul                 ? with_output<ops::MatMul>(node, target)
-                      : node.as<ops::Conv>() ? with_output<ops::Conv>(node, target)
-                                             : with_output<ops::ConvTranspose>(node, target);
-  return Replacement{{x->source, weights->source}, [=](const Values& in) {
+  const SharedOp op = with_output(node, target);
+  return Replacement{{operands.x.source, operands.weights.source}, [=](const Values& in) {
                        Graph& graph = in[0].graph();
-                       Values inputs{x->build(in[0]), weights->build(in[1]), {}, {}};
-                       if (!biases.empty()) {
-                         inputs[2] = graph.integers(*bias, {DType::int32, {product.dim(-1)}});
-                       }
+                       QuantisedSource weights = operands.weights;
+                       weights.element = bias->weights;
+                       const Value stored =
+                           bias->coarsened.empty()
+                               ? in[1]
+                               : graph.integers(bias->coarsened, {in[1].dtype(), in[1].shape()});
+                       Values inputs{operands.x.build(in[0]), weights.build(stored), {}, {}};
+                       if (!biases.empty())
+                         inputs[2] = graph.integers(bias->units, {DType::int32, {product.dim(-1)}});
                        return ops::reshape(graph.add(op, inputs).front(), value.shape());
                      }};
 }
@@ -273,6 +298,28 @@ Match on_integers(Value value, const ElementType& target, const Uses& uses) {
                      [=](const Values& in) { return form(x->build(in[0]), in[1]); }};
 }
 
+/// Whether `value` is dequantised integers of any width, perhaps rearranged or cast since.
+bool is_dequantised(Value value) {
+  for (size_t step = 0; step < 2 * max_steps; ++step, value = input_of(value)) {
+    const Scalar op = operation_of(value).op;
+    if (op == Scalar::dequantise || made_by<ops::HeldWeights>(value)) return true;
+    if (op != Scalar::cast && !only_picks(value)) break;
+  }
+  return false;
+}
+
+/// Whether `value` is quantised next, but for rearrangements and elementwise operations.
+bool is_quantised_next(Value value, const Uses& uses) {
+  for (size_t step = 0; step < max_steps && uses.is_used(value) && !uses.is_output(value); ++step) {
+    const Node& reader = *uses.readers(value).front();
+    value = reader.outputs.front();
+    const auto* map = reader.as<ops::Map>();
+    if (map && map->expression.back().op == Scalar::quantise) return true;
+    if (!map && !only_picks(value)) break;
+  }
+  return false;
+}
+
 }  // namespace
 
 /// Pattern: `Quantise(op(Dequantise(x), ...))`, where op is a contraction, pool, reduction,
@@ -306,7 +353,58 @@ Match fold_quantisation(const Node& node, const Uses& uses) {
   return match;
 }
 
-/// Pattern: HeldWeights that `fold_quantisation` didn't take. HeldWeights keeps quantised weights
+/// Pattern: a float contraction of two dequantised 8-bit operands that `fold_quantisation` didn't
+/// take. Its result may be added to another, have several readers, or not be quantised at all, or
+/// its bias may not suit an integer sum. It becomes the int32 sum, which is then scaled and biased
+/// in float32.
+///
+/// It is valid for the operands that `fold_quantisation` takes, if the sum can't overflow.
+Match sum_in_integers(const Node& node, const Uses& /*uses*/) {
+  if (!is_contraction(node) || node.inputs[0].dtype() != DType::float32) return {};
+  const IntegerOperands operands = integer_operands_of(node);
+  if (!operands.obstacle.empty() || !has_short_sums(node)) return {};
+  std::vector<double> units;
+  for (const float scale : operands.weights.element.quantisation->scales)
+    units.push_back(double{operands.x.element.scale()} * scale);
+  const SharedOp op = with_output(node, {DType::int32});
+  return Replacement{
+      {operands.x.source, operands.weights.source, input_of(node.outputs[0], 2)},
+      [=](const Values& in) {
+        Graph& graph = in[0].graph();
+        const Value sums =
+            graph.add(op, {operands.x.build(in[0]), operands.weights.build(in[1]), {}, {}}).front();
+        const Value scaled =
+            ops::map(Scalar::mul, {ops::cast(sums, DType::float32),
+                                   graph.reals(units, {DType::float32, {std::ssize(units)}})});
+        return in[2] ? ops::map(Scalar::add, {scaled, ops::reshape(in[2], {in[2].size()})})
+                     : scaled;
+      }};
+}
+
+std::vector<std::string> float_contraction_notices(const Uses& uses) {
+  std::map<std::string_view, std::vector<std::string_view>> layers_by_obstacle;
+  for (const Node* node : uses.live_nodes()) {
+    if (!is_contraction(*node) || node->origins.empty() || !is_dequantised(node->inputs[0]) ||
+        !(is_dequantised(node->inputs[1]) || is_quantised_next(node->outputs[0], uses))) {
+      continue;
+    }
+    std::string_view obstacle = integer_operands_of(*node).obstacle;
+    if (obstacle.empty() && !has_short_sums(*node) && !is_quantised_next(node->outputs[0], uses))
+      obstacle = "the result isn't quantised, and its sums could overflow an int32";
+    if (!obstacle.empty()) layers_by_obstacle[obstacle].push_back(node->origins.front());
+  }
+  std::vector<std::string> notices;
+  for (const auto& [obstacle, layers] : layers_by_obstacle) {
+    notices.push_back(text(
+        "'{}'{} computed in float, though between quantised tensors, because {}. To get 8-bit "
+        "kernels, quantise with 8-bit activations per tensor and 8-bit weights per output channel",
+        layers.front(), layers.size() == 1 ? " is" : text(" and {} more are", layers.size() - 1),
+        obstacle));
+  }
+  return notices;
+}
+
+/// Pattern: HeldWeights that neither rule above took. HeldWeights keeps quantised weights
 /// from being folded to floats too early; now they become a float constant. It is always valid.
 Match release_weights(const Node& node, const Uses& /*uses*/) {
   if (!node.as<ops::HeldWeights>()) return {};

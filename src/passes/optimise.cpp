@@ -25,18 +25,20 @@ namespace {
 // Composites are found while the graph is still as the exporter wrote it. Folding needn't come this
 // early, but it leaves fewer nodes for the later passes to copy.
 constexpr RewriteRule recognition[] = {
-    fold_quantisation,    release_weights,           recognise_attention,
-    recognise_normalise,  recognise_keras_normalise, recognise_softmax,
-    recognise_activation, fold_scale_and_shift,      drop_identity,
-    expand_small_power,   reduce_before_reshape,     share_repeated_heads};
+    fold_quantisation,   sum_in_integers,      release_weights,
+    recognise_attention, recognise_normalise,  recognise_keras_normalise,
+    recognise_softmax,   recognise_activation, fold_scale_and_shift,
+    drop_identity,       expand_small_power,   reduce_before_reshape,
+    share_repeated_heads};
 // These come before the layouts are chosen, which has to see the caches as the graph's inputs.
 constexpr RewriteRule float16_caches[] = {update_float16_cache, cancel_widened_cache,
                                           attend_to_float16};
-constexpr RewriteRule folding[] = {fold_scale_and_shift, fold_padding};
+constexpr RewriteRule folding[] = {fold_scale_and_shift, fold_padding, convolve_before_upsampling};
 // Without fast math, only the rules that keep each sum as the graph has it.
 constexpr RewriteRule strict_recognition[] = {
-    fold_quantisation, release_weights,    recognise_normalise,   recognise_softmax,
-    drop_identity,     expand_small_power, reduce_before_reshape, share_repeated_heads};
+    fold_quantisation,   sum_in_integers,       release_weights,
+    recognise_normalise, recognise_softmax,     drop_identity,
+    expand_small_power,  reduce_before_reshape, share_repeated_heads};
 constexpr RewriteRule strict_folding[] = {fold_padding};
 // These come after the layouts are chosen, when each token's heads lie side by side.
 constexpr RewriteRule rotations[] = {recognise_rotation};
@@ -68,6 +70,8 @@ class Pipeline {
     };
     while (std::ranges::any_of(uses_.live_nodes(), is_refused)) advance(decomposed(is_refused));
   }
+
+  const Uses& uses() const { return uses_; }
 
   std::unique_ptr<Graph> finish() {
     return owned_ ? std::move(owned_) : decomposed([](const Node*) { return false; });
@@ -119,6 +123,10 @@ std::unique_ptr<Graph> lower(const Graph& graph, const KeepsWhole& keeps_whole) 
 std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& options) {
   using RewriteRules = std::span<const passes::RewriteRule>;
   passes::Pipeline pipeline(graph, options.traces_values);
+  if (options.notices) {
+    for (const std::string& notice : passes::float_contraction_notices(pipeline.uses()))
+      options.notices->add(notice, notice);
+  }
   pipeline.run(passes::widen_fp16_statistics);
   if (!options.fast_math) pipeline.run(passes::keep_activations_float);
   pipeline.run(passes::tie_embeddings);

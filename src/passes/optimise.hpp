@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ir/graph.hpp"
+#include "ir/notices.hpp"
 #include "ir/precision.hpp"
 
 namespace falconet {
@@ -23,6 +24,8 @@ struct OptimiseOptions {
   /// Which of the graph's first inputs are states that it may update in place. Such an update
   /// changes the graph's inputs and outputs: see update_in_place.hpp.
   std::vector<bool> writable_inputs = {};
+  /// Where to say what has to run more slowly than the model's author would expect. It may be null.
+  Notices* notices = nullptr;
 };
 
 /// Each gives a graph with the same inputs and outputs, in which every live composite is one that

@@ -67,11 +67,18 @@ Match attend_to_float16(const Node& node, const Uses& uses);
 
 // fold_quantisation.cpp
 Match fold_quantisation(const Node& node, const Uses& uses);
+Match sum_in_integers(const Node& node, const Uses& uses);
 Match release_weights(const Node& node, const Uses& uses);
+/// Names the contractions between quantised tensors that those rules will leave in float, and says
+/// why. There is one notice for each reason.
+std::vector<std::string> float_contraction_notices(const Uses& uses);
 
 // fold_contraction.cpp
 Match fold_padding(const Node& node, const Uses& uses);
 Match fold_scale_and_shift(const Node& node, const Uses& uses);
+
+// vision/convolve_before_upsampling.cpp
+Match convolve_before_upsampling(const Node& node, const Uses& uses);
 
 // fuse_maps.cpp
 Match fuse_maps(const Node& node, const Uses& uses);

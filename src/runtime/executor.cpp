@@ -35,6 +35,7 @@ Executor::Executor(Model::Impl& model, Placement backends, int threads)
       planner(model.templates, model.weights, placement, workspace),
       model_(model),
       counter_type_(std::make_shared<const ValueType>(ValueType::tensor({DType::int64, {}}))) {
+  placement.model_notices = model.notices.get();
   constexpr bool yes = true;
   true_condition_ = {std::make_shared<const ValueType>(ValueType::tensor({DType::boolean, {}})),
                      pool.copy_of(&yes, sizeof(yes))};

@@ -84,9 +84,29 @@ def test_static_quantisation(tmp_path, form, activations, per_channel):
     ("activations", "weights"),
     [(QuantType.QUInt16, QuantType.QInt8), (QuantType.QUInt8, QuantType.QInt4)],
 )
-def test_wider_activations_and_narrower_weights(tmp_path, activations, weights):
+def test_wider_activations_and_narrower_weights(tmp_path, caplog, activations, weights):
     path = quantise_statically(tmp_path, QuantFormat.QDQ, activations, weight_type=weights)
     assert_close(path, {"x": floats(*IMAGE)}, share=0.02)
+    assert ("are computed in float" in caplog.text) == (activations == QuantType.QUInt16)
+
+
+@pytest.mark.parametrize("unquantised_results", [[], ["Conv", "Gemm", "MatMul"]])
+def test_every_qdq_contraction_has_an_8_bit_kernel(tmp_path, caplog, unquantised_results):
+    options = {"OpTypesToExcludeOutputQuantization": unquantised_results}
+    path = quantise_statically(
+        tmp_path,
+        QuantFormat.QDQ,
+        QuantType.QUInt8,
+        per_channel=True,
+        reduce_range=True,
+        extra_options=options,
+    )
+    feed = {"x": floats(*IMAGE)}
+    assert_close(path, feed, share=0.02)
+    kernels = [step.kernel for step in falconet.Session(path).profile(feed, 1).steps if step.flops]
+    assert kernels
+    assert not [kernel for kernel in kernels if "f32" in kernel or "winograd" in kernel]
+    assert "computed in float" not in caplog.text
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

@@ -2,6 +2,7 @@
 
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/linear/resize.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -23,6 +24,10 @@ class Folding : public ::testing::Test, public Trial {
     op.window = {{3, 1, 1, 1, 1}, {2, 2}};
     return pool(x, op);
   }
+  static Value upsampled(Value x, Filter filter) {
+    return resize_image(x, 6, 8, filter, false, true);
+  }
+  Value mixed(Value x) { return conv(x, constant({5, 1, 1, x.dim(-1)}), constant({5}), {}); }
   Value convolved(Value x) { return conv(x, constant({4, 3, 3, x.dim(-1)}), {}, {}); }
 };
 
@@ -72,6 +77,35 @@ TEST_F(Folding, FoldedWeightsAreTheSameRecipeForEveryInputShape) {
     return folded.constant()->digest();
   };
   EXPECT_TRUE(digest_for(1) == digest_for(7));
+}
+
+TEST_F(Folding, APointwiseConvMovesBeforeUpsamplingAndNeedsNoConcat) {
+  const Value coarse = upsampled(input({2, 3, 4, 7}), Filter::nearest);
+  EXPECT_EQ(check({relu(mixed(concat({coarse, input({2, 6, 8, 3})}, 3)))}), "Conv Resize Conv Map");
+  check_on("cpu", 2);
+}
+
+TEST_F(Folding, PartsThatAreNotUpsampledShareOneConv) {
+  const Value coarse = upsampled(input({1, 2, 2, 4}), Filter::linear);
+  EXPECT_EQ(check({mixed(concat({input({1, 6, 8, 2}), coarse, input({1, 6, 8, 3})}, 3))}),
+            "Conv Resize Copy Conv Map");
+}
+
+TEST_F(Folding, DenseLayersBeforeTheUpsamplingMergeWithTheConv) {
+  MatMul transposing;
+  transposing.transpose_b = true;
+  const Value fine = matmul(input({1, 48, 2}), constant({2, 6}), constant({6}));
+  const Value coarse = matmul(input({1, 12, 3}), constant({6, 3}), {}, transposing);
+  const Value both = concat(
+      {upsampled(reshape(coarse, {1, 3, 4, 6}), Filter::linear), reshape(fine, {1, 6, 8, 6})}, 3);
+  EXPECT_EQ(check({mixed(both)}), "MatMul Resize MatMul Map");
+}
+
+TEST_F(Folding, UpsamplingStaysBeforeAWiderWindowOrASecondReader) {
+  const Value shared = upsampled(input({1, 3, 4, 7}), Filter::linear);
+  EXPECT_EQ(
+      check({mixed(shared), shared, convolved(upsampled(input({1, 3, 4, 7}), Filter::linear))}),
+      "Resize Conv Resize Conv");
 }
 
 TEST_F(Folding, IdentitiesGo) {

@@ -107,7 +107,8 @@ OptimiseOptions Placement::optimise_options() const {
   return {.keeps_whole = [this](const Node& node) { return !backends_.front()->refusal(node); },
           .precision = precision_,
           .may_reduce = [this](const Node& node) { return may_reduce(node); },
-          .fast_math = fast_math_};
+          .fast_math = fast_math_,
+          .notices = model_notices};
 }
 
 std::string Placement::options_key() const {

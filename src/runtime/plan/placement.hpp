@@ -70,6 +70,8 @@ class Placement {
 
   /// Layers that half precision leaves in float32. The Model owns the names.
   std::set<std::string_view> float32_layers;
+  /// The model's list. The passes' notices go there, since sessions share what the passes make.
+  Notices* model_notices = nullptr;
 
  private:
   void add(std::unique_ptr<Backend> backend);
