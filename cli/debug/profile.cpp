@@ -87,11 +87,12 @@ void print_kernels(const ProfileReport& report, bool lists_all) {
 void print_totals(const ProfileReport& report) {
   const Profile& profile = report.profile;
   print("");
-  print(concat(
-      counted(profile.steps.size(), "step"), " in ", fixed(report.steps_seconds() * 1e3, 3),
-      " ms at their quickest; unprofiled, the median run takes ",
-      fixed(profile.unprofiled_seconds * 1e3, 3), " ms (", counted(profile.runs, "run"), ", ",
-      counted(report.threads, "thread"), report.precision == "fp32" ? "" : ", in " + report.precision, ")"));
+  print(concat(counted(profile.steps.size(), "step"), " in ",
+               fixed(report.steps_seconds() * 1e3, 3),
+               " ms at their quickest; unprofiled, the median run takes ",
+               fixed(profile.unprofiled_seconds * 1e3, 3), " ms (", counted(profile.runs, "run"),
+               ", ", counted(report.threads, "thread"),
+               report.precision == "fp32" ? "" : ", in " + report.precision, ")"));
   print(concat("planning took ", fixed(report.planning.seconds * 1e3, 3), " ms besides (",
                counted(report.planning.compiled, "plan"), " compiled, ", report.planning.derived,
                " derived)"));

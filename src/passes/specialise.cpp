@@ -23,7 +23,9 @@ class StageBuilder {
 
   StageTerminator make(const std::vector<ValueType>& arguments) {
     receive(arguments);
-    graph_.resolve = [this](Value value) { return resolve(value); };
+    graph_.resolve = [this](Value value) {
+      return value.is_sequence() ? carry(value.items().front()) : resolve(value);
+    };
     walk();
     graph_.resolve = nullptr;
     return std::move(terminator_);
@@ -36,6 +38,10 @@ class StageBuilder {
     const auto first_state = values.end() - std::ssize(translator_.states);
     translator_.states.assign(first_state, values.end());
     values.erase(first_state, values.end());
+    if (!start_.answers.empty()) {
+      carried_.assign(values.begin() + std::ssize(start_.slots), values.end());
+      values.resize(start_.slots.size());
+    }
     scope_.write(start_.slots, values);
   }
 
@@ -73,6 +79,13 @@ class StageBuilder {
     return known_value(answer);
   }
 
+  /// Serves `carried`. It is given the same values in the same order too, so those that an earlier
+  /// stage has computed come first.
+  Value carry(Value value) {
+    if (next_carried_ == carried_.size()) carried_.push_back(value);
+    return carried_[next_carried_++];
+  }
+
   void walk() {
     const Region& region = *start_.region;
     Values states_before;
@@ -86,6 +99,8 @@ class StageBuilder {
         return cut.wanted ? end_at_read(i, cut.wanted) : end_at_control(i, *cut.body);
       }
       if (replaying_) finish_replay();
+      carried_.clear();
+      next_carried_ = 0;
     }
     add_result(scope_.read(region.outputs), Constants::computed);
     add_state_results();
@@ -108,6 +123,7 @@ class StageBuilder {
     terminator_.next = {start_.region, index, scope_.live_slots(index), {}};
     if (replaying_) terminator_.next.answers = start_.answers;
     add_result(scope_.read(terminator_.next.slots), Constants::kept);
+    add_result(carried_, Constants::kept);
     add_state_results();
     add_result(wanted, Constants::computed);
   }
@@ -190,6 +206,9 @@ class StageBuilder {
   /// operator alone.
   bool replaying_ = true;
   Values answered_;
+  /// What the present operator has passed to `carried`, and how far it has got in this stage.
+  Values carried_;
+  size_t next_carried_ = 0;
 };
 
 }  // namespace

@@ -26,8 +26,9 @@ struct ValueType {
   static ValueType tensor(Type type) { return {Kind::tensor, std::move(type)}; }
 };
 
-/// Where in a region a stage starts. The stage's arguments are a value for each of `slots`, and
-/// then the model's states.
+/// Where in a region a stage starts. The stage's arguments are a value for each of `slots`, then
+/// any that the next operator's translation has passed to `carried`, and last the model's
+/// states.
 struct StageStart {
   const Region* region = nullptr;
   size_t next_operator = 0;

@@ -16,11 +16,14 @@
 #include "ops/linear/recurrent.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/copy.hpp"
+#include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "ops/reduction/selection.hpp"
+#include "ops/sampling/grid_sample.hpp"
+#include "ops/sampling/roi_pooling.hpp"
 #include "passes/match.hpp"
 
 namespace falconet::train {
@@ -135,7 +138,7 @@ class Batcher {
     if (node.as<RoundTo8Bits>()) return {lifted(node.inputs[0])};
     if (node.as<TopK>() || node.as<FFT>()) return graph_->add(node.op, {lifted(node.inputs[0])});
     return first_rule<Reshape, Map, MatMul, Copy, Concat, Gather, Recurrent, Transpose, Slice, Pad,
-                      Reduce, Scan, Softmax, Normalise, Resize>(node);
+                      Reduce, Scan, Softmax, Normalise, Resize, GridSample, RoiAlign>(node);
   }
 
   template <class... Ops>
@@ -218,6 +221,21 @@ class Batcher {
     Values results = graph_->add(node.op, std::move(inputs));
     results[0] = move_axis(reshape(results[0], {x.dim(0), batch_, -1}), 1, 0);
     return results;
+  }
+
+  Values rule(const Node& node, const GridSample& /*op*/) {
+    Values inputs;
+    for (const Value& x : node.inputs) inputs.push_back(repeated(x));
+    return graph_->add(node.op, std::move(inputs));
+  }
+
+  Values rule(const Node& node, const RoiAlign& /*op*/) {
+    const Value x = node.inputs[0];
+    Value images = lifted(node.inputs[2]);
+    if (varies(x))
+      images = images + iota(*graph_, batch_, DType::int64, 0, 2) * extent_like(images, x.dim(0));
+    return graph_->add(node.op,
+                       {mapped(x), repeated(node.inputs[1]), reshape(images, {images.size()})});
   }
 
   /// Applies `shifted`, the node's op with its axes one further on, to the lifted first input.

@@ -394,7 +394,10 @@ std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types
                                     ? ops::cast(parameter(weight.type.shape), weight.type.dtype)
                                     : graph->constant(weight.type, weight.contents));
   }
-  graph->resolve = [](Value value) -> Value { throw StageCut{value}; };
+  graph->resolve = [](Value value) {
+    // There is no next stage, so what is `carried` stays as it is.
+    return value.is_sequence() ? value.items().front() : throw StageCut{value};
+  };
   if (source.initialiser) translate_region(translator, *source.initialiser, *graph, {}, true);
   Values outputs =
       translate_region(translator, *exposed_.main, *graph, arguments, !source.states.empty());

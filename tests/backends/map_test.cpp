@@ -61,6 +61,40 @@ TEST(Map, TranscendentalFunctions) {
   });
 }
 
+/// Numbers of either sign whose magnitudes are spread evenly from 2^low to 2^high.
+Value of_any_magnitude(Trial& trial, double low, double high) {
+  const Type type{float32, {1500}};
+  const Bytes numbers = trial.tensor(type);
+  for (int64_t i = 0; i < type.size(); ++i)
+    store_real(numbers.data(), float32, i, trial.pick({-1, 1}) * std::exp2(trial.real(low, high)));
+  trial.add_corner_cases(numbers, type, 0.05);
+  return trial.input(type, numbers);
+}
+
+// With no absolute tolerance, this holds them near their zeros too.
+TEST(Map, FunctionsKeepTheirRelativeAccuracyAtEveryMagnitude) {
+  hold_against_reference({.relative = 6e-7, .absolute = 1e-37}, [](Trial& trial) {
+    using enum Scalar;
+    const Value x = of_any_magnitude(trial, trial.pick({-60, -3}), trial.pick({1, 7, 22, 126}));
+    const Value y = of_any_magnitude(trial, -3, 7);
+    Values results{ops::map(pow, {x, y}), ops::map(pow, {x, ops::map(round, {y})}),
+                   ops::map(pow, {x, trial.graph.scalar(-5, int32)}), ops::map(atan2, {x, y})};
+    for (const Scalar op :
+         {expm1, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh})
+      results.push_back(ops::map(op, {x}));
+    return results;
+  });
+}
+
+TEST(Map, WholePowersAreExact) {
+  hold_against_reference(exact, [](Trial& trial) {
+    const auto whole = [&](double least, double most) {
+      return ops::map(Scalar::round, {trial.input({float32, {300}}, least, most)});
+    };
+    return Values{ops::map(Scalar::pow, {whole(-10, 10), whole(0, 7)})};
+  });
+}
+
 TEST(Map, IntegerOperations) {
   hold_against_reference(exact, [](Trial& trial) {
     using enum Scalar;

@@ -183,6 +183,20 @@ CASES = [
         one=ints(1),
         two=ints(2),
     ),
+    case(
+        "warp",
+        [node("Transpose", "x", "grid", perm=[0, 2, 3, 1]), node("GridSample", "x grid")],
+        [2, 3, 4],
+    ),
+    case(
+        "regions",
+        [
+            node("ArgMin", "side", "which", axis=1, keepdims=0),
+            node("RoiAlign", "images x which", output_height=2, sampling_ratio=2),
+        ],
+        [4],
+        images=floats(2, 3, 4, 5),
+    ),
     case("fourier", [node("DFT", "x", axis=1)], [6, 1], "DFT"),
     case(
         "class-token",

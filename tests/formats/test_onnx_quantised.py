@@ -103,7 +103,8 @@ def test_every_qdq_contraction_has_an_8_bit_kernel(tmp_path, caplog, unquantised
     )
     feed = {"x": floats(*IMAGE)}
     assert_close(path, feed, share=0.02)
-    kernels = [step.kernel for step in falconet.Session(path).profile(feed, 1).steps if step.flops]
+    steps = falconet.Session(path).profile(feed, runs=1).steps
+    kernels = [step.kernel for step in steps if step.flops]
     assert kernels
     assert not [kernel for kernel in kernels if "f32" in kernel or "winograd" in kernel]
     assert "computed in float" not in caplog.text

@@ -20,6 +20,8 @@
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "ops/reduction/selection.hpp"
+#include "ops/sampling/grid_sample.hpp"
+#include "ops/sampling/roi_pooling.hpp"
 #include "passes/optimise.hpp"
 #include "support/dice.hpp"
 #include "support/errors.hpp"
@@ -278,6 +280,24 @@ std::map<std::string, Recipe> all_recipes() {
          const Shape size{s.between(1, 7), s.between(1, 7)};
          return resize_image(x, size[0], size[1], s.pick({Filter::nearest, Filter::linear}), false,
                              true);
+       }},
+      {"GridSample",
+       [](Sketch& s) {
+         const Value x = s.input(s.extents(4));
+         const Shape points{x.dim(0), s.between(1, 3)};
+         GridSample op;
+         op.padding = s.pick({SamplePadding::zeros, SamplePadding::border});
+         return grid_sample(x, {s.input(points, -1, 4), s.input(points, -1, 4)}, op);
+       }},
+      {"RoiAlign",
+       [](Sketch& s) {
+         const Value x = s.input(s.extents(4));
+         const Value corners =
+             s.graph.reals({0.3, 0.1, 2.5, 1.7, 1.2, 0.4, 3, 3.3}, {s.dtype, {2, 4}});
+         RoiAlign op;
+         op.bins = {2, s.between(1, 2)};
+         op.sampling_ratio = s.between(0, 2);
+         return roi_align(x, corners, s.indices({2}, x.dim(0)), op);
        }},
       {"Reduce",
        [](Sketch& s) {

@@ -18,10 +18,14 @@ void lower_copy(const Node& node, StepBuilder& builder);
 void lower_fft(const Node& node, StepBuilder& builder);
 void lower_gather(const Node& node, StepBuilder& builder);
 void lower_map(const Node& node, StepBuilder& builder);
+void lower_non_max_suppression(const Node& node, StepBuilder& builder);
+void lower_non_zero(const Node& node, StepBuilder& builder);
 void lower_pool(const Node& node, StepBuilder& builder);
 void lower_reduce(const Node& node, StepBuilder& builder);
 void lower_resize(const Node& node, StepBuilder& builder);
 void lower_round_to_8_bits(const Node& node, StepBuilder& builder);
+void lower_scatter(const Node& node, StepBuilder& builder);
+void lower_top_k(const Node& node, StepBuilder& builder);
 
 /// Serves both Conv and MatMul.
 Refusal refuse_contraction(const Node& node, Target target);
@@ -34,12 +38,16 @@ bool is_faster_in(Precision precision, const Node& node);
 
 Refusal refuse_attention(const Node& node, Target target);
 void lower_attention(const Node& node, StepBuilder& builder);
+Refusal refuse_grid_sample(const Node& node, Target target);
+void lower_grid_sample(const Node& node, StepBuilder& builder);
 Refusal refuse_normalise(const Node& node, Target target);
 void lower_normalise(const Node& node, StepBuilder& builder);
 Refusal refuse_recurrent(const Node& node, Target target);
 void lower_recurrent(const Node& node, StepBuilder& builder);
 Refusal refuse_rotate(const Node& node, Target target);
 void lower_rotate(const Node& node, StepBuilder& builder);
+Refusal refuse_roi_align(const Node& node, Target target);
+void lower_roi_align(const Node& node, StepBuilder& builder);
 Refusal refuse_softmax(const Node& node, Target target);
 void lower_softmax(const Node& node, StepBuilder& builder);
 

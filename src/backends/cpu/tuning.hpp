@@ -275,6 +275,42 @@ constexpr double resize_element_ns = 0.2;
 constexpr double resize_gathered_element_ns = 0.8;
 constexpr double resize_tap_ns = 0.2;
 
+// GridSample and RoiAlign
+
+/// The time to read and weigh one vector of a pixel's channels.
+constexpr double sampled_vector_ns = 0.6;
+/// A bin that reads more elements than this checks for cancellation before each row of them.
+constexpr int64_t roi_align_max_unchecked_elements = 1 << 22;
+
+// Scatter
+
+constexpr int64_t scatter_max_unchecked_bytes = 1 << 21;
+/// The time that a thread takes to pass over an update that is another thread's.
+constexpr double scatter_passed_index_ns = 2;
+
+// TopK and NonMaxSuppression
+
+constexpr int64_t selection_max_unchecked_elements = 1 << 19;
+/// The search for a bound on the wanted keys is skipped unless it could discard this many.
+constexpr int64_t rank_min_discarded_keys = 32;
+/// The search ends once the keys under the bound exceed the wanted ones by at most one part in this
+/// many. A closer bound takes more passes, and leaves fewer keys to sort.
+constexpr int64_t rank_surplus_ratio = 8;
+/// More columns make the search among their minima slower, and its bound closer.
+constexpr int64_t rank_columns_per_wanted_key = 4;
+/// Up to this many keys, comparing every pair is quicker than a radix sort.
+constexpr int64_t rank_max_pairwise_keys = 128;
+constexpr double rank_list_ns = 50;
+constexpr double rank_key_ns = 0.2;
+constexpr double rank_sorted_key_ns = 6;
+/// The first batch of ranked candidates is this many times the limit, and each later batch this
+/// many times the one before.
+constexpr int64_t suppression_batch_growth = 8;
+/// If no more boxes than this can be chosen, sorting the candidates into bands costs more than the
+/// comparisons that it saves.
+constexpr int64_t suppression_max_unbanded_limit = 512;
+constexpr double suppression_chosen_box_ns = 10;
+
 // FFT
 
 /// Beyond this length, a table of twiddles for each pass would take more memory than it is worth.

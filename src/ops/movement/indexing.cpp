@@ -107,19 +107,46 @@ Value positions_nd(Value indices, const SymShape& shape) {
   return positions;
 }
 
-/// The flat positions in x of the elements that `indices` names along one axis.
+/// Removes the last axes of `indices` where they span x and only repeat one index, as they do after
+/// PyTorch's `index.expand(...)`. Each index that is left then names a whole row of x. The axes up
+/// to `along` always stay.
+Value without_repeating_axes(Value indices, const SymShape& x, int along) {
+  const Node* node = indices.producer();
+  while (node != nullptr && node->op->is_view()) node = node->inputs[0].producer();
+  const Copy* op = node != nullptr ? node->as<Copy>() : nullptr;
+  if (op == nullptr || op->regions.size() != 1 || op->type.dtype != indices.dtype()) return indices;
+  CopyRegion region = op->regions[0];
+  if (region.source_strides.back() != 0 || region.target_strides != dense_strides(region.extents))
+    return indices;
+  SymShape shape = indices.shape();
+  SymInt& repeats = region.extents.back();
+  for (int axis = indices.rank() - 1; axis > along; --axis) {
+    if (shape[axis] != x[axis] || repeats % shape[axis] != 0) break;
+    repeats = repeats / shape[axis];
+    shape.pop_back();
+  }
+  if (std::ssize(shape) == indices.rank()) return indices;
+  region.target_strides = dense_strides(region.extents);
+  return copy(node->inputs, {indices.type().element(), shape}, {region});
+}
+
+/// The flat positions of the elements that `indices` names along one axis. If the result has fewer
+/// axes than x, it counts positions among only so many of x's first axes, and each names a row.
 Value element_positions(Value x, Value indices, int64_t axis) {
   const int along = normalise_axis(axis, x.rank());
   require(indices.rank() == x.rank(), "the indices {} need the rank of {}", indices.type(),
           x.type());
-  const SymShape strides = dense_strides(x.shape());
-  Value positions = offsets_of(indices, x.dim(along), strides[along]);
   for (int other = 0; other < x.rank(); ++other) {
-    if (other == along) continue;
-    require(indices.dim(other) <= x.dim(other), "the indices {} reach outside axis {} of {}",
-            indices.type(), other, x.type());
-    if (indices.dim(other) == 1) continue;
-    positions = positions + iota(x.graph(), indices.dim(other), DType::int64, other, x.rank()) *
+    require(other == along || indices.dim(other) <= x.dim(other),
+            "the indices {} reach outside axis {} of {}", indices.type(), other, x.type());
+  }
+  indices = without_repeating_axes(indices, x.shape(), along);
+  const int rank = indices.rank();
+  const SymShape strides = dense_strides(SymShape(x.shape().begin(), x.shape().begin() + rank));
+  Value positions = offsets_of(indices, x.dim(along), strides[along]);
+  for (int other = 0; other < rank; ++other) {
+    if (other == along || indices.dim(other) == 1) continue;
+    positions = positions + iota(x.graph(), indices.dim(other), DType::int64, other, rank) *
                                 extent_like(positions, strides[other]);
   }
   return positions;
@@ -248,13 +275,17 @@ Value scatter_nd(Value x, Value indices, Value updates, Combine combine) {
 }
 
 Value gather_elements(Value x, Value indices, int64_t axis) {
-  return gather(reshape(x, {x.size()}), element_positions(x, indices, axis), 0);
+  const Value positions = element_positions(x, indices, axis);
+  SymShape rows(x.shape().begin() + positions.rank(), x.shape().end());
+  rows.insert(rows.begin(), element_count(x.shape(), 0, positions.rank()));
+  return gather(reshape(x, rows), positions, 0);
 }
 
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Combine combine) {
   require(updates.shape() == indices.shape(), "the updates {} need the shape of the indices {}",
           updates.type(), indices.type());
-  return scatter_flat(x, x.rank(), element_positions(x, indices, axis), updates, combine);
+  const Value positions = element_positions(x, indices, axis);
+  return scatter_flat(x, positions.rank(), positions, updates, combine);
 }
 
 Value one_hot(Value indices, SymInt depth, int64_t axis, Value on, Value off) {

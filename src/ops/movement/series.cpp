@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ir/carry.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/movement/generate.hpp"
@@ -132,6 +133,7 @@ Unique unique(Value x, int64_t axis, bool sorted) {
   if (count == 0) return {x, positions, positions, positions};
 
   Value inverse = column_ranks(reshape(move_axis(raw(x), axis, -1), {x.size() / count, count}));
+  inverse = carried(inverse);
   const Type per_kind(DType::int64, {reduce(Reduction::max, inverse, {0}, false).integer() + 1});
   Value firsts = scatter_elements(filled(graph, per_kind, static_cast<double>(count)), inverse,
                                   positions, 0, Combine::min);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/carry.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "ops/movement/movement.hpp"
@@ -48,7 +49,8 @@ Value non_zero(Value x) {
   Graph& graph = x.graph();
   const Values found =
       graph.add(std::make_shared<NonZero>(), {cast(dequantise(x), DType::boolean)});
-  const Value positions = unsqueeze(slice(found[0], 0, {0, found[1].sym_integer()}), {1});
+  const Value padded = carried(found[0]);
+  const Value positions = unsqueeze(slice(padded, 0, {0, found[1].sym_integer()}), {1});
   if (x.rank() == 1) return positions;
   const Type row(DType::int64, {x.rank()});
   return map(Scalar::mod, {positions / graph.shape_tensor(row, dense_strides(x.shape())),

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/elementwise/map_kernels.hpp"
-#include "backends/cpu/simd/math.hpp"
 #include "backends/cpu/simd/requantise.hpp"
+#include "backends/cpu/simd/trigonometry.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -102,6 +102,11 @@ HWY_INLINE Ints mask_to_bool(D d, hn::Mask<D> mask) {
   return hn::And(hn::BitCast(di, hn::VecFromMask(d, mask)), hn::Set(di, 1));
 }
 
+/// Zeros and NaN stay as they are.
+HWY_INLINE Floats sign_or_self(Floats x) {
+  return hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Zero(df)), hn::CopySignToAbs(splat(1), x), x);
+}
+
 template <Scalar op>
 struct Apply {
   template <class V>
@@ -109,6 +114,8 @@ struct Apply {
     if constexpr (op == Scalar::cast) return x;
     if constexpr (op == Scalar::neg) return hn::Neg(x);
     if constexpr (op == Scalar::abs) return hn::Abs(x);
+    if constexpr (op == Scalar::sign) return sign_or_self(x);
+    if constexpr (op == Scalar::is_nan) return mask_to_bool(df, hn::IsNaN(x));
     if constexpr (op == Scalar::floor) return hn::Floor(x);
     if constexpr (op == Scalar::ceil) return hn::Ceil(x);
     if constexpr (op == Scalar::round) return hn::Round(x);
@@ -118,6 +125,19 @@ struct Apply {
     if constexpr (op == Scalar::sigmoid) return sigmoid(x);
     if constexpr (op == Scalar::tanh) return tanh(x);
     if constexpr (op == Scalar::erf) return erf(x);
+    if constexpr (op == Scalar::expm1) return expm1(x);
+    if constexpr (op == Scalar::log1p) return log1p(x);
+    if constexpr (op == Scalar::sin) return sin(x);
+    if constexpr (op == Scalar::cos) return cos(x);
+    if constexpr (op == Scalar::tan) return tan(x);
+    if constexpr (op == Scalar::asin) return asin(x);
+    if constexpr (op == Scalar::acos) return acos(x);
+    if constexpr (op == Scalar::atan) return atan(x);
+    if constexpr (op == Scalar::sinh) return sinh(x);
+    if constexpr (op == Scalar::cosh) return cosh(x);
+    if constexpr (op == Scalar::asinh) return asinh(x);
+    if constexpr (op == Scalar::acosh) return acosh(x);
+    if constexpr (op == Scalar::atanh) return atanh(x);
   }
 
   template <class V>
@@ -128,6 +148,9 @@ struct Apply {
     if constexpr (op == Scalar::sub) return hn::Sub(a, b);
     if constexpr (op == Scalar::mul) return hn::Mul(a, b);
     if constexpr (op == Scalar::div) return hn::Div(a, b);
+    if constexpr (op == Scalar::floor_div) return hn::Floor(hn::Div(a, b));
+    if constexpr (op == Scalar::pow) return pow(a, b);
+    if constexpr (op == Scalar::atan2) return atan2(a, b);
     if constexpr (op == Scalar::min && floats) return minimum(a, b);
     if constexpr (op == Scalar::max && floats) return maximum(a, b);
     if constexpr (op == Scalar::min && !floats) return hn::Min(a, b);
@@ -268,10 +291,13 @@ PassFunction find_pass(Scalar wanted) {
 
 PassFunction on_floats(Scalar op) {
   using enum Scalar;
-  if (auto* f = find_pass<float, float, 1, neg, abs, floor, ceil, round, sqrt, exp, log, sigmoid,
-                          tanh, erf>(op))
+  if (auto* f = find_pass<float, float, 1, neg, abs, sign, floor, ceil, round, sqrt>(op)) return f;
+  if (auto* f = find_pass<float, float, 1, exp, expm1, log, log1p, sigmoid, tanh, erf, sin, cos,
+                          tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh>(op))
     return f;
-  if (auto* f = find_pass<float, float, 2, add, sub, mul, div, min, max>(op)) return f;
+  if (auto* f = find_pass<float, float, 2, add, sub, mul, div, floor_div, min, max, pow, atan2>(op))
+    return f;
+  if (auto* f = find_pass<int32_t, float, 1, is_nan>(op)) return f;
   return find_pass<int32_t, float, 2, equal, less, less_equal>(op);
 }
 

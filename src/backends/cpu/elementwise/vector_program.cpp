@@ -101,6 +101,7 @@ class VectorProgram::Compiler {
     if (!slot) slot = clamp(index);
     if (!slot) slot = activation(index);
     if (!slot) slot = fused_float_op(index);
+    if (!slot) slot = power_with_integer_exponent(index);
     if (!slot) slot = single_op(index);
     return slot ? *slot : scalar(index);
   }
@@ -257,6 +258,18 @@ class VectorProgram::Compiler {
     if (!divisor || std::abs(*divisor) < 1e-9F || std::abs(*divisor) > 1e9F) return std::nullopt;
     return emit(kernels_.for_kind(PassKind::divide, it.dtype), {operand_slot(index, 0)},
                 {*divisor, 1 / *divisor});
+  }
+
+  /// Matches a float to the power of an integer. Only a small literal is sure to be exact as a
+  /// float, which the SIMD form needs.
+  std::optional<Slot> power_with_integer_exponent(int index) {
+    const ops::Instruction& it = at(index);
+    if (it.op != Scalar::pow || !is_float(it.dtype) || is_float(operand(index, 1).dtype))
+      return std::nullopt;
+    const auto exponent = literal_operand(index, 1);
+    if (!exponent || std::abs(*exponent) >= 0x1p24F) return scalar(index);
+    const Slot literal{Slot::literal, std::bit_cast<int32_t>(*exponent)};
+    return rounded(emit(kernels_.on_floats(it.op), {operand_slot(index, 0), literal}), it.dtype);
   }
 
   std::optional<Slot> single_op(int index) {

@@ -33,15 +33,23 @@ HWY_INLINE Floats times_power_of_two(Floats x, Floats n) {
 #endif
 }
 
+/// e^x * 2^shift, for a shift of 0 or -1. It overflows only if the whole product does.
+template <int shift = 0>
 HWY_INLINE Floats exp(Floats x) {
-  x = clamped(x, splat(-104), splat(89));
+  x = clamped(x, splat(-104), splat(90));
   const Floats rounder = splat(0x1.8p23F);
   const Floats n = hn::Sub(hn::MulAdd(x, splat(1.44269504F), rounder), rounder);
   // x - n ln 2, with ln 2 in two parts of which the first multiplies exactly. |r| <= ln 2 / 2.
   const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
   return times_power_of_two(polynomial(r, 0.0013814611F, 0.00836871004F, 0.0416683874F,
                                        0.166665207F, 0.499999935F, 1.0F, 1.0F),
-                            n);
+                            shift == 0 ? n : hn::Add(n, splat(shift)));
+}
+
+HWY_INLINE Floats expm1(Floats x) {
+  const Floats near = x * polynomial(x, 0.000198498096F, 0.00139961765F, 0.00833357904F,
+                                     0.0416653586F, 0.16666664F, 0.500000039F, 1.0F);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5F)), near, exp(x) - splat(1));
 }
 
 /// 2^x for |x| <= 250.
@@ -101,21 +109,95 @@ HWY_INLINE Floats gelu(Floats x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(df)), tail, hn::Sub(splat(1), tail)));
 }
 
-HWY_INLINE Floats log(Floats x) {
-  // x = m * 2^n with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)).
+/// A positive finite number as mantissa * 2^exponent, with the mantissa in [sqrt(1/2), sqrt(2)).
+struct SplitFloats {
+  Floats mantissa;
+  Floats exponent;
+};
+
+HWY_INLINE SplitFloats split_exponent(Floats x) {
   // A denormal has no exponent to read until it is scaled up.
   const auto is_tiny = hn::Lt(x, splat(0x1p-126F));
   const Ints bits = hn::BitCast(di, hn::IfThenElse(is_tiny, hn::Mul(x, splat(0x1p24F)), x));
   const Ints n = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, 0x3F3504F3)));
-  const Floats m = hn::BitCast(df, hn::Sub(bits, hn::ShiftLeft<23>(n)));
+  return {hn::BitCast(df, hn::Sub(bits, hn::ShiftLeft<23>(n))),
+          hn::Sub(hn::ConvertTo(df, n), hn::IfThenElseZero(is_tiny, splat(24)))};
+}
+
+HWY_INLINE Floats log(Floats x) {
+  // log m = 2 atanh((m - 1) / (m + 1)).
+  const auto [m, exponent] = split_exponent(x);
   const Floats s = hn::Div(hn::Sub(m, splat(1)), hn::Add(m, splat(1)));
   const Floats log_m =
       hn::Mul(s, polynomial(hn::Mul(s, s), 0.299295054F, 0.399746465F, 0.666668173F, 2.0F));
-  const Floats exponent = hn::Sub(hn::ConvertTo(df, n), hn::IfThenElseZero(is_tiny, splat(24)));
   Floats result = hn::MulAdd(exponent, splat(0.693147181F), log_m);
   result = hn::IfThenElse(hn::Lt(x, splat(infinity)), result, x);
   result = hn::IfThenElse(hn::Eq(x, hn::Zero(df)), splat(-infinity), result);
   return hn::IfThenElse(hn::Lt(x, hn::Zero(df)), hn::NaN(df), result);
+}
+
+HWY_INLINE Floats log1p(Floats x) {
+  const Floats sum = x + splat(1);
+  // What rounding the sum has lost, times the logarithm's slope. It is NaN at the domain's ends.
+  const Floats correction = (x - (sum - splat(1))) / sum;
+  const Floats result = log(sum) + hn::IfThenZeroElse(hn::IsNaN(correction), correction);
+  return hn::IfThenElse(hn::Eq(sum, splat(1)), x, result);
+}
+
+/// (mantissa * 2^exponent)^y for half a vector. The power magnifies the logarithm's error a
+/// hundredfold, so this works in float64. A power that float32 holds, such as 10^3, is then exact.
+template <class Half>
+HWY_INLINE Half half_power(Half mantissa, Half exponent, Half y) {
+  const hn::ScalableTag<double> wide;
+  const hn::ScalableTag<int64_t> bits;
+  const auto number = [&](double x) HWY_ATTR { return hn::Set(wide, x); };
+  const auto horner = [&](auto x, double first, auto... rest) HWY_ATTR {
+    auto sum = number(first);
+    ((sum = hn::MulAdd(sum, x, number(rest))), ...);
+    return sum;
+  };
+  const auto m = hn::PromoteTo(wide, mantissa);
+  const auto s = (m - number(1)) / (m + number(1));
+  const auto atanh_s = s * horner(s * s, 0.0979196415483806, 0.110881033538742, 0.142860543316338,
+                                  0.199999978135626, 0.33333333337892, 1.0);
+  const auto log2_x =
+      hn::MulAdd(atanh_s, number(2.8853900817779268), hn::PromoteTo(wide, exponent));
+  const auto t = hn::Min(hn::Max(log2_x * hn::PromoteTo(wide, y), number(-200)), number(200));
+  const auto rounder = number(0x1.8p52);
+  const auto shifted = t + rounder;
+  const auto fraction_power =
+      horner(t - (shifted - rounder), 1.31789256351156e-06, 1.53091557894558e-05,
+             0.000154038254855408, 0.00133334548618309, 0.00961812861610886, 0.0555041093526484,
+             0.240226506981106, 0.693147180548212, 1.0);
+  const auto power =
+      hn::BitCast(bits, fraction_power) + hn::ShiftLeft<52>(hn::BitCast(bits, shifted));
+  return hn::DemoteTo(hn::Half<decltype(df)>(), hn::BitCast(wide, power));
+}
+
+/// It has the special cases of C's `pow`.
+HWY_INLINE Floats pow(Floats x, Floats y) {
+  const hn::Half<decltype(df)> half;
+  const Floats size = hn::Abs(x);
+  const auto is_infinite = hn::Eq(size, splat(infinity));
+  SplitFloats parts = split_exponent(size);
+  parts.exponent = hn::IfThenElse(is_infinite, size, parts.exponent);
+  parts.exponent = hn::IfThenElse(hn::Eq(x, hn::Zero(df)), splat(-infinity), parts.exponent);
+  Floats result =
+      hn::Combine(df,
+                  half_power(hn::UpperHalf(half, parts.mantissa),
+                             hn::UpperHalf(half, parts.exponent), hn::UpperHalf(half, y)),
+                  half_power(hn::LowerHalf(half, parts.mantissa),
+                             hn::LowerHalf(half, parts.exponent), hn::LowerHalf(half, y)));
+  result = hn::IfThenElse(hn::Eq(size, splat(1)), size, result);
+
+  const auto is_whole = hn::Eq(hn::Floor(y), y);
+  const auto is_even = hn::Eq(hn::Floor(y * splat(0.5F)), y * splat(0.5F));
+  const auto keeps_sign = hn::AndNot(is_even, is_whole);
+  result = hn::Or(result, hn::IfThenElseZero(keeps_sign, hn::And(x, hn::SignBit(df))));
+  const auto is_complex = hn::AndNot(hn::Or(is_whole, is_infinite), hn::Lt(x, hn::Zero(df)));
+  result =
+      hn::IfThenElse(hn::Or(is_complex, hn::Or(hn::IsNaN(x), hn::IsNaN(y))), hn::NaN(df), result);
+  return hn::IfThenElse(hn::Or(hn::Eq(x, splat(1)), hn::Eq(y, hn::Zero(df))), splat(1), result);
 }
 
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

@@ -13,6 +13,8 @@
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "ops/reduction/reduction.hpp"
+#include "ops/sampling/grid_sample.hpp"
+#include "ops/sampling/roi_pooling.hpp"
 #include "passes/layout.hpp"
 #include "passes/match.hpp"
 #include "passes/rewriter.hpp"
@@ -106,7 +108,8 @@ Values recurrent_layer(const Node& node, const Values& in) {
 bool must_decompose(const Node& node) {
   if (const auto* op = node.as<ConvTranspose>()) return !fits_onnx(*op, node.inputs[1]);
   if (const auto* op = node.as<Recurrent>()) return !fits_onnx(*op, node.inputs[0]);
-  return node.as<Attention>() || node.as<Normalise>();
+  return node.as<Attention>() || node.as<Normalise>() || node.as<GridSample>() ||
+         node.as<RoiAlign>();
 }
 
 Values decomposed(const Node& node, const Values& in) {

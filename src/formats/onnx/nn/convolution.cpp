@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "formats/onnx/nn/sampler.hpp"
 #include "formats/onnx/nn/window.hpp"
 #include "formats/onnx/shared_translations.hpp"
 #include "ops/elementwise/activation.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/sampling/grid_sample.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -124,12 +124,12 @@ Value translate_deform_conv(const LayerContext& layer) {
   SymShape image = spatial_extents(layer.input(0));
   image.insert(image.begin(), {images, width});
   const Value offsets = reshape(widened(layer.input(2)), {images, taps, axes, output_pixels});
-  std::vector<Taps> neighbours;
+  Values coordinates;
   for (int i = 0; i < axes; ++i) {
-    neighbours.push_back(linear_taps(
-        take(offsets, 2, i) + regular_positions(layer.graph, window, outputs, i, x.dtype())));
+    coordinates.push_back(take(offsets, 2, i) +
+                          regular_positions(layer.graph, window, outputs, i, x.dtype()));
   }
-  Value samples = Sampler(channels_last(reshape(widened(layer.input(0)), image))).sum(neighbours);
+  Value samples = grid_sample(channels_last(reshape(widened(layer.input(0)), image)), coordinates);
   if (layer.input(4)) {
     samples = samples * reshape(widened(layer.input(4)), {images, taps, output_pixels, 1});
   }

@@ -1,7 +1,7 @@
 // GridSample and AffineGrid, which warp an image by a grid of coordinates, and Col2Im.
 
+#include "ops/sampling/grid_sample.hpp"
 #include "formats/onnx/float_promotion.hpp"
-#include "formats/onnx/nn/sampler.hpp"
 #include "formats/onnx/nn/window.hpp"
 #include "formats/onnx/operators.hpp"
 #include "ops/movement/generate.hpp"
@@ -13,52 +13,34 @@ namespace {
 
 using namespace ops;
 
-enum class GridPadding : std::uint8_t { zeros, border, reflection };
-
-Taps nearest_tap(Value coordinate) { return {{map(Scalar::round, {coordinate}), {}}}; }
-
-/// Applies GridSample's `padding_mode` to a position. With `align_corners`, reflection is about the
-/// centres of the outermost pixels, and otherwise about their outer edges.
-Value apply_padding_mode(Value position, double extent, GridPadding padding, bool aligned) {
-  if (padding == GridPadding::zeros) return position;
-  if (padding == GridPadding::border || extent <= 1) {
-    return clamp(position, 0, std::max(extent - 1, 0.0));
-  }
-  const double first = aligned ? 0 : -0.5;
-  const double span = aligned ? extent - 1 : extent;
-  const Value phase = map(Scalar::floor_mod, {position - first, scalar_like(position, 2 * span)});
-  return (first + span) - map(Scalar::abs, {phase - span});
-}
-
 Value translate_grid_sample(const LayerContext& layer) {
   const Value x = layer.input(0);
   const Value grid = widened(layer.input(1));
   const int axes = x.rank() - 2;
   require(axes > 0 && grid.rank() == x.rank() && grid.dim(0) == x.dim(0) && grid.dim(-1) == axes,
           "the grid must be [batch, positions..., coordinates], with one for each spatial axis");
-  const auto taps_at = layer.choice<Taps (*)(Value)>("mode", {{"linear", linear_taps},
-                                                              {"bilinear", linear_taps},
-                                                              {"nearest", nearest_tap},
-                                                              {"cubic", cubic_taps},
-                                                              {"bicubic", cubic_taps}});
-  const auto padding =
-      layer.choice<GridPadding>("padding_mode", {{"zeros", GridPadding::zeros},
-                                                 {"border", GridPadding::border},
-                                                 {"reflection", GridPadding::reflection}});
   const bool aligned = layer.flag("align_corners");
-  std::vector<Taps> taps;
+  GridSample op;
+  op.filter = layer.choice<SampleFilter>("mode", {{"linear", SampleFilter::linear},
+                                                  {"bilinear", SampleFilter::linear},
+                                                  {"nearest", SampleFilter::nearest},
+                                                  {"cubic", SampleFilter::cubic},
+                                                  {"bicubic", SampleFilter::cubic}});
+  op.padding = layer.choice<SamplePadding>(
+      "padding_mode", {{"zeros", SamplePadding::zeros},
+                       {"border", SamplePadding::border},
+                       {"reflection", aligned ? SamplePadding::reflect_about_centres
+                                              : SamplePadding::reflect_about_edges}});
+  Values coordinates;
   for (int axis = 0; axis < axes; ++axis) {
     // The grid lists its coordinates last axis first (x, y), and each runs from -1 to 1.
-    const auto extent = static_cast<double>(x.dim(2 + axis));
     const Value shifted = take(grid, -1, axes - 1 - axis) + 1.0;
-    taps.push_back(
-        taps_at(aligned ? shifted * 0.5 * (extent - 1) : (shifted * extent - 1.0) * 0.5));
-    for (Tap& tap : taps.back()) {
-      tap.position = apply_padding_mode(tap.position, extent, padding, aligned);
-    }
+    const SymInt extent = x.dim(2 + axis);
+    coordinates.push_back(aligned ? shifted * 0.5 * extent_like(grid, extent - 1)
+                                  : (shifted * extent_like(grid, extent) - 1.0) * 0.5);
   }
-  const Sampler sampler(channels_last(taps_at == nearest_tap ? x : promoted_to_float(x)));
-  return cast(channels_first(sampler.sum(taps)), x.dtype());
+  const Value image = channels_last(op.filter == SampleFilter::nearest ? x : promoted_to_float(x));
+  return cast(channels_first(grid_sample(image, coordinates, op)), x.dtype());
 }
 
 /// grid = theta * (x, y, ..., 1) at each pixel, where each coordinate runs from -1 to 1. It is

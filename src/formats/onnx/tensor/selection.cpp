@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "formats/onnx/operators.hpp"
+#include "ir/carry.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
@@ -61,9 +62,14 @@ Value translate_non_max_suppression(const LayerContext& layer) {
   if (op.limit == 0) return layer.graph.integers({}, {DType::int64, {0, 3}});
   const Values chosen = layer.graph.add(std::make_shared<NonMaxSuppression>(op),
                                         {boxes, cast(layer.input(1), DType::float32)});
+  const Value positions = carried(chosen[0]);
+  if (chosen[2].size() == 1) {
+    const Value found = slice(reshape(positions, {op.limit, 1}), 0, {0, chosen[2].sym_integer()});
+    return pad(found, {0, 2}, {0, 0});
+  }
   const Value selected = non_zero(
       map(Scalar::less, {iota(layer.graph, op.limit, DType::int64), unsqueeze(chosen[2], {2})}));
-  return concat({slice(selected, 1, {0, 2}), unsqueeze(gather_nd(chosen[0], selected), {1})}, 1);
+  return concat({slice(selected, 1, {0, 2}), unsqueeze(gather_nd(positions, selected), {1})}, 1);
 }
 
 }  // namespace

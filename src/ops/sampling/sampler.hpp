@@ -1,11 +1,10 @@
 #pragma once
 
-// Interpolates an image at coordinates that are computed at run time, for GridSample, DeformConv
-// and RoiAlign.
+// Interpolates an image with Gathers and Maps. GridSample and RoiAlign decompose into this.
 
 #include "ir/graph.hpp"
 
-namespace falconet::onnx {
+namespace falconet::ops {
 
 /// One tap of an interpolation filter along one axis. `position` holds whole numbers, in any type.
 /// An absent `weight` means 1.
@@ -38,4 +37,4 @@ class Sampler {
   Value pixels_;
 };
 
-}  // namespace falconet::onnx
+}  // namespace falconet::ops

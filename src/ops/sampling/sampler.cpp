@@ -1,13 +1,12 @@
-#include "formats/onnx/nn/sampler.hpp"
+#include "ops/sampling/sampler.hpp"
 
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/sampling/grid_sample.hpp"
 
-namespace falconet::onnx {
+namespace falconet::ops {
 namespace {
-
-using namespace ops;
 
 /// Clamps an infinite coordinate to one far outside any image, so that its weights aren't NaN.
 Value bounded(Value coordinate) { return clamp(coordinate, -0x1p40, 0x1p40); }
@@ -40,9 +39,8 @@ Taps linear_taps(Value coordinate) {
   return {{low, 1.0 - fraction}, {low + 1.0, fraction}};
 }
 
-/// Keys' cubic convolution kernel, with the coefficient that GridSample specifies.
 Taps cubic_taps(Value coordinate) {
-  constexpr double a = -0.75;
+  constexpr double a = cubic_sample_coefficient;
   const auto near = [](Value d) { return (d * (a + 2) - (a + 3)) * d * d + 1.0; };
   const auto far = [](Value d) { return (((d - 5.0) * d + 8.0) * d - 4.0) * a; };
   const Taps pair = linear_taps(coordinate);
@@ -73,7 +71,7 @@ Values Sampler::terms(const std::vector<Taps>& taps) const {
   Values terms;
   for (const auto& [position, is_inside, weight] : corners) {
     const Value outside = scalar_like(position, static_cast<double>(pixels_.dim(1) - 1));
-    const Value pixel = gather(pixels_, ops::select(is_inside, position, outside), 1, 1);
+    const Value pixel = gather(pixels_, select(is_inside, position, outside), 1, 1);
     terms.push_back(weight ? pixel * unsqueeze(cast(weight, pixel.dtype()), {-1}) : pixel);
   }
   return terms;
@@ -85,4 +83,4 @@ Value Sampler::sum(const std::vector<Taps>& taps) const {
   return total;
 }
 
-}  // namespace falconet::onnx
+}  // namespace falconet::ops
