@@ -114,11 +114,18 @@ void drop_unreadable_appends(std::set<const Node*>& appends, const Uses& uses) {
 }
 
 /// Makes a fused Attention stop at the length of the caches that are among its `inputs`.
-void give_length(Values& inputs) {
+void give_length(const Node& attention, Values& inputs, const KeepsWhole& accepts) {
   inputs.resize(std::max(inputs.size(), ops::Attention::lengths_input + 1));
-  Value& lengths = inputs[ops::Attention::lengths_input];
+  const Value given = inputs[ops::Attention::lengths_input];
   const Value held = inputs[1].producer()->outputs[1];
-  lengths = lengths ? ops::map(ops::Scalar::min, {lengths, held}) : held;
+  Value length = given ? ops::map(ops::Scalar::min, {given, held}) : held;
+  // A GPU has no int64 arithmetic. If that had to wait for the Append, it would split the GPU's
+  // work at every layer.
+  if (given && !accepts(*length.producer())) {
+    const SymInt rows = attention.inputs[1].dim(attention.as<ops::Attention>()->key_axis());
+    length = ops::map(ops::Scalar::min, {given, ops::extent_like(given, rows)});
+  }
+  inputs[ops::Attention::lengths_input] = length;
 }
 
 /// The same for an Attention that will be decomposed. Given a length, its pieces would work on the
@@ -181,7 +188,8 @@ std::unique_ptr<Graph> update_in_place(const Graph& graph, const Uses& uses,
       overwritten[output - graph.outputs.begin()] = results[0];
       journals.push_back(results[1]);
     } else if (node->as<ops::Attention>() && appends.contains(node->inputs[1].producer())) {
-      options.keeps_whole(*node) ? give_length(inputs) : cut_to_length(*node, inputs);
+      options.keeps_whole(*node) ? give_length(*node, inputs, options.keeps_whole)
+                                 : cut_to_length(*node, inputs);
       rewriter.set(node->outputs, rewritten.add(node->op, std::move(inputs)));
     } else {
       rewriter.copy(*node);

@@ -63,6 +63,15 @@ TEST(CompactWeights, TimesFloats) {
   });
 }
 
+TEST(CompactWeights, TimesOneRow) {
+  hold_against_reference(reordered_sums, [](Trial& t) {
+    const int64_t depth = 16 * t.between(4, 12);
+    const Value weights = random_compact_weights(t, t.graph, {t.between(70, 75), depth},
+                                                 {1, t.pick<int64_t>({16, 32, 64, depth})});
+    return Values{compact_dense_layer(t, t.input({DType::float32, {1, depth}}), weights, true)};
+  });
+}
+
 TEST(CompactWeights, TimesRowsRoundedToInt8) {
   hold_against_reference(reordered_sums, [](Trial& t) {
     const auto round = [](Value x, int64_t) { return ops::round_to_8_bits(x, -1); };

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
+
+#include "backends/gpu/dispatch.hpp"
 #include "backends/trial.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
@@ -17,6 +20,18 @@ using ops::operator+;
 using ops::operator*;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+
+TEST(GpuDivision, IsExactUpToTheLargestIndex) {
+  Dice dice(0);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const int64_t divisor = dice.between(1, (int64_t{2} << trial % 31) - 1);
+    const uint64_t reciprocal = static_cast<uint32_t>(gpu::reciprocal_of(divisor));
+    const int64_t multiple = INT32_MAX / divisor * divisor;
+    for (const uint64_t n : {divisor - 1, divisor, multiple - 1, multiple, int64_t{INT32_MAX}}) {
+      ASSERT_EQ(n * reciprocal >> (31 + std::bit_width<uint64_t>(divisor - 1)), n / divisor);
+    }
+  }
+}
 
 class OnAMockGpu : public ::testing::Test {
  protected:

@@ -121,6 +121,25 @@ TEST(Gather, AnyAxis) {
   });
 }
 
+TEST(Scatter, RepeatedIndicesApplyInOrder) {
+  const auto scatter = [](Trial& trial, DType dtype, ops::Combine combine) {
+    const Shape shape = trial.shape(2, 300);
+    const int64_t picks = trial.extent(30);
+    const auto extent = static_cast<double>(shape[0]);
+    ops::Scatter op;
+    op.combine = combine;
+    return trial.graph.apply(
+        op, {trial.input({dtype, shape}),
+             trial.input({trial.pick({int32, int64}), {picks}}, -extent, extent - 1),
+             trial.input({dtype, {picks, shape[1]}})});
+  };
+  hold_against_reference(exact, [&](Trial& trial) {
+    using enum ops::Combine;
+    return Values{scatter(trial, trial.pick({int8, int16, float32, int64}), replace),
+                  scatter(trial, trial.pick({float32, int32}), trial.pick({add, mul, min, max}))};
+  });
+}
+
 TEST(Gather, AnIndexOutOfRangeIsAnErrorHoweverTheWorkIsSplit) {
   Trial trial(0);
   const Value table = trial.input({float32, {50, 400}});

@@ -4,6 +4,12 @@
 
 namespace falconet::gpu {
 
+int32_t reciprocal_of(int64_t divisor) {
+  const auto magnitude = static_cast<uint64_t>(divisor);
+  const uint64_t power = uint64_t{1} << (31 + std::bit_width(magnitude - 1));
+  return static_cast<int32_t>((power + magnitude - 1) / magnitude);
+}
+
 void Dispatch::define(std::string_view macro, std::string_view body) {
   macros += text("#define {} {}\n", macro, body);
 }
@@ -17,6 +23,13 @@ void Dispatch::set(std::string_view parameter, int64_t number) {
 
 void Dispatch::set_float(std::string_view parameter, float number) {
   set(parameter, std::bit_cast<int32_t>(number));
+}
+
+void Dispatch::set_divisor(std::string_view parameter, int64_t number) {
+  set(parameter, number);
+  macros +=
+      text("#define over_{0}(n) divide(n, p_{0}, PARAMETER({1}))\n", parameter, parameters.size());
+  parameters.push_back(reciprocal_of(number));
 }
 
 void Dispatch::add(Operand operand) {

@@ -47,6 +47,8 @@ struct Dispatch {
   /// the kernel reads it as float_of(p_NAME).
   void set(std::string_view parameter, int64_t number);
   void set_float(std::string_view parameter, float number);
+  /// Adds a positive parameter by which the kernel also divides, with over_NAME(n).
+  void set_divisor(std::string_view parameter, int64_t number);
 
   /// Adds an operand, which the kernel reads with load_NAME(i) or, four at a time, load4_NAME(i).
   void add(Operand operand);
@@ -77,6 +79,10 @@ struct Dispatch {
   /// Whether it needs a barrier even though it reads no earlier result, because it writes to one.
   bool waits = false;
 };
+
+/// The bits of 2^(31 + ceil(log2(divisor))) / divisor, rounded up, with which a kernel's `divide`
+/// is exact for every dividend below 2^31.
+std::int32_t reciprocal_of(int64_t divisor);
 
 /// The text of a file in the folder `kernels`, which the build embeds in the library. The empty
 /// name gives a digest of all those files.

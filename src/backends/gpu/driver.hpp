@@ -18,7 +18,7 @@
 namespace falconet::gpu::driver {
 
 /// Raise this with any change to the layout or the meaning of what this header declares.
-constexpr std::uint32_t version = 3;
+constexpr std::uint32_t version = 4;
 
 /// A binding's offset is a multiple of this, which satisfies every device, and its memory is padded
 /// to a multiple too.
@@ -38,6 +38,12 @@ struct Limits {
   /// False if shared memory is only ordinary memory, as it is on Mali.
   bool has_fast_shared_memory = false;
   bool has_fp16_arithmetic = false;
+  bool has_integer_dot_products = false;
+  /// Whether a kernel can store 8 or 16 bits without touching the rest of their word. OpenCL C
+  /// always can, whatever this says.
+  bool has_narrow_stores = false;
+  /// The threads in a subgroup, or 0 if subgroups can't vote and reduce.
+  int subgroup_size = 0;
 };
 
 /// What is known of a device before it is opened.

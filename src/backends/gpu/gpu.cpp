@@ -9,6 +9,7 @@
 
 #include "backends/gpu/execution/partition.hpp"
 #include "backends/gpu/execution/state_memory.hpp"
+#include "backends/gpu/lowering/compact.hpp"
 #include "backends/gpu/lowering/epilogue.hpp"
 #include "backends/gpu/lowering/supported_ops.hpp"
 #include "backends/gpu/tuning.hpp"
@@ -31,6 +32,7 @@ struct SupportedOp {
 constexpr SupportedOp supported_ops[] = {
     {"Conv", refuse_contraction, lower_conv},
     {"MatMul", refuse_contraction, lower_matmul},
+    {"Attention", refuse_attention, lower_attention},
     {"Map", refuse_map, lower_map},
     {"Pool", refuse_pool, lower_pool},
     {"Reduce", refuse_reduce, lower_reduce},
@@ -39,8 +41,9 @@ constexpr SupportedOp supported_ops[] = {
     {"Resize", refuse_resize, lower_resize},
     {"Copy", refuse_copy, lower_copy, false},
     {"Gather", nullptr, lower_gather, false},
+    {"Scatter", refuse_scatter, lower_scatter, false},
     {"Append", nullptr, lower_append, false},
-    {"Overwrite", refuse_overwrite, lower_overwrite, false},
+    {"Overwrite", refuse_scatter, lower_overwrite, false},
 };
 
 const SupportedOp* find_supported_op(const Node& node) {
@@ -85,6 +88,10 @@ class GpuBackend final : public Backend {
     return !refusal(contraction);
   }
 
+  bool keeps_compact(const Node& node, bool /*fast_math*/) const override {
+    return compact_weights_of(node, limits_).has_value();
+  }
+
   Refusal refusal(const Node& node) const override {
     if (node.op->is_view()) return std::nullopt;
     const SupportedOp* supported = find_supported_op(node);
@@ -92,7 +99,8 @@ class GpuBackend final : public Backend {
     for (const Values* values : {&node.inputs, &node.outputs}) {
       for (const Value& value : *values) {
         if (value && value.size() == 0) return "an operand is empty";
-        if (value && value.type().byte_size() > limits_.buffer_size) {
+        if (value && value.type().byte_size() > limits_.buffer_size &&
+            !(compact_form_of(value) != nullptr && compact_weights_of(node, limits_))) {
           return text("a tensor of {} bytes is beyond the buffer limit of {}",
                       value.type().byte_size(), limits_.buffer_size);
         }

@@ -1,11 +1,11 @@
-// The accumulators of gemm.cl and window.cl: their type, which is int32 for integers and float32
+// The accumulators of the GEMMs and windows: their type, which is int32 for integers and float32
 // otherwise, and how one becomes a result. `table` starts with each channel's bias. The weights'
 // zero points and the requantisation multipliers follow where they are needed.
 //
 // HAS_BIAS and HAS_ZERO_POINT mean that the bias, or the zero point of x, is an operand that is
 // read at run time. Without them, the bias is in `table` and the zero point is a parameter.
-// `table` holds integers, and float_of reads a float from its bits. The host generates VALUE4,
-// `finish` and `finish4`, as lowering/epilogue.hpp describes.
+// `table` holds integers, and float_of reads a float from its bits. The host generates VALUE4
+// and the `finish` functions, as lowering/epilogue.hpp describes.
 
 #if INTEGERS
 #define ACC int
@@ -34,48 +34,57 @@ int4 channels_from(int first, int count) {
   return first + min(INT4(0, 1, 2, 3), INT4(last, last, last, last));
 }
 
+// The entries of four channels in the section of `table` that starts at `section`.
+int4 channel_entries(ARGS int section, int4 channels) {
+#if RESULT_VECTORISED
+  return load4_table(section + channels.x);
+#else
+  int4 at = section + channels;
+  return INT4(load_table(at.x), load_table(at.y), load_table(at.z), load_table(at.w));
+#endif
+}
+
 ACC4 weight_zero_points(ARGS int4 channels) {
 #if W_ZERO_POINTS
-  int4 at = channels + p_zero_points_at;
-  return INT4(load_table(at.x), load_table(at.y), load_table(at.z), load_table(at.w));
+  return channel_entries(PASS p_zero_points_at, channels);
 #else
   return ZERO_ACC4;
 #endif
 }
 
-// Adds the channel's bias to a sum, and requantises it if the result is quantised.
-ACC bias_and_requantise(ARGS ACC sum, int channel) {
+// What turns the sums of four channels into results. A thread loads it once for all of its rows.
+STRUCT(OutputChannels) {
+  ACC4 bias;
+#if QUANTISES
+  float4 multipliers;
+#endif
+};
+
+void load_output_channels(ARGS int4 channels, OUT(OutputChannels, it)) {
 #if HAS_BIAS
-  ACC offset = load_bias(channel);
+  FIELD(it, bias) = MAKE_ACC4(load_bias(channels.x), load_bias(channels.y), load_bias(channels.z), load_bias(channels.w));
 #elif INTEGERS
-  ACC offset = load_table(channel);
+  FIELD(it, bias) = channel_entries(PASS 0, channels);
 #else
-  ACC offset = float_of(load_table(channel));
+  FIELD(it, bias) = float4_of(channel_entries(PASS 0, channels));
 #endif
 #if QUANTISES
-  return quantise(float_of_sum(sum, offset), float_of(load_table(p_multipliers_at + channel)),
-                  p_zero_point, p_lowest, p_highest);
+  FIELD(it, multipliers) = float4_of(channel_entries(PASS p_multipliers_at, channels));
+#endif
+}
+
+#if QUANTISES
+int requantise(ARGS int sum, int bias, float multiplier) {
+  PRECISE float scaled = float_of_sum(sum, bias) * multiplier;
+  return round_into(scaled, p_zero_point, p_lowest, p_highest);
+}
+#define RESULT_OF(lane) requantise(PASS sums.lane, channels.bias.lane, channels.multipliers.lane)
 #elif INTEGERS
-  return int_add(sum, offset);
+#define RESULT_OF(lane) int_add(sums.lane, channels.bias.lane)
 #else
-  return sum + offset;
+#define RESULT_OF(lane) (sums.lane + channels.bias.lane)
 #endif
-}
 
-// Stores the first `count` of four values. RESULT_VECTORISED promises that all four exist, and that
-// `index` is a multiple of four.
-void finish_some(ARGS int index, int count, VALUE4 values) {
-#if RESULT_VECTORISED
-  finish4(PASS index, values);
-#else
-  for (int i = 0; i < min(count, 4); ++i) {
-    finish(PASS index + i, i == 0 ? values.x : i == 1 ? values.y : i == 2 ? values.z : values.w);
-  }
-#endif
-}
-
-void finish_sums(ARGS int index, int count, int4 channels, ACC4 sums) {
-  finish_some(PASS index, count,
-              MAKE_ACC4(bias_and_requantise(PASS sums.x, channels.x), bias_and_requantise(PASS sums.y, channels.y),
-                        bias_and_requantise(PASS sums.z, channels.z), bias_and_requantise(PASS sums.w, channels.w)));
+void finish_sums(ARGS int index, int count, OutputChannels channels, ACC4 sums) {
+  finish_some(PASS index, count, MAKE_ACC4(RESULT_OF(x), RESULT_OF(y), RESULT_OF(z), RESULT_OF(w)));
 }

@@ -3,7 +3,7 @@
 //
 // `table` holds int4s. Each region has one with its first thread, its offset in x and its offset in
 // the result. One follows for each of the p_rank axes, innermost first, with the extent, the stride
-// in x and the stride in the result.
+// in x, the stride in the result and the extent's reciprocal.
 
 #define SHARED_ARRAYS(EACH)
 
@@ -19,8 +19,8 @@ void compute(ARGS int group, int thread) {
   int rest = item - at.x;
   for (int axis = 1; axis <= p_rank; ++axis) {
     int4 along = load4_table(region * pitch + 4 * axis);
-    int outer = rest / along.x;
-    at += (rest - outer * along.x) * along;
+    int outer = divide(rest, along.x, along.w);
+    at.yz += (rest - outer * along.x) * along.yz;
     rest = outer;
   }
 #if VECTORISED

@@ -16,7 +16,8 @@ bool is_finite(float x) { return (bits_of(x) & 0x7fffffff) < 0x7f800000; }
 float wrap_float16(float x) {
   float large = float_of(clamp(bits_of(x) & 0x7f800000, 113 << 23, 142 << 23) + (13 << 23));
   PRECISE float rounded = (fabs(x) + large) - large;
-  int magnitude = is_nan(x) ? 0x7fc00000 : fabs(x) >= 65520.0f ? 0x7f800000 : bits_of(rounded);
+  // From 65520 on it is infinite. A product makes that, and leaves NaN as it is.
+  int magnitude = (bits_of(x) & 0x7fffffff) < bits_of(65520.0f) ? bits_of(rounded) : bits_of(fabs(x) * 1e35f) & 0x7fffffff;
   return float_of(magnitude | (bits_of(x) & ~0x7fffffff));
 }
 
@@ -60,13 +61,15 @@ float4 unpack_fp16x4(int2 pair) {
 #define LOAD4_int64(name, i) \
   INT4(WORD(name, 2 * (i)), WORD(name, 2 * (i) + 2), WORD(name, 2 * (i) + 4), WORD(name, 2 * (i) + 6))
 
-// An element narrower than a word is stored with atomics, since other threads write the rest of
-// that word. A kernel must use either `store` or `store4`, never both.
+// Where the device can't store less than a word, a narrower element is stored with atomics, since
+// other threads write the rest of that word. A kernel must use either `store` or `store4`, never both.
 void store(ARGS int index, int bits) {
 #if RESULT_BITS == 64
   WORD2(result, index) = INT2(bits, bits >> 31);
 #elif RESULT_BITS == 32
   WORD(result, index) = bits;
+#elif defined(store_narrow)
+  store_narrow(index, bits);
 #else
   int shift = (index & (32 / RESULT_BITS - 1)) * RESULT_BITS;
   int mask = ((1 << RESULT_BITS) - 1) << shift;

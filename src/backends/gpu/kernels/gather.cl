@@ -2,31 +2,26 @@
 // Each p_outer consecutive tables form a batch entry, and share their indices. A thread writes four
 // elements.
 //
-// The first thread to meet an index that is out of range fills `status` with 1, the extent, and the
-// low and high words of the index. The host then reports the error.
+// With CODE_BITS there is one table, whose rows are the columns of the compact weights `w`.
 
 #define SHARED_ARRAYS(EACH)
 
 int pick(ARGS int index) {
   index = min(index, p_count - 1);
-  int row = index / p_row;
-  int table = row / p_picks;
-  int at = table / p_outer * p_picks + row - table * p_picks;
-  int low = load_indices(at);
-#if INT64_INDICES
-  int high = WORD(indices, 2 * at + 1);
+  int row = over_row(index);
+  int along = index - row * p_row;
+  int table = over_picks(row);
+  int chosen = chosen_row(PASS over_outer(table) * p_picks + row - table * p_picks);
+#if CODE_BITS
+  BlockScales scales;
+  load_block_scales(PASS chosen & ~3, along, INTO(scales));
+  int4 words = code_words(PASS chosen & ~3, along);
+  PRECISE float4 four = steps_at(words, along & (CODES_IN_WORD - 1), scales) * scales.scales;
+  int lane = chosen & 3;
+  return bits_of(lane == 0 ? four.x : lane == 1 ? four.y : lane == 2 ? four.z : four.w);
 #else
-  int high = low >> 31;
+  return load_x((table * p_extent + chosen) * p_row + along);
 #endif
-  if (high != low >> 31 || low < -p_extent || low >= p_extent) {
-    if ((ATOMIC_OR(status, 0, 1) & 1) == 0) {
-      ATOMIC_OR(status, 2, low);
-      ATOMIC_OR(status, 3, high);
-      ATOMIC_OR(status, 1, p_extent);
-    }
-    low = 0;
-  }
-  return load_x((table * p_extent + (low < 0 ? low + p_extent : low)) * p_row + index - row * p_row);
 }
 
 void compute(ARGS int group, int thread) {

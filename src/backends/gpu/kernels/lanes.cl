@@ -14,6 +14,6 @@ void compute(ARGS int group, int thread) {
     if (load_starts(item) != p_length || WORD(starts, 2 * item + 1) != 0) ATOMIC_OR(status, 0, 2);
   }
 #endif
-  int source = item / p_from_length * p_from_pitch + item % p_from_length;
-  store(PASS p_offset + item / p_to_length * p_to_pitch + item % p_to_length, load_x(source));
+  int source = item + over_from_length(item) * (p_from_pitch - p_from_length);
+  store(PASS p_offset + item + over_to_length(item) * (p_to_pitch - p_to_length), load_x(source));
 }

@@ -144,3 +144,11 @@ float fmod(float x, float y) {
 #define sin checked_sin
 #define sqrt checked_sqrt
 #define tanh checked_tanh
+
+#if SUBGROUPS
+// GLSL's own versions ignore NaN.
+float subgroup_min(float x) { return subgroupAny(is_nan(x)) ? NOT_A_NUMBER : subgroupMin(x); }
+float subgroup_max(float x) { return subgroupAny(is_nan(x)) ? NOT_A_NUMBER : subgroupMax(x); }
+int subgroup_min(int x) { return subgroupMin(x); }
+int subgroup_max(int x) { return subgroupMax(x); }
+#endif

@@ -11,3 +11,7 @@ TOTAL combine(TOTAL a, TOTAL b, int how) { return how == LARGEST ? max(a, b) : a
 #define TOTAL float
 TOTAL combine(TOTAL a, TOTAL b, int how) { return how == LARGEST ? float_max(a, b) : a + b; }
 #endif
+
+#if SUBGROUPS
+TOTAL combine_subgroup(TOTAL own, int how) { return how == LARGEST ? subgroup_max(own) : subgroupAdd(own); }
+#endif

@@ -5,6 +5,12 @@
 #if FP16_ARITHMETIC
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define to_half4(v) convert_half4(v)
+#define half4_of(pair) as_half4(pair)
+#endif
+
+#if INTEGER_DOT_PRODUCTS
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define native_dot_int8x4(a, b) arm_dot(as_char4(a), as_char4(b))
 #endif
 
 #define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
@@ -13,7 +19,9 @@
 #define to_float(x) ((float)(x))
 #define to_float4(v) convert_float4(v)
 #define to_int(x) ((int)(x))
+#define to_int4(v) convert_int4(v)
 #define to_uint(x) ((uint)(x))
+#define bit_width(x) (32 - clz(x))
 #define bits_of(x) as_int(x)
 #define float_of(x) as_float(x)
 #define float4_of(v) as_float4(v)
@@ -21,16 +29,21 @@
 #define PRECISE
 #define UNROLL _Pragma("unroll")
 #define STRUCT(name) typedef struct name name; struct name
+#define OUT(type, name) type* name
+#define FIELD(name, field) name->field
+#define INTO(variable) &variable
 
-// Only this function may be contracted into a fused multiply-add.
+// Only this function may be contracted into a fused multiply-add. Either factor may be a scalar.
 #if FP16_ARITHMETIC
-half4 multiply_add(half a, half4 b, half4 c) {
+#define PRODUCT4 half4
 #else
-float4 multiply_add(float a, float4 b, float4 c) {
+#define PRODUCT4 float4
 #endif
+PRODUCT4 contracted(PRODUCT4 a, PRODUCT4 b, PRODUCT4 c) {
 #pragma OPENCL FP_CONTRACT ON
   return a * b + c;
 }
+#define multiply_add(a, b, c) contracted((PRODUCT4)(a), (PRODUCT4)(b), c)
 
 float unpack_fp16(int word) {
   ushort bits = (ushort)word;
@@ -55,6 +68,11 @@ typedef struct {
 #define WORD(name, i) name##_words[i]
 #define WORD2(name, i) ((__global int2*)name##_words)[i]
 #define WORD4(name, i) ((__global int4*)name##_words)[i]
+#if RESULT_BITS == 8
+#define store_narrow(i, bits) ((__global uchar*)result_words)[i] = (uchar)(bits)
+#else
+#define store_narrow(i, bits) ((__global ushort*)result_words)[i] = (ushort)(bits)
+#endif
 #define ATOMIC_AND(name, i, bits) atomic_and(name##_words + (i), bits)
 #define ATOMIC_OR(name, i, bits) atomic_or(name##_words + (i), bits)
 #define ATOMIC_MAX(name, i, number) atomic_max(name##_words + (i), number)

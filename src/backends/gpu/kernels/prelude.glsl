@@ -12,6 +12,8 @@
 //   argument list with ARGS, and its callers start theirs with PASS. Both are empty in GLSL.
 // - A kernel lists its arrays in shared memory by defining SHARED_ARRAYS. SHARED_ARGS and
 //   PASS_SHARED pass them on in the same way.
+// - Oclgrind can't run a function that returns a struct. Such a function takes OUT(type, name)
+//   instead, and sets each FIELD(name, field). Its caller passes INTO(variable).
 // - In an #if, a macro that the host hasn't defined counts as 0.
 
 #extension GL_EXT_control_flow_attributes : require
@@ -19,6 +21,23 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define half4 f16vec4
 #define to_half4(v) f16vec4(v)
+#define half4_of(pair) f16vec4(unpackFloat2x16(uint(pair.x)), unpackFloat2x16(uint(pair.y)))
+#endif
+#if NARROW_STORES
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_16bit_storage : require
+#endif
+#if SUBGROUPS
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_vote : require
+#endif
+#if INTEGER_DOT_PRODUCTS
+// Older versions of glslang have no function for OpSDot, so this gives its numbers in SPIR-V: the
+// capabilities DotProduct and DotProductInput4x8BitPacked, and the opcode.
+#extension GL_EXT_spirv_intrinsics : require
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6019, 6018], id = 4450)
+int signed_dot(int a, int b, spirv_literal int format);
+#define native_dot_int8x4(a, b) signed_dot(a, b, 0)
 #endif
 
 #define float4 vec4
@@ -30,6 +49,7 @@
 #define to_float(x) float(x)
 #define to_float4(v) vec4(v)
 #define to_int(x) int(x)
+#define to_int4(v) ivec4(v)
 #define to_uint(x) uint(x)
 #define bits_of(x) floatBitsToInt(x)
 #define float_of(x) intBitsToFloat(x)
@@ -38,6 +58,9 @@
 #define PRECISE precise
 #define UNROLL [[unroll]]
 #define STRUCT(name) struct name
+#define OUT(type, name) out type name
+#define FIELD(name, field) name.field
+#define INTO(variable) variable
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #define unpack_fp16(word) unpackHalf2x16(uint(word)).x
 #define pack_fp16(x) int(packHalf2x16(vec2(x, 0.0)))
@@ -55,6 +78,13 @@ OPERANDS(DECLARE_OPERAND)
 #define WORD(name, i) name##_words[i]
 #define WORD2(name, i) name##_words2[i]
 #define WORD4(name, i) name##_words4[i]
+#if NARROW_STORES && RESULT_BITS == 8
+layout(std430, binding = 1) buffer NarrowResult { int8_t narrow_result[]; };
+#define store_narrow(i, bits) narrow_result[i] = int8_t(bits)
+#elif NARROW_STORES
+layout(std430, binding = 1) buffer NarrowResult { int16_t narrow_result[]; };
+#define store_narrow(i, bits) narrow_result[i] = int16_t(bits)
+#endif
 #define ATOMIC_AND(name, i, bits) atomicAnd(name##_words[i], bits)
 #define ATOMIC_OR(name, i, bits) atomicOr(name##_words[i], bits)
 #define ATOMIC_MAX(name, i, number) atomicMax(name##_words[i], number)
@@ -73,6 +103,14 @@ layout(local_size_x = THREADS) in;
     if (group < p_groups) compute(group, int(gl_LocalInvocationID.x));            \
   }
 
+uint mul_hi(uint a, uint b) {
+  uint high;
+  uint low;
+  umulExtended(a, b, high, low);
+  return high;
+}
+
+#define bit_width(x) (findMSB(x) + 1)
 #define fabs(x) abs(x)
 #define rint(x) roundEven(x)
 #define rsqrt(x) inversesqrt(x)

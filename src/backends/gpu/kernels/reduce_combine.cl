@@ -1,7 +1,7 @@
 // Defines TOTAL and `combine` for reduce.cl. It comes before row_reduction.cl in the program.
 //
 // The total of an arg-min or arg-max is the best element's bits and its index, which is -1 until
-// there is one. For other reductions the host defines COMBINE.
+// there is one. For other reductions the host defines COMBINE and COMBINE_SUBGROUP.
 
 #if INTEGERS
 #define NUMBER int
@@ -26,4 +26,7 @@ TOTAL combine(TOTAL a, TOTAL b, int last_of_ties) {
 #else
 #define TOTAL NUMBER
 TOTAL combine(TOTAL a, TOTAL b, int how) { return COMBINE(a, b); }
+#if SUBGROUPS
+TOTAL combine_subgroup(TOTAL own, int how) { return COMBINE_SUBGROUP(own); }
+#endif
 #endif

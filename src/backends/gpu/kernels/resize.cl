@@ -6,8 +6,8 @@
 
 VALUE resample(ARGS int index) {
   index = min(index, p_count - 1);
-  int row = index / p_inner;
-  int outer = row / p_positions;
+  int row = over_inner(index);
+  int outer = over_positions(row);
   int start = outer * p_extent * p_inner + index - row * p_inner;
   int first = (row - outer * p_positions) * p_taps;
 #if WEIGHTED

@@ -4,8 +4,11 @@
 // and inner positions. p_slices threads share a row. Each accumulates a slice of it, which is every
 // p_slices-th element, and their totals are then combined as a tree in shared memory.
 //
+// With SUBGROUPS the whole work-group shares one row, so it doesn't matter which threads a subgroup
+// holds. Each subgroup then combines its totals in registers, and only those results are shared.
+//
 // An earlier file must define TOTAL, the type of a total, and `TOTAL combine(TOTAL, TOTAL, int
-// how)`.
+// how)`. With SUBGROUPS it must also define `TOTAL combine_subgroup(TOTAL, int how)`.
 
 #define SHARED_ARRAYS(EACH) EACH(TOTAL, totals, THREADS)
 SHARED_ARRAYS(DECLARE_SHARED)
@@ -19,6 +22,13 @@ SHARED_ARRAYS(DECLARE_SHARED)
 // Returns the total of the thread's row. It has barriers, so every thread of the work-group must
 // call it.
 TOTAL combine_slices(ARGS SHARED_ARGS int thread, TOTAL own, int how) {
+#if SUBGROUPS
+  TOTAL of_subgroup = combine_subgroup(own, how);
+  if (subgroupElect()) totals[gl_SubgroupID] = of_subgroup;
+  BARRIER();
+  TOTAL total = totals[0];
+  for (uint other = 1u; other < gl_NumSubgroups; ++other) total = combine(total, totals[other], how);
+#else
   int slice = SLICE(thread);
   totals[thread] = own;
   BARRIER();
@@ -29,6 +39,7 @@ TOTAL combine_slices(ARGS SHARED_ARGS int thread, TOTAL own, int how) {
     BARRIER();
   }
   TOTAL total = totals[thread - slice * p_slice_step];
+#endif
   BARRIER();
   return total;
 }

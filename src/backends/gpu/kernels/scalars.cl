@@ -39,6 +39,12 @@ float float_div(float a, float b) {
   return float_of((((exponent - 1) << 23) + significand) | ((bits_of(a) ^ bits_of(b)) & ~0x7fffffff));
 }
 
+// n / divisor for any n that isn't negative, by a multiplication, since GPUs take dozens of
+// instructions to divide. `reciprocal_of` in dispatch.hpp gives the reciprocal.
+int divide(int n, int divisor, int reciprocal) {
+  return to_int(mul_hi(to_uint(n) << 1, to_uint(reciprocal)) >> bit_width(divisor - 1));
+}
+
 // This divides the magnitudes, because INT_MIN / -1 may trap. int_mod is built on it, because GLSL
 // leaves % undefined for negative operands.
 int int_div(int a, int b) {
@@ -67,9 +73,12 @@ int truncate_into(float x, int lowest, int highest) {
   return x >= 2147483648.0f ? highest : clamp(whole, lowest, highest);
 }
 
-// saturate(round(x * multiplier) + zero_point), for a result of 8 or 16 bits.
+// saturate(round(x) + zero_point), for a result of 8 or 16 bits and an x that isn't NaN.
+int round_into(float x, int zero_point, int lowest, int highest) {
+  return to_int(rint(clamp(x, to_float(lowest - zero_point), to_float(highest - zero_point)))) + zero_point;
+}
+
 int quantise(float x, float multiplier, int zero_point, int lowest, int highest) {
   PRECISE float scaled = x * multiplier;
-  float units = is_nan(scaled) ? 0.0f : rint(clamp(scaled, -131072.0f, 131072.0f));
-  return clamp(to_int(units) + zero_point, lowest, highest);
+  return round_into(is_nan(scaled) ? 0.0f : scaled, zero_point, lowest, highest);
 }

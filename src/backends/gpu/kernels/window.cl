@@ -1,5 +1,5 @@
-// Depthwise convolution (DEPTHWISE), average pooling (AVERAGE) and max pooling (neither). A thread
-// computes four channels of one output pixel.
+// Average pooling (AVERAGE), max pooling, and the depthwise convolutions that depthwise.cl doesn't
+// suit (DEPTHWISE). A thread computes four channels of one output pixel.
 //
 // For an average, `table` holds the number of taps that count at each output depth, height and
 // width. The product of those three is the divisor. For a quantised average, a multiplier for each
@@ -54,13 +54,13 @@ ACC mean_of(ARGS ACC sum, int taps) {
 void compute(ARGS int group, int thread) {
   int item = group * THREADS + thread;
   // The result is a matrix with a row for each output pixel, and a column for each channel.
-  int row = item / p_channel_vecs;
+  int row = over_channel_vecs(item);
   if (row >= p_rows) return;
   int channel = 4 * (item - row * p_channel_vecs);
   int4 channels = channels_from(channel, p_columns - channel);
-  int line = row / p_width;
-  int plane = line / p_height;
-  int image = plane / p_planes;
+  int line = over_width(row);
+  int plane = over_height(line);
+  int image = over_planes(plane);
   // The output pixel's depth, height and width, in that order. So at.x lies along the window's z
   // axis, and at.z along its x axis.
   int4 at = INT4(plane - image * p_planes, line - plane * p_height, row - line * p_width, 0);
@@ -96,7 +96,9 @@ void compute(ARGS int group, int thread) {
 
   int index = row * p_columns + channel;
 #if DEPTHWISE
-  finish_sums(PASS index, p_columns - channel, channels, sums);
+  OutputChannels outputs;
+  load_output_channels(PASS channels, INTO(outputs));
+  finish_sums(PASS index, p_columns - channel, outputs, sums);
 #else
 #if AVERAGE
   int taps = load_table(at.x) * load_table(p_planes + at.y) * load_table(p_planes + p_height + at.z);

@@ -100,6 +100,8 @@ void DispatchBuilder::push(Dispatch dispatch, const Digest& tuning_key,
     const Constant& constant = *operand.value.constant();
     operand.storage = upload(constant.digest(), [&] { return constant.bytes(); });
   }
+  if (limits.has_narrow_stores && size_of(dispatch.operands[0].dtype) < 4)
+    dispatch.define("NARROW_STORES", 1);
   size_t choice = 0;
   if (variants.size() > 1) {
     choice = choose_(dispatch, tuning_key, variants);

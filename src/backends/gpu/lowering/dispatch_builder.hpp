@@ -51,6 +51,12 @@ class DispatchBuilder {
   /// elements of `dtype`.
   void add_raw(Dispatch dispatch, Value result, DType dtype, const std::vector<Variant>& variants);
 
+  /// Whether the device is a CPU that stands in for a GPU. It has a few wide threads, each of whose
+  /// loads costs as much as many multiply-adds, so it wants far more work in a thread.
+  bool is_software() const {
+    return device.description.kind == driver::Description::Kind::software;
+  }
+
   /// The default work-group size, for a kernel that works with any power of two.
   int group_size() const;
   /// The variants that launch one thread for each of `items`, for a kernel whose threads don't

@@ -11,7 +11,7 @@ namespace {
 
 /// The parameters that are kept free for the variant, which adds its own after the epilogue is
 /// made.
-constexpr size_t reserved_parameters = 8;
+constexpr size_t reserved_parameters = 12;
 
 /// Adjacent axes of the result along which an input is not broadcast, merged into one. For the
 /// result's flat `index`, they add index / below % extent * stride to the offset in the input.
@@ -68,7 +68,7 @@ bool fits(const Node& map, Value chained_input, size_t bindings, size_t paramete
   for (const Value& input : map.inputs) {
     if (input == chained_input) continue;
     ++bindings;
-    parameters += 3 * offset_terms(input.shape(), op.shape).size();
+    parameters += 5 * offset_terms(input.shape(), op.shape).size();
   }
   return bindings + 1 <= static_cast<size_t>(limits.bindings) &&
          parameters + reserved_parameters <= driver::max_parameters;
@@ -96,15 +96,18 @@ std::string Epilogue::add_input(Value input, const Shape& shape) {
   std::string position = is_dense ? "(i)" : "0";
   for (size_t i = 0; i < terms.size(); ++i) {
     const std::string term = text("{}_{}", name, i);
-    const auto factor = [&](std::string_view sign, std::string_view role, int64_t number) {
-      if (number == 1) return;
-      dispatch_.set(text("{}_{}", term, role), number);
-      position += text(" {} p_{}_{}", sign, term, role);
-    };
-    position += " + (i)";
-    factor("/", "below", terms[i].below);
-    factor("%", "extent", terms[i].extent);
-    factor("*", "stride", terms[i].stride);
+    const auto [below, extent, stride] = terms[i];
+    std::string along = "(i)";
+    if (below > 1) {
+      dispatch_.set_divisor(term + "_below", below);
+      along = text("over_{}_below(i)", term);
+    }
+    dispatch_.set_divisor(term + "_extent", extent);
+    position += text(" + ({0} - over_{1}_extent({0}) * p_{1}_extent)", along, term);
+    if (stride > 1) {
+      dispatch_.set(term + "_stride", stride);
+      position += text(" * p_{}_stride", term);
+    }
   }
   dispatch_.define(text("at_{}(i)", name), text("({})", position));
 
@@ -155,6 +158,15 @@ void finish(ARGS int index, VALUE value) {{ store(PASS index, apply(PASS value{}
 void finish4(ARGS int index, VALUE4 values) {{
 {}  store4(PASS index, INT4(apply(PASS values.x{}), apply(PASS values.y{}),
                           apply(PASS values.z{}), apply(PASS values.w{})));
+}}
+void finish_some(ARGS int index, int count, VALUE4 values) {{
+#if RESULT_VECTORISED
+  finish4(PASS index, values);
+#else
+  for (int i = 0; i < min(count, 4); ++i) {{
+    finish(PASS index + i, i == 0 ? values.x : i == 1 ? values.y : i == 2 ? values.z : values.w);
+  }}
+#endif
 }}
 )",
                             arguments_, statements_, encode, current_, single_inputs_, vec4_loads_,

@@ -7,11 +7,15 @@
 
 namespace falconet::gpu {
 
-/// Generates the two functions through which a kernel stores its results, one at a time or four at
-/// a time:
+/// Generates the functions through which a kernel stores one result, four, or the first `count` of
+/// four:
 ///
 ///     void finish(ARGS int index, VALUE value);
 ///     void finish4(ARGS int index, VALUE4 values);
+///     void finish_some(ARGS int index, int count, VALUE4 values);
+///
+/// The macro RESULT_VECTORISED promises `finish_some` that all four exist, and that `index` is a
+/// multiple of four.
 ///
 /// They first apply the Maps that are fused into the kernel. Each intermediate result is rounded to
 /// its own type, so fusing changes no bits.

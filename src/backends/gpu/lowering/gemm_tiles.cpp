@@ -16,10 +16,16 @@ struct GemmTile {
   int k_splits;
   /// The vec4s of depth that are staged in shared memory at a time, or 0 if nothing is staged.
   int k_vecs;
+  /// The tiles in a work-group, which may be several only if a tile has one thread.
+  int tiles_in_group = 1;
 
   int height() const { return rows * row_threads; }
   int width() const { return 4 * column_vecs * column_threads; }
-  int threads() const { return row_threads * column_threads * k_splits; }
+  int tile_threads() const { return row_threads * column_threads * k_splits; }
+  int threads() const { return tile_threads() * tiles_in_group; }
+  int64_t count_in(const GemmShape& shape) const {
+    return shape.matrices * ceil_div(shape.rows, height()) * ceil_div(shape.columns, width());
+  }
   size_t shared_size() const {
     return size_t{16} * (k_vecs * (height() + 1 + width()) + (k_splits > 1 ? threads() : 0) + 3);
   }
@@ -43,10 +49,13 @@ constexpr GemmTile tiles[] = {
     {4, 1, 2, 8, 4, 0},
     {4, 1, 1, 8, 16, 0},
     {1, 1, 1, 8, 16, 0},
-    // Tiles for a device with many registers and few threads. Only tuning selects these.
+    // Tiles for a device with many registers and few threads, such as a CPU.
     {8, 2, 4, 2, 1, 8},
-    {6, 2, 16, 1, 1, 0},
-    {4, 4, 16, 1, 1, 0},
+    {8, 4, 1, 1, 1, 0, 16},
+    {8, 2, 1, 1, 1, 0, 16},
+    {4, 4, 1, 1, 1, 0, 16},
+    {4, 2, 1, 1, 1, 0, 16},
+    {1, 2, 1, 1, 1, 0, 16},
     // A single thread, which is within any device's limits.
     {4, 2, 1, 1, 1, 0},
 };
@@ -56,8 +65,7 @@ constexpr GemmTile tiles[] = {
 double cost(const GemmTile& tile, const GemmShape& shape, const driver::Limits& limits) {
   constexpr double threads_to_fill = 16384;
   const bool is_staged = tile.k_vecs > 0;
-  const auto threads = static_cast<double>(shape.matrices * ceil_div(shape.rows, tile.height()) *
-                                           ceil_div(shape.columns, tile.width()) * tile.threads());
+  const auto threads = static_cast<double>(tile.count_in(shape) * tile.tile_threads());
   const int64_t depth = round_up(ceil_div(shape.depth, 4), is_staged ? tile.k_vecs : tile.k_splits);
   const double iterations = static_cast<double>(depth) / tile.k_splits;
 
@@ -78,35 +86,72 @@ double cost(const GemmTile& tile, const GemmShape& shape, const driver::Limits& 
          idle_lanes * spills;
 }
 
+/// The same for a CPU that stands in for a GPU. It runs a few threads side by side in its vectors,
+/// but loads for each of them in turn, from shared memory as from any other.
+double software_cost(const GemmTile& tile, const GemmShape& shape) {
+  constexpr double load_price = 16;
+  constexpr int64_t threads_to_fill = 32;
+  const double iterations = static_cast<double>(ceil_div(shape.depth, 4 * tile.k_splits));
+  const double arithmetic = 4.0 * tile.rows * tile.column_vecs;
+  const double loads = (tile.rows + 4.0 * tile.column_vecs) * (tile.k_vecs > 0 ? 1.5 : 1);
+  const double stores = tile.rows * tile.column_vecs * (tile.k_splits > 1 ? 2 + tile.k_splits : 1);
+  const int64_t threads = std::max(tile.count_in(shape) * tile.tile_threads(), threads_to_fill);
+  const double idle_lanes = std::max(1.0, 8.0 / tile.threads());
+  return (iterations * (arithmetic + load_price * loads) + load_price * stores) *
+         static_cast<double>(threads) * idle_lanes;
+}
+
 }  // namespace
 
-std::vector<Variant> gemm_tilings(const GemmShape& shape, const driver::Limits& limits) {
+void describe_rows(Dispatch& dispatch, const GemmShape& shape, bool is_transposed, int64_t pitch) {
+  dispatch.define("X_VECTORISED", !is_transposed && shape.depth % 4 == 0);
+  dispatch.define("X_TRANSPOSED", is_transposed);
+  dispatch.set("rows", shape.rows);
+  dispatch.set("x_row_step", is_transposed ? 1 : pitch);
+  dispatch.set("x_depth_step", is_transposed ? pitch : 1);
+}
+
+std::vector<Variant> gemm_tilings(Dispatch& dispatch, const GemmShape& shape, int64_t result_pitch,
+                                  const DispatchBuilder& builder) {
+  dispatch.set("columns", shape.columns);
+  dispatch.set("depth", shape.depth);
+  dispatch.set("result_row_step", result_pitch);
+  dispatch.define("RESULT_VECTORISED", shape.columns % 4 == 0);
+
+  const driver::Limits& limits = builder.limits;
+  // A CPU takes many seconds to compile a large tile whose every element is moved on its own.
+  const int most_sums = shape.has_vector_loads && shape.columns % 4 == 0 ? INT32_MAX : 8;
   std::vector<GemmTile> allowed;
   std::ranges::copy_if(tiles, std::back_inserter(allowed), [&](const GemmTile& it) {
-    return it.threads() <= limits.threads && it.shared_size() <= limits.shared_size;
+    return it.threads() <= limits.threads && it.shared_size() <= limits.shared_size &&
+           (it.tiles_in_group == 1 || it.rows * it.column_vecs <= most_sums);
   });
-  std::ranges::stable_sort(allowed, {},
-                           [&](const GemmTile& it) { return cost(it, shape, limits); });
+  std::ranges::stable_sort(allowed, {}, [&](const GemmTile& it) {
+    return builder.is_software() ? software_cost(it, shape) : cost(it, shape, limits);
+  });
 
   std::vector<Variant> variants;
   for (const GemmTile& tile : allowed) {
-    const auto apply = [=](Dispatch& dispatch) {
-      dispatch.define("ROWS", tile.rows);
-      dispatch.define("COLUMN_VECS", tile.column_vecs);
-      dispatch.define("ROW_THREADS", tile.row_threads);
-      dispatch.define("COLUMN_THREADS", tile.column_threads);
-      dispatch.define("K_SPLITS", tile.k_splits);
-      dispatch.define("STAGED", tile.k_vecs > 0);
-      dispatch.define("K_VECS", std::max(tile.k_vecs, 1));
-      const int64_t row_tiles = ceil_div(shape.rows, tile.height());
-      const int64_t column_tiles = ceil_div(shape.columns, tile.width());
-      dispatch.set("row_tiles", row_tiles);
-      dispatch.set("column_tiles", column_tiles);
-      dispatch.launch(shape.matrices * row_tiles * column_tiles, tile.threads());
+    const auto apply = [=](Dispatch& it) {
+      it.define("ROWS", tile.rows);
+      it.define("COLUMN_VECS", tile.column_vecs);
+      it.define("ROW_THREADS", tile.row_threads);
+      it.define("COLUMN_THREADS", tile.column_threads);
+      it.define("K_SPLITS", tile.k_splits);
+      it.define("STAGED", tile.k_vecs > 0);
+      // Without staging, it says only how often fp16 sums are moved to float32.
+      it.define("K_VECS", tile.k_vecs > 0 ? tile.k_vecs : 4);
+      it.set_divisor("row_tiles", ceil_div(shape.rows, tile.height()));
+      it.set_divisor("column_tiles", ceil_div(shape.columns, tile.width()));
+      it.set("tiles", tile.count_in(shape));
+      it.launch(ceil_div(tile.count_in(shape), tile.tiles_in_group), tile.threads());
     };
-    variants.push_back({text("{}x{} by {} threads{}", tile.height(), tile.width(), tile.threads(),
-                             tile.k_vecs > 0 ? " staged" : ""),
-                        apply});
+    variants.push_back(
+        {text("{}x{} by {} threads{}", tile.height(), tile.width(), tile.tile_threads(),
+              tile.k_vecs > 0           ? " staged"
+              : tile.tiles_in_group > 1 ? " side by side"
+                                        : ""),
+         apply});
   }
   return variants;
 }

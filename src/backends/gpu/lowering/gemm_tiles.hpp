@@ -2,7 +2,7 @@
 
 // The tilings of the GEMM kernel, and the cost model that ranks them for a shape.
 
-#include "backends/gpu/dispatch.hpp"
+#include "backends/gpu/lowering/dispatch_builder.hpp"
 
 namespace falconet::gpu {
 
@@ -12,10 +12,18 @@ struct GemmShape {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
+  /// Whether the weights are packed, and x is loaded four elements at a time.
+  bool has_vector_loads = true;
 };
 
-/// The tilings of gemm.cl that are within a device's limits. They are sorted by estimated cost, so
-/// the first is the default.
-std::vector<Variant> gemm_tilings(const GemmShape& shape, const driver::Limits& limits);
+/// Tells gemm_operands.cl how to load an x that is a matrix, rather than a convolution's input.
+/// `pitch` is the stride between its rows or, if it `is_transposed`, along its depth.
+void describe_rows(Dispatch& dispatch, const GemmShape& shape, bool is_transposed, int64_t pitch);
+
+/// Gives the dispatch its shape, and the stride between the result's rows. Returns the tilings of
+/// gemm.cl that are within the device's limits, sorted by estimated cost so that the first is the
+/// default.
+std::vector<Variant> gemm_tilings(Dispatch& dispatch, const GemmShape& shape, int64_t result_pitch,
+                                  const DispatchBuilder& builder);
 
 }  // namespace falconet::gpu

@@ -1,4 +1,4 @@
-// Lowers Append and Overwrite, which write only the new rows of a state that is on the device.
+// Lowers Append, which writes only the new rows of a state that is on the device.
 
 #include "backends/gpu/lowering/in_place.hpp"
 
@@ -42,21 +42,18 @@ std::optional<Shape> source_strides_for(const Shape& shape, const ops::CopyRegio
 Dispatch lane_copy(const LaneCopy& copy, DType unit, Value source, Origins origins) {
   Dispatch dispatch("copy lanes", {"lanes"}, std::move(origins));
   dispatch.add({"x", unit, source});
-  const auto set = [&](std::string_view parameter, size_t bytes) {
-    dispatch.set(parameter, static_cast<int64_t>(bytes / size_of(unit)));
-  };
-  set("count", copy.size);
-  set("from_length", copy.from.length);
-  set("from_pitch", copy.from.pitch);
-  set("to_length", copy.to.length);
-  set("to_pitch", copy.to.pitch);
-  set("offset", copy.offset);
+  const auto units = [&](size_t bytes) { return static_cast<int64_t>(bytes / size_of(unit)); };
+  dispatch.set("count", units(copy.size));
+  // A lane is empty only if nothing is copied.
+  dispatch.set_divisor("from_length", std::max<int64_t>(units(copy.from.length), 1));
+  dispatch.set("from_pitch", units(copy.from.pitch));
+  dispatch.set_divisor("to_length", std::max<int64_t>(units(copy.to.length), 1));
+  dispatch.set("to_pitch", units(copy.to.pitch));
+  dispatch.set("offset", units(copy.offset));
   return dispatch;
 }
 
 void lower_append(const Node& node, DispatchBuilder& builder) {
-  // Only fused attention reads the new length.
-  if (builder.context.uses.is_used(node.outputs[1])) unsupported("a GPU's Append gives no length");
   const auto& op = *node.as<ops::Append>();
   const Type& cache = node.inputs[0].type();
   const Value rows = node.inputs[1];
@@ -80,6 +77,11 @@ void lower_append(const Node& node, DispatchBuilder& builder) {
   }
   builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
                   builder.one_thread_per_item(rows.size() * units.count));
+
+  if (!builder.context.uses.is_used(node.outputs[1])) return;
+  Dispatch length("cache length", {"number"}, node.origins);
+  length.set("number", op.length + rows.dim(op.axis));
+  builder.add_raw(std::move(length), node.outputs[1], DType::int64, builder.one_thread_per_item(1));
 }
 
 bool leave_in_cache(const Node& copy, DispatchBuilder& builder) {
@@ -103,52 +105,6 @@ bool leave_in_cache(const Node& copy, DispatchBuilder& builder) {
   }
   builder.uncopied[rows.id()] = {cache, *strides};
   return true;
-}
-
-Refusal refuse_overwrite(const Node& node, const driver::Limits& limits) {
-  const int64_t rows = node.inputs[0].dim(0);
-  if (rows * sizeof(int32_t) > limits.buffer_size) return "it has too many rows";
-  return std::nullopt;
-}
-
-void lower_overwrite(const Node& node, DispatchBuilder& builder) {
-  const Value state = node.inputs[0];
-  const Value indices = node.inputs[1];
-  const CopyUnits units(state.dtype());
-  const int64_t row = state.dim(1) * units.count;
-  const Value owners = builder.context.graph.temporary({DType::int32, {state.dim(0)}});
-  // overwrite.cl describes the four passes.
-  const auto start_pass = [&](std::string name, std::string_view macro) {
-    Dispatch dispatch(std::move(name), {"overwrite"}, node.origins);
-    dispatch.define(macro, 1);
-    dispatch.read("indices", indices);
-    dispatch.define("INT64_INDICES", indices.dtype() == DType::int64);
-    dispatch.set("extent", state.dim(0));
-    dispatch.set("picks", indices.size());
-    dispatch.set("row", row);
-    return dispatch;
-  };
-  const auto add_pass = [&](Dispatch dispatch, Value result, DType dtype, int64_t count) {
-    dispatch.set("count", count);
-    builder.add_raw(std::move(dispatch), result, dtype, builder.one_thread_per_item(count));
-  };
-
-  Dispatch save = start_pass("save old rows", "SAVES");
-  save.add({"x", units.dtype, state});
-  save.add({"status", DType::int32, builder.status(), nullptr, true});
-  save.define("SIZE_BITS", 8 * sizeof(size_t));
-  const Value journal = node.outputs[1];
-  add_pass(std::move(save), journal, units.dtype, journal.size() / size_of(units.dtype));
-
-  add_pass(start_pass("release rows", "RELEASES"), owners, DType::int32, indices.size());
-  Dispatch claim = start_pass("claim rows", "CLAIMS");
-  claim.waits = true;
-  add_pass(std::move(claim), owners, DType::int32, indices.size());
-
-  Dispatch write = start_pass("Overwrite", "WRITES");
-  write.add({"updates", units.dtype, node.inputs[2]});
-  write.read("owners", owners);
-  add_pass(std::move(write), node.outputs[0], units.dtype, indices.size() * row);
 }
 
 }  // namespace falconet::gpu

@@ -1,4 +1,4 @@
-// Lowers Copy, Gather and Resize.
+// Lowers Copy and Resize.
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,6 @@
 #include "backends/gpu/lowering/supported_ops.hpp"
 #include "ops/linear/resize.hpp"
 #include "ops/movement/copy.hpp"
-#include "ops/movement/indexing.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -40,20 +39,22 @@ void copy_from(Value input, const std::vector<ops::CopyRegion>& regions, const N
   size_t rank = 0;
   for (const ops::CopyRegion& region : regions) rank = std::max(rank, region.extents.size());
   std::vector<int32_t> table;
-  const auto append = [&](int64_t first, int64_t source, int64_t target) {
-    for (const int64_t number : {first, source, target, int64_t{0}})
+  const auto append = [&](int64_t first, int64_t source, int64_t target, int64_t last) {
+    for (const int64_t number : {first, source, target, last})
       table.push_back(static_cast<int32_t>(number));
   };
   int64_t count = 0;
   for (const ops::CopyRegion& region : regions) {
-    append(count, region.source_offset, region.target_offset);
+    append(count, region.source_offset, region.target_offset, 0);
     count += element_count(region.extents) / (is_vectorised ? 4 : 1);
     for (size_t axis = region.extents.size(); axis-- > 0;) {
       const int64_t width = is_vectorised && axis + 1 == region.extents.size() ? 4 : 1;
-      append(region.extents[axis] / width, region.source_strides[axis] * width,
-             region.target_strides[axis] * width);
+      const int64_t extent = region.extents[axis] / width;
+      append(extent, region.source_strides[axis] * width, region.target_strides[axis] * width,
+             reciprocal_of(extent));
     }
-    for (size_t axis = region.extents.size(); axis < rank; ++axis) append(1, 0, 0);
+    for (size_t axis = region.extents.size(); axis < rank; ++axis)
+      append(1, 0, 0, reciprocal_of(1));
   }
 
   const CopyUnits units(node.outputs[0].dtype());
@@ -93,26 +94,6 @@ void lower_copy(const Node& node, DispatchBuilder& builder) {
   for (size_t i = 0; i < by_input.size(); ++i) {
     if (!by_input[i].empty()) copy_from(node.inputs[i], by_input[i], node, builder);
   }
-}
-
-void lower_gather(const Node& node, DispatchBuilder& builder) {
-  const auto& op = *node.as<ops::Gather>();
-  const Type& x = node.inputs[0].type();
-  const Value indices = node.inputs[1];
-  const CopyUnits units(x.dtype);
-  const int64_t count = node.outputs[0].size() * units.count;
-  Dispatch dispatch("gather", {"gather"}, node.origins);
-  dispatch.add({"x", units.dtype, node.inputs[0]});
-  dispatch.read("indices", indices);
-  dispatch.add({"status", DType::int32, builder.status(), nullptr, true});
-  dispatch.define("INT64_INDICES", indices.dtype() == DType::int64);
-  dispatch.set("count", count);
-  dispatch.set("outer", element_count(x.shape, op.batch_axes, op.axis));
-  dispatch.set("extent", x.shape[op.axis]);
-  dispatch.set("row", element_count(x.shape, op.axis + 1, x.rank()) * units.count);
-  dispatch.set("picks", indices.size() / element_count(x.shape, 0, op.batch_axes));
-  builder.add_raw(std::move(dispatch), node.outputs[0], units.dtype,
-                  builder.one_thread_per_item(ceil_div(count, 4)));
 }
 
 Refusal refuse_resize(const Node& node, const driver::Limits& limits) {
@@ -157,8 +138,8 @@ void lower_resize(const Node& node, DispatchBuilder& builder) {
     }
     dispatch.set("count", element_count(shape));
     dispatch.set("extent", from.dim(axis.axis));
-    dispatch.set("positions", axis.extent());
-    dispatch.set("inner", element_count(shape, axis.axis + 1, from.rank()));
+    dispatch.set_divisor("positions", axis.extent());
+    dispatch.set_divisor("inner", element_count(shape, axis.axis + 1, from.rank()));
     dispatch.set("taps", axis.taps);
     dispatch.set("weights_at", std::ssize(axis.sources));
     const auto variants = builder.one_thread_per_item(ceil_div(element_count(shape), 4));

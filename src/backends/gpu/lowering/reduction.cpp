@@ -44,11 +44,11 @@ std::vector<ReductionShape> split_reduction(Shape shape, const std::vector<int>&
 }
 
 /// Decides how many threads share each of `rows` rows of `length` elements, and sets the parameters
-/// of row_reduction.cl to match.
+/// of row_reduction.cl to match. `subgroup_size` is 0 if subgroups are not to be used.
 std::vector<Variant> assign_rows_to_threads(Dispatch& dispatch, const ReductionShape& shape,
-                                            int64_t rows, int64_t length,
+                                            int64_t rows, int64_t length, int subgroup_size,
                                             const DispatchBuilder& builder) {
-  const int threads = builder.group_size();
+  int threads = builder.group_size();
   // If inner > 1, adjacent rows are adjacent in memory, so giving them to adjacent threads
   // coalesces the loads. That leaves fewer threads for each row, which a very long row can't
   // afford.
@@ -58,6 +58,12 @@ std::vector<Variant> assign_rows_to_threads(Dispatch& dispatch, const ReductionS
       std::max<int64_t>(threads / static_cast<int64_t>(std::bit_floor<uint64_t>(side_by_side)), 1);
   const auto slices =
       std::min(max_slices, static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(length, 4))));
+  // A row that fills a subgroup gets a work-group to itself. Going no lower than 32 threads keeps
+  // the number of programs down.
+  if (subgroup_size > 1 && shape.inner == 1 && slices >= std::max(subgroup_size, 32)) {
+    threads = static_cast<int>(slices);
+    dispatch.define("SUBGROUPS", 1);
+  }
   dispatch.set("rows", rows);
   dispatch.set("extent", shape.extent);
   dispatch.set("inner", shape.inner);
@@ -85,6 +91,10 @@ void describe_operation(Dispatch& dispatch, const ops::Reduce& op, DType dtype) 
                                        ? (integers ? "int_add(a, b)" : "(a + b)")
                                    : multiplies ? (integers ? "int_mul(a, b)" : "(a * b)")
                                                 : "(beats(b, a) ? b : a)");
+  dispatch.define("COMBINE_SUBGROUP", is_sum_or_mean(op.kind) ? "subgroupAdd"
+                                      : multiplies            ? "subgroupMul"
+                                      : largest               ? "subgroup_max"
+                                                              : "subgroup_min");
   const double extreme = integers  ? (largest ? INT32_MIN : INT32_MAX)
                          : largest ? -HUGE_VAL
                                    : HUGE_VAL;
@@ -161,8 +171,9 @@ void lower_reduce(const Node& node, DispatchBuilder& builder) {
     dispatch.set("chunk_size", ceil_div(shape.extent, chunks));
     describe_result(dispatch, x, is_last && requantises ? &result : nullptr,
                     is_last && op.kind == Reduction::mean ? x.size() / result.size() : SymInt(1));
-    const auto variants =
-        assign_rows_to_threads(dispatch, shape, count, ceil_div(shape.extent, chunks), builder);
+    const auto variants = assign_rows_to_threads(
+        dispatch, shape, count, ceil_div(shape.extent, chunks),
+        is_arg_reduction(op.kind) ? 0 : builder.limits.subgroup_size, builder);
     if (is_last) return builder.add_with_maps(std::move(dispatch), node, variants);
     from = builder.context.graph.temporary(
         {is_float(x.dtype) ? DType::float32 : DType::int32, {count}});
@@ -205,8 +216,8 @@ void lower_normalise(const Node& node, DispatchBuilder& builder) {
     set_result_range(dispatch, result);
   }
   const ReductionShape shape = split_reduction(x.shape, axes_of(node)).front();
-  const auto variants =
-      assign_rows_to_threads(dispatch, shape, shape.outer * shape.inner, shape.extent, builder);
+  const auto variants = assign_rows_to_threads(dispatch, shape, shape.outer * shape.inner,
+                                               shape.extent, builder.limits.subgroup_size, builder);
   builder.add_with_maps(std::move(dispatch), node, variants);
 }
 

@@ -12,6 +12,9 @@ Refusal refuse_contraction(const Node& node, const driver::Limits& limits);
 void lower_conv(const Node& node, DispatchBuilder& builder);
 void lower_matmul(const Node& node, DispatchBuilder& builder);
 
+Refusal refuse_attention(const Node& node, const driver::Limits& limits);
+void lower_attention(const Node& node, DispatchBuilder& builder);
+
 Refusal refuse_pool(const Node& node, const driver::Limits& limits);
 void lower_pool(const Node& node, DispatchBuilder& builder);
 
@@ -25,12 +28,14 @@ void lower_normalise(const Node& node, DispatchBuilder& builder);
 Refusal refuse_copy(const Node& node, const driver::Limits& limits);
 void lower_copy(const Node& node, DispatchBuilder& builder);
 void lower_gather(const Node& node, DispatchBuilder& builder);
+/// It checks an Overwrite too.
+Refusal refuse_scatter(const Node& node, const driver::Limits& limits);
+void lower_scatter(const Node& node, DispatchBuilder& builder);
 Refusal refuse_resize(const Node& node, const driver::Limits& limits);
 void lower_resize(const Node& node, DispatchBuilder& builder);
 
 /// These two need their first input and their first result to be residents in the same memory.
 void lower_append(const Node& node, DispatchBuilder& builder);
-Refusal refuse_overwrite(const Node& node, const driver::Limits& limits);
 void lower_overwrite(const Node& node, DispatchBuilder& builder);
 
 /// If a Copy only takes the rows that a cache holds, as the second operand of a MatMul, this has

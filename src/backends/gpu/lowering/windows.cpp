@@ -34,7 +34,7 @@ int64_t WindowGeometry::taps() const { return axes[0].size * axes[1].size * axes
 void WindowGeometry::describe(Dispatch& dispatch) const {
   constexpr const char* output_names[] = {"planes", "height", "width"};
   for (int i = 0; i < 3; ++i) {
-    dispatch.set(output_names[i], outputs[i]);
+    dispatch.set_divisor(output_names[i], outputs[i]);
     dispatch.set(text("{}_extent", "zyx"[i]), inputs[i]);
     dispatch.set(text("{}_stride", "zyx"[i]), axes[i].stride);
     dispatch.set(text("{}_before", "zyx"[i]), axes[i].before);
@@ -56,7 +56,7 @@ void WindowGeometry::add_window_dispatch(Dispatch dispatch, const Node& node,
   }
   const int64_t channel_vecs = ceil_div(output_channels, 4);
   dispatch.set("columns", output_channels);
-  dispatch.set("channel_vecs", channel_vecs);
+  dispatch.set_divisor("channel_vecs", channel_vecs);
   dispatch.set("multiplier", output_channels / input_channels);
   dispatch.define("RESULT_VECTORISED", output_channels % 4 == 0);
   dispatch.define("X_VECTORISED", output_channels % 4 == 0 && output_channels == input_channels);

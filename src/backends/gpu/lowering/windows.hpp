@@ -14,6 +14,8 @@ struct WindowGeometry {
 
   /// Whether every offset in the padded input fits in the int32 that kernels index with.
   bool fits_32_bits() const;
+  /// Whether there is only one plane, so that the z axis can be ignored.
+  bool is_flat() const { return inputs[0] == 1 && outputs[0] == 1 && axes[0] == ops::WindowAxis(); }
   /// The number of positions in the window.
   int64_t taps() const;
 

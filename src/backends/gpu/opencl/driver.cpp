@@ -102,7 +102,9 @@ Description describe(cl_device_id device) {
       .groups = INT32_MAX,
       .has_fast_shared_memory =
           property<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
-      .has_fp16_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos};
+      .has_fp16_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos,
+      .has_integer_dot_products =
+          text(CL_DEVICE_EXTENSIONS).find("cl_arm_integer_dot_product_int8") != std::string::npos};
   // The version reads "OpenCL <major>.<minor> ...".
   if (it.build < "OpenCL 1.2" || it.limits.bindings < 4) {
     it.defect = "it needs OpenCL 1.2's full profile; update its driver";

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace falconet::gpu::vulkan {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 using driver::Description;
 
 constexpr const char* fp16_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
+constexpr const char* dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+constexpr const char* bytes_extension = VK_KHR_8BIT_STORAGE_EXTENSION_NAME;
 constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
 constexpr uint32_t arm_vendor = 0x13B5;
 
@@ -29,6 +32,41 @@ Description::Kind kind_of(VkPhysicalDeviceType type) {
   if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return Description::Kind::software;
   return type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? Description::Kind::integrated
                                                         : Description::Kind::discrete;
+}
+
+/// The optional features that kernels use. A device fills them in, or is asked to enable them.
+struct KernelFeatures {
+  VkPhysicalDeviceShaderFloat16Int8Features fp16{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
+  VkPhysicalDevice8BitStorageFeatures bytes{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES};
+  VkPhysicalDevice16BitStorageFeatures shorts{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES};
+
+  /// Returns a pNext chain of these groups. It may hold only those whose extensions a device has.
+  void* chain(bool with_fp16, bool with_dot, bool with_narrow_stores) {
+    void* first = nullptr;
+    if (with_fp16) fp16.pNext = std::exchange(first, &fp16);
+    if (with_dot) dot.pNext = std::exchange(first, &dot);
+    if (with_narrow_stores) {
+      bytes.pNext = std::exchange(first, &bytes);
+      shorts.pNext = std::exchange(first, &shorts);
+    }
+    return first;
+  }
+};
+
+int usable_subgroup_size(VkPhysicalDevice handle) {
+  VkPhysicalDeviceSubgroupProperties subgroups{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups};
+  vkGetPhysicalDeviceProperties2(handle, &all);
+  constexpr VkFlags needed = VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+  const bool is_usable = (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+                         (subgroups.supportedOperations & needed) == needed;
+  return is_usable ? static_cast<int>(subgroups.subgroupSize) : 0;
 }
 
 std::vector<Adapter> find_adapters() {
@@ -102,10 +140,11 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
   if (description.kind != Description::Kind::discrete) {
     import_alignment = imports.minImportedHostPointerAlignment;
   }
-  VkPhysicalDeviceShaderFloat16Int8Features fp16_features{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
-  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &fp16_features};
-  if (has(fp16_extension)) vkGetPhysicalDeviceFeatures2(handle, &features);
+  KernelFeatures offered;
+  VkPhysicalDeviceFeatures2 features{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+      offered.chain(has(fp16_extension), has(dot_extension), has(bytes_extension))};
+  vkGetPhysicalDeviceFeatures2(handle, &features);
 
   const VkPhysicalDeviceLimits& most = basic.limits;
   description.limits = {
@@ -118,7 +157,11 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       .groups = most.maxComputeWorkGroupCount[0],
       // Vulkan has no query for this, so it goes by the vendor: Arm's Mali lacks it.
       .has_fast_shared_memory = basic.vendorID != arm_vendor,
-      .has_fp16_arithmetic = fp16_features.shaderFloat16 == VK_TRUE};
+      .has_fp16_arithmetic = offered.fp16.shaderFloat16 == VK_TRUE,
+      .has_integer_dot_products = offered.dot.shaderIntegerDotProduct == VK_TRUE,
+      .has_narrow_stores = offered.bytes.storageBuffer8BitAccess == VK_TRUE &&
+                           offered.shorts.storageBuffer16BitAccess == VK_TRUE,
+      .subgroup_size = usable_subgroup_size(handle)};
 }
 
 const std::vector<Adapter>& adapters() {
@@ -132,15 +175,19 @@ Context::Context(const Adapter& adapter) : adapter(adapter) {
                                       .queueFamilyIndex = adapter.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkPhysicalDeviceShaderFloat16Int8Features fp16_features{
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
-      .shaderFloat16 = VK_TRUE};
-  const bool has_fp16 = adapter.description.limits.has_fp16_arithmetic;
+  const driver::Limits& limits = adapter.description.limits;
+  KernelFeatures wanted;
+  wanted.fp16.shaderFloat16 = wanted.dot.shaderIntegerDotProduct = VK_TRUE;
+  wanted.bytes.storageBuffer8BitAccess = wanted.shorts.storageBuffer16BitAccess = VK_TRUE;
+  const void* features = wanted.chain(limits.has_fp16_arithmetic, limits.has_integer_dot_products,
+                                      limits.has_narrow_stores);
   std::vector<const char*> extensions;
-  if (has_fp16) extensions.push_back(fp16_extension);
+  if (limits.has_fp16_arithmetic) extensions.push_back(fp16_extension);
+  if (limits.has_integer_dot_products) extensions.push_back(dot_extension);
+  if (limits.has_narrow_stores) extensions.push_back(bytes_extension);
   if (adapter.import_alignment != 0) extensions.push_back(import_extension);
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = has_fp16 ? &fp16_features : nullptr,
+                                .pNext = features,
                                 .queueCreateInfoCount = 1,
                                 .pQueueCreateInfos = &queue,
                                 .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),

@@ -1,32 +1,13 @@
-// Overwrite. The state is p_extent rows of p_row elements, and p_picks indices choose the rows to
-// replace. Where an index occurs twice the later update must win, so there are four passes:
+// Scatter and Overwrite. The result is p_extent rows of p_row elements, and p_picks indices choose
+// the rows to update. Where an index occurs twice the updates apply in order, so there are passes:
 //
-// - SAVES writes the journal that ops::Overwrite describes, and reports an index that is out of
-//   range in `status`, as gather.cl does. Every pass takes such an index for 0, and the host then
-//   undoes the run.
+// - SAVES, for Overwrite alone, writes the journal that ops::Overwrite describes.
 // - RELEASES sets `owners` to 0 for each chosen row.
 // - CLAIMS raises that to the position of the last index that chooses the row.
-// - WRITES copies each update that owns its row.
+// - WRITES copies each update that owns its row. With COMBINE, the owner's threads instead combine
+//   all the row's updates with what it holds.
 
 #define SHARED_ARRAYS(EACH)
-
-int chosen_row(ARGS int pick) {
-  int low = load_indices(pick);
-#if INT64_INDICES
-  int high = WORD(indices, 2 * pick + 1);
-#else
-  int high = low >> 31;
-#endif
-  if (high == low >> 31 && low >= -p_extent && low < p_extent) return low < 0 ? low + p_extent : low;
-#if SAVES
-  if ((ATOMIC_OR(status, 0, 1) & 1) == 0) {
-    ATOMIC_OR(status, 2, low);
-    ATOMIC_OR(status, 3, high);
-    ATOMIC_OR(status, 1, p_extent);
-  }
-#endif
-  return 0;
-}
 
 #if SAVES
 // The journal's numbers are the host's size_t, each of which takes this many elements.
@@ -47,6 +28,20 @@ int journal_element(ARGS int item) {
 }
 #endif
 
+#ifdef COMBINE
+int combined(ARGS int bits, int row, int column, int last_pick) {
+  for (int pick = 0; pick <= last_pick; ++pick) {
+    if (chosen_row(PASS pick) != row) continue;
+#if INTEGERS
+    bits = COMBINE(bits, load_updates(pick * p_row + column));
+#else
+    bits = bits_of(COMBINE(float_of(bits), load_updates(pick * p_row + column)));
+#endif
+  }
+  return bits;
+}
+#endif
+
 void compute(ARGS int group, int thread) {
   int item = group * THREADS + thread;
   if (item >= p_count) return;
@@ -57,8 +52,15 @@ void compute(ARGS int group, int thread) {
 #elif CLAIMS
   ATOMIC_MAX(result, chosen_row(PASS item), item);
 #elif WRITES
-  int pick = item / p_row;
+  int pick = over_row(item);
+  int column = item - pick * p_row;
   int row = chosen_row(PASS pick);
-  if (load_owners(row) == pick) store(PASS row * p_row + item % p_row, load_updates(item));
+  if (load_owners(row) != pick) return;
+  int at = row * p_row + column;
+#ifdef COMBINE
+  store(PASS at, combined(PASS WORD(result, at), row, column, pick));
+#else
+  store(PASS at, load_updates(item));
+#endif
 #endif
 }
