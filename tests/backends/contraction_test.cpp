@@ -275,8 +275,53 @@ TEST_P(Contraction, Depthwise) {
   hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 20, channel_count(trial, 200));
     return layers.convolve<ops::Conv>(
-        x, x.dim(-1), square_window(trial, x, trial.pick({3, 3, 5}), trial.pick({1, 2})),
+        x, x.dim(-1), square_window(trial, x, trial.pick({3, 3, 5, 7}), trial.pick({1, 2})),
         x.dim(-1));
+  });
+}
+
+TEST(Depthwise, SevenBySeven) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    RandomLayers layers(trial, {"float32", DType::float32, DType::float32});
+    const Value x = image(trial, layers, 20, channel_count(trial, 100));
+    return Values{layers.epilogue(
+        layers.convolve<ops::Conv>(x, x.dim(-1), square_window(trial, x, 7, 1), x.dim(-1)))};
+  });
+}
+
+TEST(Gemm, WithFewColumns) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    RandomLayers layers(trial, {"float32", DType::float32, DType::float32});
+    const int64_t groups = trial.pick({1, 1, 1, 3});
+    // The largest depth is multiplied in blocks.
+    const bool is_deep = trial.chance(0.15);
+    const int64_t depth = 4 * (is_deep ? trial.between(4000, 5000) : trial.between(1, 20));
+    const Value x = is_deep ? layers.input({1, 5, 5, depth * groups})
+                            : image(trial, layers, 12, depth * groups);
+    const ops::Window window =
+        is_deep ? ops::Window(2) : square_window(trial, x, trial.pick({1, 3}), trial.pick({1, 2}));
+    return Values{layers.epilogue(
+        layers.convolve<ops::Conv>(x, groups * trial.between(1, 8), window, groups))};
+  });
+}
+
+TEST(Gemm, ScalesTheChannelsOfItsInput) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    RandomLayers layers(trial, {"float32", DType::float32, DType::float32});
+    const Value x =
+        layers.input(image_shape(trial, trial.pick({1, 2, 2, 3}), 900, channel_count(trial, 150)));
+    // Only factors that vary by image and channel, and by nothing else, can be fused.
+    Shape shape(x.rank(), 1);
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (trial.chance(axis == 0 || axis + 1 == x.rank() ? 0.85 : 0.1)) shape[axis] = x.dim(axis);
+    }
+    const Value factors = layers.input(shape);
+    Value y = trial.chance(0.5) ? x * factors : factors * x;
+    for (int64_t i = trial.between(1, 2); i > 0; --i) {
+      y = layers.epilogue(
+          layers.convolve<ops::Conv>(y, channel_count(trial, 100), ops::Window(x.rank() - 2)));
+    }
+    return Values{y};
   });
 }
 

@@ -224,9 +224,10 @@ TEST(Map, Activations) {
     const Type type{float32, any_shape(trial, 20000)};
     const Value x =
         trial.chance(0.7) ? trial.input(type, -8, 8) : trial.input_with_corner_cases(type);
-    return Values{ops::relu(x),        ops::relu6(x),      ops::leaky_relu(x, 0.2),
-                  ops::elu(x, 1.5),    ops::hard_swish(x), ops::softplus(x),
-                  ops::gelu(x, false), ops::gelu(x, true)};
+    return Values{
+        ops::relu(x),        ops::relu6(x),      ops::leaky_relu(x, 0.2),
+        ops::elu(x, 1.5),    ops::hard_swish(x), ops::softplus(x),
+        ops::gelu(x, false), ops::gelu(x, true), ops::map(Scalar::mul, {x, ops::sigmoid(x)})};
   });
 }
 

@@ -181,6 +181,8 @@ TEST(Microkernels, TheCheapestExactRowIsChosen) {
   EXPECT_EQ(chosen(problem, with_dot_products), "none");
 
   EXPECT_EQ(chosen({DType::float32, DType::float32, DType::float32}, with_dot_products), "f32");
+  problem = {.x = DType::float32, .weights = DType::float32, .is_narrow = true};
+  EXPECT_EQ(chosen(problem, plain), "f32-narrow");
   EXPECT_EQ(chosen({DType::float16, DType::float16, DType::float16}, plain), "none");
   EXPECT_EQ(chosen({DType::float64, DType::float64, DType::float64}, plain), "none");
 }

@@ -30,6 +30,9 @@ void lower_top_k(const Node& node, StepBuilder& builder);
 /// Serves both Conv and MatMul.
 Refusal refuse_contraction(const Node& node, Target target);
 void lower_conv(const Node& node, StepBuilder& builder);
+/// Lowers a Map together with the pointwise Conv that reads it, if the Map only scales channels, as
+/// in a squeeze-and-excite block. Returns whether it did.
+bool lower_as_scaled_conv(const Node& map, StepBuilder& builder);
 void lower_matmul(const Node& node, StepBuilder& builder);
 
 /// Whether an accepted float32 Conv or MatMul would be faster in a 16-bit precision that the CPU

@@ -97,6 +97,8 @@ constexpr int64_t gemm_prefetch_rows = 2 * gemm_row_multiple;
 /// A float GEMM with no more columns than this uses AVX2 in place of AVX-512. On CPUs that take two
 /// cycles for a 512-bit instruction, half-empty vectors would halve its speed.
 constexpr int64_t gemm_max_columns_for_avx2 = 8;
+/// With less depth, adding up the narrow microkernel's partial sums costs more than they save.
+constexpr int64_t gemm_min_narrow_depth = 16;
 /// Integer weights are converted in tiles of this many columns and depth, which fit in L1. The
 /// depth is a multiple of every microkernel's depth per k-step.
 constexpr int64_t packing_tile_columns = 16;

@@ -63,6 +63,45 @@ bool can_be_chained(const Node& node, const StepBuilder& builder) {
          !(builder.context.fast_math && suits_winograd(geometry_of(node), operands));
 }
 
+/// Adds the step for a chain that so far has only `node`'s kernel, with as many of the nodes that
+/// follow as gain from joining it.
+void extend_and_lower(ConvChain chain, const Node& node, StepBuilder& builder) {
+  while (const Node* next = builder.absorbable_reader(chain.output())) {
+    if (!can_be_chained(node, builder) || !can_be_chained(*next, builder) ||
+        next->inputs[0] != chain.output() ||
+        !chain.gains_from(geometry_of(*next), weight_bytes_of(*next), builder)) {
+      break;
+    }
+    builder.absorb(*next);
+    chain.append(make_row_kernel(*next, builder));
+  }
+  std::move(chain).lower(node, builder);
+}
+
+/// If all that a Map does is to multiply float32 images by a factor for each of their channels,
+/// returns the position of the factors among its two inputs.
+std::optional<size_t> channel_factors_of(const Node& map) {
+  const ops::Expression& expression = map.as<ops::Map>()->expression;
+  if (map.inputs.size() != 2 || expression.size() != 3 || expression[2].op != ops::Scalar::mul ||
+      expression[2].dtype != DType::float32 || expression[0].op != ops::Scalar::input ||
+      expression[1].op != ops::Scalar::input ||
+      expression[0].operands[0] == expression[1].operands[0] ||
+      expression[2].operands[0] == expression[2].operands[1]) {
+    return std::nullopt;
+  }
+  const Shape& images = map.outputs[0].shape();
+  for (size_t side = 0; side < 2; ++side) {
+    const Value factors = map.inputs[side];
+    if (map.inputs[1 - side].shape() == images && factors.rank() > 0 &&
+        factors.dim(-1) == images.back() && factors.size() == images.front() * images.back() &&
+        (images.front() == 1 ||
+         (factors.rank() == std::ssize(images) && factors.dim(0) == images.front()))) {
+      return side;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 ConvGeometry geometry_of(const Node& node) {
@@ -130,17 +169,26 @@ void lower_conv(const Node& node, StepBuilder& builder) {
   const ContractionOperands operands(node);
   if (!operands.is_constant() && !suits_depthwise(geometry_of(node), operands, builder.target))
     return lower_with_run_time_packing(node, operands, geometry_of(node), true, {}, builder);
-  ConvChain chain(operands.x, make_row_kernel(node, builder));
-  while (const Node* next = builder.absorbable_reader(chain.output())) {
-    if (!can_be_chained(node, builder) || !can_be_chained(*next, builder) ||
-        next->inputs[0] != chain.output() ||
-        !chain.gains_from(geometry_of(*next), weight_bytes_of(*next), builder)) {
-      break;
-    }
-    builder.absorb(*next);
-    chain.append(make_row_kernel(*next, builder));
-  }
-  std::move(chain).lower(node, builder);
+  extend_and_lower(ConvChain(operands.x, make_row_kernel(node, builder)), node, builder);
+}
+
+bool lower_as_scaled_conv(const Node& map, StepBuilder& builder) {
+  const Node* conv = builder.absorbable_reader(map.outputs[0]);
+  if (conv == nullptr || conv->as<ops::Conv>() == nullptr || conv->inputs[0] != map.outputs[0])
+    return false;
+  const std::optional<size_t> side = channel_factors_of(map);
+  const ConvGeometry geometry = geometry_of(*conv);
+  if (!side || !geometry.is_pointwise() || geometry.groups != 1 || !can_be_chained(*conv, builder))
+    return false;
+  builder.absorb(*conv);
+  ContractionOperands operands(*conv);
+  operands.x = map.inputs[1 - *side];
+  operands.channel_factors = map.inputs[*side];
+  Epilogue epilogue(*conv, true, builder);
+  epilogue.origins.insert(epilogue.origins.begin(), map.origins.begin(), map.origins.end());
+  auto gemm = std::make_unique<GemmConv>(geometry, operands, true, std::move(epilogue), builder);
+  extend_and_lower(ConvChain(operands.x, std::move(gemm)), *conv, builder);
+  return true;
 }
 
 }  // namespace falconet::cpu

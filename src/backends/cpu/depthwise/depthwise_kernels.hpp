@@ -1,7 +1,7 @@
 #pragma once
 
 // The SIMD kernels for the common depthwise convolutions: a 3 x 3 or 5 x 5 window with stride 1 or
-// 2. They read the input in place.
+// 2, or a float32 7 x 7 window with stride 1. They read the input in place.
 
 #include "backends/cpu/output_params.hpp"
 #include "ops/linear/window.hpp"

@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "backends/cpu/depthwise/depthwise_kernels.hpp"
-#include "backends/cpu/simd/vector.hpp"
+#include "backends/cpu/simd/requantise.hpp"
+#include "backends/cpu/simd/unroll.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -19,28 +20,49 @@ HWY_INLINE Floats load_as_floats(const T* from) {
   }
 }
 
-/// Turns sums into results of type T.
-template <class T>
-struct DepthwiseOutput {
-  Floats low, high;
-  Ints zero;
+/// Turns the sums of one column of outputs into results, whose rows are `stride` elements apart.
+class FloatDepthwiseOutput {
+ public:
+  HWY_INLINE FloatDepthwiseOutput(const DepthwiseArgs& args, const float* /*parameters*/)
+      : low_(hn::Set(df, args.output_params.low)), high_(hn::Set(df, args.output_params.high)) {}
 
-  HWY_INLINE explicit DepthwiseOutput(const OutputParams& output_params)
-      : low(hn::Set(df, output_params.low - static_cast<float>(output_params.zero_point))),
-        high(hn::Set(df, output_params.high - static_cast<float>(output_params.zero_point))),
-        zero(hn::Set(di, output_params.zero_point)) {}
-
-  HWY_INLINE void write(Floats value, T* to) const {
-    if constexpr (std::is_same_v<T, float>) {
-      hn::StoreU(clamped(value, low, high), df, to);
-    } else {
-      store_narrowed(hn::Add(round_to_int(clamped(value, low, high)), zero), to);
-    }
+  template <int height>
+  HWY_INLINE void write(const Floats (&sums)[height], float* to, int64_t stride) const {
+    unroll<height>([&](int r) FALCONET_INLINE {
+      hn::StoreU(clamped(sums[r], low_, high_), df, to + r * stride);
+    });
   }
+
+ private:
+  Floats low_, high_;
+};
+
+/// The same for 8-bit results, for one or two rows.
+class QuantisedDepthwiseOutput {
+ public:
+  HWY_INLINE QuantisedDepthwiseOutput(const DepthwiseArgs& args, const float* parameters)
+      : requantiser_(args.output_params),
+        second_bias_(hn::LoadU(df, parameters + args.channels)),
+        multiplier_(hn::LoadU(df, parameters + 2 * args.channels)) {}
+
+  template <int height, class T>
+  HWY_INLINE void write(const Floats (&sums)[height], T* to, int64_t stride) const {
+    const Ints first = requantiser_.round(sums[0] + second_bias_, multiplier_);
+    const Ints last = requantiser_.round(sums[height - 1] + second_bias_, multiplier_);
+    HWY_ALIGN int8_t bytes[4 * lanes];
+    hn::Store(in_order(requantiser_.narrow(first, last, first, last)), d8, bytes);
+    unroll<height>([&](int r)
+                       FALCONET_INLINE { std::memcpy(to + r * stride, bytes + r * lanes, lanes); });
+  }
+
+ private:
+  Requantiser requantiser_;
+  Floats second_bias_, multiplier_;
 };
 
 /// Computes one vector of channels for `height` output rows, from left to right. The weights stay
-/// in registers. Each input column is loaded once, and added to every output that reads it.
+/// in registers if they fit. Each input column is loaded once, and added to every output that reads
+/// it.
 template <class T, int size, int stride, int height>
 HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t channel,
                              const Floats (&weights)[size][size]) {
@@ -52,7 +74,9 @@ HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t cha
   const float* parameters = reinterpret_cast<const float*>(args.parameters) + channel;
   const Floats bias = hn::LoadU(df, parameters);
   const Floats padding = hn::Set(df, static_cast<float>(args.zero_point));
-  const DepthwiseOutput<T> output(args.output_params);
+  constexpr bool is_float = std::is_same_v<T, float>;
+  const std::conditional_t<is_float, FloatDepthwiseOutput, QuantisedDepthwiseOutput> output(
+      args, parameters);
   const T* in[lines];
   HWY_UNROLL(8)
   for (int line = 0; line < lines; ++line)
@@ -63,7 +87,7 @@ HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t cha
 
   // sums[r][j] belongs to the output in row r that is finished after j more calls of `advance`.
   Floats sums[height][in_flight];
-  HWY_UNROLL(10)
+  HWY_UNROLL(14)
   for (int i = 0; i < height * in_flight; ++i) sums[i / in_flight][i % in_flight] = bias;
 
   int64_t column = -args.horizontal->before - (in_flight - 1) * stride + size - stride;
@@ -71,11 +95,13 @@ HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t cha
     HWY_UNROLL(2)
     for (int phase = 0; phase < stride; ++phase, ++column) {
       const bool inside = !at_edge || (column >= 0 && column < width);
+      // Float padding adds nothing. On a small image, it is a third of the columns.
+      if (is_float && !inside) continue;
       HWY_UNROLL(8)
       for (int line = 0; line < lines; ++line) {
         Floats value = inside ? load_as_floats(in[line] + column * channels) : padding;
         keep_in_register(value);
-        HWY_UNROLL(10)
+        HWY_UNROLL(14)
         for (int i = 0; i < height * in_flight; ++i) {
           const int r = i / in_flight;
           const int ky = line - r * stride;
@@ -85,19 +111,15 @@ HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t cha
         }
       }
     }
-    HWY_UNROLL(2)
-    for (int r = 0; r < height; ++r) {
-      Floats sum = sums[r][0];
-      if constexpr (!std::is_same_v<T, float>) {
-        sum = hn::Mul(hn::Add(sum, hn::LoadU(df, parameters + channels)),
-                      hn::LoadU(df, parameters + 2 * channels));
-      }
-      if (writes) output.write(sum, out + r * out_row);
-      HWY_UNROLL(4)
-      for (int j = 1; j < in_flight; ++j) sums[r][j - 1] = sums[r][j];
+    Floats finished[height];
+    unroll<height>([&](int r) FALCONET_INLINE {
+      finished[r] = sums[r][0];
+      unroll<in_flight - 1>([&](int j) FALCONET_INLINE { sums[r][j] = sums[r][j + 1]; });
       sums[r][in_flight - 1] = bias;
-    }
-    if (writes) out += out_stride;
+    });
+    if (!writes) return;
+    output.write(finished, out, out_row);
+    out += out_stride;
   };
 
   const int64_t outputs = args.output_width;
@@ -113,18 +135,20 @@ HWY_INLINE void slide_window(const DepthwiseArgs& args, int64_t row, int64_t cha
 
 template <class T, int size, int stride>
 void sliding_depthwise(const DepthwiseArgs& args) {
-  // Two rows at once share most of their loads, where the registers allow.
-  constexpr bool pairs = size == 3 && (this_isa == Isa::avx512 || HWY_ARCH_ARM_A64);
+  // Two rows at once share most of their loads, and the weights that the registers can't hold. On
+  // Arm, which has no memory operands, a single row keeps 5 x 5 weights in registers.
+  constexpr bool pairs = size != 5 || !HWY_ARCH_ARM_A64;
   for (int64_t start = args.first_channel; start < args.end_channel; start += lanes) {
     // The last vector overlaps the one before, rather than being cut short.
     const int64_t channel = std::min(start, args.end_channel - lanes);
     Floats weights[size][size];
-    HWY_UNROLL(25)
-    for (int tap = 0; tap < size * size; ++tap) {
-      weights[tap / size][tap % size] =
-          hn::LoadU(df, reinterpret_cast<const float*>(args.parameters) +
-                            (3 + tap) * args.channels + channel);
-    }
+    unroll<size, size>([&](int ky, int kx) FALCONET_INLINE {
+      const float* from = reinterpret_cast<const float*>(args.parameters) +
+                          (3 + ky * size + kx) * args.channels + channel;
+      weights[ky][kx] = hn::LoadU(df, from);
+      // The taps are too many streams for the hardware's prefetcher.
+      __builtin_prefetch(from + 32, 0, 2);
+    });
     int64_t row = 0;
     if constexpr (pairs) {
       for (; row + 2 <= args.rows; row += 2)
@@ -141,6 +165,7 @@ DepthwiseFunction sliding_as(int64_t size, int64_t stride) {
 }
 
 DepthwiseFunction find_sliding(DType dtype, int64_t size, int64_t stride) {
+  if (size == 7 && stride == 1 && dtype == DType::float32) return sliding_depthwise<float, 7, 1>;
   if ((size != 3 && size != 5) || stride > 2) return nullptr;
   switch (dtype) {
     case DType::float32: return sliding_as<float>(size, stride);

@@ -189,6 +189,7 @@ void MapRunner::prefetch(const std::byte* const* inputs, IndexRange range,
 }
 
 void lower_map(const Node& node, StepBuilder& builder) {
+  if (lower_as_scaled_conv(node, builder)) return;
   std::vector<Type> inputs;
   for (const Value& input : node.inputs) inputs.push_back(input.type());
   const Type& result = node.outputs[0].type();

@@ -39,6 +39,7 @@ enum class PassKind : std::uint8_t {
   divide,        ///< The constants are the divisor and its reciprocal.
   hard_swish,    ///< x * clamp(x * a + b, low, high), with those four constants.
   gelu,          ///< The exact form, with the error function.
+  silu,          ///< x times the sigmoid of x.
   prelu,         ///< x, or x times the second operand where x is negative.
   /// Dequantises two 8-bit operands, adds them and quantises the sum, all in one storage type. The
   /// constants are those of `quantise`, followed by those of `dequantise` for each operand.

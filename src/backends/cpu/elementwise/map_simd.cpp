@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/elementwise/activations_simd.hpp"
 #include "backends/cpu/elementwise/map_kernels.hpp"
 #include "backends/cpu/simd/requantise.hpp"
 #include "backends/cpu/simd/trigonometry.hpp"
@@ -238,6 +239,10 @@ struct Gelu {
   HWY_INLINE Floats operator()(Floats x) const { return gelu(x); }
 };
 
+struct Silu {
+  HWY_INLINE Floats operator()(Floats x) const { return silu(x); }
+};
+
 struct Prelu {
   HWY_INLINE Floats operator()(Floats x, Floats slope) const {
     return hn::IfThenElse(hn::Lt(x, hn::Zero(df)), x * slope, x);
@@ -338,6 +343,7 @@ PassFunction for_kind(PassKind kind, DType storage) {
   if (kind == PassKind::divide) return run_pass<Divide, float, float, 1>;
   if (kind == PassKind::hard_swish) return run_pass<HardSwish, float, float, 1>;
   if (kind == PassKind::gelu) return run_pass<Gelu, float, float, 1>;
+  if (kind == PassKind::silu) return run_pass<Silu, float, float, 1>;
   if (kind == PassKind::prelu) return run_pass<Prelu, float, float, 2>;
   if (kind == PassKind::to_float) return run_pass<ToFloat, float, int32_t, 1>;
   switch (storage) {
@@ -383,8 +389,28 @@ void broadcast_rows(const BroadcastRows& rows) {
 
 void look_up(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count) {
   int64_t i = 0;
-  // The SIMD form takes sixteen shuffles, each of a sixteenth of the table, which pays only on wide
-  // vectors.
+#if HWY_TARGET == HWY_AVX3
+  // The table is read as 128 pairs of entries, of which one permutation covers half. The even and
+  // the odd bytes each find their pair, and then take one entry from it.
+  const __m512i parts[4] = {_mm512_loadu_si512(table), _mm512_loadu_si512(table + 64),
+                            _mm512_loadu_si512(table + 128), _mm512_loadu_si512(table + 192)};
+  const auto pairs_at = [&](__m512i index) HWY_ATTR {
+    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(64)),
+                                   _mm512_permutex2var_epi16(parts[0], index, parts[1]),
+                                   _mm512_permutex2var_epi16(parts[2], index, parts[3]));
+  };
+  constexpr __mmask64 odd_bytes = 0xAAAA'AAAA'AAAA'AAAA;
+  for (; i + 64 <= count; i += 64) {
+    const __m512i bytes = _mm512_loadu_si512(from + i);
+    const __m512i even = pairs_at(_mm512_srli_epi16(bytes, 1));
+    const __m512i odd = pairs_at(_mm512_srli_epi16(bytes, 9));
+    const __m512i firsts = _mm512_mask_blend_epi8(odd_bytes, even, _mm512_slli_epi16(odd, 8));
+    const __m512i seconds = _mm512_mask_blend_epi8(odd_bytes, _mm512_srli_epi16(even, 8), odd);
+    const __mmask64 takes_second = _mm512_test_epi8_mask(bytes, _mm512_set1_epi8(1));
+    _mm512_storeu_si512(to + i, _mm512_mask_blend_epi8(takes_second, firsts, seconds));
+  }
+#else
+  // This takes sixteen shuffles, each of a sixteenth of the table, which pays only on wide vectors.
   if constexpr (this_isa != Isa::portable) {
     const hn::ScalableTag<uint8_t> d;
     for (; i + 4 * lanes <= count; i += 4 * lanes) {
@@ -401,6 +427,7 @@ void look_up(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t cou
       hn::StoreU(found, d, to + i);
     }
   }
+#endif
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 

@@ -209,8 +209,8 @@ class VectorProgram::Compiler {
     return at(index).operands[0];
   }
 
-  /// Matches PReLU, hard swish and GELU, which would otherwise take several passes. The patterns
-  /// are the exact forms that ops/elementwise/activation.cpp builds.
+  /// Matches PReLU, SiLU, hard swish and GELU, which would otherwise take several passes. The
+  /// patterns are the exact forms that ops/elementwise/activation.cpp builds.
   std::optional<Slot> activation(int index) {
     const ops::Instruction& it = at(index);
     if (it.dtype != DType::float32) return std::nullopt;
@@ -224,6 +224,11 @@ class VectorProgram::Compiler {
                   {slot_of(x), operand_slot(scaled, 1)});
     }
     if (it.op != Scalar::mul) return std::nullopt;
+    for (int side = 0; side < 2; ++side) {
+      const ops::Instruction& gate = operand(index, 1 - side);
+      if (gate.op == Scalar::sigmoid && gate.operands[0] == it.operands[side])
+        return emit(kernels_.for_kind(PassKind::silu, it.dtype), {operand_slot(index, side)});
+    }
     const int x = it.operands[0];
     float high = std::numeric_limits<float>::infinity();
     float low = -high;

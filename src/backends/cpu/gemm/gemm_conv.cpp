@@ -17,16 +17,27 @@ int64_t taps_per_segment(const ConvGeometry& g) {
   return g.groups == 1 && axis.dilation == 1 ? axis.size : 1;
 }
 
+/// The matrices of a batched B are packed in each run, even if they are constant.
+bool is_packed_once(const ConvGeometry& g, const ContractionOperands& operands) {
+  return operands.is_constant() &&
+         operands.weights.size() == g.output_channels * g.taps() * (g.input_channels / g.groups);
+}
+
 PanelLayout panel_layout_for(const ConvGeometry& g, const ContractionOperands& operands,
                              Target target) {
-  const int64_t channels = g.input_channels / g.groups;
-  if (target.isa == Isa::avx512 && operands.weights.dtype() == DType::float32 &&
-      g.output_channels / g.groups <= tuning::gemm_max_columns_for_avx2) {
+  const int64_t segments = g.taps() / taps_per_segment(g);
+  const int64_t length = taps_per_segment(g) * (g.input_channels / g.groups);
+  const int64_t columns = g.output_channels / g.groups;
+  // A k-step that ran past its segment would multiply the next pixel by zero, and so spread a NaN.
+  const bool is_narrow = 2 * columns <= target.lanes() && length % 4 == 0 &&
+                         segments * length >= tuning::gemm_min_narrow_depth &&
+                         is_packed_once(g, operands);
+  if (target.isa == Isa::avx512 && operands.weights.dtype() == DType::float32 && !is_narrow &&
+      columns <= tuning::gemm_max_columns_for_avx2) {
     target = {Isa::avx2};
   }
-  return {operands.microkernel(g.taps() * channels, target), target.isa,
-          g.taps() / taps_per_segment(g), taps_per_segment(g) * channels,
-          g.output_channels / g.groups};
+  return {operands.microkernel(segments * length, target, is_narrow), target.isa, segments, length,
+          columns};
 }
 
 /// How many k-steps to multiply at a time, so that a panel's share of them stays in the L2 cache
@@ -57,19 +68,21 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
       x_type_(operands.x.dtype()),
       zero_point_(operands.x.type().zero_point()),
       zero_point_at_run_time_(static_cast<bool>(operands.zero_point)),
+      scales_channels_(static_cast<bool>(operands.channel_factors)),
       element_bytes_(static_cast<int64_t>(size_of(packer_.layout.kernel.a_type))),
       pixel_bytes_(geometry.input_channels * element_bytes_) {
   const PanelLayout& layout = packer_.layout;
-  this->epilogue.inputs[0] = operands.zero_point;
+  this->epilogue.inputs[0] = scales_channels_ ? operands.channel_factors : operands.zero_point;
   if (layout.kernel.keeps_zero_points()) {
     row_term_factor_ = int8_offset(operands.weights.dtype()) - operands.weights.type().zero_point();
   }
   // A segment that isn't whole k-steps is staged too, since its last k-step could overrun x.
   const bool as_stored = x_type_ == layout.kernel.a_type;
-  staged_ = !geometry.is_pointwise() || !as_stored ||
+  staged_ = !geometry.is_pointwise() || !as_stored || scales_channels_ ||
             layout.segment_length % layout.depth_per_k_step != 0;
 
   name = text("{} {}", geometry.is_pointwise() ? "gemm" : "conv", layout.kernel.name);
+  if (scales_channels_) name = "scale + " + name;
   weight_bytes = packer_.panel_bytes();
   weight_format = name_of(layout.kernel.b_type);
   channel_blocks = geometry.groups * layout.panels();
@@ -82,10 +95,7 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
   choose_block_sizes();
   make_offset_tables();
   table_bytes = sizeof(*this) + heap_bytes(row_offsets_, k_offsets_, layout.starts);
-  // The matrices of a batched B are packed in each run, even if they are constant.
-  const bool is_one_matrix =
-      operands.weights.size() == geometry.output_channels * layout.segments * layout.segment_length;
-  if (operands.is_constant() && is_one_matrix) packed_ = packer_.pack_once(operands, builder);
+  if (is_packed_once(geometry, operands)) packed_ = packer_.pack_once(operands, builder);
 }
 
 void GemmConv::choose_block_sizes() {
@@ -127,7 +137,9 @@ void GemmConv::choose_block_sizes() {
 
   checks_each_panel_ = block_pixels_ * weight_bytes > tuning::gemm_max_unchecked_block_work;
 
-  int64_t stage_bytes = staged_ ? block_pixels_ * pixel_bytes_ : 0;
+  // Scaled pixels are staged as float32, even if they are then narrowed.
+  int64_t stage_bytes =
+      staged_ ? block_pixels_ * (scales_channels_ ? g.input_channels * 4 : pixel_bytes_) : 0;
   if (g.is_pointwise()) {
     row_bytes_ = g.input[x_axis] * pixel_bytes_;
   } else {
@@ -203,6 +215,17 @@ void GemmConv::convert(const std::byte* from, std::byte* to, int64_t count,
   }
 }
 
+void GemmConv::stage_scaled(const RowBand& band, const std::byte* from, int64_t pixels,
+                            std::byte* to) const {
+  const int64_t channels = geometry.input_channels;
+  const float* factors = reinterpret_cast<const float*>(band.epilogue_inputs[0]) +
+                         band.image / geometry.output[z_axis] * channels;
+  auto* scaled = reinterpret_cast<float*>(to);
+  input_kernels_.scale_channels(reinterpret_cast<const float*>(from), factors, scaled, pixels,
+                                channels);
+  if (const auto narrow = packer_.layout.code.narrow) narrow(scaled, to, pixels * channels);
+}
+
 void GemmConv::stage_strip(const RowBand& band, IndexRange rows, int32_t zero_point,
                            std::byte* to) const {
   const ConvGeometry& g = geometry;
@@ -259,8 +282,11 @@ void GemmConv::run(const RowBand& band, const std::byte* packed) const {
     for (int64_t first = 0; first < pixels; first += block_pixels_) {
       gemm.rows = std::min(block_pixels_, pixels - first);
       gemm.a = staged_ ? staged : input + first * stride;
-      if (staged_)
+      if (scales_channels_) {
+        stage_scaled(band, input + first * stride, gemm.rows, staged);
+      } else if (staged_) {
         convert(input + first * stride, staged, gemm.rows * g.input_channels, zero_point);
+      }
       if (!multiply(band, packed, gemm, first)) return;
     }
     return;

@@ -39,6 +39,9 @@ class GemmConv final : public RowKernel {
   int32_t zero_point_of(const RowBand& band) const;
   /// Copies `count` elements of x, and converts them to the microkernel's type for A.
   void convert(const std::byte* from, std::byte* to, int64_t count, int32_t zero_point) const;
+  /// Copies whole pixels of x times ContractionOperands::channel_factors, in A's type.
+  void stage_scaled(const RowBand& band, const std::byte* from, int64_t pixels,
+                    std::byte* to) const;
   /// Copies the input that some output `rows` read into the staging buffer, with its padding.
   void stage_strip(const RowBand& band, IndexRange rows, int32_t zero_point, std::byte* to) const;
   /// Multiplies one block of pixels, which starts `first_pixel` into the band, by each of the
@@ -59,6 +62,7 @@ class GemmConv final : public RowKernel {
   DType x_type_;
   int32_t zero_point_;
   bool zero_point_at_run_time_;
+  bool scales_channels_;
   /// What the sum of each row of A is multiplied by to make its row term, or 0 if there are no row
   /// terms.
   int32_t row_term_factor_ = 0;

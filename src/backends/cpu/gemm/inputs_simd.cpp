@@ -33,6 +33,18 @@ void flip_signs(const std::byte* from, std::byte* to, int64_t count) {
   }
 }
 
+void scale_each_channel(const float* from, const float* factors, float* to, int64_t pixels,
+                        int64_t channels) {
+  for (; pixels > 0; --pixels, from += channels, to += channels) {
+    int64_t c = 0;
+    for (; c + lanes <= channels; c += lanes)
+      hn::StoreU(hn::LoadU(df, from + c) * hn::LoadU(df, factors + c), df, to + c);
+    if (const int64_t left = channels - c; left > 0)
+      store_some(load_some(df, from + c, left) * load_some(df, factors + c, left), df, to + c,
+                 left);
+  }
+}
+
 void sum_rows_of_a(const GemmArgs& args, int64_t length, int32_t factor, int32_t* terms) {
   const hn::ScalableTag<uint8_t> bytes;
   const hn::ScalableTag<uint64_t> totals;
@@ -62,7 +74,7 @@ template <>
 const GemmInputKernels& kernels_for<GemmInputKernels, this_isa>() {
   namespace here = FALCONET_SIMD_ISA;
   static constexpr GemmInputKernels table{here::widen_to_int16, here::flip_signs,
-                                          here::sum_rows_of_a};
+                                          here::sum_rows_of_a, here::scale_each_channel};
   return table;
 }
 

@@ -66,6 +66,7 @@ struct MicrokernelCode {
   int column_multiple;
   int panel_columns;
   /// Rounds float32 activations to A's type. It is null unless the microkernel is for those.
+  /// `to` may be `from` itself.
   void (*narrow)(const float* from, std::byte* to, int64_t count) = nullptr;
 };
 
@@ -83,6 +84,9 @@ struct GemmProblem {
   /// Whether it is a large dense layer, whose time for a few rows goes on reading the weights, and
   /// those fit in int8 when their zero point is subtracted.
   bool gains_from_int8_weights = false;
+  /// Whether B is packed once, has too few columns to fill a vector, and is deep enough to fill one
+  /// with partial sums instead.
+  bool is_narrow = false;
 };
 
 struct PanelLayout;
@@ -138,6 +142,9 @@ constexpr DType dot_product_a_type = DType::int8;
 struct BaselineGemmKernels {
   MicrokernelCode f32, i16, i16_acc64;
 };
+struct NarrowGemmKernels {
+  MicrokernelCode f32;
+};
 struct X86GemmKernels {
   MicrokernelCode i16_i8;
 };
@@ -160,6 +167,9 @@ struct GemmInputKernels {
   /// Computes GemmArgs::row_terms: `factor` times the sum of each row of A, whose segments each
   /// have `length` elements before their padding.
   void (*row_terms)(const GemmArgs& args, int64_t length, int32_t factor, int32_t* terms);
+  /// Multiplies each channel of some pixels by its own factor.
+  void (*scale_channels)(const float* from, const float* factors, float* to, int64_t pixels,
+                         int64_t channels);
 };
 
 }  // namespace falconet::cpu

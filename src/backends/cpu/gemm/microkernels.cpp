@@ -35,6 +35,10 @@ bool suits_dot_products(const GemmProblem& problem) {
   return suits_int32_sums(problem) && problem.has_one_weight_zero_point;
 }
 
+bool suits_narrow_floats(const GemmProblem& problem) {
+  return has_operands_of<DType::float32>(problem) && problem.is_narrow;
+}
+
 bool suits_bfloat16(const GemmProblem& problem) {
   return problem.x == DType::float32 && problem.weights == DType::bfloat16;
 }
@@ -68,6 +72,15 @@ constexpr Microkernel microkernel_table[] = {
      .cost = 1,
      .is_exact_for = has_operands_of<DType::float32>,
      .code = [](Isa isa) { return kernels<BaselineGemmKernels>(isa).f32; }},
+    {.name = "f32-narrow",
+     .required_feature = nullptr,
+     .a_type = DType::float32,
+     .b_type = DType::float32,
+     .accumulator_type = DType::float32,
+     .pack = pack_deep_float_panel,
+     .cost = 0.5,
+     .is_exact_for = suits_narrow_floats,
+     .code = [](Isa isa) { return kernels<NarrowGemmKernels>(isa).f32; }},
     {.name = "i16",
      .required_feature = nullptr,
      .a_type = DType::int16,

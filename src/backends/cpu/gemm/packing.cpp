@@ -164,6 +164,26 @@ void pack_float_columns(const PanelLayout& layout, IndexRange columns, int64_t k
                      b.data + columns.begin * b.column_stride * size, to);
 }
 
+void pack_deep_float_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
+                           std::byte* to, int32_t* /*sums*/) {
+  const IndexRange columns = layout.columns_of(panel);
+  const int64_t width = layout.width_of(panel);
+  std::memset(to, 0, layout.offset_of(width));
+  for (int64_t segment = 0; segment < layout.segments; ++segment) {
+    for (int64_t k = 0; k < layout.segment_length; k += layout.depth_per_k_step) {
+      const int64_t count = std::min(layout.depth_per_k_step, layout.segment_length - k);
+      const std::byte* from = b.data + (segment * layout.segment_length + k) * b.depth_stride * 4;
+      for (int64_t n = 0; n < columns.size(); ++n) {
+        for (int64_t i = 0; i < count; ++i) {
+          std::memcpy(to + n * layout.b_step_bytes + i * 4,
+                      from + ((columns.begin + n) * b.column_stride + i * b.depth_stride) * 4, 4);
+        }
+      }
+      to += width * layout.b_step_bytes;
+    }
+  }
+}
+
 void pack_bfloat16_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                          std::byte* to, int32_t* sums) {
   // Integers without a zero point are moved bit for bit, and their sums go unused.

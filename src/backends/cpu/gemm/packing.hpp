@@ -68,6 +68,9 @@ inline int32_t int8_offset(DType dtype) { return dtype == DType::uint8 ? 128 : 0
 /// element.
 void pack_float_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
                       std::byte* to, int32_t* sums);
+/// Rearranges float32 weights, of which a k-step has several. It is too slow to use in every run.
+void pack_deep_float_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b,
+                           std::byte* to, int32_t* sums);
 /// Shifts 8-bit weights by `int8_offset`. The GEMM's row terms correct for the rest of their zero
 /// point.
 void pack_int8_panel(const PanelLayout& layout, int64_t panel, const WeightMatrix& b, std::byte* to,

@@ -40,8 +40,10 @@ GemmProblem ContractionOperands::worst_case_problem() const {
           .has_run_time_zero_point = static_cast<bool>(zero_point)};
 }
 
-const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target) const {
+const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target,
+                                                    bool is_narrow) const {
   GemmProblem problem = worst_case_problem();
+  problem.is_narrow = is_narrow;
   problem.sums_fit_int32 = is_integer(x.dtype()) && sums_fit_int32(depth);
   const Type& type = weights.type();
   problem.has_one_weight_zero_point =

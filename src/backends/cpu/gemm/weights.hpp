@@ -16,6 +16,9 @@ struct ContractionOperands {
   Value bias;
   Value zero_point;
   ElementType result;
+  /// Present only if a pointwise float32 convolution is to multiply x by it first. It has a factor
+  /// for each channel of each image.
+  Value channel_factors;
 
   bool is_constant() const { return weights.is_constant() && (!bias || bias.is_constant()); }
 
@@ -27,7 +30,8 @@ struct ContractionOperands {
   GemmProblem worst_case_problem() const;
 
   /// The cheapest exact microkernel for sums of `depth` products. The node must have been accepted.
-  const Microkernel& microkernel(int64_t depth, Target target) const;
+  /// `is_narrow` is as in GemmProblem.
+  const Microkernel& microkernel(int64_t depth, Target target, bool is_narrow = false) const;
 
   /// The start of a WeightCache key for anything that is made from the weights, bias and
   /// quantisation.

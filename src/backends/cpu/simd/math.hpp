@@ -99,16 +99,6 @@ HWY_INLINE Floats erf(Floats x) {
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near, far), x);
 }
 
-/// x times the standard normal CDF of x. The error is within 2e-7 of the larger of 1 and x.
-HWY_INLINE Floats gelu(Floats x) {
-  // The polynomial is log2 of the normal distribution's tail beyond |x|, fitted on [0, 6]. It goes
-  // on falling after that, and at 11.5 the tail is 0.
-  const Floats tail = exp2_bounded(polynomial(
-      at_most(hn::Abs(x), splat(11.5F)), -1.67901009e-06F, 2.6002084e-05F, -0.00012570094F,
-      -0.000273340168F, 0.00722558297F, -0.0525946061F, -0.459181311F, -1.15110755F, -1.0F));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(df)), tail, hn::Sub(splat(1), tail)));
-}
-
 /// A positive finite number as mantissa * 2^exponent, with the mantissa in [sqrt(1/2), sqrt(2)).
 struct SplitFloats {
   Floats mantissa;
