@@ -232,6 +232,36 @@ TEST(Gemm, WithAnEpilogueFarLargerThanItsWeights) {
   });
 }
 
+TEST(Gemm, WithAnOutputThatAnotherMapReads) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const bool is_large = trial.chance(0.3);
+    const int64_t depth = is_large ? 6 : trial.extent(30);
+    const int64_t columns = is_large ? cpu::usable_l2_bytes() / 3 / 4 / depth : trial.extent(200);
+    const int64_t batch = is_large ? 1 : trial.pick({1, 3});
+    const Value gradient = trial.graph.apply(
+        ops::MatMul(), {trial.input({DType::float32, {batch, trial.between(25, 30), depth}}),
+                        trial.input({DType::float32, {batch, depth, columns}})});
+    const Value velocity = ops::map(ops::Scalar::sub, {trial.input(gradient.type()), gradient});
+    const Value other =
+        trial.chance(0.7) ? trial.input(gradient.type()) : trial.input({DType::float32, {columns}});
+    return Values{velocity, other + velocity};
+  });
+}
+
+TEST(Gemm, WithRunTimeWeightsLargerThanTheCache) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    RandomLayers layers(trial, {"float32", DType::float32, DType::float32});
+    // The deepest are multiplied in blocks of their depth.
+    const int64_t depth = trial.between(500, 2000);
+    const int64_t columns = cpu::usable_l2_bytes() / 4 / depth + trial.between(1, 70);
+    ops::MatMul op;
+    op.transpose_b = trial.chance(0.6);
+    const Shape shape = op.transpose_b ? Shape{columns, depth} : Shape{depth, columns};
+    return Values{ops::relu(layers.contract(op, layers.input({trial.pick({1, 5, 25}), depth}),
+                                            shape, op.transpose_b ? 0 : 1, depth, false))};
+  });
+}
+
 TEST(NanAndInfinity, ReachOnlyTheOutputsWhoseWindowsHoldThem) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     const TypeMix floats{"float32", DType::float32, DType::float32};

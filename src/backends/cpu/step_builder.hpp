@@ -41,6 +41,9 @@ class StepBuilder {
   /// null.
   const Node* absorbable_reader(Value value) const;
 
+  /// Whether the node is in this partition, and isn't yet part of a step.
+  bool is_pending(const Node& node) const { return is_pending_[node.id]; }
+
   /// Records that the step that is being made also does this later node's work. The step then runs
   /// in that node's turn, when the node's other inputs are ready.
   void absorb(const Node& node);

@@ -75,6 +75,33 @@ int fold_into_kernel(const Expression& expression, bool takes_residual, Epilogue
   return at;
 }
 
+/// A Map's expression with its inputs renumbered, and the types of those inputs.
+struct AbsorbedMap {
+  Expression expression;
+  std::vector<Type> types;
+};
+
+/// Makes the Map `reader` part of the epilogue's step. `result` becomes its input 0, and its other
+/// inputs are appended to the epilogue's, whose last entry stands for input 0.
+AbsorbedMap absorb_map(const Node& reader, Value result, Epilogue& epilogue, StepBuilder& builder) {
+  builder.absorb(reader);
+  for (const auto origin : reader.origins) {
+    if (std::ranges::count(epilogue.origins, origin) == 0) epilogue.origins.push_back(origin);
+  }
+  AbsorbedMap absorbed{reader.as<ops::Map>()->expression, {result.type()}};
+  std::vector<int> positions;
+  for (const Value& input : reader.inputs) {
+    positions.push_back(input == result ? 0 : static_cast<int>(absorbed.types.size()));
+    if (input == result) continue;
+    epilogue.inputs.push_back(input);
+    absorbed.types.push_back(input.type());
+  }
+  for (Instruction& it : absorbed.expression) {
+    if (it.op == Scalar::input) it.operands[0] = positions[it.operands[0]];
+  }
+  return absorbed;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(const Node& node, bool takes_residual, StepBuilder& builder)
@@ -85,30 +112,30 @@ Epilogue::Epilogue(const Node& node, bool takes_residual, StepBuilder& builder)
   const Node* reader = builder.absorbable_reader(result);
   const auto* fused = reader != nullptr ? reader->as<ops::Map>() : nullptr;
   if (fused == nullptr || fused->shape != result.shape()) return;
-  builder.absorb(*reader);
   output = reader->outputs[0];
-  for (const auto origin : reader->origins) {
-    if (std::ranges::count(origins, origin) == 0) origins.push_back(origin);
-  }
-
-  std::vector<Type> types{result.type()};
-  std::vector<int> positions;
-  for (const Value& input : reader->inputs) {
-    positions.push_back(input == result ? 0 : static_cast<int>(inputs.size()));
-    if (input == result) continue;
-    inputs.push_back(input);
-    types.push_back(input.type());
-  }
-  Expression expression = fused->expression;
-  for (Instruction& it : expression) {
-    if (it.op == Scalar::input) it.operands[0] = positions[it.operands[0]];
-  }
+  auto [expression, types] = absorb_map(*reader, result, *this, builder);
   const int given = fold_into_kernel(expression, takes_residual, *this);
   if (given + 1 == std::ssize(expression)) return;
   // That instruction becomes input 0. The ones before it are then dead, and VectorProgram leaves
   // them out.
   if (given >= 0) expression[given] = {Scalar::input, result.dtype(), {0}};
   map.emplace(expression, types, result.shape(), builder.target.isa);
+}
+
+void Epilogue::absorb_sequel(StepBuilder& builder) {
+  const Uses& uses = builder.context.uses;
+  if (!map || !uses.is_output(output) || uses.readers(output).size() != 1) return;
+  const Node& reader = *uses.readers(output).front();
+  const Value result = reader.outputs[0];
+  if (reader.as<ops::Map>() == nullptr || !builder.is_pending(reader) ||
+      result.shape() != output.shape() || result.dtype() != output.dtype()) {
+    return;
+  }
+  const size_t inputs_at = inputs.size();
+  inputs.emplace_back();
+  const auto [expression, types] = absorb_map(reader, output, *this, builder);
+  sequel.emplace(
+      Sequel{MapRunner(expression, types, result.shape(), builder.target.isa), inputs_at, result});
 }
 
 }  // namespace falconet::cpu

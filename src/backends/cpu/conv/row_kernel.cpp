@@ -22,6 +22,11 @@ void RowKernel::run_epilogue_map(const RowBand& band, int64_t first_pixel, int64
     epilogue.map->run(band.epilogue_inputs, {offset + at, offset + at + length},
                       band.output + at * output_element_bytes_, band.scratch,
                       tile + i * tile_stride);
+    if (const auto& sequel = epilogue.sequel) {
+      sequel->map.run(band.epilogue_inputs + sequel->inputs_at, {offset + at, offset + at + length},
+                      band.sequel_output + (offset + at) * output_element_bytes_, band.scratch,
+                      band.output + at * output_element_bytes_);
+    }
   }
 }
 
@@ -31,6 +36,10 @@ void RowKernel::prefetch_for_epilogue(const RowBand& band, int64_t first_pixel,
   const int64_t begin = geometry.output_offset(band.image, band.rows.begin) + at;
   epilogue.map->prefetch(band.epilogue_inputs, {begin, begin + elements.size()},
                          band.output + at * output_element_bytes_);
+  if (const auto& sequel = epilogue.sequel) {
+    sequel->map.prefetch(band.epilogue_inputs + sequel->inputs_at, {begin, begin + elements.size()},
+                         band.sequel_output + begin * output_element_bytes_);
+  }
 }
 
 void fill_with_zero_point(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t bytes) {

@@ -41,6 +41,10 @@ struct RowBand {
   std::byte* scratch = nullptr;
   /// Whether the rows go to a whole tensor, rather than to a buffer within a chain.
   bool output_is_whole = true;
+  /// The start of the whole result of Epilogue::sequel, if there is one.
+  std::byte* sequel_output = nullptr;
+  /// Unpacked weights that will be packed after this call, for the kernel to prefetch.
+  std::span<const std::byte> next_weights = {};
 };
 
 /// Positions in the arrays of a ConvGeometry: depth, height and width.
@@ -90,7 +94,8 @@ class RowKernel {
   /// See Step::table_bytes.
   size_t footprint() const {
     return table_bytes + heap_bytes(name, epilogue.inputs, epilogue.origins) +
-           (epilogue.map ? epilogue.map->table_bytes() : 0);
+           (epilogue.map ? epilogue.map->table_bytes() : 0) +
+           (epilogue.sequel ? epilogue.sequel->map.table_bytes() : 0);
   }
 
   const ConvGeometry geometry;

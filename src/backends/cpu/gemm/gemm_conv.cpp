@@ -96,6 +96,11 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
   make_offset_tables();
   table_bytes = sizeof(*this) + heap_bytes(row_offsets_, k_offsets_, layout.starts);
   if (is_packed_once(geometry, operands)) packed_ = packer_.pack_once(operands, builder);
+  // Weights that would overflow the cache as they are packed go through it a panel at a time, if A
+  // can stay there meanwhile. An epilogue's Map would get too few columns at once.
+  packer_.holds_one_panel = packed_ == nullptr && !staged_ && !this->epilogue.map &&
+                            geometry.images() == 1 && weight_bytes > usable_l2_bytes() &&
+                            pixels <= block_pixels_ && row_term_factor_ == 0;
 }
 
 void GemmConv::choose_block_sizes() {
@@ -370,9 +375,14 @@ bool GemmConv::multiply_panels(const RowBand& band, const std::byte* packed, Gem
     }
     const int64_t width = layout.width_of(index - group * panels);
     const int64_t k_step_bytes = width * layout.b_step_bytes;
-    gemm.panel = packed + layout.offset_of(column) + block.k_steps.begin * k_step_bytes;
+    gemm.panel = packed + packer_.panel_offset(column) + block.k_steps.begin * k_step_bytes;
     gemm.columns = static_cast<int>(columns.size());
-    if (prefetches_weights) {
+    if (packer_.holds_one_panel) {
+      const size_t size = band.next_weights.size();
+      const size_t begin = size * block.k_steps.begin / layout.k_steps;
+      gemm.prefetch =
+          band.next_weights.subspan(begin, size * block.k_steps.end / layout.k_steps - begin);
+    } else if (prefetches_weights) {
       // After the last panel comes the first panel's next block of the depth, or a new panel.
       const std::byte* next = gemm.panel + layout.offset_of(width);
       if (index + 1 == block.panels.end) {

@@ -39,25 +39,32 @@ class RunTimePackingKernel final : public Kernel {
     for (int64_t at = share.begin; at < share.end;) {
       if (is_long && should_stop()) return;
       const int64_t image = at / conv->channel_blocks;
+      const int64_t first = at % conv->channel_blocks;
+      const bool one_panel = conv->packer().holds_one_panel;
       const IndexRange channel_blocks{
-          at % conv->channel_blocks,
-          std::min(share.end - image * conv->channel_blocks, conv->channel_blocks)};
+          first, one_panel
+                     ? first + 1
+                     : std::min(share.end - image * conv->channel_blocks, conv->channel_blocks)};
       const auto [a, b] =
           sources.empty() ? BatchSources::value_type{image / g.output[z_axis], 0} : sources[image];
       std::byte* packed = buffers.scratch + packed_at;
+      const std::byte* weights = buffers.inputs[1] + b * weight_bytes;
       if (b != packed_matrix) {
-        conv->packer().pack(buffers.inputs[1] + b * weight_bytes, buffers.inputs[2], channel_blocks,
-                            packed);
+        conv->packer().pack(weights, buffers.inputs[2], channel_blocks, packed);
         packed_matrix = channel_blocks.size() == conv->channel_blocks ? b : -1;
       }
-      conv->run({{const_cast<std::byte*>(buffers.inputs[0]) + a * input_bytes, input_row_bytes},
-                 buffers.outputs[0] + image * height * output_row_bytes,
-                 image,
-                 {0, height},
-                 channel_blocks,
-                 buffers.inputs + 3,
-                 buffers.scratch},
-                packed);
+      conv->run(
+          {{const_cast<std::byte*>(buffers.inputs[0]) + a * input_bytes, input_row_bytes},
+           buffers.outputs[0] + image * height * output_row_bytes,
+           image,
+           {0, height},
+           channel_blocks,
+           buffers.inputs + 3,
+           buffers.scratch,
+           true,
+           conv->epilogue.sequel ? buffers.outputs[1] : nullptr,
+           one_panel ? conv->packer().source_of(weights, first + 1) : std::span<const std::byte>()},
+          packed);
       at += channel_blocks.size();
     }
   }
@@ -100,8 +107,10 @@ void lower_with_run_time_packing(const Node& node, const ContractionOperands& op
                                  const ConvGeometry& g, bool depth_is_innermost,
                                  BatchSources sources, StepBuilder& builder) {
   auto kernel = std::make_unique<RunTimePackingKernel>();
-  kernel->conv = std::make_unique<GemmConv>(g, operands, depth_is_innermost,
-                                            Epilogue(node, true, builder), builder);
+  Epilogue fused(node, true, builder);
+  fused.absorb_sequel(builder);
+  kernel->conv =
+      std::make_unique<GemmConv>(g, operands, depth_is_innermost, std::move(fused), builder);
   const GemmConv& conv = *kernel->conv;
   const Epilogue& epilogue = conv.epilogue;
   const auto bytes = [](const Value& value, int64_t count) {
@@ -123,6 +132,7 @@ void lower_with_run_time_packing(const Node& node, const ContractionOperands& op
   step.inputs = {operands.x, operands.weights, operands.bias};
   step.inputs.insert(step.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
   step.outputs = {epilogue.output};
+  if (epilogue.sequel) step.outputs.push_back(epilogue.sequel->output);
   step.origins = epilogue.origins;
   step.table_bytes = table_bytes;
 }

@@ -88,6 +88,14 @@ WeightMatrix WeightPacker::matrix_of(int64_t group, const std::byte* weights) co
   return b;
 }
 
+std::span<const std::byte> WeightPacker::source_of(const std::byte* weights, int64_t panel) const {
+  if (!depth_is_innermost_ || panel >= groups * layout.panels()) return {};
+  const WeightMatrix b = matrix_of(panel / layout.panels(), weights);
+  const IndexRange columns = layout.columns_of(panel % layout.panels());
+  const size_t column_bytes = b.column_stride * size_of(weights_.dtype);
+  return {b.data + columns.begin * column_bytes, columns.size() * column_bytes};
+}
+
 void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRange panels,
                         std::byte* packed) const {
   const ColumnData data = column_data(packed);
@@ -100,7 +108,7 @@ void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRa
     const IndexRange columns = layout.columns_of(panel);
     const int64_t first = group * layout.padded_columns + columns.begin;
     const WeightMatrix b = matrix_of(group, weights);
-    layout.kernel.pack(layout, panel, b, packed + layout.offset_of(first), data.sums + first);
+    layout.kernel.pack(layout, panel, b, packed + panel_offset(first), data.sums + first);
 
     for (int64_t i = 0; i < layout.width_of(panel); ++i) {
       const bool real = i < columns.size();

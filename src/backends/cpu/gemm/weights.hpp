@@ -78,13 +78,24 @@ class WeightPacker {
 
   const PanelLayout layout;
   const int64_t groups;
+  /// Whether every panel is packed into the same memory, and so must be used before the next is
+  /// packed.
+  bool holds_one_panel = false;
 
   int64_t columns() const { return groups * layout.padded_columns; }
   int64_t panel_bytes() const { return layout.offset_of(columns()); }
-  int64_t byte_size() const { return panel_bytes() + columns() * ColumnData::bytes; }
-  ColumnData column_data(const std::byte* packed) const {
-    return {const_cast<std::byte*>(packed) + panel_bytes(), columns()};
+  /// Where the panel that starts at `column` lies in the packed memory.
+  int64_t panel_offset(int64_t column) const {
+    return holds_one_panel ? 0 : layout.offset_of(column);
   }
+  int64_t byte_size() const { return column_data_offset() + columns() * ColumnData::bytes; }
+  ColumnData column_data(const std::byte* packed) const {
+    return {const_cast<std::byte*>(packed) + column_data_offset(), columns()};
+  }
+
+  /// The memory that packing a panel reads. It is empty if that isn't one piece, or if there is no
+  /// such panel.
+  std::span<const std::byte> source_of(const std::byte* weights, int64_t panel) const;
 
   /// Packs some `panels`, which are numbered across all the groups, into their places in `packed`,
   /// which has `byte_size()` bytes. Returns early if the call is cancelled.
@@ -96,6 +107,10 @@ class WeightPacker {
                                          const StepBuilder& builder) const;
 
  private:
+  int64_t column_data_offset() const {
+    return holds_one_panel ? layout.offset_of(layout.width_of(0)) : panel_bytes();
+  }
+
   /// The columns of one group of B, where all the groups start at `weights`.
   WeightMatrix matrix_of(int64_t group, const std::byte* weights) const;
 
