@@ -10,19 +10,19 @@
 namespace falconet {
 namespace {
 
-std::unique_ptr<Backend> make_cpu(std::string_view /*name*/) {
+std::unique_ptr<Backend> make_cpu(std::string_view /*name*/, const DeviceChoice& /*choice*/) {
   return make_cpu_backend(cpu::default_target());
 }
-std::unique_ptr<Backend> make_reference(std::string_view /*name*/) {
+std::unique_ptr<Backend> make_reference(std::string_view /*name*/, const DeviceChoice& /*choice*/) {
   return make_reference_backend();
 }
-std::unique_ptr<Backend> make_gpu(std::string_view name) {
-  return make_gpu_backend(gpu::open_device(name));
+std::unique_ptr<Backend> make_gpu(std::string_view name, const DeviceChoice& choice) {
+  return make_gpu_backend(gpu::open_device(name, choice), {.notify = choice.notify});
 }
 
 struct BackendFactory {
   std::string_view name;
-  std::unique_ptr<Backend> (*make)(std::string_view name);
+  std::unique_ptr<Backend> (*make)(std::string_view name, const DeviceChoice& choice);
   /// Whether the name may be followed by a colon and a device's number, as in "vulkan:1".
   bool has_devices = false;
 };
@@ -41,10 +41,12 @@ constexpr BackendFactory backend_factories[] = {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(std::string_view name) {
+std::unique_ptr<Backend> make_backend(std::string_view name) { return make_backend(name, {}); }
+
+std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice& choice) {
   for (const BackendFactory& factory : backend_factories) {
     if (factory.name == (factory.has_devices ? name.substr(0, name.find(':')) : name))
-      return factory.make(name);
+      return factory.make(name, choice);
   }
   fail(Error::Kind::invalid_argument,
        "there is no backend named '{}': choose from cpu, vulkan, opencl, gpu, reference", name);

@@ -1,11 +1,23 @@
 #pragma once
 
-// What the public API's `devices` and `tune` need from the backends, beyond backend.hpp.
+// What placement and the public API's `devices` and `tune` need from the backends, beyond
+// backend.hpp.
 
 #include "backends/backend.hpp"
 #include "falconet/devices.hpp"
 
 namespace falconet {
+
+/// How to choose among a GPU driver's devices.
+struct DeviceChoice {
+  /// Whether a name without a number may select a device that is no GPU, if no GPU opens.
+  bool takes_software = true;
+  /// If it is set, it is given notices about the choice, and later those of the backend.
+  std::function<void(std::string)> notify;
+};
+
+/// The backend of that name, as backend.hpp describes.
+std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice& choice);
 
 /// Lists the CPU, each GPU (or why a driver has none), and the reference backend.
 std::vector<DeviceInfo> describe_devices();

@@ -10,9 +10,7 @@ void tune(const Model& model, const std::vector<Tensor>& inputs, const SessionOp
   const CallContext context(model.impl()->budget,
                             {.seconds = options.timeout, .cancel_flag = options.cancel_flag});
   with_memory_errors([&] {
-    Placement placement(options);
-    placement.tune_first(options.log);
-    Session::Impl session(model, options, std::move(placement));
+    Session::Impl session(model, options, Placement::for_tuning(options));
     session.start();
     session.prepare(inputs);
   });

@@ -6,8 +6,10 @@
 
 #include "backends/gpu/dispatch.hpp"
 #include "backends/trial.hpp"
+#include "base/call_context.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/contraction.hpp"
+#include "ops/movement/in_place.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "runtime/plan/executable.hpp"
 #include "support/errors.hpp"
@@ -53,7 +55,7 @@ class OnAMockGpu : public ::testing::Test {
     trial.graph.outputs = std::move(outputs);
     placement.emplace(std::move(backends));
     executable.emplace(trial.graph, *placement, weights, workspace);
-    mock.submissions.clear();
+    uploads = std::exchange(mock.submissions, {}).size();
     for (const Value& output : trial.graph.outputs)
       results.push_back(Bytes::zeros(output.type().byte_size()));
   }
@@ -74,6 +76,8 @@ class OnAMockGpu : public ::testing::Test {
   }
 
   MockState mock;
+  /// The submissions that compiling made.
+  size_t uploads = 0;
   Trial trial{0};
   std::shared_ptr<gpu::Device> device;
   std::optional<Placement> placement;
@@ -122,7 +126,7 @@ TEST_F(OnAMockGpu, NoBufferPassesTheLimit) {
   const Value x = input({4096, 192});
   compile({dense(x), dense(x), dense(x), input({2 << 20}) * 2.0});
   run();
-  EXPECT_EQ(mock.submissions.at(0).commands.size(), 3);
+  EXPECT_EQ(mock.submissions.at(0).commands.size() + mock.submissions.at(1).commands.size(), 3);
   EXPECT_LE(mock.largest_buffer, mock_buffer_limit);
   EXPECT_THAT(notices(), HasSubstr("beyond the buffer limit"));
 }
@@ -140,10 +144,63 @@ TEST_F(OnAMockGpu, ALargeBufferThatStartsAPageIsNotCopied) {
   }
 }
 
-TEST_F(OnAMockGpu, RunningOutOfMemoryIsAnErrorThatLeavesTheDeviceUsable) {
+TEST_F(OnAMockGpu, RunningOutOfMemoryFallsBackAndLeavesTheDeviceUsable) {
   mock.has_memory = false;
-  EXPECT_THAT(error_of([&] { compile({dense(input({8, 16}))}); }), HasSubstr("ran out of memory"));
+  compile({dense(input({8, 16}))});
+  run();
+  EXPECT_TRUE(mock.submissions.empty());
+  EXPECT_THAT(notices(), HasSubstr("ran out of memory"));
   EXPECT_TRUE(device->is_usable());
+}
+
+TEST_F(OnAMockGpu, OnlyTheNodeWhoseKernelIsRefusedFallsBack) {
+  mock.refused_source = gpu::kernel_file("map.cl");
+  const Value x = input({512, 512});
+  compile({dense(x), x * 2.0});
+  run();
+  EXPECT_EQ(mock.submissions.at(0).commands.size(), 1);
+  EXPECT_THAT(notices(), HasSubstr("too many registers"));
+}
+
+TEST_F(OnAMockGpu, WeightsShareOneSubmission) {
+  compile({dense(dense(dense(input({8, 16}))))});
+  EXPECT_EQ(uploads, 1);
+}
+
+TEST_F(OnAMockGpu, ALongRunIsCutAndCanBeCancelledBetweenSubmissions) {
+  compile({dense(input({1000, 1000}))});
+  run();
+  ASSERT_EQ(mock.submissions.size(), 3);
+  int32_t next_group = 0;
+  for (const driver::CommandList& submission : mock.submissions) {
+    const driver::Command& command = submission.commands.at(0);
+    EXPECT_EQ(command.parameters.end()[-2], next_group);
+    next_group += static_cast<int32_t>(command.groups);
+    EXPECT_EQ(command.parameters.back(), next_group);
+  }
+
+  std::atomic<bool> is_cancelled = false;
+  mock.on_submission = [&] { is_cancelled = true; };
+  mock.submissions.clear();
+  const auto budget = std::make_shared<Budget>();
+  const CallContext context(budget, {.cancel_flag = &is_cancelled});
+  EXPECT_THAT(error_of([&] { run(); }), HasSubstr("cancelled"));
+  EXPECT_EQ(mock.submissions.size(), 1);
+}
+
+TEST_F(OnAMockGpu, ACancelledRunFetchesTheJournalOfWhatItOverwrote) {
+  const Value at = trial.input({DType::int64, {1}});
+  const Values results = trial.graph.add(std::make_shared<const ops::Overwrite>(),
+                                         {input({1000, 1000}), at, input({1, 1000})});
+  compile({dense(results[0]), results[1]});
+  std::atomic<bool> is_cancelled = false;
+  mock.on_submission = [&] { is_cancelled = true; };
+  const auto budget = std::make_shared<Budget>();
+  const CallContext context(budget, {.cancel_flag = &is_cancelled});
+  EXPECT_THAT(error_of([&] { run(); }), HasSubstr("cancelled"));
+  ASSERT_EQ(mock.submissions.size(), 2);
+  ASSERT_EQ(mock.submissions[1].outputs.size(), 1);
+  EXPECT_EQ(mock.submissions[1].outputs[0].size, results[1].type().byte_size());
 }
 
 TEST_F(OnAMockGpu, ALostDeviceIsAnErrorOfItsOwnKind) {

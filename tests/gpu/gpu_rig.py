@@ -13,6 +13,10 @@ SHARED = Path(os.environ.get("FALCONET_SHARED", ROOT.parent / "shared"))
 DEMO = ROOT / "examples" / "fashion"
 # With SHARDS above 1, only a sample of the cases is run, and SEED selects that sample.
 SHARDS, SEED = int(os.environ.get("SHARDS", "1")), int(os.environ.get("SEED", "0"))
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
 
 each_gpu = pytest.mark.parametrize("gpu", os.environ.get("FALCONET_TEST_GPUS", "none").split())
 needs_shared = pytest.mark.skipif(not (SHARED / "check").exists(), reason=f"{SHARED} is absent")

@@ -6,15 +6,11 @@ Those checkers print what they find but leave the exit status 0, so unexpected o
 import re
 
 import pytest
-from gpu_rig import BUILD, SEED, SHARDS, call, each_gpu
+from gpu_rig import BUILD, SEED, SHARDS, VALIDATION, call, each_gpu
 
 SUITE = BUILD / "bin" / "test_backends"
 # A GoogleTest filter. It leaves out the tests that are of the cpu backend or use no device.
 ON_THE_DEVICE = "-Target.*:Fp16.ANetwork*:Reference*:Execution*:OnAMockGpu.*"
-VALIDATION = {
-    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-}
 
 
 def run_suite(gpu, parts, part, *, under=(), **variables):

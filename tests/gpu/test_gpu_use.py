@@ -43,7 +43,7 @@ def run_matmul(matmul, gpu, cache):
     out = model.with_name("y.npy")
     flags = ["--backend", gpu, "--no-fallback", "-o", out]
     done = call(COMMAND, "run", model, "-i", model.with_name("x.npy"), *flags, FALCONET_CACHE=cache)
-    assert done.stderr == ""
+    assert [line for line in done.stderr.splitlines() if "a software device" not in line] == []
     np.testing.assert_allclose(np.load(out), expected, atol=1e-4)
 
 

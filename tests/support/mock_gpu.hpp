@@ -20,6 +20,9 @@ struct MockState {
   size_t largest_buffer = 0;
   bool has_memory = true;
   bool is_lost = false;
+  /// The driver won't compile a program whose source holds this text, unless that is empty.
+  std::string refused_source;
+  std::function<void()> on_submission;
 
   /// The bytes that have crossed between the host and the device since the last call.
   size_t take_traffic() {
@@ -45,7 +48,9 @@ class MockDevice final : public driver::Device {
   std::unique_ptr<driver::Buffer> import(std::span<std::byte> /*memory*/) override {
     return std::make_unique<driver::Buffer>();
   }
-  std::unique_ptr<driver::Program> compile(const std::string&, int) override {
+  std::unique_ptr<driver::Program> compile(const std::string& source, int) override {
+    if (!mock_.refused_source.empty() && source.find(mock_.refused_source) != source.npos)
+      throw std::runtime_error("too many registers");
     return std::make_unique<MockProgram>();
   }
   std::unique_ptr<driver::Program> load(const std::string&, int) override {
@@ -63,11 +68,21 @@ class MockDevice final : public driver::Device {
 
   struct MockRecording final : driver::Recording {
     MockRecording(MockState& mock, driver::CommandList list) : mock(mock), list(std::move(list)) {}
-    void run(const std::byte* const* /*inputs*/, std::byte* const* outputs) override {
+    void submit(size_t index, const std::byte* const* /*inputs*/,
+                std::byte* const* outputs) override {
       if (mock.is_lost) throw std::runtime_error("the device was lost");
-      mock.submissions.push_back(list);
-      for (const driver::Range& range : list.outputs) std::memset(*outputs++, 0, range.size);
+      driver::CommandList& part = mock.submissions.emplace_back();
+      size_t last = 0;
+      for (const driver::Command& command : list.commands) {
+        if (command.starts_submission) ++last;
+        if (last == index) part.commands.push_back(command);
+      }
+      if (index == 0) part.inputs = list.inputs;
+      if (index == last) part.outputs = list.outputs;
+      for (const driver::Range& range : part.outputs) std::memset(*outputs++, 0, range.size);
+      if (mock.on_submission) mock.on_submission();
     }
+    void wait(size_t /*index*/, std::byte* const* /*outputs*/) override {}
     std::vector<driver::Interval> times() override { return {}; }
 
     MockState& mock;

@@ -9,6 +9,10 @@ namespace {
 /// The size of each buffer that small requests share.
 constexpr size_t block_size = 2 << 20;
 
+/// Queued constants are sent once they have this many bytes, which bounds the memory that they and
+/// their staging take on the host.
+constexpr size_t upload_batch_size = 32 << 20;
+
 size_t padded(size_t size) { return round_up(static_cast<int64_t>(size), driver::alignment); }
 
 }  // namespace
@@ -25,7 +29,7 @@ Device::Device(std::string name, Language language, driver::Description descript
 Device::~Device() {
   if (platform::process_id() == process_) return;
   // A forked child lacks the driver's threads, and would wait for them for ever.
-  for (auto& entry : programs_) std::ignore = entry.second.release();
+  for (auto& entry : programs_) std::ignore = entry.second.compiled.program.release();
   std::ignore = driver_.release();
 }
 
@@ -52,9 +56,9 @@ void Device::report_failure() {
     throw;
   } catch (const Error&) {
     throw;
-  } catch (const std::bad_alloc&) {
-    fail(Error::Kind::limit, "{} ({}) ran out of memory; use smaller inputs, fp16, or 'cpu'", name,
-         description.name);
+  } catch (const std::bad_alloc& error) {
+    fail(Error::Kind::limit, "{} ({}) ran out of memory ({}); use smaller inputs, fp16, or 'cpu'",
+         name, description.name, error.what());
   } catch (const std::exception& error) {
     has_failed_ = true;
     fail(Error::Kind::device, "{} ({}) failed: {}; make a new session, or use 'cpu'", name,
@@ -86,41 +90,90 @@ BufferSlice Device::allocate_from(SharedBlock& block, size_t size) {
   return storage;
 }
 
-BufferSlice Device::upload(std::span<const std::byte> bytes) {
+BufferSlice Device::upload(Bytes bytes) {
   BufferSlice storage = allocate_from(constants_, bytes.size());
-  const std::byte* const source = bytes.data();
-  run_once({.inputs = {{storage.buffer.get(), storage.offset, bytes.size()}}}, &source);
+  std::unique_lock lock(uploads_mutex_);
+  queued_bytes_ += bytes.size();
+  uploads_.push_back({storage.buffer, storage.offset, std::move(bytes)});
+  const bool is_full = queued_bytes_ >= upload_batch_size;
+  lock.unlock();
+  if (is_full) finish_uploads();
   return storage;
+}
+
+void Device::finish_uploads() {
+  check_process();
+  const std::scoped_lock lock(uploads_mutex_);
+  driver::CommandList list;
+  std::vector<const std::byte*> sources;
+  std::vector<std::shared_ptr<const driver::Buffer>> targets;
+  for (const Upload& upload : uploads_) {
+    auto target = upload.buffer.lock();
+    if (!target || upload.bytes.size() == 0) continue;
+    list.inputs.push_back({target.get(), upload.offset, upload.bytes.size()});
+    sources.push_back(upload.bytes.data());
+    targets.push_back(std::move(target));
+  }
+  // If this fails the queue is kept, since another session may share those constants.
+  if (!sources.empty()) run_once(list, sources.data());
+  uploads_.clear();
+  queued_bytes_ = 0;
 }
 
 void Device::run_once(const driver::CommandList& list, const std::byte* const* inputs,
                       std::byte* const* outputs) {
-  call([&] { driver_->record(list)->run(inputs, outputs); });
+  call([&] {
+    const auto recording = driver_->record(list);
+    recording->submit(0, inputs, outputs);
+    recording->wait(0, outputs);
+  });
 }
 
-const driver::Program& Device::program(const Digest& key, int bindings,
-                                       const std::function<std::string()>& source) {
+const CompiledProgram& Device::compile(const ProgramSource& source) {
+  check_process();
+  std::unique_lock table_lock(mutex_);
+  ProgramEntry& entry = programs_[source.key];
+  table_lock.unlock();
+  const std::scoped_lock lock(entry.mutex);
+  if (!entry.is_done) {
+    entry.compiled = load_or_compile(source);
+    entry.is_done = true;
+  }
+  return entry.compiled;
+}
+
+const CompiledProgram* Device::find_compiled(const Digest& key) {
   check_process();
   const std::scoped_lock lock(mutex_);
-  std::unique_ptr<driver::Program>& program = programs_[key];
-  if (program) return *program;
-  if (const auto saved = cache.read(key)) {
+  const auto found = programs_.find(key);
+  return found != programs_.end() && found->second.is_done ? &found->second.compiled : nullptr;
+}
+
+CompiledProgram Device::load_or_compile(const ProgramSource& source) {
+  if (const auto saved = cache.read(source.key)) {
     try {
-      return *(program = driver_->load(*saved, bindings));
+      return {driver_->load(*saved, source.bindings), {}};
     } catch (const std::exception&) {
       // A driver may reject a binary that an older version of it made. The program is then compiled
       // again from source.
     }
   }
-  call([&] {
-    program = driver_->compile(source(), bindings);
+  const std::string code = source.text();
+  CompiledProgram compiled;
+  try {
+    compiled.program = driver_->compile(code, source.bindings);
     ++programs_compiled_;
-    if (!cache.folder().empty()) cache.write(key, program->save());
-  });
-  return *program;
+    if (!cache.folder().empty()) cache.write(source.key, compiled.program->save());
+  } catch (const std::exception& error) {
+    // Some drivers report a kernel that is too much for their compiler as a lack of memory, so that
+    // counts as a refusal too. A program that only can't be saved is still good.
+    if (!compiled.program) compiled.refusal = error.what();
+  }
+  return compiled;
 }
 
 std::shared_ptr<driver::Recording> Device::record(const driver::CommandList& list) {
+  finish_uploads();
   return adopt(call([&] { return driver_->record(list); }));
 }
 

@@ -10,6 +10,7 @@
 
 #include "backends/gpu/disk_cache.hpp"
 #include "backends/gpu/driver.hpp"
+#include "base/bytes.hpp"
 #include "base/error.hpp"
 
 namespace falconet::gpu {
@@ -26,6 +27,21 @@ struct BufferSlice {
   driver::Range range() const { return {buffer.get(), offset, size}; }
 };
 
+/// What identifies a program, and how to compile it.
+struct ProgramSource {
+  /// It must identify the text.
+  Digest key;
+  int bindings = 0;
+  std::function<std::string()> text;
+};
+
+/// The outcome of compiling a program, which lasts as long as the device.
+struct CompiledProgram {
+  /// Null if the driver refused it.
+  std::unique_ptr<driver::Program> program;
+  std::string refusal;
+};
+
 /// An open GPU, which all sessions on it share. It reports every failure of its driver as an Error.
 class Device : public std::enable_shared_from_this<Device> {
  public:
@@ -38,20 +54,25 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Wraps host memory as a buffer without copying it. Returns nothing if the device can't do that.
   std::optional<BufferSlice> import(std::span<std::byte> memory);
 
-  /// These allocate memory for a constant, which they fill, and for a state. Small requests share a
+  /// These allocate memory for a constant and for a state. Small requests share a
   /// buffer, because a driver may limit the number of allocations. The two kinds are kept apart, so
   /// that a constant doesn't keep alive the memory of states that are long gone.
-  BufferSlice upload(std::span<const std::byte> bytes);
+  BufferSlice upload(Bytes bytes);
   BufferSlice allocate_state(size_t size) { return allocate_from(states_, size); }
 
-  /// Submits a list that is needed only once.
+  /// Sends the constants that `upload` has queued, so that many share one submission. Recording
+  /// does this too.
+  void finish_uploads();
+
+  /// Runs a list of one submission that is needed only once.
   void run_once(const driver::CommandList& list, const std::byte* const* inputs = nullptr,
                 std::byte* const* outputs = nullptr);
 
-  /// Finds the compiled program in memory or in the disk cache, or else compiles `source()`. `key`
-  /// must identify that source. The program lasts as long as the device.
-  const driver::Program& program(const Digest& key, int bindings,
-                                 const std::function<std::string()>& source);
+  /// Finds the program in memory or in the disk cache, or else compiles it. Several threads may
+  /// compile at once.
+  const CompiledProgram& compile(const ProgramSource& source);
+  /// Null unless `compile` has finished with that key.
+  const CompiledProgram* find_compiled(const Digest& key);
 
   std::shared_ptr<driver::Recording> record(const driver::CommandList& list);
 
@@ -86,6 +107,21 @@ class Device : public std::enable_shared_from_this<Device> {
     size_t used = 0;
   };
 
+  /// A constant that has yet to be sent. It is dropped if its buffer is freed first.
+  struct Upload {
+    std::weak_ptr<const driver::Buffer> buffer;
+    size_t offset = 0;
+    Bytes bytes;
+  };
+
+  struct ProgramEntry {
+    /// It is held while compiling, so that a second thread waits for the first.
+    std::mutex mutex;
+    std::atomic<bool> is_done = false;
+    CompiledProgram compiled;
+  };
+
+  CompiledProgram load_or_compile(const ProgramSource& source);
   BufferSlice allocate_from(SharedBlock& block, size_t size);
   void check_process() const;
   [[noreturn]] void report_failure();
@@ -99,9 +135,13 @@ class Device : public std::enable_shared_from_this<Device> {
   std::unique_ptr<driver::Device> driver_;
 
   std::mutex mutex_;
-  std::map<Digest, std::unique_ptr<driver::Program>> programs_;
+  std::map<Digest, ProgramEntry> programs_;
   SharedBlock constants_;
   SharedBlock states_;
+
+  std::mutex uploads_mutex_;
+  std::vector<Upload> uploads_;
+  size_t queued_bytes_ = 0;
 };
 
 }  // namespace falconet::gpu

@@ -46,7 +46,8 @@ void Dispatch::write_result(Value value, DType dtype) {
 void Dispatch::launch(int64_t group_count, int threads_in_group) {
   groups = group_count;
   threads = threads_in_group;
-  set("groups", groups);
+  set("first_group", 0);
+  set("end_group", groups);
   define("THREADS", threads);
   define("PARAMETERS", std::ssize(parameters));
   std::string list;
@@ -57,26 +58,35 @@ void Dispatch::launch(int64_t group_count, int threads_in_group) {
   define("OPERANDS(EACH)", list);
 }
 
-const driver::Program& Dispatch::program(Device& device) const {
+ProgramSource Dispatch::source(const Device& device) const {
   const bool is_glsl = device.language == Language::glsl;
   Digest key = Digest().mix(macros).mix(epilogue);
   // The empty name gives a digest of all the files.
   key.mix(kernel_file(""));
   for (const std::string_view file : files) key.mix(file);
-  return device.program(key, static_cast<int>(operands.size()), [&] {
+  const auto assemble = [this, is_glsl] {
     std::string source =
         text("{}{}{}{}{}{}{}", is_glsl ? "#version 450\n" : "", macros,
              kernel_file(is_glsl ? "prelude.glsl" : "prelude.cl"), kernel_file("elements.cl"),
              is_glsl ? kernel_file("maths.glsl") : "", kernel_file("scalars.cl"), epilogue);
     for (const std::string_view file : files) source += kernel_file(text("{}.cl", file));
     return source + "ENTRY_POINT\n";
-  });
+  };
+  return {key, static_cast<int>(operands.size()), assemble};
 }
 
-bool Dispatch::can_run_as(const Variant& variant, Device& device) const {
-  Dispatch trial = *this;
-  variant.apply(trial);
-  return trial.program(device).allows(trial.threads);
+std::optional<std::string> Dispatch::obstacle(const CompiledProgram& compiled) const {
+  if (!compiled.program) return text("the driver won't compile {}: {}", name, compiled.refusal);
+  if (compiled.program->allows(threads)) return std::nullopt;
+  return text("the driver won't run {} in work-groups of {} threads", name, threads);
+}
+
+const driver::Program& Dispatch::program(Device& device) const {
+  const CompiledProgram& compiled = device.compile(source(device));
+  if (const auto reason = obstacle(compiled)) {
+    fail(Error::Kind::device, "{}: {}; update the driver, or use 'cpu'", device.name, *reason);
+  }
+  return *compiled.program;
 }
 
 }  // namespace falconet::gpu

@@ -56,13 +56,15 @@ struct Dispatch {
   void write_result(Value value, DType dtype);
 
   /// Sets the number and the size of the work-groups. Call it last, since it fixes the lists of
-  /// operands and parameters.
+  /// operands and parameters. The last two parameters are the range of work-groups to run.
   void launch(int64_t group_count, int threads_in_group);
 
-  /// The compiled program. Call `launch` first.
+  /// These three need `launch` to have been called. The source refers to this dispatch.
+  ProgramSource source(const Device& device) const;
+  /// Why the device can't run the dispatch with this program of it, or nothing if it can.
+  std::optional<std::string> obstacle(const CompiledProgram& compiled) const;
+  /// Compiles the program if need be, and throws Error if there is an obstacle.
   const driver::Program& program(Device& device) const;
-  /// Whether the device allows this variant's work-group size. Finding out compiles its program.
-  bool can_run_as(const Variant& variant, Device& device) const;
 
   std::string name;
   std::vector<std::string_view> files;
@@ -78,6 +80,9 @@ struct Dispatch {
   int threads = 0;
   /// Whether it needs a barrier even though it reads no earlier result, because it writes to one.
   bool waits = false;
+  /// The node that it was lowered from, if any, and that node's `estimated_work`.
+  const Node* node = nullptr;
+  double work = 0;
 };
 
 /// The bits of 2^(31 + ceil(log2(divisor))) / divisor, rounded up, with which a kernel's `divide`

@@ -4,13 +4,14 @@
 // loaded at run time, so the library links neither API. A module uses nothing of the library but
 // this header.
 //
-// A driver throws std::bad_alloc when memory runs out, and std::runtime_error for any other
+// A driver throws OutOfMemory when memory runs out, and std::runtime_error for any other
 // failure. Any thread may call it, but only one thread at a time may use a given Recording. A
 // Device must outlive every object that it makes.
 
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,7 +19,7 @@
 namespace falconet::gpu::driver {
 
 /// Raise this with any change to the layout or the meaning of what this header declares.
-constexpr std::uint32_t version = 4;
+constexpr std::uint32_t version = 5;
 
 /// A binding's offset is a multiple of this, which satisfies every device, and its memory is padded
 /// to a multiple too.
@@ -26,6 +27,28 @@ constexpr size_t alignment = 256;
 /// The most 32-bit parameters that a command may have. OpenCL guarantees only 1,024 bytes for all
 /// of a kernel's arguments.
 constexpr size_t max_parameters = 160;
+
+/// `what` gives the API's own name for the error.
+struct OutOfMemory final : std::bad_alloc {
+  explicit OutOfMemory(const char* name) : name(name) {}
+  const char* what() const noexcept override { return name; }
+
+  const char* name;
+};
+
+/// Vendors' PCI numbers, by which both APIs identify them.
+namespace vendors {
+constexpr std::uint32_t amd = 0x1002;
+constexpr std::uint32_t arm = 0x13B5;
+constexpr std::uint32_t broadcom = 0x14E4;
+constexpr std::uint32_t intel = 0x8086;
+constexpr std::uint32_t nvidia = 0x10DE;
+}  // namespace vendors
+
+/// Arm's Mali and the Raspberry Pi's VideoCore keep a work-group's shared memory in main memory.
+constexpr bool emulates_shared_memory(std::uint32_t vendor) {
+  return vendor == vendors::arm || vendor == vendors::broadcom;
+}
 
 struct Limits {
   /// The most bytes in one buffer, and in one work-group's shared memory.
@@ -48,8 +71,10 @@ struct Limits {
 
 /// What is known of a device before it is opened.
 struct Description {
-  /// In order of preference.
-  enum class Kind : std::uint8_t { discrete, integrated, software };
+  /// In order of preference. An accelerator is an OpenCL device such as a DSP or an FPGA.
+  enum class Kind : std::uint8_t { discrete, integrated, software, accelerator };
+
+  bool is_gpu() const { return kind == Kind::discrete || kind == Kind::integrated; }
 
   std::string name;
   /// The versions of the API and the driver. The disk cache is keyed on it.
@@ -60,6 +85,7 @@ struct Description {
   std::string defect;
   /// Whether it is a driver's stand-in for absent hardware, which compiles but runs nothing.
   bool only_compiles = false;
+  std::uint32_t vendor = 0;
 };
 
 class Buffer {
@@ -97,9 +123,11 @@ struct Command {
   int threads = 0;
   /// Whether it needs a barrier, so that it sees what earlier commands wrote.
   bool waits = true;
+  /// Whether a new submission starts with it. That is false of a list's first command.
+  bool starts_submission = false;
 };
 
-/// The work of one submission: the ranges to fill from the host, the commands to run, and the
+/// The work of one run: the ranges to fill from the host, the commands to run, and the
 /// ranges to copy back to the host.
 struct CommandList {
   std::vector<Range> inputs;
@@ -121,8 +149,12 @@ class Recording {
  public:
   virtual ~Recording() = default;
 
-  /// Sends the inputs, runs the commands and fetches the outputs, with one submission and one wait.
-  virtual void run(const std::byte* const* inputs, std::byte* const* outputs) = 0;
+  /// Queues one of the list's submissions, and returns without waiting. The first also sends the
+  /// inputs, and the last fetches the outputs, which are complete once it has been waited for.
+  /// Submissions are made and waited for in order, and at most two may be unfinished. A run may end
+  /// before its last submission.
+  virtual void submit(size_t index, const std::byte* const* inputs, std::byte* const* outputs) = 0;
+  virtual void wait(size_t index, std::byte* const* outputs) = 0;
 
   /// When each command last started and ended. The CommandList must have been timed.
   virtual std::vector<Interval> times() = 0;
@@ -138,7 +170,8 @@ class Device {
   /// `memory` must start on a page boundary and outlive the buffer.
   virtual std::unique_ptr<Buffer> import(std::span<std::byte> memory) = 0;
 
-  /// `bindings` is the number of buffers that the program takes, not counting its parameters.
+  /// `bindings` is the number of buffers that the program takes, not counting its parameters. The
+  /// device stays usable if these throw.
   virtual std::unique_ptr<Program> compile(const std::string& source, int bindings) = 0;
   virtual std::unique_ptr<Program> load(const std::string& saved, int bindings) = 0;
 

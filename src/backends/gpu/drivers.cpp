@@ -99,39 +99,82 @@ std::shared_ptr<Device> open(Module& module, size_t index) {
   return device;
 }
 
-/// The index of the module's most preferred device. The module must have at least one.
-size_t best_of(const Module& module) {
-  const auto rank = [](const Description& it) { return std::pair(!it.defect.empty(), it.kind); };
-  return std::ranges::min_element(module.devices, {}, rank) - module.devices.begin();
-}
+/// Tries devices from the best to the worst, and keeps the reasons why some are passed over.
+class DeviceSearch {
+ public:
+  /// Only a search of one API takes an accelerator, since "gpu" asks for something else.
+  DeviceSearch(std::span<const Api> searched, const DeviceChoice& choice)
+      : searched_(searched), choice_(choice) {}
 
-std::shared_ptr<Device> open_best() {
-  Module* best = nullptr;
-  std::string absences;
-  const auto rank = [](const Module& module) {
-    const Description& it = module.devices[best_of(module)];
-    return std::pair(!it.defect.empty(), it.kind == Description::Kind::software);
-  };
-  for (const Api& api : apis) {
-    if (best != nullptr && rank(*best) == std::pair(false, false)) break;
-    Module& module = module_of(api);
-    if (module.devices.empty()) {
-      absences += text("\n  {}: {}", api.name, module.absence);
-    } else if (best == nullptr || rank(module) < rank(*best)) {
-      best = &module;
+  std::shared_ptr<Device> open_best() {
+    using enum Description::Kind;
+    // A later API's module is loaded only if the earlier has no GPU that opens.
+    for (const Api& api : searched_) {
+      Module& module = module_of(api);
+      if (module.devices.empty()) absences_.push_back(text("{}: {}", api.name, module.absence));
+      for (const Description::Kind kind : {discrete, integrated}) {
+        if (auto device = open_first(module, kind)) return device;
+      }
+    }
+    for (const Description::Kind kind : {software, accelerator}) {
+      for (const Api& api : searched_) {
+        if (auto device = open_first(module_of(api), kind)) return device;
+      }
+    }
+    std::string reasons;
+    for (const auto* lines : {&failures_, &absences_}) {
+      for (const std::string& line : *lines) reasons += "\n  " + line;
+    }
+    unsupported("no GPU is available:{}", reasons);
+  }
+
+ private:
+  std::shared_ptr<Device> open_first(Module& module, Description::Kind kind) {
+    for (size_t index = 0; index < module.devices.size(); ++index) {
+      const Description& it = module.devices[index];
+      if (it.kind != kind) continue;
+      const bool is_software = kind == Description::Kind::software;
+      const std::string what = text(
+          "{}:{} ({}) is {}", module.api.name, index, it.name,
+          is_software ? "a software device, far slower than 'cpu'" : "an accelerator, not a GPU");
+      if (it.defect.empty() && !it.is_gpu() &&
+          (!choice_.takes_software || (!is_software && searched_.size() > 1))) {
+        absences_.push_back(text("{}; name it by its number to use it", what));
+        continue;
+      }
+      std::shared_ptr<Device> device = try_to_open(module, index);
+      if (!device) continue;
+      if (!choice_.notify) return device;
+      for (const std::string& line : failures_) choice_.notify(line);
+      if (!it.is_gpu()) choice_.notify(text("{}; it is used since no GPU is available", what));
+      return device;
+    }
+    return nullptr;
+  }
+
+  std::shared_ptr<Device> try_to_open(Module& module, size_t index) {
+    try {
+      return open(module, index);
+    } catch (const Error& error) {
+      failures_.emplace_back(error.what());
+      return nullptr;
     }
   }
-  if (best == nullptr) unsupported("no GPU is available:{}", absences);
-  return open(*best, best_of(*best));
-}
+
+  std::span<const Api> searched_;
+  const DeviceChoice& choice_;
+  /// Why devices didn't open, and why others weren't tried.
+  std::vector<std::string> failures_;
+  std::vector<std::string> absences_;
+};
 
 }  // namespace
 
-std::shared_ptr<Device> open_device(std::string_view name) {
+std::shared_ptr<Device> open_device(std::string_view name, const DeviceChoice& choice) {
   const std::scoped_lock lock(mutex);
   const size_t colon = name.find(':');
   const Api* api = std::ranges::find(apis, name.substr(0, colon), &Api::name);
-  if (api == std::end(apis)) return open_best();
+  if (api == std::end(apis)) return DeviceSearch(apis, choice).open_best();
 
   size_t index = 0;
   if (colon != name.npos) {
@@ -149,11 +192,11 @@ std::shared_ptr<Device> open_device(std::string_view name) {
     unsupported("there is no {}, as the last device is {}:{}; `falconet devices` lists them", name,
                 api->name, module.devices.size() - 1);
   }
-  return open(module, colon != name.npos ? index : best_of(module));
+  return colon != name.npos ? open(module, index) : DeviceSearch({api, 1}, choice).open_best();
 }
 
 std::vector<DeviceInfo> describe_devices() {
-  constexpr const char* kinds[] = {"discrete GPU", "integrated GPU", "software"};
+  constexpr const char* kinds[] = {"discrete GPU", "integrated GPU", "software", "accelerator"};
   const std::scoped_lock lock(mutex);
   std::vector<DeviceInfo> list;
   for (const Api& api : apis) {

@@ -7,7 +7,9 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/compile_failure.hpp"
 #include "backends/gpu/execution/partition.hpp"
+#include "backends/gpu/execution/programs.hpp"
 #include "backends/gpu/execution/state_memory.hpp"
 #include "backends/gpu/lowering/compact.hpp"
 #include "backends/gpu/lowering/epilogue.hpp"
@@ -68,7 +70,8 @@ class GpuBackend final : public Backend {
   GpuBackend(std::shared_ptr<Device> device, Settings settings)
       : device_(std::move(device)),
         limits_(within_32_bits(settings.limits.value_or(device_->description.limits))),
-        choose_(settings.choose ? std::move(settings.choose) : stored_variant_selector(*device_)) {}
+        choose_(settings.choose ? std::move(settings.choose) : stored_variant_selector(*device_)),
+        notify_(std::move(settings.notify)) {}
 
   std::string_view name() const override { return device_->name; }
   bool is_device() const override { return true; }
@@ -109,20 +112,24 @@ class GpuBackend final : public Backend {
     if (Refusal reason =
             supported->refuse != nullptr ? supported->refuse(node, limits_) : std::nullopt)
       return reason;
-    if (supported->depends_on_rounding && node.outputs[0].type().is_quantised() &&
-        !rounds_correctly()) {
+    if (!supported->depends_on_rounding || !node.outputs[0].type().is_quantised())
+      return std::nullopt;
+    try {
+      if (rounds_correctly()) return std::nullopt;
       return "the device doesn't round floats as 8-bit results need";
+    } catch (const CompileFailure& failure) {
+      return text("its rounding can't be tested: {}", failure.what());
     }
-    return std::nullopt;
   }
 
   std::vector<Step> compile(std::span<const Node* const> partition,
                             const CompileContext& context) const override {
-    DispatchBuilder builder(partition, context, *device_, limits_, choose_);
-    const std::vector<Dispatch> dispatches = builder.build(lower);
-    std::vector<Step> steps;
-    steps.push_back(make_step(partition, dispatches, builder, arena_));
-    return steps;
+    try {
+      return {compile_step(partition, context)};
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::limit) throw;
+      throw CompileFailure(error, {partition.begin(), partition.end()});
+    }
   }
 
   std::optional<double> peak_flops() const override { return measure_peak(*device_); }
@@ -133,6 +140,8 @@ class GpuBackend final : public Backend {
   static constexpr int probe_size = 64;
   using Probe = std::array<float, probe_size>;
 
+  Step compile_step(std::span<const Node* const> partition, const CompileContext& context) const;
+
   /// Runs a Map of one input on the device. Vulkan and OpenCL guarantee less about float arithmetic
   /// than many devices deliver, so the only way to know is to try.
   Probe run_probe(ops::Expression expression, const Probe& xs) const;
@@ -141,10 +150,26 @@ class GpuBackend final : public Backend {
   std::shared_ptr<Device> device_;
   driver::Limits limits_;
   VariantSelector choose_;
+  std::function<void(std::string)> notify_;
   mutable DeviceArena arena_;
   mutable std::optional<bool> rounds_correctly_;
   mutable std::optional<bool> keeps_denormals_;
 };
+
+Step GpuBackend::compile_step(std::span<const Node* const> partition,
+                              const CompileContext& context) const {
+  const auto [builder, dispatches] = lower_until_compiled([&] {
+    auto attempt =
+        std::make_unique<DispatchBuilder>(partition, context, *device_, limits_, choose_);
+    std::vector<Dispatch> made = attempt->build(lower);
+    return LoweredPartition{std::move(attempt), std::move(made)};
+  });
+  device_->finish_uploads();
+  for (const std::string& line : builder->substitutions) {
+    if (notify_) notify_(text("{}: {}", name(), line));
+  }
+  return make_step(partition, dispatches, *builder, arena_);
+}
 
 GpuBackend::Probe GpuBackend::run_probe(ops::Expression expression, const Probe& xs) const {
   Graph graph(evaluate);
@@ -168,8 +193,12 @@ bool GpuBackend::can_keep_denormals() const {
   constexpr uint32_t denormal_bits = 1000;
   Probe xs{};
   xs.fill(std::bit_cast<float>(denormal_bits));
-  const Probe doubled = run_probe({{ops::Scalar::input}, {ops::Scalar::add}}, xs);
-  return *(keeps_denormals_ = std::bit_cast<uint32_t>(doubled[0]) == 2 * denormal_bits);
+  try {
+    const Probe doubled = run_probe({{ops::Scalar::input}, {ops::Scalar::add}}, xs);
+    return *(keeps_denormals_ = std::bit_cast<uint32_t>(doubled[0]) == 2 * denormal_bits);
+  } catch (const CompileFailure&) {
+    return false;
+  }
 }
 
 /// Computes x * x - round(x) on the device and on the host. The two differ if the device doesn't

@@ -4,6 +4,11 @@
 #include <cmath>
 #include <set>
 
+#include "backends/gpu/execution/programs.hpp"
+#include "backends/gpu/execution/submissions.hpp"
+#include "base/call_context.hpp"
+#include "base/cores.hpp"
+
 namespace falconet::gpu {
 namespace {
 
@@ -13,17 +18,20 @@ double time_dispatch(const Dispatch& dispatch, Device& device) {
   driver::Command command{
       &dispatch.program(device), {}, dispatch.parameters, dispatch.groups, dispatch.threads};
   for (const Operand& it : dispatch.operands) {
-    storages.push_back(
-        it.storage ? *it.storage : device.upload(Bytes::zeros(it.value.type().byte_size()).span()));
+    storages.push_back(it.storage ? *it.storage
+                                  : device.upload(Bytes::zeros(it.value.type().byte_size())));
     command.bindings.push_back(storages.back().range());
   }
   const auto time = [&](size_t repeats, int rounds) {
-    const auto recording = device.record({.commands = std::vector(repeats, command),
-                                          .grid_width = device.description.limits.groups});
+    Submissions submissions(
+        device,
+        {.commands = std::vector(repeats, command), .grid_width = device.description.limits.groups},
+        std::vector(repeats, dispatch.work));
     double best = HUGE_VAL;
     while (rounds-- > 0) {
       const auto start = std::chrono::steady_clock::now();
-      device.call([&] { recording->run(nullptr, nullptr); });
+      submissions.run(nullptr, nullptr);
+      throw_if_stopped();
       best = std::min(
           best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
@@ -54,13 +62,16 @@ VariantSelector timing_variant_selector(Device& device,
              std::span<const Variant> variants) mutable {
     if (!tuned.insert(tuning_key).second)
       return stored_variant_selector(device)(dispatch, tuning_key, variants);
+    std::vector<Dispatch> trials(variants.size(), dispatch);
+    for (size_t i = 0; i < variants.size(); ++i) variants[i].apply(trials[i]);
+    compile_programs(trials, device, Cores::of_this_process().default_threads());
     std::vector<double> times;
-    for (const Variant& variant : variants) {
-      Dispatch trial = dispatch;
-      variant.apply(trial);
-      times.push_back(dispatch.can_run_as(variant, device) ? time_dispatch(trial, device)
-                                                           : HUGE_VAL);
+    for (const Dispatch& trial : trials) {
+      const bool can_run = !trial.obstacle(device.compile(trial.source(device)));
+      times.push_back(can_run ? time_dispatch(trial, device) : HUGE_VAL);
     }
+    const auto refused = std::ranges::count(times, HUGE_VAL);
+    if (refused == std::ssize(times)) return size_t{0};
     // The default's program probably serves other nodes too, which saves compiling. So the default
     // stays unless another variant wins by more than the noise.
     size_t best = std::ranges::min_element(times) - times.begin();
@@ -71,9 +82,11 @@ VariantSelector timing_variant_selector(Device& device,
            device.cache.folder().string());
     }
     if (report) {
-      report(text("{} '{}': {:.3f} ms, from {:.3f}, as {}", dispatch.name,
+      report(text("{} '{}': {:.3f} ms, from {:.3f}{}, as {}", dispatch.name,
                   dispatch.origins.empty() ? "" : dispatch.origins.front(), times[best] * 1e3,
-                  times[0] * 1e3, variants[best].name));
+                  *std::ranges::find_if(times, [](double it) { return it < HUGE_VAL; }) * 1e3,
+                  refused > 0 ? text(" (the driver refused {} of the variants)", refused) : "",
+                  variants[best].name));
     }
     return best;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "backends/compile_failure.hpp"
 #include "backends/devices.hpp"
 #include "ir/compact_tensor.hpp"
 #include "passes/match.hpp"
@@ -40,6 +41,16 @@ std::string label_of(const Node& node) {
   return text("{} of {}", node.op->name(), names_of(node.origins));
 }
 
+/// Identifies a node across the graphs of one shape. At another shape it may need less memory, or
+/// get another kernel.
+std::string identity_of(const Node& node) {
+  std::string identity = label_of(node);
+  for (const Values* values : {&node.inputs, &node.outputs}) {
+    for (const Value& value : *values) identity += value ? text(" {}", value.type()) : "";
+  }
+  return identity;
+}
+
 std::string reasons_of(const NodePlacement& place) {
   std::string line;
   for (const std::string& reason : place.reasons) line += (line.empty() ? "" : "; ") + reason;
@@ -70,22 +81,20 @@ std::string names_of(const Origins& origins) {
   return origins.size() > most_listed ? names + ", ..." : names;
 }
 
-Placement::Placement(const SessionOptions& options) : fast_math_(options.fast_math) {
+Placement::Placement(const SessionOptions& options, bool takes_software)
+    : fast_math_(options.fast_math) {
   std::vector<std::string> names = split_names(options.backend);
   if (names.empty()) {
     fail(Error::Kind::invalid_argument, "no backend is named; give one, such as 'cpu'");
   }
-  std::string absences;
-  for (const std::string& name : names) {
-    try {
-      add(make_backend(name));
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::unsupported) throw;
-      notices_.emplace_back(error.what());
-      absences += text("{}{}", absences.empty() ? "" : "\n  ", error.what());
-    }
+  std::vector<std::string> absences = add_named(names, takes_software);
+  if (backends_.empty() && !takes_software) absences = add_named(names, true);
+  if (backends_.empty()) {
+    std::string lines;
+    for (const std::string& line : absences) lines += (lines.empty() ? "" : "\n  ") + line;
+    unsupported("{}", lines);
   }
-  if (backends_.empty()) unsupported("{}", absences);
+  for (const std::string& line : absences) notify_once(line, line);
   if (options.fallback) {
     add(make_backend("cpu"));
     add(make_backend("reference"));
@@ -96,11 +105,26 @@ Placement::Placement(const SessionOptions& options) : fast_math_(options.fast_ma
 
   for (const auto& backend : backends_) {
     if (fast_math_ || backend->can_keep_denormals()) continue;
-    notices_.push_back(
+    notices_->waiting.push_back(
         text("{} flushes denormal numbers to zero even without fast math; use the "
              "cpu backend if the model's data depends on them",
              backend->name()));
   }
+}
+
+std::vector<std::string> Placement::add_named(const std::vector<std::string>& names,
+                                              bool takes_software) {
+  const auto notify = [notices = notices_](const std::string& it) { notices->add_once(it, it); };
+  std::vector<std::string> absences;
+  for (const std::string& name : names) {
+    try {
+      add(make_backend(name, {takes_software, notify}));
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+      absences.emplace_back(error.what());
+    }
+  }
+  return absences;
 }
 
 OptimiseOptions Placement::optimise_options() const {
@@ -127,13 +151,17 @@ const Backend* Placement::named(std::string_view name) const {
   return found != backends_.end() ? found->get() : nullptr;
 }
 
-void Placement::tune_first(std::function<void(std::string_view)> report) {
-  std::unique_ptr<Backend>& first = backends_.front();
+Placement Placement::for_tuning(const SessionOptions& options) {
+  // The CPU is no alternative to a software GPU here, since it can't be tuned.
+  Placement placement(options, true);
+  std::unique_ptr<Backend>& first = placement.backends_.front();
   if (!first->is_device()) {
     fail(Error::Kind::invalid_argument,
          "only a GPU is tuned, and '{}' is none; choose vulkan or opencl", first->name());
   }
-  first = make_tuning_backend(*first, std::move(report));
+  first = make_tuning_backend(*first, options.log);
+  placement.tuning_report_ = options.log;
+  return placement;
 }
 
 bool Placement::may_reduce(const Node& node) const {
@@ -151,6 +179,10 @@ NodePlacement Placement::choose(const Node& node, bool needs_denormals) const {
     }
     if (!refusal && backend->is_device() && backend.get() != &first() && is_update_in_place(node)) {
       refusal = "only the first backend keeps states";
+    }
+    if (!refusal && !failures_.empty()) {
+      const auto failure = failures_.find({backend.get(), identity_of(node)});
+      if (failure != failures_.end()) refusal = failure->second;
     }
     if (!refusal) {
       place.backend = backend.get();
@@ -189,7 +221,7 @@ void Placement::report_expanded_weights(const std::vector<NodePlacement>& places
   // Expanding fewer costs too little memory to mention.
   constexpr int64_t least_reported = 64 << 10;
   const std::string topic = "expanded weights";
-  if (reported_.contains(topic)) return;
+  if (notices_->topics.contains(topic)) return;
   const NodePlacement* first = nullptr;
   int64_t layers = 0;
   size_t bytes = 0;
@@ -212,33 +244,73 @@ void Placement::report_expanded_weights(const std::vector<NodePlacement>& places
                    static_cast<double>(bytes) / 1e6, first->backend->name()));
 }
 
-Placement::Compiled Placement::compile(CompileContext context, const DenormalUsers& users) {
-  context.fast_math = fast_math_;
-  const std::vector<NodePlacement> places = place(context, users);
-  std::vector<const Node*> nodes;
-  for (const NodePlacement& place : places) {
-    nodes.push_back(place.node);
-    if (place.reasons.empty() || !reported_.insert(label_of(*place.node)).second) continue;
-    notices_.push_back(text("{} falls back to {} ({})", label_of(*place.node),
-                            place.backend->name(), reasons_of(place)));
+void Placement::record_failure(const Backend& backend, const CompileFailure& failure) {
+  const char* reason = failure.kind() == Error::Kind::limit ? "it ran out of memory"
+                                                            : "the driver refused its kernel";
+  const auto key_of = [&](const Node* node) { return std::pair(&backend, identity_of(*node)); };
+  for (const Node* node : failure.nodes) failures_[key_of(node)] = reason;
+  if (std::ranges::any_of(failure.nodes,
+                          [&](const Node* it) { return choose(*it, false).backend == nullptr; })) {
+    // The caller may free some memory and try again.
+    for (const Node* node : failure.nodes) failures_.erase(key_of(node));
+    throw Error(failure.kind(), failure.what());
   }
+  // One notice stands for all the nodes.
+  std::set<std::string> labels;
+  for (const Node* node : failure.nodes) labels.insert(label_of(*node));
+  notices_->topics.insert(labels.begin(), labels.end());
+  const Node& first = *failure.nodes.front();
+  const std::string notice =
+      text("{} {} back to {} ({})", label_of(first),
+           labels.size() > 1 ? text("and {} more fall", labels.size() - 1) : "falls",
+           choose(first, false).backend->name(), failure.what());
+  if (tuning_report_) tuning_report_(notice);
+  notify_once(notice, notice);
+}
 
+std::optional<std::vector<Step>> Placement::compile_partitions(
+    const std::vector<NodePlacement>& places, CompileContext context) {
   const std::vector<Resident> residents = computed_by(first(), context.residents, places);
-  report_expanded_weights(places);
-
-  Compiled compiled;
-  compiled.steps.reserve(nodes.size());
-  if (!fast_math_ || !users.nodes.empty()) compiled.denormals = Denormals::keep;
+  std::vector<const Node*> nodes;
+  for (const NodePlacement& place : places) nodes.push_back(place.node);
+  std::vector<Step> steps;
+  steps.reserve(nodes.size());
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
     const Backend* backend = places[begin].backend;
     while (end < nodes.size() && places[end].backend == backend) ++end;
     context.residents = backend == &first() ? std::span(residents) : std::span<const Resident>();
-    for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
-      step.backend = backend;
-      compiled.steps.push_back(std::move(step));
+    try {
+      for (Step& step : backend->compile(std::span(nodes).subspan(begin, end - begin), context)) {
+        step.backend = backend;
+        steps.push_back(std::move(step));
+      }
+    } catch (const CompileFailure& failure) {
+      record_failure(*backend, failure);
+      return std::nullopt;
     }
   }
-  return compiled;
+  return steps;
+}
+
+Placement::Compiled Placement::compile(CompileContext context, const DenormalUsers& users) {
+  context.fast_math = fast_math_;
+  std::vector<NodePlacement> places = place(context, users);
+  std::optional<std::vector<Step>> steps;
+  while (!(steps = compile_partitions(places, context))) {
+    // The remembered steps were fused within partitions that are about to change.
+    if (context.memo != nullptr) std::ranges::fill(context.memo->entries, std::nullopt);
+    places = place(context, users);
+  }
+  for (const NodePlacement& place : places) {
+    if (place.reasons.empty()) continue;
+    const std::string label = label_of(*place.node);
+    if (notices_->topics.contains(label)) continue;
+    notify_once(label,
+                text("{} falls back to {} ({})", label, place.backend->name(), reasons_of(place)));
+  }
+  report_expanded_weights(places);
+  const bool keeps_denormals = !fast_math_ || !users.nodes.empty();
+  return {std::move(*steps), keeps_denormals ? Denormals::keep : Denormals::flush};
 }
 
 }  // namespace falconet

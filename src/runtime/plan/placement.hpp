@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <utility>
 
@@ -10,6 +11,8 @@
 #include "runtime/plan/denormals.hpp"
 
 namespace falconet {
+
+struct CompileFailure;
 
 /// Where a node runs.
 struct NodePlacement {
@@ -23,13 +26,16 @@ struct NodePlacement {
 class Placement {
  public:
   /// A backend that is unavailable is passed over, with a notice, if another that is named isn't.
-  explicit Placement(const SessionOptions& options);
+  /// A software GPU counts as unavailable, unless it is named by its number or nothing else is
+  /// left.
+  explicit Placement(const SessionOptions& options) : Placement(options, false) {}
   explicit Placement(std::vector<std::unique_ptr<Backend>> backends,
                      Precision precision = Precision::fp32)
       : backends_(std::move(backends)), precision_(precision) {}
 
-  /// Makes the first backend, which must be a GPU, tune what it compiles.
-  void tune_first(std::function<void(std::string_view)> report);
+  /// A Placement whose first backend, which must be a GPU, tunes what it compiles. `options.log` is
+  /// given a line about each choice, and about nodes that the GPU fails to take.
+  static Placement for_tuning(const SessionOptions& options);
 
   /// How to optimise a graph for these backends. The result refers to this Placement.
   OptimiseOptions optimise_options() const;
@@ -39,7 +45,7 @@ class Placement {
 
   /// Adds a notice, unless one of the same topic has been given.
   void notify_once(const std::string& topic, std::string notice) {
-    if (reported_.insert(topic).second) notices_.push_back(std::move(notice));
+    notices_->add_once(topic, std::move(notice));
   }
 
   /// Whether the first backend has memory of its own.
@@ -62,11 +68,11 @@ class Placement {
   };
 
   /// The steps for those places. Of `context.residents`, it drops those that another backend
-  /// computes.
+  /// computes. Nodes that a device fails to compile go to the next backend, with a notice.
   Compiled compile(CompileContext context, const DenormalUsers& users);
 
   /// The fallbacks since the last call. Each is reported once, however many plans have it.
-  std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
+  std::vector<std::string> take_notices() { return std::exchange(notices_->waiting, {}); }
 
   /// Layers that half precision leaves in float32. The Model owns the names.
   std::set<std::string_view> float32_layers;
@@ -74,6 +80,23 @@ class Placement {
   Notices* model_notices = nullptr;
 
  private:
+  struct Notices {
+    void add_once(const std::string& topic, std::string notice) {
+      if (topics.insert(topic).second) waiting.push_back(std::move(notice));
+    }
+
+    std::set<std::string> topics;
+    std::vector<std::string> waiting;
+  };
+
+  Placement(const SessionOptions& options, bool takes_software);
+  /// Adds the backends that are available, and returns why each of the others isn't.
+  std::vector<std::string> add_named(const std::vector<std::string>& names, bool takes_software);
+  /// Returns nothing if a device failed to take some nodes, which `choose` then places elsewhere.
+  std::optional<std::vector<Step>> compile_partitions(const std::vector<NodePlacement>& places,
+                                                      CompileContext context);
+  /// Makes `backend` refuse those nodes from now on. Throws the failure if no other accepts them.
+  void record_failure(const Backend& backend, const CompileFailure& failure);
   void add(std::unique_ptr<Backend> backend);
   const Backend* named(std::string_view name) const;
   /// Its backend is null if none accepts the node.
@@ -87,8 +110,11 @@ class Placement {
   std::vector<std::unique_ptr<Backend>> backends_;
   Precision precision_ = Precision::fp32;
   bool fast_math_ = true;
-  std::set<std::string> reported_;
-  std::vector<std::string> notices_;
+  /// The backends add to these too, and a Placement may be moved.
+  std::shared_ptr<Notices> notices_ = std::make_shared<Notices>();
+  std::function<void(std::string_view)> tuning_report_;
+  /// Why a backend failed to compile a node, by the node's layers and types.
+  std::map<std::pair<const Backend*, std::string>, std::string> failures_;
 };
 
 /// "'conv1', 'relu1'"

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backends/gpu/execution/state_memory.hpp"
+#include "backends/gpu/execution/submissions.hpp"
+#include "base/call_context.hpp"
 #include "ops/movement/in_place.hpp"
 #include "platform/memory.hpp"
 
@@ -43,9 +45,9 @@ class PartitionRunner {
 
   void run_timed(const Buffers& buffers, std::span<PartTime> times) {
     bind(buffers);
-    driver::Recording& recorded = recording(true);
+    Submissions& recorded = recording(true);
     submit(recorded, inputs_, outputs_);
-    const auto intervals = device_->call([&] { return recorded.times(); });
+    const auto intervals = recorded.times();
     for (size_t i = 0; i < times.size(); ++i) {
       times[i] = {intervals[i].start - intervals[0].start, intervals[i].end - intervals[i].start};
     }
@@ -90,25 +92,44 @@ class PartitionRunner {
     return list;
   }
 
-  driver::Recording& recording(bool is_timed) {
+  Submissions& recording(bool is_timed) {
     auto& recordings = recordings_[is_timed ? 1 : 0];
-    if (const auto found = recordings.find(key_); found != recordings.end()) return *found->second;
+    if (const auto found = recordings.find(key_); found != recordings.end()) return found->second;
     // A state that is replaced in each run alternates between a few blocks of memory. Any more
     // recordings than these are of blocks that have probably been freed.
     constexpr size_t max_recordings = 8;
     if (recordings.size() == max_recordings) recordings.clear();
     driver::CommandList list = command_list({});
     list.is_timed = is_timed;
-    return *recordings.emplace(key_, device_->record(list)).first->second;
+    return recordings.try_emplace(key_, *device_, std::move(list), schedule_.work).first->second;
   }
 
-  void submit(driver::Recording& recorded, std::span<const std::byte* const> inputs,
+  void submit(Submissions& recorded, std::span<const std::byte* const> inputs,
               std::span<std::byte* const> outputs) {
-    device_->call([&] { recorded.run(inputs.data(), outputs.data()); });
+    const size_t completed = recorded.run(inputs.data(), outputs.data());
+    if (completed < schedule_.commands.size()) {
+      fetch_journals(completed);
+      return throw_if_stopped();
+    }
     if ((status_.faults & KernelStatus::not_an_append) != 0) throw ops::NotAnAppend();
     if ((status_.faults & KernelStatus::bad_index) == 0) return;
     fail(Error::Kind::invalid_argument, "the index {} is out of range for an axis of extent {}",
          status_.index, status_.extent);
+  }
+
+  /// Fetches the journals that the first `completed` commands wrote, so that a run which stopped
+  /// there can be undone.
+  void fetch_journals(size_t completed) {
+    driver::CommandList list;
+    std::vector<std::byte*> addresses;
+    for (const auto& [output, command] : schedule_.journals) {
+      if (command >= completed) continue;
+      const auto [block, size] = schedule_.outputs[output];
+      const BufferSlice& slice = schedule_.blocks[block];
+      list.outputs.push_back({slice.buffer.get(), slice.offset, size});
+      addresses.push_back(outputs_[output]);
+    }
+    if (!addresses.empty()) device_->run_once(list, nullptr, addresses.data());
   }
 
   /// Runs with the large, page-aligned tensors imported rather than copied. Returns false, having
@@ -117,6 +138,8 @@ class PartitionRunner {
   /// An import lasts for only one run, because the caller may then free the memory, and later be
   /// given the same address for other pages.
   bool run_with_imports() {
+    // `fetch_journals` expects them in the arena.
+    if (!schedule_.journals.empty()) return false;
     static const size_t page = platform::page_size();
     // Importing means recording the commands again, and recording one takes about as long as
     // copying 64 KB. So a smaller tensor than this is cheaper to copy.
@@ -141,7 +164,8 @@ class PartitionRunner {
       }
       return rest;
     };
-    submit(*device_->record(command_list(imports)), not_imported(schedule_.inputs, inputs_),
+    Submissions once(*device_, command_list(imports), schedule_.work);
+    submit(once, not_imported(schedule_.inputs, inputs_),
            not_imported(schedule_.outputs, outputs_));
     return true;
   }
@@ -160,8 +184,7 @@ class PartitionRunner {
   /// Identifies `residents_`.
   std::vector<std::uint64_t> key_;
   /// The untimed recordings and the timed ones.
-  std::array<std::map<std::vector<std::uint64_t>, std::shared_ptr<driver::Recording>>, 2>
-      recordings_;
+  std::array<std::map<std::vector<std::uint64_t>, Submissions>, 2> recordings_;
 };
 
 /// Adapts the runner, whose state changes, to the const interface of Kernel.

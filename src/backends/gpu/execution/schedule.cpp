@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backends/arena_plan.hpp"
+#include "ops/movement/in_place.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -12,6 +13,11 @@ namespace {
 /// time.
 size_t bound_size(Value value) {
   return round_up(std::max<int64_t>(value.size(), 1), 4) * size_of(value.dtype());
+}
+
+bool is_journal(Value value) {
+  const Node* node = value.producer();
+  return node != nullptr && node->as<ops::Overwrite>() != nullptr && value == node->outputs[1];
 }
 
 /// Gives memory in the arena to the blocks whose indices are in `positions`. Blocks that don't fit
@@ -125,6 +131,12 @@ Schedule make_schedule(const std::vector<Dispatch>& dispatches, const PartitionI
       written.clear();
     }
     written.insert(dispatch.operands[0].value.id());
+    if (is_journal(dispatch.operands[0].value)) {
+      const auto output = std::ranges::find(io.outputs, dispatch.operands[0].value);
+      if (output != io.outputs.end())
+        schedule.journals.emplace_back(output - io.outputs.begin(), schedule.commands.size());
+    }
+    schedule.work.push_back(dispatch.work);
     Schedule::Command& command =
         schedule.commands.emplace_back(Schedule::Command{{&dispatch.program(device),
                                                           {},

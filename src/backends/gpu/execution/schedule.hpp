@@ -41,7 +41,12 @@ struct Schedule {
   std::vector<BufferSlice> blocks;
   std::vector<Transfer> inputs;
   std::vector<Command> commands;
+  /// The estimated work of each command.
+  std::vector<double> work;
   std::vector<Transfer> outputs;
+  /// For each Overwrite's journal, its index among the outputs and that of the command that writes
+  /// it.
+  std::vector<std::pair<size_t, size_t>> journals;
   int64_t grid_width = 0;
   /// The bytes of the arena that it uses.
   size_t arena_size = 0;
@@ -62,7 +67,7 @@ struct PartitionIo {
   Values residents;
 };
 
-/// Places the barriers, compiles the programs, and gives each intermediate value its memory.
+/// Places the barriers, and gives each intermediate value its memory.
 Schedule make_schedule(const std::vector<Dispatch>& dispatches, const PartitionIo& io,
                        DeviceArena& arena, Device& device, const driver::Limits& limits);
 

@@ -95,5 +95,7 @@ typedef struct {
   __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void run(                     \
       OPERANDS(KERNEL_ARG) Parameters given) {                                                \
     SHARED_ARRAYS(SHARED_ARRAY)                                                               \
-    compute(OPERANDS(KERNEL_OPERAND) &given, PASS_SHARED get_group_id(0), get_local_id(0));   \
+    const Parameters* parameters = &given;                                                    \
+    int group = p_first_group + get_group_id(0);                                              \
+    compute(OPERANDS(KERNEL_OPERAND) parameters, PASS_SHARED group, get_local_id(0));         \
   }

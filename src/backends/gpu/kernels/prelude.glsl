@@ -100,7 +100,8 @@ layout(local_size_x = THREADS) in;
 #define ENTRY_POINT                                                               \
   void main() {                                                                   \
     int group = int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);    \
-    if (group < p_groups) compute(group, int(gl_LocalInvocationID.x));            \
+    group += p_first_group;                                                       \
+    if (group < p_end_group) compute(group, int(gl_LocalInvocationID.x));         \
   }
 
 uint mul_hi(uint a, uint b) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "backends/gpu/execution/submissions.hpp"
 #include "backends/gpu/lowering/epilogue.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
@@ -33,7 +34,7 @@ std::vector<Dispatch> DispatchBuilder::build(void (*lower)(const Node&, Dispatch
   std::vector<Dispatch> ordered;
   for (const Node* node : partition_) {
     if (pending_.erase(node) != 0) {
-      last_fused_ = node;
+      lowering_ = last_fused_ = node;
       lower(*node, *this);
       deferred_[last_fused_] = std::exchange(made_, {});
     }
@@ -102,16 +103,36 @@ void DispatchBuilder::push(Dispatch dispatch, const Digest& tuning_key,
   }
   if (limits.has_narrow_stores && size_of(dispatch.operands[0].dtype) < 4)
     dispatch.define("NARROW_STORES", 1);
-  size_t choice = 0;
-  if (variants.size() > 1) {
-    choice = choose_(dispatch, tuning_key, variants);
-    for (size_t next = 0; next < variants.size() && !dispatch.can_run_as(variants[choice], device);)
-      choice = next++;
-  }
-  const Variant& variant = variants[choice];
-  variant.apply(dispatch);
-  if (variants.size() > 1) dispatch.name += " " + variant.name;
+  dispatch.node = lowering_;
+  dispatch.work = estimated_work(*lowering_);
+  const size_t choice = variants.size() > 1 ? choose_(dispatch, tuning_key, variants) : 0;
+  dispatch = apply_first_viable(dispatch, variants, choice);
   made_.push_back(std::move(dispatch));
+}
+
+Dispatch DispatchBuilder::apply_first_viable(const Dispatch& dispatch,
+                                             const std::vector<Variant>& variants, size_t choice) {
+  const auto applied = [&](size_t index) {
+    Dispatch trial = dispatch;
+    variants[index].apply(trial);
+    if (variants.size() > 1) trial.name += " " + variants[index].name;
+    return trial;
+  };
+  const auto known_obstacle = [&](const Dispatch& trial) {
+    const CompiledProgram* compiled = device.find_compiled(trial.source(device).key);
+    return compiled != nullptr ? trial.obstacle(*compiled) : std::nullopt;
+  };
+  Dispatch chosen = applied(choice);
+  const auto obstacle = known_obstacle(chosen);
+  if (!obstacle) return chosen;
+  for (size_t index = 0; index < variants.size(); ++index) {
+    Dispatch other = applied(index);
+    if (known_obstacle(other)) continue;
+    substitutions.insert(text("{}; another variant is used", *obstacle));
+    return other;
+  }
+  failures.emplace(lowering_, *obstacle);
+  return chosen;
 }
 
 int DispatchBuilder::group_size() const {
@@ -134,7 +155,7 @@ std::vector<Variant> DispatchBuilder::one_thread_per_item(int64_t items,
 std::shared_ptr<const BufferSlice> DispatchBuilder::upload(Digest key,
                                                            const std::function<Bytes()>& make) {
   return context.weights.get<BufferSlice>(key.mix("storage").mix(device.identity),
-                                          [&] { return device.upload(make().span()); });
+                                          [&] { return device.upload(make()); });
 }
 
 std::shared_ptr<const BufferSlice> DispatchBuilder::upload(std::span<const std::byte> bytes) {

@@ -4,6 +4,7 @@
 // elementwise Maps into the kernels that feed them.
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -81,6 +82,11 @@ class DispatchBuilder {
   /// By id, the results of Copies that have no dispatch, because their reader takes the strides.
   std::unordered_map<int, StridedValue> uncopied;
 
+  /// Lowering compiles nothing, but it avoids the programs that the driver has already refused.
+  /// These say where it took another variant, and which nodes have none left.
+  std::set<std::string> substitutions;
+  std::map<const Node*, std::string> failures;
+
   const CompileContext& context;
   Device& device;
   const driver::Limits& limits;
@@ -92,11 +98,15 @@ class DispatchBuilder {
   std::pair<const Node*, Value> following_map(Value value) const;
   /// Uploads the dispatch's constants, applies a variant that the device can run, and appends it.
   void push(Dispatch dispatch, const Digest& tuning_key, const std::vector<Variant>& variants);
+  /// Applies the variant `choice` or, if the driver has refused that, the first that it hasn't.
+  Dispatch apply_first_viable(const Dispatch& dispatch, const std::vector<Variant>& variants,
+                              size_t choice);
 
   std::span<const Node* const> partition_;
   const VariantSelector& choose_;
   /// The nodes that have been neither lowered nor fused yet.
   std::unordered_set<const Node*> pending_;
+  const Node* lowering_ = nullptr;
   /// A fused Map may have other inputs that are computed later than the node that it is fused into.
   /// So a node's dispatches are deferred until the position of the last Map fused into them.
   const Node* last_fused_ = nullptr;

@@ -11,7 +11,7 @@ namespace {
 
 /// The parameters that are kept free for the variant, which adds its own after the epilogue is
 /// made.
-constexpr size_t reserved_parameters = 12;
+constexpr size_t reserved_parameters = 13;
 
 /// Adjacent axes of the result along which an input is not broadcast, merged into one. For the
 /// result's flat `index`, they add index / below % extent * stride to the offset in the input.

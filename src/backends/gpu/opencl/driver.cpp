@@ -2,27 +2,17 @@
 
 #include "backends/gpu/driver.hpp"
 
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <stdexcept>
 
+#include "backends/gpu/opencl/errors.hpp"
+
 namespace falconet::gpu::opencl {
 namespace {
 
 using namespace driver;
-
-void check(cl_int status, const char* action) {
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) {
-    throw std::bad_alloc();
-  }
-  if (status != CL_SUCCESS) {
-    throw std::runtime_error("OpenCL error " + std::to_string(status) + " while " + action);
-  }
-}
 
 template <auto release>
 struct Release {
@@ -59,8 +49,8 @@ std::string text_from(auto function, auto... arguments) {
 }
 
 std::vector<cl_device_id> all_devices() {
-  // These calls report an error if there are no platforms or no devices, which here only means an
-  // empty list.
+  // These calls report an error if there are no platforms or no devices. A platform that fails is
+  // left out, so that it doesn't hide the others.
   std::array<cl_platform_id, 32> platforms{};
   cl_uint platform_count = 0;
   clGetPlatformIDs(platforms.size(), platforms.data(), &platform_count);
@@ -69,10 +59,9 @@ std::vector<cl_device_id> all_devices() {
     cl_uint count = 0;
     if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS)
       continue;
-    devices.resize(devices.size() + count);
-    check(
-        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, count, &*(devices.end() - count), nullptr),
-        "listing devices");
+    std::vector<cl_device_id> own(count);
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, count, own.data(), nullptr) == CL_SUCCESS)
+      devices.insert(devices.end(), own.begin(), own.end());
   }
   return devices;
 }
@@ -87,9 +76,11 @@ Description describe(cl_device_id device) {
         "asking about a device");
 
   Description it{text(CL_DEVICE_NAME), text(CL_DEVICE_VERSION) + ", " + text(CL_DRIVER_VERSION)};
-  it.kind = (type & CL_DEVICE_TYPE_CPU) != 0 ? Description::Kind::software
-            : is_unified                     ? Description::Kind::integrated
-                                             : Description::Kind::discrete;
+  it.vendor = property<cl_uint>(device, CL_DEVICE_VENDOR_ID);
+  it.kind = (type & CL_DEVICE_TYPE_CPU) != 0   ? Description::Kind::software
+            : (type & CL_DEVICE_TYPE_GPU) == 0 ? Description::Kind::accelerator
+            : is_unified                       ? Description::Kind::integrated
+                                               : Description::Kind::discrete;
   // Each binding is two kernel arguments, a pointer and an offset, which take 16 bytes at most.
   const auto room =
       std::max(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), max_parameters * 4);
@@ -101,7 +92,8 @@ Description describe(cl_device_id device) {
           std::min(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), extents.at(0))),
       .groups = INT32_MAX,
       .has_fast_shared_memory =
-          property<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
+          property<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL &&
+          !emulates_shared_memory(it.vendor),
       .has_fp16_arithmetic = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos,
       .has_integer_dot_products =
           text(CL_DEVICE_EXTENSIONS).find("cl_arm_integer_dot_product_int8") != std::string::npos};
@@ -114,6 +106,13 @@ Description describe(cl_device_id device) {
     it.defect = "it is big-endian";
   }
   return it;
+}
+
+/// OpenCL lets a driver keep its own copy of a CL_MEM_USE_HOST_PTR buffer, as Mali's does, and has
+/// no query for that. Importing then costs more than a plain transfer.
+bool uses_host_memory_in_place(const Description& it) {
+  return it.kind == Description::Kind::software ||
+         (it.kind == Description::Kind::integrated && it.vendor == vendors::intel);
 }
 
 struct Memory final : Buffer {
@@ -151,22 +150,34 @@ class KernelSequence final : public Recording {
  public:
   KernelSequence(cl_command_queue queue, const CommandList& list) : queue_(queue), list_(list) {
     for (const Command& command : list.commands) {
+      if (command.starts_submission) starts_.push_back(kernels_.size());
       kernels_.push_back(make_kernel(command));
       if (memory_of(command.bindings[0]).is_imported) {
         written_imports_.push_back(command.bindings[0]);
       }
     }
+    starts_.push_back(kernels_.size());
     events_.resize(list.is_timed ? kernels_.size() : 0);
   }
 
-  void run(const std::byte* const* inputs, std::byte* const* outputs) override {
+  void submit(size_t index, const std::byte* const* inputs, std::byte* const* outputs) override {
     try {
-      enqueue(inputs, outputs);
+      if (index == 0) enqueue_inputs(inputs);
+      for (size_t i = starts_[index]; i < starts_[index + 1]; ++i) enqueue_kernel(i);
+      if (index + 2 == starts_.size()) enqueue_outputs(outputs);
+      cl_event end = nullptr;
+      check(clEnqueueMarkerWithWaitList(queue_, 0, nullptr, &end), "submitting work");
+      ends_[index % 2].reset(end);
+      check(clFlush(queue_), "submitting work");
     } catch (...) {
       clFinish(queue_);  // What is queued already may still touch the caller's memory.
       throw;
     }
-    check(clFinish(queue_), "waiting for the device");
+  }
+
+  void wait(size_t index, std::byte* const* /*outputs*/) override {
+    cl_event end = ends_[index % 2].get();
+    check(clWaitForEvents(1, &end), "waiting for the device");
   }
 
   std::vector<Interval> times() override {
@@ -204,17 +215,15 @@ class KernelSequence final : public Recording {
     return kernel;
   }
 
-  void enqueue(const std::byte* const* inputs, std::byte* const* outputs) {
+  void enqueue_inputs(const std::byte* const* inputs) {
     for (const Range& to : list_.inputs) {
       check(clEnqueueWriteBuffer(queue_, memory_of(to).handle.get(), CL_FALSE, to.offset, to.size,
                                  *inputs++, 0, nullptr, nullptr),
             "sending a tensor");
     }
-    for (size_t i = 0; i < kernels_.size(); ++i) {
-      cl_event event = nullptr;
-      enqueue(list_.commands[i], kernels_[i].get(), list_.is_timed ? &event : nullptr);
-      if (list_.is_timed) events_[i].reset(event);
-    }
+  }
+
+  void enqueue_outputs(std::byte* const* outputs) {
     for (const Range& from : list_.outputs) {
       check(clEnqueueReadBuffer(queue_, memory_of(from).handle.get(), CL_FALSE, from.offset,
                                 from.size, *outputs++, 0, nullptr, nullptr),
@@ -231,16 +240,23 @@ class KernelSequence final : public Recording {
     }
   }
 
-  void enqueue(const Command& command, cl_kernel kernel, cl_event* event) {
-    const size_t threads = command.threads;
-    const size_t all = threads * command.groups;
-    check(clEnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &all, &threads, 0, nullptr, event),
+  void enqueue_kernel(size_t index) {
+    const size_t threads = list_.commands[index].threads;
+    const size_t all = threads * list_.commands[index].groups;
+    cl_event event = nullptr;
+    check(clEnqueueNDRangeKernel(queue_, kernels_[index].get(), 1, nullptr, &all, &threads, 0,
+                                 nullptr, list_.is_timed ? &event : nullptr),
           "starting a kernel");
+    if (list_.is_timed) events_[index].reset(event);
   }
 
   cl_command_queue queue_;
   CommandList list_;
   std::vector<Kernel> kernels_;
+  /// The first kernel of each submission, and then the number of kernels.
+  std::vector<size_t> starts_{0};
+  /// Submissions take these in turn.
+  std::array<Event, 2> ends_;
   std::vector<Event> events_;
   std::vector<Range> written_imports_;
 };
@@ -249,19 +265,30 @@ class Context final : public Device {
  public:
   explicit Context(cl_device_id device)
       : device_(device),
+        uses_host_memory_in_place_(uses_host_memory_in_place(describe(device))),
         context_(
             create("opening the device", clCreateContext, nullptr, 1, &device_, nullptr, nullptr)),
         queue_(make_queue(0)),
         timed_queue_(make_queue(CL_QUEUE_PROFILING_ENABLE)) {}
 
   std::unique_ptr<Buffer> allocate(size_t size) override {
-    return std::make_unique<Memory>(
-        create("allocating", clCreateBuffer, context_.get(), CL_MEM_READ_WRITE, size, nullptr),
-        false);
+    cl_mem handle =
+        create("allocating", clCreateBuffer, context_.get(), CL_MEM_READ_WRITE, size, nullptr);
+    auto memory = std::make_unique<Memory>(handle, false);
+    // Many drivers find a buffer its memory only when it is first used. Migrating it makes a
+    // shortage show while planning, when another backend can still take over.
+    cl_event event = nullptr;
+    cl_int status = clEnqueueMigrateMemObjects(
+        queue_.get(), 1, &handle, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, &event);
+    const Owned<cl_event, clReleaseEvent> migration(event);
+    if (status == CL_SUCCESS) status = clWaitForEvents(1, &event);
+    if (status == CL_OUT_OF_RESOURCES) throw OutOfMemory("CL_OUT_OF_RESOURCES");
+    check(status, "allocating");
+    return memory;
   }
 
   std::unique_ptr<Buffer> import(std::span<std::byte> memory) override {
-    if (property<cl_bool>(device_, CL_DEVICE_HOST_UNIFIED_MEMORY) == 0) return nullptr;
+    if (!uses_host_memory_in_place_) return nullptr;
     cl_mem handle = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
                                    memory.size(), memory.data(), nullptr);
     return handle != nullptr ? std::make_unique<Memory>(handle, true) : nullptr;
@@ -311,6 +338,7 @@ class Context final : public Device {
   }
 
   cl_device_id device_;
+  bool uses_host_memory_in_place_;
   Owned<cl_context, clReleaseContext> context_;
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
   Owned<cl_command_queue, clReleaseCommandQueue> timed_queue_;
@@ -318,7 +346,13 @@ class Context final : public Device {
 
 std::vector<Description> describe_devices() {
   std::vector<Description> descriptions;
-  for (cl_device_id device : all_devices()) descriptions.push_back(describe(device));
+  for (cl_device_id device : all_devices()) {
+    try {
+      descriptions.push_back(describe(device));
+    } catch (const std::exception& error) {
+      descriptions.push_back({.name = "an unknown device", .defect = error.what()});
+    }
+  }
   return descriptions;
 }
 

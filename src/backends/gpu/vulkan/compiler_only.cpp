@@ -33,9 +33,11 @@ class CompilerOnly final : public driver::Device {
   struct IdleRecording final : driver::Recording {
     explicit IdleRecording(bool has_results) : has_results(has_results) {}
 
-    void run(const std::byte* const* /*inputs*/, std::byte* const* /*outputs*/) override {
+    void submit(size_t /*index*/, const std::byte* const* /*inputs*/,
+                std::byte* const* /*outputs*/) override {
       if (has_results) throw std::runtime_error("it only compiles, as RADV_FORCE_FAMILY is set");
     }
+    void wait(size_t /*index*/, std::byte* const* /*outputs*/) override {}
     std::vector<driver::Interval> times() override { return {}; }
 
     bool has_results;

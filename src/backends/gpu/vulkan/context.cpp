@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <tuple>
 #include <utility>
 
 namespace falconet::gpu::vulkan {
@@ -15,7 +16,6 @@ constexpr const char* fp16_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME
 constexpr const char* dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
 constexpr const char* bytes_extension = VK_KHR_8BIT_STORAGE_EXTENSION_NAME;
 constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
-constexpr uint32_t arm_vendor = 0x13B5;
 
 /// Calls a Vulkan enumeration function twice: once for the count, and once for the items.
 template <class T>
@@ -69,6 +69,13 @@ int usable_subgroup_size(VkPhysicalDevice handle) {
   return is_usable ? static_cast<int>(subgroups.subgroupSize) : 0;
 }
 
+/// A queue without graphics is preferred, since its work doesn't hold up the desktop's, and some
+/// drivers give it longer before they reset the GPU. Profiling needs a clock more than that.
+std::tuple<bool, bool, bool> merit_of(const VkQueueFamilyProperties& family) {
+  return {(family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0, family.timestampValidBits != 0,
+          (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0};
+}
+
 std::vector<Adapter> find_adapters() {
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Falconet",
@@ -86,18 +93,6 @@ std::vector<Adapter> find_adapters() {
 
 }  // namespace
 
-void check(VkResult result, const char* action) {
-  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
-      result == VK_ERROR_TOO_MANY_OBJECTS) {
-    throw std::bad_alloc();
-  }
-  if (result == VK_SUCCESS) return;
-  const std::string what = result == VK_ERROR_DEVICE_LOST
-                               ? "the device was lost"
-                               : "Vulkan error " + std::to_string(result);
-  throw std::runtime_error(what + " while " + action);
-}
-
 Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
   const VkPhysicalDeviceProperties& basic = all.properties;
@@ -105,15 +100,16 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
   description.name = basic.deviceName;
   // This is RADV's name for the device that RADV_FORCE_FAMILY makes.
   description.only_compiles = description.name.starts_with("Null hardware");
+  description.vendor = basic.vendorID;
   description.kind = kind_of(basic.deviceType);
   description.build = "Vulkan " + std::to_string(VK_API_VERSION_MAJOR(basic.apiVersion)) + "." +
                       std::to_string(VK_API_VERSION_MINOR(basic.apiVersion)) + ", driver " +
                       std::to_string(basic.driverVersion);
   const auto families =
       list_from<VkQueueFamilyProperties>(vkGetPhysicalDeviceQueueFamilyProperties, handle);
-  const auto family = std::ranges::find_if(
-      families, [](const auto& it) { return (it.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
-  if (basic.apiVersion < VK_API_VERSION_1_1 || family == families.end()) {
+  const auto family = std::ranges::max_element(families, {}, merit_of);
+  if (basic.apiVersion < VK_API_VERSION_1_1 || family == families.end() ||
+      (family->queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) {
     description.defect = "it needs Vulkan 1.1 with compute shaders; update its driver";
     return;
   }
@@ -155,8 +151,8 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       .threads = static_cast<int>(
           std::min(most.maxComputeWorkGroupInvocations, most.maxComputeWorkGroupSize[0])),
       .groups = most.maxComputeWorkGroupCount[0],
-      // Vulkan has no query for this, so it goes by the vendor: Arm's Mali lacks it.
-      .has_fast_shared_memory = basic.vendorID != arm_vendor,
+      // Vulkan has no query for this.
+      .has_fast_shared_memory = !driver::emulates_shared_memory(basic.vendorID),
       .has_fp16_arithmetic = offered.fp16.shaderFloat16 == VK_TRUE,
       .has_integer_dot_products = offered.dot.shaderIntegerDotProduct == VK_TRUE,
       .has_narrow_stores = offered.bytes.storageBuffer8BitAccess == VK_TRUE &&

@@ -13,6 +13,11 @@ namespace falconet::gpu::vulkan {
 /// Throws as driver.hpp prescribes unless `result` is success. `action` completes "... while".
 void check(VkResult result, const char* action);
 
+/// Rounds a size up to a multiple of driver::alignment.
+constexpr size_t padded(size_t size) {
+  return (size + driver::alignment - 1) / driver::alignment * driver::alignment;
+}
+
 /// A Vulkan handle that is passed to `destroy` when it goes out of scope.
 template <class Handle, auto destroy>
 class Owned {
@@ -77,19 +82,38 @@ class Context final : public driver::Device {
 /// Opens an adapter whose description says that it `only_compiles`.
 std::unique_ptr<driver::Device> open_compiler_only(const Adapter& adapter);
 
-/// A buffer with an allocation of its own.
+/// A buffer with an allocation of its own. Unless it is imported, its size is a multiple of
+/// driver::alignment.
 class Memory final : public driver::Buffer {
  public:
+  /// `device` memory is for kernels, and `host` memory is mapped, for staging.
   enum class Location : std::uint8_t { device, host, imported };
 
   /// `host_memory` is the memory to wrap if the location is `imported`.
   Memory(const Context& context, size_t size, Location location, std::byte* host_memory = nullptr);
 
+  /// These copy to and from mapped memory, and keep the host's caches in step with the device.
+  void write(size_t offset, std::span<const std::byte> bytes) const;
+  void read(size_t offset, std::span<std::byte> bytes) const;
+
+  /// Most of an integrated GPU's memory is mapped.
+  bool is_mapped() const { return mapped_ != nullptr; }
+  /// Whether `read` is the quickest way to fetch it. The host reads uncached memory many times more
+  /// slowly than the device copies it.
+  bool is_worth_reading() const { return is_worth_reading_; }
+
   /// It is declared before the buffer so that it is freed after it.
   std::unique_ptr<Owned<VkDeviceMemory, vkFreeMemory>> allocation;
   Owned<VkBuffer, vkDestroyBuffer> buffer;
-  /// The host's address for it, or null if it isn't mapped. Most of an integrated GPU's memory is.
-  std::byte* mapped = nullptr;
+
+ private:
+  /// Calls vkFlushMappedMemoryRanges or vkInvalidateMappedMemoryRanges, unless it is coherent.
+  void synchronise(PFN_vkFlushMappedMemoryRanges function, size_t offset, size_t size) const;
+
+  VkDevice device_;
+  std::byte* mapped_ = nullptr;
+  bool is_coherent_ = true;
+  bool is_worth_reading_ = false;
 };
 
 /// A compute pipeline. Binding 0 is a uniform buffer of the parameters, and the operands follow as

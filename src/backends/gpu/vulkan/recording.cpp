@@ -1,6 +1,7 @@
-// Records a CommandList as one Vulkan command buffer, which is submitted again for each run.
+// Records a CommandList as Vulkan command buffers, one for each submission, which every run reuses.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <optional>
 #include <stdexcept>
@@ -15,61 +16,53 @@ using driver::Range;
 
 const Memory& memory_of(const Range& range) { return static_cast<const Memory&>(*range.buffer); }
 
-size_t padded(size_t size) {
-  return (size + driver::alignment - 1) / driver::alignment * driver::alignment;
-}
+bool is_staged_input(const Range& range) { return !memory_of(range).is_mapped(); }
+bool is_staged_output(const Range& range) { return !memory_of(range).is_worth_reading(); }
 
-/// The size of the staging buffer, which holds the commands' parameters and each input or output
-/// whose own memory isn't mapped.
-size_t staged_size(const driver::CommandList& list) {
-  size_t size = driver::alignment;
-  for (const Command& command : list.commands) size += padded(command.parameters.size() * 4);
-  for (const auto* ranges : {&list.inputs, &list.outputs}) {
-    for (const Range& range : *ranges) size += memory_of(range).mapped ? 0 : padded(range.size);
-  }
-  return size;
-}
+size_t parameters_size(const Command& command) { return padded(command.parameters.size() * 4); }
 
 class CommandBufferRecording final : public driver::Recording {
  public:
   CommandBufferRecording(Context& context, const driver::CommandList& list)
       : context_(context),
         device_(context.device),
-        staging_(context, staged_size(list), Memory::Location::host),
         pool_(device_, vkCreateCommandPool,
               VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                       .queueFamilyIndex = context.adapter.queue_family},
               "recording"),
-        fence_(device_, vkCreateFence, VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
-               "recording") {
+        fences_{make_fence(), make_fence()} {
     make_pools(list);
-    const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-    check(vkBeginCommandBuffer(commands_, &begin), "recording");
+    const std::vector<std::byte> parameters = gather_parameters(list);
+    allocate_buffers(list, parameters.size());
+    begin_submission();
     if (queries_) vkCmdResetQueryPool(commands_, *queries_, 0, timestamps_);
-    // This barrier waits for earlier submissions, which wrote the weights and used the same arena.
-    barrier();
-    const size_t staged_before = staged_;
-    for (const Range& range : list.inputs) inputs_.push_back(transfer(range, true));
-    if (staged_ != staged_before) barrier();
-    for (uint32_t i = 0; i < list.commands.size(); ++i) {
-      if (i > 0 && (list.commands[i].waits || list.is_timed)) barrier();
-      timestamp(2 * i);
-      add(list.commands[i], list.grid_width);
-      timestamp(2 * i + 1);
+    if (parameters_) {
+      const Range place = route({&*parameters_, 0, parameters.size()}, Direction::in);
+      memory_of(place).write(place.offset, parameters);
     }
-    const auto is_staged = [](const Range& range) { return !memory_of(range).mapped; };
-    if (std::ranges::any_of(list.outputs, is_staged)) barrier();
-    for (const Range& range : list.outputs) outputs_.push_back(transfer(range, false));
-    barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-    check(vkEndCommandBuffer(commands_), "recording");
+    for (const Range& range : list.inputs) inputs_.push_back(route(range, Direction::in));
+    if (staged_ != 0) barrier();
+    add_commands(list);
+    if (std::ranges::any_of(list.outputs, is_staged_output)) barrier();
+    for (const Range& range : list.outputs) outputs_.push_back(route(range, Direction::out));
+    end_submission();
   }
 
-  void run(const std::byte* const* inputs, std::byte* const* outputs) override {
-    for (const auto& memory : inputs_) std::memcpy(memory.data(), *inputs++, memory.size());
-    check(vkResetFences(device_, 1, fence_.address()), "submitting work");
-    context_.submit(commands_, fence_);
-    check(vkWaitForFences(device_, 1, fence_.address(), VK_TRUE, UINT64_MAX), "waiting for it");
-    for (const auto& memory : outputs_) std::memcpy(*outputs++, memory.data(), memory.size());
+  void submit(size_t index, const std::byte* const* inputs,
+              std::byte* const* /*outputs*/) override {
+    if (index == 0) {
+      for (const Range& to : inputs_) memory_of(to).write(to.offset, {*inputs++, to.size});
+    }
+    const Fence& fence = fences_[index % 2];
+    check(vkResetFences(device_, 1, fence.address()), "submitting work");
+    context_.submit(submissions_[index], fence);
+  }
+
+  void wait(size_t index, std::byte* const* outputs) override {
+    check(vkWaitForFences(device_, 1, fences_[index % 2].address(), VK_TRUE, UINT64_MAX),
+          "waiting for it");
+    if (index + 1 < submissions_.size()) return;
+    for (const Range& from : outputs_) memory_of(from).read(from.offset, {*outputs++, from.size});
   }
 
   std::vector<driver::Interval> times() override {
@@ -92,12 +85,70 @@ class CommandBufferRecording final : public driver::Recording {
   static constexpr VkPipelineStageFlags work =
       VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
   static constexpr VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-  static constexpr VkAccessFlags reads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
+  static constexpr VkAccessFlags reads =
+      VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
 
-  void make_pools(const driver::CommandList& list) {
+  using Fence = Owned<VkFence, vkDestroyFence>;
+  enum class Direction : std::uint8_t { in, out };
+
+  Fence make_fence() const {
+    return {device_, vkCreateFence, VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
+            "recording"};
+  }
+
+  static std::vector<std::byte> gather_parameters(const driver::CommandList& list) {
+    std::vector<std::byte> bytes;
+    for (const Command& command : list.commands) {
+      const size_t offset = bytes.size();
+      bytes.resize(offset + parameters_size(command));
+      std::memcpy(&bytes[offset], command.parameters.data(), command.parameters.size() * 4);
+    }
+    return bytes;
+  }
+
+  void allocate_buffers(const driver::CommandList& list, size_t parameter_bytes) {
+    if (parameter_bytes > 0)
+      parameters_.emplace(context_, parameter_bytes, Memory::Location::device);
+    size_t size = parameters_ && !parameters_->is_mapped() ? parameter_bytes : 0;
+    for (const Range& it : list.inputs) size += is_staged_input(it) ? padded(it.size) : 0;
+    for (const Range& it : list.outputs) size += is_staged_output(it) ? padded(it.size) : 0;
+    if (size > 0) staging_.emplace(context_, size, Memory::Location::host);
+  }
+
+  void begin_submission() {
     const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
                                           pool_, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
     check(vkAllocateCommandBuffers(device_, &one, &commands_), "recording");
+    submissions_.push_back(commands_);
+    const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+    check(vkBeginCommandBuffer(commands_, &begin), "recording");
+    // This barrier waits for earlier submissions, which wrote the weights and used the same arena.
+    barrier();
+  }
+
+  void end_submission() {
+    barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+    check(vkEndCommandBuffer(commands_), "recording");
+  }
+
+  void add_commands(const driver::CommandList& list) {
+    size_t parameters_at = 0;
+    for (uint32_t i = 0; i < list.commands.size(); ++i) {
+      const Command& command = list.commands[i];
+      if (command.starts_submission) {
+        end_submission();
+        begin_submission();
+      } else if (i > 0 && (command.waits || list.is_timed)) {
+        barrier();
+      }
+      timestamp(2 * i);
+      add(command, {&*parameters_, parameters_at, parameters_size(command)}, list.grid_width);
+      timestamp(2 * i + 1);
+      parameters_at += parameters_size(command);
+    }
+  }
+
+  void make_pools(const driver::CommandList& list) {
     const auto count = static_cast<uint32_t>(list.commands.size());
     if (count == 0) return;
     VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
@@ -126,36 +177,28 @@ class CommandBufferRecording final : public driver::Recording {
       vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *queries_, index);
   }
 
-  /// Takes the next `size` bytes of the staging buffer.
-  Range take_staging(size_t size) {
-    staged_ += padded(size);
-    return {&staging_, staged_ - padded(size), size};
-  }
-
   void copy(const Range& to, const Range& from) {
     const VkBufferCopy region{from.offset, to.offset, to.size};
     vkCmdCopyBuffer(commands_, memory_of(from).buffer, memory_of(to).buffer, 1, &region);
   }
 
-  /// Returns the memory in which the host writes an input or reads an output. If the range isn't
-  /// mapped, that is staging memory, and this records the copy between the two.
-  std::span<std::byte> transfer(Range range, bool is_input) {
-    if (!memory_of(range).mapped) {
-      const Range staged = take_staging(range.size);
-      copy(is_input ? range : staged, is_input ? staged : range);
-      range = staged;
-    }
-    return {memory_of(range).mapped + range.offset, range.size};
+  /// Returns the mapped range in which the host writes an input or reads an output. If that is
+  /// staging memory, this records the copy between the two.
+  Range route(const Range& range, Direction direction) {
+    const bool is_input = direction == Direction::in;
+    if (!(is_input ? is_staged_input(range) : is_staged_output(range))) return range;
+    const Range staged{&*staging_, staged_, range.size};
+    staged_ += padded(range.size);
+    copy(is_input ? range : staged, is_input ? staged : range);
+    return staged;
   }
 
-  VkDescriptorSet make_descriptor_set(const Command& command, const Pipeline& pipeline) {
+  VkDescriptorSet make_descriptor_set(const Command& command, const Range& parameters,
+                                      const Pipeline& pipeline) {
     const VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
                                            *descriptors_, 1, pipeline.set_layout.address()};
     VkDescriptorSet set = VK_NULL_HANDLE;
     check(vkAllocateDescriptorSets(device_, &info, &set), "recording");
-    const Range parameters = take_staging(padded(command.parameters.size() * 4));
-    std::memcpy(staging_.mapped + parameters.offset, command.parameters.data(),
-                command.parameters.size() * 4);
     for (uint32_t i = 0; i <= command.bindings.size(); ++i) {
       const Range& range = i == 0 ? parameters : command.bindings[i - 1];
       const VkDescriptorBufferInfo buffer{memory_of(range).buffer, range.offset, range.size};
@@ -171,9 +214,9 @@ class CommandBufferRecording final : public driver::Recording {
     return set;
   }
 
-  void add(const Command& command, int64_t grid_width) {
+  void add(const Command& command, const Range& parameters, int64_t grid_width) {
     const auto& pipeline = static_cast<const Pipeline&>(*command.program);
-    VkDescriptorSet set = make_descriptor_set(command, pipeline);
+    VkDescriptorSet set = make_descriptor_set(command, parameters, pipeline);
     vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
     vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set,
                             0, nullptr);
@@ -183,16 +226,21 @@ class CommandBufferRecording final : public driver::Recording {
 
   Context& context_;
   VkDevice device_;
-  Memory staging_;
+  /// Every thread of a kernel reads its parameters, so they lie in the device's own memory.
+  std::optional<Memory> parameters_;
+  std::optional<Memory> staging_;
   size_t staged_ = 0;
   std::optional<Owned<VkDescriptorPool, vkDestroyDescriptorPool>> descriptors_;
   std::optional<Owned<VkQueryPool, vkDestroyQueryPool>> queries_;
   uint32_t timestamps_ = 0;
   Owned<VkCommandPool, vkDestroyCommandPool> pool_;
-  Owned<VkFence, vkDestroyFence> fence_;
+  /// Submissions take these in turn.
+  std::array<Fence, 2> fences_;
+  std::vector<VkCommandBuffer> submissions_;
+  /// The one that is being recorded.
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
-  std::vector<std::span<std::byte>> inputs_;
-  std::vector<std::span<std::byte>> outputs_;
+  std::vector<Range> inputs_;
+  std::vector<Range> outputs_;
 };
 
 }  // namespace
