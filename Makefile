@@ -19,7 +19,8 @@
 #   make bench-weights     measures compact weights: speed, memory and time until ready
 #   make bench-decoders    times generating text, beside onnxruntime-genai and llama.cpp
 #   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
-#   make bench-gpu   times it on each GPU, beside CLBlast, and asks AMD's compiler about its kernels
+#   make bench-gpu   times it on each GPU, beside CLBlast and ncnn, and asks AMD's compiler about it
+#   make gpu-kit     packs a folder that checks, tunes and times the GPUs of another machine
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
 #   make bench-training    times a training step, beside PyTorch if that is installed
 #
@@ -74,7 +75,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
-  bench-dynamic bench-training test-gpu bench-gpu test-threads fuzz fuzzer test-integration \
+  bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
   bench-vision bench-weights bench-decoders full-deps
 .NOTPARALLEL:
 
@@ -257,6 +258,11 @@ bench-gpu: configure-all
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
 	$(PYTHON) -m bench.gpu_compiler --build $(BUILD) --out $(BUILD)/bench-results
 	$(PYTHON) -m bench.gpu $(BENCH_OPTIONS)
+	$(if $(ARGS),,$(PYTHON) -m bench.gpu_ncnn $(BENCH_OPTIONS))
+
+gpu-kit: configure-all
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	$(PYTHON) -m bench.gpu_kit $(BENCH_OPTIONS)
 
 bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import onnx
+
 from bench.environments import call, python_of
 from bench.layers import LAYERS
+from bench.networks import mobilenet_v3
 
 # Takes the cache folder, and the path to write.
 Recipe = Callable[[Path, Path], None]
@@ -83,6 +86,7 @@ RECIPES: dict[str, Recipe] = {
     "yolo11n.onnx": vision("yolo11n"),
     "yolo11n_qdq.onnx": vision("yolo11n_qdq", "yolo11n.onnx"),
     "efficientnet_b0.onnx": vision("efficientnet_b0"),
+    "mobilenet_v3.onnx": lambda _, target: onnx.save(mobilenet_v3(), target),
     "convnext_t.onnx": vision("convnext_t"),
     "segformer_b0.onnx": vision("segformer_b0"),
     "detr.onnx": vision("detr"),

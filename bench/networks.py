@@ -97,6 +97,46 @@ def mobilenet_v2() -> onnx.ModelProto:
     return net.classifier(net.relu6(net.conv(x, 1280, 1)))
 
 
+# MobileNetV3-Large's blocks: kernel size, expanded channels, channels, whether it has
+# squeeze-and-excitation, and stride. The first six use ReLU, and the rest hard swish.
+MOBILENET_V3_BLOCKS = [
+    (3, 16, 16, False, 1),
+    (3, 64, 24, False, 2),
+    (3, 72, 24, False, 1),
+    (5, 72, 40, True, 2),
+    (5, 120, 40, True, 1),
+    (5, 120, 40, True, 1),
+    (3, 240, 80, False, 2),
+    (3, 200, 80, False, 1),
+    (3, 184, 80, False, 1),
+    (3, 184, 80, False, 1),
+    (3, 480, 112, True, 1),
+    (3, 672, 112, True, 1),
+    (5, 672, 160, True, 2),
+    (5, 960, 160, True, 1),
+    (5, 960, 160, True, 1),
+]
+
+
+def squeeze_and_excite(net: Network, x: str) -> str:
+    narrow = -(-net.channels[x] // 32) * 8
+    y = net.relu(net.conv(net.node("GlobalAveragePool", x), narrow, 1))
+    return net.node("Mul", x, net.node("HardSigmoid", net.conv(y, net.channels[x], 1), alpha=1 / 6))
+
+
+def mobilenet_v3() -> onnx.ModelProto:
+    net = Network()
+    x = net.node("HardSwish", net.conv("input", 16, 3, stride=2))
+    for index, (size, wide, channels, excites, stride) in enumerate(MOBILENET_V3_BLOCKS):
+        activation = "Relu" if index < 6 else "HardSwish"
+        y = net.node(activation, net.conv(x, wide, 1)) if wide != net.channels[x] else x
+        y = net.node(activation, net.conv(y, wide, size, stride, groups=wide))
+        y = net.conv(squeeze_and_excite(net, y) if excites else y, channels, 1)
+        x = net.node("Add", x, y) if stride == 1 and net.channels[x] == channels else y
+    x = net.node("GlobalAveragePool", net.node("HardSwish", net.conv(x, 960, 1)))
+    return net.classifier(net.node("HardSwish", net.conv(x, 1280, 1)))
+
+
 def basic_branch(net: Network, x: str, width: int, stride: int) -> str:
     return net.conv(net.relu(net.conv(x, width, 3, stride)), width, 3, gain=RESIDUAL_GAIN)
 
