@@ -11,7 +11,7 @@ import falconet
 
 sys.path += [str(ROOT / "tests" / folder) for folder in ("decoder", "formats")]
 from stand_ins import STYLES
-from tiny_transformer import greedy, some_tokens
+from tiny_transformer import DEPTH, HEADS, greedy, some_tokens
 
 RANDOM = np.random.default_rng(0)
 
@@ -83,3 +83,19 @@ def test_a_decoder_generates_the_same_tokens(gpu, style, tmp_path):
     decoder = falconet.Decoder(tmp_path, backend=f"{gpu},reference")
     prompt = some_tokens(9)
     assert list(decoder.generate(prompt, max_tokens=4)) == greedy(prompt, 4)
+
+
+@each_gpu
+@pytest.mark.parametrize("style", ["optimum", "genai"])
+def test_a_decoder_step_is_one_partition(gpu, style, tmp_path):
+    STYLES[style](tmp_path)
+    model = falconet.Model(next(tmp_path.glob("*.onnx")))
+    names = [it.name for it in model.inputs]
+    ties = {it: it.replace("past_key_values", "present") for it in names if it.startswith("past")}
+    session = falconet.Session(model, state=ties, backend=f"{gpu},reference", fallback=False)
+    for name in ties:
+        session.set_state(name, np.zeros((1, HEADS, 5, DEPTH), "f4"))
+    feed = {"input_ids": [[3]], "attention_mask": [[1] * 6], "position_ids": [[5]]}
+    steps = session.profile({it: np.int64(feed[it]) for it in names if it in feed}, runs=1).steps
+    kernels = [step.kernel.split()[0] for step in steps]
+    assert (kernels.count("transfers"), kernels.count("attention")) == (1, len(ties) // 2)

@@ -42,7 +42,7 @@ constexpr SupportedOp supported_ops[] = {
     {"Normalise", refuse_normalise, lower_normalise},
     {"Resize", refuse_resize, lower_resize},
     {"Copy", refuse_copy, lower_copy, false},
-    {"Gather", nullptr, lower_gather, false},
+    {"Gather", refuse_gather, lower_gather, false},
     {"Scatter", refuse_scatter, lower_scatter, false},
     {"Append", nullptr, lower_append, false},
     {"Overwrite", refuse_scatter, lower_overwrite, false},

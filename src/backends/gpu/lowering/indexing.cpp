@@ -4,8 +4,10 @@
 
 #include "backends/gpu/lowering/compact.hpp"
 #include "backends/gpu/lowering/copy_units.hpp"
+#include "backends/gpu/lowering/epilogue.hpp"
 #include "backends/gpu/lowering/in_place.hpp"
 #include "backends/gpu/lowering/supported_ops.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -98,6 +100,18 @@ std::string_view combination_of(ops::Combine combine, DType dtype) {
 }
 
 }  // namespace
+
+Refusal refuse_gather(const Node& node, const driver::Limits& limits) {
+  // Such a lookup lies amid int64 arithmetic on the host, as a decoder's check of its lengths does.
+  // Taking it would add a trip to the device and back.
+  const Node* source = node.inputs[1].producer();
+  while (source != nullptr && source->op->is_view()) source = source->inputs[0].producer();
+  if (node.inputs[0].dtype() == DType::int64 && source != nullptr && source->as<ops::Map>() &&
+      refuse_map(*source, limits)) {
+    return "it is part of int64 arithmetic";
+  }
+  return std::nullopt;
+}
 
 void lower_gather(const Node& node, DispatchBuilder& builder) {
   const auto& op = *node.as<ops::Gather>();

@@ -27,6 +27,7 @@ void lower_normalise(const Node& node, DispatchBuilder& builder);
 
 Refusal refuse_copy(const Node& node, const driver::Limits& limits);
 void lower_copy(const Node& node, DispatchBuilder& builder);
+Refusal refuse_gather(const Node& node, const driver::Limits& limits);
 void lower_gather(const Node& node, DispatchBuilder& builder);
 /// It checks an Overwrite too.
 Refusal refuse_scatter(const Node& node, const driver::Limits& limits);
