@@ -102,7 +102,7 @@ def compile_for(family: str, model: onnx.ModelProto, precision: str, build: Path
     }
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model, file.name)
-        command = [build / "bin" / "falconet", "inspect", file.name, "--json"]
+        command = [str(build / "bin" / "falconet"), "inspect", file.name, "--json"]
         command += ["--backend", "vulkan", "--precision", precision]
         done = subprocess.run(
             command, capture_output=True, text=True, env=variables, preexec_fn=keep_to_one_core
@@ -139,12 +139,12 @@ def report_for(family: str, build: Path, out: Path) -> str:
     costs = {name: it.statistics["Inverse Throughput"] for name, it in programs.items()}
     window = programs["depthwise"]
     ratios = [
-        ["8-bit GEMM's inverse throughput, over float's", costs["8-bit"] / costs["float"]],
-        ["fp16 GEMM's inverse throughput, over float's", costs["fp16"] / costs["float"]],
-        [
+        ("8-bit GEMM's inverse throughput, over float's", costs["8-bit"] / costs["float"]),
+        ("fp16 GEMM's inverse throughput, over float's", costs["fp16"] / costs["float"]),
+        (
             "Depthwise's instructions for each multiply-add",
             window.statistics["Instructions"] / window.multiply_adds,
-        ],
+        ),
     ]
     header = ["Kernel", "VGPRs", "SGPRs", "Spills", "Instructions", "Multiply-adds"]
     return "\n\n".join(

@@ -61,7 +61,12 @@ int signed_dot(int a, int b, spirv_literal int format);
 #define OUT(type, name) out type name
 #define FIELD(name, field) name.field
 #define INTO(variable) variable
+// AMD's compiler contracts fp16 on its older GPUs only if it is asked to.
+#if FP16_ARITHMETIC
+#define multiply_add(a, b, c) fma(half4(a), b, c)
+#else
 #define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
 #define unpack_fp16(word) unpackHalf2x16(uint(word)).x
 #define pack_fp16(x) int(packHalf2x16(vec2(x, 0.0)))
 

@@ -93,7 +93,7 @@ double software_cost(const GemmTile& tile, const GemmShape& shape) {
   constexpr int64_t threads_to_fill = 32;
   const double iterations = static_cast<double>(ceil_div(shape.depth, 4 * tile.k_splits));
   const double arithmetic = 4.0 * tile.rows * tile.column_vecs;
-  const double loads = (tile.rows + 4.0 * tile.column_vecs) * (tile.k_vecs > 0 ? 1.5 : 1);
+  const double loads = (tile.rows + 4.0 * tile.column_vecs) * (tile.k_vecs > 0 ? 3 : 1);
   const double stores = tile.rows * tile.column_vecs * (tile.k_splits > 1 ? 2 + tile.k_splits : 1);
   const int64_t threads = std::max(tile.count_in(shape) * tile.tile_threads(), threads_to_fill);
   const double idle_lanes = std::max(1.0, 8.0 / tile.threads());

@@ -58,6 +58,17 @@ struct KernelFeatures {
   }
 };
 
+/// Every Vulkan 1.3 device has integer dot products, but a GPU's driver may emulate them with
+/// integer multiplications, which are several times slower than the kernels' plain form.
+bool has_fast_dot_products(VkPhysicalDevice handle) {
+  VkPhysicalDeviceShaderIntegerDotProductProperties dot{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &dot};
+  vkGetPhysicalDeviceProperties2(handle, &all);
+  return dot.integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE ||
+         all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
 int usable_subgroup_size(VkPhysicalDevice handle) {
   VkPhysicalDeviceSubgroupProperties subgroups{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
@@ -154,7 +165,8 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       // Vulkan has no query for this.
       .has_fast_shared_memory = !driver::emulates_shared_memory(basic.vendorID),
       .has_fp16_arithmetic = offered.fp16.shaderFloat16 == VK_TRUE,
-      .has_integer_dot_products = offered.dot.shaderIntegerDotProduct == VK_TRUE,
+      .has_integer_dot_products =
+          offered.dot.shaderIntegerDotProduct == VK_TRUE && has_fast_dot_products(handle),
       .has_narrow_stores = offered.bytes.storageBuffer8BitAccess == VK_TRUE &&
                            offered.shorts.storageBuffer16BitAccess == VK_TRUE,
       .subgroup_size = usable_subgroup_size(handle)};
