@@ -80,7 +80,7 @@ class Placement {
   Notices* model_notices = nullptr;
 
  private:
-  struct Notices {
+  struct DeviceNotices {
     void add_once(const std::string& topic, std::string notice) {
       if (topics.insert(topic).second) waiting.push_back(std::move(notice));
     }
@@ -111,7 +111,7 @@ class Placement {
   Precision precision_ = Precision::fp32;
   bool fast_math_ = true;
   /// The backends add to these too, and a Placement may be moved.
-  std::shared_ptr<Notices> notices_ = std::make_shared<Notices>();
+  std::shared_ptr<DeviceNotices> notices_ = std::make_shared<DeviceNotices>();
   std::function<void(std::string_view)> tuning_report_;
   /// Why a backend failed to compile a node, by the node's layers and types.
   std::map<std::pair<const Backend*, std::string>, std::string> failures_;
