@@ -38,7 +38,7 @@ struct ConcatPart {
 
 bool is_pointwise_float_conv(const Node& node) {
   const auto* conv = node.as<ops::Conv>();
-  const auto is_one_pixel = [](const ops::WindowAxis& axis) {
+  const auto is_one_pixel = [](const ops::SymWindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
   };
   return conv && conv->groups == 1 && std::ranges::all_of(conv->window, is_one_pixel) &&
