@@ -10,6 +10,15 @@ float float_floor_mod(float a, float b) {
   return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
 }
 
+// A GPU's own pow may be some ulp out, so that a cast truncates 5^3 to 124. Multiplying is exact for
+// as long as the result is a whole number of at most 24 bits.
+float float_pow(float a, float b) {
+  if (floor(a) != a || floor(b) != b || !(b >= 1.0f && b <= 24.0f)) return pow(a, b);
+  float product = a;
+  for (int i = 1; i < to_int(b); ++i) product *= a;
+  return fabs(product) <= 16777216.0f ? product : pow(a, b);
+}
+
 // These wrap by way of unsigned arithmetic, since signed overflow is undefined in OpenCL C.
 int int_add(int a, int b) { return to_int(to_uint(a) + to_uint(b)); }
 int int_sub(int a, int b) { return to_int(to_uint(a) - to_uint(b)); }

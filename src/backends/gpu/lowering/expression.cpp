@@ -53,7 +53,7 @@ constexpr ScalarSource scalar_sources[] = {
     {Scalar::floor_mod, "float_floor_mod({0}, {1})", "int_floor_mod({0}, {1})"},
     {Scalar::min, "float_min({0}, {1})", "min({0}, {1})"},
     {Scalar::max, "float_max({0}, {1})", "max({0}, {1})"},
-    {Scalar::pow, "pow({0}, to_float({1}))"},
+    {Scalar::pow, "float_pow({0}, to_float({1}))"},
     {Scalar::atan2, "atan2({0}, {1})"},
     {Scalar::equal, "{0} == {1} && !is_nan({0}) ? 1 : 0", "{0} == {1} ? 1 : 0"},
     {Scalar::less, "{0} < {1} ? 1 : 0", "{0} < {1} ? 1 : 0"},
