@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import falconet
+
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FALCONET_BUILD", ROOT / "build"))
 COMMAND = BUILD / "bin" / "falconet"
@@ -20,6 +22,12 @@ VALIDATION = {
 
 each_gpu = pytest.mark.parametrize("gpu", os.environ.get("FALCONET_TEST_GPUS", "none").split())
 needs_shared = pytest.mark.skipif(not (SHARED / "check").exists(), reason=f"{SHARED} is absent")
+
+
+def then_reference(gpu):
+    """A list of backends. A software device serves in a list only if its number is given."""
+    numbered = next(it.backend for it in falconet.devices() if it.backend.startswith(gpu))
+    return f"{numbered},reference"
 
 
 def call(*command, status=0, **variables):

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from gpu_rig import ROOT, each_gpu
+from gpu_rig import ROOT, each_gpu, then_reference
 from onnx import numpy_helper, parser
 
 import falconet
@@ -80,7 +80,7 @@ def test_scatter_runs_there_and_reports_a_bad_index(gpu):
 def test_a_decoder_generates_the_same_tokens(gpu, style, tmp_path):
     STYLES[style](tmp_path)
     # `cpu` would take over a model that is as small as this.
-    decoder = falconet.Decoder(tmp_path, backend=f"{gpu},reference")
+    decoder = falconet.Decoder(tmp_path, backend=then_reference(gpu))
     prompt = some_tokens(9)
     assert list(decoder.generate(prompt, max_tokens=4)) == greedy(prompt, 4)
 
@@ -92,7 +92,7 @@ def test_a_decoder_step_is_one_partition(gpu, style, tmp_path):
     model = falconet.Model(next(tmp_path.glob("*.onnx")))
     names = [it.name for it in model.inputs]
     ties = {it: it.replace("past_key_values", "present") for it in names if it.startswith("past")}
-    session = falconet.Session(model, state=ties, backend=f"{gpu},reference", fallback=False)
+    session = falconet.Session(model, state=ties, backend=then_reference(gpu), fallback=False)
     for name in ties:
         session.set_state(name, np.zeros((1, HEADS, 5, DEPTH), "f4"))
     feed = {"input_ids": [[3]], "attention_mask": [[1] * 6], "position_ids": [[5]]}

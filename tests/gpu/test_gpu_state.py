@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from gpu_rig import ROOT, SHARED, each_gpu, needs_shared
+from gpu_rig import ROOT, SHARED, each_gpu, needs_shared, then_reference
 from onnx import parser
 
 import falconet
@@ -16,7 +16,7 @@ from test_tied_caches import DEPTH, HEADS, MODELS, ROOM, TIES, ByHand, parsed, s
 
 def on(gpu):
     """Leaves out `cpu`, which would take over models that are as small as these."""
-    return {"backend": f"{gpu},reference", "fallback": False}
+    return {"backend": then_reference(gpu), "fallback": False}
 
 
 def gpu_steps(session, feed):
