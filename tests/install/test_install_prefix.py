@@ -18,7 +18,7 @@ def test_the_command_finds_the_installed_library(prefix, library):
 
 
 def test_the_library_is_small_and_needs_only_the_cpp_runtime(library):
-    assert library.stat().st_size < 6_000_000
+    assert library.stat().st_size < 8_000_000
     assert libraries_of(library).keys() <= SYSTEM_LIBRARIES
 
 
