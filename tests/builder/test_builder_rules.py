@@ -42,7 +42,11 @@ def test_open_dimensions_are_followed_through_layers(builder):
         (lambda b, x: b.conv(x, np.ones((5, 3, 2), "f")), (-1, -1, 5), ("n", "t - 2", "")),
         (lambda b, x: b.pool("max", x), (-1, 1, 2), ("n", "", "")),
         # These have the same extent for all small inputs, or for all large ones.
-        (lambda b, x: b.pool("max", x, 100, padding="same"), (-1, -1, 2), ("n", "", "")),
+        (
+            lambda b, x: b.pool("max", x, 100, padding="same"),
+            (-1, -1, 2),
+            ("n", "((t + 99) / 100)", ""),
+        ),
         (lambda b, x: b.pool("max", x, 5000, padding="same"), (-1, -1, 2), ("n", "", "")),
         (lambda b, x: b.slice(x, [0], [3]), (-1, -1, 2), ("", "t", "")),
         (lambda b, x: b.slice(x, [0], [50_000]), (-1, -1, 2), ("", "t", "")),

@@ -199,6 +199,8 @@ def slow_decoder(folder):
 @pytest.mark.parametrize("is_ctrl_c", [False, True])
 def test_cancelling_a_run(tmp_path, is_ctrl_c):
     decoder, is_over = slow_decoder(tmp_path), threading.Event()
+    # A process that a shell starts in the background ignores SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def cancel():
         if is_ctrl_c:

@@ -28,8 +28,8 @@ void append_numbers(std::vector<double>& numbers, const List& list) {
 
 NamedOptions::NamedOptions(const Bytes& bytes) {
   // The copy is aligned, and ends in a zero, since the verifier doesn't check that keys do.
-  std::vector<uint8_t> copy(bytes.size() + 1);
-  std::copy_n(bytes.as<const uint8_t>(), bytes.size(), copy.data());
+  std::vector<uint8_t> copy(bytes.as<const uint8_t>(), bytes.as<const uint8_t>() + bytes.size());
+  copy.push_back(0);
   std::vector<uint8_t> visited;
   require(bytes.size() <= max_size &&
               flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited) &&
