@@ -76,7 +76,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
-  bench-vision bench-weights bench-decoders full-deps
+  bench-vision bench-weights bench-decoders full-deps new-lavapipe
 .NOTPARALLEL:
 
 build: deps
@@ -145,6 +145,12 @@ test-gpu: configure-all
 	  SHARDS=$(SHARDS) FALCONET_TEST_GPUS="$(GPUS)" FALCONET_CACHE=$(abspath $(BUILD))/gpu-cache \
 	  $(PYTHON) -m pytest -q -rs -n $(JOBS) tests/gpu tests/python/test_python_locale.py
 
+# Debian's lavapipe has no cooperative matrices, and conda-forge's has.
+new-lavapipe:
+	$(if $(shell command -v micromamba),test -d $(BUILD)/$@ || micromamba create -y -q \
+	  -p $(abspath $(BUILD))/$@ -c conda-forge 'mesa-lavapipe>=26', \
+	  @echo "Cooperative matrices won't be tested: that needs micromamba.")
+
 ARM := $(BUILD)-arm
 
 $(ARM)/libraries/fetched:
@@ -209,7 +215,7 @@ full-deps: $(VENV)/full.installed
 
 test-full: SHARDS := 1
 test-full: export FALCONET_FULL := 1
-test-full: full-deps test test-integration test-arm sanitize test-threads
+test-full: full-deps new-lavapipe test test-integration test-arm sanitize test-threads
 
 lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -19,7 +19,7 @@
 namespace falconet::gpu::driver {
 
 /// Raise this with any change to the layout or the meaning of what this header declares.
-constexpr std::uint32_t version = 5;
+constexpr std::uint32_t version = 6;
 
 /// A binding's offset is a multiple of this, which satisfies every device, and its memory is padded
 /// to a multiple too.
@@ -50,6 +50,13 @@ constexpr bool emulates_shared_memory(std::uint32_t vendor) {
   return vendor == vendors::arm || vendor == vendors::broadcom;
 }
 
+/// A multiplication of [rows, depth] by [depth, columns].
+struct MatrixShape {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+};
+
 struct Limits {
   /// The most bytes in one buffer, and in one work-group's shared memory.
   size_t buffer_size = 0;
@@ -67,6 +74,9 @@ struct Limits {
   bool has_narrow_stores = false;
   /// The threads in a subgroup, or 0 if subgroups can't vote and reduce.
   int subgroup_size = 0;
+  /// The fp16 matrices that a subgroup multiplies together, with float32 sums. Each side divides
+  /// 32, or is 0 if the device has no cooperative matrices.
+  MatrixShape cooperative_matrix;
 };
 
 /// What is known of a device before it is opened.

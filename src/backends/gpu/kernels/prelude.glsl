@@ -31,6 +31,12 @@
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_vote : require
 #endif
+#if MATRIX_ROWS
+#pragma use_vulkan_memory_model
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_NV_cooperative_matrix : require
+#endif
 #if INTEGER_DOT_PRODUCTS
 // Older versions of glslang have no function for OpSDot, so this gives its numbers in SPIR-V: the
 // capabilities DotProduct and DotProductInput4x8BitPacked, and the opcode.

@@ -23,8 +23,7 @@ class GemmDispatch {
         node_(node),
         builder_(builder) {
     const DType dtype = node.inputs[0].dtype();
-    if (dtype == DType::float16 && builder.limits.has_fp16_arithmetic)
-      dispatch.define("FP16_ARITHMETIC", 1);
+    if (has_fp16_arithmetic()) dispatch.define("FP16_ARITHMETIC", 1);
     if (is_float(dtype)) return;
     dispatch.define("INTEGER_DOT_PRODUCTS", builder.limits.has_integer_dot_products);
     dispatch.define("X_BIAS", bias_for(dtype));
@@ -41,7 +40,8 @@ class GemmDispatch {
 
   void add(const GemmShape& shape) {
     builder_.add_table(dispatch, std::move(table));
-    const auto tilings = gemm_tilings(dispatch, shape, node_.outputs[0].dim(-1), builder_);
+    auto tilings = gemm_tilings(dispatch, shape, node_.outputs[0].dim(-1), builder_);
+    if (has_fp16_arithmetic()) add_cooperative_tilings(tilings, shape, builder_.limits);
     builder_.add_with_maps(std::move(dispatch), node_, tilings);
   }
 
@@ -49,6 +49,10 @@ class GemmDispatch {
   KernelTable table;
 
  private:
+  bool has_fp16_arithmetic() const {
+    return node_.inputs[0].dtype() == DType::float16 && builder_.limits.has_fp16_arithmetic;
+  }
+
   const Node& node_;
   DispatchBuilder& builder_;
 };

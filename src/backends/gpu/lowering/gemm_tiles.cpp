@@ -101,6 +101,11 @@ double software_cost(const GemmTile& tile, const GemmShape& shape) {
          static_cast<double>(threads) * idle_lanes;
 }
 
+void set_tile_counts(Dispatch& dispatch, const GemmShape& shape, int height, int width) {
+  dispatch.set_divisor("row_tiles", ceil_div(shape.rows, height));
+  dispatch.set_divisor("column_tiles", ceil_div(shape.columns, width));
+}
+
 }  // namespace
 
 void describe_rows(Dispatch& dispatch, const GemmShape& shape, bool is_transposed, int64_t pitch) {
@@ -141,8 +146,7 @@ std::vector<Variant> gemm_tilings(Dispatch& dispatch, const GemmShape& shape, in
       it.define("STAGED", tile.k_vecs > 0);
       // Without staging, it says only how often fp16 sums are moved to float32.
       it.define("K_VECS", tile.k_vecs > 0 ? tile.k_vecs : 4);
-      it.set_divisor("row_tiles", ceil_div(shape.rows, tile.height()));
-      it.set_divisor("column_tiles", ceil_div(shape.columns, tile.width()));
+      set_tile_counts(it, shape, tile.height(), tile.width());
       it.set("tiles", tile.count_in(shape));
       it.launch(ceil_div(tile.count_in(shape), tile.tiles_in_group), tile.threads());
     };
@@ -154,6 +158,39 @@ std::vector<Variant> gemm_tilings(Dispatch& dispatch, const GemmShape& shape, in
          apply});
   }
   return variants;
+}
+
+void add_cooperative_tilings(std::vector<Variant>& variants, const GemmShape& shape,
+                             const driver::Limits& limits) {
+  constexpr int k_vecs = 8;
+  // The larger tile loads half as much, but needs this many work-groups to fill a large GPU.
+  constexpr int64_t groups_to_fill = 128;
+  const driver::MatrixShape matrix = limits.cooperative_matrix;
+  const int threads = 4 * limits.subgroup_size;
+  if (matrix.rows == 0 || threads < k_vecs || threads > limits.threads) return;
+
+  for (const int side : {64, 128}) {
+    const size_t staged = size_t{8} * (side * (k_vecs + 2) + k_vecs * (side + 8));
+    if (staged + size_t{8} * matrix.rows * side > limits.shared_size || threads > side * k_vecs)
+      continue;
+    const int64_t groups =
+        shape.matrices * ceil_div(shape.rows, side) * ceil_div(shape.columns, side);
+    const auto apply = [=](Dispatch& it) {
+      it.files.back() = "cooperative_gemm";
+      it.define("TILE_SIDE", side);
+      it.define("K_VECS", k_vecs);
+      it.define("MATRIX_ROWS", matrix.rows);
+      it.define("MATRIX_COLUMNS", matrix.columns);
+      it.define("MATRIX_DEPTH", matrix.depth);
+      set_tile_counts(it, shape, side, side);
+      it.launch(groups, threads);
+    };
+    const int64_t narrowest = std::min(shape.rows, shape.columns);
+    const bool is_default = side == 64 ? narrowest >= side / 2 && shape.depth >= matrix.depth
+                                       : narrowest >= side && groups >= groups_to_fill;
+    variants.insert(is_default ? variants.begin() : variants.end(),
+                    {text("{0}x{0} by cooperative matrices", side), apply});
+  }
 }
 
 }  // namespace falconet::gpu

@@ -26,4 +26,10 @@ void describe_rows(Dispatch& dispatch, const GemmShape& shape, bool is_transpose
 std::vector<Variant> gemm_tilings(Dispatch& dispatch, const GemmShape& shape, int64_t result_pitch,
                                   const DispatchBuilder& builder);
 
+/// Adds the tilings of cooperative_gemm.cl to those of a dispatch with FP16_ARITHMETIC, if the
+/// device has cooperative matrices. One becomes the default unless most of its tile would be
+/// wasted.
+void add_cooperative_tilings(std::vector<Variant>& variants, const GemmShape& shape,
+                             const driver::Limits& limits);
+
 }  // namespace falconet::gpu

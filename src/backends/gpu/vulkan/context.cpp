@@ -7,6 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "backends/gpu/vulkan/cooperative_matrices.hpp"
+
 namespace falconet::gpu::vulkan {
 namespace {
 
@@ -98,13 +100,15 @@ std::vector<Adapter> find_adapters() {
   const VkResult result = vkCreateInstance(&info, nullptr, &instance);
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) return {};
   check(result, "starting");
-  const auto devices = list_from<VkPhysicalDevice>(vkEnumeratePhysicalDevices, instance);
-  return {devices.begin(), devices.end()};
+  std::vector<Adapter> found;
+  for (VkPhysicalDevice device : list_from<VkPhysicalDevice>(vkEnumeratePhysicalDevices, instance))
+    found.emplace_back(instance, device);
+  return found;
 }
 
 }  // namespace
 
-Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
+Adapter::Adapter(VkInstance instance, VkPhysicalDevice handle) : handle(handle) {
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
   const VkPhysicalDeviceProperties& basic = all.properties;
   vkGetPhysicalDeviceProperties(handle, &all.properties);
@@ -170,6 +174,8 @@ Adapter::Adapter(VkPhysicalDevice handle) : handle(handle) {
       .has_narrow_stores = offered.bytes.storageBuffer8BitAccess == VK_TRUE &&
                            offered.shorts.storageBuffer16BitAccess == VK_TRUE,
       .subgroup_size = usable_subgroup_size(handle)};
+  if (std::ranges::all_of(cooperative_matrix_extensions, has))
+    description.limits.cooperative_matrix = find_cooperative_matrix(instance, handle);
 }
 
 const std::vector<Adapter>& adapters() {
@@ -187,13 +193,18 @@ Context::Context(const Adapter& adapter) : adapter(adapter) {
   KernelFeatures wanted;
   wanted.fp16.shaderFloat16 = wanted.dot.shaderIntegerDotProduct = VK_TRUE;
   wanted.bytes.storageBuffer8BitAccess = wanted.shorts.storageBuffer16BitAccess = VK_TRUE;
-  const void* features = wanted.chain(limits.has_fp16_arithmetic, limits.has_integer_dot_products,
-                                      limits.has_narrow_stores);
+  void* features = wanted.chain(limits.has_fp16_arithmetic, limits.has_integer_dot_products,
+                                limits.has_narrow_stores);
   std::vector<const char*> extensions;
   if (limits.has_fp16_arithmetic) extensions.push_back(fp16_extension);
   if (limits.has_integer_dot_products) extensions.push_back(dot_extension);
   if (limits.has_narrow_stores) extensions.push_back(bytes_extension);
   if (adapter.import_alignment != 0) extensions.push_back(import_extension);
+  CooperativeMatrixFeatures matrices;
+  if (limits.cooperative_matrix.rows != 0) {
+    features = matrices.chain(features);
+    for (const char* name : cooperative_matrix_extensions) extensions.push_back(name);
+  }
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = features,
                                 .queueCreateInfoCount = 1,

@@ -40,7 +40,7 @@ class Owned {
 
 /// A physical device and its capabilities.
 struct Adapter {
-  explicit Adapter(VkPhysicalDevice handle);
+  Adapter(VkInstance instance, VkPhysicalDevice handle);
 
   VkPhysicalDevice handle;
   driver::Description description;

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "backends/gpu/vulkan/context.hpp"
+#include "backends/gpu/vulkan/cooperative_matrices.hpp"
 
 namespace falconet::gpu::vulkan {
 namespace {
@@ -41,7 +42,7 @@ std::vector<uint32_t> to_spirv(const std::string& source) {
   }
   std::vector<uint32_t> spirv;
   glslang::GlslangToSpv(*program.getIntermediate(EShLangCompute), spirv);
-  return spirv;
+  return with_khr_matrices(spirv);
 }
 
 Owned<VkDescriptorSetLayout, vkDestroyDescriptorSetLayout> make_set_layout(VkDevice device,
@@ -67,9 +68,12 @@ Owned<VkPipeline, vkDestroyPipeline> make_pipeline(VkDevice device, std::span<co
                                .codeSize = spirv.size_bytes(),
                                .pCode = spirv.data()},
       "making a pipeline");
+  const VkPipelineShaderStageCreateFlags flags =
+      has_khr_matrices(spirv) ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0;
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .flags = flags,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = shader,
                 .pName = "main"},
