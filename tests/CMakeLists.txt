@@ -23,6 +23,14 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+if(TARGET falconet_vulkan AND TARGET falconet_opencl)
+  # It is preloaded, so it must export its functions, and load the libraries that they stand before.
+  add_library(gpu_faults MODULE EXCLUDE_FROM_ALL gpu/faults.cpp)
+  set_target_properties(gpu_faults PROPERTIES CXX_VISIBILITY_PRESET default)
+  target_link_libraries(gpu_faults PRIVATE
+    -Wl,--no-as-needed ${FALCONET_vulkan_LIBRARY} ${FALCONET_OpenCL_LIBRARY})
+endif()
+
 add_subdirectory(fuzz)
 if(TARGET falconet_avx2)
   add_subdirectory(vnni)

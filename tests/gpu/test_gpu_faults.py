@@ -2,22 +2,15 @@
 
 import numpy as np
 import pytest
-from gpu_rig import COMMAND, ROOT, VALIDATION, call
+from gpu_rig import BUILD, COMMAND, VALIDATION, call
 from onnx import TensorProto, helper, numpy_helper, save
 
 SOFTWARE_ONLY = {"VK_LOADER_DRIVERS_SELECT": "lvp*"}
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    library = tmp_path_factory.mktemp("shim") / "faults.so"
-    flags = "-std=c++20 -shared -fPIC -Wl,--no-as-needed -lvulkan -lOpenCL".split()
-    call("c++", ROOT / "tests" / "gpu" / "faults.cpp", "-o", library, *flags)
-    return library
+SHIM = BUILD / "lib" / "libgpu_faults.so"
 
 
 @pytest.fixture
-def run(shim, tmp_path):
+def run(tmp_path):
     """Runs a chain of MatMuls with some faults, checks its result, and returns standard error."""
 
     def run(faults, backend, *flags, status=0, verb="run", rows=12, width=16, layers=1):
