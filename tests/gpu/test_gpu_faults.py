@@ -31,7 +31,7 @@ def run(tmp_path):
         np.save(tmp_path / "x.npy", x)
         command = [COMMAND, verb, tmp_path / "chain.onnx", "-i", tmp_path / "x.npy", *flags]
         command += ["--backend", backend, *(["-o", tmp_path / "y.npy"] if verb == "run" else [])]
-        variables = {"LD_PRELOAD": shim, "FAULTS": faults, "FALCONET_CACHE": tmp_path / "cache"}
+        variables = {"LD_PRELOAD": SHIM, "FAULTS": faults, "FALCONET_CACHE": tmp_path / "cache"}
         done = call(*command, status=status, **variables, **VALIDATION, **SOFTWARE_ONLY)
         assert "Validation" not in done.stdout + done.stderr
         if verb == "run" and status == 0:
