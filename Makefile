@@ -36,7 +36,7 @@ MODELS ?= $(wildcard $(SHARED)/models)
 SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
-FUZZ ?= onnx tflite tensor labels exif idx checkpoint cache weights settings
+FUZZ ?= onnx tflite options tensor labels exif idx checkpoint cache weights settings
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \

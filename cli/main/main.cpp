@@ -98,6 +98,11 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
       .add_option("--weight-cache", options.weight_cache,
                   "Keeps packed weights there, for a quicker start")
       ->option_text("FOLDER");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--operators", [](const auto& paths) { std::ranges::for_each(paths, load_operators); },
+          "Loads custom operators from a shared library")
+      ->option_text("LIBRARY ...");
   add_limits(command, options.limits);
   return command;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "falconet/attributes.hpp"
 #include "falconet/layers.hpp"
 #include "falconet/model.hpp"
 
@@ -44,7 +45,25 @@ class FALCONET_API Builder {
 
   /// The name, type and shape of a symbol. An open dimension that follows from named ones has that
   /// name, or a formula such as "2*height".
+  ///
+  /// In a Composition every extent is known. The session's plan then serves only the extents that
+  /// were read, and is made again for others, so prefer the next two there.
   TensorInfo info(Symbol x) const;
+  /// The same, without the shape.
+  TensorInfo element_info(Symbol x) const;
+  /// One extent of the shape, or -1 if it is open.
+  std::int64_t extent(Symbol x, std::int64_t axis) const;
+
+  // Any ONNX operator that takes and gives tensors, such as "Conv" or "com.microsoft.Gelu", or a
+  // custom operator. These follow ONNX's specification rather than the rules above, so images are
+  // channels-first. Quantised operands are dequantised, and no result is quantised.
+
+  Symbol add(const std::string& op_type, const std::vector<Symbol>& inputs,
+             const AttributeMap& attributes = {}, const OperatorOptions& options = {});
+  /// The same, for the first `outputs` results.
+  std::vector<Symbol> add_many(const std::string& op_type, const std::vector<Symbol>& inputs,
+                               const AttributeMap& attributes, std::size_t outputs,
+                               const OperatorOptions& options = {});
 
   // Convolutions and matrix multiplications. `bias` has one element for each output channel, and
   // may be left out. With quantised operands it is int32, and its scale is x's times the weights'.

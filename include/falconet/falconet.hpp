@@ -3,6 +3,7 @@
 // Falconet's whole C++ API.
 
 #include "falconet/builder.hpp"
+#include "falconet/custom.hpp"
 #include "falconet/debug.hpp"
 #include "falconet/decoder.hpp"
 #include "falconet/devices.hpp"

@@ -30,6 +30,17 @@ struct Layer {
   std::optional<Quantisation> quantisation;
 };
 
+/// The options of `Builder::add`.
+struct OperatorOptions {
+  /// Appears in errors and notices. By default it is made from the operator's type.
+  std::string name;
+  /// The version of the operator's domain. 0 means the newest that this release knows.
+  std::int64_t opset = 0;
+  /// The results' types. They are needed only if an error asks for them: where shapes or values
+  /// that only a run brings keep the Builder from trying the operator.
+  std::vector<DType> dtypes;
+};
+
 // clang-format off
 enum class ActivationKind : std::uint8_t {
   relu, relu6, leaky_relu, elu, sigmoid, tanh, hard_sigmoid, hard_swish, softplus, silu, gelu,

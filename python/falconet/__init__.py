@@ -8,6 +8,14 @@ import logging as _logging
 
 from falconet import _core
 from falconet._builder import Builder
+from falconet._custom import (
+    CustomLayer,
+    TensorSpec,
+    load_operators,
+    register_callback,
+    register_composition,
+    unregister_operator,
+)
 from falconet._debug import Finding, OutputError, StagePlan, Verification, inspect, tune, verify
 from falconet._decoder import Decoder
 from falconet._devices import DeviceInfo, devices
@@ -27,6 +35,7 @@ dequantize = dequantise
 
 __all__ = [
     "Builder",
+    "CustomLayer",
     "Decoder",
     "DeviceInfo",
     "Error",
@@ -45,16 +54,21 @@ __all__ = [
     "StagePlan",
     "Symbol",
     "TensorInfo",
+    "TensorSpec",
     "Trainer",
     "Verification",
     "dequantise",
     "dequantize",
     "devices",
     "inspect",
+    "load_operators",
     "make_mlp",
     "quantise",
     "quantize",
+    "register_callback",
+    "register_composition",
     "tune",
+    "unregister_operator",
     "verify",
 ]
 __version__: str = _core.version

@@ -1,10 +1,11 @@
 """Making a model in code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Unpack
 
 from numpy.typing import DTypeLike
 
+from falconet._attributes import AttributeValue, attribute_fields
 from falconet._layer_options import (
     ActivationKind,
     BinaryKind,
@@ -34,6 +35,51 @@ class Builder(Recorder):
     `quantisation` of its result. That is needed where the first operand is quantised, unless the
     result stays in its range: movement, pooling, resizing, min, max, mean and ReLUs.
     """
+
+    def add(
+        self,
+        op_type: str,
+        inputs: Sequence[Operand | None],
+        attributes: Mapping[str, AttributeValue] | None = None,
+        *,
+        name: str = "",
+        opset: int = 0,
+        dtypes: Sequence[DTypeLike] = (),
+    ) -> Symbol:
+        """Adds any ONNX operator that takes and gives tensors, or a custom operator.
+
+        It follows ONNX's specification rather than the Builder's rules, so images are
+        channels-first. Quantised operands are dequantised, and the result isn't quantised.
+
+        Args:
+            op_type: Such as "Conv" or "com.microsoft.Gelu".
+            inputs: None leaves an optional one out.
+            attributes: Numbers, strings and lists of them. An array is a tensor.
+            opset: The version of the operator's domain. 0 means the newest that Falconet knows.
+            dtypes: The results' types. They are needed only if an error asks for them.
+        """
+        return self.add_many(op_type, inputs, attributes, 1, name=name, opset=opset, dtypes=dtypes)[
+            0
+        ]
+
+    def add_many(
+        self,
+        op_type: str,
+        inputs: Sequence[Operand | None],
+        attributes: Mapping[str, AttributeValue] | None,
+        outputs: int,
+        *,
+        name: str = "",
+        opset: int = 0,
+        dtypes: Sequence[DTypeLike] = (),
+    ) -> list[Symbol]:
+        """The same as `add`, for the first `outputs` results."""
+        if not isinstance(inputs, list | tuple):
+            raise TypeError(f"the inputs of {op_type} must be a list, even of one")
+        fields = attribute_fields(attributes)
+        options = name, opset, [dtype_number(dtype) for dtype in dtypes]
+        operands = [self._refer(x) for x in inputs]
+        return self._call("add_many", op_type, operands, fields, outputs, options)
 
     def conv(
         self,

@@ -106,8 +106,26 @@ class Recorder:
         return _BuiltModel(self._core.build(), list(self._calls))
 
     def info(self, x: Symbol) -> TensorInfo:
-        """The name, type and shape of a symbol."""
+        """The name, type and shape of a symbol.
+
+        In a composition every extent is known. The session's plan then serves only the extents
+        that were read, and is made again for others, so prefer `element_info` and `extent` there.
+        """
         return tensor_infos(self._core.info(self._symbols[self._refer(x)]))[0]
+
+    def element_info(self, x: Symbol) -> TensorInfo:
+        """The same as `info`, without the shape."""
+        return tensor_infos(self._core.element_info(self._symbols[self._refer(x)]))[0]
+
+    def extent(self, x: Symbol, axis: int) -> int:
+        """One extent of a symbol's shape, or -1 if it is open."""
+        return self._core.extent(self._symbols[self._refer(x)], axis)
+
+    def _adopt(self, core: _core.Builder, inputs: list[_core.Symbol | None]) -> list[Symbol | None]:
+        """Takes over the library's Builder for a composition, and wraps the inputs that it has."""
+        self._core = core
+        self._symbols += [x or self._symbols[0] for x in inputs]
+        return [None if x is None else Symbol(self, i) for i, x in enumerate(inputs, 1)]
 
     def _refer(self, x: Operand | None) -> _Reference:
         if x is None:
@@ -124,7 +142,7 @@ class Recorder:
             return self._refer(x)
         if not isinstance(other, Symbol):
             return self._refer(np.asarray(x))
-        info = self.info(other)
+        info = self.element_info(other)
         dtype = np.dtype(np.float32) if info.quantisation else info.dtype
         fits = isinstance(x, bool) or dtype.kind not in ("b" if isinstance(x, int) else "biu")
         return self._refer(np.asarray(x, dtype if fits else None))

@@ -7,12 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "falconet/error.hpp"
 #include "falconet/model.hpp"
 #include "gil.hpp"
 
 namespace falconet::python {
 
 void bind_builder(nb::module_& module);
+void bind_custom(nb::module_& module);
 void bind_debug(nb::module_& module);
 void bind_decoder(nb::module_& module);
 void bind_file_details(nb::module_& module);
@@ -23,6 +25,9 @@ void bind_trainer(nb::module_& module);
 
 /// Hands a notice to the logger "falconet". The library calls it within `without_gil`.
 void log(std::string_view message);
+
+/// The kind that falconet.Error names so, or `invalid_argument` if there is none.
+Error::Kind error_kind_named(std::string_view name);
 
 /// `given` is the package's Limits.
 Limits limits_of(nb::handle given);

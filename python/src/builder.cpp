@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
+#include "attributes.hpp"
 #include "bindings.hpp"
 
 namespace nanobind::detail {
@@ -60,6 +61,7 @@ template <> struct type_caster<UnaryKind> : EnumFromInt<UnaryKind> {};
 
 template <> struct type_caster<Quantisation> : StructFromTuple<Quantisation, Floats, std::vector<int32_t>, int> {};
 template <> struct type_caster<Layer> : StructFromTuple<Layer, std::string, std::optional<Quantisation>> {};
+template <> struct type_caster<OperatorOptions> : StructFromTuple<OperatorOptions, std::string, int64_t, std::vector<DType>> {};
 template <> struct type_caster<ConvOptions> : StructFromTuple<ConvOptions, Shape, Shape, Shape, bool, int64_t> {};
 template <> struct type_caster<PoolOptions> : StructFromTuple<PoolOptions, Shape, Shape, Shape, bool, bool, bool> {};
 template <> struct type_caster<MatmulOptions> : StructFromTuple<MatmulOptions, bool, bool> {};
@@ -86,6 +88,12 @@ Symbol declare_input(Builder& builder, const std::string& name, DType dtype, con
   return builder.declare_input({name, dtype, shape, quantisation, dimension_names});
 }
 
+std::vector<Symbol> add_many(Builder& builder, const std::string& op_type,
+                             const std::vector<Symbol>& inputs, const nb::dict& attributes,
+                             size_t outputs, const OperatorOptions& options) {
+  return builder.add_many(op_type, inputs, attributes_of(attributes), outputs, options);
+}
+
 }  // namespace
 
 void bind_builder(nb::module_& module) {
@@ -99,6 +107,10 @@ void bind_builder(nb::module_& module) {
       .def("output", &Builder::output)
       .def("build", &Builder::build)
       .def("info", [](const Builder& builder, Symbol x) { return describe({builder.info(x)}); })
+      .def("element_info",
+           [](const Builder& builder, Symbol x) { return describe({builder.element_info(x)}); })
+      .def("extent", &Builder::extent)
+      .def("add_many", add_many)
       .def("activation", &Builder::activation)
       .def("batch_norm", &Builder::batch_norm)
       .def("batch_to_space", &Builder::batch_to_space)

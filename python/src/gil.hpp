@@ -31,6 +31,24 @@ class GilRetaken {
   ~GilRetaken();
 };
 
+/// Holds the GIL for its lifetime, whether or not the thread held it already.
+class GilHeld {
+ public:
+  GilHeld();
+  GilHeld(const GilHeld&) = delete;
+  GilHeld& operator=(const GilHeld&) = delete;
+  ~GilHeld();
+
+ private:
+  bool is_retaken_;
+  PyGILState_STATE state_{};
+};
+
+/// For `os.register_at_fork`. The first waits, without the GIL, until no other thread is within a
+/// GilReleased, and keeps them out until the second.
+void before_fork();
+void after_fork(bool is_child);
+
 template <class Work>
 auto without_gil(const Work& work) {
   const GilReleased released;

@@ -1,5 +1,6 @@
 // The extension module's entry point, and the translation of Error into falconet.Error.
 
+#include <algorithm>
 #include <array>
 
 #include "arrays.hpp"
@@ -10,20 +11,26 @@
 namespace falconet::python {
 namespace {
 
+// In the order of Error::Kind.
+constexpr std::array error_kinds{"invalid_argument", "invalid_model", "unsupported", "io", "limit",
+                                 "device",           "cancelled"};
+
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
-  // In the order of Error::Kind.
-  constexpr std::array kinds{"invalid_argument", "invalid_model", "unsupported", "io", "limit",
-                             "device",           "cancelled"};
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object type = attribute_of(import_module("falconet._error"), "Error");
-    const char* kind = kinds.at(static_cast<size_t>(error.kind()));
+    const char* kind = error_kinds.at(static_cast<size_t>(error.kind()));
     PyErr_SetObject(type.ptr(), call(type, nb::make_tuple(to_str(error.what()), kind)).ptr());
   }
 }
 
 }  // namespace
+
+Error::Kind error_kind_named(std::string_view name) {
+  const auto found = std::ranges::find(error_kinds, name);
+  return static_cast<Error::Kind>(found != error_kinds.end() ? found - error_kinds.begin() : 0);
+}
 
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
@@ -53,6 +60,7 @@ NB_MODULE(_core, module) {
   bind_debug(module);
   bind_file_details(module);
   bind_builder(module);
+  bind_custom(module);
   bind_trainer(module);
 }
 

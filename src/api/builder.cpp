@@ -1,15 +1,12 @@
-// The Builder's bookkeeping: symbols, inputs, outputs and shape inference. The layers are in
-// layers_*.cpp.
+// The Builder's bookkeeping: symbols, inputs and outputs. The layers are in layers_*.cpp.
 
 #include "api/builder.hpp"
 
 #include <algorithm>
 #include <atomic>
 
-#include "backends/backend.hpp"
 #include "ops/elementwise/quantise.hpp"
 #include "runtime/model.hpp"
-#include "runtime/ports.hpp"
 
 namespace falconet {
 namespace {
@@ -56,14 +53,21 @@ Symbol Builder::Impl::new_symbol(SlotInfo slot, passes::DeclaredShape shape) {
   Symbol symbol;
   symbol.builder_ = id_;
   symbol.index_ = static_cast<Slot>(region_.slots.size());
+  known_.push_back({slot.type.element(), std::move(shape), slot.constant});
   region_.slots.push_back(std::move(slot));
-  shapes_.push_back(std::move(shape));
   return symbol;
+}
+
+void Builder::Impl::refuse_in_composition(const char* method) const {
+  if (!target_) return;
+  fail(invalid_argument, "a composition can't call `{}`: it is given inputs, and returns results",
+       method);
 }
 
 ElementType Builder::Impl::element(Symbol x) const { return region_.slots[slot(x)].type; }
 
 Symbol Builder::Impl::input(const TensorInfo& info) {
+  refuse_in_composition("input");
   check_name(inputs_, info.name, "input");
   const Type type = with_error_context(text("input '{}'", info.name), [&] {
     require(info.shape.has_value(), "it needs a shape, with -1 for each open dimension");
@@ -91,28 +95,49 @@ Symbol Builder::Impl::weights(const Tensor& values,
     slot.type.verify();
   });
   slot.constant = Constant::stored(Bytes::copy_of(values.data(), values.byte_size()));
+  if (target_) return new_symbol(slot.name, target_graph().constant(slot.type, slot.constant));
   return new_symbol(std::move(slot), {values.shape()});
 }
 
 void Builder::Impl::output(const std::string& name, Symbol x) {
+  refuse_in_composition("output");
   check_name(outputs_, name, "output");
   outputs_.push_back({info(x)});
   outputs_.back().info.name = name;
   region_.outputs.push_back(slot(x));
 }
 
-TensorInfo Builder::Impl::info(Symbol x) const { return info_of(slot(x)); }
+TensorInfo Builder::Impl::info(Symbol x) const {
+  TensorInfo info = info_of(slot(x));
+  if (target_) info.shape = Shape(target_value(slot(x)).shape());
+  fit_dimension_names(info);
+  return info;
+}
+
+TensorInfo Builder::Impl::element_info(Symbol x) const {
+  const TensorInfo info = info_of(slot(x));
+  return {info.name, info.dtype, std::nullopt, info.quantisation};
+}
+
+int64_t Builder::Impl::extent(Symbol x, int64_t axis) const {
+  return with_error_context("extent", [&]() -> int64_t {
+    if (target_) return target_value(slot(x)).dim(axis);
+    const std::optional<Shape>& shape = known_[slot(x)].shape.shape;
+    return shape ? (*shape)[normalise_axis(axis, static_cast<int>(shape->size()))] : -1;
+  });
+}
 
 TensorInfo Builder::Impl::info_of(Slot slot) const {
   const SlotInfo& known = region_.slots[slot];
-  TensorInfo info{
-      known.name, known.type.dtype, shapes_[slot].shape, {}, shapes_[slot].dimension_names};
+  const passes::DeclaredShape& shape = known_[slot].shape;
+  TensorInfo info{known.name, known.type.dtype, shape.shape, {}, shape.dimension_names};
   if (known.type.quantisation) info.quantisation = *known.type.quantisation;
   fit_dimension_names(info);
   return info;
 }
 
 Model Builder::Impl::build() const {
+  refuse_in_composition("build");
   if (outputs_.empty()) fail(invalid_argument, "the model has no outputs: call `output` first");
   ImportedModel source{.format = "builder",
                        .main = std::make_shared<const Region>(region_),
@@ -125,69 +150,50 @@ Model Builder::Impl::build() const {
   return make_model(std::move(source));
 }
 
-std::vector<passes::DeclaredShape> Builder::Impl::result_shapes(const Operator& op,
-                                                                size_t results) const {
-  // An operand that is given twice is listed once, so that its unnamed dimensions are known to
-  // agree.
-  std::vector<Slot> slots;
-  std::vector<TensorInfo> infos;
-  for (const Slot input : op.inputs) {
-    if (input == no_slot || std::ranges::count(slots, input) > 0) continue;
-    slots.push_back(input);
-    infos.push_back(info_of(input));
-    if (!infos.back().shape) return std::vector<passes::DeclaredShape>(results);
-  }
-  const auto shapes_for = [&](const passes::SymbolicInputs& given) {
-    Graph graph(evaluate);
-    Values operands;
-    for (const Slot input : op.inputs) {
-      Value& operand = operands.emplace_back();
-      if (input == no_slot) continue;
-      const SlotInfo& known = region_.slots[input];
-      const Type type(known.type.element(),
-                      given.shapes[std::ranges::find(slots, input) - slots.begin()]);
-      operand = known.constant ? graph.constant(type, known.constant) : graph.input(type);
+std::vector<Symbol> Builder::Impl::add_operator(const std::string& kind, const std::string& name,
+                                                const std::vector<Symbol>& operands,
+                                                const std::vector<ElementType>& declared,
+                                                const MakeTranslation& make_translation) {
+  Operator op{.name = name, .kind = kind};
+  if (op.name.empty()) op.name = text("{}_{}", kind, region_.operators.size());
+  Values values;
+  std::vector<LayerResult> results;
+  with_error_context(text("{} '{}'", kind, op.name), [&] {
+    op.action = make_translation(op.name);
+    for (const Symbol operand : operands) op.inputs.push_back(operand ? slot(operand) : no_slot);
+    if (target_) {
+      values = translate_now(op);
+    } else {
+      results = infer(op, declared);
     }
-    Values states;
-    std::vector<SymShape> shapes;
-    for (const Value result : std::get<Translation>(op.action)({graph, operands, states})) {
-      shapes.push_back(result.shape());
+  });
+  const size_t count = target_ ? values.size() : results.size();
+  std::vector<Symbol> symbols;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string label = count == 1 ? op.name : text("{}:{}", op.name, i);
+    if (target_) {
+      symbols.push_back(new_symbol(label, values[i]));
+    } else {
+      symbols.push_back(new_symbol({.name = label, .type = {results[i].element, {}}}, {}));
+      known_.back() = std::move(results[i]);
     }
-    return shapes;
-  };
-  try {
-    return passes::infer_shapes(infos, shapes_for);
-  } catch (const Error&) {
-    // With open dimensions, the layer may suit extents other than the hints, so a session decides.
-    if (std::ranges::all_of(infos, is_fixed)) throw;
-    return std::vector<passes::DeclaredShape>(results);
+    op.outputs.push_back(symbols.back().index_);
   }
+  region_.operators.push_back(std::move(op));
+  return symbols;
 }
 
 std::vector<Symbol> Builder::Impl::add_many(const char* kind, const std::vector<Symbol>& operands,
                                             const std::vector<ElementType>& results,
                                             const Layer& layer, TranslateMany compute) {
-  Operator op{.name = layer.name, .kind = kind};
-  if (op.name.empty()) op.name = text("{}_{}", kind, region_.operators.size());
-  op.action = [compute = std::move(compute), results](const Operands& given) {
-    Values values = compute(given.inputs);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = ops::requantise(values[i], results[i]);
-    return values;
-  };
-  auto shapes = with_error_context(text("{} '{}'", kind, op.name), [&] {
+  return add_operator(kind, layer.name, operands, results, [&](const std::string&) -> Translation {
     require(!layer.quantisation, "this layer takes no `quantisation`");
-    for (const Symbol operand : operands) op.inputs.push_back(operand ? slot(operand) : no_slot);
-    return result_shapes(op, results.size());
+    return [compute = std::move(compute), results](const Operands& given) {
+      Values values = compute(given.inputs);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = ops::requantise(values[i], results[i]);
+      return values;
+    };
   });
-  std::vector<Symbol> symbols;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const std::string name = results.size() == 1 ? op.name : text("{}:{}", op.name, i);
-    symbols.push_back(
-        new_symbol({.name = name, .type = {results[i], {}}}, std::move(shapes.at(i))));
-    op.outputs.push_back(symbols.back().index_);
-  }
-  region_.operators.push_back(std::move(op));
-  return symbols;
 }
 
 Symbol Builder::Impl::add(const char* kind, const std::vector<Symbol>& operands,
@@ -238,5 +244,7 @@ Symbol Builder::weights(const Tensor& values, const std::optional<Quantisation>&
 void Builder::output(const std::string& name, Symbol x) { impl_->output(name, x); }
 Model Builder::build() const { return impl_->build(); }
 TensorInfo Builder::info(Symbol x) const { return impl_->info(x); }
+TensorInfo Builder::element_info(Symbol x) const { return impl_->element_info(x); }
+int64_t Builder::extent(Symbol x, int64_t axis) const { return impl_->extent(x, axis); }
 
 }  // namespace falconet

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/sizes.hpp"
@@ -40,6 +41,21 @@ falconet_status status_of(const Work& work) noexcept {
   } catch (const std::exception& error) {
     return failure(FALCONET_INTERNAL, error.what());
   }
+}
+
+/// The reverse: calls an application's C function, and throws Error unless it returns FALCONET_OK.
+template <class Function>
+void call_c(const Function& function) {
+  // An earlier failure's message must neither pass for this one's nor be lost.
+  std::string earlier = std::exchange(last_error, {});
+  const falconet_status status = function();
+  if (status == FALCONET_OK) {
+    last_error = std::move(earlier);
+    return;
+  }
+  const bool is_kind = status > FALCONET_OK && status <= FALCONET_CANCELLED;
+  throw Error(is_kind ? static_cast<Error::Kind>(status - 1) : Error::Kind::invalid_argument,
+              last_error.empty() ? text("it returned the status {}", status) : last_error);
 }
 
 template <class... Args>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,9 @@ class SharedLibrary {
   /// `name` has no prefix or suffix: on Linux, "x" stands for libx.so. The file is looked for on
   /// the search path of the binary that holds this code, which for Falconet is its own folder.
   explicit SharedLibrary(std::string_view name);
+
+  /// Loads exactly that file. A relative path starts at the working folder.
+  static SharedLibrary at_path(const std::filesystem::path& path);
 
   bool is_loaded() const { return handle_ != nullptr; }
   const std::string& file_name() const { return file_name_; }
@@ -24,8 +28,11 @@ class SharedLibrary {
   void* symbol(const char* name) const;
 
  private:
+  SharedLibrary() = default;
+  void load(std::string file_name);
+
   std::string file_name_;
-  void* handle_;
+  void* handle_ = nullptr;
   std::string error_;
 };
 

@@ -11,6 +11,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 import falconet
 
@@ -43,6 +44,8 @@ def keep_other_files():
     idx = struct.pack(">4B2I6h", 0, 0, 0x0B, 2, 2, 3, *range(6))
     keep("idx", idx)
     keep("idx", gzip.compress(idx, mtime=0))
+    options = {"a": 1, "b": [0.5, 2], "c": {"d": ["x", "y"], "e": b"blob"}}
+    keep("options", bytes(flexbuffers.Dumps(options)))
     keep("cache", bytes(40))
     keep("weights", struct.pack("<Q16s", 1, b"falconet-weight"))
     keep("settings", b'{"text_config": {"n_positions": 9, "eos_token_id": [2, -1]}, "a": NaN}')

@@ -20,6 +20,7 @@
 #include "files/npy.hpp"
 #include "files/npz.hpp"
 #include "files/numbers.hpp"
+#include "formats/tflite/custom_options.hpp"
 #include "train/checkpoint_formats.hpp"
 
 namespace falconet {
@@ -60,6 +61,10 @@ void fuzz_tflite(std::string_view bytes) {
 
 void fuzz_onnx(std::string_view bytes) {
   if (bytes.find("TFL3") != 4) fuzz_model(bytes);
+}
+
+void fuzz_custom_options(std::string_view bytes) {
+  tflite::options_as_attributes(Bytes::copy_of(bytes.data(), bytes.size()));
 }
 
 void fuzz_tensor(std::string_view bytes) {
@@ -158,11 +163,17 @@ void fuzz_settings(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace falconet;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"onnx", fuzz_onnx},       {"tflite", fuzz_tflite},
-      {"tensor", fuzz_tensor},   {"labels", fuzz_labels},
-      {"exif", fuzz_exif},       {"idx", fuzz_idx},
-      {"cache", fuzz_cache},     {"checkpoint", fuzz_checkpoint},
-      {"weights", fuzz_weights}, {"settings", fuzz_settings}};
+      {"onnx", fuzz_onnx},
+      {"tflite", fuzz_tflite},
+      {"tensor", fuzz_tensor},
+      {"labels", fuzz_labels},
+      {"exif", fuzz_exif},
+      {"idx", fuzz_idx},
+      {"cache", fuzz_cache},
+      {"checkpoint", fuzz_checkpoint},
+      {"weights", fuzz_weights},
+      {"settings", fuzz_settings},
+      {"options", fuzz_custom_options}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");
   try {

@@ -39,6 +39,7 @@ constexpr OpLowering op_lowerings[] = {
     {"RoiAlign", refuse_roi_align, lower_roi_align},
     {"Softmax", refuse_softmax, lower_softmax},
     {"Append", nullptr, lower_to_reference},
+    {"CallOut", nullptr, lower_to_reference},
     {"Iota", nullptr, lower_to_reference},
     {"Overwrite", nullptr, lower_to_reference},
     {"Random", nullptr, lower_to_reference},

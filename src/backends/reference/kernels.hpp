@@ -22,6 +22,7 @@ struct PreparedKernel {
 
 /// Each of these takes a node whose op has the function's name.
 PreparedKernel append(const Node& node);
+PreparedKernel call_out(const Node& node);
 PreparedKernel conv(const Node& node);
 PreparedKernel conv_transpose(const Node& node);
 PreparedKernel copy(const Node& node);

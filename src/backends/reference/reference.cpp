@@ -16,6 +16,7 @@ constexpr Primitive primitives[] = {
     {"Map", reference::map},
     {"Copy", reference::copy},
     {"Append", reference::append},
+    {"CallOut", reference::call_out},
     {"Conv", reference::conv},
     {"ConvTranspose", reference::conv_transpose},
     {"FFT", reference::fft},

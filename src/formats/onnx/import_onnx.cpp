@@ -30,10 +30,10 @@ Missing survey(const ModelProto& model, std::map<std::string, int64_t>& counts) 
     const GraphProto& graph = *pending.back();
     pending.pop_back();
     for (const NodeProto& node : graph.nodes) {
-      const std::string kind =
-          node.domain.empty() ? std::string(node.type) : text("{}.{}", node.domain, node.type);
+      const std::string kind = kind_of(node);
       ++counts[kind];
       add_subgraphs(node.attributes);
+      if (custom_operator_for(node)) continue;
       if (const FunctionProto* function = model.callee(node)) {
         if (!called.insert(function).second) continue;
         pending.push_back(&function->body);
@@ -51,7 +51,9 @@ Missing survey(const ModelProto& model, std::map<std::string, int64_t>& counts) 
   for (const auto& [kind, first] : missing) {
     list += text("{}{} (first at node '{}')", list.empty() ? "" : ", ", kind, first);
   }
-  unsupported("the model uses operators that aren't supported: {}", list);
+  unsupported(
+      "the model uses operators that aren't supported: {}. Export the model without them, or {}",
+      list, custom_operator_remedy);
 }
 
 Port port_of(const ValueInfo& value, bool is_input) {

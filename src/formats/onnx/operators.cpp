@@ -74,6 +74,15 @@ const Index& all_operators() {
 
 }  // namespace
 
+Values translate(const OperatorEntry& entry, const LayerContext& layer) {
+  Values results = entry(layer);
+  results.resize(layer.output_count());
+  for (size_t i = 0; i < results.size(); ++i) {
+    require(results[i] || !layer.wants_output(i), "it can't give an output at position {}", i);
+  }
+  return results;
+}
+
 const OperatorEntry* find_operator(std::string_view domain, std::string_view name) {
   const auto found = all_operators().find({domain, name});
   return found == all_operators().end() ? nullptr : &found->second;

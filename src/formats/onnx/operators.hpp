@@ -51,7 +51,7 @@ class LayerContext : public Attributes {
   /// 4 or 2 for a constant input that the file stores in so few bits, and otherwise 0. The reader
   /// has widened such an input to 8 bits, so its DType doesn't tell.
   int sub_byte_bits(size_t index) const {
-    return index < inputs.size() ? declaration_.sub_byte_bits[index] : 0;
+    return index < declaration_.sub_byte_bits.size() ? declaration_.sub_byte_bits[index] : 0;
   }
 
   int64_t output_count() const { return std::ssize(declaration_.wanted); }
@@ -92,6 +92,9 @@ struct OperatorEntry {
   Value (*single_output)(const LayerContext&) = nullptr;
   Values (*multiple_outputs)(const LayerContext&) = nullptr;
 };
+
+/// Calls an entry's translation, and gives a result for each of the layer's outputs.
+Values translate(const OperatorEntry& entry, const LayerContext& layer);
 
 using OperatorTable = std::vector<OperatorEntry>;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/call_context.hpp"
+#include "formats/onnx/attribute_map.hpp"
 #include "formats/onnx/control_flow.hpp"
 
 namespace falconet::onnx {
@@ -36,18 +37,6 @@ Literal literal_of(const std::vector<T>& numbers, bool is_list) {
   return {type, Constant::stored(Bytes::copy_of(numbers.data(), type.byte_size()))};
 }
 
-/// The value of a Constant node, from whichever attribute holds it.
-Literal constant_value(const Attributes& node) {
-  if (node.has("value_int")) return literal_of<int64_t>({node.integer("value_int")}, false);
-  if (node.has("value_ints")) return literal_of(node.integers("value_ints"), true);
-  if (node.has("value_float")) return literal_of<float>({node.real("value_float")}, false);
-  if (node.has("value_floats")) return literal_of(node.reals("value_floats"), true);
-  if (node.has("value_string") || node.has("value_strings")) {
-    unsupported("string tensors aren't supported");
-  }
-  return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
-}
-
 /// Roughly the bytes that a copy of the attribute takes.
 size_t footprint(const Attribute& attribute) {
   size_t bytes = sizeof(Attribute) + attribute.name.size() +
@@ -70,6 +59,26 @@ void report_unread(const Attributes& attributes, std::string_view type, std::str
 }
 
 }  // namespace
+
+std::string kind_of(const NodeProto& node) {
+  return node.domain.empty() ? std::string(node.type) : text("{}.{}", node.domain, node.type);
+}
+
+CustomOperator custom_operator_for(const NodeProto& node) {
+  if (node.domain.empty() && is_supported(node.domain, node.type)) return nullptr;
+  return find_custom_operator(kind_of(node));
+}
+
+Literal constant_value(const Attributes& node) {
+  if (node.has("value_int")) return literal_of<int64_t>({node.integer("value_int")}, false);
+  if (node.has("value_ints")) return literal_of(node.integers("value_ints"), true);
+  if (node.has("value_float")) return literal_of<float>({node.real("value_float")}, false);
+  if (node.has("value_floats")) return literal_of(node.reals("value_floats"), true);
+  if (node.has("value_string") || node.has("value_strings")) {
+    unsupported("string tensors aren't supported");
+  }
+  return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
+}
 
 RegionBuilder RegionBuilder::subgraph(Region& region) const {
   check_nesting(depth_ + 1);
@@ -159,6 +168,7 @@ Slots RegionBuilder::add_graph(const GraphProto& graph, const Slots& inputs) {
   };
   for (size_t i = 0; i < inputs.size(); ++i) bind(graph.inputs[i].name, inputs[i]);
   for (const auto& [name, literal] : graph.initialisers) bind(name, add_constant(name, literal));
+  for (const ValueInfo& output : graph.outputs) output_types_[output.name] = output.data_type;
   for (const NodeProto& node : graph.nodes) {
     try {
       const Slots outputs = add_node(node);
@@ -229,6 +239,7 @@ Slots RegionBuilder::add_node(const NodeProto& node) {
     charge(sizeof(Slot) + name.size());
     resolved.inputs.push_back(find(name));
   }
+  if (const CustomOperator custom = custom_operator_for(node)) return add_custom(resolved, custom);
   if (const FunctionProto* function = state_.model.callee(node)) {
     return add_call(resolved, *function);
   }
@@ -243,6 +254,8 @@ Slots RegionBuilder::add_node(const NodeProto& node) {
     return add_translation(resolved, *entry);
   }
 
+  // The survey found every operator, but another thread may have unregistered one since.
+  if (!is_supported(node.domain, node.type)) unsupported("the operator is no longer registered");
   Slots outputs = resolved.inputs;
   if (node.type == "Constant") {
     outputs = {add_constant({}, constant_value(resolved.reader))};
@@ -287,14 +300,10 @@ Slots RegionBuilder::add_translation(ResolvedNode& node, const OperatorEntry& en
   auto translate = [&entry, declaration = std::move(declaration), name = node.name,
                     notices = state_.notices](const Operands& operands) {
     const LayerContext layer(declaration, operands.graph, operands.inputs);
-    Values results = entry(layer);
+    Values results = onnx::translate(entry, layer);
     // Before opset 6, many operators had this hint for working in place. It changes no result.
     if (layer.opset < 6) layer.ignore({"consumed_inputs"});
     report_unread(layer, entry.name, name, *notices);
-    results.resize(declaration.wanted.size());
-    for (size_t i = 0; i < results.size(); ++i) {
-      require(results[i] || !declaration.wanted[i], "it can't give an output at position {}", i);
-    }
     return results;
   };
   add_operator(node, std::move(node.inputs), node.outputs.size(),
@@ -304,6 +313,25 @@ Slots RegionBuilder::add_translation(ResolvedNode& node, const OperatorEntry& en
     if (node.outputs[i].empty()) outputs[i] = no_slot;
   }
   return outputs;
+}
+
+Slots RegionBuilder::add_custom(const ResolvedNode& node, const CustomOperator& definition) {
+  require(!node.outputs.empty(), "it has no outputs");
+  CustomLayer layer{node.name, to_attribute_map(node.attributes), {}, node.outputs.size()};
+  std::vector<std::optional<DType>> declared;
+  for (const std::string_view name : node.outputs) {
+    const int64_t code = output_types_.contains(name) ? output_types_.at(name) : 0;
+    declared.push_back(code != 0 ? std::optional(data_type_from(code).dtype) : std::nullopt);
+  }
+  // An application reads an output as the type that the model reports, which is the file's.
+  auto checked = [translation = definition(std::move(layer)), declared](const Operands& operands) {
+    Values results = translation(operands);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (declared[i]) check_declared_type(i, results[i].dtype(), *declared[i]);
+    }
+    return results;
+  };
+  return add_operator(node, node.inputs, node.outputs.size(), Translation(std::move(checked)));
 }
 
 }  // namespace falconet::onnx

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "formats/custom_operators.hpp"
 #include "formats/onnx/operators.hpp"
 #include "formats/onnx/reader/proto.hpp"
 #include "ir/imported_model.hpp"
@@ -38,6 +39,16 @@ struct ResolvedNode {
   /// Reads the attributes of a node that the importer handles itself, such as If or Constant.
   Attributes reader{attributes};
 };
+
+/// The name of a node's operator, with its domain unless that is the standard one.
+std::string kind_of(const NodeProto& node);
+
+/// The application's definition of a node's operator, or an empty one. It can't replace a standard
+/// operator, since a TFLite model's custom operator may well have such a name.
+CustomOperator custom_operator_for(const NodeProto& node);
+
+/// The value of a Constant node, from whichever attribute holds it.
+Literal constant_value(const Attributes& node);
 
 /// Adds the nodes of one graph or function body to a Region, and maps the value names that are
 /// visible there to slots. A function is inlined: its builder has names of its own, but adds to its
@@ -80,11 +91,14 @@ class RegionBuilder {
   int opset_of(std::string_view domain);
   Slots add_call(const ResolvedNode& node, const FunctionProto& function);
   Slots add_translation(ResolvedNode& node, const OperatorEntry& entry);
+  Slots add_custom(const ResolvedNode& node, const CustomOperator& definition);
 
   ImportState& state_;
   Region& region_;
   const Opsets* opsets_;
   std::unordered_map<std::string_view, Slot> slots_;
+  /// The TensorProto.DataType code of each of the graph's outputs, or 0 where it has none.
+  std::unordered_map<std::string_view, int64_t> output_types_;
   int depth_ = 0;
 
   /// The innermost call that is being inlined, or null outside functions.

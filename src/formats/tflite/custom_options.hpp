@@ -8,6 +8,7 @@
 
 #include "base/bytes.hpp"
 #include "base/sizes.hpp"
+#include "falconet/attributes.hpp"
 
 namespace falconet::tflite {
 
@@ -46,6 +47,11 @@ class NamedOptions {
 
   std::map<std::string, Item> items_;
 };
+
+/// The entries of a FlexBuffers map, for an application's operator, or none if the bytes are no
+/// such map. A nested map's entries are named "outer.inner", and a blob is a tensor of uint8.
+/// Nulls, and lists that aren't all numbers or all strings, are left out.
+AttributeMap options_as_attributes(const Bytes& bytes);
 
 /// The first `count` members of a C struct of int32, as MediaPipe writes.
 Shape struct_options(const Bytes& bytes, size_t count);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "formats/custom_operators.hpp"
 #include "formats/import.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/schema.hpp"
@@ -80,7 +81,10 @@ std::vector<Port> read_ports(Tensors& tensors, const Shape& indices,
   const auto has = [&](std::string_view start) {
     return std::ranges::any_of(lacking, [&](const auto& name) { return name.starts_with(start); });
   };
-  std::string_view remedy = "Convert the model without them";
+  std::string remedy = "Convert the model without them";
+  if (std::ranges::any_of(lacking, [](const auto& name) { return name.ends_with("(custom)"); })) {
+    remedy += text(" or, for those marked as custom, {}", custom_operator_remedy);
+  }
   if (has("Flex")) remedy = "Flex operators need TensorFlow: convert with TFLITE_BUILTINS alone";
   if (has("edgetpu")) remedy = "It is compiled for an Edge TPU: use the file from before that step";
   unsupported("the model has operators that Falconet doesn't support: {}. {}",

@@ -59,6 +59,9 @@ OperatorKind find_operator(const Table& operator_code) {
   const int code = std::max(operator_code.code(field::code::small_builtin),
                             operator_code.integer(field::code::builtin));
   const std::string custom = code == custom_code ? operator_code.string(field::code::custom) : "";
+  if (CustomOperator registered = find_custom_operator(custom)) {
+    return {.name = custom, .registered = std::move(registered)};
+  }
   for (const auto family : families) {
     for (const OperatorEntry& entry : family()) {
       if (entry.code == code && (code != custom_code || entry.name == custom)) {

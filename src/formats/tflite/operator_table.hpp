@@ -2,15 +2,18 @@
 
 // Looks an operator up in the tables of all the families.
 
+#include "formats/custom_operators.hpp"
 #include "formats/tflite/reader.hpp"
 
 namespace falconet::tflite {
 
-/// At most one of the two entries is set. An unsupported operator has neither, and only a name.
+/// At most one of the three definitions is set. An unsupported operator has only a name.
 struct OperatorKind {
   std::string name;
   const OperatorEntry* ordinary = nullptr;
   const ControlEntry* control = nullptr;
+  /// A custom operator that the application has registered.
+  CustomOperator registered;
 };
 
 OperatorKind find_operator(const Table& operator_code);

@@ -1,6 +1,7 @@
 #include "formats/tflite/reader.hpp"
 
 #include "base/call_context.hpp"
+#include "formats/tflite/custom_operator.hpp"
 #include "formats/tflite/operator_table.hpp"
 #include "formats/tflite/schema.hpp"
 
@@ -56,7 +57,9 @@ class SubgraphReader {
       op.outputs.push_back(add_slot(region_, {tensors_.name(tensor)}));
     }
     try {
-      if (kind.ordinary == nullptr && kind.control == nullptr) {
+      if (kind.registered) {
+        add_operator(op, table, kind);
+      } else if (kind.ordinary == nullptr && kind.control == nullptr) {
         model_.lacking.insert(kind.name);
         pass_over(table, kind);
       } else {
@@ -115,7 +118,9 @@ class SubgraphReader {
       kind.control->add(op, layer, region_, model_);
       return;
     }
-    op.action = translation_of(kind.ordinary->parse(layer), layer, std::move(variables));
+    LayerTranslation translation = kind.registered ? parse_custom(kind.registered, op.name, layer)
+                                                   : kind.ordinary->parse(layer);
+    op.action = translation_of(std::move(translation), layer, std::move(variables));
     region_.operators.push_back(op);
   }
 

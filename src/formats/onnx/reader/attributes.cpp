@@ -124,7 +124,9 @@ int64_t Attributes::integer(std::string_view name, std::optional<int64_t> fallba
 }
 
 float Attributes::real(std::string_view name, std::optional<float> fallback) const {
-  return fallback && !has(name) ? *fallback : only(needed(name).reals, name, "float");
+  if (fallback && !has(name)) return *fallback;
+  const Attribute& attribute = needed(name);
+  return only(attribute.integers_are_reals ? reals(name) : attribute.reals, name, "float");
 }
 
 std::string_view Attributes::string(std::string_view name,
@@ -145,7 +147,11 @@ std::vector<int64_t> Attributes::integers(std::string_view name,
 }
 
 std::vector<float> Attributes::reals(std::string_view name, std::vector<float> fallback) const {
-  return list_or(find(name), &Attribute::reals, std::move(fallback), "floats");
+  const Attribute* attribute = find(name);
+  if (attribute != nullptr && attribute->integers_are_reals && !attribute->integers.empty()) {
+    return {attribute->integers.begin(), attribute->integers.end()};
+  }
+  return list_or(attribute, &Attribute::reals, std::move(fallback), "floats");
 }
 
 std::vector<std::string> Attributes::strings(std::string_view name,

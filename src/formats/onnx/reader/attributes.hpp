@@ -48,6 +48,10 @@ struct Attribute {
   std::shared_ptr<const GraphProto> graph;
   /// `ref_attr_name`: within a function, the function's attribute whose value this one takes.
   std::string reference;
+  /// Whether the file declares it as a list, which may yet have one item.
+  bool is_list = false;
+  /// Whether `integers` may be read as reals. Code that calls the Builder writes 2 for 2.0.
+  bool integers_are_reals = false;
 };
 
 /// Looks a node's attributes up by name. An accessor throws if the attribute is of another kind, or

@@ -115,6 +115,7 @@ class Reader {
     if (kind == 1) result.reals.resize(1);
     if (kind == 2) result.integers.resize(1);
     if (kind == 3) result.strings.resize(1);
+    result.is_list = kind >= 6 && kind <= 8;  // FLOATS, INTS and STRINGS.
     return result;
   }
 
