@@ -51,7 +51,9 @@ class Executor {
   void clear_journal() { journal_.clear(); }
 
   /// Makes the region's first plan for these values, whose buffers aren't needed.
-  void plan(const Region& region, const RuntimeValues& values) { first_plan(region, values, 0); }
+  SharedPlan plan(const Region& region, const RuntimeValues& values) {
+    return first_plan(region, values, 0);
+  }
 
   /// Between runs, frees the plans, their weights, the arena and the free buffers.
   void release_memory();

@@ -225,6 +225,24 @@ std::vector<Tensor> Session::Impl::prepare_zeros(const std::vector<Shape>& shape
   return prepare(zeros);
 }
 
+std::optional<std::vector<Shape>> Session::Impl::plan_outputs(std::span<const Shape> shapes) {
+  check_input_count(inputs, shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    check_input_shape(inputs[i], shapes[i], model.impl()->source);
+    input_types_[positions_[i]]->type.shape = shapes[i];
+  }
+  if (!model.signatures().empty() && state.has_unassigned_variable()) return std::nullopt;
+  gather_arguments();
+  const SharedPlan plan = executor.plan(*model.impl()->source.main, std::exchange(values_, {}));
+  if (plan->terminator.kind != StageTerminator::Kind::finished) return std::nullopt;
+  std::vector<Shape> outputs;
+  for (size_t i = 0; i < returned.positions.size(); ++i) {
+    if (returned.positions[i] < 0) continue;
+    outputs.push_back(plan->terminator.results[i].value_type->type.shape);
+  }
+  return outputs;
+}
+
 Session::Session(Model model, SessionOptions options)
     : impl_(within(model.impl()->budget,
                    [&] { return std::make_unique<Impl>(model, options, Placement(options)); })) {

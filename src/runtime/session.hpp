@@ -50,6 +50,9 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// The same, for inputs that are all zeros.
   std::vector<Tensor> prepare_zeros(const std::vector<Shape>& shapes);
 
+  /// See interop::plan_outputs.
+  std::optional<std::vector<Shape>> plan_outputs(std::span<const Shape> shapes);
+
   std::shared_ptr<SessionCore> core;
   Model model;
   const std::function<void(std::string_view)>& log = core->log;

@@ -34,17 +34,17 @@ constexpr auto newest_versions = std::to_array<std::pair<std::string_view, int>>
     // clang-format on
 });
 
+constexpr std::string_view ignored =
+    "which Falconet doesn't know and ignores, so results may be wrong";
+
+}  // namespace
+
 int newest_version(std::string_view kind) {
   for (const auto& [name, version] : newest_versions) {
     if (name == kind) return version;
   }
   return 1;
 }
-
-constexpr std::string_view ignored =
-    "which Falconet doesn't know and ignores, so results may be wrong";
-
-}  // namespace
 
 void SchemaNotices::add(std::string line) {
   // A damaged file could otherwise give thousands.

@@ -8,6 +8,9 @@
 
 namespace falconet::tflite {
 
+/// The newest version of an operator that the importer knows.
+int newest_version(std::string_view kind);
+
 class SchemaNotices {
  public:
   /// Keeps a line once, however often it is added.

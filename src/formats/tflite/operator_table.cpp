@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "formats/tflite/operator_info.hpp"
 #include "formats/tflite/schema.hpp"
 
 namespace falconet::tflite {
@@ -51,14 +52,7 @@ std::string other_name(int code) {
   return text("built-in operator {}", code);
 }
 
-}  // namespace
-
-OperatorKind find_operator(const Table& operator_code) {
-  // Codes outgrew the 8-bit `deprecated_builtin_code`. Old files have only that field, and new ones
-  // hold at most 127 there, so the larger of the two is the code.
-  const int code = std::max(operator_code.code(field::code::small_builtin),
-                            operator_code.integer(field::code::builtin));
-  const std::string custom = code == custom_code ? operator_code.string(field::code::custom) : "";
+OperatorKind kind_of(int code, const std::string& custom) {
   if (CustomOperator registered = find_custom_operator(custom)) {
     return {.name = custom, .registered = std::move(registered)};
   }
@@ -73,6 +67,16 @@ OperatorKind find_operator(const Table& operator_code) {
     if (entry.code == code) return {std::string(entry.name), nullptr, &entry};
   }
   return {code == custom_code ? text("{} (custom)", custom) : other_name(code)};
+}
+
+}  // namespace
+
+OperatorKind find_operator(const Table& operator_code) {
+  // Codes outgrew the 8-bit `deprecated_builtin_code`. Old files have only that field, and new ones
+  // hold at most 127 there, so the larger of the two is the code.
+  const int code = std::max(operator_code.code(field::code::small_builtin),
+                            operator_code.integer(field::code::builtin));
+  return kind_of(code, code == custom_code ? operator_code.string(field::code::custom) : "");
 }
 
 std::vector<std::string_view> operator_names(bool custom) {
@@ -90,3 +94,12 @@ std::vector<std::string_view> operator_names(bool custom) {
 }
 
 }  // namespace falconet::tflite
+
+namespace falconet::interop {
+
+OperatorInfo tflite_operator_info(int code, const std::string& custom_name) {
+  const std::string name = tflite::kind_of(code, custom_name).name;
+  return {name, tflite::newest_version(name)};
+}
+
+}  // namespace falconet::interop

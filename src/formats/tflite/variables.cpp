@@ -25,6 +25,7 @@ int Variables::find_or_add(std::map<Key, int>& indices, const Key& key, StateInf
   require(!is_closed_,
           "the TFLite file is damaged: the subgraph with the variable '{}' can't be read in full",
           state.name);
+  names_.insert(state.name);
   states_.push_back(std::move(state));
   return indices[key] = static_cast<int>(states_.size() - 1);
 }
@@ -35,8 +36,12 @@ int Variables::resource(const std::string& container, const std::string& name) {
 
 int Variables::tensor(int64_t subgraph, int64_t index, const std::string& name, const Type& type,
                       const SharedConstant& contents) {
+  // `get_state` and `set_state` need names that differ, which a file doesn't promise.
+  const bool is_taken = name.empty() || names_.contains(name);
+  const std::string own_name =
+      is_taken ? text("{} (tensor {} of subgraph {})", name, index, subgraph) : name;
   return find_or_add(tensors_, {subgraph, index},
-                     {name, contents ? contents : initial_value(type), type});
+                     {own_name, contents ? contents : initial_value(type), type});
 }
 
 int Variables::once_flag(int64_t subgraph) {

@@ -36,6 +36,7 @@ class Variables {
   int find_or_add(std::map<Key, int>& indices, const Key& key, StateInfo state);
 
   std::vector<StateInfo> states_;
+  std::set<std::string> names_;
   std::map<std::pair<std::string, std::string>, int> resources_;
   std::map<std::pair<int64_t, int64_t>, int> tensors_;
   std::map<int64_t, int> once_flags_;
