@@ -37,6 +37,7 @@ set(standard_headers <algorithm> <array> <cmath> <cstring> <filesystem> <functio
 include(cmake/headers.cmake)
 include(cmake/unity.cmake)
 add_subdirectory(src)
+add_subdirectory(interop)
 if(FALCONET_CLI)
   add_subdirectory(cli)
 endif()

@@ -19,6 +19,7 @@
 #   make bench-weights     measures compact weights: speed, memory and time until ready
 #   make bench-decoders    times generating text, beside onnxruntime-genai and llama.cpp
 #   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
+#   make bench-delegate    times the delegate in stock LiteRT, beside Falconet's own sessions
 #   make bench-gpu   times it on each GPU, beside CLBlast and ncnn, and asks AMD's compiler about it
 #   make gpu-kit     packs a folder that checks, tunes and times the GPUs of another machine
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
@@ -56,7 +57,7 @@ SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19 llvm-19
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PATH="$(BIN):$$PATH" PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
-FOLDERS := $(wildcard include src cli python tests bench examples)
+FOLDERS := $(wildcard include src interop cli python tests bench examples)
 CPP_SOURCES = $(shell find $(FOLDERS) -name '*.cpp' -o -name '*.c')
 CPP_HEADERS = $(shell find $(FOLDERS) -name '*.hpp' -o -name '*.h')
 
@@ -76,12 +77,12 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
-  bench-vision bench-weights bench-decoders full-deps new-lavapipe
+  bench-vision bench-weights bench-decoders full-deps new-lavapipe bench-delegate
 .NOTPARALLEL:
 
 build: deps
 	$(call configure,$(BUILD))
-	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_interop
 
 demo: build
 	$(BUILD)/bin/falconet run examples/fashion/model.onnx -i examples/fashion/boot.png \
@@ -163,7 +164,7 @@ configure-arm: deps $(ARM)/libraries/fetched
 	$(call configure,$(ARM)) --toolchain cmake/aarch64.cmake -DFALCONET_TESTS=ON
 
 arm: configure-arm
-	cmake --build $(ARM) -j $(JOBS) --target falconet_cli
+	cmake --build $(ARM) -j $(JOBS) --target falconet_cli falconet_interop
 	cmake --install $(ARM) --prefix $(abspath $(ARM))/install >/dev/null
 
 test-arm: build arm $(VENV)/test.installed
@@ -256,6 +257,9 @@ bench-decoders: bench-programs
 
 bench-dynamic: bench-programs
 	$(PYTHON) -m bench.dynamic $(BENCH_OPTIONS)
+
+bench-delegate: bench-programs
+	$(PYTHON) -m bench.delegate $(BENCH_OPTIONS)
 
 bench-training: bench-programs
 	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)

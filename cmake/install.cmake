@@ -18,6 +18,9 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS falconet EXPORT falconet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ${drivers} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS falconet_delegate LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+# In a folder of its own, it replaces TensorFlow's library only for the programs that ask for that.
+install(TARGETS falconet_tflite_c LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/falconet)
 install(DIRECTORY include/falconet TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

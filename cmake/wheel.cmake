@@ -3,6 +3,7 @@
 # A wheel can't hold links, so the library's one file has the name that programs ask for.
 set_property(TARGET falconet PROPERTY VERSION)
 install(TARGETS falconet ${drivers} LIBRARY DESTINATION falconet/lib NAMELINK_SKIP)
+install(TARGETS falconet_delegate falconet_tflite_c LIBRARY DESTINATION falconet/lib)
 
 set_target_properties(falconet_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS falconet_core LIBRARY DESTINATION falconet)

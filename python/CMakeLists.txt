@@ -22,3 +22,8 @@ foreach(file ${files})
   list(APPEND copies ${package}/${file})
 endforeach()
 add_custom_target(falconet_python ALL DEPENDS falconet_core ${copies})
+
+# As in a wheel, the package has the libraries in `lib`.
+add_dependencies(falconet_python falconet_interop)
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)

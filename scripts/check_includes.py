@@ -12,6 +12,12 @@ PLATFORM = ["src/platform/*"]
 BASE = [*API, *PLATFORM, "src/base"]
 IR = [*BASE, "src/ir"]
 OPS = [*IR, "src/ops"]
+# All that the libraries in interop/ know of Falconet's insides.
+INTEROP_SEAM = [
+    "src/formats/tflite/operator_info.hpp",
+    "src/formats/tflite/schema.hpp",
+    "src/runtime/interop.hpp",
+]
 
 # For the files under each folder: the folders that they may include from, besides that one. The
 # first entry that holds a file applies. "folder/*" leaves out subfolders, which keeps the runtime
@@ -33,6 +39,7 @@ ALLOWED = {
     "src/decoder": [*OPS, "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/passes", "src/backends/*", "src/runtime"],
     "src": [],
+    "interop": [*API, *INTEROP_SEAM],
     "cli": [*API, *PLATFORM],
     "python": [*API, *PLATFORM],
     "examples": API,

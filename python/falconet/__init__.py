@@ -20,6 +20,7 @@ from falconet._debug import Finding, OutputError, StagePlan, Verification, inspe
 from falconet._decoder import Decoder
 from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
+from falconet._libraries import delegate_path, tflite_c_path
 from falconet._limits import Limits
 from falconet._model import Model
 from falconet._profile import Planning, Profile, ProfileEvent, ProfileStep
@@ -57,6 +58,7 @@ __all__ = [
     "TensorSpec",
     "Trainer",
     "Verification",
+    "delegate_path",
     "dequantise",
     "dequantize",
     "devices",
@@ -67,6 +69,7 @@ __all__ = [
     "quantize",
     "register_callback",
     "register_composition",
+    "tflite_c_path",
     "tune",
     "unregister_operator",
     "verify",

@@ -7,13 +7,14 @@ An operator's input is a Tensor, None if it is left out, or else the contents of
 """
 
 import logging.handlers
+import re
 from dataclasses import dataclass, field
 
 import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
 
 import falconet
 
@@ -32,6 +33,16 @@ OPTIONS = {
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }
 KINDS = {kind.lower(): kind for kind in vars(schema.BuiltinOptions) | vars(schema.BuiltinOptions2)}
+# The codes of the operators that the delegate doesn't take.
+LEFT_TO_LITERT = {
+    code
+    for name, code in vars(schema.BuiltinOperator).items()
+    if re.fullmatch(
+        r"IF|WHILE|CALL(_ONCE)?|VAR_HANDLE|\w+_VARIABLE|RANDOM_\w+|MULTINOMIAL|BUCKETIZE"
+        r"|REDUCE_WINDOW|STABLEHLO_\w+",
+        name,
+    )
+}
 
 
 @dataclass(eq=False)
@@ -245,9 +256,12 @@ def model(*graphs):
 class Peer:
     """LiteRT, called as a Session is. It keeps its state from run to run."""
 
-    def __init__(self, content, kernels=BUILTIN):
+    def __init__(self, content, kernels=BUILTIN, delegates=None):
         self.interpreter = Interpreter(
-            model_content=content, num_threads=1, experimental_op_resolver_type=kernels
+            model_content=content,
+            num_threads=1,
+            experimental_op_resolver_type=kernels,
+            experimental_delegates=delegates,
         )
 
     def run(self, feed):
@@ -267,6 +281,20 @@ class Peer:
             else np.empty(port["shape"], port["dtype"])
             for port in interpreter.get_output_details()
         ]
+
+
+def falconet_delegate(**options):
+    """The options have underscores in place of hyphens."""
+    named = {name.replace("_", "-"): value for name, value in options.items()}
+    return load_delegate(falconet.delegate_path(), named)
+
+
+def through_delegate(content):
+    """LiteRT with Falconet's delegate, which must take every operator but those LEFT_TO_LITERT."""
+    codes = schema.ModelT.InitFromPackedBuf(content).operatorCodes
+    is_whole = LEFT_TO_LITERT.isdisjoint(code.builtinCode for code in codes)
+    delegate = falconet_delegate(disable_tflite_runtime_fallback=is_whole, logging_severity="error")
+    return Peer(content, delegates=[delegate])
 
 
 def open_with_notices(content, **options):
@@ -313,8 +341,13 @@ def gives(content, feeds, expected, **tolerances):
 
 
 def agree(content, *feeds, kernels=BUILTIN, **tolerances):
+    """Holds each backend, and the delegate, against LiteRT's own kernels."""
     peer = Peer(content, kernels)
-    gives(content, feeds, [peer.run(feed) for feed in feeds], **tolerances)
+    expected = [peer.run(feed) for feed in feeds]
+    gives(content, feeds, expected, **tolerances)
+    delegated = through_delegate(content)
+    for feed, outputs in zip(feeds, expected, strict=True):
+        assert_same(delegated.run(feed), outputs, **tolerances)
 
 
 def check(*operators, expected=None, **settings):

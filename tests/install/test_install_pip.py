@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from outside import BUILD, DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
@@ -18,6 +19,12 @@ SCRIPT = """
 import sys, numpy, falconet, falconet.compat.litert
 assert falconet.__file__.startswith(sys.prefix)
 print(falconet.Session(sys.argv[1]).run([numpy.zeros((2, 1, 28, 28), "float32")])["scores"].shape)
+"""
+INTEROP_SCRIPT = """
+import ctypes, falconet
+ctypes.CDLL(falconet.delegate_path()).tflite_plugin_create_delegate
+assert ctypes.CDLL(falconet.tflite_c_path()).TfLiteSchemaVersion() == 3
+print(falconet.delegate_path(), falconet.tflite_c_path(), sep="\\n")
 """
 
 
@@ -75,7 +82,8 @@ def check_installation(user):
     assert (package / "py.typed").exists()
     licences = " ".join(file.name for file in (package / "licences").iterdir())
     assert all(name in licences for name in ("libzip", "libbz2", "libssl", "nanobind"))
-    for binary in (package / "bin" / "falconet", *package.glob("_core*.so")):
+    interop = map(Path, run("python", "-c", INTEROP_SCRIPT, **user).splitlines())
+    for binary in (package / "bin" / "falconet", *package.glob("_core*.so"), *interop):
         found = libraries_of(binary)
         elsewhere = {name for name, path in found.items() if not path.is_relative_to(package)}
         assert elsewhere <= SYSTEM_LIBRARIES | {"libz"}

@@ -22,6 +22,17 @@ def test_the_library_is_small_and_needs_only_the_cpp_runtime(library):
     assert libraries_of(library).keys() <= SYSTEM_LIBRARIES
 
 
+@pytest.mark.parametrize(
+    ("name", "exported"),
+    [("libfalconet_delegate.so", "tflite_plugin_"), ("falconet/libtensorflowlite_c.so", "TfLite")],
+)
+def test_the_libraries_for_litert_export_only_its_functions(library, name, exported):
+    path = library.parent / name
+    assert libraries_of(path)["libfalconet"] == library.resolve()
+    symbols = set(run("nm", "--dynamic", "--defined-only", "--just-symbols", path).split())
+    assert {symbol[: len(exported)] for symbol in symbols - {"VERS_1.0"}} == {exported}
+
+
 def test_only_the_api_is_exported(prefix, library):
     listing = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
     lines = [line for line in listing.splitlines() if not line.startswith("FALCONET_")]
@@ -31,7 +42,7 @@ def test_only_the_api_is_exported(prefix, library):
     assert c_functions < symbols
     members = r"(Builder|Decoder|Error|Generation|Model|Session|Tensor|Trainer)::[^:]+"
     functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
-    public = rf"falconet::({members}|{functions})|[a-z ]+ for falconet::Error"
+    public = rf"falconet::({members}|{functions}|interop::\w+)|[a-z ]+ for falconet::Error"
     assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
 
 

@@ -1,0 +1,114 @@
+// The C API's functions for interpreters. Some applications pass on the null that a failed Create
+// gave them, so each function takes that, and fails in turn.
+
+#include "c_api/handles.hpp"
+
+namespace falconet::interop {
+namespace {
+
+template <class Action>
+TfLiteStatus on_main_subgraph(TfLiteInterpreter* interpreter, const Action& action) {
+  if (interpreter == nullptr) return TfLiteStatus::error;
+  return interpreter->options.reporter.guard([&] { action(interpreter->main); });
+}
+
+std::span<const int> inputs_of(const TfLiteInterpreter* interpreter) {
+  return interpreter == nullptr ? std::span<const int>() : interpreter->main.inputs();
+}
+
+std::span<const int> outputs_of(const TfLiteInterpreter* interpreter) {
+  return interpreter == nullptr ? std::span<const int>() : interpreter->main.outputs();
+}
+
+/// -1 if the position is out of range.
+int index_at(std::span<const int> indices, std::int32_t position) {
+  return position >= 0 && position < std::ssize(indices) ? indices[position] : -1;
+}
+
+}  // namespace
+
+extern "C" {
+
+FALCONET_API TfLiteInterpreter* TfLiteInterpreterCreate(const TfLiteModel* model,
+                                                        const TfLiteInterpreterOptions* options) {
+  const TfLiteInterpreterOptions settings =
+      options == nullptr ? TfLiteInterpreterOptions() : *options;
+  return settings.reporter.pointer_from([&] {
+    if (model == nullptr) refuse("an interpreter needs a model, but was given none");
+    return new TfLiteInterpreter(*model, settings);
+  });
+}
+
+FALCONET_API void TfLiteInterpreterDelete(TfLiteInterpreter* interpreter) { delete interpreter; }
+
+FALCONET_API std::int32_t TfLiteInterpreterGetInputTensorCount(
+    const TfLiteInterpreter* interpreter) {
+  return static_cast<std::int32_t>(inputs_of(interpreter).size());
+}
+
+FALCONET_API std::int32_t TfLiteInterpreterGetOutputTensorCount(
+    const TfLiteInterpreter* interpreter) {
+  return static_cast<std::int32_t>(outputs_of(interpreter).size());
+}
+
+FALCONET_API const int* TfLiteInterpreterInputTensorIndices(const TfLiteInterpreter* interpreter) {
+  return inputs_of(interpreter).data();
+}
+
+FALCONET_API const int* TfLiteInterpreterOutputTensorIndices(const TfLiteInterpreter* interpreter) {
+  return outputs_of(interpreter).data();
+}
+
+FALCONET_API std::int32_t TfLiteInterpreterGetInputTensorIndex(const TfLiteInterpreter* interpreter,
+                                                               std::int32_t position) {
+  return index_at(inputs_of(interpreter), position);
+}
+
+FALCONET_API std::int32_t TfLiteInterpreterGetOutputTensorIndex(
+    const TfLiteInterpreter* interpreter, std::int32_t position) {
+  return index_at(outputs_of(interpreter), position);
+}
+
+FALCONET_API TfLiteTensor* TfLiteInterpreterGetTensor(TfLiteInterpreter* interpreter, int index) {
+  return interpreter == nullptr ? nullptr : interpreter->main.tensor(index);
+}
+
+FALCONET_API TfLiteTensor* TfLiteInterpreterGetInputTensor(TfLiteInterpreter* interpreter,
+                                                           std::int32_t position) {
+  return TfLiteInterpreterGetTensor(interpreter, index_at(inputs_of(interpreter), position));
+}
+
+FALCONET_API TfLiteTensor* TfLiteInterpreterGetOutputTensor(TfLiteInterpreter* interpreter,
+                                                            std::int32_t position) {
+  return TfLiteInterpreterGetTensor(interpreter, index_at(outputs_of(interpreter), position));
+}
+
+FALCONET_API TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter* interpreter,
+                                                             std::int32_t position, const int* dims,
+                                                             std::int32_t rank) {
+  return on_main_subgraph(interpreter, [&](Subgraph& main) {
+    const int index = index_at(main.inputs(), position);
+    if (index < 0) refuse("the model has no input number " + std::to_string(position));
+    resize_input(main, index, dims, rank);
+  });
+}
+
+FALCONET_API TfLiteStatus TfLiteInterpreterAllocateTensors(TfLiteInterpreter* interpreter) {
+  return on_main_subgraph(interpreter, [](Subgraph& main) { main.allocate(); });
+}
+
+FALCONET_API TfLiteStatus TfLiteInterpreterInvoke(TfLiteInterpreter* interpreter) {
+  return on_main_subgraph(interpreter, [](Subgraph& main) { main.invoke(); });
+}
+
+FALCONET_API TfLiteStatus TfLiteInterpreterResetVariableTensors(TfLiteInterpreter* interpreter) {
+  return on_main_subgraph(interpreter, [](Subgraph& main) { main.reset_variable_tensors(); });
+}
+
+FALCONET_API TfLiteStatus TfLiteInterpreterCancel(TfLiteInterpreter* interpreter) {
+  return interpreter == nullptr ? TfLiteStatus::error : interpreter->cancel();
+}
+
+}  // extern "C"
+
+}  // namespace falconet::interop
