@@ -25,6 +25,9 @@ class Delegated:
         options = {"number-of-threads": threads, "logging-severity": "error"}
         delegate = load_delegate(falconet.delegate_path(), options)
         self.interpreter: Any = Interpreter(str(case.path), experimental_delegates=[delegate])
+        # Those of the main subgraph, counted before XNNPACK takes any of the nodes that are left.
+        nodes = self.interpreter._get_ops_details()
+        self.partitions = sum(node["op_name"] == "DELEGATE" for node in nodes)
         sources = [port["index"] for port in self.interpreter.get_input_details()]
         self.feed = list(zip(sources, case.inputs, strict=True))
         self.results = [port["index"] for port in self.interpreter.get_output_details()]
@@ -37,10 +40,6 @@ class Delegated:
             self.interpreter.set_tensor(index, array)
         self.interpreter.invoke()
         return [self.interpreter.get_tensor(index) for index in self.results]
-
-    def partitions(self) -> int:
-        """Those of the main subgraph."""
-        return sum(op["op_name"] == "DELEGATE" for op in self.interpreter._get_ops_details())
 
 
 def median_ms(call: Callable[[], object], seconds: float) -> float:
@@ -67,7 +66,7 @@ def measure(
     own, invoke, with_copies = map(statistics.median, zip(*turns, strict=True))
     return {
         "Model": case.name,
-        "Partitions": delegated.partitions(),
+        "Partitions": delegated.partitions,
         "Session, ms": figure(own),
         "invoke, ms": figure(invoke),
         "invoke / Session": ratio(invoke, own),
