@@ -109,7 +109,7 @@ test-cpp: configure-all
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
 test-python: configure-all
-	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python falconet_backend_mock
 	FALCONET_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile \
 	  -m "not integration" $(PYTHON_TESTS)
 

@@ -15,5 +15,7 @@ void inspect(const Options& options);
 void profile(const Options& options);
 /// Returns whether the model passed.
 bool verify(const Options& options);
+/// Returns whether the plug-in that `options.backend` names passed.
+bool check_plugin(const Options& options);
 
 }  // namespace falconet::cli

@@ -13,7 +13,7 @@ void list_devices() {
     std::string line = it.description.empty() ? "" : concat(it.kind, ": ", it.description);
     if (!it.unavailable.empty())
       line += concat(line.empty() ? "" : "; ", "unavailable: ", it.unavailable);
-    print(concat(std::left, std::setw(11), it.backend, line));
+    print(concat(std::left, std::setw(10), it.backend, " ", line));
   }
 }
 

@@ -32,6 +32,7 @@ if(TARGET falconet_vulkan AND TARGET falconet_opencl)
 endif()
 
 add_subdirectory(fuzz)
+add_subdirectory(plugins)
 if(TARGET falconet_avx2)
   add_subdirectory(vnni)
 endif()

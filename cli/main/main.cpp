@@ -31,7 +31,7 @@ constexpr const char* overview = R"(Examples:
 
 `falconet run --help` lists a command's options.
 Exit status: 0 on success, 1 if the model or a file is at fault, 2 on a usage error,
-3 if `verify` finds a fault.)";
+3 if `verify` or `check-plugin` finds a fault.)";
 
 constexpr const char* run_examples = R"(Examples:
   falconet run model.tflite -i photo.jpg --labels labels.txt
@@ -69,6 +69,12 @@ Exit status: 3 for an error beyond rounding, NaN or fp16 overflow. Saturation is
 constexpr const char* tune_examples = R"(Examples:
   falconet tune model.tflite
   falconet tune model.onnx --backend opencl --shape input=1x3x224x224 --precision fp16)";
+
+constexpr const char* check_plugin_examples = R"(Examples:
+  falconet check-plugin build/libfalconet_backend_npu.so
+  falconet check-plugin npu:core=1 --precision fp16
+
+Exit status: 3 if a case fails, or if the plug-in claims none.)";
 
 void add_limits(CLI::App& command, Limits& limits) {
   const auto add = [&](const char* name, auto& limit, const char* purpose) {
@@ -125,7 +131,7 @@ void add_input_options(CLI::App& command, Options& options) {
 void add_backend_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend,
-                  "In order: cpu (default), vulkan[:N], opencl[:N], gpu, reference")
+                  "In order: cpu (default), vulkan[:N], opencl[:N], gpu, reference, a plug-in")
       ->option_text("A[,B...]");
   command
       .add_option("--precision", options.precision,
@@ -235,6 +241,19 @@ void add_verify(CLI::App& app, Options& options, int& status) {
   command.callback([&] { status = verify(options) ? 0 : finding_status; });
 }
 
+void add_check_plugin(CLI::App& app, Options& options, int& status) {
+  CLI::App& command = *app.add_subcommand(
+      "check-plugin", "Holds each kind of layer on a plug-in against the reference backend");
+  command.footer(check_plugin_examples);
+  command.add_option("PLUGIN", options.backend, "Its name or path, and perhaps :OPTIONS")
+      ->required()
+      ->type_name("");
+  command.add_option("--precision", options.precision, "fp16 lets it round float32 layers")
+      ->transform(CLI::IsMember({"fp32", "fp16"}, CLI::ignore_case))
+      ->option_text("P");
+  command.callback([&] { status = check_plugin(options) ? 0 : finding_status; });
+}
+
 void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) {
   CLI::App& command = add_command(
       app, "train", "Trains or fine-tunes a model, and writes it as ONNX", train_examples, options);
@@ -287,6 +306,7 @@ int execute(int count, char** arguments) {
   TrainOptions training;
   add_train_command(app, options, training);
   add_device_commands(app, options);
+  add_check_plugin(app, options, status);
   app.footer(overview);
   // An error may quote an argument, which can be a file name that holds control characters.
   app.failure_message([](const CLI::App* command, const CLI::Error& error) {

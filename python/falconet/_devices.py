@@ -11,7 +11,8 @@ class DeviceInfo:
 
     Attributes:
         backend: Its name for a Session or Trainer, such as "cpu" or "vulkan:0".
-        kind: "CPU", "discrete GPU", "integrated GPU" or "software", a GPU driver on the CPU.
+        kind: "CPU", "discrete GPU", "integrated GPU", "plug-in", or "software" for a GPU driver
+            on the CPU.
         unavailable: Why it can't be used, and what to install. Empty if it can.
     """
 

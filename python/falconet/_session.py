@@ -59,7 +59,8 @@ class Session:
         Args:
             model: A Model, or the path or bytes of a .tflite or .onnx file.
             backend: Backends in order of preference, separated by commas: "cpu", "vulkan",
-                "opencl", one device such as "vulkan:1", "gpu" or "reference".
+                "opencl", one device such as "vulkan:1", "gpu", "reference", or a plug-in's name
+                or path.
             threads: The most threads that a run may use. 0 means the cores of this process,
                 apart from the little ones of a big.LITTLE chip.
             precision: "fp16" or "bf16" computes float models in 16 bits where the first backend

@@ -1,10 +1,11 @@
-// The table of backends, by the names with which users select them.
+// The table of backends, by the names with which users select them. Any other name is a plug-in's.
 
 #include "backends/backend.hpp"
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/gpu/drivers.hpp"
 #include "backends/gpu/gpu.hpp"
+#include "backends/plugin/plugin.hpp"
 #include "backends/reference/reference.hpp"
 
 namespace falconet {
@@ -39,17 +40,23 @@ constexpr BackendFactory backend_factories[] = {
     {"cpuref", make_reference},
 };
 
+const BackendFactory* factory_for(std::string_view name) {
+  for (const BackendFactory& factory : backend_factories) {
+    if (factory.name == (factory.has_devices ? name.substr(0, name.find(':')) : name))
+      return &factory;
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+bool is_built_in_name(std::string_view name) { return factory_for(name) != nullptr; }
 
 std::unique_ptr<Backend> make_backend(std::string_view name) { return make_backend(name, {}); }
 
 std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice& choice) {
-  for (const BackendFactory& factory : backend_factories) {
-    if (factory.name == (factory.has_devices ? name.substr(0, name.find(':')) : name))
-      return factory.make(name, choice);
-  }
-  fail(Error::Kind::invalid_argument,
-       "there is no backend named '{}': choose from cpu, vulkan, opencl, gpu, reference", name);
+  const BackendFactory* factory = factory_for(name);
+  return factory != nullptr ? factory->make(name, choice) : make_plugin_backend(name, choice);
 }
 
 }  // namespace falconet

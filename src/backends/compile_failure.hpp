@@ -16,4 +16,15 @@ struct CompileFailure : Error {
   std::vector<const Node*> nodes;
 };
 
+/// Identifies a node across the graphs of one shape, so that its failure can be remembered. At
+/// another shape it may need less memory, or get another kernel.
+inline std::string identity_of(const Node& node) {
+  std::string identity(node.op->name());
+  for (const std::string_view origin : node.origins) identity += text(" '{}'", origin);
+  for (const Values* values : {&node.inputs, &node.outputs}) {
+    for (const Value& value : *values) identity += value ? text(" {}", value.type()) : "";
+  }
+  return identity;
+}
+
 }  // namespace falconet

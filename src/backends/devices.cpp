@@ -4,6 +4,7 @@
 #include "backends/gpu/drivers.hpp"
 #include "backends/gpu/gpu.hpp"
 #include "backends/gpu/tuning.hpp"
+#include "backends/plugin/plugin.hpp"
 
 namespace falconet {
 
@@ -11,6 +12,7 @@ std::vector<DeviceInfo> describe_devices() {
   std::vector<DeviceInfo> list{
       {"cpu", "CPU", text("{} kernels", cpu::default_target().name()), ""}};
   for (DeviceInfo& it : gpu::describe_devices()) list.push_back(std::move(it));
+  for (DeviceInfo& it : describe_plugins()) list.push_back(std::move(it));
   list.push_back({"reference", "CPU", "plain loops, for checking results", ""});
   return list;
 }

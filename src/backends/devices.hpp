@@ -19,7 +19,20 @@ struct DeviceChoice {
 /// The backend of that name, as backend.hpp describes.
 std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice& choice);
 
-/// Lists the CPU, each GPU (or why a driver has none), and the reference backend.
+/// Whether `make_backend` takes the name for one of its own backends, and not for a plug-in.
+bool is_built_in_name(std::string_view name);
+
+/// Whether the text names a plug-in by its file.
+inline bool is_plugin_path(std::string_view name) {
+  return name.find('/') != std::string_view::npos || name.ends_with(".so");
+}
+
+/// A plug-in is a device that accepts only PluginLayers, and keeps no residents. Once it has thrown
+/// a CompileFailure, it refuses those nodes by itself.
+bool is_plugin(const Backend& backend);
+
+/// Lists the CPU, each GPU (or why a driver has none), each installed plug-in, and the reference
+/// backend.
 std::vector<DeviceInfo> describe_devices();
 
 /// Makes a backend on the same device as `gpu` that tunes while it compiles: it times each kernel's

@@ -45,17 +45,20 @@ Value before_scaling(Value value, double& scale) {
 }
 
 std::optional<std::pair<double, double>> bounds_of(Value value) {
+  return value && is_float(value.dtype()) ? stored_bounds_of(value) : std::nullopt;
+}
+
+std::optional<std::pair<double, double>> stored_bounds_of(Value value) {
   const auto* map = made_by<ops::Map>(value);
-  if (!map || !is_float(value.dtype()) || !input_of(value) ||
-      input_of(value).type() != value.type())
-    return {};
+  if (!map || !input_of(value) || input_of(value).type() != value.type()) return {};
   std::pair bounds{-HUGE_VAL, HUGE_VAL};
   const ops::Instruction* step = &map->expression.back();
   for (const Scalar op : {Scalar::min, Scalar::max}) {
     if (step->op != op) continue;
     const ops::Instruction& bound = map->expression[step->operands[1]];
     if (bound.op != Scalar::literal || std::isnan(bound.real)) return {};
-    (op == Scalar::min ? bounds.second : bounds.first) = bound.real;
+    (op == Scalar::min ? bounds.second : bounds.first) =
+        is_float(bound.dtype) ? bound.real : static_cast<double>(bound.integer);
     step = &map->expression[step->operands[0]];
   }
   if (step->op != Scalar::input || step->operands[0] != 0) return {};

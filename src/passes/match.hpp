@@ -49,6 +49,8 @@ Value before_scaling(Value value, double& scale);
 
 /// The bounds of a Map that only clamps a float input.
 std::optional<std::pair<double, double>> bounds_of(Value value);
+/// The same for any type. A quantised input's bounds are stored integers.
+std::optional<std::pair<double, double>> stored_bounds_of(Value value);
 
 /// Whether the node is a Conv, ConvTranspose or MatMul.
 bool is_contraction(const Node& node);

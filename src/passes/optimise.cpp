@@ -8,6 +8,7 @@
 #include "ops/linear/held_weights.hpp"
 #include "passes/duplicates.hpp"
 #include "passes/layout.hpp"
+#include "passes/plugin/offer_layers.hpp"
 #include "passes/reduce_precision.hpp"
 #include "passes/rewriter.hpp"
 #include "passes/rules.hpp"
@@ -43,6 +44,9 @@ constexpr RewriteRule strict_folding[] = {fold_padding};
 // These come after the layouts are chosen, when each token's heads lie side by side.
 constexpr RewriteRule rotations[] = {recognise_rotation};
 constexpr RewriteRule sliced_rotations[] = {rotate_within_slice};
+constexpr RewriteRule conversions[] = {move_before_dequantising, quantise_before_clamping};
+constexpr RewriteRule plugin_layers[] = {wrap_quantised_layer, wrap_activation_layer,
+                                         wrap_single_node_layer};
 constexpr RewriteRule fusion[] = {fuse_maps, merge_copies};
 constexpr RewriteRule last_fusion[] = {fuse_maps_across_8_bits, merge_copies, map_before_copy,
                                        narrow_before_copy};
@@ -143,6 +147,13 @@ std::unique_ptr<Graph> optimise(const Graph& graph, const OptimiseOptions& optio
   pipeline.run([&](const Graph& merged, const Uses& uses) {
     return passes::update_in_place(merged, uses, options);
   });
+  if (options.is_claimed) {
+    pipeline.apply(passes::conversions);
+    pipeline.apply(passes::plugin_layers, 1);
+    pipeline.run([&](const Graph& wrapped, const Uses& uses) {
+      return passes::offer_layers(wrapped, uses, options);
+    });
+  }
   pipeline.lower(options.keeps_whole);
   pipeline.apply(passes::fusion, 1);
   if (options.precision != Precision::fp32) {

@@ -26,6 +26,8 @@ struct OptimiseOptions {
   std::vector<bool> writable_inputs = {};
   /// Where to say what has to run more slowly than the model's author would expect. It may be null.
   Notices* notices = nullptr;
+  /// Whether a plug-in claims a PluginLayer. If it is null, the graph gets no such nodes.
+  std::function<bool(const Node&)> is_claimed = nullptr;
 };
 
 /// Each gives a graph with the same inputs and outputs, in which every live composite is one that

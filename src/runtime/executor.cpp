@@ -188,7 +188,14 @@ SharedPlan Executor::find_or_make(const PlanKey& key, const std::function<Shared
 SharedPlan Executor::insert_plan(const PlanKey& key, StageId start,
                                  const std::function<SharedPlan()>& make) {
   const int64_t kept_before = bytes_kept_by_this_thread();
-  SharedPlan plan = make();
+  SharedPlan plan;
+  while (!plan) {
+    try {
+      plan = make();
+    } catch (const LayersHandedBack&) {
+      // The plug-in now refuses those layers, so each attempt leaves it fewer.
+    }
+  }
   // The cache must know how much memory this plan added. A stage's first plan packs the weights,
   // which later plans share, so those don't count. Whatever a later plan adds depends on its
   // shapes, as a folded mask does, and counts.

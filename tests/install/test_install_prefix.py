@@ -1,5 +1,6 @@
 """What `cmake --install` gives."""
 
+import os
 import re
 import shutil
 
@@ -39,6 +40,7 @@ def test_only_the_api_is_exported(prefix, library):
     symbols = {re.split(r"[(\[@]", line)[0] for line in lines}
     c_headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
     c_functions = set(re.findall(r"(falconet_\w+)\(", c_headers))
+    c_functions.remove("falconet_plugin_entry")  # A plug-in defines it.
     assert c_functions < symbols
     members = r"(Builder|Decoder|Error|Generation|Model|Session|Tensor|Trainer)::[^:]+"
     functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
@@ -75,6 +77,50 @@ def test_an_example_builds_outside_the_checkout(language, prefix, tmp_path):
     with frames.open("rb") as stdin:
         assert run(program, DEMO / "model.onnx", stdin=stdin).split() == list(map(str, expected))
     assert "absent.onnx" in run(program, "absent.onnx", status=1)
+
+
+def test_the_example_plugin_builds_from_the_installed_headers_alone(
+    prefix, compile_program, tmp_path
+):
+    source = shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "source")
+    strict = "-DCMAKE_C_FLAGS=-O1 -std=c99 -Wall -Wextra -Wpedantic -Werror"
+    run("cmake", "-S", source, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}", strict)
+    run("cmake", "--build", tmp_path / "build")
+    assert libraries_of(tmp_path / "build" / "libfalconet_backend_example.so").keys() <= {
+        "libc",
+        "libm",
+    }
+
+    installed = {"env": os.environ | {"FALCONET_PLUGIN_PATH": str(tmp_path / "build")}}
+    command = prefix / "bin" / "falconet"
+    table = run(command, "check-plugin", "example", **installed)
+    assert re.search(r"^a residual block +ok +- +ok +ok +-$", table, re.M)
+    arguments = DEMO / "model.onnx", "-i", DEMO / "boot.png", "--backend", "example"
+    assert "1 step on example" in run(command, "verify", *arguments, **installed)
+    assert "partition of 7 layers" in run(command, "profile", *arguments, "--runs=1", **installed)
+
+    (tmp_path / "user.c").write_text("""
+        #include <falconet/falconet.h>
+        #include <stdio.h>
+        static void print(void* file, const char* notice) { fprintf(file, "%s\\n", notice); }
+        int main(int count, char** arguments) {
+          falconet_session_options options = {.struct_size = sizeof options, .backend = "example",
+                                              .log = print, .log_context = stdout};
+          falconet_model* model;
+          falconet_session* session;
+          falconet_tensor input = {FALCONET_FLOAT32, 4, (int64_t[]){1, 1, 28, 28},
+                                   (float[784]){0}, 784 * sizeof(float)};
+          falconet_tensor output = {FALCONET_FLOAT32, 2, (int64_t[]){1, 10}, (float[10]){0}, 40};
+          return falconet_model_open(arguments[count - 1], NULL, &model) ||
+                 falconet_session_create(model, &options, &session) ||
+                 falconet_session_run(session, &input, 1, &output, 1);
+        }""")
+    program = compile_program(tmp_path / "user.c", tmp_path / "user")
+    notices = run(program, DEMO / "model.onnx", **installed)
+    assert (
+        "MatMul of 'dense' falls back to cpu (example: it doesn't support this matmul)" in notices
+    )
+    assert "conv" not in notices
 
 
 def test_a_build_without_the_headers_says_what_to_install(tmp_path):

@@ -9,6 +9,7 @@
 #include "ops/linear/compact_weights.hpp"
 #include "ops/linear/recurrent.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/plugin_layer.hpp"
 #include "ops/shape_rule.hpp"
 
 namespace falconet::ops {
@@ -230,7 +231,8 @@ int64_t multiply_adds(const Node& node) {
   if (const auto* attention = node.as<Attention>()) {
     return saturated_product(in[0].size() + node.outputs[0].size(), attention->readable_keys(in));
   }
-  return 0;
+  const auto* layer = node.as<PluginLayer>();
+  return layer != nullptr ? multiply_adds(layer->root()) : 0;
 }
 
 }  // namespace falconet::ops

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/plugin_layer.hpp"
 #include "runtime/debug/numbers.hpp"
 
 namespace falconet {
@@ -33,6 +34,8 @@ Tolerance tolerance_of(DType dtype) {
 
 /// Whether it has a function, such as exp, that backends approximate each in their own way.
 bool approximates(const Node& node) {
+  // A plug-in needn't follow the rule for quantised arithmetic to the bit.
+  if (node.as<ops::PluginLayer>()) return true;
   const bool gives_bytes = is_8_bit(node.outputs[0].dtype());
   const auto* map = node.as<ops::Map>();
   if (map == nullptr) return node.op->is_composite() && !gives_bytes;
@@ -57,6 +60,8 @@ Allowance allowance_for(const Evaluation& evaluation, Value output, const Number
   if (!is_float(expected.dtype)) return {is_approximate && output.type().is_quantised() ? 1. : 0.};
   Tolerance coarsest = tolerance_of(expected.dtype);
   for (const Node* node : nodes) {
+    if (const auto* layer = node->as<ops::PluginLayer>(); layer && layer->allows_fp16)
+      coarsest = tolerance_of(DType::float16);
     for (const Value& input : node->inputs) {
       // Widening alone is exact, but what the nodes themselves narrowed may have rounded otherwise.
       if (input && is_16_bit_float(input.dtype()) &&

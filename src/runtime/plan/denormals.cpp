@@ -8,6 +8,7 @@
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/recurrent.hpp"
 #include "ops/movement/indexing.hpp"
+#include "ops/plugin_layer.hpp"
 #include "ops/reduction/normalisation.hpp"
 #include "passes/match.hpp"
 
@@ -58,7 +59,9 @@ bool has_denormal_attribute(const Node& node) {
 
 DenormalUsers::DenormalUsers(const Uses& uses, WeightCache& weights) {
   for (const Node* node : uses.live_nodes()) {
-    const bool sums_products = passes::is_contraction(*node) || node->as<ops::Recurrent>();
+    const auto* layer = node->as<ops::PluginLayer>();
+    const bool sums_products =
+        passes::is_contraction(layer ? layer->root() : *node) || node->as<ops::Recurrent>();
     const bool has_weights = sums_products || node->as<ops::Gather>();
     const auto brings_denormals = [&](Value input) {
       if (!input || !can_be_flushed(input.dtype())) return false;

@@ -6,24 +6,36 @@
 #include "backends/compile_failure.hpp"
 #include "backends/devices.hpp"
 #include "ir/compact_tensor.hpp"
+#include "ops/plugin_layer.hpp"
 #include "passes/match.hpp"
+#include "passes/plugin/offer_layers.hpp"
 #include "runtime/plan/partitions.hpp"
 #include "runtime/plan/residents.hpp"
 
 namespace falconet {
 namespace {
 
-/// The names in a list, in lower case, whatever separates them.
+/// The names in a list, whatever separates them. A name is put in lower case, but a plug-in's path
+/// and the options after a colon are kept as they are. A word that has a slash may go on past
+/// spaces, up to the next comma or semicolon.
 std::vector<std::string> split_names(std::string_view list) {
-  std::vector<std::string> names(1);
-  for (const unsigned char letter : list) {
-    if (letter == ',' || letter == ';' || std::isspace(letter) != 0) {
-      names.emplace_back();
-    } else {
-      names.back() += static_cast<char>(std::tolower(letter));
+  constexpr std::string_view separators = ",; \t\n\v\f\r";
+  std::vector<std::string> names;
+  for (size_t start = 0; (start = list.find_first_not_of(separators)) != std::string_view::npos;) {
+    list.remove_prefix(start);
+    std::string_view word = list.substr(0, list.find_first_of(separators));
+    if (word.find('/') != std::string_view::npos) {
+      word = list.substr(0, list.find_first_of(",;"));
+      word = word.substr(0, word.find_last_not_of(separators) + 1);
     }
+    list.remove_prefix(word.size());
+    std::string& name = names.emplace_back(word);
+    const std::string_view before_options = word.substr(0, word.find(':'));
+    if (is_plugin_path(before_options)) continue;
+    std::ranges::transform(before_options, name.begin(), [](unsigned char letter) {
+      return static_cast<char>(std::tolower(letter));
+    });
   }
-  std::erase(names, "");
   return names;
 }
 
@@ -41,14 +53,18 @@ std::string label_of(const Node& node) {
   return text("{} of {}", node.op->name(), names_of(node.origins));
 }
 
-/// Identifies a node across the graphs of one shape. At another shape it may need less memory, or
-/// get another kernel.
-std::string identity_of(const Node& node) {
-  std::string identity = label_of(node);
-  for (const Values* values : {&node.inputs, &node.outputs}) {
-    for (const Value& value : *values) identity += value ? text(" {}", value.type()) : "";
-  }
-  return identity;
+/// "Conv of 'a' and 2 more fall back to cpu (the reasons)"
+std::string fallback_notice(std::string_view label, size_t count, std::string_view backend,
+                            std::string_view reasons) {
+  return text("{} {} back to {} ({})", label,
+              count > 1 ? text("and {} more fall", count - 1) : "falls", backend, reasons);
+}
+
+/// Whether a built-in backend can run a composite, once that is decomposed as far as it needs.
+bool runs_pieces(const Backend& backend, const Node& composite) {
+  const auto accepts = [&](const Node& node) { return !backend.refusal(node); };
+  const std::unique_ptr<Graph> pieces = lower(*passes::decomposition_of(composite), accepts);
+  return std::ranges::all_of(pieces->nodes(), accepts);
 }
 
 std::string reasons_of(const NodePlacement& place) {
@@ -101,7 +117,7 @@ Placement::Placement(const SessionOptions& options, bool takes_software)
   }
 
   const Precision asked = precision_named(options.precision);
-  if (backends_.front()->supports(asked)) precision_ = asked;
+  if (first().supports(asked) || (has_plugin() && asked == Precision::fp16)) precision_ = asked;
 
   for (const auto& backend : backends_) {
     if (fast_math_ || backend->can_keep_denormals()) continue;
@@ -128,11 +144,24 @@ std::vector<std::string> Placement::add_named(const std::vector<std::string>& na
 }
 
 OptimiseOptions Placement::optimise_options() const {
-  return {.keeps_whole = [this](const Node& node) { return !backends_.front()->refusal(node); },
-          .precision = precision_,
-          .may_reduce = [this](const Node& node) { return may_reduce(node); },
-          .fast_math = fast_math_,
-          .notices = model_notices};
+  const auto keeps_whole = [this](const Node& node) {
+    return has_plugin() && node.as<ops::PluginLayer>() ? is_claimed(node) : !first().refusal(node);
+  };
+  OptimiseOptions options{.keeps_whole = keeps_whole,
+                          .precision = precision_,
+                          .may_reduce = [this](const Node& node) { return may_reduce(node); },
+                          .fast_math = fast_math_,
+                          .notices = model_notices};
+  if (has_plugin()) options.is_claimed = [this](const Node& layer) { return is_claimed(layer); };
+  return options;
+}
+
+bool Placement::is_claimed(const Node& layer) const {
+  for (const auto& backend : std::span(backends_).first(plugins_end_)) {
+    if (!is_plugin(*backend) && runs_pieces(*backend, layer)) return false;
+    if (is_plugin(*backend) && !backend->refusal(layer)) return true;
+  }
+  return false;
 }
 
 std::string Placement::options_key() const {
@@ -143,7 +172,17 @@ std::string Placement::options_key() const {
 }
 
 void Placement::add(std::unique_ptr<Backend> backend) {
-  if (named(backend->name()) == nullptr) backends_.push_back(std::move(backend));
+  if (named(backend->name()) == nullptr) append(std::move(backend));
+}
+
+void Placement::append(std::unique_ptr<Backend> backend) {
+  if (is_plugin(*backend)) {
+    plugins_end_ = backends_.size() + 1;
+  } else if (backends_.empty() || is_plugin(first())) {
+    first_ = backends_.size();
+    keeps_residents_ = backend->is_device();
+  }
+  backends_.push_back(std::move(backend));
 }
 
 const Backend* Placement::named(std::string_view name) const {
@@ -155,7 +194,7 @@ Placement Placement::for_tuning(const SessionOptions& options) {
   // The CPU is no alternative to a software GPU here, since it can't be tuned.
   Placement placement(options, true);
   std::unique_ptr<Backend>& first = placement.backends_.front();
-  if (!first->is_device()) {
+  if (!first->is_device() || is_plugin(*first)) {
     fail(Error::Kind::invalid_argument,
          "only a GPU is tuned, and '{}' is none; choose vulkan or opencl", first->name());
   }
@@ -166,14 +205,18 @@ Placement Placement::for_tuning(const SessionOptions& options) {
 
 bool Placement::may_reduce(const Node& node) const {
   const auto is_kept = [&](std::string_view layer) { return float32_layers.contains(layer); };
-  return std::ranges::none_of(node.origins, is_kept) &&
-         (!passes::is_contraction(node) || backends_.front()->gains_from(precision_, node));
+  if (std::ranges::any_of(node.origins, is_kept)) return false;
+  if (has_plugin() && !node.as<ops::PluginLayer>() && !first().supports(precision_)) return false;
+  return !passes::is_contraction(node) || first().gains_from(precision_, node);
 }
 
 NodePlacement Placement::choose(const Node& node, bool needs_denormals) const {
   NodePlacement place{&node};
   for (const auto& backend : backends_) {
     auto refusal = backend->refusal(node);
+    if (refusal && node.as<ops::PluginLayer>() && !is_plugin(*backend)) {
+      refusal = "it can't run all of this layer";
+    }
     if (!refusal && needs_denormals && !backend->can_keep_denormals()) {
       refusal = "it would flush a denormal constant to zero";
     }
@@ -215,6 +258,27 @@ std::vector<NodePlacement> Placement::place(const CompileContext& context,
   }
   gather_partitions(places, named("cpu"), context.residents);
   return places;
+}
+
+void Placement::report_fallbacks(const std::vector<NodePlacement>& places) {
+  std::vector<std::pair<const NodePlacement*, size_t>> groups;
+  for (const NodePlacement& place : places) {
+    if (place.reasons.empty() || !notices_->topics.insert(label_of(*place.node)).second) continue;
+    // A plug-in may leave hundreds of layers, so those that it leaves for one reason share a
+    // notice.
+    const auto alike = std::ranges::find_if(groups, [&](const auto& group) {
+      return has_plugin() && group.first->reasons == place.reasons;
+    });
+    if (alike != groups.end()) {
+      ++alike->second;
+    } else {
+      groups.emplace_back(&place, 1);
+    }
+  }
+  for (const auto& [place, count] : groups) {
+    notices_->waiting.push_back(
+        fallback_notice(label_of(*place->node), count, place->backend->name(), reasons_of(*place)));
+  }
 }
 
 void Placement::report_expanded_weights(const std::vector<NodePlacement>& places) {
@@ -260,10 +324,8 @@ void Placement::record_failure(const Backend& backend, const CompileFailure& fai
   for (const Node* node : failure.nodes) labels.insert(label_of(*node));
   notices_->topics.insert(labels.begin(), labels.end());
   const Node& first = *failure.nodes.front();
-  const std::string notice =
-      text("{} {} back to {} ({})", label_of(first),
-           labels.size() > 1 ? text("and {} more fall", labels.size() - 1) : "falls",
-           choose(first, false).backend->name(), failure.what());
+  const std::string notice = fallback_notice(label_of(first), labels.size(),
+                                             choose(first, false).backend->name(), failure.what());
   if (tuning_report_) tuning_report_(notice);
   notify_once(notice, notice);
 }
@@ -275,6 +337,7 @@ std::optional<std::vector<Step>> Placement::compile_partitions(
   for (const NodePlacement& place : places) nodes.push_back(place.node);
   std::vector<Step> steps;
   steps.reserve(nodes.size());
+  bool is_handed_back = false;
   for (size_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
     const Backend* backend = places[begin].backend;
     while (end < nodes.size() && places[end].backend == backend) ++end;
@@ -285,10 +348,15 @@ std::optional<std::vector<Step>> Placement::compile_partitions(
         steps.push_back(std::move(step));
       }
     } catch (const CompileFailure& failure) {
-      record_failure(*backend, failure);
-      return std::nullopt;
+      if (!is_plugin(*backend)) {
+        record_failure(*backend, failure);
+        return std::nullopt;
+      }
+      // Going on finds the plug-in's other failures now, rather than one in each attempt.
+      is_handed_back = true;
     }
   }
+  if (is_handed_back) throw LayersHandedBack();
   return steps;
 }
 
@@ -301,13 +369,7 @@ Placement::Compiled Placement::compile(CompileContext context, const DenormalUse
     if (context.memo != nullptr) std::ranges::fill(context.memo->entries, std::nullopt);
     places = place(context, users);
   }
-  for (const NodePlacement& place : places) {
-    if (place.reasons.empty()) continue;
-    const std::string label = label_of(*place.node);
-    if (notices_->topics.contains(label)) continue;
-    notify_once(label,
-                text("{} falls back to {} ({})", label, place.backend->name(), reasons_of(place)));
-  }
+  report_fallbacks(places);
   report_expanded_weights(places);
   const bool keeps_denormals = !fast_math_ || !users.nodes.empty();
   return {std::move(*steps), keeps_denormals ? Denormals::keep : Denormals::flush};

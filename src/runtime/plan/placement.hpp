@@ -22,6 +22,10 @@ struct NodePlacement {
   std::vector<std::string> reasons;
 };
 
+/// Placement::compile throws this when a plug-in fails to compile layers that it had claimed. The
+/// graph must be optimised again, so that the next backend gets those layers decomposed and fused.
+struct LayersHandedBack {};
+
 /// Gives each node to the first backend that accepts it, in the user's order.
 class Placement {
  public:
@@ -31,7 +35,9 @@ class Placement {
   explicit Placement(const SessionOptions& options) : Placement(options, false) {}
   explicit Placement(std::vector<std::unique_ptr<Backend>> backends,
                      Precision precision = Precision::fp32)
-      : backends_(std::move(backends)), precision_(precision) {}
+      : precision_(precision) {
+    for (std::unique_ptr<Backend>& backend : backends) append(std::move(backend));
+  }
 
   /// A Placement whose first backend, which must be a GPU, tunes what it compiles. `options.log` is
   /// given a line about each choice, and about nodes that the GPU fails to take.
@@ -48,13 +54,17 @@ class Placement {
     notices_->add_once(topic, std::move(notice));
   }
 
-  /// Whether the first backend has memory of its own.
-  bool prefers_device() const { return backends_.front()->is_device(); }
+  bool has_plugin() const { return plugins_end_ > 0; }
 
-  /// Only this backend keeps residents.
-  const Backend& first() const { return *backends_.front(); }
+  /// Whether `first()` has memory of its own in which it can keep residents.
+  bool prefers_device() const { return keeps_residents_; }
 
-  /// The precision that was asked for if the first backend supports it, and otherwise fp32.
+  /// The first backend that is no plug-in, unless all are. The nodes that no plug-in claims are
+  /// optimised for it, and only it keeps residents.
+  const Backend& first() const { return *backends_[first_]; }
+
+  /// The precision that was asked for if `first()` supports it, or if it is fp16 and there is a
+  /// plug-in. Otherwise it is fp32.
   Precision precision() const { return precision_; }
 
   /// A place for each live node but the views, in an order in which they can run. Throws one Error
@@ -97,17 +107,26 @@ class Placement {
                                                       CompileContext context);
   /// Makes `backend` refuse those nodes from now on. Throws the failure if no other accepts them.
   void record_failure(const Backend& backend, const CompileFailure& failure);
+  /// Appends the backend, unless there is one of its name.
   void add(std::unique_ptr<Backend> backend);
+  void append(std::unique_ptr<Backend> backend);
+  /// Whether a plug-in accepts the PluginLayer, and no earlier backend can run all its pieces.
+  bool is_claimed(const Node& layer) const;
   const Backend* named(std::string_view name) const;
   /// Its backend is null if none accepts the node.
   NodePlacement choose(const Node& node, bool needs_denormals) const;
   std::vector<NodePlacement> place(const CompileContext& context, const DenormalUsers& users) const;
+  void report_fallbacks(const std::vector<NodePlacement>& places);
   /// Gives one notice for all the large quantised weights that their backends will expand.
   void report_expanded_weights(const std::vector<NodePlacement>& places);
   /// Whether the node may be computed in `precision()`. A contraction must gain from that.
   bool may_reduce(const Node& node) const;
 
   std::vector<std::unique_ptr<Backend>> backends_;
+  /// Positions in `backends_`: of `first()`, and after the last plug-in.
+  size_t first_ = 0;
+  size_t plugins_end_ = 0;
+  bool keeps_residents_ = false;
   Precision precision_ = Precision::fp32;
   bool fast_math_ = true;
   /// The backends add to these too, and a Placement may be moved.

@@ -24,6 +24,12 @@ std::optional<Plan> StagePlanner::from_template(const StageRequest& request) {
                          "inputs to a few sizes to avoid that",
                          reason));
   };
+  if (placement_.has_plugin()) {
+    // A plug-in judges and compiles layers for plain extents, so no template could serve it.
+    constexpr int64_t plans_before_notice = 64;
+    if (totals_.compiled >= plans_before_notice) explain("a plug-in compiles each shape anew");
+    return std::nullopt;
+  }
   const TemplateCache::Found found =
       templates_.find_or_make(request, placement_.optimise_options(), placement_.options_key());
   if (!found.churn.empty()) explain(found.churn);

@@ -3,29 +3,10 @@
 #include <algorithm>
 
 #include "backends/gpu/execution/runner.hpp"
+#include "backends/partition_outputs.hpp"
 
 namespace falconet::gpu {
 namespace {
-
-using NodeSet = std::unordered_set<const Node*>;
-
-/// Whether the value or a view of it is an output of the graph, or is read by a node that isn't
-/// `inside`.
-bool is_needed_outside(Value value, const NodeSet& inside, const Uses& uses) {
-  for (Values waiting{value}; !waiting.empty();) {
-    const Value next = waiting.back();
-    waiting.pop_back();
-    if (uses.is_output(next)) return true;
-    for (const Node* reader : uses.readers(next)) {
-      if (reader->op->is_view()) {
-        waiting.push_back(reader->outputs[0]);
-      } else if (!inside.contains(reader)) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
 
 /// The values that the partition reads from, and provides to, the rest of the graph.
 PartitionIo find_partition_io(std::span<const Node* const> partition, const NodeSet& inside,
