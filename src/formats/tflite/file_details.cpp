@@ -54,8 +54,8 @@ TfliteDetails model_details(const Table& model, int64_t subgraph_index) {
 }  // namespace tflite
 
 TfliteDetails read_tflite_details(const Bytes& file, size_t subgraph) {
-  tflite::FlatFile flat(file);
-  return tflite::model_details(tflite::Table::root(flat), static_cast<int64_t>(subgraph));
+  FlatFile flat(file, "TFLite");
+  return tflite::model_details(Table::root(flat), static_cast<int64_t>(subgraph));
 }
 
 }  // namespace falconet

@@ -6,6 +6,7 @@
 
 #include "formats/custom_operators.hpp"
 #include "formats/import.hpp"
+#include "formats/reading.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/schema.hpp"
 
@@ -31,23 +32,6 @@ Table choose_signature(const std::vector<Table>& signatures, const std::vector<s
   if (wanted.empty()) return {};
   fail(Error::Kind::invalid_argument, "the model has no signature '{}'. It has {}", wanted,
        names.empty() ? "none" : joined(names, ", "));
-}
-
-/// Appends the port's position to a name that an earlier port has. An empty name becomes `role` and
-/// the position.
-void make_names_distinct(std::vector<Port>& ports, std::string_view role) {
-  std::set<std::string> taken;
-  std::vector<size_t> nameless;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const std::string& name = ports[i].info.name;
-    if (name.empty() || !taken.insert(name).second) nameless.push_back(i);
-  }
-  for (const size_t i : nameless) {
-    std::string& name = ports[i].info.name;
-    if (name.empty()) name = role;
-    do name += text("_{}", i);
-    while (!taken.insert(name).second);
-  }
 }
 
 /// Describes the inputs or the outputs. Each takes its name from the signature, or else from its
@@ -107,7 +91,7 @@ SharedRegion refusing_region(const Region& main, const std::set<std::string>& la
 /// Reads the signature that `options` names. The result lacks its states and initialiser.
 ImportedModel read_signature(const Bytes& file, const ModelOptions& options,
                              SharedTensors& shared) {
-  FlatFile flat(file);
+  FlatFile flat(file, "TFLite");
   const Table model = Table::root(flat);
   constexpr uint32_t schema_version = 3;
   const auto version = model.scalar<uint32_t>(field::model::version);
@@ -166,7 +150,7 @@ class Signatures : public std::enable_shared_from_this<Signatures> {
     ImportedModel source = read_signature(file_, options, shared_);
     const auto is_other = [&](const std::string& name) { return name != source.signature; };
     if (std::ranges::any_of(source.signatures, is_other)) {
-      FlatFile flat(file_);
+      FlatFile flat(file_, "TFLite");
       ModelReader(Table::root(flat), shared_, false).number_all_variables();
     }
     shared_.variables.close();

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "formats/flatbuffer.hpp"
 #include "formats/tflite/custom_options.hpp"
-#include "formats/tflite/flatbuffer.hpp"
 #include "formats/tflite/schema.hpp"
 
 namespace falconet {
@@ -62,7 +62,7 @@ Table first_normalisation(const Table& subgraph) {
 
 void add_description(const Bytes& buffer, Metadata& metadata) {
   // A copy, since FlatBuffers wants an alignment that the buffer needn't have.
-  FlatFile flat(Bytes::copy_of(buffer.data(), buffer.size()));
+  FlatFile flat(Bytes::copy_of(buffer.data(), buffer.size()), "TFLite");
   const Table about = Table::root(flat);
   for (const auto& [key, number] : text_fields) offer(metadata, key, about.string(number));
 
@@ -115,8 +115,8 @@ Metadata read_metadata(const Table& model) {
 }  // namespace tflite
 
 Metadata tflite_metadata(const Bytes& file) {
-  tflite::FlatFile flat(file);
-  return tflite::read_metadata(tflite::Table::root(flat));
+  FlatFile flat(file, "TFLite");
+  return tflite::read_metadata(Table::root(flat));
 }
 
 }  // namespace falconet

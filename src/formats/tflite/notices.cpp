@@ -46,25 +46,6 @@ int newest_version(std::string_view kind) {
   return 1;
 }
 
-void SchemaNotices::add(std::string line) {
-  // A damaged file could otherwise give thousands.
-  constexpr size_t max_lines = 100;
-  if (lines_.size() < max_lines) lines_.insert(std::move(line));
-}
-
-void SchemaNotices::check_fields(std::string_view owner, const Table& table, int known) {
-  for (const int field : table.fields()) {
-    if (field >= known) add(text("{} has the field number {}, {}", owner, field, ignored));
-  }
-}
-
-void SchemaNotices::check_options(std::string_view kind, const Table& options,
-                                  const std::set<int>& asked) {
-  for (const int field : options.fields()) {
-    if (!asked.contains(field)) add(text("{} has the option number {}, {}", kind, field, ignored));
-  }
-}
-
 void SchemaNotices::check_options(std::string_view kind, const NamedOptions& options) {
   for (const std::string& name : options.unread()) {
     add(text("{} has the option '{}', {}", kind, name, ignored));

@@ -10,12 +10,16 @@
 
 #include <span>
 
+#include "formats/declared_types.hpp"
+#include "formats/flatbuffer.hpp"
 #include "formats/tflite/custom_options.hpp"
-#include "formats/tflite/flatbuffer.hpp"
 #include "ir/imported_model.hpp"
 #include "ops/elementwise/nonlinearity.hpp"
 
 namespace falconet::tflite {
+
+using formats::coerce_to, formats::if_quantised, formats::real_values, formats::rescale,
+    formats::Results;
 
 class ModelReader;
 
@@ -70,14 +74,6 @@ class Inputs {
   std::span<const int> variables_;
 };
 
-/// What a translation returns, which converts from one Value or several.
-struct Results {
-  Results(Value value) : values{value} {}                  // NOLINT(google-explicit-constructor)
-  Results(Values several) : values(std::move(several)) {}  // NOLINT(google-explicit-constructor)
-
-  Values values;
-};
-
 /// Adds a layer's primitives to the graph. The importer then brings each result to its tensor's
 /// declared type with `coerce_to`, which quantises a float result if need be. So arithmetic works
 /// on `real_values(input)` and returns floats, and data movement works on the inputs as they are.
@@ -123,22 +119,6 @@ std::span<const OperatorEntry> rng_bit_generator_operators();
 std::span<const OperatorEntry> recurrent_operators();
 std::span<const OperatorEntry> reduction_operators();
 std::span<const OperatorEntry> stablehlo_operators();
-
-/// Dequantises x if it is quantised. TFLite's arithmetic ignores a scale on integers of more than
-/// 16 bits, so those stay plain integers.
-Value real_values(Value x);
-
-/// Gives x that element type. If the DType is the same, the bytes are kept and only the scale and
-/// zero point change, as in TFLite's data movement operators. Otherwise x is converted.
-Value coerce_to(Value x, const ElementType& element);
-
-/// Like `coerce_to`, but it requantises between two scales, and so keeps the real numbers rather
-/// than the bytes.
-Value rescale(Value x, const ElementType& element);
-
-/// The `output` to give an op such as Conv: the element type if it is quantised in 8 or 16 bits,
-/// and otherwise nothing.
-std::optional<ElementType> if_quantised(const ElementType& element);
 
 /// The same bytes as int8, with the same scales and a zero point of 0.
 Value as_symmetric_int8(Value weights);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/tflite/flatbuffer.hpp"
+#include "formats/flatbuffer.hpp"
 #include "ir/constant.hpp"
 #include "ir/type.hpp"
 

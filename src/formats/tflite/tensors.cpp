@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "formats/reading.hpp"
 #include "formats/tflite/schema.hpp"
 #include "formats/tflite/sparse_weights.hpp"
 
@@ -89,14 +90,6 @@ Shape block_shape_of(const Table& details, const Shape& shape) {
   return block;
 }
 
-/// Kernels rely on a boolean being 0 or 1.
-Bytes normalised_booleans(const Bytes& stored) {
-  Bytes booleans = Bytes::allocate(stored.size());
-  std::ranges::transform(stored.span(), booleans.as<bool>(),
-                         [](std::byte byte) { return byte != std::byte{0}; });
-  return booleans;
-}
-
 SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_t count) {
   const DType dtype = *stored.dtype;
   if (stored.bits != 0)
@@ -104,9 +97,7 @@ SharedConstant read_elements(const Bytes& data, const TensorType& stored, int64_
   const size_t size = count * size_of(dtype);
   require(data.size() >= size, "it has {} bytes, but {} elements of {} need {}", data.size(), count,
           dtype, size);
-  const Bytes elements = data.slice(0, size);
-  return Constant::stored(dtype == DType::boolean ? normalised_booleans(elements) : elements,
-                          size_of(dtype));
+  return stored_elements(data.slice(0, size), dtype);
 }
 
 }  // namespace

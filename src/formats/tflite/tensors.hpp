@@ -6,7 +6,7 @@
 #include <optional>
 #include <tuple>
 
-#include "formats/tflite/flatbuffer.hpp"
+#include "formats/flatbuffer.hpp"
 #include "formats/tflite/notices.hpp"
 #include "ops/linear/compact_weights.hpp"
 

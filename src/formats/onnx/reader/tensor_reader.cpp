@@ -6,6 +6,7 @@
 
 #include "base/file_image.hpp"
 #include "formats/onnx/reader/wire.hpp"
+#include "formats/reading.hpp"
 #include "ops/linear/compact_weights.hpp"
 
 namespace falconet::onnx {
@@ -85,23 +86,11 @@ Bytes joined(const std::vector<std::string_view>& chunks) {
   return Bytes::copy_of(all.data(), all.size());
 }
 
-/// Kernels rely on a boolean being 0 or 1, but the file may hold any byte.
-Bytes zeros_and_ones(const Bytes& flags) {
-  Bytes bytes = Bytes::allocate(flags.size());
-  std::ranges::transform(flags.span(), bytes.as<bool>(),
-                         [](std::byte flag) { return flag != std::byte{0}; });
-  return bytes;
-}
-
 /// Contents that need converting become a lazy constant, so that the model holds no weight twice.
 SharedConstant constant_from(const Bytes& packed, size_t size, DataType type) {
-  SharedConstant stored = Constant::stored(packed, size_of(type.dtype));
-  if (type.sub_byte_bits != 0)
-    return ops::widen_sub_bytes(stored, static_cast<int64_t>(size), type.sub_byte_bits, type.dtype);
-  if (type.dtype != DType::boolean) return stored;
-  return Constant::deferred(
-      size, [=] { return zeros_and_ones(stored->bytes()); },
-      Digest().mix("booleans").mix(stored->digest()));
+  if (type.sub_byte_bits == 0) return stored_elements(packed, type.dtype);
+  return ops::widen_sub_bytes(Constant::stored(packed, size_of(type.dtype)),
+                              static_cast<int64_t>(size), type.sub_byte_bits, type.dtype);
 }
 
 /// Sparse indices are either flat positions [count] or coordinates [count, rank].

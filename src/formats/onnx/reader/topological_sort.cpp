@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "formats/onnx/reader/proto.hpp"
+#include "formats/reading.hpp"
 
 namespace falconet::onnx {
 namespace {
@@ -29,37 +30,6 @@ Producers producers_in(const GraphProto& graph) {
     for (const std::string_view name : graph.nodes[i].outputs) define(name, i);
   }
   return producers;
-}
-
-/// A depth-first topological sort, which keeps an order that is valid already. `needs` lists the
-/// nodes that each node reads from. It doesn't recurse, since a chain of nodes may be of any
-/// length.
-std::vector<int> topological_order(const GraphProto& graph, std::vector<std::vector<int>> needs) {
-  enum class State : std::uint8_t { waiting, open, placed };
-  std::vector<State> states(needs.size(), State::waiting);
-  std::vector<int> order;
-  std::vector<int> path;
-  const auto visit = [&](int node) {
-    require(states[node] != State::open, "node '{}' depends on its own output",
-            label_of(graph.nodes[node]));
-    if (states[node] == State::placed) return;
-    states[node] = State::open;
-    path.push_back(node);
-  };
-  for (int root = 0; root < std::ssize(needs); ++root) {
-    for (visit(root); !path.empty();) {
-      const int node = path.back();
-      if (needs[node].empty()) {
-        states[node] = State::placed;
-        order.push_back(node);
-        path.pop_back();
-      } else {
-        visit(needs[node].back());
-        needs[node].pop_back();
-      }
-    }
-  }
-  return order;
 }
 
 }  // namespace
@@ -94,7 +64,8 @@ void sort_and_find_captures(GraphProto& graph) {
   for (const ValueInfo& output : graph.outputs) producer_of(output.name);
 
   std::vector<NodeProto> nodes;
-  for (const int node : topological_order(graph, std::move(needs))) {
+  const auto label = [&](int node) { return text("node '{}'", label_of(graph.nodes[node])); };
+  for (const int node : topological_order(std::move(needs), label)) {
     nodes.push_back(std::move(graph.nodes[node]));
   }
   graph.nodes = std::move(nodes);

@@ -9,6 +9,7 @@
 
 #include "formats/tflite/operator.hpp"
 #include "ops/movement/blocks.hpp"
+#include "ops/movement/strided_slice.hpp"
 #include "ops/reduction/dilation.hpp"
 
 namespace falconet::tflite {
@@ -130,66 +131,14 @@ Values translate_split_v(const Inputs& in) {
   return split(in[0], axis, sizes);
 }
 
-/// NumPy's indexing. Bit i of each mask describes entry i of the inputs begin, end and strides.
-struct StridedSlice {
-  uint32_t begin_mask;
-  uint32_t end_mask;
-  uint32_t ellipsis_mask;
-  uint32_t new_axis_mask;
-  uint32_t shrink_axis_mask;
-  /// Whether an end counts from its begin.
-  bool ends_are_offsets;
-
-  static bool has(uint32_t mask, size_t entry) { return (mask >> entry & 1) != 0; }
-
-  Range range(size_t entry, SymInt begin, SymInt end, int64_t step, SymInt extent) const {
-    if (has(begin_mask, entry)) begin = step > 0 ? 0 : -1;
-    if (begin < 0 && begin >= -extent) begin += extent;
-    if (has(shrink_axis_mask, entry)) return {begin, 1};
-    if (ends_are_offsets) end = checked_add(end, std::clamp<SymInt>(begin, 0, extent));
-    if (has(end_mask, entry)) end = step > 0 ? extent : -extent - 1;
-    return Range::python(begin, end, step, extent);
-  }
-
-  Value operator()(const Inputs& in) const {
-    const Value x = in[0];
-    const size_t count = in[1].size();
-    require(count < 32, "it has {} indices, but at most 31 are allowed", count);
-    const SymShape begins = in[1].sym_integers();
-    const SymShape ends = integers_of(in[2], in[1].size(), "end");
-    const SymShape steps = integers_of(in[3], in[1].size(), "strides");
-    // The axes that no entry indexes are kept whole, at the ellipsis or else at the end.
-    int64_t spare = x.rank();
-    for (size_t entry = 0; entry < count; ++entry) {
-      spare -= has(ellipsis_mask | new_axis_mask, entry) ? 0 : 1;
-    }
-    require(spare >= 0, "it has more indices than its input has axes");
-
-    std::vector<Range> ranges;
-    SymShape shape;
-    const auto next_extent = [&] { return x.shape()[ranges.size()]; };
-    const auto keep_spare_axes = [&] {
-      for (; spare > 0; --spare) ranges.push_back({0, shape.emplace_back(next_extent())});
-    };
-    for (size_t entry = 0; entry < count; ++entry) {
-      if (has(ellipsis_mask, entry)) {
-        keep_spare_axes();
-      } else if (has(new_axis_mask, entry)) {
-        shape.push_back(1);
-      } else {
-        ranges.push_back(range(entry, begins[entry], ends[entry], steps[entry], next_extent()));
-        if (!has(shrink_axis_mask, entry)) shape.push_back(ranges.back().count);
-      }
-    }
-    keep_spare_axes();
-    return reshape(slice(x, std::move(ranges)), std::move(shape));
-  }
-};
-
 /// Options: begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, offset.
 LayerTranslation parse_strided_slice(const Layer& layer) {
   const auto mask = [&](int field) { return layer.options.scalar<uint32_t>(field); };
-  return StridedSlice{mask(0), mask(1), mask(2), mask(3), mask(4), layer.options.flag(5)};
+  const SliceMasks masks{mask(0), mask(1), mask(2), mask(3), mask(4), layer.options.flag(5)};
+  return [masks](const Inputs& in) {
+    return strided_slice(in[0], in[1].sym_integers(), integers_of(in[2], in[1].size(), "end"),
+                         integers_of(in[3], in[1].size(), "strides"), masks);
+  };
 }
 
 /// The padding before and after each axis, from an input of [axes, 2].

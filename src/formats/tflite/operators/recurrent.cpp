@@ -4,11 +4,10 @@
 
 #include <array>
 
-#include "base/call_context.hpp"
 #include "formats/tflite/operator.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
-#include "ops/linear/lstm.hpp"
+#include "ops/linear/lstm_gates.hpp"
 #include "ops/movement/generate.hpp"
 #include "ops/movement/indexing.hpp"
 #include "ops/movement/movement.hpp"
@@ -35,44 +34,6 @@ void update_state(const Inputs& in, size_t position, Value next) {
 }
 
 int64_t batch_of(Value x, bool time_major) { return x.dim(x.rank() == 3 && time_major ? 1 : 0); }
-
-/// Converts a bias to floats. The scale of an integer bias is `unit`, whatever the file says.
-Value real_bias(Value bias, double unit) {
-  if (!bias || is_float(bias.dtype())) return bias;
-  return cast(raw(bias), DType::float32) * unit;
-}
-
-/// The same, where the unit is x's scale times that of each row of the weights.
-Value real_bias(Value bias, const ElementType& x, Value weights) {
-  if (!bias || is_float(bias.dtype())) return bias;
-  std::vector<double> units = table_of<double>(weights.dim(0));
-  const bool by_row = weights.type().is_per_axis() && weights.type().quantisation->axis == 0;
-  for (int64_t i = 0; i < std::ssize(units); ++i) units[i] = weights.type().scale(by_row ? i : 0);
-  return real_bias(bias, x.scale()) * bias.graph().reals(units, {DType::float32, {weights.dim(0)}});
-}
-
-/// Concatenates the gates' parameters, and skips absent ones. 8-bit matrices stay quantised, with a
-/// scale for each row, and anything else becomes float.
-Value stacked(Values gates) {
-  std::erase(gates, Value());
-  if (gates.empty()) return {};
-  const auto stays = [&](Value gate) {
-    return gate.rank() == 2 && is_8_bit(gate.dtype()) && gate.dtype() == gates[0].dtype() &&
-           gate.type().is_quantised() && !gate.type().is_per_axis();
-  };
-  if (!std::ranges::all_of(gates, stays)) {
-    for (Value& gate : gates) gate = widened(dequantise(gate));
-    return concat(gates, 0);
-  }
-  Quantisation rows;
-  for (Value& gate : gates) {
-    check_room(8 * static_cast<double>(std::ssize(rows.scales) + gate.dim(0)));
-    rows.scales.insert(rows.scales.end(), gate.dim(0), gate.type().scale());
-    rows.zero_points.insert(rows.zero_points.end(), gate.dim(0), gate.type().zero_point());
-    gate = raw(gate);
-  }
-  return marked(concat(gates, 0), share(std::move(rows)));
-}
 
 /// `count` consecutive inputs, each interpreted by `weights_for`.
 Values weights_at(const Inputs& in, size_t first, size_t count) {
@@ -144,29 +105,15 @@ Lstm lstm_options(const Layer& layer) {
 }
 
 void read_parameters(Lstm& lstm, const Inputs& in, const LstmInputs& at) {
-  const Values input = weights_at(in, at.gates, 4);
-  Values recurrent = weights_at(in, at.gates + 4, 4);
-  std::ranges::transform(recurrent, recurrent.begin(), as_matrix);
-  const Values norms = at.layer_norm ? weights_at(in, *at.layer_norm, 4) : Values(4);
-  lstm.coupled_gates = !input[0];
-  Values biases;
-  for (size_t gate = lstm.coupled_gates ? 1 : 0; gate < 4; ++gate) {
-    const Value bias = in[at.gates + 11 + gate];
-    require(input[gate] && recurrent[gate], "the weights of its gate {} are missing", gate);
-    // With layer normalisation, the bias's scale is the coefficients' scale times 2^-10.
-    biases.push_back(norms[gate] ? real_bias(bias, norms[gate].type().scale() * 0x1p-10)
-                                 : real_bias(bias, in[0].type(), input[gate]));
-  }
-  lstm.input = stacked(input);
-  lstm.recurrent = stacked(recurrent);
-  lstm.bias = stacked(biases);
-  lstm.peephole = stacked(weights_at(in, at.gates + 8, 3));
-  lstm.layer_norm = stacked(norms);
-  lstm.projection = weights_for(in[0].dtype(), in[at.gates + 15]);
-  if (lstm.projection) {
-    lstm.projection_bias =
-        real_bias(in[at.gates + 16], lstm.unprojected.value_or(ElementType()), lstm.projection);
-  }
+  LstmGates gates{.input = weights_at(in, at.gates, 4),
+                  .recurrent = weights_at(in, at.gates + 4, 4),
+                  .peephole = weights_at(in, at.gates + 8, 3),
+                  .layer_norm = at.layer_norm ? weights_at(in, *at.layer_norm, 4) : Values(4),
+                  .projection = weights_for(in[0].dtype(), in[at.gates + 15]),
+                  .projection_bias = in[at.gates + 16]};
+  std::ranges::transform(gates.recurrent, gates.recurrent.begin(), as_matrix);
+  for (size_t gate = 0; gate < 4; ++gate) gates.bias[gate] = in[at.gates + 11 + gate];
+  set_parameters(lstm, gates, in[0].type());
 }
 
 Value run_lstm(const Lstm& lstm, Value x, const Inputs& in, size_t states) {
@@ -247,7 +194,7 @@ LayerTranslation parse_bidirectional_sequence_lstm(const Layer& layer) {
       lstm.reverse = direction == 1;
       read_parameters(lstm, in, at);
       const DirectionInput input(in[0], lstm.input, in[39],
-                                 stacked(weights_at(in, 40 + 4 * direction, 4)), lstm.reverse);
+                                 stack_gates(weights_at(in, 40 + 4 * direction, 4)), lstm.reverse);
       lstm.input = input.weights;
       outputs.push_back(run_lstm(lstm, input.x, in, at.states));
     }

@@ -12,13 +12,15 @@
 #include "base/bytes.hpp"
 #include "base/sizes.hpp"
 
-namespace falconet::tflite {
+namespace falconet {
 
 /// The file that Tables read. It must outlive them.
 struct FlatFile {
-  explicit FlatFile(Bytes contents);
+  FlatFile(Bytes contents, std::string_view format_name);
 
   Bytes bytes;
+  /// What errors call the format, such as "TFLite".
+  std::string_view format;
   /// How many more bytes may be copied out. Many tables can point at one list, so without a budget
   /// a small file could describe a model of any size.
   int64_t budget;
@@ -61,8 +63,8 @@ class Table {
   /// A list of int32, widened.
   Shape integers(int field) const;
   std::string string(int field) const;
-  /// A list of bytes, as a slice of the file.
-  Bytes bytes(int field) const { return elements(field, 1); }
+  /// A list of bytes or wider elements, as a slice of the file.
+  Bytes bytes(int field, size_t element_size = 1) const { return elements(field, element_size); }
   /// The same for bytes that may instead follow the FlatBuffer, which can't exceed 2 GB. Their
   /// offset and size are then in `offset_field` and the field after it.
   Bytes large_bytes(int field, int offset_field) const;
@@ -92,4 +94,4 @@ class Table {
   std::set<int>* asked_ = nullptr;
 };
 
-}  // namespace falconet::tflite
+}  // namespace falconet

@@ -1,10 +1,10 @@
-#include "formats/tflite/flatbuffer.hpp"
+#include "formats/flatbuffer.hpp"
 
 #include <flatbuffers/table.h>
 
 #include "base/error.hpp"
 
-namespace falconet::tflite {
+namespace falconet {
 namespace {
 
 constexpr size_t offset_size = sizeof(flatbuffers::uoffset_t);
@@ -21,9 +21,9 @@ flatbuffers::Verifier verifier_of(const FlatFile& file) {
 
 void require_sound(bool holds, const FlatFile& file) {
   require(holds,
-          "the TFLite file is cut short or damaged: it refers to data that its {} bytes don't "
+          "the {} file is cut short or damaged: it refers to data that its {} bytes don't "
           "hold. Download or convert it again",
-          file.bytes.size());
+          file.format, file.bytes.size());
 }
 
 /// Where the offset that is stored at `position` leads.
@@ -35,8 +35,9 @@ size_t follow(const FlatFile& file, size_t position) {
 
 }  // namespace
 
-FlatFile::FlatFile(Bytes contents)
+FlatFile::FlatFile(Bytes contents, std::string_view format_name)
     : bytes(std::move(contents)),
+      format(format_name),
       budget(16 * std::min<int64_t>(std::ssize(bytes.span()), 1 << 28) + (1 << 24)) {}
 
 Table::Table(FlatFile& file, size_t position) : file_(&file), position_(position) {
@@ -51,7 +52,7 @@ void Table::spend(size_t size) const {
   if (size == 0) return;
   file_->budget -= static_cast<int64_t>(size);
   require(file_->budget >= 0,
-          "the TFLite file is damaged: it describes far more than its {} bytes can hold",
+          "the {} file is damaged: it describes far more than its {} bytes can hold", file_->format,
           file_->bytes.size());
 }
 
@@ -130,4 +131,4 @@ void Table::ignore(std::initializer_list<int> fields) const {
   if (asked_ != nullptr) asked_->insert(fields);
 }
 
-}  // namespace falconet::tflite
+}  // namespace falconet
