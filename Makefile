@@ -37,7 +37,7 @@ MODELS ?= $(wildcard $(SHARED)/models)
 SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
-FUZZ ?= onnx tflite options tensor labels exif idx checkpoint cache weights settings
+FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
@@ -46,7 +46,7 @@ BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotoze
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   graphviz dataset-fashion-mnist
 INTEGRATION_PACKAGES := chromium
-FULL_PACKAGES := flite
+FULL_PACKAGES := flite libarmnn-dev libarmnntfliteparser-dev libarmnn-cpuref-backend22
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
@@ -199,7 +199,7 @@ CORPUS := $(abspath $(BUILD)-fuzz)/corpus
 
 $(CORPUS):
 	PYTEST_ADDOPTS="-p fuzz_seeds -o pythonpath=tests/fuzz" FALCONET_SEEDS=$@ $(MAKE) test-python \
-	  PYTHON_TESTS=tests/formats
+	  PYTHON_TESTS="tests/formats tests/armnn"
 
 fuzzer: test-deps
 	$(call configure_sanitizers,$(BUILD)-fuzz,-O1 $(ASAN_UBSAN) -fsanitize=fuzzer-no-link)

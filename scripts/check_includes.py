@@ -28,6 +28,7 @@ ALLOWED = {
     "src/base": [*API, *PLATFORM],
     "src/ir": BASE,
     "src/ops": IR,
+    "src/formats/armnn": [*OPS, "src/formats/*"],
     "src/formats/onnx/export": [*OPS, "src/formats/onnx", "src/passes"],
     "src/formats/onnx": [*OPS, "src/formats/*"],
     "src/formats/tflite": [*OPS, "src/formats/*"],

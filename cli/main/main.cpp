@@ -6,6 +6,7 @@
 #include <span>
 
 #include "commands.hpp"
+#include "execute_network.hpp"
 #include "falconet/falconet.hpp"
 #include "main/real_range.hpp"
 #include "main/train_flags.hpp"
@@ -93,7 +94,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
                       Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
   command.footer(examples);
-  command.add_option("MODEL", options.model, "A .tflite or .onnx file")->required()->type_name("");
+  command.add_option("MODEL", options.model, "A .tflite, .onnx or .armnn file")
+      ->required()
+      ->type_name("");
   command
       .add_option("--shape", options.shapes,
                   "Sets an input's open dimensions, or resizes a .tflite")
@@ -288,7 +291,8 @@ void put_model_first(std::span<char*> arguments) {
   const auto model = std::ranges::find_if(arguments.subspan(2), [](char* const& argument) {
     const std::string_view word = argument, before = *(&argument - 1);
     const bool is_output = before == "-o" || before == "--output" || word.starts_with('-');
-    return !is_output && (word.ends_with(".onnx") || word.ends_with(".tflite"));
+    return !is_output &&
+           (word.ends_with(".onnx") || word.ends_with(".tflite") || word.ends_with(".armnn"));
   });
   if (model != arguments.end()) std::rotate(arguments.begin() + 2, model, model + 1);
 }
@@ -296,7 +300,7 @@ void put_model_first(std::span<char*> arguments) {
 int execute(int count, char** arguments) {
   Options options;
   int status = 0;
-  CLI::App app("Falconet runs .tflite and .onnx models.", "falconet");
+  CLI::App app("Falconet runs .tflite, .onnx and .armnn models.", "falconet");
   app.set_version_flag("--version", concat("falconet ", version()));
   app.require_subcommand(0, 1);
   add_commands(app, options);
@@ -311,7 +315,8 @@ int execute(int count, char** arguments) {
   // An error may quote an argument, which can be a file name that holds control characters.
   app.failure_message([](const CLI::App* command, const CLI::Error& error) {
     return CLI::FailureMessage::simple(command,
-                                       CLI::Error(error.get_name(), visible(error.what())));
+                                       CLI::Error(error.get_name(), visible(error.what()))) +
+           execute_network_hint(command->remaining(true));
   });
   put_model_first({arguments, static_cast<size_t>(count)});
   try {

@@ -1,4 +1,4 @@
-"""Runs .tflite and .onnx models.
+"""Runs .tflite, .onnx and .armnn models.
 
 session = falconet.Session("model.onnx")
 outputs = session.run({"input": x})

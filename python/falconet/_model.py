@@ -64,7 +64,7 @@ class Model:
         allow_unsupported: bool = False,
         weight_cache: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Reads a .tflite or .onnx file, from its path or its bytes.
+        """Reads a .tflite, .onnx or .armnn file, from its path or its bytes.
 
         Args:
             source: The path or the bytes.

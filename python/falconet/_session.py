@@ -57,7 +57,7 @@ class Session:
     ) -> None:
         """
         Args:
-            model: A Model, or the path or bytes of a .tflite or .onnx file.
+            model: A Model, or the path or bytes of a .tflite, .onnx or .armnn file.
             backend: Backends in order of preference, separated by commas: "cpu", "vulkan",
                 "opencl", one device such as "vulkan:1", "gpu", "reference", or a plug-in's name
                 or path.

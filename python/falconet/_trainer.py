@@ -92,7 +92,7 @@ class Trainer:
     ) -> None:
         """
         Args:
-            model: A Model, or the path or bytes of a .tflite or .onnx file.
+            model: A Model, or the path or bytes of a .tflite, .onnx or .armnn file.
             loss: "cross_entropy", "binary_cross_entropy" or "mse". A model that ends in a softmax
                 or a sigmoid trains on its logits.
             output: The name of the output that the loss is taken of; by default the first.

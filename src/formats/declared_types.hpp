@@ -8,6 +8,10 @@
 
 namespace falconet::formats {
 
+/// Weights whose scale is 0, as in a pruned channel, stand for zeros. A type's scale must be
+/// positive, so they get this one, which is small enough to have the same effect.
+constexpr float negligible_scale = 1e-20F;
+
 /// What a translation returns, which converts from one Value or several.
 struct Results {
   Results(Value value) : values{value} {}                  // NOLINT(google-explicit-constructor)

@@ -57,27 +57,43 @@ std::string_view describe_impostor(std::string_view contents) {
   return {};
 }
 
+// In these two, `format` includes its article.
+
+void refuse_fed_inputs(const ModelOptions& options, std::string_view format) {
+  if (options.fed_inputs.empty()) return;
+  fail(Error::Kind::invalid_argument,
+       "'{}' is to be fed, but {} model has no inputs with default values",
+       options.fed_inputs.front(), format);
+}
+
+void refuse_signature(const ModelOptions& options, std::string_view format) {
+  if (options.signature.empty()) return;
+  fail(Error::Kind::invalid_argument,
+       "the signature '{}' is asked for, but {} model has no signatures", options.signature,
+       format);
+}
+
 }  // namespace
 
 ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
                            const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
   const std::string_view contents(file.as<const char>(), file.size());
-  if (contents.size() >= 8 && contents.substr(4, 4) == "TFL3") {
-    if (!options.fed_inputs.empty()) {
-      fail(Error::Kind::invalid_argument,
-           "'{}' is to be fed, but a TFLite model has no inputs with default values",
-           options.fed_inputs.front());
-    }
+  const std::string_view identifier = contents.size() >= 8 ? contents.substr(4, 4) : "";
+  if (identifier == "TFL3") {
+    refuse_fed_inputs(options, "a TFLite");
     return import_tflite(file, options);
   }
 
   const std::string_view description = describe_impostor(contents);
-  require(description.empty(), "this is no .tflite or .onnx model: the file is {}", description);
-  ImportedModel source = import_onnx(file, path, options, notices);
-  if (!options.signature.empty()) {
-    fail(Error::Kind::invalid_argument,
-         "the signature '{}' is asked for, but an ONNX model has no signatures", options.signature);
+  if (identifier == "ARMN" || (description.empty() && resembles_armnn(file))) {
+    refuse_fed_inputs(options, "an Arm NN");
+    refuse_signature(options, "an Arm NN");
+    return import_armnn(file, options);
   }
+  require(description.empty(), "this is no .tflite, .onnx or .armnn model: the file is {}",
+          description);
+  ImportedModel source = import_onnx(file, path, options, notices);
+  refuse_signature(options, "an ONNX");
   return source;
 }
 

@@ -13,6 +13,11 @@ namespace falconet {
 /// Each importer checks the file's structure and reports all unsupported operators in one Error.
 /// Weights stay slices of `file` where they can.
 ImportedModel import_tflite(const Bytes& file, const ModelOptions& options);
+ImportedModel import_armnn(const Bytes& file, const ModelOptions& options);
+
+/// Whether the file is a FlatBuffer whose root is shaped like Arm NN's. Its serialiser leaves out
+/// the identifier that its schema declares.
+bool resembles_armnn(const Bytes& file);
 
 /// `path` is the file's, for finding its external data. It is empty for a model given as bytes. The
 /// translations add to `notices` whenever they run.

@@ -59,13 +59,14 @@ Model import_file(const Bytes& file, const std::filesystem::path& path, const Mo
     source = import_model(file, path, options, notices);
   }
   source.files[""] = file;
-  const auto read_metadata = source.format == "onnx" ? onnx_metadata : tflite_metadata;
+  const std::string format = source.format;
   Model model =
       make_model(std::move(source), std::make_shared<WeightCache>(FileImage::of(file)->cache()));
   model.impl()->notices = notices;
   model.impl()->refusal = std::move(refusal);
   try {
-    model.impl()->metadata = read_metadata(file);
+    if (format == "onnx") model.impl()->metadata = onnx_metadata(file);
+    if (format == "tflite") model.impl()->metadata = tflite_metadata(file);
   } catch (const Error& error) {
     model.impl()->metadata_fault = error.what();
   }
@@ -158,7 +159,7 @@ BorrowedFiles Model::borrow_files() const {
 FileDetails Model::file_details(size_t tflite_subgraph) const {
   const ImportedModel& imported = impl_->source;
   const auto file = imported.files.find("");
-  if (file == imported.files.end()) return {};
+  if (file == imported.files.end() || imported.format == "armnn") return {};
   return within(impl_->budget, [&]() -> FileDetails {
     const Bytes contents = FileImage::pinned(file->second);
     if (imported.format == "onnx") return {.onnx = read_onnx_details(contents)};

@@ -7,8 +7,8 @@
 namespace falconet::train {
 namespace {
 
-/// An operator's kind in lower case and without underscores, which is then the same in TFLite, ONNX
-/// and the Builder.
+/// An operator's kind in lower case and without underscores, which is then the same in TFLite,
+/// ONNX, Arm NN and the Builder.
 std::string plain_kind(const Operator& op) {
   std::string kind;
   for (const char letter : op.kind) {
@@ -37,23 +37,11 @@ struct SettingOperands {
 };
 
 constexpr SettingOperands settings[] = {
-    {"batchnorm", 3},
-    {"batchnormalization", 3},
-    {"clip", 1},
-    {"dequantizelinear", 0},
-    {"div", 1},
-    {"matmulnbits", 1},
-    {"pow", 1},
-    {"qgemm", 0},
-    {"quantizelinear", 1},
-    {"resize", 1},
-    {"rotaryembedding", 1},
-    {"select", 0},
-    {"selectv2", 0},
-    {"stft", 1},
-    {"sub", 1},
-    {"upsample", 1},
-    {"where", 0},
+    {"batchnorm", 3},   {"batchnormalization", 3}, {"clip", 1},        {"dequantizelinear", 0},
+    {"div", 1},         {"division", 1},           {"matmulnbits", 1}, {"pow", 1},
+    {"qgemm", 0},       {"quantizelinear", 1},     {"resize", 1},      {"rotaryembedding", 1},
+    {"select", 0},      {"selectv2", 0},           {"stft", 1},        {"sub", 1},
+    {"subtraction", 1}, {"upsample", 1},           {"where", 0},
 };
 
 /// The constant operands of these are weights, unless they are listed above as settings.
@@ -62,8 +50,10 @@ constexpr std::string_view layer_kinds[] = {
     "batchnormalization",
     "conv",
     "conv2d",
+    "convolution2d",
     "convtranspose",
     "depthwiseconv2d",
+    "depthwiseconvolution2d",
     "fullyconnected",
     "gemm",
     "layernormalization",
@@ -73,7 +63,7 @@ constexpr std::string_view layer_kinds[] = {
 
 /// These only rearrange or convert, so their operand has the role of their result.
 constexpr std::string_view carrier_kinds[] = {
-    "cast",  "densify", "dequantize", "expand",    "reshape",
+    "cast",  "densify", "dequantize", "expand",    "permute",   "reshape",
     "slice", "squeeze", "tile",       "transpose", "unsqueeze",
 };
 

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <utility>
 
+#include "formats/armnn/layer_table.hpp"
 #include "formats/onnx/operators.hpp"
 #include "formats/tflite/operator_table.hpp"
 
@@ -45,6 +46,7 @@ TEST(OperatorsPage, ListsWhatTheImportersHave) {
   std::string page = stored.str();
   renew(page, "tflite", tflite::operator_names(false));
   renew(page, "tflite custom", tflite::operator_names(true));
+  renew(page, "armnn", armnn::layer_names());
   for (const auto& [domain, names] : onnx::supported_operators()) {
     renew(page, domain.empty() ? "ai.onnx" : domain, names);
   }

@@ -66,6 +66,12 @@ def keep_other_files():
     keep("checkpoint", (stored / "format2_mlp_adamw.checkpoint").read_bytes())
 
 
+def format_of(model):
+    if model[4:8] == b"TFL3":
+        return "tflite"
+    return "armnn" if model[1:2] == b"\0" else "onnx"
+
+
 def pytest_configure():
     keep_other_files()
     open_model = falconet.Model.__init__
@@ -73,6 +79,6 @@ def pytest_configure():
     def open_and_keep(self, source, **options):
         open_model(self, source, **options)
         if isinstance(source, bytes) and len(source) <= LARGEST:
-            keep("tflite" if source[4:8] == b"TFL3" else "onnx", source)
+            keep(format_of(source), source)
 
     falconet.Model.__init__ = open_and_keep

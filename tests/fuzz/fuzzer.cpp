@@ -59,8 +59,15 @@ void fuzz_tflite(std::string_view bytes) {
   if (bytes.find("TFL3") == 4) fuzz_model(bytes);
 }
 
+/// The second byte of an Arm NN file is a high byte of its root's offset, with or without "ARMN".
+bool starts_like_armnn(std::string_view bytes) { return bytes.size() > 1 && bytes[1] == 0; }
+
+void fuzz_armnn(std::string_view bytes) {
+  if (bytes.find("TFL3") != 4 && starts_like_armnn(bytes)) fuzz_model(bytes);
+}
+
 void fuzz_onnx(std::string_view bytes) {
-  if (bytes.find("TFL3") != 4) fuzz_model(bytes);
+  if (bytes.find("TFL3") != 4 && !starts_like_armnn(bytes)) fuzz_model(bytes);
 }
 
 void fuzz_custom_options(std::string_view bytes) {
@@ -165,6 +172,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   static const std::map<std::string, void (*)(std::string_view)> targets{
       {"onnx", fuzz_onnx},
       {"tflite", fuzz_tflite},
+      {"armnn", fuzz_armnn},
       {"tensor", fuzz_tensor},
       {"labels", fuzz_labels},
       {"exif", fuzz_exif},

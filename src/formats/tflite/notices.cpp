@@ -34,9 +34,6 @@ constexpr auto newest_versions = std::to_array<std::pair<std::string_view, int>>
     // clang-format on
 });
 
-constexpr std::string_view ignored =
-    "which Falconet doesn't know and ignores, so results may be wrong";
-
 }  // namespace
 
 int newest_version(std::string_view kind) {

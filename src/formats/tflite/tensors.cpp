@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "formats/declared_types.hpp"
 #include "formats/reading.hpp"
 #include "formats/tflite/schema.hpp"
 #include "formats/tflite/sparse_weights.hpp"
@@ -61,10 +62,7 @@ SharedQuantisation read_quantisation(const Table& table, const Type& type, bool 
   if (!is_integer(type.dtype) || (is_constant && size_of(type.dtype) > 2)) return nullptr;
   std::vector<float> scales = table.list<float>(field::quantisation::scales);
   if (scales.empty() || (!is_constant && scales.size() == 1 && scales[0] == 0)) return nullptr;
-  // Weights whose scale is 0, as in a pruned channel, stand for zeros. A type's scale must be
-  // positive, so they get one that is small enough to have the same effect.
-  constexpr float negligible = 1e-20F;
-  std::ranges::replace(scales, 0.0F, negligible);
+  std::ranges::replace(scales, 0.0F, formats::negligible_scale);
 
   std::vector<int64_t> int64_zero_points = table.list<int64_t>(field::quantisation::zero_points);
   if (int64_zero_points.size() <= 1) {
