@@ -46,7 +46,8 @@ BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotoze
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   graphviz dataset-fashion-mnist
 INTEGRATION_PACKAGES := chromium
-FULL_PACKAGES := flite libarmnn-dev libarmnntfliteparser-dev libarmnn-cpuref-backend22
+FULL_PACKAGES := flite libarmnn-dev libarmnntfliteparser-dev libarmnn-cpuref-backend22 \
+  qemu-system-x86 cpio
 GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclgrind
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # An environment sees the packages of its base after its own, so PyTorch is installed only once.
-BASES = {"genai": "export", "ncnn": "export", "vision": "export"}
+BASES = {"genai": "export", "libraries": "export", "ncnn": "export", "vision": "export"}
 # Of llama.cpp, only the library is compiled. Its defaults suit the machine that builds it.
 LIBRARY_ONLY = shlex.quote(str(ROOT / "bench" / "llama_library_only.cmake"))
 BUILD_SETTINGS = {

@@ -2,6 +2,7 @@
 
 // Falconet's whole C++ API.
 
+#include "falconet/buffers.hpp"
 #include "falconet/builder.hpp"
 #include "falconet/custom.hpp"
 #include "falconet/debug.hpp"

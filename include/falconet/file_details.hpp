@@ -36,6 +36,11 @@ struct TfliteDetails {
     std::vector<std::int64_t> zero_points;
     int quantised_dimension = 0;
     bool is_variable = false;
+    /// How many of the subgraph's operators give it as a result.
+    int writers = 0;
+    /// Where a constant's elements lie in the file. The size is 0 if it has none, or is sparse.
+    std::int64_t data_offset = 0;
+    std::int64_t data_size = 0;
   };
   struct Signature {
     std::string key;
@@ -46,6 +51,7 @@ struct TfliteDetails {
   };
 
   std::vector<Signature> signatures;
+  std::int64_t subgraph_count = 0;
   /// The subgraph's tensors, and the indices of its inputs and outputs among them.
   std::vector<Tensor> tensors;
   std::vector<std::int64_t> inputs;

@@ -7,6 +7,7 @@ outputs = session.run({"input": x})
 import logging as _logging
 
 from falconet import _core
+from falconet._buffers import BufferView, RegisteredBuffer
 from falconet._builder import Builder
 from falconet._custom import (
     CustomLayer,
@@ -35,6 +36,7 @@ quantize = quantise
 dequantize = dequantise
 
 __all__ = [
+    "BufferView",
     "Builder",
     "CustomLayer",
     "Decoder",
@@ -51,6 +53,7 @@ __all__ = [
     "ProfileStep",
     "Quantisation",
     "Quantization",
+    "RegisteredBuffer",
     "Session",
     "StagePlan",
     "Symbol",

@@ -64,6 +64,26 @@ class SessionOptions:
         /,
     ) -> None: ...
 
+class RegisteredBuffer:
+    @staticmethod
+    def from_memory(contents: Array, writable: bool, /) -> RegisteredBuffer: ...
+    @staticmethod
+    def from_descriptor(descriptor: int, size: int, /) -> RegisteredBuffer: ...
+    @staticmethod
+    def from_vulkan(descriptor: int, size: int, memory_type: int, /) -> RegisteredBuffer: ...
+    def size(self) -> int: ...
+
+class BufferView:
+    def __init__(
+        self,
+        buffer: RegisteredBuffer,
+        dtype: Any,
+        shape: Sequence[int],
+        offset: int,
+        strides: Sequence[int],
+        /,
+    ) -> None: ...
+
 class DeferredArray:
     def read(self) -> Array: ...
 

@@ -17,6 +17,8 @@ from falconet._tensor import Array, TensorInfo
 
 def as_array(given: Any) -> Array:
     """An array that shares `given`'s memory if that can be done."""
+    if isinstance(given, _core.BufferView):
+        raise Error("only Session.run takes a BufferView: give an array here")
     if not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__"):
         return _core.from_dlpack(given)
     return np.asarray(given)

@@ -137,9 +137,10 @@ class Session:
         A large output that is tied by `state` is copied only when it is read from the dict.
 
         Args:
-            inputs: NumPy arrays, DLPack objects or Python numbers, by name or in order. By name,
-                they may include any of the model's `optional_inputs`.
-            out: Arrays to write outputs into. Those left out, or None, are allocated.
+            inputs: NumPy arrays, DLPack objects, BufferViews or Python numbers, by name or in
+                order. By name, they may include any of the model's `optional_inputs`.
+            out: Arrays or BufferViews to write outputs into, which the dict then holds. Those left
+                out, or None, are allocated.
         """
         if not self._optional:
             return self._core.run(inputs, out)

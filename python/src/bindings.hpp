@@ -13,6 +13,7 @@
 
 namespace falconet::python {
 
+void bind_buffers(nb::module_& module);
 void bind_builder(nb::module_& module);
 void bind_custom(nb::module_& module);
 void bind_debug(nb::module_& module);

@@ -25,7 +25,7 @@ nb::tuple tflite_tensor_fields(const TfliteDetails::Tensor& tensor) {
   return nb::make_tuple(to_str(tensor.name), tensor.type, to_tuple(tensor.shape),
                         to_tuple(tensor.shape_signature), to_tuple(tensor.scales),
                         to_tuple(tensor.zero_points), tensor.quantised_dimension,
-                        tensor.is_variable);
+                        tensor.is_variable, tensor.writers, tensor.data_offset, tensor.data_size);
 }
 
 nb::tuple tflite_signature_fields(const TfliteDetails::Signature& signature) {
@@ -44,8 +44,8 @@ nb::object tflite_details(const Model& model, size_t subgraph) {
       without_gil([&] { return model.file_details(subgraph).tflite; });
   if (!details) return nb::none();
   return nb::make_tuple(tuple_of(details->signatures, tflite_signature_fields),
-                        tuple_of(details->tensors, tflite_tensor_fields), to_tuple(details->inputs),
-                        to_tuple(details->outputs));
+                        details->subgraph_count, tuple_of(details->tensors, tflite_tensor_fields),
+                        to_tuple(details->inputs), to_tuple(details->outputs));
 }
 
 }  // namespace

@@ -54,6 +54,7 @@ NB_MODULE(_core, module) {
     return list;
   });
   bind_quantise(module);
+  bind_buffers(module);
   bind_model(module);
   bind_session(module);
   bind_decoder(module);

@@ -10,6 +10,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "buffers.hpp"
 #include "falconet/debug.hpp"
 #include "interrupt.hpp"
 
@@ -56,12 +57,17 @@ class BoundPorts {
   }
 
   /// Views of the objects, each of which is first replaced by a dense array unless it is one. An
-  /// output that is None gives an empty tensor.
-  std::vector<Tensor> views(Objects& objects, bool are_outputs) const {
+  /// output that is None gives an empty tensor. So does a BufferView, if `has_buffers` is there to
+  /// be set.
+  std::vector<Tensor> views(Objects& objects, bool are_outputs, bool* has_buffers = nullptr) const {
     std::vector<Tensor> tensors(size());
     for (size_t i = 0; i < size(); ++i) {
       if (are_outputs && objects[i].is_none()) continue;
       if (!is_dense(objects[i], dtypes_[i], are_outputs)) {
+        if (has_buffers != nullptr && nb::isinstance<BoundBufferView>(objects[i])) {
+          *has_buffers = true;
+          continue;
+        }
         objects[i] = call_method(slow_path_, "densify", objects[i], i);
       }
       tensors[i] = view_of(objects[i], dtypes_[i]);
@@ -83,6 +89,8 @@ class BoundPorts {
     for (size_t i = 0; i < size(); ++i) {
       if (i < deferred.size() && deferred[i]) {
         named[names_[i]] = nb::cast(DeferredArray{std::move(deferred[i])});
+      } else if (!given.empty() && nb::isinstance<BoundBufferView>(given[i])) {
+        named[names_[i]] = given[i];
       } else if (!tensors[i].is_view()) {
         named[names_[i]] = to_array(std::move(tensors[i]));
       } else if (given[i].is(dense[i])) {
@@ -106,15 +114,38 @@ struct BoundSession {
   BoundPorts outputs;
 };
 
+/// The tensors, with the BufferViews among `objects` in their places.
+std::vector<TensorOrView> with_buffer_views(const std::vector<Tensor>& tensors,
+                                            const Objects& objects) {
+  std::vector<TensorOrView> mixed(tensors.begin(), tensors.end());
+  for (size_t i = 0; i < objects.size(); ++i) {
+    if (nb::isinstance<BoundBufferView>(objects[i])) {
+      mixed[i] = nb::cast<const BoundBufferView&>(objects[i]).view;
+    }
+  }
+  return mixed;
+}
+
 nb::dict run(BoundSession& self, nb::handle inputs, nb::handle out) {
   Objects arrays = self.inputs.arrange(inputs);
-  std::vector<Tensor> sources = self.inputs.views(arrays, false);
+  bool has_buffers = false;
+  std::vector<Tensor> sources = self.inputs.views(arrays, false, &has_buffers);
   Objects given;
   Objects dense;
   std::vector<Tensor> targets(self.outputs.size());
   if (!out.is_none()) {
     dense = given = self.outputs.arrange(out);
-    targets = self.outputs.views(dense, true);
+    targets = self.outputs.views(dense, true, &has_buffers);
+  }
+  if (has_buffers) {
+    const std::vector<TensorOrView> mixed_sources = with_buffer_views(sources, arrays);
+    std::vector<TensorOrView> mixed_targets = with_buffer_views(targets, dense);
+    interruptibly(self.session,
+                  [&] { run_on_buffers(self.session, mixed_sources, mixed_targets); });
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (const auto* tensor = std::get_if<Tensor>(&mixed_targets[i])) targets[i] = *tensor;
+    }
+    return self.outputs.results(std::move(targets), given, dense);
   }
   std::vector<Session::DeferredTensor> deferred;
   interruptibly(self.session, [&] { self.session.run(sources, targets, deferred); });

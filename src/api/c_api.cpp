@@ -3,47 +3,16 @@
 #include <algorithm>
 #include <mutex>
 
+#include "api/c_session.hpp"
 #include "api/c_support.hpp"
 #include "base/error.hpp"
 #include "falconet/falconet.h"
 #include "falconet/falconet.hpp"
 #include "ir/type.hpp"
 
-/// Owns arrays of C strings, which the structs that a caller is given point to.
-class CStringLists {
- public:
-  /// The array lasts as long as this object does. It points into `strings`, which must last too.
-  const char* const* add(const std::vector<std::string>& strings) {
-    std::vector<const char*>& list = lists_.emplace_back();
-    for (const std::string& string : strings) list.push_back(string.c_str());
-    return list.data();
-  }
-
- private:
-  std::vector<std::vector<const char*>> lists_;
-};
-
 struct falconet_devices {
   std::vector<falconet::DeviceInfo> devices;
   std::vector<falconet_device_info> infos;
-};
-
-struct falconet_session {
-  falconet::Session session;
-  std::vector<falconet_tensor_info> input_infos;
-  std::vector<falconet_tensor_info> output_infos;
-  CStringLists dimension_names;
-
-  std::mutex mutex;
-  /// Kept from run to run, because making a Tensor allocates and rebinding one doesn't.
-  std::vector<falconet::Tensor> inputs;
-  /// Each output has two tensors: a view of the caller's memory, and one that the session owns. The
-  /// one in use is in `outputs` and the other in `spares`, so that switching allocates nothing.
-  std::vector<falconet::Tensor> outputs;
-  std::vector<falconet::Tensor> spares;
-  bool has_results = false;
-  /// What `falconet_session_get_state` last returned.
-  falconet::Tensor state_copy;
 };
 
 struct falconet_profile {
@@ -95,11 +64,6 @@ std::unique_ptr<falconet_session> wrap_session(Session session) {
   return made;
 }
 
-void check_count(const falconet_tensor* tensors, size_t given, size_t needed, const char* role) {
-  expect(given == needed, "{} {} were given, but the model has {}", given, role, needed);
-  if (given > 0) not_null(tensors, role);
-}
-
 void prepare(falconet_session& self, const falconet_tensor* inputs, size_t count) {
   check_count(inputs, count, self.inputs.size(), "inputs");
   std::vector<Tensor> zeros;
@@ -129,10 +93,7 @@ void run(falconet_session& self, const falconet_tensor* inputs, size_t input_cou
     bind_view(self.inputs[i], inputs[i], self.session.inputs()[i].name);
   }
   for (size_t i = 0; i < self.outputs.size(); ++i) {
-    const bool is_callers = output_count != 0 && outputs[i].data != nullptr;
-    if (is_callers != self.outputs[i].is_view()) std::swap(self.outputs[i], self.spares[i]);
-    if (is_callers) bind_view(self.outputs[i], outputs[i], self.session.outputs()[i].name);
-    if (!is_callers && self.outputs[i].is_view()) self.outputs[i] = {};
+    bind_output(self, i, output_count != 0 ? outputs[i] : falconet_tensor{});
   }
   self.session.run(self.inputs, self.outputs);
 }
@@ -150,18 +111,6 @@ std::unique_ptr<falconet_profile> profile_of(Session& session, const falconet_te
                            step.peak_flops_per_second});
   }
   return made;
-}
-
-/// Calls `work`, which replaces the session's results, under its mutex. After a failure there are
-/// no results.
-template <class Work>
-falconet_status replace_results(falconet_session* session, const Work& work) {
-  return status_of([&] {
-    const std::lock_guard lock(not_null(session, "session")->mutex);
-    session->has_results = false;
-    work();
-    session->has_results = true;
-  });
 }
 
 }  // namespace
@@ -344,6 +293,8 @@ falconet_status falconet_session_result(falconet_session* session, size_t index,
     expect(index < session->outputs.size(), "there is no output {}: the model has {}", index,
            session->outputs.size());
     expect(session->has_results, "there is no result: run or prepare the session first");
+    expect(static_cast<bool>(session->outputs[index]), "output {} went to a registered buffer",
+           index);
     *not_null(result, "result") = c_view_of(session->outputs[index]);
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/api_call.hpp"
+#include "runtime/buffers/bound_views.hpp"
 
 namespace falconet {
 namespace {
@@ -40,6 +41,20 @@ Buffer CallerBuffers::receive(const Tensor& input) {
   return pool_.copy_of(input.data(), input.byte_size());
 }
 
+bool CallerBuffers::is_view(int output) const {
+  return views_ != nullptr && output >= 0 && views_->has_output(output);
+}
+
+DeviceBuffer CallerBuffers::place_on_device(size_t model_output, const ValueType& value_type) {
+  const int output = selection_.positions[model_output];
+  if (!is_view(output) || selection_.is_tied[model_output]) return nullptr;
+  // `place` reports a result of the wrong type.
+  const Tensor& tensor = outputs_[output];
+  const bool suits =
+      tensor.dtype() == value_type.type.dtype && tensor.shape() == value_type.type.shape;
+  return suits ? views_->place_on_device(output) : nullptr;
+}
+
 std::byte* CallerBuffers::place(size_t model_output, const ValueType& value_type) {
   const int output = selection_.positions[model_output];
   if (output < 0) {
@@ -68,6 +83,7 @@ std::byte* CallerBuffers::place(size_t model_output, const ValueType& value_type
     tensor = Tensor(type.dtype, type.shape);
     return static_cast<std::byte*>(tensor.data());
   }
+  if (is_view(output)) return views_->place_on_host(output);
   for (int other = 0; other < output; ++other) {
     if (overlap(tensor, outputs_[other])) {
       fail(Error::Kind::invalid_argument,
@@ -83,6 +99,10 @@ void CallerBuffers::deliver(const RuntimeValues& results) {
     if (selection_.positions[i] < 0) continue;
     Tensor& output = outputs_[selection_.positions[i]];
     const RuntimeValue& result = results[i];
+    if (is_view(selection_.positions[i])) {
+      views_->deliver(selection_.positions[i], result);
+      continue;
+    }
     // Only the pool's memory can be lent.
     if (!output && result.buffer.is_borrowed()) {
       output = Tensor(result.value_type->type.dtype, result.value_type->type.shape);

@@ -4,6 +4,8 @@
 
 namespace falconet {
 
+class BoundViews;
+
 /// Which of a model's outputs a session returns.
 struct OutputSelection {
   OutputSelection() = default;
@@ -23,19 +25,23 @@ class CallerBuffers final : public Destination {
  public:
   /// `prepare` passes `spares`, which receives a pool buffer for each tensor. Holding those makes
   /// the pool large enough that a later run needs no allocation, even if its tensors are unaligned.
-  /// See Session::run for `deferred`, which is empty or has an entry for each output.
+  /// See Session::run for `deferred`, which is empty or has an entry for each output. `views` is
+  /// null unless some of the tensors stand for views of registered buffers.
   CallerBuffers(const OutputSelection& selection, std::span<Tensor> outputs, BufferPool& pool,
-                std::vector<Buffer>* spares, std::span<Session::DeferredTensor> deferred)
+                std::vector<Buffer>* spares, std::span<Session::DeferredTensor> deferred,
+                BoundViews* views)
       : selection_(selection),
         outputs_(outputs),
         pool_(pool),
         spares_(spares),
-        deferred_(deferred) {}
+        deferred_(deferred),
+        views_(views) {}
 
   /// The memory from which kernels read this input: the caller's own, or else a copy.
   Buffer receive(const Tensor& input);
 
   std::byte* place(size_t model_output, const ValueType& value_type) override;
+  DeviceBuffer place_on_device(size_t model_output, const ValueType& value_type) override;
 
   /// Copies to the outputs those results that aren't there yet.
   void deliver(const RuntimeValues& results);
@@ -44,11 +50,14 @@ class CallerBuffers final : public Destination {
   void defer(const RuntimeValues& results);
 
  private:
+  bool is_view(int output) const;
+
   const OutputSelection& selection_;
   std::span<Tensor> outputs_;
   BufferPool& pool_;
   std::vector<Buffer>* spares_;
   std::span<Session::DeferredTensor> deferred_;
+  BoundViews* views_;
 };
 
 }  // namespace falconet

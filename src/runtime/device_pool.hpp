@@ -11,6 +11,8 @@ namespace falconet {
 /// memory, which is then *lent*.
 struct DeviceBlock {
   std::shared_ptr<DeviceMemory> memory;
+  /// Whether it is instead a part of a registered buffer, which nothing may keep after the run.
+  bool is_registered = false;
 
   bool is_lent() const { return memory.use_count() > 1; }
 };

@@ -1,5 +1,6 @@
 #include "runtime/executor.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/footprint.hpp"
@@ -131,6 +132,10 @@ void Executor::run_region(const Region& region, RuntimeValues& values, int depth
 SharedPlan Executor::first_plan(const Region& region, const RuntimeValues& values, int depth) {
   key_.start(region);
   add_to_key(values);
+  // The keys of later stages start with this plan's number, so they cover these too.
+  if (depth == 0 && !registered_outputs.empty()) {
+    key_.add(std::as_bytes(std::span(registered_outputs)));
+  }
   if (SharedPlan plan = plans.find(key_)) return plan;
   return make_plan(StageStart::start_of(region), values, depth);
 }
@@ -169,6 +174,7 @@ SharedPlan Executor::plan_after_control(const Plan& before, RuntimeValues& value
 SharedPlan Executor::make_plan(const StageStart& start, const RuntimeValues& values, int depth) {
   StageRequest request{start, {}, model_.source.states.size(), depth};
   if (start.region == model_.source.main.get()) request.tied_outputs = tied_outputs;
+  if (depth == 0) request.registered_outputs = registered_outputs;
   request.arguments.reserve(values.size());
   for (const RuntimeValue& value : values) {
     const auto position = static_cast<int>(request.arguments.size());
@@ -241,14 +247,33 @@ void Executor::bind_arguments(const Plan& plan, RuntimeValues& values) {
       value.make_dense(pool, device_pool);
     }
     if (on_device) residents_[slot] = value.on_device(device_pool);
+    if (is_read && on_host && value.is_only_on_device() && value.is_borrowed()) {
+      placement.notify_once("fetched input",
+                            "an input is copied from its registered buffer in each run, since a "
+                            "layer on the CPU reads it, though the first backend is a GPU");
+    }
     input_addresses_.push_back(is_read && on_host ? value.on_host(pool) : value.buffer.data());
   }
   for (const Bytes& input : plan.shape_inputs) input_addresses_.push_back(input.data());
 }
 
+bool Executor::bind_on_device(const Plan& plan, Destination& destination, size_t returned) {
+  const std::vector<StageResult>& results = plan.terminator.results;
+  const int output = results[returned].output;
+  if (output < 0 || outputs_[output].device_buffer) return false;
+  const auto [on_device, on_host] = plan.executable.whereabouts(input_addresses_.size() + output);
+  if (!on_device || on_host || std::ranges::count(results, output, &StageResult::output) > 1) {
+    return false;
+  }
+  outputs_[output].device_buffer =
+      destination.place_on_device(returned, *results[returned].value_type);
+  return outputs_[output].device_buffer != nullptr;
+}
+
 void Executor::bind_outputs(const Plan& plan, Destination* destination, size_t returned) {
   const size_t first_slot = input_addresses_.size();
   for (size_t i = 0; destination != nullptr && i < returned; ++i) {
+    if (!registered_outputs.empty() && bind_on_device(plan, *destination, i)) continue;
     const StageResult& result = plan.terminator.results[i];
     std::byte* const address = destination->place(i, *result.value_type);
     if (address == nullptr || result.output < 0) continue;
@@ -288,7 +313,7 @@ void Executor::collect_results(const Plan& plan, RuntimeValues& values) {
       value.is_exclusive &= sharers_of(result) == 1;
     } else if (result.output >= 0) {
       value = outputs_[result.output];
-      value.is_exclusive = sharers_of(result) == 1 && !value.buffer.is_borrowed();
+      value.is_exclusive = sharers_of(result) == 1 && !value.is_borrowed();
     }
     value.value_type = result.value_type;
   }

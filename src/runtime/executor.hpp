@@ -15,6 +15,11 @@ class Destination {
  public:
   /// Memory that suits the output and overlaps no other tensor, or null. It may go unused.
   virtual std::byte* place(size_t output, const ValueType& value_type) = 0;
+  /// The same in the memory of the session's device, for a result that only the device uses. If it
+  /// isn't null, it is used, and `place` isn't asked.
+  virtual DeviceBuffer place_on_device(size_t /*output*/, const ValueType& /*value_type*/) {
+    return nullptr;
+  }
 
  protected:
   ~Destination() = default;
@@ -69,6 +74,8 @@ class Executor {
   MemoryTrimmer trimmer{workspace.arena, pool};
   /// The outputs of the model's main region that become states.
   std::vector<size_t> tied_outputs;
+  /// The outputs for which the present run's destination has memory on the device.
+  std::vector<size_t> registered_outputs;
   /// If set, it is called before each stage runs, with the addresses of the graph's inputs.
   std::function<void(const Plan&, std::span<std::byte* const> inputs)> observer;
 
@@ -118,6 +125,8 @@ class Executor {
                    bool on_device);
   /// Finds memory for the rest of `outputs_`, and fills `output_addresses_`.
   void bind_outputs(const Plan& plan, Destination* destination, size_t returned);
+  /// Binds a result to the destination's memory on the device, if it can be computed there.
+  bool bind_on_device(const Plan& plan, Destination& destination, size_t returned);
   /// Ends a run that has failed.
   void drop_scratch();
   /// Replaces the arguments with the plan's results.

@@ -27,6 +27,10 @@ struct RuntimeValue {
 
   size_t byte_size() const { return value_type->type.byte_size(); }
   bool is_only_on_device() const { return device_buffer && buffer.data() == nullptr; }
+  /// Whether either buffer is the caller's, and so lasts only for the run.
+  bool is_borrowed() const {
+    return buffer.is_borrowed() || (device_buffer && device_buffer->is_registered);
+  }
   bool is_lent() const { return buffer.is_lent() || (device_buffer && device_buffer->is_lent()); }
 
   /// Writes the tensor's elements to dense memory.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/movement/in_place.hpp"
+#include "runtime/buffers/bound_views.hpp"
 #include "runtime/names.hpp"
 #include "runtime/ports.hpp"
 
@@ -92,7 +93,7 @@ Session::Impl::Impl(std::shared_ptr<SessionCore> shared_core, const std::optiona
 
 Session::Impl::~Impl() {
   // A run that failed may have left buffers of the pool, which another signature may be using.
-  const auto is_held = [](const Buffer& buffer) { return buffer.data() != nullptr; };
+  const auto is_held = [](const RuntimeValue& value) { return value.buffer.data() != nullptr; };
   if (core.use_count() == 1 || (values_.empty() && std::ranges::none_of(given_, is_held))) return;
   const std::scoped_lock lock(mutex);
   values_.clear();
@@ -112,7 +113,12 @@ void Session::Impl::start() {
 void Session::Impl::gather_arguments() {
   values_.clear();
   for (const auto& value_type : input_types_) values_.push_back({value_type, {}});
-  for (size_t i = 0; i < given_.size(); ++i) values_[positions_[i]].buffer = given_[i];
+  for (size_t i = 0; i < given_.size(); ++i) {
+    RuntimeValue& value = values_[positions_[i]];
+    value.buffer = given_[i].buffer;
+    value.device_buffer = given_[i].device_buffer;
+    value.is_resident = given_[i].is_resident;
+  }
   if (is_default()) {
     if (state.has_unshaped_tie()) state.shape_ties(values_);
     state.supply_ties(values_);
@@ -152,20 +158,31 @@ bool Session::Impl::execute(CallerBuffers& buffers) {
   }
 }
 
-void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
-                        std::vector<Buffer>* spares, std::span<DeferredTensor> deferred) {
-  check_input_count(inputs, tensors.size());
-  if (outputs.size() != returned.infos.size()) {
+void Session::Impl::check_counts(size_t input_count, size_t output_count) const {
+  check_input_count(inputs, input_count);
+  if (output_count != returned.infos.size()) {
     fail(Error::Kind::invalid_argument, "the model has {} outputs, but there is room for {}",
-         returned.infos.size(), outputs.size());
+         returned.infos.size(), output_count);
   }
+}
+
+void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
+                        std::vector<Buffer>* spares, std::span<DeferredTensor> deferred,
+                        BoundViews* views) {
+  check_counts(tensors.size(), outputs.size());
   // A run that failed may have left copies of its inputs.
-  std::ranges::fill(given_, Buffer());
-  CallerBuffers buffers(returned, outputs, executor.pool, spares, deferred);
+  std::ranges::fill(given_, RuntimeValue());
+  CallerBuffers buffers(returned, outputs, executor.pool, spares, deferred, views);
   for (size_t i = 0; i < tensors.size(); ++i) {
     check_input(inputs[i], tensors[i], model.impl()->source);
     input_types_[positions_[i]]->type.shape = tensors[i].shape();
-    retry_if_out_of_memory([&] { given_[i] = buffers.receive(tensors[i]); });
+    retry_if_out_of_memory([&] {
+      if (views != nullptr && views->has_input(i)) {
+        given_[i] = views->receive(i, input_types_[positions_[i]]);
+      } else {
+        given_[i].buffer = buffers.receive(tensors[i]);
+      }
+    });
   }
   // Each part is retried alone, since an output may by then have overwritten an input.
   bool is_prepared = false;
@@ -182,7 +199,7 @@ void Session::Impl::run(std::span<const Tensor> tensors, std::span<Tensor> outpu
     throw;
   }
   values_.clear();
-  std::ranges::fill(given_, Buffer());
+  std::ranges::fill(given_, RuntimeValue());
   if (!executor.plans.is_preparing) executor.trimmer.end_run(is_prepared);
 }
 

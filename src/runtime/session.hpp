@@ -1,5 +1,6 @@
 #pragma once
 
+#include "falconet/buffers.hpp"
 #include "falconet/session.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/caller_buffers.hpp"
@@ -41,9 +42,11 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// Sets the state up and, if every shape is declared, makes the first plan.
   void start();
 
-  /// See CallerBuffers for `spares` and `deferred`.
+  /// See CallerBuffers for the last three.
   void run(std::span<const Tensor> tensors, std::span<Tensor> outputs,
-           std::vector<Buffer>* spares = nullptr, std::span<DeferredTensor> deferred = {});
+           std::vector<Buffer>* spares = nullptr, std::span<DeferredTensor> deferred = {},
+           BoundViews* views = nullptr);
+  void run_on_buffers(std::span<const TensorOrView> tensors, std::span<TensorOrView> outputs);
 
   std::vector<Tensor> prepare(std::span<const Tensor> tensors);
 
@@ -67,6 +70,7 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
  private:
   /// Whether this runs the default signature, which is the only one that has tied inputs.
   bool is_default() const { return model.impl() == core->model.impl(); }
+  void check_counts(size_t input_count, size_t output_count) const;
   /// Fills `values_` with the model's inputs and states.
   void gather_arguments();
   /// Returns whether the run used only prepared plans.
@@ -80,10 +84,12 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
   /// The type of each of the model's inputs. A run changes their shapes in place, so that it
   /// allocates nothing.
   std::vector<std::shared_ptr<ValueType>> input_types_;
-  /// The position among the model's inputs, and the present buffer, of each of `inputs`.
+  /// The position among the model's inputs, and the present buffers, of each of `inputs`.
   std::vector<size_t> positions_;
-  std::vector<Buffer> given_;
+  RuntimeValues given_;
   RuntimeValues values_;
+  /// Null until a run is given a registered buffer.
+  std::shared_ptr<BoundViews> views_;
   /// Whether a call of `retry_if_out_of_memory` is under way.
   bool will_retry_ = false;
 };

@@ -210,8 +210,8 @@ std::optional<std::vector<SymShape>> SessionState::probe(const RuntimeValues& in
         continue;
       }
       arguments[i].kind = ValueType::Kind::constant;
-      arguments[i].constant =
-          Constant::stored(Bytes::copy_of(values[i].buffer.data(), values[i].byte_size()));
+      arguments[i].constant = Constant::stored(
+          Bytes::copy_of(values[i].on_host(executor_.pool), values[i].byte_size()));
     }
     if (is_whole()) return outputs;
     executor_.run_unobserved(main, values);
@@ -305,7 +305,7 @@ void SessionState::advance(const RuntimeValues& results, bool has_ties) {
     int axis = axis_of_growth(before.value.value_type->type.shape, shape);
     if (axis < 0 && before.growing_axis < std::ssize(shape)) axis = before.growing_axis;
     RuntimeValue& kept = next_.emplace_back(Entry{value, axis}).value;
-    if (kept.buffer.is_borrowed()) kept.move_to_new_buffer({}, executor_.pool);
+    if (kept.is_borrowed()) kept.move_to_new_buffer({}, executor_.pool);
     return kept;
   };
   for (const RuntimeValue& value : std::span(results).last(own_count_)) keep(value);

@@ -15,6 +15,7 @@ namespace driver = gpu::driver;
 struct MockState {
   int allocations = 0;
   int recordings = 0;
+  int registered_imports = 0;
   /// The command list of each submission.
   std::vector<driver::CommandList> submissions;
   size_t largest_buffer = 0;
@@ -46,6 +47,10 @@ class MockDevice final : public driver::Device {
     return std::make_unique<driver::Buffer>();
   }
   std::unique_ptr<driver::Buffer> import(std::span<std::byte> /*memory*/) override {
+    return std::make_unique<driver::Buffer>();
+  }
+  std::unique_ptr<driver::Buffer> import_registered(const driver::Import& /*memory*/) override {
+    ++mock_.registered_imports;
     return std::make_unique<driver::Buffer>();
   }
   std::unique_ptr<driver::Program> compile(const std::string& source, int) override {

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # By the schema's TensorType. LiteRT reports int4 as int8, and non-numeric types as objects.
-_DTYPES = {
+_DTYPES: dict[int, type[np.generic]] = {
     0: np.float32,
     1: np.float16,
     2: np.int32,
@@ -37,6 +37,13 @@ class StoredTensor(NamedTuple):
     zero_points: tuple[int, ...]
     quantised_dimension: int
     is_variable: bool
+    writers: int
+    data_offset: int
+    data_size: int
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return _DTYPES.get(self.type, np.object_)
 
     def details(self, index: int, resized: tuple[int, ...] | None) -> Details:
         """LiteRT's dict for the tensor. `resized` is its present shape, where that is known."""
@@ -48,7 +55,7 @@ class StoredTensor(NamedTuple):
             "index": index,
             "shape": np.array(shape, np.int32),
             "shape_signature": np.array(self.shape_signature or shape, np.int32),
-            "dtype": _DTYPES.get(self.type, np.object_),
+            "dtype": self.dtype,
             "quantization": (scales[0], zero_points[0]) if is_per_tensor else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(scales, np.float32),

@@ -77,6 +77,15 @@ std::optional<BufferSlice> Device::import(std::span<std::byte> memory) {
   return BufferSlice{adopt(std::move(buffer)), 0, memory.size()};
 }
 
+BufferSlice Device::import_registered(const driver::Import& memory) {
+  check_process();
+  try {
+    return {adopt(driver_->import_registered(memory)), 0, memory.size};
+  } catch (const std::exception& error) {
+    unsupported("{}", error.what());
+  }
+}
+
 BufferSlice Device::allocate_from(SharedBlock& block, size_t size) {
   size = padded(size);
   if (size > block_size / 4) return allocate(size);

@@ -53,6 +53,8 @@ class Device : public std::enable_shared_from_this<Device> {
   BufferSlice allocate(size_t size);
   /// Wraps host memory as a buffer without copying it. Returns nothing if the device can't do that.
   std::optional<BufferSlice> import(std::span<std::byte> memory);
+  /// The same for a registered buffer. See MemoryImporter::import for its errors.
+  BufferSlice import_registered(const driver::Import& memory);
 
   /// These allocate memory for a constant and for a state. Small requests share a
   /// buffer, because a driver may limit the number of allocations. The two kinds are kept apart, so

@@ -2,7 +2,7 @@
 
 // The interface that hides Vulkan and OpenCL from the GPU backend. Each driver is a module that is
 // loaded at run time, so the library links neither API. A module uses nothing of the library but
-// this header.
+// this header and src/platform.
 //
 // A driver throws OutOfMemory when memory runs out, and std::runtime_error for any other
 // failure. Any thread may call it, but only one thread at a time may use a given Recording. A
@@ -13,6 +13,7 @@
 #include <memory>
 #include <new>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -98,6 +99,22 @@ struct Description {
   std::uint32_t vendor = 0;
 };
 
+/// Memory of the application's, which a device is asked to use in place for many runs.
+struct Import {
+  /// An `opaque` descriptor is one that Vulkan exported.
+  enum class Kind : std::uint8_t { host, dma_buf, opaque };
+
+  Kind kind = Kind::host;
+  /// For `host`. It is whole pages, which must outlive the buffer.
+  std::byte* address = nullptr;
+  /// For the others. It stays the caller's, and open while the buffer lasts.
+  int descriptor = -1;
+  size_t size = 0;
+  bool is_writable = true;
+  /// For `opaque`: the memory type that it was allocated with.
+  std::uint32_t memory_type = 0;
+};
+
 class Buffer {
  public:
   virtual ~Buffer() = default;
@@ -179,6 +196,12 @@ class Device {
   /// Wraps host memory as a buffer without copying it, or returns null if the device can't.
   /// `memory` must start on a page boundary and outlive the buffer.
   virtual std::unique_ptr<Buffer> import(std::span<std::byte> memory) = 0;
+
+  /// Wraps a registered buffer. Only commands use the result, unless the CPU can't map that memory.
+  /// If the device can't do this, it throws the reason, and stays usable.
+  virtual std::unique_ptr<Buffer> import_registered(const Import& /*memory*/) {
+    throw std::runtime_error("its driver imports no memory");
+  }
 
   /// `bindings` is the number of buffers that the program takes, not counting its parameters. The
   /// device stays usable if these throw.

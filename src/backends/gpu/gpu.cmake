@@ -32,7 +32,7 @@ function(falconet_add_driver name headers libraries)
   target_include_directories(falconet_${name} PRIVATE .)
   target_include_directories(falconet_${name} SYSTEM PRIVATE ${includes})
   # The static libraries need one another, and must not stand in for a GPU driver's own copies.
-  target_link_libraries(falconet_${name} PRIVATE -Wl,--start-group ${links} -Wl,--end-group Threads::Threads)
+  target_link_libraries(falconet_${name} PRIVATE -Wl,--start-group ${links} -Wl,--end-group falconet_platform)
   target_link_options(falconet_${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
   set_property(GLOBAL APPEND PROPERTY falconet_drivers falconet_${name})
 endfunction()

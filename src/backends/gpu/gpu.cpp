@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "backends/compile_failure.hpp"
+#include "backends/gpu/execution/imported_memory.hpp"
 #include "backends/gpu/execution/partition.hpp"
 #include "backends/gpu/execution/programs.hpp"
 #include "backends/gpu/execution/state_memory.hpp"
@@ -65,7 +66,7 @@ driver::Limits within_32_bits(driver::Limits limits) {
   return limits;
 }
 
-class GpuBackend final : public Backend {
+class GpuBackend final : public Backend, public MemoryImporter {
  public:
   GpuBackend(std::shared_ptr<Device> device, Settings settings)
       : device_(std::move(device)),
@@ -82,6 +83,14 @@ class GpuBackend final : public Backend {
   bool can_reach(const DeviceMemory& memory) const override {
     const auto* state = dynamic_cast<const StateMemory*>(&memory);
     return state != nullptr && &state->device == device_.get();
+  }
+
+  std::unique_ptr<ImportedMemory> import(const ExternalMemory& memory) const override {
+    return std::make_unique<ImportedBuffer>(*device_, memory);
+  }
+  bool has_imported(const ImportedMemory& memory) const override {
+    const auto* buffer = dynamic_cast<const ImportedBuffer*>(&memory);
+    return buffer != nullptr && &buffer->device == device_.get();
   }
 
   /// fp16 is always offered, since it halves the memory traffic even on a device that computes in

@@ -36,13 +36,29 @@ TfliteDetails::Signature signature_details(const Table& signature) {
           .outputs = tensor_indices(field::signature::outputs)};
 }
 
-TfliteDetails model_details(const Table& model, int64_t subgraph_index) {
+void locate_contents(const Table& tensor, const std::vector<Table>& buffers, const Bytes& file,
+                     TfliteDetails::Tensor& details) {
+  const auto buffer = tensor.scalar<uint32_t>(field::tensor::buffer);
+  if (buffer == 0 || buffer >= buffers.size() || tensor.table(field::tensor::sparsity)) return;
+  const Bytes data = buffers[buffer].large_bytes(field::buffer::data, field::buffer::offset);
+  details.data_size = static_cast<int64_t>(data.size());
+  if (data.size() > 0) details.data_offset = data.data() - file.data();
+}
+
+TfliteDetails model_details(const Table& model, const Bytes& file, int64_t subgraph_index) {
   const std::vector<Table> subgraphs = model.tables(field::model::subgraphs);
   const Table& subgraph = item_of(subgraphs, subgraph_index, "subgraph");
-  TfliteDetails details{.inputs = subgraph.integers(field::subgraph::inputs),
+  TfliteDetails details{.subgraph_count = std::ssize(subgraphs),
+                        .inputs = subgraph.integers(field::subgraph::inputs),
                         .outputs = subgraph.integers(field::subgraph::outputs)};
+  const std::vector<Table> buffers = model.tables(field::model::buffers);
   for (const Table& tensor : subgraph.tables(field::subgraph::tensors)) {
-    details.tensors.push_back(tensor_details(tensor));
+    locate_contents(tensor, buffers, file, details.tensors.emplace_back(tensor_details(tensor)));
+  }
+  for (const Table& op : subgraph.tables(field::subgraph::operators)) {
+    for (const int64_t result : op.integers(field::op::outputs)) {
+      if (result >= 0 && result < std::ssize(details.tensors)) ++details.tensors[result].writers;
+    }
   }
   for (const Table& signature : model.tables(field::model::signatures)) {
     details.signatures.push_back(signature_details(signature));
@@ -55,7 +71,7 @@ TfliteDetails model_details(const Table& model, int64_t subgraph_index) {
 
 TfliteDetails read_tflite_details(const Bytes& file, size_t subgraph) {
   FlatFile flat(file, "TFLite");
-  return tflite::model_details(Table::root(flat), static_cast<int64_t>(subgraph));
+  return tflite::model_details(Table::root(flat), file, static_cast<int64_t>(subgraph));
 }
 
 }  // namespace falconet

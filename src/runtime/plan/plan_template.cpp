@@ -83,13 +83,16 @@ std::vector<bool> StageRequest::writable_inputs(const StageTerminator& terminato
 
 Residency StageRequest::residency(const StageTerminator& terminator) const {
   Residency marks;
+  const std::vector<StageResult>& results = terminator.results;
+  const bool ends_run = depth == 0 && terminator.kind == StageTerminator::Kind::finished;
+  for (const size_t i : registered_outputs) {
+    if (ends_run && results[i].output >= 0) marks.registered_outputs.push_back(results[i].output);
+  }
   if (resident_arguments.empty()) return marks;
   for (int i = 0; i < std::ssize(arguments); ++i) {
     if (arguments[i].kind != ValueType::Kind::tensor) continue;
     marks.inputs.push_back(std::ranges::binary_search(resident_arguments, i));
   }
-  const std::vector<StageResult>& results = terminator.results;
-  const bool ends_run = depth == 0 && terminator.kind == StageTerminator::Kind::finished;
   for (size_t i = 0; i < results.size(); ++i) {
     const bool is_answer =
         terminator.kind == StageTerminator::Kind::read && i + 1 == results.size();

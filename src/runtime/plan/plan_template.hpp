@@ -31,6 +31,8 @@ struct StageRequest {
   /// outputs if it is a main region.
   std::vector<int> resident_arguments = {};
   std::span<const size_t> tied_outputs = {};
+  /// See Executor::registered_outputs.
+  std::span<const size_t> registered_outputs = {};
 
   Shape parameters() const;
   /// OptimiseOptions::writable_inputs for the stage that ends so.

@@ -16,7 +16,8 @@ std::vector<Resident> residents_of(const Graph& graph, const Residency& residenc
   for (size_t i = 0; i < residency.inputs.size(); ++i) {
     if (residency.inputs[i]) residents.push_back({graph.inputs()[i], i});
   }
-  if (residents.empty()) return residents;
+  const bool has_inputs = !residents.empty();
+  if (!has_inputs && residency.registered_outputs.empty()) return residents;
   std::unordered_set<int> listed;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     Value value = graph.outputs[i];
@@ -26,7 +27,8 @@ std::vector<Resident> residents_of(const Graph& graph, const Residency& residenc
     if (producer == nullptr) continue;
     const bool stays = (i < residency.outputs.size() && residency.outputs[i]) ||
                        (is_update_in_place(*producer) && value == producer->outputs[0]);
-    if (stays && listed.insert(value.id()).second)
+    const bool is_registered = std::ranges::count(residency.registered_outputs, i) > 0;
+    if (((has_inputs && stays) || is_registered) && listed.insert(value.id()).second)
       residents.push_back({value, graph.inputs().size() + i});
   }
   return residents;

@@ -95,9 +95,10 @@ class PartitionRunner {
   Submissions& recording(bool is_timed) {
     auto& recordings = recordings_[is_timed ? 1 : 0];
     if (const auto found = recordings.find(key_); found != recordings.end()) return found->second;
-    // A state that is replaced in each run alternates between a few blocks of memory. Any more
-    // recordings than these are of blocks that have probably been freed.
-    constexpr size_t max_recordings = 8;
+    // A state that is replaced in each run alternates between a few blocks of memory, and a camera
+    // has a ring of up to 32 registered buffers. Any more recordings than these are of blocks that
+    // have probably been freed.
+    constexpr size_t max_recordings = 32;
     if (recordings.size() == max_recordings) recordings.clear();
     driver::CommandList list = command_list({});
     list.is_timed = is_timed;

@@ -15,7 +15,10 @@ std::uint64_t next_serial() {
 }  // namespace
 
 StateMemory::StateMemory(Device& device, size_t size)
-    : device(device), slice(device.allocate_state(size)), serial(next_serial()) {}
+    : StateMemory(device, device.allocate_state(size)) {}
+
+StateMemory::StateMemory(Device& device, BufferSlice memory)
+    : device(device), slice(std::move(memory)), serial(next_serial()) {}
 
 void StateMemory::send(std::span<const Piece> pieces) {
   if (pieces.empty()) return;

@@ -7,9 +7,10 @@
 
 namespace falconet::gpu {
 
-class StateMemory final : public DeviceMemory {
+class StateMemory : public DeviceMemory {
  public:
   StateMemory(Device& device, size_t size);
+  StateMemory(Device& device, BufferSlice memory);
 
   size_t size() const override { return slice.size; }
   void send(std::span<const Piece> pieces) override;

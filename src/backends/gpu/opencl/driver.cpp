@@ -7,6 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "backends/gpu/opencl/arm_import.hpp"
 #include "backends/gpu/opencl/errors.hpp"
 
 namespace falconet::gpu::opencl {
@@ -116,10 +117,12 @@ bool uses_host_memory_in_place(const Description& it) {
 }
 
 struct Memory final : Buffer {
-  Memory(cl_mem handle, bool is_imported) : handle(handle), is_imported(is_imported) {}
+  Memory(cl_mem handle, bool uses_host_pointer)
+      : handle(handle), uses_host_pointer(uses_host_pointer) {}
 
   Owned<cl_mem, clReleaseMemObject> handle;
-  bool is_imported;
+  /// Whether it was made with CL_MEM_USE_HOST_PTR.
+  bool uses_host_pointer;
 };
 
 const Memory& memory_of(const Range& range) { return static_cast<const Memory&>(*range.buffer); }
@@ -152,9 +155,8 @@ class KernelSequence final : public Recording {
     for (const Command& command : list.commands) {
       if (command.starts_submission) starts_.push_back(kernels_.size());
       kernels_.push_back(make_kernel(command));
-      if (memory_of(command.bindings[0]).is_imported) {
-        written_imports_.push_back(command.bindings[0]);
-      }
+      for (const Range& range : command.bindings) note_import(range, imports_);
+      note_import(command.bindings[0], written_imports_);
     }
     starts_.push_back(kernels_.size());
     events_.resize(list.is_timed ? kernels_.size() : 0);
@@ -198,6 +200,23 @@ class KernelSequence final : public Recording {
   using Event = Owned<cl_event, clReleaseEvent>;
   using Kernel = Owned<cl_kernel, clReleaseKernel>;
 
+  static void note_import(const Range& range, std::vector<Range>& ranges) {
+    const auto is_same = [&](const Range& it) {
+      return it.buffer == range.buffer && it.offset == range.offset && it.size == range.size;
+    };
+    if (memory_of(range).uses_host_pointer && std::ranges::none_of(ranges, is_same)) {
+      ranges.push_back(range);
+    }
+  }
+
+  void map_and_unmap(const Range& range, cl_map_flags flags) {
+    const char* action = "sharing memory with the device";
+    cl_mem buffer = memory_of(range).handle.get();
+    void* view = create(action, clEnqueueMapBuffer, queue_, buffer, CL_FALSE, flags, range.offset,
+                        range.size, 0, nullptr, nullptr);
+    check(clEnqueueUnmapMemObject(queue_, buffer, view, 0, nullptr, nullptr), action);
+  }
+
   static Kernel make_kernel(const Command& command) {
     cl_program program = static_cast<const BuiltProgram*>(command.program)->handle.get();
     Kernel kernel(create("making a kernel", clCreateKernel, program, "run"));
@@ -216,6 +235,8 @@ class KernelSequence final : public Recording {
   }
 
   void enqueue_inputs(const std::byte* const* inputs) {
+    // A registered buffer outlasts the run, and this tells the driver that the host has changed it.
+    for (const Range& range : imports_) map_and_unmap(range, CL_MAP_WRITE_INVALIDATE_REGION);
     for (const Range& to : list_.inputs) {
       check(clEnqueueWriteBuffer(queue_, memory_of(to).handle.get(), CL_FALSE, to.offset, to.size,
                                  *inputs++, 0, nullptr, nullptr),
@@ -231,13 +252,7 @@ class KernelSequence final : public Recording {
     }
     // OpenCL guarantees that the host sees writes to an imported buffer only once it has been
     // mapped.
-    for (const Range& range : written_imports_) {
-      cl_mem buffer = memory_of(range).handle.get();
-      void* view = create("fetching a tensor", clEnqueueMapBuffer, queue_, buffer, CL_FALSE,
-                          CL_MAP_READ, range.offset, range.size, 0, nullptr, nullptr);
-      check(clEnqueueUnmapMemObject(queue_, buffer, view, 0, nullptr, nullptr),
-            "fetching a tensor");
-    }
+    for (const Range& range : written_imports_) map_and_unmap(range, CL_MAP_READ);
   }
 
   void enqueue_kernel(size_t index) {
@@ -258,6 +273,8 @@ class KernelSequence final : public Recording {
   /// Submissions take these in turn.
   std::array<Event, 2> ends_;
   std::vector<Event> events_;
+  /// The ranges of the host's memory that the kernels use, and those that they write.
+  std::vector<Range> imports_;
   std::vector<Range> written_imports_;
 };
 
@@ -292,6 +309,25 @@ class Context final : public Device {
     cl_mem handle = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
                                    memory.size(), memory.data(), nullptr);
     return handle != nullptr ? std::make_unique<Memory>(handle, true) : nullptr;
+  }
+
+  std::unique_ptr<Buffer> import_registered(const Import& memory) override {
+    if (memory.kind == Import::Kind::opaque) throw std::runtime_error("it isn't a Vulkan device");
+    const std::string extensions =
+        text_from(clGetDeviceInfo, device_, cl_device_info{CL_DEVICE_EXTENSIONS});
+    const char* needed = arm_import_extension(memory.kind);
+    if (extensions.find(needed) != std::string::npos) {
+      const auto platform = property<cl_platform_id>(device_, CL_DEVICE_PLATFORM);
+      return std::make_unique<Memory>(import_on_mali(platform, context_.get(), memory), false);
+    }
+    if (memory.kind != Import::Kind::host || !uses_host_memory_in_place_) {
+      throw std::runtime_error(std::string("its driver lacks ") + needed);
+    }
+    const cl_mem_flags access = memory.is_writable ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
+    return std::make_unique<Memory>(
+        create("importing memory", clCreateBuffer, context_.get(), access | CL_MEM_USE_HOST_PTR,
+               memory.size, memory.address),
+        true);
   }
 
   std::unique_ptr<Program> compile(const std::string& source, int /*bindings*/) override {

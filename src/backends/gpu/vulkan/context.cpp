@@ -18,6 +18,9 @@ constexpr const char* fp16_extension = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME
 constexpr const char* dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
 constexpr const char* bytes_extension = VK_KHR_8BIT_STORAGE_EXTENSION_NAME;
 constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
+constexpr const char* descriptor_extension = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
+constexpr const char* dma_buf_extension = VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME;
+constexpr const char* foreign_extension = VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME;
 
 /// Calls a Vulkan enumeration function twice: once for the count, and once for the items.
 template <class T>
@@ -151,6 +154,9 @@ Adapter::Adapter(VkInstance instance, VkPhysicalDevice handle) : handle(handle) 
   if (description.kind != Description::Kind::discrete) {
     import_alignment = imports.minImportedHostPointerAlignment;
   }
+  imports_opaque = has(descriptor_extension);
+  imports_dma_bufs = imports_opaque && has(dma_buf_extension);
+  has_foreign_queues = imports_dma_bufs && has(foreign_extension);
   KernelFeatures offered;
   VkPhysicalDeviceFeatures2 features{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
@@ -205,6 +211,9 @@ Context::Context(const Adapter& adapter) : adapter(adapter) {
     features = matrices.chain(features);
     for (const char* name : cooperative_matrix_extensions) extensions.push_back(name);
   }
+  if (adapter.imports_opaque) extensions.push_back(descriptor_extension);
+  if (adapter.imports_dma_bufs) extensions.push_back(dma_buf_extension);
+  if (adapter.has_foreign_queues) extensions.push_back(foreign_extension);
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = features,
                                 .queueCreateInfoCount = 1,

@@ -18,6 +18,18 @@ constexpr size_t padded(size_t size) {
   return (size + driver::alignment - 1) / driver::alignment * driver::alignment;
 }
 
+constexpr VkBufferUsageFlags buffer_usage =
+    VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+    VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+
+/// `next` is the chain of its extensions.
+constexpr VkBufferCreateInfo buffer_info(size_t size, const void* next = nullptr) {
+  return {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+          .pNext = next,
+          .size = size,
+          .usage = buffer_usage};
+}
+
 /// A Vulkan handle that is passed to `destroy` when it goes out of scope.
 template <class Handle, auto destroy>
 class Owned {
@@ -52,6 +64,11 @@ struct Adapter {
   std::uint32_t timestamp_bits = 0;
   /// The alignment that imported host memory needs, or 0 if the device imports none.
   size_t import_alignment = 0;
+  /// Whether it imports opaque descriptors and dma-bufs, and whether it can take a buffer over from
+  /// a device of another driver.
+  bool imports_opaque = false;
+  bool imports_dma_bufs = false;
+  bool has_foreign_queues = false;
 };
 
 /// The physical devices of the process's one Vulkan instance.
@@ -65,6 +82,7 @@ class Context final : public driver::Device {
 
   std::unique_ptr<driver::Buffer> allocate(size_t size) override;
   std::unique_ptr<driver::Buffer> import(std::span<std::byte> memory) override;
+  std::unique_ptr<driver::Buffer> import_registered(const driver::Import& memory) override;
   std::unique_ptr<driver::Program> compile(const std::string& source, int bindings) override;
   std::unique_ptr<driver::Program> load(const std::string& saved, int bindings) override;
   std::unique_ptr<driver::Recording> record(const driver::CommandList& list) override;
@@ -87,10 +105,11 @@ std::unique_ptr<driver::Device> open_compiler_only(const Adapter& adapter);
 class Memory final : public driver::Buffer {
  public:
   /// `device` memory is for kernels, and `host` memory is mapped, for staging.
-  enum class Location : std::uint8_t { device, host, imported };
+  enum class Location : std::uint8_t { device, host };
 
-  /// `host_memory` is the memory to wrap if the location is `imported`.
-  Memory(const Context& context, size_t size, Location location, std::byte* host_memory = nullptr);
+  Memory(const Context& context, size_t size, Location location);
+  /// The adapter must have the extension for that kind of memory.
+  Memory(const Context& context, const driver::Import& memory);
 
   /// These copy to and from mapped memory, and keep the host's caches in step with the device.
   void write(size_t offset, std::span<const std::byte> bytes) const;
@@ -105,6 +124,8 @@ class Memory final : public driver::Buffer {
   /// It is declared before the buffer so that it is freed after it.
   std::unique_ptr<Owned<VkDeviceMemory, vkFreeMemory>> allocation;
   Owned<VkBuffer, vkDestroyBuffer> buffer;
+  /// The queue family that owns a descriptor's memory between submissions.
+  std::uint32_t external_owner = VK_QUEUE_FAMILY_IGNORED;
 
  private:
   /// Calls vkFlushMappedMemoryRanges or vkInvalidateMappedMemoryRanges, unless it is coherent.

@@ -1,4 +1,4 @@
-// Allocating Vulkan buffers: choosing a memory type, mapping it, and importing host memory.
+// Allocating Vulkan buffers: choosing a memory type, and mapping it.
 
 #include <algorithm>
 #include <cstring>
@@ -9,26 +9,14 @@
 namespace falconet::gpu::vulkan {
 namespace {
 
-constexpr auto host_pointer = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
 constexpr VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 constexpr VkMemoryPropertyFlags visible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
 constexpr VkMemoryPropertyFlags cached = visible | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 constexpr VkMemoryPropertyFlags coherent = visible | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
-VkBufferCreateInfo buffer_info(size_t size, bool is_imported) {
-  static constexpr VkExternalMemoryBufferCreateInfo external{
-      .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = host_pointer};
-  return {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-          .pNext = is_imported ? &external : nullptr,
-          .size = size,
-          .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
-                   VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-}
-
 /// The sets of memory properties that suit a location, best first. Most of Mali's cached memory
 /// isn't coherent, and none of an AMD APU's is local.
 std::vector<VkMemoryPropertyFlags> preferences(const Adapter& adapter, Memory::Location location) {
-  if (location == Memory::Location::imported) return {cached | coherent, coherent};
   if (location == Memory::Location::host) return {cached | coherent, cached, coherent};
   if (adapter.description.kind == driver::Description::Kind::discrete) return {local};
   return {local | cached | coherent, local | cached, local | coherent, local, coherent};
@@ -39,32 +27,14 @@ bool has_cached_memory(const VkPhysicalDeviceMemoryProperties& offered) {
                              [](const auto& it) { return (it.propertyFlags & cached) == cached; });
 }
 
-uint32_t types_that_import(VkDevice device, std::byte* memory) {
-  const auto ask = reinterpret_cast<PFN_vkGetMemoryHostPointerPropertiesEXT>(
-      vkGetDeviceProcAddr(device, "vkGetMemoryHostPointerPropertiesEXT"));
-  VkMemoryHostPointerPropertiesEXT answer{VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
-  check(ask(device, host_pointer, memory, &answer), "importing memory");
-  return answer.memoryTypeBits;
-}
-
 }  // namespace
 
-Memory::Memory(const Context& context, size_t size, Location location, std::byte* host_memory)
-    : buffer(context.device, vkCreateBuffer, buffer_info(size, location == Location::imported),
-             "making a buffer"),
+Memory::Memory(const Context& context, size_t size, Location location)
+    : buffer(context.device, vkCreateBuffer, buffer_info(size), "making a buffer"),
       device_(context.device) {
   VkMemoryRequirements needs{};
   vkGetBufferMemoryRequirements(context.device, buffer, &needs);
-  const VkImportMemoryHostPointerInfoEXT imported{
-      VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, nullptr, host_pointer, host_memory};
   VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size};
-  if (location == Location::imported) {
-    const size_t page = context.adapter.import_alignment;
-    info.pNext = &imported;
-    info.allocationSize = (size + page - 1) / page * page;
-    needs.memoryTypeBits &=
-        needs.size <= info.allocationSize ? types_that_import(context.device, host_memory) : 0;
-  }
 
   const VkPhysicalDeviceMemoryProperties& offered = context.adapter.memory;
   std::exception_ptr shortage;
@@ -83,7 +53,7 @@ Memory::Memory(const Context& context, size_t size, Location location, std::byte
         break;
       }
       check(vkBindBufferMemory(context.device, buffer, *allocation, 0), "allocating");
-      if ((wanted & visible) == 0 || location == Location::imported) return;
+      if ((wanted & visible) == 0) return;
       void* view = nullptr;
       check(vkMapMemory(context.device, *allocation, 0, VK_WHOLE_SIZE, 0, &view), "mapping memory");
       mapped_ = static_cast<std::byte*>(view);
@@ -123,17 +93,6 @@ void Memory::read(size_t offset, std::span<std::byte> bytes) const {
 
 std::unique_ptr<driver::Buffer> Context::allocate(size_t size) {
   return std::make_unique<Memory>(*this, size, Memory::Location::device);
-}
-
-std::unique_ptr<driver::Buffer> Context::import(std::span<std::byte> memory) {
-  const size_t page = adapter.import_alignment;
-  if (page == 0 || reinterpret_cast<uintptr_t>(memory.data()) % page != 0) return nullptr;
-  try {
-    return std::make_unique<Memory>(*this, memory.size(), Memory::Location::imported,
-                                    memory.data());
-  } catch (const std::exception&) {
-    return nullptr;  // Drivers refuse some kinds of memory, such as a mapped file.
-  }
 }
 
 }  // namespace falconet::gpu::vulkan

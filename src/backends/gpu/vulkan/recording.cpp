@@ -32,6 +32,9 @@ class CommandBufferRecording final : public driver::Recording {
               "recording"),
         fences_{make_fence(), make_fence()} {
     make_pools(list);
+    for (const Command& command : list.commands) note_external(command.bindings);
+    note_external(list.inputs);
+    note_external(list.outputs);
     const std::vector<std::byte> parameters = gather_parameters(list);
     allocate_buffers(list, parameters.size());
     begin_submission();
@@ -124,10 +127,38 @@ class CommandBufferRecording final : public driver::Recording {
     check(vkBeginCommandBuffer(commands_, &begin), "recording");
     // This barrier waits for earlier submissions, which wrote the weights and used the same arena.
     barrier();
+    transfer_ownership(Direction::in);
+  }
+
+  void note_external(std::span<const Range> ranges) {
+    for (const Range& range : ranges) {
+      const Memory* memory = &memory_of(range);
+      if (memory->external_owner == VK_QUEUE_FAMILY_IGNORED) continue;
+      if (std::ranges::count(external_, memory) == 0) external_.push_back(memory);
+    }
+  }
+
+  /// Acquires or releases the descriptors' memory, which makes each side's writes visible to the
+  /// other.
+  void transfer_ownership(Direction direction) {
+    const uint32_t own = context_.adapter.queue_family;
+    const bool acquires = direction == Direction::in;
+    for (const Memory* memory : external_) {
+      const VkBufferMemoryBarrier transfer{
+          .sType = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+          .srcAccessMask = acquires ? 0 : writes,
+          .dstAccessMask = acquires ? reads | writes : 0,
+          .srcQueueFamilyIndex = acquires ? memory->external_owner : own,
+          .dstQueueFamilyIndex = acquires ? own : memory->external_owner,
+          .buffer = memory->buffer,
+          .size = VK_WHOLE_SIZE};
+      vkCmdPipelineBarrier(commands_, work, work, 0, 0, nullptr, 1, &transfer, 0, nullptr);
+    }
   }
 
   void end_submission() {
     barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+    transfer_ownership(Direction::out);
     check(vkEndCommandBuffer(commands_), "recording");
   }
 
@@ -241,6 +272,8 @@ class CommandBufferRecording final : public driver::Recording {
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
   std::vector<Range> inputs_;
   std::vector<Range> outputs_;
+  /// The memory that was imported from descriptors. Only recording uses it.
+  std::vector<const Memory*> external_;
 };
 
 }  // namespace
