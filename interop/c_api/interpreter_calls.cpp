@@ -102,7 +102,10 @@ FALCONET_API TfLiteStatus TfLiteInterpreterInvoke(TfLiteInterpreter* interpreter
 }
 
 FALCONET_API TfLiteStatus TfLiteInterpreterResetVariableTensors(TfLiteInterpreter* interpreter) {
-  return on_main_subgraph(interpreter, [](Subgraph& main) { main.reset_variable_tensors(); });
+  return on_main_subgraph(interpreter, [&](Subgraph& main) {
+    main.reset_variable_tensors();
+    for (auto& [number, subgraph] : interpreter->others) subgraph.reset_variable_tensors();
+  });
 }
 
 FALCONET_API TfLiteStatus TfLiteInterpreterCancel(TfLiteInterpreter* interpreter) {

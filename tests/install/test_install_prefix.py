@@ -40,7 +40,8 @@ def test_only_the_api_is_exported(prefix, library):
     symbols = {re.split(r"[(\[@]", line)[0] for line in lines}
     c_headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
     c_functions = set(re.findall(r"(falconet_\w+)\(", c_headers))
-    c_functions.remove("falconet_plugin_entry")  # A plug-in defines it.
+    # A plug-in defines the first, and a library of custom operators the second.
+    c_functions -= {"falconet_plugin_entry", "falconet_register_operators"}
     assert c_functions < symbols
     members = r"(Builder|Decoder|Error|Generation|Model|Session|Tensor|Trainer)::[^:]+"
     functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
@@ -94,7 +95,7 @@ def test_the_example_plugin_builds_from_the_installed_headers_alone(
     installed = {"env": os.environ | {"FALCONET_PLUGIN_PATH": str(tmp_path / "build")}}
     command = prefix / "bin" / "falconet"
     table = run(command, "check-plugin", "example", **installed)
-    assert re.search(r"^a residual block +ok +- +ok +ok +-$", table, re.M)
+    assert re.search(r"^a residual block +ok +ok +ok +ok +-$", table, re.M)
     arguments = DEMO / "model.onnx", "-i", DEMO / "boot.png", "--backend", "example"
     assert "1 step on example" in run(command, "verify", *arguments, **installed)
     assert "partition of 7 layers" in run(command, "profile", *arguments, "--runs=1", **installed)

@@ -39,7 +39,7 @@ def checkout(tmp_path):
 
 
 def test_every_fence_is_of_a_known_kind():
-    known = {"python", "sh", "cpp", "c", "cmake", "console", "text", "mermaid", ""}
+    known = {"python", "sh", "cpp", "c", "cmake", "console", "text", "diff", "mermaid", ""}
     assert {language for _, language, _ in BLOCKS} <= known
 
 

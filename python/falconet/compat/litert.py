@@ -175,7 +175,8 @@ class Interpreter:
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
-        self._main.clear_variable_tensors()
+        for subgraph in self._subgraphs.values():
+            subgraph.clear_variable_tensors()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {
