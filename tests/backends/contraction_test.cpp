@@ -450,6 +450,26 @@ TEST_P(Contraction, LargeDenseLayer) {
   });
 }
 
+TEST(Gemm, IsExactAtTheBoundOf7BitWeights) {
+  hold_against_reference(exact, [](Trial& trial) {
+    const DType dtype = trial.pick({DType::int8, DType::uint8});
+    const int32_t middle = dtype == DType::uint8 ? 128 : 0;
+    const Type type{{dtype, share(Quantisation{{0.01F}, {middle + trial.pick({0, 0, 5})}})},
+                    {channel_count(trial, 200), channel_count(trial, 100)}};
+    // With a bound of 65, a pair of products can pass the range of int16.
+    const int bound = trial.pick({64, 65});
+    Bytes weights = Bytes::allocate(element_count(type.shape));
+    for (size_t i = 0; i < weights.size(); ++i)
+      store_integer(weights.data(), dtype, i, middle + trial.pick({-bound, bound, 3}));
+    const Value x =
+        trial.input({DType::uint8, {trial.extent(20), type.shape[0]}}, 250, 255);
+    ops::MatMul op;
+    op.output = ElementType{DType::int32};
+    return Values{trial.graph.apply(
+        op, {x, trial.constant(type, weights), Value(), trial.input({DType::uint8, {}})})};
+  });
+}
+
 TEST_P(Contraction, BatchedMatMul) {
   hold([](Trial& trial, RandomLayers& layers) {
     const Shape batch{trial.between(1, 3), trial.between(1, 4)};

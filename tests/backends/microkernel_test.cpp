@@ -29,7 +29,7 @@ class RandomGemm {
         depth_is_innermost_(dice_.chance(0.5)) {
     const bool has_int64_sums = kernel.accumulator_type == DType::int64;
     a_ = numbers(kernel.a_type, rows_ * segments_ * segment_stride_, has_int64_sums ? 32767 : 255);
-    b_ = numbers(weight_type_.dtype, depth_ * layout_.columns, 128);
+    b_ = numbers(weight_type_.dtype, depth_ * layout_.columns, kernel.name == "i7" ? 64 : 128);
     bias_ = numbers(kernel.accumulator_type, layout_.padded_columns,
                     has_int64_sums ? int64_t{1} << 33 : 5000);
     if (!has_integer_sums_) {
@@ -169,6 +169,9 @@ TEST(Microkernels, TheCheapestExactRowIsChosen) {
   problem = usual;
   problem.gains_from_int8_weights = true;
   EXPECT_EQ(chosen(problem, plain), "i16-i8");
+  EXPECT_EQ(chosen(problem, with_dot_products), "i8-vnni");
+  problem.has_7_bit_weights = true;
+  EXPECT_EQ(chosen(problem, plain), "i7");
   EXPECT_EQ(chosen(problem, with_dot_products), "i8-vnni");
 #endif
   problem = usual;

@@ -4,30 +4,11 @@
 // whole unit's sum fits, so it is exact. An 8-bit code is multiplied as two 4-bit halves.
 
 #include "backends/cpu/compact/integer_tiles_simd.hpp"
-#include "backends/cpu/simd/requantise.hpp"
+#include "backends/cpu/simd/pair_products.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
-
-/// `pmaddubsw` of unsigned `codes` and signed `activations`.
-HWY_INLINE Int16s pair_products(Ints codes, Ints activations) {
-#if HWY_TARGET == HWY_AVX3
-  return {_mm512_maddubs_epi16(codes.raw, activations.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_maddubs_epi16(codes.raw, activations.raw)};
-#else
-  return {_mm_maddubs_epi16(codes.raw, activations.raw)};
-#endif
-}
-
-/// `pmaddwd`: `factor` times the sum of each pair.
-HWY_INLINE Ints pair_sums(Int16s pairs, int16_t factor) {
-  Ints other = hn::Zero(di);
-  const Ints some =
-      hn::ReorderWidenMulAccumulate(di, pairs, hn::Set(d16, factor), hn::Zero(di), other);
-  return hn::RearrangeToOddPlusEven(some, other);
-}
 
 struct CompactPairDot : SumsInOrder {
   static constexpr int full_rows = 4;

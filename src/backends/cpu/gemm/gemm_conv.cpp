@@ -24,7 +24,8 @@ bool is_packed_once(const ConvGeometry& g, const ContractionOperands& operands) 
 }
 
 PanelLayout panel_layout_for(const ConvGeometry& g, const ContractionOperands& operands,
-                             Target target) {
+                             const StepBuilder& builder) {
+  Target target = builder.target;
   const int64_t segments = g.taps() / taps_per_segment(g);
   const int64_t length = taps_per_segment(g) * (g.input_channels / g.groups);
   const int64_t columns = g.output_channels / g.groups;
@@ -36,8 +37,11 @@ PanelLayout panel_layout_for(const ConvGeometry& g, const ContractionOperands& o
       columns <= tuning::gemm_max_columns_for_avx2) {
     target = {Isa::avx2};
   }
-  return {operands.microkernel(segments * length, target, is_narrow), target.isa, segments, length,
-          columns};
+  GemmProblem problem = operands.problem(segments * length);
+  problem.is_narrow = is_narrow;
+  problem.has_7_bit_weights =
+      !target.dot_products && operands.has_7_bit_weights(builder.context.weights);
+  return {*choose_microkernel(problem, target), target.isa, segments, length, columns};
 }
 
 /// How many k-steps to multiply at a time, so that a panel's share of them stays in the L2 cache
@@ -63,7 +67,7 @@ GemmConv::GemmConv(const ConvGeometry& geometry, const ContractionOperands& oper
                    bool depth_is_innermost, Epilogue epilogue, const StepBuilder& builder)
     : RowKernel(geometry, std::move(epilogue)),
       input_kernels_(kernels<GemmInputKernels>(builder.target.isa)),
-      packer_(operands, panel_layout_for(geometry, operands, builder.target), geometry.groups,
+      packer_(operands, panel_layout_for(geometry, operands, builder), geometry.groups,
               depth_is_innermost),
       x_type_(operands.x.dtype()),
       zero_point_(operands.x.type().zero_point()),

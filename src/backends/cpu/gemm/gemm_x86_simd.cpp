@@ -1,6 +1,7 @@
 // The GEMM microkernels that every x86 CPU has, and the one for AVX512-BF16.
 
 #include "backends/cpu/gemm/broadcast_loop_simd.hpp"
+#include "backends/cpu/simd/pair_products.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -13,6 +14,17 @@ struct F32MultiplyAdd {
   }
 };
 
+/// Assembly forces the add to be in place. Given the choice, g++ adds into the other register and
+/// copies the sum back.
+HWY_INLINE Ints add_in_place(Ints sum, Ints products) {
+  if constexpr (this_isa == Isa::portable) {
+    asm("paddd %1, %0" : "+x"(sum.raw) : "x"(products.raw));
+  } else {
+    asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
+  }
+  return sum;
+}
+
 /// `pmaddwd`: each lane gains the dot product of two int16 from A and two from B.
 struct I16PairDot {
   using Lane = int32_t;
@@ -20,15 +32,24 @@ struct I16PairDot {
     Ints other = hn::Zero(di);
     const Ints some = hn::ReorderWidenMulAccumulate(di, hn::BitCast(d16, a), hn::BitCast(d16, b),
                                                     hn::Zero(di), other);
-    const Ints products = hn::RearrangeToOddPlusEven(some, other);
-    // Assembly forces the add to be in place. Given the choice, g++ adds into the other register
-    // and copies the sum back.
-    if constexpr (this_isa == Isa::portable) {
-      asm("paddd %1, %0" : "+x"(sum.raw) : "x"(products.raw));
-    } else {
-      asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
-    }
-    return sum;
+    return add_in_place(sum, hn::RearrangeToOddPlusEven(some, other));
+  }
+};
+
+/// Each lane gains the dot product of four uint8 from A and four int8 from B. No weight is beyond
+/// 64, so the sum of a pair of products fits int16.
+struct SmallWeightDot {
+  using Lane = int32_t;
+  static HWY_INLINE Ints multiply_add(Ints sum, Ints a, Ints b) {
+    return add_in_place(sum, pair_sums(pair_products(a, b), 1));
+  }
+};
+
+/// With 16 registers, the vector of ones for `pair_sums` leaves room for only four rows.
+struct SmallWeightLoop : BroadcastLoop<SmallWeightDot> {
+  static constexpr int full_rows(int vectors) {
+    return this_isa != Isa::avx512 && vectors == panel_vectors ? 4
+                                                               : BroadcastLoop::full_rows(vectors);
   }
 };
 
@@ -69,7 +90,7 @@ constexpr Bf16GemmKernels bf16_gemm_kernels{
 constexpr BaselineGemmKernels baseline_gemm_kernels{
     microkernel_code<BroadcastLoop<F32MultiplyAdd>>, microkernel_code<BroadcastLoop<I16PairDot>>,
     acc64_microkernel_code<BroadcastLoop<I16PairDot>>};
-constexpr X86GemmKernels x86_gemm_kernels{microkernel_code<BroadcastLoop<I16PairDot, true>>};
+constexpr X86GemmKernels x86_gemm_kernels{microkernel_code<BroadcastLoop<I16PairDot, true>>, microkernel_code<SmallWeightLoop>};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

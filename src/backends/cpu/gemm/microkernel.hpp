@@ -87,6 +87,9 @@ struct GemmProblem {
   /// Whether B is packed once, has too few columns to fill a vector, and is deep enough to fill one
   /// with partial sums instead.
   bool is_narrow = false;
+  /// Whether every weight, as an int8, is from -64 to 64. ONNX Runtime's quantiser makes such
+  /// weights when it is given `reduce_range`.
+  bool has_7_bit_weights = false;
 };
 
 struct PanelLayout;
@@ -146,7 +149,7 @@ struct NarrowGemmKernels {
   MicrokernelCode f32;
 };
 struct X86GemmKernels {
-  MicrokernelCode i16_i8;
+  MicrokernelCode i16_i8, i7;
 };
 struct Bf16GemmKernels {
   MicrokernelCode bf16;

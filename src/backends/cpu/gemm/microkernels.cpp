@@ -55,6 +55,10 @@ bool suits_int8_weights(const GemmProblem& problem) {
   return suits_int32_sums(problem) && problem.gains_from_int8_weights;
 }
 
+bool suits_7_bit_weights(const GemmProblem& problem) {
+  return suits_dot_products(problem) && problem.has_7_bit_weights;
+}
+
 /// Stands in for `kernels`, which would also need a build of them for 128-bit vectors.
 const VnniGemmKernels& vnni_gemm_kernels(Isa isa) {
   return isa == Isa::avx512 ? kernels_for<VnniGemmKernels, Isa::avx512>()
@@ -118,6 +122,15 @@ constexpr Microkernel microkernel_table[] = {
      .cost = 0.75,
      .is_exact_for = suits_int8_weights,
      .code = [](Isa isa) { return kernels<X86GemmKernels>(isa).i16_i8; }},
+    {.name = "i7",
+     .required_feature = nullptr,
+     .a_type = dot_product_a_type,
+     .b_type = DType::int8,
+     .accumulator_type = DType::int32,
+     .pack = pack_int8_panel,
+     .cost = 0.6,
+     .is_exact_for = suits_7_bit_weights,
+     .code = [](Isa isa) { return kernels<X86GemmKernels>(isa).i7; }},
     {.name = "i8-vnni",
      .required_feature = &Target::dot_products,
      .a_type = dot_product_a_type,

@@ -40,10 +40,8 @@ GemmProblem ContractionOperands::worst_case_problem() const {
           .has_run_time_zero_point = static_cast<bool>(zero_point)};
 }
 
-const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target,
-                                                    bool is_narrow) const {
+GemmProblem ContractionOperands::problem(int64_t depth) const {
   GemmProblem problem = worst_case_problem();
-  problem.is_narrow = is_narrow;
   problem.sums_fit_int32 = is_integer(x.dtype()) && sums_fit_int32(depth);
   const Type& type = weights.type();
   problem.has_one_weight_zero_point =
@@ -54,7 +52,21 @@ const Microkernel& ContractionOperands::microkernel(int64_t depth, Target target
                                     weights.size() >= tuning::gemm_min_weights_kept_as_int8 &&
                                     problem.has_one_weight_zero_point &&
                                     type.zero_point() == int8_offset(type.dtype);
-  return *choose_microkernel(problem, target);
+  return problem;
+}
+
+bool ContractionOperands::has_7_bit_weights(WeightCache& cache) const {
+  if (!is_8_bit(weights.dtype()) || !weights.is_constant()) return false;
+  SharedConstant stored = weights.constant();
+  if (!stored->is_stored() && weights.rank() == 2)
+    stored = stored->untransposed({weights.dim(0), weights.dim(1)});
+  if (stored == nullptr || !stored->is_stored()) return false;
+  const int lowest = int8_offset(weights.dtype()) - 64;
+  const auto are_small = [lowest](const Bytes& bytes) {
+    return std::ranges::all_of(std::span(bytes.as<const uint8_t>(), bytes.size()),
+                               [lowest](int code) { return ((code - lowest) & 0xff) <= 128; });
+  };
+  return cache.test_stored_bytes(*stored, Digest().mix("7 bits").mix(lowest), are_small);
 }
 
 Digest ContractionOperands::digest(std::string_view purpose, Target target) const {

@@ -29,9 +29,11 @@ struct ContractionOperands {
   /// assumed to be the worst, so a microkernel that takes this takes the real problem too.
   GemmProblem worst_case_problem() const;
 
-  /// The cheapest exact microkernel for sums of `depth` products. The node must have been accepted.
-  /// `is_narrow` is as in GemmProblem.
-  const Microkernel& microkernel(int64_t depth, Target target, bool is_narrow = false) const;
+  /// The problem for sums of `depth` products, apart from `is_narrow` and `has_7_bit_weights`.
+  GemmProblem problem(int64_t depth) const;
+
+  /// As in GemmProblem. It is false for weights that would have to be computed to find out.
+  bool has_7_bit_weights(WeightCache& cache) const;
 
   /// The start of a WeightCache key for anything that is made from the weights, bias and
   /// quantisation.
