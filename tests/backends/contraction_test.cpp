@@ -292,6 +292,29 @@ TEST_P(Contraction, ThreeByThree) {
   });
 }
 
+TEST_P(Contraction, ThreeByThreeInWholeVectors) {
+  hold([](Trial& trial, RandomLayers& layers) {
+    const Value x = image(trial, layers, trial.pick({9, 9, 26}), 8 * trial.between(4, 7));
+    return layers.convolve<ops::Conv>(x, trial.between(32, 70), square_window(trial, x, 3, 1));
+  });
+}
+
+TEST(Winograd, IsExactForTheLargestIntegerSums) {
+  hold_against_reference(exact, [](Trial& trial) {
+    // Every product is 255 x 255, and 912 is the most channels that the kernel takes.
+    const int64_t channels = trial.pick({912, 920});
+    const Type type{{DType::uint8, share(Quantisation{{0.01F}, {trial.pick({0, 255})}})},
+                    {32, 3, 3, channels}};
+    const double code = 255 - type.zero_point();
+    ops::Conv op;
+    op.window = ops::Window(2, {.size = 3});
+    op.output = ElementType{DType::int32};
+    return Values{trial.graph.apply(op, {trial.input({DType::uint8, {1, 6, 6, channels}}, 255, 255),
+                                         trial.constant(type, trial.tensor(type, code, code)),
+                                         Value(), trial.input({DType::uint8, {}}, 0, 0)})};
+  });
+}
+
 TEST_P(Contraction, FirstLayer) {
   hold([](Trial& trial, RandomLayers& layers) {
     const Value x = image(trial, layers, 40, trial.pick({1, 3, 3, 4}));

@@ -181,6 +181,9 @@ constexpr int64_t winograd_max_block_tiles = 60;
 inline int64_t winograd_max_unprefetched_input_bytes() { return 4 * usable_l2_bytes(); }
 /// The transforms count as this many more input channels in the time estimate.
 constexpr int64_t winograd_overhead_channels = 32;
+/// The 8-bit form has smaller tiles, so it saves less for each transform, and more of them fit.
+constexpr int64_t integer_winograd_min_channels = 32;
+constexpr int64_t integer_winograd_max_block_tiles = 96;
 
 // Attention
 

@@ -13,6 +13,7 @@
 #include "backends/cpu/gemm/matmul.hpp"
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/pool/max_pool_rows.hpp"
+#include "backends/cpu/winograd/integer_winograd_conv.hpp"
 #include "backends/cpu/winograd/winograd_conv.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -31,6 +32,9 @@ std::unique_ptr<RowKernel> make_row_kernel(const Node& node, StepBuilder& builde
   const ContractionOperands operands(node);
   if (builder.context.fast_math && suits_winograd(geometry, operands)) {
     return make_winograd_conv(geometry, operands, Epilogue(node, true, builder), builder);
+  }
+  if (suits_integer_winograd(geometry, operands, builder.target)) {
+    return make_integer_winograd_conv(geometry, operands, Epilogue(node, false, builder), builder);
   }
   if (suits_depthwise(geometry, operands, builder.target)) {
     return make_depthwise_conv(geometry, operands, Epilogue(node, false, builder), builder);
@@ -59,8 +63,10 @@ bool suits_bfloat16_gemm(const Node& node) {
 bool can_be_chained(const Node& node, const StepBuilder& builder) {
   if (node.as<ops::Conv>() == nullptr) return suits_max_pool_rows(node);
   const ContractionOperands operands(node);
+  const ConvGeometry geometry = geometry_of(node);
   return operands.is_constant() && !choose_compact(node, builder.context.fast_math) &&
-         !(builder.context.fast_math && suits_winograd(geometry_of(node), operands));
+         !(builder.context.fast_math && suits_winograd(geometry, operands)) &&
+         !suits_integer_winograd(geometry, operands, builder.target);
 }
 
 /// Adds the step for a chain that so far has only `node`'s kernel, with as many of the nodes that

@@ -199,18 +199,8 @@ class WinogradConv final : public RowKernel {
     const ConvGeometry& g = geometry;
     std::array<const float*, 36> pixels{};
     for (int64_t tile = block.begin; tile < block.end; ++tile) {
-      const int64_t top = rows.begin + tile / tiles_across_ * m_ - g.window[y_axis].before;
-      const int64_t left = tile % tiles_across_ * m_ - g.window[x_axis].before;
-      const float** pixel = pixels.data();
-      for (int64_t row = top; row < top + m_ + 2; ++row) {
-        const auto* line = row >= 0 && row < g.input[y_axis]
-                               ? reinterpret_cast<const float*>(band.input.at(row))
-                               : nullptr;
-        for (int64_t column = left; column < left + m_ + 2; ++column) {
-          const bool inside = line != nullptr && column >= 0 && column < g.input[x_axis];
-          *pixel++ = inside ? line + column * g.input_channels : zeros_.data();
-        }
-      }
+      locate_tile_pixels(g, band.input, rows.begin + tile / tiles_across_ * m_,
+                         tile % tiles_across_ * m_, m_ + 2, zeros_.data(), pixels.data());
       transforms_.input(pixels.data(), g.input_channels,
                         reinterpret_cast<float*>(band.scratch + inputs_at_) +
                             (tile - block.begin) * winograd_chunk,
@@ -404,13 +394,16 @@ class WinogradConv final : public RowKernel {
 
 }  // namespace
 
-bool suits_winograd(const ConvGeometry& g, const ContractionOperands& operands) {
+bool has_winograd_window(const ConvGeometry& g) {
   const auto is_plain = [](const ops::WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  return operands.weights.dtype() == DType::float32 && operands.is_constant() && g.groups == 1 &&
-         is_plain(g.window[x_axis]) && is_plain(g.window[y_axis]) && g.input[z_axis] == 1 &&
-         g.window[z_axis] == ops::WindowAxis{} &&
+  return g.groups == 1 && is_plain(g.window[x_axis]) && is_plain(g.window[y_axis]) &&
+         g.input[z_axis] == 1 && g.window[z_axis] == ops::WindowAxis{};
+}
+
+bool suits_winograd(const ConvGeometry& g, const ContractionOperands& operands) {
+  return operands.weights.dtype() == DType::float32 && operands.is_constant() && has_winograd_window(g) &&
          g.input_channels >= tuning::winograd_min_channels && g.input_channels <= 65536 &&
          g.output_channels >= tuning::winograd_min_channels;
 }
