@@ -484,8 +484,7 @@ TEST(Gemm, IsExactAtTheBoundOf7BitWeights) {
     Bytes weights = Bytes::allocate(element_count(type.shape));
     for (size_t i = 0; i < weights.size(); ++i)
       store_integer(weights.data(), dtype, i, middle + trial.pick({-bound, bound, 3}));
-    const Value x =
-        trial.input({DType::uint8, {trial.extent(20), type.shape[0]}}, 250, 255);
+    const Value x = trial.input({DType::uint8, {trial.extent(20), type.shape[0]}}, 250, 255);
     ops::MatMul op;
     op.output = ElementType{DType::int32};
     return Values{trial.graph.apply(

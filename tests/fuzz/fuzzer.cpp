@@ -170,18 +170,10 @@ void fuzz_settings(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace falconet;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"onnx", fuzz_onnx},
-      {"tflite", fuzz_tflite},
-      {"armnn", fuzz_armnn},
-      {"tensor", fuzz_tensor},
-      {"labels", fuzz_labels},
-      {"exif", fuzz_exif},
-      {"idx", fuzz_idx},
-      {"cache", fuzz_cache},
-      {"checkpoint", fuzz_checkpoint},
-      {"weights", fuzz_weights},
-      {"settings", fuzz_settings},
-      {"options", fuzz_custom_options}};
+      {"onnx", fuzz_onnx},       {"tflite", fuzz_tflite},     {"armnn", fuzz_armnn},
+      {"tensor", fuzz_tensor},   {"labels", fuzz_labels},     {"exif", fuzz_exif},
+      {"idx", fuzz_idx},         {"cache", fuzz_cache},       {"checkpoint", fuzz_checkpoint},
+      {"weights", fuzz_weights}, {"settings", fuzz_settings}, {"options", fuzz_custom_options}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");
   try {

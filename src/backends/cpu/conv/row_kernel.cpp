@@ -30,16 +30,19 @@ void RowKernel::run_epilogue_map(const RowBand& band, int64_t first_pixel, int64
   }
 }
 
-void RowKernel::prefetch_for_epilogue(const RowBand& band, int64_t first_pixel,
-                                      IndexRange elements) const {
-  const int64_t at = first_pixel * geometry.output_channels + elements.begin;
+MemoryStreams RowKernel::epilogue_streams(const RowBand& band, int64_t first_pixel,
+                                          int64_t pixels) const {
+  const int64_t at = first_pixel * geometry.output_channels;
   const int64_t begin = geometry.output_offset(band.image, band.rows.begin) + at;
-  epilogue.map->prefetch(band.epilogue_inputs, {begin, begin + elements.size()},
-                         band.output + at * output_element_bytes_);
+  const IndexRange range{begin, begin + pixels * geometry.output_channels};
+  MemoryStreams streams;
+  epilogue.map->add_streams(band.epilogue_inputs, range, band.output + at * output_element_bytes_,
+                            streams);
   if (const auto& sequel = epilogue.sequel) {
-    sequel->map.prefetch(band.epilogue_inputs + sequel->inputs_at, {begin, begin + elements.size()},
-                         band.sequel_output + begin * output_element_bytes_);
+    sequel->map.add_streams(band.epilogue_inputs + sequel->inputs_at, range,
+                            band.sequel_output + begin * output_element_bytes_, streams);
   }
+  return streams;
 }
 
 void fill_with_zero_point(int32_t zero_point, int64_t element_bytes, std::byte* to, int64_t bytes) {

@@ -123,9 +123,8 @@ class RowKernel {
   void run_epilogue_map(const RowBand& band, int64_t first_pixel, int64_t pixels,
                         IndexRange channels, const std::byte* tile) const;
 
-  /// Prefetches what `run_epilogue_map` will touch for some `elements` of a tile that has every
-  /// channel.
-  void prefetch_for_epilogue(const RowBand& band, int64_t first_pixel, IndexRange elements) const;
+  /// The memory that `run_epilogue_map` will touch for a tile that has every channel.
+  MemoryStreams epilogue_streams(const RowBand& band, int64_t first_pixel, int64_t pixels) const;
 
  private:
   int64_t output_element_bytes_;

@@ -37,7 +37,8 @@ bool suits_depthwise_dots(const ConvGeometry& g, const ContractionOperands& oper
   // The kernel is exact in the same cases as the GEMM microkernel that has the same instruction.
   return target.isa == Isa::avx512 && is_plain(g.window[x_axis]) && is_plain(g.window[y_axis]) &&
          few_pieces && column_period(channels) <= tuning::depthwise_dot_max_parameter_blocks &&
-         is_8_bit(choose_microkernel(operands.problem(9), target)->a_type) && weight_offset(operands) < 128;
+         is_8_bit(choose_microkernel(operands.problem(9), target)->a_type) &&
+         weight_offset(operands) < 128;
 }
 
 DepthwiseFunction depthwise_dot_function([[maybe_unused]] const ConvGeometry& g,

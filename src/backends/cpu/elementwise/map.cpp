@@ -174,18 +174,16 @@ void MapRunner::run(const std::byte* const* inputs, IndexRange range, std::byte*
   }
 }
 
-void MapRunner::prefetch(const std::byte* const* inputs, IndexRange range,
-                         const std::byte* output) const {
-  const auto prefetch_lines = [&](const std::byte* from, size_t element_size) {
-    for (size_t at = 0; at < range.size() * element_size; at += 64)
-      __builtin_prefetch(from + at, 0, 2);
-  };
+void MapRunner::add_streams(const std::byte* const* inputs, IndexRange range,
+                            const std::byte* output, MemoryStreams& streams) const {
   for (size_t i = 1; i < inputs_.size(); ++i) {
     const InputAccess& access = inputs_[i];
-    if (access.extents.size() == 1 && access.strides[0] == 1)
-      prefetch_lines(inputs[i] + range.begin * access.element_size, access.element_size);
+    if (access.extents.size() == 1 && access.strides[0] == 1) {
+      streams.add({inputs[i] + range.begin * access.element_size,
+                   static_cast<size_t>(range.size() * access.element_size)});
+    }
   }
-  prefetch_lines(output, output_size_);
+  streams.add({output, static_cast<size_t>(range.size() * output_size_)});
 }
 
 void lower_map(const Node& node, StepBuilder& builder) {

@@ -6,6 +6,22 @@
 
 namespace falconet::cpu {
 
+/// A few ranges of memory that are worth prefetching. Any beyond its capacity are left out.
+class MemoryStreams {
+ public:
+  void add(std::span<const std::byte> stream) {
+    if (size_ < streams_.size()) streams_[size_++] = stream;
+  }
+
+  bool empty() const { return size_ == 0; }
+  size_t size() const { return size_; }
+  std::span<const std::byte> operator[](size_t index) const { return streams_[index]; }
+
+ private:
+  std::array<std::span<const std::byte>, 6> streams_;
+  size_t size_ = 0;
+};
+
 /// Computes any range of a Map's result, as a step of its own or as another kernel's epilogue.
 class MapRunner {
  public:
@@ -27,8 +43,9 @@ class MapRunner {
   void run(const std::byte* const* inputs, IndexRange range, std::byte* output, std::byte* scratch,
            const std::byte* tile = nullptr) const;
 
-  /// Prefetches what a call of `run` with a tile will read and write.
-  void prefetch(const std::byte* const* inputs, IndexRange range, const std::byte* output) const;
+  /// Lists what a call of `run` with a tile will read and write.
+  void add_streams(const std::byte* const* inputs, IndexRange range, const std::byte* output,
+                   MemoryStreams& streams) const;
 
  private:
   /// How an input is broadcast to the result's shape. Neighbouring axes are merged where they can

@@ -136,10 +136,10 @@ void GemmConv::choose_block_sizes() {
   // An epilogue may move far more memory than B takes, as an optimiser's update does after the GEMM
   // for a gradient. It then gets a few whole rows at a time, whose operands are prefetched while
   // the microkernel runs.
-  prefetches_for_epilogue_ =
+  streams_epilogue_ =
       epilogue.map && !small_weights && weight_bytes <= usable_l2_bytes() &&
       g.output_size() * result_size > tuning::gemm_epilogue_prefetch_ratio * weight_bytes;
-  if (prefetches_for_epilogue_) {
+  if (streams_epilogue_) {
     block_pixels_ = std::min(tuning::gemm_row_multiple, image_pixels);
     block_panels_ = channel_blocks;
   }
@@ -364,6 +364,9 @@ bool GemmConv::multiply_panels(const RowBand& band, const std::byte* packed, Gem
   gemm.residual_stride = is_first ? geometry.output_channels * result_size : gemm.out_stride;
   const std::byte* const a = gemm.a;
   std::byte* const results = gemm.out;
+  const MemoryStreams streams = streams_epilogue_ && is_last
+                                    ? epilogue_streams(band, block.first_pixel, gemm.rows)
+                                    : MemoryStreams();
 
   for (int64_t index = block.panels.begin; index < block.panels.end; ++index) {
     if (checks_each_panel_ && should_stop()) return false;
@@ -404,9 +407,12 @@ bool GemmConv::multiply_panels(const RowBand& band, const std::byte* packed, Gem
     gemm.residual = is_first ? nullptr : gemm.out;
     if (is_first && epilogue.residual != 0)
       gemm.residual = band.epilogue_inputs[epilogue.residual] + (offset + channel) * result_size;
-    if (prefetches_for_epilogue_ && is_last) {
-      prefetch_for_epilogue(band, block.first_pixel,
-                            {channel * gemm.rows, (channel + columns.size()) * gemm.rows});
+    if (!streams.empty()) {
+      // The panels take the streams in turn, and each fetches the next piece of its stream.
+      const size_t turn = index - block.panels.begin;
+      const std::span<const std::byte> stream = streams[turn % streams.size()];
+      gemm.prefetch =
+          stream.subspan(stream.size() * (turn - turn % streams.size()) / block.panels.size());
     }
     layout.code.multiply(gemm);
   }

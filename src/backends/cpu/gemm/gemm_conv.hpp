@@ -18,6 +18,9 @@ class GemmConv final : public RowKernel {
 
   const WeightPacker& packer() const { return packer_; }
 
+  /// Whether the epilogue moves far more memory than B takes. It is then quickest on whole rows.
+  bool streams_epilogue() const { return streams_epilogue_; }
+
   /// Runs with the constant weights that the constructor packed.
   void run(const RowBand& band) const override { run(band, packed_->data()); }
 
@@ -68,7 +71,7 @@ class GemmConv final : public RowKernel {
   int32_t row_term_factor_ = 0;
   /// Whether A is read from the staging buffer, rather than from x itself.
   bool staged_ = true;
-  bool prefetches_for_epilogue_ = false;
+  bool streams_epilogue_ = false;
   /// Whether a block is so slow that it checks for cancellation at each panel.
   bool checks_each_panel_ = false;
   /// The bytes in one element, one pixel and one image row of A.

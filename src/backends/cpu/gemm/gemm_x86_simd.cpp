@@ -90,7 +90,8 @@ constexpr Bf16GemmKernels bf16_gemm_kernels{
 constexpr BaselineGemmKernels baseline_gemm_kernels{
     microkernel_code<BroadcastLoop<F32MultiplyAdd>>, microkernel_code<BroadcastLoop<I16PairDot>>,
     acc64_microkernel_code<BroadcastLoop<I16PairDot>>};
-constexpr X86GemmKernels x86_gemm_kernels{microkernel_code<BroadcastLoop<I16PairDot, true>>, microkernel_code<SmallWeightLoop>};
+constexpr X86GemmKernels x86_gemm_kernels{microkernel_code<BroadcastLoop<I16PairDot, true>>,
+                                          microkernel_code<SmallWeightLoop>};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

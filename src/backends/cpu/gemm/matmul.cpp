@@ -24,6 +24,8 @@ class RunTimePackingKernel final : public Kernel {
   int64_t output_row_bytes = 0;
   int64_t weight_bytes = 0;
   int64_t tasks = 1;
+  /// If so, each task packs all of the only image's weights, and multiplies some rows by them.
+  bool splits_rows = false;
   size_t packed_at = 0;
   /// Whether it takes long enough to check for cancellation between images.
   bool is_long = false;
@@ -32,7 +34,9 @@ class RunTimePackingKernel final : public Kernel {
     const ConvGeometry& g = conv->geometry;
     const int64_t input_bytes = g.input[z_axis] * g.input[y_axis] * input_row_bytes;
     const int64_t height = g.output[y_axis];
-    const IndexRange share = share_of(g.images() * conv->channel_blocks, task, tasks);
+    const IndexRange rows = splits_rows ? share_of(height, task, tasks) : IndexRange{0, height};
+    const IndexRange share = splits_rows ? IndexRange{0, conv->channel_blocks}
+                                         : share_of(g.images() * conv->channel_blocks, task, tasks);
     // The matrix of B that is wholly packed already, or -1. A convolution's weights are packed only
     // for its first image.
     int64_t packed_matrix = -1;
@@ -55,9 +59,9 @@ class RunTimePackingKernel final : public Kernel {
       }
       conv->run(
           {{const_cast<std::byte*>(buffers.inputs[0]) + a * input_bytes, input_row_bytes},
-           buffers.outputs[0] + image * height * output_row_bytes,
+           buffers.outputs[0] + (image * height + rows.begin) * output_row_bytes,
            image,
-           {0, height},
+           rows,
            channel_blocks,
            buffers.inputs + 3,
            buffers.scratch,
@@ -123,8 +127,11 @@ void lower_with_run_time_packing(const Node& node, const ContractionOperands& op
   kernel->packed_at = conv.scratch_size;
   const double packing =
       tuning::packing_byte_ns * static_cast<double>(g.images() * conv.weight_bytes);
-  const int64_t tasks = kernel->tasks =
-      builder.task_count(conv.nanoseconds + packing, g.images() * conv.channel_blocks);
+  kernel->splits_rows = conv.streams_epilogue() && g.images() == 1;
+  const int64_t units = kernel->splits_rows
+                            ? std::min<int64_t>(builder.context.threads, g.output[y_axis])
+                            : g.images() * conv.channel_blocks;
+  const int64_t tasks = kernel->tasks = builder.task_count(conv.nanoseconds + packing, units);
   kernel->is_long = conv.nanoseconds + packing > tuning::check_interval_ns;
   const size_t table_bytes = conv.footprint() + heap_bytes(kernel->sources);
   Step& step = builder.add_step(node, "packing " + conv.name, std::move(kernel), tasks,

@@ -1,5 +1,5 @@
-// Winograd's F(2 x 2, 3 x 3) for 8-bit convolutions, around the int16 GEMM microkernel. It takes 4/9
-// of a direct convolution's multiplies, and rounds nothing.
+// Winograd's F(2 x 2, 3 x 3) for 8-bit convolutions, around the int16 GEMM microkernel. It takes
+// 4/9 of a direct convolution's multiplies, and rounds nothing.
 
 #include "backends/cpu/winograd/integer_winograd_conv.hpp"
 

@@ -18,8 +18,10 @@ HWY_INLINE Int16s integer_input_term(const Int16s (&d)[4], int i) {
 
 /// Element `i` of the doubled 1-D transform of three weights.
 HWY_INLINE Int16s integer_weight_term(const Int16s (&g)[3], int i) {
-  return i == 0 ? g[0] + g[0] : i == 1 ? g[0] + g[2] + g[1] : i == 2 ? g[0] + g[2] - g[1]
-                                                                     : g[2] + g[2];
+  return i == 0   ? g[0] + g[0]
+         : i == 1 ? g[0] + g[2] + g[1]
+         : i == 2 ? g[0] + g[2] - g[1]
+                  : g[2] + g[2];
 }
 
 /// Element `i` of the 1-D transform of four sums. A sum may have wrapped around, which is harmless
@@ -42,7 +44,8 @@ HWY_INLINE void integer_winograd_input_as(const IntegerWinogradKernels::Input in
         const auto* pixel = reinterpret_cast<const T*>(pixels[4 * row + column]);
         line[row] = hn::PromoteTo(d16, load(narrow, pixel + c, input.channels - c));
       });
-      unroll<4>([&](int row) FALCONET_INLINE { half[row][column] = integer_input_term(line, row); });
+      unroll<4>([&](int row)
+                    FALCONET_INLINE { half[row][column] = integer_input_term(line, row); });
     });
     unroll<4, 4>([&](int row, int column) FALCONET_INLINE {
       const Int16s term = integer_input_term(half[row], column);
@@ -74,7 +77,8 @@ void integer_winograd_output(const IntegerWinogradKernels::Output& given) {
       unroll<4>([&](int row) FALCONET_INLINE {
         line[row] = hn::LoadU(di, tile.from + (4 * row + column) * tile.position_stride + c);
       });
-      unroll<2>([&](int row) FALCONET_INLINE { half[row][column] = integer_output_term(line, row); });
+      unroll<2>([&](int row)
+                    FALCONET_INLINE { half[row][column] = integer_output_term(line, row); });
     });
     Ints sums[4];
     unroll<4>([&](int pixel) FALCONET_INLINE {
@@ -108,8 +112,9 @@ void integer_winograd_weight_row(const int16_t* taps, int64_t count, int16_t* to
     Int16s half[3];
     unroll<3>([&](int column) FALCONET_INLINE {
       Int16s line[3];
-      unroll<3>([&](int tap)
-                    FALCONET_INLINE { line[tap] = hn::LoadU(d16, taps + (3 * tap + column) * count + i); });
+      unroll<3>([&](int tap) FALCONET_INLINE {
+        line[tap] = hn::LoadU(d16, taps + (3 * tap + column) * count + i);
+      });
       half[column] = integer_weight_term(line, row);
     });
     unroll<4>([&](int column) FALCONET_INLINE {

@@ -403,9 +403,9 @@ bool has_winograd_window(const ConvGeometry& g) {
 }
 
 bool suits_winograd(const ConvGeometry& g, const ContractionOperands& operands) {
-  return operands.weights.dtype() == DType::float32 && operands.is_constant() && has_winograd_window(g) &&
-         g.input_channels >= tuning::winograd_min_channels && g.input_channels <= 65536 &&
-         g.output_channels >= tuning::winograd_min_channels;
+  return operands.weights.dtype() == DType::float32 && operands.is_constant() &&
+         has_winograd_window(g) && g.input_channels >= tuning::winograd_min_channels &&
+         g.input_channels <= 65536 && g.output_channels >= tuning::winograd_min_channels;
 }
 
 std::unique_ptr<RowKernel> make_winograd_conv(const ConvGeometry& geometry,
