@@ -18,14 +18,14 @@ list(FILTER sources EXCLUDE REGEX "/src/platform/")
 list(FILTER sources EXCLUDE REGEX "/backends/(cpu|gpu/vulkan|gpu/opencl)/")
 
 # These need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
-# engine, which it must ask for before the header is read.
-list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/cache_folder|base/text).cpp$")
+# engine, which it must ask for before the header is read, and the JSON parser gains nothing by -O3.
+list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/cache_folder|base/settings_file|base/text).cpp$")
 set_source_files_properties(runtime/version.cpp base/cache_folder.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Two libraries, as a precompiled header serves one level of optimisation.
-set(hot "/src/(base|backends/reference)/|/src/ops/scalar/")
+set(hot "/src/(base|backends/reference|vision/results)/|/src/ops/scalar/")
 set(hot_sources ${sources})
 list(FILTER hot_sources INCLUDE REGEX ${hot})
 list(FILTER sources EXCLUDE REGEX ${hot})
@@ -33,7 +33,8 @@ falconet_unity_by_folder(hot_sources)
 
 falconet_unity_by_folder(sources)
 add_library(falconet_hot OBJECT ${hot_sources})
-add_library(falconet_cold OBJECT ${sources} base/cache_folder.cpp base/text.cpp runtime/version.cpp)
+add_library(falconet_cold OBJECT ${sources} base/cache_folder.cpp base/settings_file.cpp
+                          base/text.cpp runtime/version.cpp)
 target_compile_options(falconet_hot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 foreach(part falconet_hot falconet_cold)
   target_link_libraries(${part} PRIVATE falconet_internal)
