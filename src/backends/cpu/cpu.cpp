@@ -28,6 +28,7 @@ constexpr OpLowering op_lowerings[] = {
     {"NonMaxSuppression", nullptr, lower_non_max_suppression},
     {"NonZero", nullptr, lower_non_zero},
     {"Pool", nullptr, lower_pool},
+    {"ReadFrame", nullptr, lower_read_frame},
     {"Reduce", nullptr, lower_reduce},
     {"Resize", nullptr, lower_resize},
     {"RoundTo8Bits", nullptr, lower_round_to_8_bits},

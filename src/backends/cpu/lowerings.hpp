@@ -21,6 +21,7 @@ void lower_map(const Node& node, StepBuilder& builder);
 void lower_non_max_suppression(const Node& node, StepBuilder& builder);
 void lower_non_zero(const Node& node, StepBuilder& builder);
 void lower_pool(const Node& node, StepBuilder& builder);
+void lower_read_frame(const Node& node, StepBuilder& builder);
 void lower_reduce(const Node& node, StepBuilder& builder);
 void lower_resize(const Node& node, StepBuilder& builder);
 void lower_round_to_8_bits(const Node& node, StepBuilder& builder);

@@ -280,6 +280,11 @@ constexpr double resize_element_ns = 0.2;
 constexpr double resize_gathered_element_ns = 0.8;
 constexpr double resize_tap_ns = 0.2;
 
+// ReadFrame
+
+constexpr double frame_tap_ns = 0.3;
+constexpr double frame_element_ns = 0.2;
+
 // GridSample and RoiAlign
 
 /// The time to read and weigh one vector of a pixel's channels.

@@ -1,0 +1,37 @@
+#pragma once
+
+// The SIMD kernels for ReadFrame. They work on rows of pixels, in which a pixel is a 32-bit word
+// whose byte i is component i.
+
+#include "ops/sampling/read_frame.hpp"
+
+namespace falconet::cpu {
+
+/// The kernels read and write whole vectors, so this many elements must follow every array but the
+/// frame itself.
+constexpr int64_t frame_slack = 16;
+
+/// The operands of the fixed-point filter, for one row of the result.
+struct PixelTaps {
+  /// By the row's tap, and then the column's.
+  std::array<std::array<const std::uint32_t*, 2>, 2> pixels{};
+  std::array<std::int32_t, 2> row_weights{};
+  std::array<const std::int32_t*, 2> column_weights{};
+};
+
+struct FrameKernels {
+  /// Reads row `y` of a frame, and no byte beyond its last sample. `conversion` may be null.
+  void (*read_row)(const ops::FramePlanes& planes, const ops::ColourConversion* conversion,
+                   const std::uint8_t* frame, int64_t y, std::uint32_t* pixels);
+
+  /// Computes the first `components` of `count` pixels.
+  void (*blend)(const PixelTaps& taps, int components, int64_t count, std::uint32_t* pixels);
+
+  /// Adds the weighted components of `count` pixels to `sums`, which has four floats for each.
+  void (*accumulate)(const std::uint32_t* pixels, float weight, int64_t count, float* sums);
+
+  /// Resamples such sums, and rounds them. `columns` must have weights.
+  void (*filter)(const float* sums, const ops::ResizeAxis& columns, std::uint32_t* pixels);
+};
+
+}  // namespace falconet::cpu
