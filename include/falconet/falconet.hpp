@@ -9,10 +9,12 @@
 #include "falconet/decoder.hpp"
 #include "falconet/devices.hpp"
 #include "falconet/error.hpp"
+#include "falconet/join.hpp"
 #include "falconet/model.hpp"
 #include "falconet/session.hpp"
 #include "falconet/tensor.hpp"
 #include "falconet/trainer.hpp"
+#include "falconet/vision.hpp"
 
 namespace falconet {
 

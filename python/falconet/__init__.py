@@ -6,7 +6,7 @@ outputs = session.run({"input": x})
 
 import logging as _logging
 
-from falconet import _core
+from falconet import _core, vision
 from falconet._buffers import BufferView, RegisteredBuffer
 from falconet._builder import Builder
 from falconet._custom import (
@@ -23,7 +23,7 @@ from falconet._devices import DeviceInfo, devices
 from falconet._error import Error
 from falconet._libraries import delegate_path, tflite_c_path
 from falconet._limits import Limits
-from falconet._model import Model
+from falconet._model import Model, join
 from falconet._profile import Planning, Profile, ProfileEvent, ProfileStep
 from falconet._recorder import Symbol
 from falconet._session import Session
@@ -66,6 +66,7 @@ __all__ = [
     "dequantize",
     "devices",
     "inspect",
+    "join",
     "load_operators",
     "make_mlp",
     "quantise",
@@ -76,6 +77,7 @@ __all__ = [
     "tune",
     "unregister_operator",
     "verify",
+    "vision",
 ]
 __version__: str = _core.version
 

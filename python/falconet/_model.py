@@ -187,6 +187,30 @@ class _WithOutputs(Model):
         return _WithOutputs, self._arguments
 
 
+class _Joined(Model):
+    """The result of `join`. It is pickled as its two models and their links."""
+
+    def __init__(self, first: Model, second: Model, links: dict[str, str]) -> None:
+        self._core = first._core.join(second._core, links)
+        self._arguments = (first, second, links)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Joined, self._arguments
+
+
+def join(first: Model, second: Model, links: Mapping[str, str] | None = None) -> Model:
+    """One model that runs `first` and then `second`, and is planned as a whole.
+
+    Each key of `links` names an input of `second`, and its value the output of `first` that feeds
+    it. Without any, the two must have equally many, which are linked in order. The result takes
+    the inputs of `first` and the unlinked ones of `second`, and gives the outputs of `second` and
+    the unlinked ones of `first`.
+    """
+    if not isinstance(first, Model) or not isinstance(second, Model):
+        raise TypeError("join takes two Models: open each file with falconet.Model")
+    return _Joined(first, second, dict(links or {}))
+
+
 def _from_files(
     content: bytes | memoryview, external: Mapping[str, bytes | memoryview], *values: Any
 ) -> Model:

@@ -23,6 +23,7 @@ void bind_model(nb::module_& module);
 void bind_quantise(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
+void bind_vision(nb::module_& module);
 
 /// Hands a notice to the logger "falconet". The library calls it within `without_gil`.
 void log(std::string_view message);
@@ -38,6 +39,21 @@ nb::list describe(const std::vector<TensorInfo>& infos);
 
 /// Decodes text from a model's file. Bytes that aren't UTF-8 become backslash escapes.
 nb::str to_str(std::string_view text);
+
+/// Sets `field` from the attribute of that name, or throws an Error that names it.
+template <class Field>
+void read_option(nb::handle options, const char* name, Field& field) {
+  if (!nb::try_cast(options.attr(name), field)) {
+    throw Error(Error::Kind::invalid_argument,
+                std::string("`") + name + "` is of the wrong type, or is out of range");
+  }
+}
+
+/// `encoded` is what `os.fsencode` gave.
+inline std::filesystem::path path_of(nb::handle encoded) {
+  const auto bytes = nb::borrow<nb::bytes>(encoded);
+  return std::string(bytes.c_str(), bytes.size());
+}
 
 /// A tuple of what `convert` gives for each item.
 template <class Items, class Convert>

@@ -14,19 +14,6 @@
 namespace falconet::python {
 namespace {
 
-template <class Field>
-void read_option(nb::handle options, const char* name, Field& field) {
-  if (!nb::try_cast(options.attr(name), field)) {
-    throw Error(Error::Kind::invalid_argument,
-                std::string("`") + name + "` is of the wrong type, or is out of range");
-  }
-}
-
-std::filesystem::path path_of(nb::handle encoded) {
-  const auto bytes = nb::borrow<nb::bytes>(encoded);
-  return std::string(bytes.c_str(), bytes.size());
-}
-
 /// `source` is a Model or the bytes of a path, and `given` is the package's DecoderOptions.
 void create_decoder(Decoder* self, nb::handle source, nb::handle given) {
   DecoderOptions options{.settings = path_of(given.attr("settings")),

@@ -2,6 +2,7 @@
 
 #include "falconet/model.hpp"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -9,6 +10,7 @@
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "falconet/error.hpp"
+#include "falconet/join.hpp"
 
 namespace falconet::python {
 namespace {
@@ -104,6 +106,11 @@ void bind_model(nb::module_& module) {
       .def("with_outputs",
            [](const Model& model, const std::vector<std::string>& names) {
              return without_gil([&] { return model.with_outputs(names); });
+           })
+      .def("join",
+           [](const Model& first, const Model& second,
+              const std::map<std::string, std::string>& links) {
+             return without_gil([&] { return join(first, second, links); });
            })
       .def("files", files)
       .def("metadata", metadata)

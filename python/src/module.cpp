@@ -63,6 +63,7 @@ NB_MODULE(_core, module) {
   bind_builder(module);
   bind_custom(module);
   bind_trainer(module);
+  bind_vision(module);
 }
 
 }  // namespace falconet::python

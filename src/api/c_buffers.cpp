@@ -7,10 +7,6 @@ struct falconet_buffer {
   falconet::RegisteredBuffer buffer;
 };
 
-struct falconet_buffer_view {
-  falconet::BufferView view;
-};
-
 namespace falconet {
 namespace {
 

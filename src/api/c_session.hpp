@@ -20,6 +20,10 @@ class CStringLists {
   std::vector<std::vector<const char*>> lists_;
 };
 
+struct falconet_buffer_view {
+  falconet::BufferView view;
+};
+
 struct falconet_session {
   falconet::Session session;
   std::vector<falconet_tensor_info> input_infos;
