@@ -63,7 +63,7 @@ class RuntimeException(Error): ...
 
 def translated(error: Error, for_invalid_model: type[Error] = Fail) -> Error:
     """The same error, in the class that ONNX Runtime would raise."""
-    classes = {
+    classes: dict[str, type[Error]] = {
         "invalid_argument": InvalidArgument,
         "invalid_model": for_invalid_model,
         "unsupported": NotImplemented,

@@ -35,7 +35,8 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
         return np.empty(extents, dtype)
     if not address:
         raise InvalidArgument(f"{dtype}{list(extents)} needs memory, but the pointer is null")
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(extents)
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(extents)
 
 
 class OrtValue:

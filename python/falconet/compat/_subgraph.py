@@ -133,7 +133,7 @@ class Subgraph:
             # An integer input may hold a shape and hasn't been set yet, or another signature may
             # have yet to assign a variable. Then only `invoke` can tell if the model is at fault.
             has_integers = any(info.dtype in (np.int32, np.int64) for info in self.session.inputs)
-            has_resources = any(tensor.type == _RESOURCE for tensor in self.file.tensors)
+            has_resources = any(tensor.type_code == _RESOURCE for tensor in self.file.tensors)
             if not has_integers and not has_resources:
                 raise
         self._is_allocated = True

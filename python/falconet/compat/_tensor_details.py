@@ -30,7 +30,7 @@ class StoredTensor(NamedTuple):
     """A tensor as the file declares it. The fields are those of C++'s TfliteDetails::Tensor."""
 
     name: str
-    type: int
+    type_code: int
     shape: tuple[int, ...]
     shape_signature: tuple[int, ...]
     scales: tuple[float, ...]
@@ -43,7 +43,7 @@ class StoredTensor(NamedTuple):
 
     @property
     def dtype(self) -> type[np.generic]:
-        return _DTYPES.get(self.type, np.object_)
+        return _DTYPES.get(self.type_code, np.object_)
 
     def details(self, index: int, resized: tuple[int, ...] | None) -> Details:
         """LiteRT's dict for the tensor. `resized` is its present shape, where that is known."""

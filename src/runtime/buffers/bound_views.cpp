@@ -213,7 +213,7 @@ void BoundViews::deliver(size_t output, const RuntimeValue& result) {
   const BufferView::Impl& view = *port.view;
   if (view.tensor.size() == 0) return;
   if (port.on_device.part && result.device_buffer == port.on_device.part) return;
-  report_device_refusal(port);
+  if (view.layout.is_dense()) report_device_refusal(port);
   if (result.buffer.data() == view.tensor.data()) return;
 
   const char* const refusal = view.layout.is_dense() ? host_refusal(view) : has_padding;
