@@ -143,7 +143,7 @@ endif
 test-gpu: configure-all
 	@scripts/install-packages $(GPU_PACKAGES)
 	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python test_backends test_passes \
-	  gpu_faults
+	  gpu_faults gpu_shared_memory
 	FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_SHARED=$(abspath $(SHARED)) SEED=$(SEED) \
 	  SHARDS=$(SHARDS) FALCONET_TEST_GPUS="$(GPUS)" FALCONET_CACHE=$(abspath $(BUILD))/gpu-cache \
 	  $(PYTHON) -m pytest -q -rs -n $(JOBS) tests/gpu tests/python/test_python_locale.py

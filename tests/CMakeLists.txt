@@ -24,12 +24,20 @@ foreach(folder ${folders})
 endforeach()
 
 if(TARGET falconet_vulkan AND TARGET falconet_opencl)
-  # It is preloaded, so it must export its functions, and load the libraries that they stand before.
-  add_library(gpu_faults MODULE EXCLUDE_FROM_ALL gpu/faults.cpp)
-  set_target_properties(gpu_faults PROPERTIES CXX_VISIBILITY_PRESET default)
-  target_link_libraries(gpu_faults PRIVATE
-    -Wl,--no-as-needed ${FALCONET_vulkan_LIBRARY} ${FALCONET_OpenCL_LIBRARY})
+  # They are preloaded, so they must export their functions, and load the libraries that they stand
+  # before.
+  foreach(name faults shared_memory)
+    add_library(gpu_${name} MODULE EXCLUDE_FROM_ALL gpu/${name}.cpp)
+    set_target_properties(gpu_${name} PROPERTIES CXX_VISIBILITY_PRESET default)
+    target_link_libraries(gpu_${name} PRIVATE
+      -Wl,--no-as-needed ${FALCONET_vulkan_LIBRARY} ${FALCONET_OpenCL_LIBRARY})
+  endforeach()
 endif()
+
+# The first process of a virtual machine, which has dma-bufs.
+add_executable(dma_buf_guest EXCLUDE_FROM_ALL buffers/dma_buf_guest.c)
+target_compile_definitions(dma_buf_guest PRIVATE _GNU_SOURCE)
+target_link_libraries(dma_buf_guest PRIVATE falconet)
 
 add_subdirectory(fuzz)
 add_subdirectory(plugins)

@@ -39,13 +39,12 @@ def kernel(tmp_path_factory):
 
 @pytest.fixture
 def initial_files(tmp_path):
-    root, libraries = tmp_path / "root", BUILD / "lib"
+    root, guest = tmp_path / "root", BUILD / "bin" / "dma_buf_guest"
     (root / "dev").mkdir(parents=True)
     shutil.copy(ROOT / "examples" / "fashion" / "model.onnx", root)
-    source = Path(__file__).with_name("dma_buf_guest.c")
-    flags = "-D_GNU_SOURCE", f"-I{ROOT / 'include'}", f"-L{libraries}", f"-Wl,-rpath,{libraries}"
-    output_of("cc", source, "-o", root / "init", *flags, "-lfalconet")
-    for library in re.findall(r"/(\S+) \(", output_of("ldd", root / "init")):
+    output_of("cmake", "--build", BUILD, "--target", guest.name)
+    shutil.copy(guest, root / "init")
+    for library in re.findall(r"/(\S+) \(", output_of("ldd", guest)):
         (root / library).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(f"/{library}", root / library)
     output_of("sh", "-c", "find . | cpio --quiet -o -H newc > ../files.cpio", cwd=root)

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from gpu_rig import DEMO, ROOT, VALIDATION, call, each_gpu
+from gpu_rig import BUILD, DEMO, ROOT, VALIDATION, call, each_gpu
 
 import falconet
 
@@ -78,11 +78,9 @@ def test_state_branches_and_loops_take_views(gpu):
 
 
 @pytest.fixture(scope="module")
-def log_of(tmp_path_factory):
+def log_of():
     """Runs a scenario, and gives the calls and the notices of copies that it logs."""
-    library = tmp_path_factory.mktemp("shim") / "shared_memory.so"
-    flags = "-std=c++20 -shared -fPIC -Wl,--no-as-needed -lvulkan -lOpenCL".split()
-    call("c++", ROOT / "tests" / "gpu" / "shared_memory.cpp", "-o", library, *flags)
+    library = BUILD / "lib" / "libgpu_shared_memory.so"
 
     def log_of(scenario, backend, **variables):
         script = ROOT / "tests" / "gpu" / "buffer_scenarios.py"
