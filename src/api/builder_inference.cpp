@@ -1,6 +1,8 @@
 // How the Builder learns the types and shapes of a layer's results: it translates the layer into a
 // scratch graph.
 
+#include <numeric>
+
 #include "api/builder.hpp"
 #include "backends/backend.hpp"
 #include "runtime/ports.hpp"

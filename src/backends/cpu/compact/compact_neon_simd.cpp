@@ -56,6 +56,12 @@ struct CompactLaneDot : SumsInOrder {
 struct CompactI8mmDot {
   static constexpr int full_rows = 8;
 
+  static HWY_INLINE void add_matrix_product(Ints& sum, int8x16_t rows, int32x4_t columns) {
+    asm(FALCONET_ARM_EXTENDED "smmla %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(rows), "w"(columns));
+  }
+
   template <int rows>
   static HWY_INLINE void reorder(Ints (&sums)[rows][compact_panel_vectors]) {
     if constexpr (rows > 1) {
@@ -85,9 +91,7 @@ struct CompactI8mmDot {
           const int32x4_t second = k_step_weights<bits, 2 * half + 1>(words, j).raw;
           const int32x4_t columns[] = {vzip1q_s32(first, second), vzip2q_s32(first, second)};
           unroll<rows>([&](int i) FALCONET_INLINE {
-            asm(FALCONET_ARM_EXTENDED "smmla %0.4s, %1.16b, %2.16b"
-                : "+w"(sums[i][j].raw)
-                : "w"(pairs[i / 2]), "w"(columns[i % 2]));
+            add_matrix_product(sums[i][j], pairs[i / 2], columns[i % 2]);
           });
         });
       });

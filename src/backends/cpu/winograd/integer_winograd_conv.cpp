@@ -56,9 +56,9 @@ class IntegerWinogradConv final : public RowKernel {
     const int64_t k_steps = layout.k_steps / 9;
     nanoseconds = tuning::gemm_vector_step_ns *
                   static_cast<double>(g.batch * integer_tile_count(g) * integer_positions *
-                                      (k_steps + tuning::winograd_overhead_channels / 2) *
+                                      (g.input_channels + tuning::winograd_overhead_channels) *
                                       layout.padded_columns) /
-                  builder.target.lanes();
+                  static_cast<double>(builder.target.lanes() * layout.depth_per_k_step);
     choose_block_sizes();
     row_offsets_ = even_offsets(block_tiles_, padded_channels_ * 2);
     k_offsets_ = even_offsets(k_steps, layout.code.k_step_bytes);
