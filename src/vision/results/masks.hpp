@@ -18,8 +18,10 @@ struct [[gnu::visibility("hidden")]] Mask::Source {
   mutable std::vector<float> logits;
 
   /// The mask that `index` names, within an object's box.
-  Mask mask_in(const Box& box, size_t index) const;
-  bool is_empty(const Mask& mask) const;
+  Mask mask_in(const Box& in_frame, size_t index) const;
+
+  /// Whether it covers none of the input's pixels within a box.
+  bool is_empty(const Box& in_input, size_t index) const;
 };
 
 }  // namespace falconet::vision

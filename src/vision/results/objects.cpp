@@ -74,9 +74,11 @@ void ObjectReader::add_masks(const Reading& reading, const HeadLayout& layout, s
     objects_[i].mask =
         masks_.mask_in(objects_[i].box, has_prototypes ? i : static_cast<size_t>(row));
   }
+  if (!has_prototypes) return;
   // Ultralytics drops an object whose mask is empty.
-  if (has_prototypes)
-    std::erase_if(objects_, [&](const Object& it) { return masks_.is_empty(*it.mask); });
+  std::erase_if(objects_, [&](const Object& it) {
+    return masks_.is_empty(finder_.candidates[it.mask->index].box, it.mask->index);
+  });
 }
 
 bool ObjectReader::read(const Reading& reading, const HeadLayout& layout,
