@@ -144,7 +144,20 @@ struct [[gnu::visibility("hidden")]] Pipeline::Impl {
     return *runner;
   }
 
-  const Results& results_of(const Runner& runner, const FrameLayout& layout) {
+  /// `run` runs the runner's session.
+  template <class Run>
+  const Results& results_of(const Runner& runner, const FrameLayout& layout, const Run& run) {
+    try {
+      run();
+    } catch (const Error& error) {
+      // Many models leave their size open, but take only multiples of their stride.
+      const bool is_open = preparation().image.width < 0 || preparation().image.height < 0;
+      if (!is_open || error.kind() != Error::Kind::invalid_argument) throw;
+      const Geometry geometry = preparation().geometry_of(layout);
+      refuse("{}. Input '{}' was given {} x {} pixels, and {} and {} choose another size",
+             error.what(), preparation().input.name, geometry.x.input, geometry.y.input,
+             option_name(options, "width"), option_name(options, "height"));
+    }
     outputs = runner.outputs;
     const Results& results = postprocessor.run(outputs, preprocessor, layout);
     if (!results.task) refuse("{}", results.doubt);
@@ -179,8 +192,8 @@ const Results& Pipeline::run(std::span<const uint8_t> frame, const FrameLayout& 
   impl_->outputs = {};
   check_frame_size(frame.size(), layout);
   Runner& runner = impl_->bound_to(frame, layout);
-  runner.session.run(runner.inputs, runner.outputs);
-  return impl_->results_of(runner, layout);
+  return impl_->results_of(runner, layout,
+                           [&] { runner.session.run(runner.inputs, runner.outputs); });
 }
 
 const Results& Pipeline::run(const BufferView& frame, const FrameLayout& layout) {
@@ -192,8 +205,7 @@ const Results& Pipeline::run(const BufferView& frame, const FrameLayout& layout)
   check_frame_size(bytes.size(), layout);
   Runner* known = impl_->find_joined(layout);
   Runner& runner = known != nullptr ? *known : impl_->add_joined(layout);
-  runner.run_on_buffer(frame);
-  return impl_->results_of(runner, layout);
+  return impl_->results_of(runner, layout, [&] { runner.run_on_buffer(frame); });
 }
 
 }  // namespace falconet::vision

@@ -3,12 +3,13 @@
 #include "vision/preprocessor.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 
 #include "ops/movement/movement.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/model.hpp"
 #include "runtime/ports.hpp"
+#include "vision/filters.hpp"
 #include "vision/frame.hpp"
 
 namespace falconet::vision {
@@ -18,26 +19,6 @@ constexpr size_t max_idle_sessions = 8;
 
 /// A frame whose aspect ratio changes by less than this factor isn't stretched out of shape.
 constexpr double unnoticed_stretch = 1.05;
-
-/// The taps of OpenCV's INTER_LINEAR, in its own float32 arithmetic. Beyond the edge, it moves a
-/// column's position inside, but gives a row's two taps one source.
-ops::ResizeAxis linear_table(const AxisPlacement& axis, bool is_columns) {
-  const double scale = 1 / (static_cast<double>(axis.scaled) / static_cast<double>(axis.frame));
-  ops::ResizeAxis table{.taps = 2};
-  for (int64_t at = axis.first_shown(); at < axis.end_of_shown(); ++at) {
-    auto position = static_cast<float>((static_cast<double>(at - axis.offset) + 0.5) * scale - 0.5);
-    if (is_columns) position = std::clamp(position, 0.0F, static_cast<float>(axis.frame - 1));
-    const float before = std::floor(position), fraction = position - before;
-    for (const int tap : {0, 1}) {
-      const int64_t source =
-          std::clamp<int64_t>(static_cast<int64_t>(before) + tap, 0, axis.frame - 1);
-      table.sources.push_back(static_cast<int32_t>(source));
-      constexpr float unit = ops::ReadFrame::weight_unit;
-      table.weights.push_back(std::rint((tap == 0 ? 1 - fraction : fraction) * unit) / unit);
-    }
-  }
-  return table;
-}
 
 /// Whether every position of a table with two taps lies on its first.
 bool needs_one_tap(const ops::ResizeAxis& table) {
@@ -53,26 +34,14 @@ ops::ResizeAxis first_taps(const ops::ResizeAxis& table) {
   return picks;
 }
 
-ops::ResizeAxis antialiased_table(const AxisPlacement& axis, Filter filter) {
-  const double scale = static_cast<double>(axis.frame) / static_cast<double>(axis.scaled);
-  std::vector<double> positions;
-  for (int64_t at = axis.first_shown(); at < axis.end_of_shown(); ++at)
-    positions.push_back((static_cast<double>(at - axis.offset) + 0.5) * scale - 0.5);
-  const bool is_cubic = filter == Filter::bicubic;
-  return ops::resize_axis(0, axis.frame, positions,
-                          {.filter = is_cubic ? ops::Filter::cubic : ops::Filter::linear,
-                           .cubic_coefficient = -0.5,
-                           .exclude_outside = !is_cubic,
-                           .stretch = std::max(scale, 1.0)});
-}
-
 /// Sets the op's tables and padding. A turn is a transposition and mirrorings, and mirroring an
 /// axis only renumbers its table's sources.
 void choose_sampling(const Geometry& geometry, Filter filter, ops::ReadFrame& op) {
   const AxisPlacement &x = geometry.x, &y = geometry.y;
   op.is_fixed_point = filter == Filter::linear;
-  op.columns = op.is_fixed_point ? linear_table(x, true) : antialiased_table(x, filter);
-  op.rows = op.is_fixed_point ? linear_table(y, false) : antialiased_table(y, filter);
+  const auto antialiased_table = filter == Filter::bicubic ? bicubic_table : bilinear_table;
+  op.columns = op.is_fixed_point ? linear_table(x, true) : antialiased_table(x);
+  op.rows = op.is_fixed_point ? linear_table(y, false) : antialiased_table(y);
   if (op.is_fixed_point && needs_one_tap(op.columns) && needs_one_tap(op.rows)) {
     op.is_fixed_point = false;
     op.columns = first_taps(op.columns);

@@ -3,12 +3,14 @@
 import ctypes
 import mmap
 import platform
+import zlib
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import helper
 from PIL import Image
-from vision_rig import FORMATS, MATRICES, echo, noise, random_frame
+from vision_rig import FORMATS, MATRICES, declared, echo, noise, onnx_bytes, random_frame
 
 import falconet
 from falconet.vision import Pipeline, Preprocessor
@@ -87,6 +89,16 @@ def test_filters(size):
     expected = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
     inner = np.s_[2:-2, 2:-2]
     assert_allclose(prepared(shape, pixels, filter="bicubic")[inner], expected[inner], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("size", "checksum"),
+    [((224, 224), 3103199684), ((513, 513), 3661915658), ((150, 800), 3009396397)],
+)
+def test_bicubic_gives_the_pixels_of_stb_image_resize(size, checksum):
+    """The checksums are of that library's results. One pixel can change a quantised score."""
+    pixels = np.uint8(np.arange(300 * 400 * 3).reshape(300, 400, 3) ** 2 // 97 % 256)
+    assert zlib.crc32(prepared([*size, 3], pixels)) == checksum
 
 
 def test_a_letterbox_and_a_crop():
@@ -193,6 +205,15 @@ def test_frames_may_keep_changing_size():
         pixels = noise(6, width, 3, seed=width)
         assert_array_equal(pipeline(pixels, format="rgb").picture.pixels, pixels)
     assert ["many layouts" in notice for notice in pipeline.notices] == [True]
+
+
+def test_a_size_that_an_open_model_cannot_take_is_named():
+    nodes = [helper.make_node("SpaceToDepth", ["x"], ["y"], blocksize=4)]
+    ports = [declared("x", np.float32, [1, 3, "h", "w"])], [declared("y", np.float32, None)]
+    model = onnx_bytes(nodes, *ports)
+    with pytest.raises(falconet.Error, match="given 9 x 8 pixels, and `width` and `height`"):
+        Pipeline(model)(noise(8, 9))
+    assert Pipeline(model, width=12, task="segments")(noise(8, 9)).segments.pixels.shape == (2, 3)
 
 
 def test_a_frame_in_a_registered_buffer():

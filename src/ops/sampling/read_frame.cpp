@@ -107,6 +107,19 @@ Value blended_in_fixed_point(const ReadFrame& op, Value taps) {
   return cast(shifted_right(row(0) + row(1) + 2, 2), DType::uint8);
 }
 
+Value filtered(const ReadFrame& op, Value pixels) {
+  std::vector<ResizeAxis> tables{op.columns, op.rows};
+  tables[0].axis = 1;
+  tables[1].axis = 0;
+  if (op.rows.weights.empty() && op.columns.weights.empty()) return resize(pixels, tables);
+  // The quotients are looked up, because a GPU's division isn't exact.
+  std::vector<double> fractions;
+  for (int level = 0; level < 256; ++level) fractions.push_back(static_cast<float>(level) / 255);
+  const Value quotients = pixels.graph().reals(fractions, {DType::float32, {256}});
+  const Value sums = resize(gather(quotients, cast(pixels, DType::int32), 0), tables);
+  return cast(clamp(sums, 0, 1) * 255 + 0.5, DType::uint8);
+}
+
 }  // namespace
 
 FramePlanes::Samples FramePlanes::samples(int component) const {
@@ -184,14 +197,7 @@ std::vector<Type> ReadFrame::result_types(const Values& inputs) const {
 Values ReadFrame::decompose(const Values& inputs) const {
   Graph& graph = inputs[0].graph();
   Value pixels = selected_pixels(*this, inputs[0]);
-  if (is_fixed_point) {
-    pixels = blended_in_fixed_point(*this, pixels);
-  } else {
-    std::vector<ResizeAxis> tables{rows, columns};
-    tables[0].axis = 0;
-    tables[1].axis = 1;
-    pixels = resize(pixels, std::move(tables));
-  }
+  pixels = is_fixed_point ? blended_in_fixed_point(*this, pixels) : filtered(*this, pixels);
   pixels = pad(pixels, {padding_before[0], padding_before[1], 0},
                {padding_after[0], padding_after[1], 0}, PadMode::constant,
                graph.scalar(fill, DType::uint8));

@@ -64,11 +64,12 @@ struct ReadFrame final : Op {
 
   FramePlanes planes;
   std::optional<ColourConversion> conversion;
-  /// Their `axis` is ignored.
+  /// Their `axis` is ignored. The sources of one position must be neighbours, or repeat.
   ResizeAxis rows;
   ResizeAxis columns;
   /// Whether both tables have two taps, which are summed in fixed point with the roundings of
-  /// OpenCV's INTER_LINEAR. Otherwise the sums are a Resize's, with the rows first.
+  /// OpenCV's INTER_LINEAR. Otherwise each level is divided by 255, and the sums are a Resize's,
+  /// with the columns first. They are clamped to 0..1, multiplied by 255, and rounded with ties up.
   bool is_fixed_point = false;
   /// The rows above and below the resampled picture, and the columns to its left and right.
   std::array<int64_t, 2> padding_before{};

@@ -27,11 +27,14 @@ struct FrameKernels {
   /// Computes the first `components` of `count` pixels.
   void (*blend)(const PixelTaps& taps, int components, int64_t count, std::uint32_t* pixels);
 
-  /// Adds the weighted components of `count` pixels to `sums`, which has four floats for each.
-  void (*accumulate)(const std::uint32_t* pixels, float weight, int64_t count, float* sums);
+  /// Resamples a row of `width` pixels into `sums`, which has four floats for each. `columns` must
+  /// have weights. `fractions` is scratch memory, with four floats for each of the row's pixels.
+  void (*filter_columns)(const std::uint32_t* pixels, int64_t width, const ops::ResizeAxis& columns,
+                         float* fractions, float* sums);
 
-  /// Resamples such sums, and rounds them. `columns` must have weights.
-  void (*filter)(const float* sums, const ops::ResizeAxis& columns, std::uint32_t* pixels);
+  /// Adds up `taps` weighted rows of such sums, and rounds them to `count` pixels.
+  void (*filter_rows)(const float* const* rows, const float* weights, int taps, int64_t count,
+                      std::uint32_t* pixels);
 };
 
 }  // namespace falconet::cpu

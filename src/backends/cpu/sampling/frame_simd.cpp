@@ -156,33 +156,44 @@ void blend_pixels(const PixelTaps& given, int components, int64_t count, uint32_
   }
 }
 
-void accumulate_pixels(const uint32_t* pixels, float weight, int64_t count, float* sums) {
+void filter_frame_columns(const uint32_t* pixels, int64_t width, const ops::ResizeAxis& columns,
+                          float* fractions, float* sums) {
   const auto* samples = reinterpret_cast<const uint8_t*>(pixels);
-  for (int64_t at = 0; at < 4 * count; at += lanes) {
-    const Floats term = hn::Mul(hn::ConvertTo(df, load_widened(samples + at)), hn::Set(df, weight));
-    hn::StoreU(hn::Add(hn::LoadU(df, sums + at), term), df, sums + at);
+  for (int64_t at = 0; at < 4 * width; at += lanes) {
+    const Floats levels = hn::ConvertTo(df, load_widened(samples + at));
+    hn::StoreU(hn::Div(levels, hn::Set(df, 255)), df, fractions + at);
   }
-}
-
-void filter_pixel_sums(const float* sums, const ops::ResizeAxis& columns, uint32_t* pixels) {
   const hn::FixedTag<float, 4> d;
-  const hn::Rebind<uint8_t, decltype(d)> d8;
   const int32_t* sources = columns.sources.data();
   const int32_t* const end = sources + columns.sources.size();
   const float* weights = columns.weights.data();
   const int taps = columns.taps;
-  for (; sources < end; sources += taps, weights += taps, ++pixels) {
+  for (; sources < end; sources += taps, weights += taps, sums += 4) {
     auto sum = hn::Zero(d);
     for (int tap = 0; tap < taps; ++tap) {
-      const auto pixel = hn::LoadU(d, sums + 4 * int64_t{sources[tap]});
+      const auto pixel = hn::LoadU(d, fractions + 4 * int64_t{sources[tap]});
       sum = hn::Add(sum, hn::Mul(pixel, hn::Set(d, weights[tap])));
     }
-    hn::StoreU(hn::DemoteTo(d8, hn::NearestInt(sum)), d8, reinterpret_cast<uint8_t*>(pixels));
+    hn::StoreU(sum, d, sums);
   }
 }
 
-constexpr FrameKernels frame_kernels{read_frame_row, blend_pixels, accumulate_pixels,
-                                     filter_pixel_sums};
+void filter_frame_rows(const float* const* rows, const float* weights, int taps, int64_t count,
+                       uint32_t* pixels) {
+  for (int64_t at = 0; at < 4 * count; at += lanes) {
+    Floats sum = hn::Zero(df);
+    for (int tap = 0; tap < taps; ++tap) {
+      const Floats row = load(df, rows[tap] + at, 4 * count - at);
+      sum = hn::Add(sum, hn::Mul(row, hn::Set(df, weights[tap])));
+    }
+    const Floats level = hn::Mul(clamped(sum, hn::Zero(df), hn::Set(df, 1)), hn::Set(df, 255));
+    store_narrowed(hn::ConvertTo(di, hn::Add(level, hn::Set(df, 0.5F))),
+                   reinterpret_cast<uint8_t*>(pixels) + at);
+  }
+}
+
+constexpr FrameKernels frame_kernels{read_frame_row, blend_pixels, filter_frame_columns,
+                                     filter_frame_rows};
 
 }  // namespace
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA

@@ -1,5 +1,7 @@
 // Lowers ReadFrame to one step. Each row of the result is made from the frame's rows that it needs,
-// so no intermediate value is larger than a row, and rows that the filter skips are never read.
+// so a thread holds no more rows than the filter has taps, and never reads those that it skips.
+
+#include <utility>
 
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
@@ -7,6 +9,9 @@
 
 namespace falconet::cpu {
 namespace {
+
+/// Each piece of work starts with an empty ring of rows, so it must be long enough to repay that.
+constexpr int64_t min_frame_piece_rows = 64;
 
 /// Writes one channel of `count` pixels. `samples` points at its component of the first pixel.
 template <class Element>
@@ -41,10 +46,12 @@ class FrameReader {
   }
 
   size_t scratch_size() const {
+    const int64_t taps = op_.rows.taps;
     const int64_t work = op_.is_fixed_point ? 4 * (count_ + frame_slack)
                          : only_picks_      ? 0
-                                            : 4 * op_.planes.width + frame_slack;
-    return (op_.padded_extent(1) + op_.planes.width + 2 * frame_slack + work) * sizeof(uint32_t);
+                                       : 4 * op_.planes.width + frame_slack + 4 * taps * count_;
+    return taps * (sizeof(float*) + sizeof(int64_t)) +
+           (op_.padded_extent(1) + op_.planes.width + 2 * frame_slack + work) * sizeof(uint32_t);
   }
 
   size_t table_bytes() const {
@@ -56,11 +63,16 @@ class FrameReader {
     const int64_t width = op_.padded_extent(1);
     const int64_t left = op_.padding_before[1];
     const uint32_t fill = op_.fill * 0x01010101U;
-    auto* const padded = reinterpret_cast<uint32_t*>(buffers.scratch);
+    const Scratch scratch = divide_scratch(buffers.scratch);
+    uint32_t* const padded = scratch.padded;
+    std::fill_n(scratch.held_rows, op_.rows.taps, -1);
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       const int64_t row = y - op_.padding_before[0];
       if (row >= 0 && row < op_.rows.extent()) {
-        resample(buffers.input<uint8_t>(0), row, padded + width + frame_slack, padded + left);
+        const auto resample = only_picks_          ? &FrameReader::pick_row
+                              : op_.is_fixed_point ? &FrameReader::blend_row
+                                                   : &FrameReader::filter_row;
+        (this->*resample)(buffers.input<uint8_t>(0), row * op_.rows.taps, scratch, padded + left);
         std::fill_n(padded, left, fill);
         std::fill(padded + left + count_, padded + width, fill);
       } else {
@@ -71,6 +83,24 @@ class FrameReader {
   }
 
  private:
+  struct Scratch {
+    /// For each tap of the rows, its sums.
+    const float** tap_sums;
+    /// The frame's row whose sums each slot of a ring holds, or -1.
+    int64_t* held_rows;
+    /// A row of the padded picture, a row of the frame, and what the filter needs besides.
+    uint32_t *padded, *source, *work;
+  };
+
+  Scratch divide_scratch(std::byte* memory) const {
+    Scratch scratch{.tap_sums = reinterpret_cast<const float**>(memory)};
+    scratch.held_rows = reinterpret_cast<int64_t*>(scratch.tap_sums + op_.rows.taps);
+    scratch.padded = reinterpret_cast<uint32_t*>(scratch.held_rows + op_.rows.taps);
+    scratch.source = scratch.padded + op_.padded_extent(1) + frame_slack;
+    scratch.work = scratch.source + op_.planes.width + frame_slack;
+    return scratch;
+  }
+
   static int32_t in_fixed_point(float weight) {
     return static_cast<int32_t>(weight * ops::ReadFrame::weight_unit);
   }
@@ -89,34 +119,45 @@ class FrameReader {
     for (int64_t x = 0; x < count; ++x) picked[x] = source[positions[x * taps]];
   }
 
-  /// `source` has room for a row of the frame, and the rest of the scratch memory follows it.
-  void resample(const uint8_t* frame, int64_t row, uint32_t* source, uint32_t* pixels) const {
-    uint32_t* work = source + op_.planes.width + frame_slack;
-    const int64_t first = row * op_.rows.taps;
-    if (only_picks_) {
-      read(frame, first, source);
-      pick(source, 0, pixels);
-    } else if (op_.is_fixed_point) {
-      PixelTaps taps{.column_weights = {column_weights_[0].data(), column_weights_[1].data()}};
-      for (int tap = 0; tap < 2; ++tap) {
-        taps.row_weights[tap] = in_fixed_point(op_.rows.weights[first + tap]);
-        read(frame, first + tap, source);
-        for (int column_tap = 0; column_tap < 2; ++column_tap, work += count_ + frame_slack) {
-          pick(source, column_tap, work);
-          taps.pixels[tap][column_tap] = work;
-        }
+  // Each of these resamples the row whose first tap is entry `first` of the table.
+
+  void pick_row(const uint8_t* frame, int64_t first, const Scratch& scratch,
+                uint32_t* pixels) const {
+    read(frame, first, scratch.source);
+    pick(scratch.source, 0, pixels);
+  }
+
+  void blend_row(const uint8_t* frame, int64_t first, const Scratch& scratch,
+                 uint32_t* pixels) const {
+    PixelTaps taps{.column_weights = {column_weights_[0].data(), column_weights_[1].data()}};
+    uint32_t* picked = scratch.work;
+    for (int tap = 0; tap < 2; ++tap) {
+      taps.row_weights[tap] = in_fixed_point(op_.rows.weights[first + tap]);
+      read(frame, first + tap, scratch.source);
+      for (int column_tap = 0; column_tap < 2; ++column_tap, picked += count_ + frame_slack) {
+        pick(scratch.source, column_tap, picked);
+        taps.pixels[tap][column_tap] = picked;
       }
-      kernels_.blend(taps, std::ranges::max(op_.selection) + 1, count_, pixels);
-    } else {
-      auto* const sums = reinterpret_cast<float*>(work);
-      std::fill_n(sums, 4 * op_.planes.width + frame_slack, 0.0F);
-      for (int64_t entry = first; entry < first + op_.rows.taps; ++entry) {
-        if (op_.rows.weights[entry] == 0) continue;
-        read(frame, entry, source);
-        kernels_.accumulate(source, op_.rows.weights[entry], op_.planes.width, sums);
-      }
-      kernels_.filter(sums, op_.columns, pixels);
     }
+    kernels_.blend(taps, std::ranges::max(op_.selection) + 1, count_, pixels);
+  }
+
+  /// Neighbouring rows share most of their taps, so the frame's rows are kept in a ring once their
+  /// columns are filtered. One row's taps are consecutive, so they never share a slot.
+  void filter_row(const uint8_t* frame, int64_t first, const Scratch& scratch,
+                  uint32_t* pixels) const {
+    auto* const fractions = reinterpret_cast<float*>(scratch.work);
+    float* const ring = fractions + 4 * op_.planes.width + frame_slack;
+    const int taps = op_.rows.taps;
+    for (int tap = 0; tap < taps; ++tap) {
+      const int64_t row = op_.rows.sources[first + tap], slot = row % taps;
+      float* const sums = ring + slot * 4 * count_;
+      scratch.tap_sums[tap] = sums;
+      if (std::exchange(scratch.held_rows[slot], row) == row) continue;
+      read(frame, first + tap, scratch.source);
+      kernels_.filter_columns(scratch.source, op_.planes.width, op_.columns, fractions, sums);
+    }
+    kernels_.filter_rows(scratch.tap_sums, &op_.rows.weights[first], taps, count_, pixels);
   }
 
   void store(const uint32_t* pixels, int64_t y, const Buffers& buffers) const {
@@ -149,12 +190,13 @@ class FrameReader {
 void lower_read_frame(const Node& node, StepBuilder& builder) {
   const auto& op = *node.as<ops::ReadFrame>();
   FrameReader reader(op, size_of(node.outputs[0].dtype()), builder.target);
-  const int64_t pixels_read = std::ssize(op.rows.sources) * op.planes.width;
-  const int64_t column_taps = op.rows.extent() * std::ssize(op.columns.sources);
-  const double nanoseconds = time_for(pixels_read + column_taps, tuning::frame_tap_ns) +
+  const int64_t rows_read = std::min(std::ssize(op.rows.sources), op.planes.height);
+  const int64_t taps_in_row = op.planes.width + std::ssize(op.columns.sources);
+  const double nanoseconds = time_for(rows_read * taps_in_row, tuning::frame_tap_ns) +
                              time_for(node.outputs[0].size(), tuning::frame_element_ns);
-  const Workload load{op.padded_extent(0), nanoseconds, reader.scratch_size(),
-                      reader.table_bytes()};
+  const int64_t rows = op.padded_extent(0);
+  const Workload load{rows, nanoseconds, reader.scratch_size(), reader.table_bytes(),
+                      std::max(units_between_checks(rows, nanoseconds), min_frame_piece_rows)};
   add_parallel_step(builder, node, "read frame", load, std::move(reader));
 }
 
