@@ -16,6 +16,7 @@
 #   make format      formats the C++ and Python
 #   make bench       times Falconet beside its peers; ARGS="--help" lists the options
 #   make bench-vision      times today's vision models, in float32 and bfloat16
+#   make bench-camera      times a frame's way to boxes, beside OpenCV and ultralytics
 #   make bench-weights     measures compact weights: speed, memory and time until ready
 #   make bench-decoders    times generating text, beside onnxruntime-genai and llama.cpp
 #   make bench-dynamic     times text, speech and pictures on new shapes, beside ONNX Runtime
@@ -37,7 +38,8 @@ MODELS ?= $(wildcard $(SHARED)/models)
 SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
-FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings
+FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings archive \
+  description
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
@@ -78,7 +80,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
-  bench-vision bench-weights bench-decoders full-deps new-lavapipe bench-delegate
+  bench-vision bench-camera bench-weights bench-decoders full-deps new-lavapipe bench-delegate
 .NOTPARALLEL:
 
 build: deps
@@ -249,6 +251,9 @@ bench: bench-programs
 bench-vision: bench-programs
 	$(PYTHON) -m bench.compare --models vision --engines falconet onnxruntime openvino $(BF16_ENGINES) \
 	  --rounds 3 --openings 1 --out $(BUILD)/bench-results/vision $(BENCH_OPTIONS)
+
+bench-camera: bench-programs
+	$(PYTHON) -m bench.camera $(BENCH_OPTIONS)
 
 bench-weights: bench-programs
 	$(PYTHON) -m bench.weights $(BENCH_OPTIONS)

@@ -15,6 +15,8 @@ from PIL import Image, ImageOps
 from bench.exporters import run_step
 from bench.photos import PORTRAIT, PREPROCESSING, sample_input
 
+DETR = "facebook/detr-resnet-50"
+
 
 def import_ultralytics() -> Any:
     """With its usage reports and its installing of packages turned off."""
@@ -80,21 +82,20 @@ def segformer_b0(target: Path) -> None:
     export(model, "segformer_b0", target, dynamo=False, output_names=["logits"])
 
 
-def detr(target: Path) -> None:
+def detr(target: Path, **options: Any) -> None:
     from transformers import DetrForObjectDetection
 
     class Detections(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
-            self.detr = DetrForObjectDetection.from_pretrained(
-                "facebook/detr-resnet-50", use_pretrained_backbone=False
-            )
+            self.detr = DetrForObjectDetection.from_pretrained(DETR, use_pretrained_backbone=False)
 
         def forward(self, pixel_values: Any) -> Any:
             outputs = self.detr(pixel_values)
             return outputs.logits, outputs.pred_boxes
 
-    export(Detections(), "detr", target, dynamo=False, output_names=["logits", "pred_boxes"])
+    outputs = ["logits", "pred_boxes"]
+    export(Detections(), "detr", target, dynamo=False, output_names=outputs, **options)
 
 
 def random_detector(constructor: str, name: str) -> Any:

@@ -8,6 +8,7 @@ import hashlib
 import io
 import os
 import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,25 @@ def keep_other_files():
     keep("checkpoint", (stored / "format2_mlp_adamw.checkpoint").read_bytes())
 
 
+def keep_vision_metadata():
+    for compression in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        file = io.BytesIO(b"model")
+        with zipfile.ZipFile(file, "a", compression) as archive:
+            archive.writestr("short.txt", "cat\ndog\n")
+            archive.writestr("long.txt", "".join(f"class {i * i}\n" for i in range(99)))
+        keep("archive", file.getvalue())
+    for description in (
+        b"{'names': {0: 'a', 1: \"b's\"}, 'task': 'pose', 'kpt_shape': (17, 3), 'stride': 32,"
+        b" 'imgsz': [640, 640], 'args': {'nms': True}}",
+        b'{"architectures": ["DetrForObjectDetection"], "id2label": {"0": "a", "2": "b"}}',
+        b'{"pretrained_cfg": {"input_size": [3, 9, 9], "crop_pct": 0.9, "mean": [0.5]}}',
+        b'{"size": {"shortest_edge": 80, "longest_edge": 133}, "image_std": [0.2], "resample": 3}',
+        b'{"size": 256, "do_center_crop": true, "crop_size": {"height": 224, "width": 224}}',
+    ):
+        for padding in range(3):
+            keep("description", description + b" " * padding)
+
+
 def format_of(model):
     if model[4:8] == b"TFL3":
         return "tflite"
@@ -74,6 +94,7 @@ def format_of(model):
 
 def pytest_configure():
     keep_other_files()
+    keep_vision_metadata()
     open_model = falconet.Model.__init__
 
     def open_and_keep(self, source, **options):

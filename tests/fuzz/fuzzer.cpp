@@ -22,6 +22,8 @@
 #include "files/numbers.hpp"
 #include "formats/tflite/custom_options.hpp"
 #include "train/checkpoint_formats.hpp"
+#include "vision/metadata/description.hpp"
+#include "vision/metadata/packed_files.hpp"
 
 namespace falconet {
 namespace {
@@ -163,6 +165,22 @@ void fuzz_settings(std::string_view bytes) {
   decoder::parse_settings({.config = contents});
 }
 
+/// The bytes stand for the archive at the end of a TFLite model.
+void fuzz_archive(std::string_view bytes) {
+  const vision::PackedFiles files(bytes);
+  for (const auto& entry : files.entries()) entry.read(1 << 16);
+}
+
+/// The length of the bytes chooses which of a vision model's descriptions they stand for.
+void fuzz_description(std::string_view bytes) {
+  vision::Description description;
+  if (bytes.size() % 3 == 0) vision::read_ultralytics(bytes, description);
+  if (bytes.size() % 3 == 1) vision::read_model_config(std::string(bytes), description);
+  if (bytes.size() % 3 == 2) vision::read_preprocessor_config(std::string(bytes), description);
+  vision::place_frame({.width = 640, .height = 480}, {"NCHW", 1, -1, -1, 3},
+                      description.fit.value_or(vision::Fit::letterbox), description.sizing);
+}
+
 }  // namespace
 }  // namespace falconet
 
@@ -170,10 +188,20 @@ void fuzz_settings(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace falconet;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"onnx", fuzz_onnx},       {"tflite", fuzz_tflite},     {"armnn", fuzz_armnn},
-      {"tensor", fuzz_tensor},   {"labels", fuzz_labels},     {"exif", fuzz_exif},
-      {"idx", fuzz_idx},         {"cache", fuzz_cache},       {"checkpoint", fuzz_checkpoint},
-      {"weights", fuzz_weights}, {"settings", fuzz_settings}, {"options", fuzz_custom_options}};
+      {"onnx", fuzz_onnx},
+      {"tflite", fuzz_tflite},
+      {"armnn", fuzz_armnn},
+      {"tensor", fuzz_tensor},
+      {"labels", fuzz_labels},
+      {"exif", fuzz_exif},
+      {"idx", fuzz_idx},
+      {"cache", fuzz_cache},
+      {"checkpoint", fuzz_checkpoint},
+      {"weights", fuzz_weights},
+      {"settings", fuzz_settings},
+      {"archive", fuzz_archive},
+      {"description", fuzz_description},
+      {"options", fuzz_custom_options}};
   static const char* const name = std::getenv("FALCONET_FUZZ");
   static const auto target = targets.at(name != nullptr ? name : "onnx");
   try {

@@ -1,0 +1,1 @@
+"""Times a camera's frame on its way to boxes, beside OpenCV and ultralytics on ONNX Runtime."""
