@@ -39,11 +39,12 @@ SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
 FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings archive \
-  description
+  description image
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libxxhash-dev nlohmann-json3-dev libcli11-dev libstb-dev libzip-dev zlib1g-dev ccache \
+  libjpeg-dev libpng-dev libwebp-dev libfreetype-dev libfontconfig-dev fonts-dejavu-core \
   libvulkan-dev glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   graphviz dataset-fashion-mnist
@@ -54,6 +55,8 @@ GPU_PACKAGES := mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd oclg
 ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
 ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev \
+  libjpeg62-turbo-dev libjpeg62-turbo libpng-dev libpng16-16 libwebp-dev libwebp7 libfreetype-dev \
+  libfreetype6 libbrotli1 libfontconfig-dev libfontconfig1 libexpat1 \
   libgmock-dev libvulkan-dev libvulkan1 glslang-dev spirv-tools ocl-icd-opencl-dev ocl-icd-libopencl1
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19 llvm-19
@@ -158,7 +161,7 @@ new-lavapipe:
 
 ARM := $(BUILD)-arm
 
-$(ARM)/libraries/fetched:
+$(ARM)/libraries/fetched: Makefile
 	scripts/fetch-arm-libraries $(@D) $(ARM_LIBRARIES)
 	touch $@
 

@@ -67,7 +67,7 @@ class InputCollector {
     const bool is_picture = source.is_folder || is_image(source.bytes);
     if (!is_picture && !is_npy(source.bytes) && !is_text(source.bytes)) {
       fail(source.path, source.bytes.empty() ? " is empty" : " is of an unknown format",
-           ": an input is a .npy, .npz, JPEG, PNG or BMP file, or numbers as UTF-8 text");
+           ": an input is a .npy, .npz, JPEG, PNG, WebP or BMP file, or numbers as UTF-8 text");
     }
     const size_t index = source.port ? *source.port : first_free(source.path);
     if (is_picture) return add_picture(index, source);

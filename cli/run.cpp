@@ -62,7 +62,7 @@ void check_drawing(const std::string& path, const std::optional<ImageSource>& pi
     fail("--draw takes a folder when the input is one, but got ", path);
   }
   if (!pictures->is_folder() && !has_image_extension(path)) {
-    fail("can't write ", path, ": --draw writes .png, .jpg and .bmp files");
+    fail("can't write ", path, ": --draw writes .png, .jpg, .webp and .bmp files");
   }
 }
 
@@ -134,11 +134,11 @@ std::vector<fs::path> pictures_in(const std::string& folder, const Options& opti
     fail("can't write ", options.output, ": for a folder of images, -o writes a .jsonl file");
   }
   const auto [pictures, others] = list_pictures(folder, options.draw);
-  if (pictures.empty()) fail("the folder ", folder, " holds no .jpg, .jpeg, .png or .bmp file");
+  if (pictures.empty()) fail("the folder ", folder, " holds no .jpg, .jpeg, .png, .webp or .bmp file");
   if (!options.draw.empty()) check_drawings(folder, options.draw, pictures);
   if (!others.empty()) {
     notice(concat("passing over ", counted(others.size(), "file"), " (", others[0].string(),
-                  others.size() > 1 ? "..." : "", "): only JPEG, PNG and BMP images are read"));
+                  others.size() > 1 ? "..." : "", "): only JPEG, PNG, WebP and BMP images are read"));
   }
   return pictures;
 }

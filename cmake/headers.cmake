@@ -7,8 +7,10 @@ function(falconet_find_headers result)
       message(FATAL_ERROR
         "<${header}> is missing. On Debian or Ubuntu, run `make deps` in a checkout, or:\n"
         "  apt-get install libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev "
-        "libxxhash-dev nlohmann-json3-dev libcli11-dev libstb-dev libzip-dev zlib1g-dev\n"
-        "The last four are for the command, which -DFALCONET_CLI=OFF leaves out.")
+        "libxxhash-dev nlohmann-json3-dev\n"
+        "The command, which -DFALCONET_CLI=OFF leaves out, also needs:\n"
+        "  apt-get install libcli11-dev libstb-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev "
+        "libwebp-dev libfreetype-dev libfontconfig-dev")
     endif()
     list(APPEND ${result} ${FALCONET_${package}_INCLUDE})
   endforeach()

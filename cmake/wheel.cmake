@@ -9,7 +9,7 @@ set_target_properties(falconet_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS falconet_core LIBRARY DESTINATION falconet)
 
 if(TARGET falconet_cli)
-  # The command's libzip travels with it, as does what that needs beyond the libraries on every
+  # The command's libraries travel with it, as does what they need beyond the libraries on every
   # Linux. RPATH, unlike the newer RUNPATH, also serves the search for those.
   set_target_properties(falconet_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   target_link_options(falconet_cli PRIVATE LINKER:--disable-new-dtags)
@@ -28,7 +28,9 @@ if(TARGET falconet_vulkan)
   list(APPEND packages glslang-dev spirv-tools)
 endif()
 if(TARGET falconet_cli)
-  list(APPEND packages libcli11-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*)
+  list(APPEND packages libcli11-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*
+       libjpeg*turbo*-dev libpng-dev libwebp-dev libfreetype-dev libfontconfig-dev libbrotli[0-9]*
+       libexpat[0-9])
 endif()
 foreach(package ${packages})
   file(GLOB notices /usr/share/doc/${package}/copyright)

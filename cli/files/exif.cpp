@@ -17,6 +17,8 @@ constexpr std::array<Orientation, 8> orientations = {{
     {true, false, true},
 }};
 
+constexpr std::string_view exif_signature("Exif\0\0", 6);
+
 /// Reads an unsigned integer of `size` bytes. Returns 0 if it lies outside `bytes`.
 size_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_endian) {
   if (offset + size > bytes.size()) return 0;
@@ -30,16 +32,20 @@ size_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_en
 
 /// The TIFF structure in a JPEG's EXIF segment, or nothing.
 std::string_view exif_segment(std::string_view file) {
-  constexpr std::string_view signature("Exif\0\0", 6);
-  constexpr size_t exif_marker = 0xffe1, scan_marker = 0xffda;
+  constexpr size_t exif_marker = 0xffe1, scan_marker = 0xffda, fill = 0xffff;
   if (!file.starts_with("\xff\xd8")) return {};
-  for (size_t offset = 2; offset + 4 <= file.size() && file[offset] == '\xff';) {
+  for (size_t offset = 2; offset + 4 <= file.size();) {
     const size_t marker = number_at(file, offset, 2, true);
+    // Any number of fill bytes may come before a marker, and decoders pass over stray bytes too.
+    if (marker == fill || marker <= 0xff00) {
+      ++offset;
+      continue;
+    }
     const size_t length = number_at(file, offset + 2, 2, true);
     if (marker == scan_marker || length < 2) break;
     const std::string_view segment = file.substr(offset + 4, length - 2);
-    if (marker == exif_marker && segment.starts_with(signature)) {
-      return segment.substr(signature.size());
+    if (marker == exif_marker && segment.starts_with(exif_signature)) {
+      return segment.substr(exif_signature.size());
     }
     offset += 2 + length;
   }
@@ -56,11 +62,25 @@ std::string_view exif_chunk(std::string_view file) {
   return {};
 }
 
+/// The same for a WebP's EXIF chunk. A chunk is a type, a length and its data, padded to an even
+/// length. Some programs start the data with JPEG's signature.
+std::string_view exif_riff_chunk(std::string_view file) {
+  for (size_t offset = 12; offset + 8 <= file.size();) {
+    const size_t length = number_at(file, offset + 4, 4, false);
+    if (file.substr(offset, 4) == "EXIF") {
+      const std::string_view data = file.substr(offset + 8, length);
+      return data.substr(data.starts_with(exif_signature) ? exif_signature.size() : 0);
+    }
+    offset += 8 + length + length % 2;
+  }
+  return {};
+}
+
 }  // namespace
 
 Orientation exif_turn(std::string_view file) {
   constexpr size_t orientation_tag = 0x0112, entry_size = 12, value_offset = 8;
-  const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file) : exif_segment(file);
+  const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file) : file.starts_with("RIFF") ? exif_riff_chunk(file) : exif_segment(file);
   const auto number = [&](size_t offset, size_t size) {
     return number_at(tiff, offset, size, tiff.starts_with("MM"));
   };

@@ -117,7 +117,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
 }
 
 void add_input_options(CLI::App& command, Options& options) {
-  command.add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, text, JPEG, PNG or BMP")
+  command.add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, text, JPEG, PNG, WebP or BMP")
       ->option_text("[NAME=]FILE ...");
   command.add_option("--mean", options.mean, "Subtracted from an image's pixels (0 to 255)")
       ->delimiter(',')

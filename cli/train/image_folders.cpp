@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view image_extensions[] = {".jpg", ".jpeg", ".png", ".bmp"};
 constexpr size_t max_named_strays = 3;
 
 /// Whether this is a hidden file, or one that a file manager or an archiver left behind.
@@ -25,14 +24,13 @@ bool is_hidden(const fs::path& path) {
 
 /// Throws for a file that is named as an image, but isn't one.
 bool is_image_file(const fs::path& path) {
-  const std::string extension = lower_case(path.extension());
-  const bool should_be = std::ranges::count(image_extensions, extension) > 0;
-  std::string start(8, '\0');
+  const bool should_be = has_image_extension(path);
+  std::string start(12, '\0');
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored))
-    std::ifstream(path, std::ios::binary).read(start.data(), 8);
+    std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   if (should_be && !is_image(start)) {
-    fail(path.string(), " can't be read as a JPEG, PNG or BMP image: repair or remove it");
+    fail(path.string(), " can't be read as a JPEG, PNG, WebP or BMP image: repair or remove it");
   }
   // A BMP's signature is two letters, with which a text may start too.
   return should_be || (is_image(start) && !start.starts_with("BM"));
@@ -72,7 +70,7 @@ void report_strays(std::vector<std::string> strays) {
   for (size_t i = 0; i < std::min(strays.size(), max_named_strays); ++i) {
     list += concat(i == 0 ? "" : ", ", strays[i]);
   }
-  notice(concat("passed over ", counted(strays.size(), "file"), " other than JPEG, PNG or BMP: ",
+  notice(concat("passed over ", counted(strays.size(), "file"), " other than JPEG, PNG, WebP or BMP: ",
                 list, strays.size() > max_named_strays ? "..." : ""));
 }
 
@@ -100,7 +98,7 @@ Samples list_images(const std::string& folder) {
     }
     const std::vector<std::string> files = images_under(path, strays);
     if (files.empty())
-      fail(path.string(), " has no JPEG, PNG or BMP images: add some, or remove it");
+      fail(path.string(), " has no JPEG, PNG, WebP or BMP images: add some, or remove it");
     samples.files.insert(samples.files.end(), files.begin(), files.end());
     labels.resize(samples.files.size(), label);
   }

@@ -47,8 +47,7 @@ Image image_of(const uint8_t* elements, const ImageLayout& layout, size_t channe
     };
     uint8_t* pixel = &image.pixels[i * channels];
     for (size_t c = 0; c < channels; ++c) pixel[c] = c < 3 || stored == 4 ? at(c) : 255;
-    // These are the weights with which stb converts an image file to grey.
-    if (channels == 1) pixel[0] = (77 * at(0) + 150 * at(1) + 29 * at(2)) >> 8;
+    if (channels == 1) pixel[0] = grey_of(at(0), at(1), at(2));
   }
   return image;
 }

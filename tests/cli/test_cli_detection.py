@@ -104,7 +104,7 @@ def test_letters_that_the_font_lacks():
     assert (drawn(*labels("a\nb\nMöwe")) != drawn(*labels("a\nb\nMewe"))).any()
 
 
-@pytest.mark.parametrize(("name", "kind"), [("out.JPG", "JPEG"), ("out.bmp", "BMP")])
+@pytest.mark.parametrize(("name", "kind"), [("out.JPG", "JPEG"), ("out.bmp", "BMP"), ("out.webp", "WEBP")])
 def test_a_turned_photo_is_drawn_upright(name, kind):
     exif = Image.Exif()
     exif[0x0112] = 6

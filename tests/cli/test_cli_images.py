@@ -1,3 +1,4 @@
+import struct
 from pathlib import Path
 
 import ml_dtypes
@@ -47,12 +48,57 @@ def test_grey_inputs(shape):
     ("name", "mode"),
     [("x.png", mode) for mode in ("1", "L", "LA", "P", "RGBA")]
     + [("x.bmp", mode) for mode in ("1", "L", "P", "RGB", "RGBA")]
-    + [("x.jpg", mode) for mode in ("L", "RGB", "CMYK")],
+    + [("x.jpg", mode) for mode in ("L", "RGB", "CMYK")]
+    + [("x.webp", mode) for mode in ("RGB", "RGBA")],
 )
 def test_colour_modes(name, mode):
     picture(RGB, name, mode, subsampling=0)
     expected = np.asarray(Image.open(name).convert("RGB"), int)
     assert_allclose(fed(OPEN, np.uint8, name)[0], expected, atol=3 if name == "x.jpg" else 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("x.jpg", {"progressive": True}), ("x.jpg", {"subsampling": 2}), ("x.webp", {"quality": 50})],
+)
+def test_lossy_files_decode_as_in_pillow(name, options):
+    picture(RGB, name, **options)
+    assert_array_equal(fed(OPEN, np.uint8, name)[0], Image.open(name))
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.webp", "x.bmp"])
+def test_alpha(name):
+    pixels = np.dstack([RGB, RGB[..., 0] | 1])
+    picture(pixels, name, lossless=True)
+    assert_array_equal(fed([1, 10, 13, 4], np.uint8, name)[0], pixels)
+
+
+def bmp(bits, height, rows, method=0, extra=b""):
+    header = struct.pack("<IiiHHI20x", 40, 2, height, 1, bits, method) + extra
+    Path("x.bmp").write_bytes(b"BM" + struct.pack("<8xI", 14 + len(header)) + header + rows)
+    return "x.bmp"
+
+
+def test_kinds_of_bmp_that_pillow_does_not_write():
+    red, green, blue, white = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 255]
+    for arguments in [
+        (16, -2, struct.pack("<4H", 0x7C00, 0x3E0, 0x1F, 0x7FFF)),
+        (16, 2, struct.pack("<4H", 31, 65535, 0xF800, 0x7E0), 3, struct.pack("<3I", 0xF800, 0x7E0, 31)),
+        (4, 2, b"\x23\0\0\0\x01", 0, struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFFFFFF)),
+    ]:
+        assert fed(OPEN, np.uint8, bmp(*arguments))[0].tolist() == [[red, green], [blue, white]]
+
+
+def test_unusual_files_are_named():
+    start = "run", echo_model(OPEN), "-i"
+    assert "compressed BMP" in refusal(*start, bmp(8, 1, bytes(4), method=1))
+    assert "palette" in refusal(*start, bmp(8, 1, b"\7\0\0\0", extra=bytes(8)))
+    assert "cut short" in refusal(*start, bmp(24, 2**31 - 1, bytes(8)))
+    picture(RGB, "x.webp", save_all=True, append_images=[Image.fromarray(~RGB)])
+    assert "animation" in refusal(*start, "x.webp")
+    whole = Path(picture(RGB, "x.jpg")).read_bytes()
+    Path("x.jpg").write_bytes(whole.replace(struct.pack(">2H", 10, 13), b"\xf0\0\xf0\0", 1))
+    assert "61440 x 61440 pixels" in refusal(*start, "x.jpg")
 
 
 @pytest.mark.parametrize("orientation", range(10))
@@ -66,10 +112,23 @@ def test_exif_orientation(orientation, endian):
     assert_allclose(fed(OPEN, np.uint8, name)[0], expected, atol=3)
 
 
-def test_a_png_is_turned_too():
+def turned(name):
     exif = Image.Exif()
     exif[0x0112] = 6
-    assert_array_equal(fed(OPEN, np.uint8, picture(exif=exif))[0], np.rot90(RGB, -1))
+    return picture(RGB, name, exif=exif, lossless=True)
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.webp"])
+def test_other_formats_are_turned_too(name):
+    assert_array_equal(fed(OPEN, np.uint8, turned(name))[0], np.rot90(RGB, -1))
+
+
+@pytest.mark.parametrize("filling", [b"\xff", b"\xff" * 4, b"\0\0"])
+def test_bytes_before_the_exif_marker_keep_the_orientation(filling):
+    path = Path(turned("x.jpg"))
+    expected = np.rot90(Image.open(path), -1)
+    path.write_bytes(path.read_bytes().replace(b"\xff\xe1", filling + b"\xff\xe1", 1))
+    assert_array_equal(fed(OPEN, np.uint8, path)[0], expected)
 
 
 def test_16_bit_grey():
@@ -140,7 +199,7 @@ def test_mistakes_are_named(shape, arguments, word):
     assert word in refusal("run", echo_model(shape), "-i", picture(), *arguments)
 
 
-@pytest.mark.parametrize("name", ["x.png", "x.jpg", "x.bmp"])
+@pytest.mark.parametrize("name", ["x.png", "x.jpg", "x.bmp", "x.webp"])
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.95])
 def test_a_cut_image_is_refused(name, share):
     whole = Path(picture(RGB, name)).read_bytes()

@@ -6,6 +6,7 @@ It adds a few files for the other targets. FALCONET_SEEDS names the folder.
 import gzip
 import hashlib
 import io
+import itertools
 import os
 import struct
 import zipfile
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from flatbuffers import flexbuffers
+from PIL import Image
 
 import falconet
 
@@ -29,6 +31,18 @@ def saved(save, *arrays):
     file = io.BytesIO()
     save(file, *arrays)
     return file.getvalue()
+
+
+def keep_images():
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 11, 4), np.uint8))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    modes = {"jpeg": "L RGB CMYK", "png": "1 LA P RGB", "webp": "RGB RGBA", "bmp": "1 P RGB RGBA"}
+    for kind, names in modes.items():
+        for mode, other in itertools.product(names.split(), (False, True)):
+            file = io.BytesIO()
+            image.convert(mode).save(file, kind, exif=exif, progressive=other, lossless=other)
+            keep("image", file.getvalue())
 
 
 def keep_other_files():
@@ -93,6 +107,7 @@ def format_of(model):
 
 
 def pytest_configure():
+    keep_images()
     keep_other_files()
     keep_vision_metadata()
     open_model = falconet.Model.__init__

@@ -16,6 +16,7 @@
 #include "falconet/falconet.hpp"
 #include "files/exif.hpp"
 #include "files/idx.hpp"
+#include "files/image.hpp"
 #include "files/labels.hpp"
 #include "files/npy.hpp"
 #include "files/npz.hpp"
@@ -93,6 +94,12 @@ void fuzz_labels(std::string_view bytes) {
 }
 
 void fuzz_exif(std::string_view bytes) { cli::exif_turn(bytes); }
+
+void fuzz_image(std::string_view bytes) {
+  constexpr size_t max_pixels = 100'000, channels[] = {1, 3, 4};
+  const cli::Image image = cli::decode_image(bytes, "image", channels[bytes.size() % 3], max_pixels);
+  if (image.pixels.size() != image.width * image.height * image.channels) std::abort();
+}
 
 /// A folder of this process's own, within the one that it runs in.
 const fs::path& scratch() {
@@ -194,6 +201,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"tensor", fuzz_tensor},
       {"labels", fuzz_labels},
       {"exif", fuzz_exif},
+      {"image", fuzz_image},
       {"idx", fuzz_idx},
       {"cache", fuzz_cache},
       {"checkpoint", fuzz_checkpoint},

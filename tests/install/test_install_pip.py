@@ -81,7 +81,8 @@ def check_installation(user):
     [package] = user["cwd"].resolve().glob("venv/lib/*/site-packages/falconet")
     assert (package / "py.typed").exists()
     licences = " ".join(file.name for file in (package / "licences").iterdir())
-    assert all(name in licences for name in ("libzip", "libbz2", "libssl", "nanobind"))
+    bundled = "zip bz2 ssl jpeg png webp freetype fontconfig brotli expat".split()
+    assert all(name in licences for name in ("nanobind", *(f"lib{name}" for name in bundled)))
     interop = map(Path, run("python", "-c", INTEROP_SCRIPT, **user).splitlines())
     for binary in (package / "bin" / "falconet", *package.glob("_core*.so"), *interop):
         found = libraries_of(binary)
