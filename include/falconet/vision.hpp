@@ -162,6 +162,10 @@ struct Options {
   std::string option_prefix;
 };
 
+/// The labels in a model's metadata or in `options.folder`, if there are any. What can't be read is
+/// reported to `options.session.log`, and left unused.
+FALCONET_API std::optional<Labels> labels_of(const Model& model, const Options& options = {});
+
 // Results
 
 /// Edges in the frame's pixels, from its top left corner.
@@ -251,6 +255,14 @@ class FALCONET_API Preprocessor {
 
   /// Whether the input has a height, a width and 1, 3 or 4 channels, first or last.
   static bool accepts(const TensorInfo& input);
+  /// The axes that it is taken to have, such as "NCHW" or "HW". Empty unless it is accepted.
+  static std::string_view axes_of(const TensorInfo& input);
+
+  /// Whether this is an input that exporters add beside the image, and whose value follows from the
+  /// frame's size: DETR's `pixel_mask` or RT-DETR's `orig_target_sizes`.
+  static bool is_companion(const TensorInfo& input);
+  /// That value, for a frame of `layout`. Throws Error for any other input.
+  Tensor companion(const TensorInfo& input, const FrameLayout& layout) const;
 
   /// The channels of the input: 1, 3 or 4. A frame of any format is converted to them.
   std::size_t channels() const;

@@ -82,7 +82,11 @@ std::optional<ImageShape> ImageShape::of(const TensorInfo& input) {
       if (axes.find('C') != axes.npos || image->height > 1) return image;
     }
   }
-  return std::nullopt;
+  // Hugging Face's exporter leaves even the channels open. Its models take RGB, channels first.
+  std::optional<ImageShape> image = of(*input.shape, "NCHW");
+  if (!image || image->channels >= 0 || input.name != "pixel_values") return std::nullopt;
+  image->channels = 3;
+  return image;
 }
 
 Shape ImageShape::shape() const {

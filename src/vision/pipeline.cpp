@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <list>
 
-#include "base/dtype.hpp"
 #include "falconet/join.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/buffers/registered_buffer.hpp"
@@ -27,29 +26,6 @@ Options with_distinct_notices(Options options) {
   return options;
 }
 
-/// The value of an input that exporters add beside the image, for a frame that fills the input.
-Tensor companion_input(const TensorInfo& info, const Geometry& geometry) {
-  Shape shape = info.shape.value_or(Shape());
-  const bool is_mask = info.name == "pixel_mask" && shape.size() == 3;
-  const bool is_size = info.name == "orig_target_sizes" && shape.size() == 2 && shape[1] == 2;
-  if ((!is_mask && !is_size) || info.dtype == DType::complex64) {
-    refuse(
-        "the model needs input '{}' ({}) besides the frame: run a Session yourself, with a "
-        "Preprocessor and a Postprocessor",
-        info.name, declared_type(info));
-  }
-  const Shape usual{1, geometry.y.input, geometry.x.input};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0) shape[axis] = usual[axis];
-  }
-  Tensor tensor(info.dtype, shape);
-  for (int64_t i = 0; i < std::ssize(tensor); ++i) {
-    const int64_t side = i % 2 == 0 ? geometry.x.input : geometry.y.input;
-    store_integer(tensor.data(), info.dtype, i, is_mask ? 1 : side);
-  }
-  return tensor;
-}
-
 /// A session and its arguments, which are kept so that a run allocates nothing.
 struct Runner {
   Session session;
@@ -62,11 +38,11 @@ struct Runner {
   std::vector<TensorOrView> buffer_inputs;
   std::vector<TensorOrView> buffer_outputs;
 
-  void make_inputs(const Geometry& geometry) {
+  void make_inputs(const Preprocessor& preprocessor, const FrameLayout& frame) {
     inputs.resize(session.inputs().size());
     outputs.resize(session.outputs().size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (i != image) inputs[i] = companion_input(session.inputs()[i], geometry);
+      if (i != image) inputs[i] = preprocessor.companion(session.inputs()[i], frame);
     }
   }
 
@@ -111,7 +87,7 @@ struct [[gnu::visibility("hidden")]] Pipeline::Impl {
     const std::string& name = preparation().input.name;
     Runner runner{Session(join(preprocessor.model(layout), model, {{name, name}}), options.session),
                   layout};
-    runner.make_inputs(preparation().geometry_of(layout));
+    runner.make_inputs(preprocessor, layout);
     if (joined.size() == max_joined_layouts) joined.pop_back();
     return joined.emplace_front(std::move(runner));
   }
@@ -128,7 +104,7 @@ struct [[gnu::visibility("hidden")]] Pipeline::Impl {
       plain->image =
           std::ranges::find(inputs, preparation().input.name, &TensorInfo::name) - inputs.begin();
     }
-    plain->make_inputs(preparation().geometry_of(layout));
+    plain->make_inputs(preprocessor, layout);
     preprocessor.run(frame, layout, plain->inputs[plain->image]);
     return *plain;
   }

@@ -163,6 +163,11 @@ Preprocessor::Preprocessor(const TensorInfo& input, const Options& options, cons
 
 bool Preprocessor::accepts(const TensorInfo& input) { return ImageShape::of(input).has_value(); }
 
+std::string_view Preprocessor::axes_of(const TensorInfo& input) {
+  const std::optional<ImageShape> image = ImageShape::of(input);
+  return image ? image->axes : "";
+}
+
 size_t Preprocessor::channels() const { return impl_->preparation.image.channels; }
 std::vector<double> Preprocessor::mean() const { return impl_->preparation.mean; }
 std::vector<double> Preprocessor::deviation() const { return impl_->preparation.deviation; }

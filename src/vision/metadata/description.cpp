@@ -3,6 +3,7 @@
 
 #include "vision/metadata/description.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.hpp"
@@ -161,6 +162,12 @@ Description describe(const Model& model, const std::filesystem::path& folder) {
     description.deviation = own.deviation;
   }
   return description;
+}
+
+std::optional<Labels> labels_of(const Model& model, const Options& options) {
+  Description description = describe(model, options.folder);
+  if (options.session.log) std::ranges::for_each(description.faults, options.session.log);
+  return std::move(description.labels);
 }
 
 }  // namespace falconet::vision
