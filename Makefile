@@ -39,11 +39,11 @@ SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
 FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings archive \
-  description image
+  description image frames
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
-  libxxhash-dev nlohmann-json3-dev libcli11-dev libstb-dev libzip-dev zlib1g-dev ccache \
+  libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev zlib1g-dev ccache \
   libjpeg-dev libpng-dev libwebp-dev libfreetype-dev libfontconfig-dev fonts-dejavu-core \
   libvulkan-dev glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \

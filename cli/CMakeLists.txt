@@ -1,5 +1,5 @@
 # The falconet command. It links the shared library, so it can reach only the public API.
-falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp stb/stb_image_resize.h zip.h zlib.h
+falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp zip.h zlib.h
                       jpeglib.h jconfig.h png.h webp/decode.h fontconfig/fontconfig.h
                       freetype2/ft2build.h)
 list(APPEND cli_includes ${FALCONET_freetype2_INCLUDE}/freetype2)

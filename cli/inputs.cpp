@@ -14,17 +14,31 @@
 namespace falconet::cli {
 namespace {
 
+using Kind = ImageSource::Kind;
+
 /// One argument of -i, which is FILE or NAME=FILE.
 struct InputArgument {
   std::optional<size_t> port;
   std::string path;
   std::string bytes;
-  bool is_folder = false;
+  Kind kind = Kind::file;
 };
 
 bool exists(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
+}
+
+/// With --format, any file holds frames unless its name says that it is something else.
+Kind kind_of_input(const std::string& path, const Options& options) {
+  std::error_code ignored;
+  if (path == standard_input) return Kind::frames;
+  if (std::filesystem::is_directory(path, ignored)) return Kind::folder;
+  const std::string extension = extension_of(path);
+  const bool is_known = has_image_extension(path) || extension.starts_with(".np") ||
+                        extension == ".txt" || extension == ".csv";
+  const bool is_raw = !options.frames.format.empty() && !is_known;
+  return is_raw || extension == ".y4m" ? Kind::frames : Kind::file;
 }
 
 /// Both a name and a path may contain '=', so this looks for an '=' that has an input's name before
@@ -64,10 +78,11 @@ class InputCollector {
 
   void add(const InputArgument& source) {
     if (is_npz(source.bytes)) return add_archive(source);
-    const bool is_picture = source.is_folder || is_image(source.bytes);
+    const bool is_picture = source.kind != Kind::file || is_image(source.bytes);
     if (!is_picture && !is_npy(source.bytes) && !is_text(source.bytes)) {
       fail(source.path, source.bytes.empty() ? " is empty" : " is of an unknown format",
-           ": an input is a .npy, .npz, JPEG, PNG, WebP or BMP file, or numbers as UTF-8 text");
+           ": an input is a .npy, .npz, JPEG, PNG, WebP or BMP file, or numbers as UTF-8 text. Raw "
+           "frames need --format and --size");
     }
     const size_t index = source.port ? *source.port : first_free(source.path);
     if (is_picture) return add_picture(index, source);
@@ -84,6 +99,16 @@ class InputCollector {
     if (!pictures_ && !(options_.mean.empty() && options_.deviation.empty())) {
       fail("--mean and --std apply to images, but no input is one");
     }
+    if (!pictures_ &&
+        (!options_.fit.empty() || !options_.filter.empty() || options_.fill || options_.bgr)) {
+      fail("--fit, --filter, --fill and --bgr apply to images, but no input is one");
+    }
+    if (options_.frames != FrameOptions() && !(pictures_ && pictures_->kind == Kind::frames)) {
+      fail(
+          "--format, --size, --stride, --matrix, --range and --rotate apply to frames, but no "
+          "input is those: give -i - to read them from standard input");
+    }
+    if (pictures_) find_companions();
     if (!has_text_ && options_.quantise) fail("--quantise applies to text, but no input is that");
     return {std::move(tensors_), std::move(pictures_)};
   }
@@ -91,19 +116,29 @@ class InputCollector {
  private:
   void add_picture(size_t index, const InputArgument& source) {
     ImageSource added{
-        source.path, index,
+        source.kind, source.path, index,
         ImagePreprocessor(source.path, ports_[index].info, options_, &ports_.model())};
-    if (source.is_folder) {
-      if (pictures_ && pictures_->is_folder()) {
-        fail(pictures_->path, " and ", source.path, " are both folders, but only one input may be");
-      }
-      claim(index, source.path);
-    } else {
+    if (source.kind == Kind::file) {
       const PreparedImage prepared = added.preprocessor.read(source.bytes, source.path);
       set(index, prepared.tensor, source.path);
-      added.single = {source.bytes, prepared.geometry};
+      added.bytes = source.bytes;
+      added.layout = prepared.layout;
+    } else if (pictures_ && pictures_->kind != Kind::file) {
+      fail(pictures_->path, " and ", source.path,
+           " are both folders or streams of frames, but only one input may be");
+    } else {
+      claim(index, source.path);
     }
-    if (!pictures_ || source.is_folder) pictures_ = std::move(added);
+    if (!pictures_ || source.kind != Kind::file) pictures_ = std::move(added);
+  }
+
+  void find_companions() {
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      if (!is_given_[i] && vision::Preprocessor::is_companion(ports_[i].info)) {
+        pictures_->companions[i] = ports_[i].info;
+      }
+    }
+    if (pictures_->kind == Kind::file) pictures_->add_companions(tensors_, pictures_->layout);
   }
 
   void add_archive(const InputArgument& source) {
@@ -182,15 +217,20 @@ class InputCollector {
 
 }  // namespace
 
+void ImageSource::add_companions(std::vector<Tensor>& tensors,
+                                 const vision::FrameLayout& picture) const {
+  for (const auto& [index, info] : companions)
+    tensors[index] = preprocessor.companion(info, picture);
+}
+
 Inputs collect_inputs(const InputPorts& ports, const Options& options) {
   InputCollector collector(ports, options);
   // Files without a name are assigned last, to the inputs that the named ones have left.
   std::vector<InputArgument> nameless;
   for (const std::string& argument : options.inputs) {
     InputArgument source = parse_input_argument(ports, argument);
-    std::error_code ignored;
-    source.is_folder = std::filesystem::is_directory(source.path, ignored);
-    if (!source.is_folder) source.bytes = read_file(source.path);
+    source.kind = kind_of_input(source.path, options);
+    if (source.kind == Kind::file) source.bytes = read_file(source.path);
     if (source.port || is_npz(source.bytes)) {
       collector.add(source);
     } else {
@@ -203,8 +243,9 @@ Inputs collect_inputs(const InputPorts& ports, const Options& options) {
 
 std::vector<Tensor> read_inputs(const InputPorts& ports, const Options& options) {
   Inputs inputs = collect_inputs(ports, options);
-  if (inputs.pictures && inputs.pictures->is_folder()) {
-    fail(inputs.pictures->path, " is a folder, which only `falconet run` takes: give one file");
+  if (inputs.pictures && inputs.pictures->kind != Kind::file) {
+    fail(inputs.pictures->path,
+         " is a folder or a stream of frames, which only `falconet run` takes: give one file");
   }
   return std::move(inputs.tensors);
 }

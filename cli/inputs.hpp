@@ -2,6 +2,7 @@
 
 // Reads the files that -i names, and matches them to the model's inputs.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,22 +16,28 @@ namespace falconet::cli {
 /// checks their types and shapes later.
 std::vector<Tensor> read_inputs(const InputPorts& ports, const Options& options);
 
-/// An image file's bytes, and how the picture was resized for the model.
-struct SingleImage {
-  std::string bytes;
-  ImageGeometry geometry;
-};
+/// The path that stands for frames on standard input.
+constexpr std::string_view standard_input = "-";
 
-/// The image input that a run's results refer to: the folder of images if one was given, and
-/// otherwise the first image.
+/// The image input that a run's results refer to: the folder or the stream of frames if one was
+/// given, and otherwise the first image.
 struct ImageSource {
+  enum class Kind : uint8_t { file, folder, frames };
+
+  Kind kind = Kind::file;
   std::string path;
   size_t port = 0;
   ImagePreprocessor preprocessor;
-  /// Empty for a folder.
-  std::optional<SingleImage> single;
+  /// The ports without a file whose values follow from the picture, as DETR's mask does.
+  std::map<size_t, TensorInfo> companions;
+  /// Only a file has these.
+  std::string bytes;
+  vision::FrameLayout layout;
 
-  bool is_folder() const { return !single; }
+  bool feeds(size_t index) const { return index == port || companions.contains(index); }
+
+  /// Sets the companions among `tensors`, for a picture of that layout.
+  void add_companions(std::vector<Tensor>& tensors, const vision::FrameLayout& picture) const;
 };
 
 struct Inputs {
@@ -38,7 +45,8 @@ struct Inputs {
   std::optional<ImageSource> pictures;
 };
 
-/// As `read_inputs`, but one input may be a folder, whose tensor is left without storage.
+/// As `read_inputs`, but one input may be a folder or a stream of frames, whose tensor is left
+/// without storage.
 Inputs collect_inputs(const InputPorts& ports, const Options& options);
 
 }  // namespace falconet::cli

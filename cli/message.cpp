@@ -1,6 +1,9 @@
 #include "message.hpp"
 
 #include <iostream>
+#include <mutex>
+#include <set>
+
 #include "visible_text.hpp"
 
 namespace falconet::cli {
@@ -27,6 +30,13 @@ void print_json(std::string_view json) { std::cout << visible_json(json) << '\n'
 
 void notice(std::string_view message) {
   std::cerr << "falconet: " << visible_between("\n  ", message) << '\n';
+}
+
+void notice_once(std::string_view message) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::scoped_lock lock(mutex);
+  if (given.emplace(message).second) notice(message);
 }
 
 std::string describe(const Shape& shape) {

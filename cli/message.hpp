@@ -42,6 +42,9 @@ void print_json(std::string_view json);
 /// first must be indented by two spaces.
 void notice(std::string_view message);
 
+/// The same, unless this message has been given before. Several threads may call it at once.
+void notice_once(std::string_view message);
+
 /// "[1, 3, ?, ?]"
 std::string describe(const Shape& shape);
 

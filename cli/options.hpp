@@ -1,11 +1,24 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "falconet/model.hpp"
 
 namespace falconet::cli {
+
+/// How raw or Y4M frames are read. An empty text means that its flag isn't given.
+struct FrameOptions {
+  std::string format;
+  std::string size;
+  size_t stride = 0;
+  std::string matrix;
+  std::string range;
+  int rotation = 0;
+
+  bool operator==(const FrameOptions&) const = default;
+};
 
 /// The command line, as typed. docs/reference/cli.md says what each option means.
 struct Options {
@@ -31,12 +44,22 @@ struct Options {
   std::vector<double> mean;
   /// The numbers of --std.
   std::vector<double> deviation;
+  std::string fit;
+  std::string filter;
+  std::optional<int> fill;
+  bool bgr = false;
+  FrameOptions frames;
   bool quantise = false;
 
   std::string output;
   std::string labels;
   std::string draw;
-  double threshold = 0.5;
+  std::string task;
+  std::string head;
+  std::optional<double> threshold;
+  std::optional<double> iou;
+  std::optional<size_t> max_objects;
+  std::optional<size_t> top;
 
   bool json = false;
   double seconds = 2;

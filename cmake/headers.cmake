@@ -9,7 +9,7 @@ function(falconet_find_headers result)
         "  apt-get install libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev "
         "libxxhash-dev nlohmann-json3-dev\n"
         "The command, which -DFALCONET_CLI=OFF leaves out, also needs:\n"
-        "  apt-get install libcli11-dev libstb-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev "
+        "  apt-get install libcli11-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev "
         "libwebp-dev libfreetype-dev libfontconfig-dev")
     endif()
     list(APPEND ${result} ${FALCONET_${package}_INCLUDE})

@@ -28,7 +28,7 @@ if(TARGET falconet_vulkan)
   list(APPEND packages glslang-dev spirv-tools)
 endif()
 if(TARGET falconet_cli)
-  list(APPEND packages libcli11-dev libstb-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*
+  list(APPEND packages libcli11-dev libzip[0-9]* libbz2-[0-9]* libssl[0-9]*
        libjpeg*turbo*-dev libpng-dev libwebp-dev libfreetype-dev libfontconfig-dev libbrotli[0-9]*
        libexpat[0-9])
 endif()

@@ -80,7 +80,9 @@ std::string_view exif_riff_chunk(std::string_view file) {
 
 Orientation exif_turn(std::string_view file) {
   constexpr size_t orientation_tag = 0x0112, entry_size = 12, value_offset = 8;
-  const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file) : file.starts_with("RIFF") ? exif_riff_chunk(file) : exif_segment(file);
+  const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file)
+                                : file.starts_with("RIFF")  ? exif_riff_chunk(file)
+                                                            : exif_segment(file);
   const auto number = [&](size_t offset, size_t size) {
     return number_at(tiff, offset, size, tiff.starts_with("MM"));
   };

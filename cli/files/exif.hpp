@@ -13,8 +13,8 @@ struct Orientation {
   bool operator==(const Orientation&) const = default;
 };
 
-/// Reads a JPEG, PNG or WebP file's EXIF orientation. As in an image viewer, a missing or damaged tag
-/// means that the picture is upright already.
+/// Reads a JPEG, PNG or WebP file's EXIF orientation. As in an image viewer, a missing or damaged
+/// tag means that the picture is upright already.
 Orientation exif_turn(std::string_view file);
 
 }  // namespace falconet::cli

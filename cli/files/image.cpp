@@ -111,7 +111,8 @@ std::string encode_image(const Image& image, const std::string& path) {
   try {
     return image.channels == 3 ? format->encode(image) : format->encode(with_channels(image, 3));
   } catch (const CodecError& error) {
-    fail("can't write ", path, ", of ", image.width, " x ", image.height, " pixels: ", error.what());
+    fail("can't write ", path, ", of ", image.width, " x ", image.height,
+         " pixels: ", error.what());
   }
 }
 

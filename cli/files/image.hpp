@@ -1,6 +1,6 @@
 #pragma once
 
-// Decoding, encoding and resizing of pictures.
+// Decoding and encoding of pictures.
 
 #include <cstdint>
 #include <string>
@@ -41,8 +41,5 @@ inline uint8_t grey_of(uint8_t red, uint8_t green, uint8_t blue) {
 
 /// Converts between grey, RGB and RGBA. Alpha is dropped, or added as opaque.
 Image with_channels(Image image, size_t channels);
-
-/// Resizes with an antialiased bicubic filter. The aspect ratio isn't kept.
-Image resized(Image image, size_t width, size_t height);
 
 }  // namespace falconet::cli

@@ -24,9 +24,10 @@ Json json_number(double value) {
   return value;
 }
 
-Json json_output(const OutputTensor& output) {
-  Json entry = object_of({{"name", output.info.name}, {"shape", output.tensor.shape()}});
-  const std::vector<double> values = output.values();
+Json json_output(const RunResult& result, size_t output) {
+  Json entry =
+      object_of({{"name", result.infos[output].name}, {"shape", result.outputs[output].shape()}});
+  const std::vector<double> values = result.values(output);
   if (values.size() <= max_json_values) {
     entry["values"] = array_of(values, json_number);
   } else if (const Statistics statistics = statistics_of(values); statistics.count > 0) {
@@ -37,35 +38,67 @@ Json json_output(const OutputTensor& output) {
   return entry;
 }
 
-Json json_prediction(const Prediction& prediction, const RunResult& result) {
-  const Predictions::Kind kind = result.predictions->kind;
-  Json entry = object_of({{"class", prediction.class_id}});
-  entry["label"] = prediction.label.empty() ? Json() : Json(prediction.label);
-  entry[kind == Predictions::Kind::segments ? "share" : "score"] = json_number(prediction.score);
-  if (kind == Predictions::Kind::objects)
-    entry["box"] = array_of(box_of(prediction, result.geometry), json_number);
-  if (prediction.item) entry["item"] = *prediction.item;
+Json json_class(size_t id, std::string_view label, const char* score_key, double score) {
+  return object_of({{"class", id},
+                    {"label", label.empty() ? Json() : Json(std::string(label))},
+                    {score_key, json_number(score)}});
+}
+
+Json json_mask(const vision::Mask& mask) {
+  const MaskRuns runs = runs_of(mask);
+  const std::array box{mask.left, mask.top, mask.left + mask.width, mask.top + mask.height};
+  return object_of({{"area", runs.area}, {"box", box}, {"runs", runs.lengths}});
+}
+
+Json json_object(const vision::Object& object, const RunResult& result) {
+  Json entry = json_class(object.class_id, object.label, "score", object.score);
+  entry["box"] = array_of(result.edges_of(object.box), json_number);
+  if (object.mask) entry["mask"] = json_mask(*object.mask);
+  if (object.keypoints.empty()) return entry;
+  entry["keypoints"] = array_of(object.keypoints, [&](const vision::Keypoint& keypoint) {
+    const auto [x, y] = result.position_of(keypoint);
+    return array_of(std::array{x, y, keypoint.score}, json_number);
+  });
   return entry;
+}
+
+void add_findings(const RunResult& result, Json& record) {
+  const vision::Results& found = *result.found;
+  if (found.task == vision::Task::classes) {
+    record["classes"] = array_of(found.classes, [&](const vision::Class& best) {
+      Json entry = json_class(best.id, best.label, "score", best.score);
+      if (result.has_items()) entry["item"] = best.item;
+      return entry;
+    });
+  } else if (found.task == vision::Task::segments) {
+    record["segments"] = array_of(found.classes, [](const vision::Class& segment) {
+      return json_class(segment.id, segment.label, "share", segment.score);
+    });
+  } else if (found.task == vision::Task::picture) {
+    record["picture"] = object_of({{"width", found.picture.width},
+                                   {"height", found.picture.height},
+                                   {"channels", found.picture.channels}});
+  } else {
+    record["objects"] = array_of(
+        found.objects, [&](const vision::Object& object) { return json_object(object, result); });
+  }
 }
 
 }  // namespace
 
-std::string json_line(const RunResult& result, const std::string& file) {
-  constexpr std::array keys = {"classes", "objects", "segments"};
+std::string json_line(const RunResult& result) {
   Json record = Json::object();
-  if (!file.empty()) record["file"] = file;
-  if (result.geometry) {
-    record["width"] = result.geometry->width;
-    record["height"] = result.geometry->height;
+  if (!result.file.empty()) record["file"] = result.file;
+  if (result.frame) record["frame"] = *result.frame;
+  if (result.layout) {
+    record["width"] = result.layout->width;
+    record["height"] = result.layout->height;
   }
-  Json& list =
-      record[result.predictions ? keys[static_cast<size_t>(result.predictions->kind)] : "outputs"];
-  list = Json::array();
-  if (result.predictions) {
-    for (const Prediction& prediction : result.predictions->list)
-      list.push_back(json_prediction(prediction, result));
+  if (result.found != nullptr) {
+    add_findings(result, record);
   } else {
-    for (const OutputTensor& output : result.outputs) list.push_back(json_output(output));
+    Json& list = record["outputs"] = Json::array();
+    for (size_t i = 0; i < result.outputs.size(); ++i) list.push_back(json_output(result, i));
   }
   return one_line(record);
 }

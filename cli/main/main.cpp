@@ -10,6 +10,7 @@
 #include "falconet/falconet.hpp"
 #include "main/real_range.hpp"
 #include "main/train_flags.hpp"
+#include "main/vision_flags.hpp"
 #include "message.hpp"
 #include "visible_text.hpp"
 
@@ -38,6 +39,9 @@ constexpr const char* run_examples = R"(Examples:
   falconet run model.tflite -i photo.jpg --labels labels.txt
   falconet run model.onnx -i photo.png --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4
   falconet run detector.tflite -i photo.jpg --draw boxes.png
+  falconet run yolo.onnx -i photo.jpg --task objects --labels coco.txt --threshold 0.4
+  ffmpeg -i video.mp4 -pix_fmt yuv420p -f yuv4mpegpipe - | falconet run yolo11n.onnx -i -
+  falconet run yolo11n.onnx -i - --format nv12 --size 1920x1080 --matrix bt709 --range limited
   falconet run model.tflite -i photos/ -o results.jsonl
   falconet run model.onnx -i ids=ids.npy mask=mask.npy -o outputs.npz
   falconet run model.onnx -i inputs.npz --backend reference)";
@@ -117,7 +121,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* purpose, cons
 }
 
 void add_input_options(CLI::App& command, Options& options) {
-  command.add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, text, JPEG, PNG, WebP or BMP")
+  command
+      .add_option("-i,--input", options.inputs, "Inputs: .npy, .npz, text, JPEG, PNG, WebP or BMP")
       ->option_text("[NAME=]FILE ...");
   command.add_option("--mean", options.mean, "Subtracted from an image's pixels (0 to 255)")
       ->delimiter(',')
@@ -125,6 +130,7 @@ void add_input_options(CLI::App& command, Options& options) {
   command.add_option("--std", options.deviation, "Divides the pixels after that")
       ->delimiter(',')
       ->option_text("S|R,G,B");
+  add_preparation_options(command, options);
   command.add_flag("--quantise", options.quantise,
                    "Takes a text file's numbers as real, not as a quantised input's integers");
   command.add_flag("--quantize", options.quantise, "The same as --quantise")
@@ -165,23 +171,18 @@ void add_session_options(CLI::App& command, Options& options) {
 }
 
 void add_commands(CLI::App& app, Options& options) {
-  CLI::App& runner =
-      add_command(app, "run", "Runs a model once, or on a folder of images", run_examples, options);
+  CLI::App& runner = add_command(app, "run", "Runs a model once, or on many images or frames",
+                                 run_examples, options);
   add_input_options(runner, options);
   runner
       .add_option("-o,--output", options.output,
                   "Writes the outputs to a .npz or .npy, or JSON to a .jsonl")
       ->option_text("FILE");
-  runner.add_option("--labels", options.labels, "The classes' names, one a line")
-      ->option_text("FILE");
-  runner.add_option("--draw", options.draw, "Draws the objects or the segmentation on the image")
-      ->option_text("FILE|FOLDER");
-  runner.add_option("--threshold", options.threshold, "The least score of an object (default 0.5)")
-      ->check(real_range(0, 1))
-      ->option_text("S");
+  add_result_options(runner, options);
+  add_frame_options(runner, options.frames);
   runner.add_flag("--json", options.json, "Prints the result as a line of JSON");
   runner.add_option("--tensor", options.tensors, "Adds intermediate tensors to the outputs")
-      ->excludes("--labels", "--draw")
+      ->excludes("--labels", "--draw", "--task", "--head")
       ->option_text("NAME ...");
   add_session_options(runner, options);
   runner.callback([&] { run(options); });
@@ -264,10 +265,13 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
   add_input_options(command, options);
   add_session_options(command, options);
   for (const char* name : {"--input", "--quantise", "--quantize", "--precision", "--keep-fp32",
-                           "--state", "--timeout"}) {
+                           "--state", "--timeout", "--fit", "--filter", "--fill", "--bgr"}) {
     command.remove_option(command.get_option(name));
   }
-  command.callback([&] { train(options, settings); });
+  command.callback([&] {
+    options.fit = "stretch";  // The trained model's metadata can't record another.
+    train(options, settings);
+  });
 }
 
 void add_device_commands(CLI::App& app, Options& options) {

@@ -1,7 +1,5 @@
 // The result of `run` as text.
 
-#include <algorithm>
-#include <cmath>
 #include <iomanip>
 
 #include "message.hpp"
@@ -25,73 +23,72 @@ std::string summary_of(const std::vector<double>& values) {
                 count < values.size() ? concat(", ", values.size() - count, " NaN") : "");
 }
 
-void print_summary(const OutputTensor& output) {
-  const char* reading = output.info.quantisation                    ? "dequantised: "
-                        : output.tensor.dtype() == DType::complex64 ? "magnitudes: "
-                                                                    : "";
-  print(concat(output.info.name, ": ", describe(output.tensor)));
-  print(concat("  ", reading, summary_of(output.values())));
+void print_summary(const RunResult& result, size_t output) {
+  const TensorInfo& info = result.infos[output];
+  const Tensor& tensor = result.outputs[output];
+  const char* reading = info.quantisation                    ? "dequantised: "
+                        : tensor.dtype() == DType::complex64 ? "magnitudes: "
+                                                             : "";
+  print(concat(info.name, ": ", describe(tensor)));
+  print(concat("  ", reading, summary_of(result.values(output))));
 }
 
-std::string line_for(const Prediction& prediction, const RunResult& result) {
-  const std::string name = prediction.label.empty()
-                               ? concat("class ", prediction.class_id)
-                               : concat(prediction.label, " (class ", prediction.class_id, ")");
-  if (result.predictions->kind == Predictions::Kind::segments) {
-    return concat(std::fixed, std::setprecision(2), std::setw(7), 100 * prediction.score, "%  ",
-                  name);
+std::string class_name(size_t id, std::string_view label) {
+  return label.empty() ? concat("class ", id) : concat(label, " (class ", id, ")");
+}
+
+std::string score_column(double score) {
+  return concat(std::fixed, std::setprecision(4), std::setw(8), score, "  ");
+}
+
+void print_classes(const RunResult& result) {
+  std::optional<size_t> item;
+  for (const vision::Class& found : result.found->classes) {
+    if (result.has_items() && found.item != item) print(concat("item ", found.item, ":"));
+    item = found.item;
+    print(score_column(found.score) + class_name(found.id, found.label));
   }
-  std::string line =
-      concat(std::fixed, std::setprecision(4), std::setw(8), prediction.score, "  ", name);
-  if (result.predictions->kind == Predictions::Kind::objects) {
-    const auto [left, top, right, bottom] = box_of(prediction, result.geometry);
-    line += concat(" from (", left, ", ", top, ") to (", right, ", ", bottom, ")");
+}
+
+void print_segments(std::span<const vision::Class> segments) {
+  for (const vision::Class& segment : segments) {
+    print(concat(std::fixed, std::setprecision(2), std::setw(7), 100 * segment.score, "%  ",
+                 class_name(segment.id, segment.label)));
   }
-  return line;
+}
+
+void print_objects(const RunResult& result) {
+  const double threshold = result.found->threshold;
+  for (const vision::Object& object : result.found->objects) {
+    const auto [left, top, right, bottom] = result.edges_of(object.box);
+    print(concat(
+        score_column(object.score), class_name(object.class_id, object.label), " from (", left,
+        ", ", top, ") to (", right, ", ", bottom, ")",
+        object.mask ? concat(", covering ", counted(runs_of(*object.mask).area, "pixel")) : ""));
+    for (size_t i = 0; i < object.keypoints.size(); ++i) {
+      const auto [x, y] = result.position_of(object.keypoints[i]);
+      print(concat("        ", score_column(object.keypoints[i].score), "keypoint ", i, " at (", x,
+                   ", ", y, ")"));
+    }
+  }
+  if (result.found->objects.empty()) {
+    print(concat("no object scores ", threshold, " or more; --threshold sets that"));
+  }
 }
 
 }  // namespace
 
-Statistics statistics_of(const std::vector<double>& values) {
-  Statistics result{.min = INFINITY};
-  double sum = 0;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (std::isnan(values[i])) continue;
-    if (result.count++ == 0 || values[i] > result.max) {
-      result.max = values[i];
-      result.index_of_max = i;
-    }
-    result.min = std::min(result.min, values[i]);
-    sum += values[i];
-  }
-  if (result.count > 0) result.mean = sum / static_cast<double>(result.count);
-  return result;
-}
-
-std::array<double, 4> box_of(const Prediction& object,
-                             const std::optional<ImageGeometry>& geometry) {
-  std::array<double, 4> box = object.box;
-  for (size_t i = 0; geometry && i < box.size(); ++i) {
-    box[i] =
-        std::round(box[i] * static_cast<double>(i % 2 == 0 ? geometry->width : geometry->height));
-  }
-  return box;
-}
-
-void print_result(const RunResult& result, double threshold) {
-  if (!result.predictions) {
-    for (const OutputTensor& output : result.outputs) print_summary(output);
+void print_result(const RunResult& result) {
+  if (result.found == nullptr) {
+    for (size_t i = 0; i < result.outputs.size(); ++i) print_summary(result, i);
     return;
   }
-  std::optional<size_t> item;
-  for (const Prediction& prediction : result.predictions->list) {
-    if (prediction.item != item) print(concat("item ", *prediction.item, ":"));
-    item = prediction.item;
-    print(line_for(prediction, result));
-  }
-  if (result.predictions->kind == Predictions::Kind::objects && result.predictions->list.empty()) {
-    print(concat("no object scores ", threshold, " or more; --threshold sets that"));
-  }
+  const vision::Results& found = *result.found;
+  if (found.task == vision::Task::classes) return print_classes(result);
+  if (found.task == vision::Task::segments) return print_segments(found.classes);
+  if (found.task != vision::Task::picture) return print_objects(result);
+  print(concat("a picture of ", found.picture.width, " x ", found.picture.height, " pixels, with ",
+               counted(found.picture.channels, "channel")));
 }
 
 }  // namespace falconet::cli

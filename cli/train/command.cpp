@@ -8,12 +8,13 @@
 #include <set>
 
 #include "files/file.hpp"
+#include "files/labels.hpp"
 #include "message.hpp"
-#include "metadata.hpp"
 #include "platform/replace_file.hpp"
 #include "ports.hpp"
 #include "train/loop.hpp"
 #include "train/targets.hpp"
+#include "vision_options.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -108,18 +109,20 @@ int64_t new_classifier_width(const DataSet& data, const Options& options, const 
   if (!data.training.classes.empty()) return count;
   if (data.validation) count = std::max(count, outputs_needed(*data.validation, loss));
   // The last classes may have no samples.
-  return options.labels.empty() ? count : std::max<int64_t>(count, Labels(options.labels).size());
+  return options.labels.empty() ? count
+                                : std::max<int64_t>(count, read_labels(options.labels).size());
 }
 
 /// The class names from --labels, or else from the model's metadata, unless its classifier is new.
 Names known_classes(const Options& options, const Model& model, bool is_new, size_t count) {
   if (options.labels.empty()) {
-    const std::optional<Labels> own = is_new ? std::nullopt : metadata_labels(model);
+    const std::optional<Labels> own =
+        is_new ? std::nullopt : vision::labels_of(model, vision_options(options));
     return own ? own->for_classes(count > 0 ? count : own->size()).value_or(Names()) : Names();
   }
-  const Labels labels(options.labels);
+  const Labels labels = read_labels(options.labels);
   if (auto names = labels.for_classes(count > 0 ? count : labels.size())) return *names;
-  fail(labels.path(), " has ", counted(labels.size(), "label"), ", but there are ", count,
+  fail(labels.origin(), " has ", counted(labels.size(), "label"), ", but there are ", count,
        " classes");
 }
 

@@ -70,8 +70,9 @@ void report_strays(std::vector<std::string> strays) {
   for (size_t i = 0; i < std::min(strays.size(), max_named_strays); ++i) {
     list += concat(i == 0 ? "" : ", ", strays[i]);
   }
-  notice(concat("passed over ", counted(strays.size(), "file"), " other than JPEG, PNG, WebP or BMP: ",
-                list, strays.size() > max_named_strays ? "..." : ""));
+  notice(concat("passed over ", counted(strays.size(), "file"),
+                " other than JPEG, PNG, WebP or BMP: ", list,
+                strays.size() > max_named_strays ? "..." : ""));
 }
 
 }  // namespace

@@ -63,6 +63,13 @@ std::string comma_separated(const std::vector<double>& numbers) {
 
 }  // namespace
 
+size_t ImageLayout::stride(char axis) const {
+  if (!has(axis)) return 0;
+  size_t product = 1;
+  for (size_t i = axes.find(axis) + 1; i < shape.size(); ++i) product *= shape[i];
+  return product;
+}
+
 Shape sample_shape(const Shape& shape) { return {shape.begin() + !shape.empty(), shape.end()}; }
 
 int64_t element_count(const Shape& shape) {
@@ -108,8 +115,8 @@ InputLoader::InputLoader(const Samples& samples, Tensor array, TensorInfo input,
 void InputLoader::expect_pixel_array(const Options& options, const Model& model) {
   const Shape given = sample_shape(array_.shape());
   const std::optional<Shape> sample = shape_for_input(given, sample_shape(*input_.shape));
-  const std::optional<ImageLayout> layout = image_layout(input_);
-  if (!layout || !layout->has('N')) {
+  const std::string_view axes = vision::Preprocessor::axes_of(input_);
+  if (!axes.starts_with('N')) {
     // An input that isn't shaped as an image is normalised as one row of grey.
     if (!sample) fail_to_fit();
     sample_shape_ = *sample;
@@ -121,7 +128,7 @@ void InputLoader::expect_pixel_array(const Options& options, const Model& model)
   }
   preprocessor_.emplace(samples_.source, input_, options, &model);
   if (sample) {
-    stored_layout_ = {layout->axes.substr(1), *sample};
+    stored_layout_ = {axes.substr(1), *sample};
   } else if (given.size() == 2) {
     stored_layout_ = {"HW", given};
   } else if (given.size() == 3 && (is_channel_count(given[2]) || is_channel_count(given[0]))) {
@@ -192,8 +199,8 @@ Tensor InputLoader::load(std::span<const size_t> indices) const {
 
 std::map<std::string, std::string> InputLoader::normalisation() const {
   if (!preprocessor_) return {};
-  const auto [mean, deviation] = preprocessor_->real_normalisation(input_);
-  return {{"mean", comma_separated(mean)}, {"std", comma_separated(deviation)}};
+  return {{"mean", comma_separated(preprocessor_->mean())},
+          {"std", comma_separated(preprocessor_->deviation())}};
 }
 
 }  // namespace falconet::cli

@@ -8,6 +8,18 @@
 
 namespace falconet::cli {
 
+/// A shape with a letter for each axis, such as "HWC". An axis that it lacks counts as having the
+/// extent 1.
+struct ImageLayout {
+  std::string_view axes;
+  Shape shape;
+
+  bool has(char axis) const { return axes.find(axis) != std::string_view::npos; }
+  int64_t extent(char axis) const { return has(axis) ? shape[axes.find(axis)] : 1; }
+  /// The distance in elements between neighbours along the axis, or 0 if there is no such axis.
+  size_t stride(char axis) const;
+};
+
 /// Loads one of a model's inputs from the data, a batch at a time.
 ///
 /// Image files and arrays of uint8 count as pixels, and are preprocessed as `run` preprocesses an

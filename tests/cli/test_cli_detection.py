@@ -92,19 +92,52 @@ def test_boxes_and_tags_are_drawn_and_the_rest_is_left():
         assert changed[[top, bottom - 1], left:right].all()
         assert changed[top:bottom, [left, right - 1]].all()
         assert not changed[top + 3 : bottom - 3, left + 3 : right - 3].any()
-        assert (pixels[top - 12 : top, left:right] == 0).all(axis=2).sum() > 50
-        changed[top - 12 : bottom, left:right] = False
+        tag = pixels[top - 16 : top, left : left + 70].max(axis=2)
+        assert (tag < 80).sum() > 50
+        assert len(np.unique(tag)) > 30, "the letters are antialiased"
+        changed[top - 16 : top, left : left + 90] = changed[top:bottom, left:right] = False
     assert not changed.any()
     assert tuple(pixels[100, 40]) != tuple(pixels[50, 260])
 
 
-def test_letters_that_the_font_lacks():
-    assert (drawn(*labels("猫\n狐\n犬")) == drawn()).all()
-    assert (drawn(*labels("a\nb\nMöwe")) == drawn(*labels("a\nb\nMowe"))).all()
-    assert (drawn(*labels("a\nb\nMöwe")) != drawn(*labels("a\nb\nMewe"))).any()
+def install_fonts(monkeypatch, *names):
+    """Hides all fonts from the command, except these of DejaVu's."""
+    folder = Path("fonts").resolve()
+    folder.mkdir()
+    for name in names:
+        (folder / name).symlink_to(next(Path("/usr/share/fonts").rglob(name)))
+    settings = f"<fontconfig><dir>{folder}</dir><cachedir>{folder}/cache</cachedir></fontconfig>"
+    Path("fonts.conf").write_text(settings)
+    monkeypatch.setenv("FONTCONFIG_FILE", str(Path("fonts.conf").resolve()))
 
 
-@pytest.mark.parametrize(("name", "kind"), [("out.JPG", "JPEG"), ("out.bmp", "BMP"), ("out.webp", "WEBP")])
+def test_letters_beyond_ascii(monkeypatch):
+    install_fonts(monkeypatch, "DejaVuSansMono.ttf", "DejaVuSans.ttf")
+    names = "", "Mowe", "Möwe", "собака", "собаке", "σκύλος", "ⴰⵢⴷⵉ", "é" * 99, "a\x1b"
+    drawings = {drawn(*labels(f"0 a\n2 {name}" if name else "a\nb\nc")).tobytes() for name in names}
+    assert len(drawings - {drawn(*labels("a\nb\n猫")).tobytes()}) == len(names)
+
+
+@pytest.mark.parametrize("text", ["猫\n狐\n犬", "قط\nثعلب\nكلب"])
+def test_labels_that_cannot_be_written_are_drawn_as_numbers(text, monkeypatch):
+    install_fonts(monkeypatch, "DejaVuSans.ttf")
+    assert (drawn(*labels(text)) == drawn()).all()
+    done = falconet("run", detector(), "-i", "x.png", "--draw", "out.png", *labels(text))
+    assert done.stderr.count("drawn as their classes' numbers") == 1
+
+
+def test_without_a_font_boxes_are_still_drawn(monkeypatch):
+    install_fonts(monkeypatch)
+    done = falconet("run", detector(), "-i", "x.png", "--draw", "out.png")
+    assert done.stderr.count("no font is installed") == 1
+    changed = (np.asarray(Image.open("out.png")) != GREY).any(axis=2)
+    assert changed[60, 40:160].all()
+    assert not changed[:60, :200].any()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("out.JPG", "JPEG"), ("out.bmp", "BMP"), ("out.webp", "WEBP")]
+)
 def test_a_turned_photo_is_drawn_upright(name, kind):
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -83,7 +83,13 @@ def test_kinds_of_bmp_that_pillow_does_not_write():
     red, green, blue, white = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 255]
     for arguments in [
         (16, -2, struct.pack("<4H", 0x7C00, 0x3E0, 0x1F, 0x7FFF)),
-        (16, 2, struct.pack("<4H", 31, 65535, 0xF800, 0x7E0), 3, struct.pack("<3I", 0xF800, 0x7E0, 31)),
+        (
+            16,
+            2,
+            struct.pack("<4H", 31, 65535, 0xF800, 0x7E0),
+            3,
+            struct.pack("<3I", 0xF800, 0x7E0, 31),
+        ),
         (4, 2, b"\x23\0\0\0\x01", 0, struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFFFFFF)),
     ]:
         assert fed(OPEN, np.uint8, bmp(*arguments))[0].tolist() == [[red, green], [blue, white]]

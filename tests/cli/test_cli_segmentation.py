@@ -43,12 +43,12 @@ def shares(output, *arguments):
 def test_the_overlay_colours_all_but_the_background(output):
     assert shares(output) == SHARES
     pixels = np.asarray(Image.open("out.png"))
-    assert (pixels[30:, :155] == GREY).all()
+    assert (pixels[32:, :155] == GREY).all()
     regions = [pixels[:75, 165:], pixels[85:, 245:], pixels[100:, 165:220]]
     colours = [{tuple(colour) for colour in region[5:-5, 20:].reshape(-1, 3)} for region in regions]
     assert [len(each) for each in colours] == [1, 1, 1]
     assert len(set.union(*colours)) == 3
-    assert (pixels[:24, :60] == 0).all(axis=2).sum() > 100, "the legend"
+    assert (pixels[:32, :80] < 60).all(axis=2).sum() > 100, "the legend"
 
 
 @pytest.mark.parametrize("output", [CLASSES[None], SCORES[None]])
@@ -56,6 +56,13 @@ def test_printing(output):
     assert falconet("run", *giving(output), *labels("road\ncar\nbus\nsky")).stdout == (
         "  62.50%  road (class 0)\n  25.00%  sky (class 3)\n  12.50%  car (class 1)\n"
     )
+
+
+def test_outlines_are_antialiased():
+    shares(np.tri(4, 8, dtype=np.int64)[None])
+    reds = np.unique(np.asarray(Image.open("out.png"))[40:, :, 0])
+    assert reds[0] == GREY
+    assert len(reds) > 20
 
 
 def test_a_first_class_that_is_something_is_coloured():

@@ -56,6 +56,8 @@ def keep_other_files():
     tiff = b"II*\0\x08\0\0\0\x01\0" + struct.pack("<HHII", 274, 3, 1, 6) + bytes(4)
     keep("exif", b"\xff\xd8\xff\xe1" + struct.pack(">H", len(tiff) + 8) + b"Exif\0\0" + tiff)
     keep("exif", b"\x89PNG\r\n\x1a\n" + struct.pack(">I", len(tiff)) + b"eXIf" + tiff + bytes(4))
+    keep("frames", b"YUV4MPEG2 W3 H2 F25:1 C420jpeg XCOLORRANGE=FULL\n" + b"FRAME\n0123456789" * 2)
+    keep("frames", b"YUV4MPEG2 W2 H2 Cmono\nFRAME Ip\n0123")
     idx = struct.pack(">4B2I6h", 0, 0, 0x0B, 2, 2, 3, *range(6))
     keep("idx", idx)
     keep("idx", gzip.compress(idx, mtime=0))

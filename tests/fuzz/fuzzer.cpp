@@ -7,6 +7,7 @@
 #include <fstream>
 #include <map>
 #include <random>
+#include <sstream>
 
 #include "backends/gpu/disk_cache.hpp"
 #include "base/cache_folder.hpp"
@@ -15,9 +16,9 @@
 #include "decoder/settings.hpp"
 #include "falconet/falconet.hpp"
 #include "files/exif.hpp"
+#include "files/frames.hpp"
 #include "files/idx.hpp"
 #include "files/image.hpp"
-#include "files/labels.hpp"
 #include "files/npy.hpp"
 #include "files/npz.hpp"
 #include "files/numbers.hpp"
@@ -88,7 +89,7 @@ void fuzz_tensor(std::string_view bytes) {
 }
 
 void fuzz_labels(std::string_view bytes) {
-  const cli::Labels labels("labels", bytes);
+  const vision::Labels labels("labels", bytes);
   labels.for_classes(10);
   labels.by_number();
 }
@@ -97,8 +98,18 @@ void fuzz_exif(std::string_view bytes) { cli::exif_turn(bytes); }
 
 void fuzz_image(std::string_view bytes) {
   constexpr size_t max_pixels = 100'000, channels[] = {1, 3, 4};
-  const cli::Image image = cli::decode_image(bytes, "image", channels[bytes.size() % 3], max_pixels);
+  const cli::Image image =
+      cli::decode_image(bytes, "image", channels[bytes.size() % 3], max_pixels);
   if (image.pixels.size() != image.width * image.height * image.channels) std::abort();
+}
+
+void fuzz_frames(std::string_view bytes) {
+  constexpr size_t max_pixels = 100'000;
+  std::istringstream stream{std::string(bytes)};
+  cli::FrameReader reader(stream, "frames", std::nullopt, max_pixels);
+  for (std::span<const uint8_t> frame; !(frame = reader.next()).empty();) {
+    if (frame.size() != vision::frame_size(reader.layout())) std::abort();
+  }
 }
 
 /// A folder of this process's own, within the one that it runs in.
@@ -202,6 +213,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"labels", fuzz_labels},
       {"exif", fuzz_exif},
       {"image", fuzz_image},
+      {"frames", fuzz_frames},
       {"idx", fuzz_idx},
       {"cache", fuzz_cache},
       {"checkpoint", fuzz_checkpoint},

@@ -23,7 +23,8 @@ void check_webp(VP8StatusCode status) {
 Image decode_webp(const EncodedImage& file) {
   const auto* data = reinterpret_cast<const uint8_t*>(file.bytes.data());
   WebPDecoderConfig config;
-  if (!WebPInitDecoderConfig(&config)) fail("libwebp isn't the version that Falconet was built for");
+  if (!WebPInitDecoderConfig(&config))
+    fail("libwebp isn't the version that Falconet was built for");
   check_webp(WebPGetFeatures(data, file.bytes.size(), &config.input));
   if (config.input.has_animation) throw CodecError("it is an animation");
   Image image =
