@@ -27,14 +27,24 @@ def nv12_of(bgr: Any) -> Any:
     return np.vstack([planar[:height], chroma])
 
 
-def prepared_by_opencv(nv12: Any) -> Any:
-    """The letterbox of ultralytics, for a frame that is wider than it is tall."""
+def opencv_preparing(nv12: Any) -> Work:
+    """The letterbox of ultralytics, for a frame that is wider than it is tall.
+
+    This is the quickest way that was found: it reuses every buffer, and leaves the padding in
+    place. With `blobFromImage` it takes three times as long.
+    """
     rgb = cv2.cvtColor(nv12, cv2.COLOR_YUV2RGB_NV12)
     height = round(640 * rgb.shape[0] / rgb.shape[1])
-    small, above = cv2.resize(rgb, (640, height)), (640 - height) // 2
-    sides = above, 640 - height - above, 0, 0
-    padded = cv2.copyMakeBorder(small, *sides, cv2.BORDER_CONSTANT, value=(114,) * 3)
-    return cv2.dnn.blobFromImage(padded, 1 / 255)
+    canvas, blob = np.full((640, 640, 3), 114, np.uint8), np.empty((1, 3, 640, 640), np.float32)
+    shown, planes = canvas[(640 - height) // 2 :][:height], cv2.split(canvas)
+
+    def prepare() -> Any:
+        cv2.resize(cv2.cvtColor(nv12, cv2.COLOR_YUV2RGB_NV12, rgb), (640, height), shown)
+        for plane, scaled in zip(cv2.split(canvas, planes), blob[0], strict=True):
+            np.multiply(plane, np.float32(1 / 255), out=scaled)
+        return blob
+
+    return prepare
 
 
 def median_times(contestants: list[Work], rounds: int, seconds: float) -> list[float]:
@@ -55,8 +65,9 @@ def preparing(model: str, nv12: Any, threads: int) -> list[Work]:
     cv2.setNumThreads(threads)
     preprocessor = Preprocessor(model, threads=threads)
     out = preprocessor(nv12, format="nv12")
-    np.testing.assert_allclose(out, prepared_by_opencv(nv12), atol=1e-6)
-    return [lambda: preprocessor(nv12, format="nv12", out=out), lambda: prepared_by_opencv(nv12)]
+    peer = opencv_preparing(nv12)
+    np.testing.assert_allclose(out, peer(), atol=1e-6)
+    return [lambda: preprocessor(nv12, format="nv12", out=out), peer]
 
 
 def detecting(model: str, bgr: Any) -> list[Work]:

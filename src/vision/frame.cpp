@@ -67,33 +67,39 @@ int32_t in_fixed_point(double number) {
   return static_cast<int32_t>(std::lround(std::ldexp(number, ops::ColourConversion::shift)));
 }
 
-/// The weights of Y, U and V in red, green and blue.
-std::array<std::array<double, 3>, 3> yuv_weights(ColourMatrix matrix, ColourRange range) {
+/// The weight of Y in every colour, and those of U and V in red, green and blue.
+struct YuvWeights {
+  double luma = 1;
+  std::array<std::array<double, 2>, 3> chroma{};
+};
+
+YuvWeights yuv_weights(ColourMatrix matrix, ColourRange range) {
   if (matrix == ColourMatrix::bt601 && range == ColourRange::limited) {
     // OpenCV rounds these to three places. Taking its numbers gives its pixels.
-    return {{{1.164, 0, 1.596}, {1.164, -0.391, -0.813}, {1.164, 2.018, 0}}};
+    return {1.164, {{{0, 1.596}, {-0.391, -0.813}, {2.018, 0}}}};
   }
   // The shares of red and blue in luma.
   constexpr std::array<std::array<double, 2>, 3> shares{
       {{0.299, 0.114}, {0.2126, 0.0722}, {0.2627, 0.0593}}};
   const auto [red, blue] = shares.at(static_cast<size_t>(matrix));
   const double green = 1 - red - blue;
-  const double y = range == ColourRange::limited ? 255.0 / 219 : 1;
   const double chroma = range == ColourRange::limited ? 255.0 / 224 : 1;
   const double v = 2 * (1 - red) * chroma, u = 2 * (1 - blue) * chroma;
-  return {{{y, 0, v}, {y, -u * blue / green, -v * red / green}, {y, u, 0}}};
+  return {range == ColourRange::limited ? 255.0 / 219 : 1,
+          {{{0, v}, {-u * blue / green, -v * red / green}, {u, 0}}}};
 }
 
 ops::ColourConversion from_yuv(const FrameLayout& layout, bool is_grey) {
   const ColourRange range = layout.range.value_or(ColourRange::limited);
-  const auto weights = yuv_weights(layout.matrix.value_or(ColourMatrix::bt601), range);
-  ops::ColourConversion conversion{.black = range == ColourRange::limited ? 16 : 0};
+  const YuvWeights weights = yuv_weights(layout.matrix.value_or(ColourMatrix::bt601), range);
+  ops::ColourConversion conversion{.first_weight = in_fixed_point(weights.luma),
+                                   .black = range == ColourRange::limited ? 16 : 0};
   for (size_t colour = 0; colour < 3; ++colour) {
-    auto& [y, u, v] = conversion.weights[colour];
-    y = in_fixed_point(weights[colour][0]);
-    u = is_grey ? 0 : in_fixed_point(weights[colour][1]);
-    v = is_grey ? 0 : in_fixed_point(weights[colour][2]);
-    conversion.biases[colour] = in_fixed_point(0.5) - y * conversion.black - 128 * (u + v);
+    auto& [u, v] = conversion.weights[colour];
+    u = is_grey ? 0 : in_fixed_point(weights.chroma[colour][0]);
+    v = is_grey ? 0 : in_fixed_point(weights.chroma[colour][1]);
+    conversion.biases[colour] =
+        in_fixed_point(0.5) - conversion.first_weight * conversion.black - 128 * (u + v);
     if (layout.format == PixelFormat::nv21) std::swap(u, v);
   }
   return conversion;
@@ -102,9 +108,9 @@ ops::ColourConversion from_yuv(const FrameLayout& layout, bool is_grey) {
 /// The first component becomes BT.601's luma, as in Pillow and OpenCV.
 ops::ColourConversion to_luma(bool is_bgr) {
   const int32_t red = in_fixed_point(0.299), blue = in_fixed_point(0.114);
-  ops::ColourConversion conversion{.biases = {in_fixed_point(0.5)}};
-  conversion.weights[0] = {is_bgr ? blue : red, in_fixed_point(1) - red - blue,
-                           is_bgr ? red : blue};
+  ops::ColourConversion conversion{.first_weight = is_bgr ? blue : red,
+                                   .biases = {in_fixed_point(0.5)}};
+  conversion.weights[0] = {in_fixed_point(1) - red - blue, is_bgr ? red : blue};
   return conversion;
 }
 

@@ -76,11 +76,13 @@ Value selected_pixels(const ReadFrame& op, Value frame) {
     return frame.graph().integers(numbers, {DType::int32, {std::ssize(numbers)}});
   };
   const ColourConversion& conversion = *op.conversion;
-  Value sum = by_channel([&](int made) { return conversion.biases[made]; });
-  for (int component = 0; component < 3; ++component) {
-    Value x = cast(stored(component), DType::int32);
-    if (component == 0) x = map(Scalar::max, {x, scalar_like(x, conversion.black)});
-    sum = sum + x * by_channel([&](int made) { return conversion.weights[made][component]; });
+  const Value first = cast(stored(0), DType::int32);
+  Value sum =
+      map(Scalar::max, {first, scalar_like(first, conversion.black)}) * conversion.first_weight +
+      by_channel([&](int made) { return conversion.biases[made]; });
+  for (const int other : {0, 1}) {
+    sum = sum + cast(stored(1 + other), DType::int32) *
+                    by_channel([&](int made) { return conversion.weights[made][other]; });
   }
   const Value clamped = clamp(sum, 0, 255 << ColourConversion::shift);
   return cast(shifted_right(clamped, ColourConversion::shift), DType::uint8);
@@ -169,9 +171,10 @@ std::vector<Type> ReadFrame::result_types(const Values& inputs) const {
   expect_inputs(*this, inputs, 2);
   const bool is_interleaved = planes.packing == FramePlanes::Packing::interleaved;
   const int components = planes.components;
-  require((components == 3 || (is_interleaved && !conversion && components == 1) ||
-           (is_interleaved && components == 4)) &&
-              planes.width > 0 && planes.width <= INT32_MAX && planes.height > 0 &&
+  const bool has_components =
+      is_interleaved ? components == 3 || components == 4 || (components == 1 && !conversion)
+                     : components == 3 && conversion;
+  require(has_components && planes.width > 0 && planes.width <= INT32_MAX && planes.height > 0 &&
               planes.height <= INT32_MAX && planes.stride >= 0 && planes.chroma_stride >= 0 &&
               planes.chroma_offset >= 0,
           "ReadFrame can't read a frame that is {}", attributes());

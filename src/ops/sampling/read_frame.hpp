@@ -42,12 +42,13 @@ struct FramePlanes {
   int64_t extent() const;
 };
 
-/// Makes three new components of the first three, in fixed point. The first is raised to `black`
-/// beforehand. Component i is then (weights[i] . old + biases[i]) >> shift, clamped to 0..255.
+/// Makes three new components of the first three, a, b and c, in fixed point. Component i is
+/// (first_weight * max(a, black) + weights[i] . (b, c) + biases[i]) >> shift, clamped to 0..255.
 struct ColourConversion {
   static constexpr int shift = 20;
 
-  std::array<std::array<std::int32_t, 3>, 3> weights{};
+  std::int32_t first_weight = 0;
+  std::array<std::array<std::int32_t, 2>, 3> weights{};
   std::array<std::int32_t, 3> biases{};
   std::int32_t black = 0;
 };
@@ -63,6 +64,7 @@ struct ReadFrame final : Op {
   static constexpr int weight_unit = 2048;
 
   FramePlanes planes;
+  /// Only interleaved pixels may lack one.
   std::optional<ColourConversion> conversion;
   /// Their `axis` is ignored. The sources of one position must be neighbours, or repeat.
   ResizeAxis rows;

@@ -9,7 +9,7 @@ namespace falconet::cpu {
 
 /// The kernels read and write whole vectors, so this many elements must follow every array but the
 /// frame itself.
-constexpr int64_t frame_slack = 16;
+constexpr int64_t frame_slack = 32;
 
 /// The operands of the fixed-point filter, for one row of the result.
 struct PixelTaps {

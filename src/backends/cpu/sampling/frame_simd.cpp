@@ -28,81 +28,93 @@ HWY_INLINE auto load_frame_bytes(const uint8_t* from, int64_t bytes) {
   return hn::BitCast(d, load(hn::Repartition<uint8_t, decltype(d)>(), from, bytes));
 }
 
-/// Loads three components of the pixels from `x` on, of which `count` are left in the row. Chroma
-/// samples are repeated. `rows` has each component's first sample in this row.
-template <FramePacking packing, int components>
-HWY_INLINE void load_components(const uint8_t* const* rows, int64_t x, int64_t count, Ints& a,
-                                Ints& b, Ints& c) {
-  const int64_t even_count = (count + 1) & ~int64_t{1};
-  if constexpr (packing == FramePacking::interleaved && components == 4) {
-    const Ints words = load_frame_bytes<int32_t>(rows[0] + 4 * x, 4 * count);
-    a = component_of(words, 0);
-    b = component_of(words, 1);
-    c = component_of(words, 2);
-  } else if constexpr (packing == FramePacking::interleaved) {
-    const uint8_t* from = rows[0] + 3 * x;
-    uint8_t tail[3 * lanes];
-    if (count < lanes) {
-      std::memset(tail, 0, sizeof tail);
-      from = static_cast<const uint8_t*>(std::memcpy(tail, from, 3 * count));
-    }
-    const hn::Rebind<uint8_t, decltype(di)> d8;
-    hn::Vec<decltype(d8)> first, second, third;
-    hn::LoadInterleaved3(d8, from, first, second, third);
-    a = hn::PromoteTo(di, first);
-    b = hn::PromoteTo(di, second);
-    c = hn::PromoteTo(di, third);
-  } else if constexpr (packing == FramePacking::planar) {
-    const auto twice = hn::IndicesFromVec(di, hn::ShiftRight<1>(hn::Iota(di, 0)));
-    a = load_widened(rows[0] + x, count);
-    b = hn::TableLookupLanes(load_widened(rows[1] + x / 2, even_count / 2), twice);
-    c = hn::TableLookupLanes(load_widened(rows[2] + x / 2, even_count / 2), twice);
-  } else if constexpr (packing == FramePacking::semi_planar) {
-    const Ints chroma = load_widened(rows[1] + x, even_count);
-    a = load_widened(rows[0] + x, count);
-    b = hn::DupEven(chroma);
-    c = hn::DupOdd(chroma);
-  } else {
-    const Ints pairs =
-        hn::PromoteTo(di, load_frame_bytes<uint16_t>(rows[0] + 2 * x, 2 * even_count));
-    a = component_of(pairs, 0);
-    b = hn::DupEven(hn::ShiftRight<8>(pairs));
-    c = hn::DupOdd(hn::ShiftRight<8>(pairs));
-  }
-}
-
-HWY_INLINE Ints converted_component(const ops::ColourConversion& conversion, int component, Ints a,
-                                    Ints b, Ints c) {
-  const auto& weights = conversion.weights[component];
-  Ints sum =
-      hn::Add(hn::Set(di, conversion.biases[component]), hn::Mul(a, hn::Set(di, weights[0])));
-  sum = hn::Add(sum, hn::Mul(b, hn::Set(di, weights[1])));
-  sum = hn::Add(sum, hn::Mul(c, hn::Set(di, weights[2])));
-  const Ints level = hn::ShiftRight<ops::ColourConversion::shift>(sum);
-  return hn::Min(hn::Max(level, hn::Zero(di)), hn::Set(di, 255));
+/// Loads up to `lanes` pairs of bytes, as a vector of the first of each and one of the second.
+HWY_INLINE void load_byte_pairs(const uint8_t* from, int64_t bytes, Ints& first, Ints& second) {
+  const Ints pairs = hn::PromoteTo(di, load_frame_bytes<uint16_t>(from, bytes));
+  first = component_of(pairs, 0);
+  second = hn::ShiftRight<8>(pairs);
 }
 
 HWY_INLINE Ints packed_pixels(Ints a, Ints b, Ints c) {
   return hn::Or(a, hn::Or(hn::ShiftLeft<8>(b), hn::ShiftLeft<16>(c)));
 }
 
-template <FramePacking packing, int components = 3>
-void read_three_components(const uint8_t* const* first_samples, int64_t width,
-                           const ops::ColourConversion* given, uint32_t* pixels) {
+/// The part of a converted component's sum that doesn't depend on the first component.
+HWY_INLINE Ints colour_term(const ops::ColourConversion& conversion, int component, Ints b,
+                            Ints c) {
+  const auto& weights = conversion.weights[component];
+  const Ints sum =
+      hn::Add(hn::Mul(b, hn::Set(di, weights[0])), hn::Mul(c, hn::Set(di, weights[1])));
+  return hn::Add(sum, hn::Set(di, conversion.biases[component]));
+}
+
+HWY_INLINE Ints first_term(const ops::ColourConversion& conversion, Ints a) {
+  return hn::Mul(hn::Max(a, hn::Set(di, conversion.black)), hn::Set(di, conversion.first_weight));
+}
+
+HWY_INLINE Ints colour_level(Ints first, Ints others) {
+  const Ints level = hn::ShiftRight<ops::ColourConversion::shift>(hn::Add(first, others));
+  return hn::Min(hn::Max(level, hn::Zero(di)), hn::Set(di, 255));
+}
+
+/// Converts pixels in pairs, which share the work on their chroma. `first_samples` has each
+/// component's first sample in the row.
+template <FramePacking packing>
+void read_yuv_row(const uint8_t* const* first_samples, int64_t width,
+                  const ops::ColourConversion& given, uint32_t* pixels) {
   // These copies can't alias the pixels, so they stay in registers.
   const uint8_t* const rows[] = {first_samples[0], first_samples[1], first_samples[2]};
-  const ops::ColourConversion conversion = given != nullptr ? *given : ops::ColourConversion();
-  for (int64_t x = 0; x < width; x += lanes) {
-    Ints a, b, c;
-    load_components<packing, components>(rows, x, width - x, a, b, c);
-    if (given == nullptr) {
-      store_pixels(packed_pixels(a, b, c), pixels + x);
-      continue;
+  const ops::ColourConversion conversion = given;
+  for (int64_t x = 0; x < width; x += 2 * lanes) {
+    const int64_t pairs = (width - x + 1) / 2;
+    Ints even, odd, b, c;
+    if constexpr (packing == FramePacking::yuyv) {
+      const Ints words = load_frame_bytes<int32_t>(rows[0] + 2 * x, 4 * pairs);
+      even = component_of(words, 0);
+      b = component_of(words, 1);
+      odd = component_of(words, 2);
+      c = component_of(words, 3);
+    } else if constexpr (packing == FramePacking::planar) {
+      load_byte_pairs(rows[0] + x, width - x, even, odd);
+      b = load_widened(rows[1] + x / 2, pairs);
+      c = load_widened(rows[2] + x / 2, pairs);
+    } else {
+      load_byte_pairs(rows[0] + x, width - x, even, odd);
+      load_byte_pairs(rows[1] + x, 2 * pairs, b, c);
     }
-    a = hn::Max(a, hn::Set(di, conversion.black));
-    store_pixels(packed_pixels(converted_component(conversion, 0, a, b, c),
-                               converted_component(conversion, 1, a, b, c),
-                               converted_component(conversion, 2, a, b, c)),
+    const Ints red = colour_term(conversion, 0, b, c), green = colour_term(conversion, 1, b, c);
+    const Ints blue = colour_term(conversion, 2, b, c);
+    even = first_term(conversion, even);
+    odd = first_term(conversion, odd);
+    hn::StoreInterleaved2(
+        packed_pixels(colour_level(even, red), colour_level(even, green), colour_level(even, blue)),
+        packed_pixels(colour_level(odd, red), colour_level(odd, green), colour_level(odd, blue)),
+        di, reinterpret_cast<int32_t*>(pixels + x));
+  }
+}
+
+void read_three_byte_row(const uint8_t* row, int64_t width, uint32_t* pixels) {
+  const hn::Rebind<uint8_t, decltype(di)> d8;
+  uint8_t tail[3 * lanes] = {};
+  for (int64_t x = 0; x < width; x += lanes) {
+    const uint8_t* from = row + 3 * x;
+    if (width - x < lanes) from = static_cast<uint8_t*>(std::memcpy(tail, from, 3 * (width - x)));
+    hn::Vec<decltype(d8)> a, b, c;
+    hn::LoadInterleaved3(d8, from, a, b, c);
+    store_pixels(packed_pixels(hn::PromoteTo(di, a), hn::PromoteTo(di, b), hn::PromoteTo(di, c)),
+                 pixels + x);
+  }
+}
+
+void convert_pixels(const ops::ColourConversion& given, int64_t width, uint32_t* pixels) {
+  const ops::ColourConversion conversion = given;
+  for (int64_t x = 0; x < width; x += lanes) {
+    const Ints words = load_pixels(pixels + x);
+    const Ints a = first_term(conversion, component_of(words, 0));
+    const Ints b = component_of(words, 1), c = component_of(words, 2);
+    store_pixels(packed_pixels(colour_level(a, colour_term(conversion, 0, b, c)),
+                               colour_level(a, colour_term(conversion, 1, b, c)),
+                               colour_level(a, colour_term(conversion, 2, b, c))),
                  pixels + x);
   }
 }
@@ -115,22 +127,20 @@ void read_frame_row(const ops::FramePlanes& planes, const ops::ColourConversion*
     rows[component] = frame + samples.offset + (y >> samples.y_shift) * samples.stride;
   }
   const int64_t width = planes.width;
-  if (planes.packing == FramePacking::semi_planar) {
-    read_three_components<FramePacking::semi_planar>(rows, width, conversion, pixels);
-  } else if (planes.packing == FramePacking::planar) {
-    read_three_components<FramePacking::planar>(rows, width, conversion, pixels);
-  } else if (planes.packing == FramePacking::yuyv) {
-    read_three_components<FramePacking::yuyv>(rows, width, conversion, pixels);
-  } else if (planes.components == 3) {
-    read_three_components<FramePacking::interleaved>(rows, width, conversion, pixels);
-  } else if (planes.components == 1) {
-    for (int64_t x = 0; x < width; x += lanes)
-      store_pixels(load_widened(rows[0] + x, width - x), pixels + x);
-  } else if (conversion != nullptr) {
-    read_three_components<FramePacking::interleaved, 4>(rows, width, conversion, pixels);
-  } else {
-    std::memcpy(pixels, rows[0], 4 * width);
+  switch (planes.packing) {
+    case FramePacking::semi_planar:
+      return read_yuv_row<FramePacking::semi_planar>(rows, width, *conversion, pixels);
+    case FramePacking::planar:
+      return read_yuv_row<FramePacking::planar>(rows, width, *conversion, pixels);
+    case FramePacking::yuyv:
+      return read_yuv_row<FramePacking::yuyv>(rows, width, *conversion, pixels);
+    case FramePacking::interleaved: break;
   }
+  if (planes.components == 4) std::memcpy(pixels, rows[0], 4 * width);
+  if (planes.components == 3) read_three_byte_row(rows[0], width, pixels);
+  for (int64_t x = 0; planes.components == 1 && x < width; x += lanes)
+    store_pixels(load_widened(rows[0] + x, width - x), pixels + x);
+  if (conversion != nullptr) convert_pixels(*conversion, width, pixels);
 }
 
 HWY_INLINE Ints blended_row(const PixelTaps& taps, int row, int component, int64_t x) {

@@ -1,6 +1,7 @@
 // Lowers ReadFrame to one step. Each row of the result is made from the frame's rows that it needs,
 // so a thread holds no more rows than the filter has taps, and never reads those that it skips.
 
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/lowerings.hpp"
@@ -75,6 +76,9 @@ class FrameReader {
         (this->*resample)(buffers.input<uint8_t>(0), row * op_.rows.taps, scratch, padded + left);
         std::fill_n(padded, left, fill);
         std::fill(padded + left + count_, padded + width, fill);
+      } else if (y > rows.begin && row != op_.rows.extent() && !op_.is_transposed) {
+        repeat_row_above(y, buffers);
+        continue;
       } else {
         std::fill_n(padded, width, fill);
       }
@@ -171,6 +175,15 @@ class FrameReader {
                buffers.inputs[1] + 256 * channel * element_size_,
                buffers.outputs[0] + (start + channel * channel_step) * element_size_,
                op_.is_transposed ? height * pixel_step : pixel_step);
+    }
+  }
+
+  void repeat_row_above(int64_t y, const Buffers& buffers) const {
+    const int64_t channels = std::ssize(op_.selection), planes = op_.channels_first ? channels : 1;
+    const int64_t row_bytes = op_.padded_extent(1) * channels / planes * element_size_;
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      std::byte* row = buffers.outputs[0] + (plane * op_.padded_extent(0) + y) * row_bytes;
+      std::memcpy(row, row - row_bytes, row_bytes);
     }
   }
 
