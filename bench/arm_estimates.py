@@ -24,7 +24,7 @@ KERNELS = {
     "float16": ("::Fp16Fmla>", ("fmla",), TARGETS),
     "8-bit, plain NEON": ("::Smlal>", ("smlal", "smlal2"), TARGETS),
     "8-bit, SDOT": ("::Sdot>", ("sdot",), TARGETS),
-    "8-bit, I8MM": ("::I8mmLoop", ("smmla",), I8MM_TARGETS),
+    "8-bit, I8MM": ("::Smmla>", ("smmla",), I8MM_TARGETS),
 }
 ITERATIONS = 100
 A55_FMLA = r"sdot \1.4s, \2.16b, \3.4b[0]"
