@@ -6,15 +6,21 @@
 #include <cmath>
 
 namespace falconet::cli {
+namespace {
+
+/// Adding 0 keeps a position just left of the picture from being printed as "-0".
+double nearest_whole(double number) { return std::round(number) + 0.0; }
+
+}  // namespace
 
 std::array<double, 4> RunResult::edges_of(const vision::Box& box) const {
-  const auto edge = [&](double position) { return layout ? std::round(position) : position; };
+  const auto edge = [&](double position) { return layout ? nearest_whole(position) : position; };
   return {edge(box.left), edge(box.top), edge(box.right), edge(box.bottom)};
 }
 
 std::array<double, 2> RunResult::position_of(const vision::Keypoint& keypoint) const {
   if (!layout) return {keypoint.x, keypoint.y};
-  return {std::round(10 * keypoint.x) / 10, std::round(10 * keypoint.y) / 10};
+  return {nearest_whole(10 * keypoint.x) / 10, nearest_whole(10 * keypoint.y) / 10};
 }
 
 Statistics statistics_of(const std::vector<double>& values) {

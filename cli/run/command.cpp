@@ -53,7 +53,11 @@ void check_drawing(const std::string& path, const std::optional<ImageSource>& pi
   if (pictures->kind == ImageSource::Kind::folder && has_image_extension(path)) {
     fail("--draw takes a folder when the input is one, but got ", path);
   }
-  if (pictures->kind == ImageSource::Kind::file && !has_image_extension(path)) {
+  // A name such as out.mp4 isn't meant as a new folder for frames.
+  const bool is_folder = pictures->kind == ImageSource::Kind::folder ||
+                         (pictures->kind == ImageSource::Kind::frames &&
+                          (extension_of(path).empty() || fs::is_directory(path, ignored)));
+  if (!is_folder && !has_image_extension(path)) {
     fail("can't write ", path, ": --draw writes .png, .jpg, .webp and .bmp files");
   }
 }
@@ -100,18 +104,20 @@ void run_on_files(Session& session, const Inputs& inputs, const Options& options
 
 void run(const Options& options) {
   const Model model = open_model(options);
-  Session session = open_session(model, options);
-  if (!options.output.empty()) check_output_path(options.output, session.outputs().size());
+  if (!options.output.empty()) check_output_path(options.output, model.outputs().size());
   const InputPorts ports(model, options);
   const Inputs inputs = collect_inputs(ports, options);
+  const ImageSource::Kind kind = inputs.pictures ? inputs.pictures->kind : ImageSource::Kind::file;
+  // Frames get a session of their own, once their layout is known.
+  std::optional<Session> session;
+  if (kind != ImageSource::Kind::frames) session = open_session(model, options);
   check_complete(ports, inputs);
   if (!options.draw.empty()) check_drawing(options.draw, inputs.pictures);
-  const ImageSource::Kind kind = inputs.pictures ? inputs.pictures->kind : ImageSource::Kind::file;
-  if (kind == ImageSource::Kind::file) return run_on_files(session, inputs, options);
+  if (kind == ImageSource::Kind::file) return run_on_files(*session, inputs, options);
   if (!options.output.empty() && !writes_json(options)) {
     fail("can't write ", options.output, ": for a folder or for frames, -o writes a .jsonl file");
   }
-  if (kind == ImageSource::Kind::folder) return run_on_folder(session, inputs, options);
+  if (kind == ImageSource::Kind::folder) return run_on_folder(*session, inputs, options);
   run_on_frames(ports, inputs, options);
 }
 

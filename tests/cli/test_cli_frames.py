@@ -122,6 +122,7 @@ def test_files_of_frames_and_their_drawings():
         (bytes(8), ["--format", "rgb", "--size", "2"], 0, "WIDTHxHEIGHT"),
         (bytes(8), ["--format", "p010", "--size", "2x2"], 0, "nv12"),
         (y4m([I420]), ["--rotate", "45"], 0, "90"),
+        (y4m([I420]), ["--draw", "out.mp4"], 0, ".png"),
         (y4m([I420]), ["-o", "out.npz"], 0, ".jsonl"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -121,6 +121,14 @@ def test_detr_is_refused_until_it_is_known():
     assert [each["label"] for each in record(start[0], "-i", "photos")["objects"]] == ["dog"]
 
 
+def test_boxes_beyond_the_picture():
+    boxes = [[[0.2499, 0.5, 0.5, 0.5], [0.5, 0.5, 1e9, 1e9]]]
+    start = giving(logits=[[[9, 0], [5, 0]]], pred_boxes=boxes)
+    done = falconet("run", *start, "--head", "detr", "--draw", "out.png")
+    assert "from (0, 40) to (160, 120)" in done.stdout
+    assert changed_pixels()[:, -1].all()
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_an_enlarged_picture_is_written_and_not_taken_for_a_mask(channels):
     pixels = np.random.default_rng(0).integers(0, 256, (128, 128, channels), np.uint8)
