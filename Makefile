@@ -1,6 +1,7 @@
 # Short ways to install, build, test and measure. Plain CMake builds Falconet too.
 #
 #   make demo        builds the command, and classifies a picture (needs no Python)
+#   make demo-boxes  exports a trained detector with PyTorch, and draws its boxes on a photo
 #   make build       builds the library and the command
 #   make deps        installs the Debian packages for those two
 #   make test        builds everything, and runs the C++ and Python tests and the shared cases
@@ -83,7 +84,8 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
 .PHONY: build demo deps test-deps configure-all test test-cpp test-python test-shared sanitize \
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
-  bench-vision bench-camera bench-weights bench-decoders full-deps new-lavapipe bench-delegate
+  bench-vision bench-camera bench-weights bench-decoders full-deps new-lavapipe bench-delegate \
+  demo-boxes
 .NOTPARALLEL:
 
 build: deps
@@ -93,6 +95,21 @@ build: deps
 demo: build
 	$(BUILD)/bin/falconet run examples/fashion/model.onnx -i examples/fashion/boot.png \
 	  --labels examples/fashion/labels.txt
+
+# The exporter's pins conflict with the tests', so it has an environment of its own.
+BOXES := $(BUILD)/demo-boxes
+
+$(BOXES)/installed: requirements/demo-boxes.txt
+	@scripts/install-packages python3-venv
+	python3 -m venv $(BOXES)/venv
+	$(BOXES)/venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	$(BOXES)/venv/bin/python -m optimum.commands.optimum_cli export onnx \
+	  --model facebook/detr-resnet-50 --task object-detection $(BOXES)/detr
+	cp $(BOXES)/venv/lib/*/site-packages/skimage/data/coffee.png $(BOXES)
+	touch $@
+
+demo-boxes: build $(BOXES)/installed
+	$(BUILD)/bin/falconet run $(BOXES)/detr/model.onnx -i $(BOXES)/coffee.png --draw $(BUILD)/boxes.jpg
 
 deps:
 	@scripts/install-packages $(BUILD_PACKAGES)
