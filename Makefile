@@ -40,7 +40,7 @@ SEED ?= 0
 SHARDS ?= 3
 GPUS ?= vulkan opencl
 FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weights settings archive \
-  description image frames
+  description image frames editing
 SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \

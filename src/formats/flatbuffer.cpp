@@ -2,6 +2,8 @@
 
 #include <flatbuffers/table.h>
 
+#include <bit>
+
 #include "base/error.hpp"
 
 namespace falconet {
@@ -68,8 +70,11 @@ size_t Table::locate(int field, size_t size) const {
 
 Bytes Table::elements(int field, size_t element_size) const {
   const size_t at = locate(field, offset_size);
-  if (at == 0) return {};
-  const size_t start = follow(*file_, at);
+  return at == 0 ? Bytes() : elements_at(at, element_size);
+}
+
+Bytes Table::elements_at(size_t position, size_t element_size) const {
+  const size_t start = follow(*file_, position);
   size_t end = 0;
   require_sound(verifier_of(*file_).VerifyVectorOrString(file_->bytes.as<const uint8_t>() + start,
                                                          element_size, &end),
@@ -107,6 +112,28 @@ std::vector<Table> Table::tables(int field) const {
     items.push_back({*file_, follow(*file_, offsets.data() - file_->bytes.data() + at)});
   }
   return items;
+}
+
+std::vector<std::string> Table::strings(int field) const {
+  const Bytes offsets = elements(field, offset_size);
+  std::vector<std::string> items;
+  for (size_t at = 0; at < offsets.size(); at += offset_size) {
+    const Bytes letters = elements_at(offsets.data() - file_->bytes.data() + at, 1);
+    spend(sizeof(std::string) + letters.size());
+    items.emplace_back(letters.as<char>(), letters.size());
+  }
+  return items;
+}
+
+Bytes Table::scalar_bytes(int field) const {
+  const size_t at = locate(field, 1);
+  if (at == 0) return {};
+  // A scalar is aligned to its size, and ends before the next field.
+  size_t room = std::min({sizeof(uint64_t), at & (~at + 1), file_->bytes.size() - at});
+  for (const int other : fields()) {
+    if (const size_t next = locate(other, 1); next > at) room = std::min(room, next - at);
+  }
+  return file_->bytes.slice(at, std::bit_floor(room));
 }
 
 std::vector<int> Table::fields() const {

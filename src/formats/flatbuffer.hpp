@@ -71,6 +71,11 @@ class Table {
 
   Table table(int field) const;
   std::vector<Table> tables(int field) const;
+  std::vector<std::string> strings(int field) const;
+
+  /// The 1, 2, 4 or 8 bytes that start with a scalar of unknown type. A file doesn't record a
+  /// field's size, so they may end in padding.
+  Bytes scalar_bytes(int field) const;
 
   /// The numbers of the fields that the file gives.
   std::vector<int> fields() const;
@@ -88,6 +93,8 @@ class Table {
   /// The position of a field in the file, or 0 if it is left out.
   size_t locate(int field, size_t size) const;
   Bytes elements(int field, size_t element_size) const;
+  /// The list that the offset at `position` refers to.
+  Bytes elements_at(size_t position, size_t element_size) const;
 
   FlatFile* file_ = nullptr;
   size_t position_ = 0;

@@ -75,7 +75,7 @@ void refuse_signature(const ModelOptions& options, std::string_view format) {
 
 }  // namespace
 
-ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
+ImportedModel import_model(const Bytes& file, const ExternalData& external,
                            const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
   const std::string_view contents(file.as<const char>(), file.size());
   const std::string_view identifier = contents.size() >= 8 ? contents.substr(4, 4) : "";
@@ -92,7 +92,7 @@ ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
   }
   require(description.empty(), "this is no .tflite, .onnx or .armnn model: the file is {}",
           description);
-  ImportedModel source = import_onnx(file, path, options, notices);
+  ImportedModel source = import_onnx(file, external, options, notices);
   refuse_signature(options, "an ONNX");
   return source;
 }

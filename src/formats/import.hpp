@@ -19,14 +19,20 @@ ImportedModel import_armnn(const Bytes& file, const ModelOptions& options);
 /// the identifier that its schema declares.
 bool resembles_armnn(const Bytes& file);
 
-/// `path` is the file's, for finding its external data. It is empty for a model given as bytes. The
-/// translations add to `notices` whenever they run.
-ImportedModel import_onnx(const Bytes& file, const std::filesystem::path& path,
+/// Where an ONNX file's external data is: beside the file's `path` or, if that is empty, in `files`
+/// under its relative paths.
+struct ExternalData {
+  std::filesystem::path path;
+  std::map<std::string, Bytes> files;
+};
+
+/// The translations add to `notices` whenever they run.
+ImportedModel import_onnx(const Bytes& file, const ExternalData& external,
                           const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 /// Detects the format from the file's contents and imports it. If the file is no model, the error
 /// says what it is instead.
-ImportedModel import_model(const Bytes& file, const std::filesystem::path& path,
+ImportedModel import_model(const Bytes& file, const ExternalData& external,
                            const ModelOptions& options, const std::shared_ptr<Notices>& notices);
 
 }  // namespace falconet

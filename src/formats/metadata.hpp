@@ -14,6 +14,6 @@ using Metadata = std::map<std::string, std::string>;
 
 /// Each takes a file that its importer has accepted, and throws Error if the metadata is damaged.
 Metadata onnx_metadata(const Bytes& file);
-Metadata tflite_metadata(const Bytes& file);
+Metadata tflite_metadata(const Bytes& file, std::string_view signature);
 
 }  // namespace falconet

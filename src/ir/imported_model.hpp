@@ -59,6 +59,13 @@ struct Loop {
   std::vector<Type> empty_scans;
 };
 
+/// Where an operator or a constant lies in a TFLite file, whose names needn't be unique: its
+/// subgraph, and its index there. Both are -1 for other formats.
+struct FilePlace {
+  int subgraph = -1;
+  int index = -1;
+};
+
 struct Operator {
   /// The name of the layer in the user's file, and of its kind, such as "CONV_2D".
   std::string name;
@@ -66,6 +73,7 @@ struct Operator {
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
   std::variant<Translation, Call, If, Loop> action;
+  FilePlace place;
 };
 
 struct SlotInfo {
@@ -73,6 +81,7 @@ struct SlotInfo {
   /// Set for a weight or another constant, and then `type` is its type.
   SharedConstant constant;
   Type type;
+  FilePlace place;
 };
 
 /// Operators in an order in which they can run. A region sees nothing outside it but the states:

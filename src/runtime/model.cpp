@@ -44,7 +44,7 @@ SharedCacheFolder cache_folder_of(const ModelOptions& options,
                                              });
 }
 
-Model import_file(const Bytes& file, const std::filesystem::path& path, const ModelOptions& options,
+Model import_file(const Bytes& file, const ExternalData& external, const ModelOptions& options,
                   const std::shared_ptr<Notices>& notices) {
   ImportedModel source;
   std::string refusal;
@@ -52,11 +52,11 @@ Model import_file(const Bytes& file, const std::filesystem::path& path, const Mo
   try {
     ModelOptions strict = options;
     strict.allow_unsupported = false;
-    source = import_model(file, path, strict, notices);
+    source = import_model(file, external, strict, notices);
   } catch (const Error& error) {
     if (!options.allow_unsupported || error.kind() != Error::Kind::unsupported) throw;
-    refusal = with_path(path, error);
-    source = import_model(file, path, options, notices);
+    refusal = with_path(external.path, error);
+    source = import_model(file, external, options, notices);
   }
   source.files[""] = file;
   const std::string format = source.format;
@@ -64,9 +64,10 @@ Model import_file(const Bytes& file, const std::filesystem::path& path, const Mo
       make_model(std::move(source), std::make_shared<WeightCache>(FileImage::of(file)->cache()));
   model.impl()->notices = notices;
   model.impl()->refusal = std::move(refusal);
+  model.impl()->options = options;
   try {
     if (format == "onnx") model.impl()->metadata = onnx_metadata(file);
-    if (format == "tflite") model.impl()->metadata = tflite_metadata(file);
+    if (format == "tflite") model.impl()->metadata = tflite_metadata(file, model.signature());
   } catch (const Error& error) {
     model.impl()->metadata_fault = error.what();
   }
@@ -77,7 +78,13 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
   const auto notices = std::make_shared<Notices>();
   const Bytes file = FileImage::read(path, cache_folder_of(options, notices));
   try {
-    return import_file(file, path, options, notices);
+    Model model = import_file(file, {path}, options, notices);
+    for (const auto& [name, contents] : model.impl()->source.files) {
+      std::error_code ignored;
+      model.impl()->paths.push_back(
+          absolute(name.empty() ? path : path.parent_path() / name, ignored));
+    }
+    return model;
   } catch (const Error& error) {
     throw Error(error.kind(), with_path(path, error));
   }
@@ -106,7 +113,25 @@ Model derived_model(const Model::Impl& original, ImportedModel source) {
   result.impl()->metadata = original.metadata;
   result.impl()->metadata_fault = original.metadata_fault;
   result.impl()->notices = original.notices;
+  result.impl()->has_added_outputs =
+      original.has_added_outputs || result.outputs().size() > original.outputs.size();
+  result.impl()->options = original.options;
+  result.impl()->paths = original.paths;
   return result;
+}
+
+Model model_of_files(std::map<std::string, Bytes> files, const Model::Impl& original) {
+  ModelOptions options = original.options;
+  options.signature = original.source.signature;
+  // Most such models are trials, which would fill the cache with entries that nothing reads again.
+  options.weight_cache.clear();
+  return within(std::make_shared<Budget>(options.limits), [&] {
+    for (auto& [name, contents] : files) contents = FileImage::copy_of(contents.span(), nullptr);
+    const Bytes file = files.extract("").mapped();
+    Model model = import_file(file, {{}, files}, options, std::make_shared<Notices>());
+    model.impl()->paths = original.paths;
+    return model;
+  });
 }
 
 Model runnable(Model model) {

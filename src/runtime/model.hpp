@@ -29,6 +29,12 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   /// What opening the model would have thrown without `ModelOptions::allow_unsupported`, if
   /// anything.
   std::string refusal;
+  /// What the model, or the one that it was derived from, was opened with and read from. `save`
+  /// never replaces those files.
+  ModelOptions options;
+  std::vector<std::filesystem::path> paths;
+  /// Whether it has outputs that its file lacks.
+  bool has_added_outputs = false;
   /// What keeps the results of `Model::files` valid, once that has been called.
   std::optional<BorrowedFiles> kept_files;
   std::mutex kept_files_mutex;
@@ -41,6 +47,9 @@ Model make_model(ImportedModel source,
 
 /// The Model of a changed copy of `original.source`. The two share their packed weights.
 Model derived_model(const Model::Impl& original, ImportedModel source);
+
+/// Opens a changed copy of `original`'s files, which are named as in `Model::files`.
+Model model_of_files(std::map<std::string, Bytes> files, const Model::Impl& original);
 
 /// Returns the model if it can be run, and otherwise throws its `refusal`.
 Model runnable(Model model);

@@ -18,6 +18,8 @@ Model model_of_signature(const Model::Impl& model, const std::string& name) {
   Model result = make_model(std::move(source), model.shared_weights);
   result.impl()->metadata = model.metadata;
   result.impl()->metadata_fault = model.metadata_fault;
+  result.impl()->options = model.options;
+  result.impl()->paths = model.paths;
   return result;
 }
 

@@ -118,5 +118,7 @@ def pytest_configure():
         open_model(self, source, **options)
         if isinstance(source, bytes) and len(source) <= LARGEST:
             keep(format_of(source), source)
+            if format_of(source) != "armnn":
+                keep("editing", source)
 
     falconet.Model.__init__ = open_and_keep

@@ -11,6 +11,7 @@
 
 #include "backends/gpu/disk_cache.hpp"
 #include "base/cache_folder.hpp"
+#include "base/call_context.hpp"
 #include "base/dtype.hpp"
 #include "base/sizes.hpp"
 #include "decoder/settings.hpp"
@@ -22,10 +23,12 @@
 #include "files/npy.hpp"
 #include "files/npz.hpp"
 #include "files/numbers.hpp"
+#include "formats/onnx/editable_model.hpp"
+#include "formats/packed_files.hpp"
 #include "formats/tflite/custom_options.hpp"
+#include "formats/tflite/editing/description.hpp"
 #include "train/checkpoint_formats.hpp"
 #include "vision/metadata/description.hpp"
-#include "vision/metadata/packed_files.hpp"
 
 namespace falconet {
 namespace {
@@ -72,6 +75,24 @@ void fuzz_armnn(std::string_view bytes) {
 
 void fuzz_onnx(std::string_view bytes) {
   if (bytes.find("TFL3") != 4 && !starts_like_armnn(bytes)) fuzz_model(bytes);
+}
+
+/// A form that has been read must survive being written and read again.
+void fuzz_editing(std::string_view bytes) {
+  const auto budget = std::make_shared<Budget>(Limits{.memory = 64 << 20});
+  const CallContext context(budget);
+  const Bytes file = Bytes::copy_of(bytes.data(), bytes.size());
+  if (bytes.find("TFL3") != 4) {
+    onnx::EditableModel form = onnx::EditableModel::read({{"", file}});
+    form.graph.remove_unused();
+    onnx::EditableModel::read(form.write("data", 0));
+    return;
+  }
+  tflite::EditableModel form = tflite::EditableModel::read(file);
+  form.remove_unused_operators(0);
+  form.remove_unused_tensors();
+  tflite::set_metadata(form, 0, {{"labels", "a\nb"}, {"mean", "1"}});
+  tflite::EditableModel::read(form.write());
 }
 
 void fuzz_custom_options(std::string_view bytes) {
@@ -185,7 +206,7 @@ void fuzz_settings(std::string_view bytes) {
 
 /// The bytes stand for the archive at the end of a TFLite model.
 void fuzz_archive(std::string_view bytes) {
-  const vision::PackedFiles files(bytes);
+  const PackedFiles files(bytes);
   for (const auto& entry : files.entries()) entry.read(1 << 16);
 }
 
@@ -209,6 +230,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"onnx", fuzz_onnx},
       {"tflite", fuzz_tflite},
       {"armnn", fuzz_armnn},
+      {"editing", fuzz_editing},
       {"tensor", fuzz_tensor},
       {"labels", fuzz_labels},
       {"exif", fuzz_exif},

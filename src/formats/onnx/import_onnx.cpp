@@ -160,9 +160,9 @@ void add_main_region(ImportedModel& source, const ModelProto& model,
 }  // namespace
 }  // namespace onnx
 
-ImportedModel import_onnx(const Bytes& file, const std::filesystem::path& path,
+ImportedModel import_onnx(const Bytes& file, const ExternalData& external,
                           const ModelOptions& options, const std::shared_ptr<Notices>& notices) {
-  onnx::ModelProto model = onnx::read_model(file, path);
+  onnx::ModelProto model = onnx::read_model(file, external.path, external.files);
   ImportedModel source{.format = "onnx"};
   std::vector<std::string>* lacking = options.allow_unsupported ? &source.unsupported : nullptr;
   const onnx::Missing missing = onnx::survey(model, source.operator_counts);

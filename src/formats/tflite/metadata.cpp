@@ -3,38 +3,15 @@
 
 #include "formats/metadata.hpp"
 
-#include <array>
-
 #include "base/error.hpp"
 #include "formats/flatbuffer.hpp"
 #include "formats/tflite/custom_options.hpp"
+#include "formats/tflite/metadata_schema.hpp"
 #include "formats/tflite/schema.hpp"
 
 namespace falconet {
 namespace tflite {
 namespace {
-
-// The field numbers in TensorFlow Lite Support's metadata_schema.fbs.
-// clang-format off
-namespace about_model { enum : int { name = 0, description = 1, version = 2, subgraphs = 3, author = 4, license = 5 }; }
-namespace about_subgraph { enum : int { inputs = 2, outputs = 3 }; }
-namespace about_tensor { enum : int { process_units = 4, files = 6 }; }
-namespace process_unit { enum : int { kind = 0, options = 1 }; }
-namespace normalisation { enum : int { mean = 0, deviation = 1 }; }
-namespace packed_file { enum : int { name = 0, kind = 2 }; }
-// clang-format on
-
-constexpr int normalisation_unit = 1;
-constexpr int axis_labels_file = 2;
-constexpr int value_labels_file = 3;
-
-constexpr auto text_fields = std::to_array<std::pair<const char*, int>>({
-    {"name", about_model::name},
-    {"description", about_model::description},
-    {"version", about_model::version},
-    {"author", about_model::author},
-    {"license", about_model::license},
-});
 
 /// Sets a key, unless the value is empty or the key has one already.
 void offer(Metadata& metadata, const char* key, std::string value) {
@@ -60,13 +37,15 @@ Table first_normalisation(const Table& subgraph) {
   return {};
 }
 
-void add_description(const Bytes& buffer, Metadata& metadata) {
+void add_description(const Bytes& buffer, size_t wanted_subgraph, Metadata& metadata) {
   // A copy, since FlatBuffers wants an alignment that the buffer needn't have.
   FlatFile flat(Bytes::copy_of(buffer.data(), buffer.size()), "TFLite");
   const Table about = Table::root(flat);
   for (const auto& [key, number] : text_fields) offer(metadata, key, about.string(number));
 
-  const Table subgraph = first_of(about.tables(about_model::subgraphs));
+  const std::vector<Table> described = about.tables(about_model::subgraphs);
+  const Table subgraph =
+      wanted_subgraph < described.size() ? described[wanted_subgraph] : first_of(described);
   const Table scaling = first_normalisation(subgraph);
   offer(metadata, "mean", with_commas(scaling.list<float>(normalisation::mean)));
   offer(metadata, "std", with_commas(scaling.list<float>(normalisation::deviation)));
@@ -96,16 +75,25 @@ void add_detection_classes(const Table& model, Metadata& metadata) {
   }
 }
 
-Metadata read_metadata(const Table& model) {
+size_t subgraph_of_signature(const Table& model, std::string_view key) {
+  for (const Table& signature : model.tables(field::model::signatures)) {
+    if (!key.empty() && signature.string(field::signature::key) == key) {
+      return signature.scalar<uint32_t>(field::signature::subgraph);
+    }
+  }
+  return 0;
+}
+
+Metadata read_metadata(const Table& model, std::string_view signature) {
   Metadata metadata;
   add_detection_classes(model, metadata);
   for (const Table& entry : model.tables(field::model::metadata)) {
-    if (entry.string(field::metadata::name) != "TFLITE_METADATA") continue;
+    if (entry.string(field::metadata::name) != description_entry) continue;
     const std::vector<Table> buffers = model.tables(field::model::buffers);
     const auto index = entry.scalar<uint32_t>(field::metadata::buffer);
     require(index < buffers.size(), "it is said to be in buffer {} of {}", index, buffers.size());
     add_description(buffers[index].large_bytes(field::buffer::data, field::buffer::offset),
-                    metadata);
+                    subgraph_of_signature(model, signature), metadata);
     break;
   }
   return metadata;
@@ -114,9 +102,9 @@ Metadata read_metadata(const Table& model) {
 }  // namespace
 }  // namespace tflite
 
-Metadata tflite_metadata(const Bytes& file) {
+Metadata tflite_metadata(const Bytes& file, std::string_view signature) {
   FlatFile flat(file, "TFLite");
-  return tflite::read_metadata(Table::root(flat));
+  return tflite::read_metadata(Table::root(flat), signature);
 }
 
 }  // namespace falconet

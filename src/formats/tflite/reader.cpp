@@ -39,7 +39,12 @@ class SubgraphReader {
       region_.inputs.push_back(add_slot(region_, {tensors_.name(tensor)}));
       slots_[tensor] = region_.inputs.back();
     }
-    for (const Table& op : subgraph_.tables(field::subgraph::operators)) read_operator(op);
+    const std::vector<Table> operators = subgraph_.tables(field::subgraph::operators);
+    for (int64_t i = 0; i < std::ssize(operators); ++i) {
+      size_t added = region_.operators.size();
+      read_operator(operators[i]);
+      while (added < region_.operators.size()) region_.operators[added++].place = place_of(i);
+    }
     for (const int64_t tensor : subgraph_.integers(field::subgraph::outputs)) {
       region_.outputs.push_back(output_slot(tensor));
     }
@@ -47,6 +52,10 @@ class SubgraphReader {
   }
 
  private:
+  FilePlace place_of(int64_t index) const {
+    return {static_cast<int>(index_), static_cast<int>(index)};
+  }
+
   void read_operator(const Table& table) {
     const Table& code = model_.operator_code(table.scalar<uint32_t>(field::op::code));
     const OperatorKind kind = find_operator(code);
@@ -149,7 +158,8 @@ class SubgraphReader {
     require(contents || type.size() == 0,
             "tensor '{}' is read, but it is no input, has no contents, and nothing has written it",
             name);
-    slot = add_slot(region_, {std::move(name), contents ? contents : Constant::stored({}), type});
+    slot = add_slot(region_, {std::move(name), contents ? contents : Constant::stored({}), type,
+                              place_of(tensor)});
     return slot;
   }
 

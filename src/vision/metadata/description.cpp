@@ -7,8 +7,8 @@
 #include <charconv>
 
 #include "base/error.hpp"
+#include "formats/packed_files.hpp"
 #include "runtime/model.hpp"
-#include "vision/metadata/packed_files.hpp"
 
 namespace falconet::vision {
 namespace {
@@ -50,15 +50,14 @@ void read_ultralytics_properties(const Metadata& metadata, Description& descript
 }
 
 /// Ultralytics and YOLOv5 have packed their metadata under several names, but always first.
-bool read_packed_ultralytics(const PackedFiles& files, Description& description) {
+void read_packed_ultralytics(const PackedFiles& files, Description& description) {
   const PackedFiles::Entry* entry = files.find("metadata.json");
   if (entry == nullptr && !files.entries().empty()) entry = &files.entries().front();
-  if (entry == nullptr || entry->size > max_settings_bytes) return false;
+  if (entry == nullptr || entry->size > max_settings_bytes) return;
   const std::string contents = entry->read(max_settings_bytes);
   const auto mentions = [&](const char* key) { return contents.find(key) != contents.npos; };
-  if (!contents.starts_with('{') || !mentions("names") || !mentions("stride")) return false;
+  if (!contents.starts_with('{') || !mentions("names") || !mentions("stride")) return;
   read_ultralytics(contents, description);
-  return true;
 }
 
 void read_packed_files(const Model& model, const Metadata& metadata, Description& description) {
@@ -66,7 +65,9 @@ void read_packed_files(const Model& model, const Metadata& metadata, Description
   const auto own = borrowed.contents.find("");
   if (own == borrowed.contents.end()) return;
   const PackedFiles files({reinterpret_cast<const char*>(own->second.data()), own->second.size()});
-  if (read_packed_ultralytics(files, description) || !metadata.contains("labels_file")) return;
+  read_packed_ultralytics(files, description);
+  // Labels that `Model::save` has added are newer than the exporter's.
+  if (!metadata.contains("labels_file")) return;
   const std::string& name = metadata.at("labels_file");
   const PackedFiles::Entry* entry = files.find(name);
   require(entry != nullptr, "the model's label file, {}, isn't in an archive at its end", name);

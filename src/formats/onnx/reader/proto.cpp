@@ -62,7 +62,7 @@ ValueInfo read_value_info(std::string_view message) {
 
 class Reader {
  public:
-  Reader(const Bytes& file, const std::filesystem::path& path) : tensors_(file, path) {}
+  explicit Reader(TensorReader tensors) : tensors_(std::move(tensors)) {}
 
   ModelProto model(std::string_view message) {
     bool has_graph = false;
@@ -181,9 +181,10 @@ class Reader {
 
 }  // namespace
 
-ModelProto read_model(const Bytes& file, const std::filesystem::path& path) {
+ModelProto read_model(const Bytes& file, const std::filesystem::path& path,
+                      const std::map<std::string, Bytes>& external) {
   try {
-    return Reader(file, path).model({file.as<char>(), file.size()});
+    return Reader({file, path, external}).model({file.as<char>(), file.size()});
   } catch (const protozero::exception& error) {
     fail(Error::Kind::invalid_model, "the ONNX file is damaged or cut short ({})", error.what());
   }

@@ -77,8 +77,9 @@ struct ModelProto {
   }
 };
 
-/// `path` is that of the file, for finding its external data, or is empty.
-ModelProto read_model(const Bytes& file, const std::filesystem::path& path);
+/// `path` is that of the file, for finding its external data, or is empty if that is in `external`.
+ModelProto read_model(const Bytes& file, const std::filesystem::path& path,
+                      const std::map<std::string, Bytes>& external);
 
 /// Sorts a graph's nodes topologically, and fills in `optional_inputs` and `captures`. It must have
 /// been called on the graph's subgraphs already.

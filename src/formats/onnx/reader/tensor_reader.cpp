@@ -153,13 +153,14 @@ fs::path find_external_file(const fs::path& model, const fs::path& location) {
 }  // namespace
 
 const Bytes& TensorReader::external_file(std::string_view location) {
+  std::string portable(location);
+  std::ranges::replace(portable, '\\', '/');
   if (path_.empty()) {
+    if (locations_.contains(portable.c_str())) return locations_.at(portable.c_str());
     fail(Error::Kind::io,
          "its data lies in the file '{}', so open the model by its path rather than from bytes",
          location);
   }
-  std::string portable(location);
-  std::ranges::replace(portable, '\\', '/');
   const fs::path path = find_external_file(path_, portable.c_str());
   if (!external_files_.contains(path)) {
     const std::shared_ptr<FileImage> model = FileImage::of(file_);
@@ -193,18 +194,28 @@ Bytes TensorReader::packed_contents(const Header& header, size_t size) {
   return file_.slice(chunk.data() - file_.as<char>(), chunk.size());
 }
 
+Bytes TensorReader::checked_contents(const Header& header) {
+  const DataType held_as = data_type_from(header.data_type);
+  const Type type(held_as.dtype, header.shape);
+  type.verify();
+  const size_t size = held_as.sub_byte_bits == 0 ? SymInt(type.byte_size())
+                                                 : ceil_div(type.size() * held_as.sub_byte_bits, 8);
+  Bytes packed = packed_contents(header, size);
+  require(packed.size() == size, "it is {}, which takes {} bytes, but it has {}", type, size,
+          packed.size());
+  return packed;
+}
+
+Bytes TensorReader::raw_contents(std::string_view message) {
+  return checked_contents(Header(message));
+}
+
 NamedLiteral TensorReader::dense(std::string_view message) {
   const Header header(message);
   try {
+    const Bytes packed = checked_contents(header);
     const DataType held_as = data_type_from(header.data_type);
     const Type type(held_as.dtype, header.shape);
-    type.verify();
-    const size_t size = held_as.sub_byte_bits == 0
-                            ? SymInt(type.byte_size())
-                            : ceil_div(type.size() * held_as.sub_byte_bits, 8);
-    const Bytes packed = packed_contents(header, size);
-    require(packed.size() == size, "it is {}, which takes {} bytes, but it has {}", type, size,
-            packed.size());
     return {header.name,
             {type, constant_from(packed, type.byte_size(), held_as), held_as.sub_byte_bits}};
   } catch (const Error& error) {

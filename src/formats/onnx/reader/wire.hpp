@@ -18,6 +18,7 @@ class Fields {
 
   bool next() {
     if (unread_) reader_.skip();
+    start_ = reader_.data().data();
     return unread_ = reader_.next();
   }
   uint32_t number() const { return reader_.tag(); }
@@ -30,6 +31,13 @@ class Fields {
   std::string_view bytes() {
     const protozero::data_view view = as(Wire::length_delimited).get_view();
     return {view.data(), view.size()};
+  }
+
+  /// The whole field as it is encoded, with its number. It may have been read already.
+  std::string_view encoded() {
+    if (unread_) reader_.skip();
+    unread_ = false;
+    return {start_, reader_.data().data()};
   }
 
   /// The bytes of one float or double, or of a packed list of them.
@@ -61,6 +69,7 @@ class Fields {
   }
 
   protozero::pbf_reader reader_;
+  const char* start_ = nullptr;
   bool unread_ = false;
 };
 

@@ -1,4 +1,4 @@
-#include "vision/metadata/inflate.hpp"
+#include "formats/inflate.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace falconet::vision {
+namespace falconet {
 namespace {
 
 void expect_intact(bool holds) { require(holds, "its compressed data is damaged"); }
@@ -141,4 +141,4 @@ std::string inflate(std::string_view compressed, size_t size) {
   return result;
 }
 
-}  // namespace falconet::vision
+}  // namespace falconet

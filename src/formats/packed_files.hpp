@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace falconet::vision {
+namespace falconet {
+
+/// The checksum of a file in a zip archive.
+std::uint32_t crc32_of(std::string_view bytes);
 
 /// The zip archive at the end of a TFLite model, which holds its labels or its exporter's metadata.
 class PackedFiles {
@@ -32,4 +36,4 @@ class PackedFiles {
   std::vector<Entry> entries_;
 };
 
-}  // namespace falconet::vision
+}  // namespace falconet

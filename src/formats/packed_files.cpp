@@ -1,13 +1,13 @@
 // The offsets here are those of the zip format's three kinds of header.
 
-#include "vision/metadata/packed_files.hpp"
+#include "formats/packed_files.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "vision/metadata/inflate.hpp"
+#include "formats/inflate.hpp"
 
-namespace falconet::vision {
+namespace falconet {
 namespace {
 
 constexpr size_t end_record_size = 22;
@@ -39,6 +39,8 @@ size_t find_end_record(std::string_view file) {
   return std::string_view::npos;
 }
 
+}  // namespace
+
 uint32_t crc32_of(std::string_view bytes) {
   uint32_t crc = ~0U;
   for (const char byte : bytes) {
@@ -47,8 +49,6 @@ uint32_t crc32_of(std::string_view bytes) {
   }
   return ~crc;
 }
-
-}  // namespace
 
 PackedFiles::PackedFiles(std::string_view model) {
   const size_t end = find_end_record(model);
@@ -94,4 +94,4 @@ std::string PackedFiles::Entry::read(size_t max_size) const {
   }
 }
 
-}  // namespace falconet::vision
+}  // namespace falconet
