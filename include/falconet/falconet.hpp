@@ -2,6 +2,7 @@
 
 // Falconet's whole C++ API.
 
+#include "falconet/accuracy.hpp"
 #include "falconet/buffers.hpp"
 #include "falconet/builder.hpp"
 #include "falconet/custom.hpp"
