@@ -200,6 +200,14 @@ FALCONET_API falconet_status falconet_model_from_bytes(const void* bytes, size_t
 FALCONET_API falconet_status falconet_model_metadata(const falconet_model* model, size_t index,
                                                      const char** key, const char** value);
 
+/* Writes the model, atomically, in the format that the path's extension names: ".tflite" for a
+ * model that came from such a file, or ".onnx". It never replaces a file that the model was read
+ * from. The `count` keys and values, which may be none, set entries of its metadata, such as
+ * "labels". */
+FALCONET_API falconet_status falconet_model_save(const falconet_model* model, const char* path,
+                                                 const char* const* keys, const char* const* values,
+                                                 size_t count);
+
 /* The names of a TFLite file's signatures, for `falconet_session_signature` or a model's
  * `signature` option. An ONNX model has none. A name lasts as long as the model, and is null for an
  * index that is out of range. */

@@ -118,6 +118,15 @@ class FALCONET_API Model {
   /// weight that it packs. `files` brings those copies back for good, and this only for a while.
   BorrowedFiles borrow_files() const;
 
+  /// Writes the model, atomically, in the format that the path's extension names. A model is
+  /// written as ".tflite" only if it came from such a file, and any model as ".onnx". In its own
+  /// format it keeps all that its file had. ONNX weights of about 2 GB or more go to the path with
+  /// ".data" appended. The files that the model was read from are never replaced.
+  ///
+  /// `metadata` sets entries such as "labels", "mean" and "std". An empty value removes its entry.
+  void save(const std::filesystem::path& path,
+            const std::map<std::string, std::string>& metadata = {}) const;
+
   /// Counts the model's operators, parameters and multiply-adds. `shapes` has one shape for each
   /// input. Without it, multiply-adds are counted for the declared shapes, with 1 for each open
   /// dimension.

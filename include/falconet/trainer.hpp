@@ -44,7 +44,9 @@ struct TrainerOptions {
   /// outputs, whose parameters are "classifier.weight" and "classifier.bias".
   std::int64_t classes = 0;
   /// Patterns, with * and ?, for the names of the weights to train or of their layers. None means
-  /// all float weights or, with `classes`, the new classifier alone, which always trains.
+  /// all float weights or, with `classes`, the new classifier alone, which always trains. A
+  /// quantised layer that a pattern chooses is turned into float32, and so are the layers that
+  /// follow it.
   std::vector<std::string> train;
   /// Patterns for weights to leave as they are, though `train` chooses them.
   std::vector<std::string> freeze;
@@ -116,8 +118,17 @@ class FALCONET_API Trainer {
   /// there had been no break. A checkpoint that doesn't suit throws, and changes nothing.
   std::string load(const std::filesystem::path& path);
 
-  /// Writes the model with its present weights, atomically, as ONNX. Open dimensions stay open,
-  /// and the log gets a notice of any that has to be fixed.
+  /// The model with its present weights and any new classifier, to run, quantise or save. That of a
+  /// .tflite or .onnx file is the same file with those changes, so it keeps its format, the types
+  /// of its inputs, its signatures and its metadata. Any other is what `export_onnx` writes.
+  ///
+  /// With `opens_batch`, an ONNX file that fixes its batch gets an open one, if its operators
+  /// allow.
+  Model model(bool opens_batch = false) const;
+
+  /// Writes the model with its present weights, atomically, as ONNX that is built afresh from
+  /// standard operators, with an open batch. Other open dimensions stay open, and the log gets a
+  /// notice of any that has to be fixed. The path must not have another format's extension.
   void export_onnx(const std::filesystem::path& path,
                    const std::map<std::string, std::string>& metadata = {}) const;
 

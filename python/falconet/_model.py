@@ -36,6 +36,15 @@ def name_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def metadata_entries(metadata: Mapping[str, str] | None) -> dict[str, str]:
+    """The metadata to write, checked."""
+    entries = dict(metadata or {})
+    for key, value in entries.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError(f"`metadata` maps str to str, but has {key!r}: {value!r}")
+    return entries
+
+
 class ModelOptions(NamedTuple):
     """The keywords of Model, as the library takes them."""
 
@@ -52,6 +61,9 @@ class Model:
 
     A pickled model carries its weights, external data included, and needs none of its files.
     """
+
+    # Those of a model that was made rather than opened.
+    _options = ModelOptions("", Limits(), False, [], False, b"")
 
     def __init__(
         self,
@@ -140,8 +152,20 @@ class Model:
         """
         return _WithOutputs(self, name_list(names))
 
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+        """Writes the model, atomically, in the format that the path's extension names.
+
+        A model is written as .tflite only if it came from such a file, and any model as .onnx. The
+        files that it was read from are never replaced.
+
+        Args:
+            metadata: Text to set under keys such as "labels", "mean" and "std". An empty value
+                removes its entry.
+        """
+        self._core.save(os.fsencode(path), metadata_entries(metadata))
+
     def _wrap_signature(self, core: _core.Model) -> "Model":
-        """Wraps the model that the library has made for another of this one's signatures."""
+        """Wraps a model that the library has made from this one, such as another signature."""
         model = Model.__new__(Model)
         model._core, model._options = core, self._options._replace(signature=core.signature())
         return model

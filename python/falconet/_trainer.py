@@ -9,7 +9,7 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
-from falconet._model import Model, ModelSource, tensor_infos
+from falconet._model import Model, ModelSource, metadata_entries, tensor_infos
 from falconet._ports import Inputs, as_array
 from falconet._spelling import either_spelling
 from falconet._tensor import Array, TensorInfo
@@ -106,6 +106,7 @@ class Trainer:
                 this many outputs, whose first weights follow from `seed`.
             train: Patterns, with * and ?, for the names of the weights to train or of their
                 layers. By default all float weights or, with `classes`, the new classifier alone.
+                A quantised layer that is chosen becomes float32, as do those that follow it.
             freeze: Patterns for weights to leave as they are.
             backend: As for a Session, like `threads`, `fallback` and `fast_math`.
         """
@@ -145,6 +146,7 @@ class Trainer:
                     f"`{name}` can't be {value!r}; its default is {default!r}"
                 ) from None
         self._core = _core.Trainer(model._core, options)
+        self._source = model
         infos, core = tensor_infos(self._core.inputs()), model._core
         self._inputs = Inputs(infos, lambda name: infos[core.input_index(name)].name)
         self._parameters = tensor_infos(self._core.parameters())
@@ -211,19 +213,26 @@ class Trainer:
         """Continues from a checkpoint of the same model and options, and returns its `progress`."""
         return self._core.load(os.fsencode(path))
 
+    def model(self, *, opens_batch: bool = False) -> Model:
+        """The model with its present weights and any new classifier, to run, quantise or save.
+
+        That of a .tflite or .onnx file is the same file with those changes, so it keeps its format,
+        the types of its inputs, its signatures and its metadata. Any other is ONNX.
+
+        Args:
+            opens_batch: Opens the batch of an ONNX file that fixes it, if its operators allow.
+        """
+        return self._source._wrap_signature(self._core.model(bool(opens_batch)))
+
     def export_onnx(self, path: FilePath, metadata: Mapping[str, str] | None = None) -> None:
-        """Writes the model with its present weights, atomically, as ONNX.
+        """Writes the model with its present weights, atomically, as ONNX that is built afresh.
 
         Open dimensions stay open, and a notice names any that has to be fixed.
 
         Args:
             metadata: Text under keys such as "labels", "mean" and "std", which `falconet run` uses.
         """
-        entries = dict(metadata or {})
-        for key, value in entries.items():
-            if not isinstance(key, str) or not isinstance(value, str):
-                raise TypeError(f"`metadata` maps str to str, but has {key!r}: {value!r}")
-        self._core.export_onnx(os.fsencode(path), entries)
+        self._core.export_onnx(os.fsencode(path), metadata_entries(metadata))
 
     def _arrays(self, inputs: Any) -> list[Array]:
         if not isinstance(inputs, Mapping | Sequence):

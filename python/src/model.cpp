@@ -51,6 +51,12 @@ nb::dict files(const Model& model) {
   return arrays;
 }
 
+void save_model(const Model& model, const nb::bytes& path,
+                const std::map<std::string, std::string>& metadata) {
+  const std::string name(path.c_str(), path.size());
+  without_gil([&] { model.save(name, metadata); });
+}
+
 nb::list signatures(const Model& model) {
   nb::list names;
   for (const std::string& name : model.signatures()) names.append(to_str(name));
@@ -112,6 +118,7 @@ void bind_model(nb::module_& module) {
               const std::map<std::string, std::string>& links) {
              return without_gil([&] { return join(first, second, links); });
            })
+      .def("save", save_model)
       .def("files", files)
       .def("metadata", metadata)
       .def("signature", [](const Model& model) { return to_str(model.signature()); })

@@ -108,6 +108,7 @@ void bind_trainer(nb::module_& module) {
       .def("learning_rate", &Trainer::learning_rate, nb::call_guard<GilReleased>())
       .def("save", save)
       .def("load", load)
+      .def("model", &Trainer::model, nb::call_guard<GilReleased>())
       .def("export_onnx", export_onnx);
 }
 

@@ -217,6 +217,18 @@ falconet_status falconet_model_metadata(const falconet_model* model, size_t inde
   });
 }
 
+falconet_status falconet_model_save(const falconet_model* model, const char* path,
+                                    const char* const* keys, const char* const* values,
+                                    size_t count) {
+  return status_of([&] {
+    const std::vector<std::string> names = read_names(keys, count, "keys");
+    const std::vector<std::string> texts = read_names(values, count, "values");
+    std::map<std::string, std::string> metadata;
+    for (size_t i = 0; i < count; ++i) metadata[names[i]] = texts[i];
+    not_null(model, "model")->model.save(not_null(path, "path"), metadata);
+  });
+}
+
 size_t falconet_model_signature_count(const falconet_model* model) {
   return model != nullptr ? model->model.signatures().size() : 0;
 }

@@ -17,4 +17,12 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
   }
 }
 
+std::string extension_of(const std::filesystem::path& path) {
+  std::string extension = path.extension();
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return extension;
+}
+
 }  // namespace falconet::train

@@ -8,6 +8,7 @@
 #include "base/file_image.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/quantise.hpp"
+#include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/reduction/reduction.hpp"
@@ -73,8 +74,19 @@ Values translate_region(Translator& translator, const Region& region, Graph& gra
   return scope.read(region.outputs);
 }
 
+/// The operator of `region` that a node came from, or null. Names needn't be unique, but an origin
+/// is a view of its operator's own string.
+const Operator* operator_behind(const Node& node, const Region& region) {
+  for (const Operator& op : region.operators) {
+    const char* own = (op.name.empty() ? op.kind : op.name).data();
+    if (!node.origins.empty() && node.origins[0].data() == own) return &op;
+  }
+  return nullptr;
+}
+
 /// The input of the last dense layer or convolution before `output`, as float32 [batch, features].
-Value features_behind(Value output, SymInt batch) {
+/// `replaced`, unless it is null, receives a description of that layer of `region`.
+Value features_behind(Value output, SymInt batch, const Region& region, ReplacedLayer* replaced) {
   output.graph().outputs = {output};
   const Uses uses(output.graph());
   const auto& nodes = uses.live_nodes();
@@ -94,6 +106,10 @@ Value features_behind(Value output, SymInt batch) {
     unsupported(
         "`classes` can't replace a dynamically quantised layer; start from the float model");
   }
+  // That rounding belongs to the quantised weights that are replaced.
+  if (passes::made_by<ops::RoundTo8Bits>(x)) x = passes::input_of(x);
+  if (replaced != nullptr)
+    *replaced = {operator_behind(**last, region), x.dtype(), x.dim(-1), is_convolution, is_pooled};
   x = ops::cast(ops::dequantise(x), DType::float32);
   if (!is_pooled) return ops::reshape(x, {batch, -1});
   return ops::reduce(ops::Reduction::mean, ops::reshape(x, {batch, -1, x.dim(-1)}), {1}, false);
@@ -151,7 +167,7 @@ constexpr std::string_view classifier = "classifier";
 
 }  // namespace
 
-TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options)
+TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options, Purpose purpose)
     : model(runnable(std::move(source_model))),
       loss(loss_named(options.loss)),
       options_(options),
@@ -178,9 +194,14 @@ TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options
           input.name, extent, inputs_[0].name);
     }
   }
-  choose_weights();
+  if (purpose == Purpose::training) choose_weights();
   is_for_one_sample_ = model.inputs()[0].shape->front() == 1;
   const std::unique_ptr<Graph> graph = trial();
+  if (purpose == Purpose::conversion) {
+    is_for_one_sample_ = is_for_one_sample_ || output_ignores_batch();
+    outputs_ = model.outputs();
+    return;
+  }
   const Scores scores(loss, graph->outputs[output_index()]);
   const Values sources(graph->inputs().begin() + std::ssize(inputs_), graph->inputs().end());
   std::vector<bool> has_gradient;
@@ -341,14 +362,15 @@ void TrainableModel::check_patterns() const {
     }
     fail(Error::Kind::invalid_argument,
          "the pattern '{}' matches none of the model's {} float weights, or their layers; it must "
-         "match a whole name, with * for any text, and quantised weights don't train.{}",
+         "match a whole name, with * for any text.{}",
          pattern, count, names);
   };
   std::ranges::for_each(options_.train, check);
   std::ranges::for_each(options_.freeze, check);
   expect(!parameters_.empty(),
          "nothing is left to train: the output depends on no float weight that is chosen. To train "
-         "a quantised model, give it a new classifier with `classes` (--new-classifier)");
+         "a quantised model, give it a new classifier with `classes` (--new-classifier), or choose "
+         "its layers with `train` (--train '*')");
 }
 
 Bytes TrainableModel::initial_value(size_t parameter) const {
@@ -366,7 +388,8 @@ Bytes TrainableModel::initial_value(size_t parameter) const {
 }
 
 std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types,
-                                                  const std::vector<SharedConstant>& values) const {
+                                                  const std::vector<SharedConstant>& values,
+                                                  ReplacedLayer* replaced) const {
   auto graph = std::make_unique<Graph>(evaluate);
   const ImportedModel& source = model.impl()->source;
   const LayerNaming naming(types, *graph);
@@ -405,7 +428,8 @@ std::unique_ptr<Graph> TrainableModel::specialise(const std::vector<Type>& types
 
   if (options_.classes > 0) {
     graph->origins = {classifier};
-    const Value features = features_behind(outputs[chosen_output_], types[0].shape[0]);
+    const Value features =
+        features_behind(outputs[chosen_output_], types[0].shape[0], *exposed_.main, replaced);
     const Value weights = parameter({options_.classes, features.dim(1)});
     ops::MatMul dense;
     dense.transpose_b = true;
@@ -446,6 +470,55 @@ std::unique_ptr<Graph> TrainableModel::trace(const std::vector<Type>& types,
   std::vector<Type> sample = types;
   for (Type& type : sample) type.shape[0] = 1;
   return with_batch(*specialise(sample, values), types.size(), batch);
+}
+
+onnx::Export TrainableModel::exported(const std::vector<SharedConstant>& values,
+                                      const std::vector<Shape>& sample_shapes,
+                                      const std::map<std::string, std::string>& metadata) const {
+  return onnx::export_model(
+      [&](const std::vector<SymShape>& shapes) { return trace(input_types(shapes), values); },
+      {inputs_, outputs_, sample_shapes, metadata});
+}
+
+TrainingResult TrainableModel::result_of(const std::vector<SharedConstant>& values) const {
+  TrainingResult result;
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    const Weight& weight = exposed_.weights[chosen_[i]];
+    Graph graph(evaluate);
+    const Value trained = graph.constant({DType::float32, weight.type.shape}, values[i]);
+    result.weights.push_back({&weight, ops::cast(trained, weight.type.dtype).bytes()});
+  }
+  if (options_.classes == 0) return result;
+
+  std::vector<SymShape> shapes(trial_shapes_.begin(), trial_shapes_.end());
+  for (SymShape& shape : shapes) shape[0] = std::max<int64_t>(model.inputs()[0].shape->front(), 1);
+  ReplacedLayer replaced;
+  specialise(input_types(shapes), {}, &replaced);
+  if (replaced.layer == nullptr) unsupported("the old classifier lies in a branch, loop or call");
+  result.classifier = {replaced,
+                       chosen_output_,
+                       loss,
+                       *parameters_[chosen_.size()].shape,
+                       values[chosen_.size()]->bytes(),
+                       values.back()->bytes()};
+  return result;
+}
+
+bool TrainableModel::file_takes_other_batches() const {
+  // One size can't tell, since a fixed extent may happen to equal it.
+  for (const int64_t more : {1, 2}) {
+    const int64_t batch = model.inputs()[0].shape->front() + more;
+    std::vector<SymShape> shapes(trial_shapes_.begin(), trial_shapes_.end());
+    for (SymShape& shape : shapes) shape[0] = batch;
+    try {
+      const std::unique_ptr<Graph> graph = specialise(input_types(shapes), {});
+      const auto has_batch = [&](Value y) { return y.rank() > 0 && y.dim(0) == batch; };
+      if (!std::ranges::all_of(graph->outputs, has_batch)) return false;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+  return true;
 }
 
 ModelIdentity TrainableModel::identity() const {

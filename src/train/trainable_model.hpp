@@ -1,8 +1,10 @@
 #pragma once
 
+#include "formats/onnx/export.hpp"
 #include "runtime/model.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss.hpp"
+#include "train/rewrite/rewrite.hpp"
 #include "train/weights.hpp"
 
 namespace falconet::train {
@@ -11,8 +13,10 @@ namespace falconet::train {
 /// classifier if that is asked for, and builds the forward graph for any batch size.
 class TrainableModel {
  public:
-  /// Chooses the parameters, and checks that they have gradients.
-  TrainableModel(Model model, const TrainerOptions& options);
+  enum class Purpose : std::uint8_t { training, conversion };
+
+  /// Chooses the parameters, and checks that they have gradients. For a conversion there are none.
+  TrainableModel(Model model, const TrainerOptions& options, Purpose purpose = Purpose::training);
 
   const Model model;
   const LossKind loss;
@@ -41,9 +45,24 @@ class TrainableModel {
   std::unique_ptr<Graph> trace(const std::vector<Type>& types,
                                const std::vector<SharedConstant>& values = {}) const;
 
+  /// The forward graph as ONNX, with these `values` of the parameters. A dimension that can't stay
+  /// open takes its extent from `sample_shapes`.
+  onnx::Export exported(const std::vector<SharedConstant>& values,
+                        const std::vector<Shape>& sample_shapes,
+                        const std::map<std::string, std::string>& metadata) const;
+
+  /// What these values of the parameters change in the model's file. The result refers to this
+  /// object. Throws an Error of the kind `unsupported` if the replaced layer isn't in the main
+  /// graph.
+  TrainingResult result_of(const std::vector<SharedConstant>& values) const;
+
   /// What a checkpoint records in order to recognise this model.
   ModelIdentity identity() const;
 
+  /// Whether the file's own operators give each output for other batches than it declares.
+  bool file_takes_other_batches() const;
+
+  bool has_new_classifier() const { return options_.classes > 0; }
   bool has_frozen_weights() const {
     return options_.classes > 0 || chosen_.size() < exposed_.weights.size();
   }
@@ -57,7 +76,8 @@ class TrainableModel {
   void describe_outputs(const Shape& tried);
   void describe_parameters(const Values& tried);
   std::unique_ptr<Graph> specialise(const std::vector<Type>& types,
-                                    const std::vector<SharedConstant>& values) const;
+                                    const std::vector<SharedConstant>& values,
+                                    ReplacedLayer* replaced = nullptr) const;
 
   TrainerOptions options_;
   size_t chosen_output_;

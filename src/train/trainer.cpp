@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/alignment.hpp"
-#include "formats/onnx/export.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/files/editing.hpp"
 #include "runtime/fork_safe_mutex.hpp"
 #include "runtime/ports.hpp"
 #include "train/arguments.hpp"
@@ -82,17 +82,25 @@ const SessionOptions& checked(const SessionOptions& options) {
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Trainer::Impl {
-  Impl(Model source_model, const TrainerOptions& options)
-      : model(std::move(source_model)),
+  Impl(const Model& source_model, const TrainerOptions& options)
+      : given_outputs(source_model.outputs()),
+        model(with_trainable_layers(source_model, options, dequantising_notice)),
         optimiser(options),
         executor(*model.impl(), Placement(checked(options.session)), options.session.threads),
-        trainable(model, options),
+        trainable(prepared(options)),
         log(options.session.log),
         accumulate(options.accumulate),
         seed(options.seed),
         state{{}, make_variables(trainable, optimiser, accumulate > 1, executor.pool)},
         sample_shapes(trainable.trial_shapes()) {
     if (log && !executor.workspace.notice.empty()) log(executor.workspace.notice);
+  }
+
+  /// The notice comes first, since it may be the reason that nothing is left to train.
+  TrainableModel prepared(const TrainerOptions& options) const {
+    if (options.session.log && !dequantising_notice.empty())
+      options.session.log(dequantising_notice);
+    return {model, options};
   }
 
   /// Calls `action` with the mutex held and within the model's limits. Any notices go to the log
@@ -130,22 +138,37 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
   Metrics measure(bool learns, const std::vector<Tensor>& inputs, const Tensor& targets,
                   const Tensor& weights);
 
-  /// The bytes of an ONNX file, with the present weights as constants.
-  std::string exported(const std::map<std::string, std::string>& metadata) {
+  std::vector<SharedConstant> parameter_values() {
     std::vector<SharedConstant> values;
     for (size_t i = 0; i < trainable.parameters().size(); ++i) {
       RuntimeValue& value = state.variables[i].value;
       values.push_back(
           Constant::stored(Bytes::copy_of(value.on_host(executor.pool), value.byte_size())));
     }
-    onnx::Export result = onnx::export_model(
-        [&](const std::vector<SymShape>& shapes) {
-          return trainable.trace(trainable.input_types(shapes), values);
-        },
-        {trainable.inputs(), trainable.outputs(), sample_shapes, metadata});
+    return values;
+  }
+
+  /// The bytes of an ONNX file, with the present weights as constants.
+  std::string exported(const std::map<std::string, std::string>& metadata) {
+    onnx::Export result = trainable.exported(parameter_values(), sample_shapes, metadata);
     for (const std::string& notice : result.notices) executor.placement.notify_once(notice, notice);
     return std::move(result.bytes);
   }
+
+  /// Whether the file fixes its batch, and needn't.
+  bool can_open_batch() {
+    const int64_t declared = model.inputs()[0].shape->front();
+    if (declared < 0) return false;
+    if (trainable.file_takes_other_batches()) return true;
+    const std::string notice = text(
+        "the model's operators fix its batch at {}, and the trained model keeps that; "
+        "`export_onnx` in Python or C++ rebuilds it with an open batch",
+        declared);
+    executor.placement.notify_once(notice, notice);
+    return false;
+  }
+
+  Model trained_model(bool opens_batch);
 
   /// It is computed on first use, since it reads all of the model's weights.
   const ModelIdentity& model_identity() {
@@ -153,7 +176,10 @@ struct [[gnu::visibility("hidden")]] Trainer::Impl {
     return *identity;
   }
 
-  /// It outlives the executor, which refers to it.
+  /// Those of the user's model, whose types may differ from `model`'s.
+  const std::vector<TensorInfo> given_outputs;
+  std::string dequantising_notice;
+  /// The user's model, or its dequantised form. It outlives the executor, which refers to it.
   const Model model;
   const Optimiser optimiser;
   /// The variables hold its buffers, so it is declared before them.
@@ -301,6 +327,31 @@ Metrics Trainer::Impl::measure(bool learns, const std::vector<Tensor>& inputs,
   return metrics;
 }
 
+Model Trainer::Impl::trained_model(bool opens_batch) {
+  const std::string_view format = file_format_of(model);
+  try {
+    if (format == "tflite")
+      return trained_tflite(model, trainable.result_of(parameter_values()), given_outputs);
+    if (format == "onnx") {
+      return trained_onnx(model, trainable.result_of(parameter_values()),
+                          opens_batch && can_open_batch());
+    }
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::unsupported) throw;
+    if (format == "tflite")
+      unsupported("the trained model can be written only as ONNX, and not as TFLite: {}",
+                  error.what());
+    const std::string notice =
+        text("the trained model is built afresh, without the file's own operators, since {}",
+             error.what());
+    executor.placement.notify_once(notice, notice);
+  }
+  Metadata metadata = metadata_for_onnx(model);
+  if (trainable.has_new_classifier()) metadata.erase("labels");
+  const std::string file = exported(metadata);
+  return model_of_files({{"", Bytes::copy_of(file.data(), file.size())}}, *model.impl());
+}
+
 Trainer::Trainer(Model model, TrainerOptions options)
     : impl_(within(model.impl()->budget, [&] { return std::make_unique<Impl>(model, options); })) {
   if (impl_->log) std::ranges::for_each(model.impl()->source.notices, impl_->log);
@@ -353,6 +404,10 @@ int64_t Trainer::steps() const {
 double Trainer::learning_rate() const { return impl_->optimiser.learning_rate(steps()); }
 
 void Trainer::save(const std::filesystem::path& path, std::string_view progress) const {
+  const std::string extension = extension_of(path);
+  expect(extension != ".onnx" && extension != ".tflite" && extension != ".armnn",
+         "can't write '{}': a checkpoint is no {} file. To write the model, call `model().save`",
+         path.string(), extension);
   impl_->locked([&] {
     for (NamedVariable& it : impl_->state.variables) it.value.on_host(impl_->executor.pool);
     save_checkpoint(path, impl_->state,
@@ -374,8 +429,18 @@ std::string Trainer::load(const std::filesystem::path& path) {
   return std::move(loaded.progress);
 }
 
+Model Trainer::model(bool opens_batch) const {
+  return impl_->locked([&] { return impl_->trained_model(opens_batch); });
+}
+
 void Trainer::export_onnx(const std::filesystem::path& path,
                           const std::map<std::string, std::string>& metadata) const {
+  // The name of a temporary file promises no format.
+  const std::string extension = extension_of(path);
+  expect(extension.empty() || extension == ".onnx" || extension == ".tmp" || extension == ".draft",
+         "can't write '{}': `export_onnx` writes ONNX, so the name must end in .onnx. To keep the "
+         "model's own format, call `model().save`",
+         path.string());
   write_atomically(path, impl_->locked([&] { return impl_->exported(metadata); }));
 }
 

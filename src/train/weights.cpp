@@ -212,7 +212,14 @@ class Exposer {
       while (!names_.insert(name).second) name += '\'';
       read.slot = static_cast<Slot>(region.slots.size());
       read.weight = weights.size();
-      weights.push_back({name, {}, info.type, info.constant});
+      weights.push_back({name,
+                         {},
+                         info.type,
+                         info.constant,
+                         info.name,
+                         info.place,
+                         {},
+                         read.contents->is_uniform});
       region.slots.push_back({name});
       const Translation fetch = [state = first_state_ + read.weight](const Operands& operands) {
         return Values{operands.states.at(state)};
@@ -220,6 +227,10 @@ class Exposer {
       region.operators.push_back({name, "weight", {}, {read.slot}, fetch});
     }
     weights[read.weight].layers.push_back(op.name);
+    const auto result = std::ranges::find_if(op.outputs, [](Slot slot) { return slot != no_slot; });
+    weights[read.weight].readers.push_back(
+        {op.place, result == op.outputs.end() ? "" : region.slots[*result].name,
+         std::holds_alternative<Translation>(op.action) ? std::optional(operand) : std::nullopt});
     return read.slot;
   }
 

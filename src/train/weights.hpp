@@ -7,6 +7,15 @@
 
 namespace falconet::train {
 
+/// One operand of an operator that reads a weight.
+struct WeightReader {
+  /// The operator: its place in a TFLite file, and the name of its first result.
+  FilePlace place;
+  std::string result;
+  /// Empty for a call, branch or loop, whose operands may be in another order in the file.
+  std::optional<size_t> operand;
+};
+
 struct Weight {
   /// Unique within the model.
   std::string name;
@@ -14,6 +23,11 @@ struct Weight {
   std::vector<std::string> layers;
   Type type;
   SharedConstant contents;
+  /// The constant in the file that it starts as. That may have other readers than these.
+  std::string constant_name;
+  FilePlace place;
+  std::vector<WeightReader> readers;
+  bool is_uniform = false;
 };
 
 struct ExposedWeights {
