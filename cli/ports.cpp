@@ -34,12 +34,6 @@ std::pair<std::string, std::string> split_state_argument(const Model& model,
   return {tie.substr(0, separator), tie.substr(separator + 1)};
 }
 
-bool is_tflite(const Model& model) {
-  BorrowedFiles files = model.borrow_files();
-  const std::span<const std::byte> file = files.contents[""];
-  return file.size() >= 8 && std::memcmp(file.data() + 4, "TFL3", 4) == 0;
-}
-
 /// Whether --shape may give this shape. It opens a TFLite model as resizable, so there any extent
 /// may change.
 bool allows(const Model& model, const Shape& declared, const Shape& shape) {
@@ -135,6 +129,12 @@ std::string InputPorts::listing() const {
   std::vector<std::string> names;
   for (const InputPort& port : ports_) names.push_back(concat("'", port.info.name, "'"));
   return counted(size(), "input") + (names.empty() ? "" : concat(" (", list_of(names), ")"));
+}
+
+bool is_tflite(const Model& model) {
+  BorrowedFiles files = model.borrow_files();
+  const std::span<const std::byte> file = files.contents[""];
+  return file.size() >= 8 && std::memcmp(file.data() + 4, "TFL3", 4) == 0;
 }
 
 Model open_model(const Options& options, bool allow_unsupported) {

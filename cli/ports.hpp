@@ -53,6 +53,9 @@ class InputPorts {
   std::vector<InputPort> ports_;
 };
 
+/// Whether the model is a .tflite file, whatever its name says.
+bool is_tflite(const Model& model);
+
 /// Opens the model. An ONNX input that has a default value becomes an ordinary input if -i or
 /// --shape names it, and stays a constant otherwise.
 Model open_model(const Options& options, bool allow_unsupported = false);

@@ -2,14 +2,17 @@
 
 #include <chrono>
 #include <cstddef>
+#include <string>
+#include <string_view>
 
 namespace falconet::cli {
 
-/// Shows on standard error how many pictures are done. On a terminal it redraws one line, and
-/// elsewhere it prints a line every few seconds.
+/// Shows on standard error how many pictures or samples are done. On a terminal it redraws one
+/// line, and elsewhere it prints a line every few seconds.
 class Progress {
  public:
-  explicit Progress(size_t total);
+  /// `noun` names what is counted.
+  explicit Progress(size_t total, std::string_view noun = "image");
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
@@ -23,6 +26,7 @@ class Progress {
   using Clock = std::chrono::steady_clock;
 
   size_t total_;
+  std::string noun_;
   size_t done_ = 0;
   bool is_terminal_;
   bool is_shown_ = false;

@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "execute_network.hpp"
 #include "falconet/falconet.hpp"
+#include "main/evaluate_flags.hpp"
 #include "main/real_range.hpp"
 #include "main/train_flags.hpp"
 #include "main/vision_flags.hpp"
@@ -28,7 +29,8 @@ constexpr const char* overview = R"(Examples:
   falconet inspect model.onnx
   falconet profile model.onnx --html profile.html
   falconet verify model.onnx --backend cpu
-  falconet train model.tflite --new-classifier --data photos/ -o mine.onnx
+  falconet evaluate model.tflite --data photos/ --html report.html
+  falconet train model.tflite --new-classifier --data photos/ -o mine.tflite
   falconet devices
 
 `falconet run --help` lists a command's options.
@@ -259,8 +261,8 @@ void add_check_plugin(CLI::App& app, Options& options, int& status) {
 }
 
 void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) {
-  CLI::App& command = add_command(
-      app, "train", "Trains or fine-tunes a model, and writes it as ONNX", train_examples, options);
+  CLI::App& command = add_command(app, "train", "Trains or fine-tunes a model, and writes it",
+                                  train_examples, options);
   add_train_options(command, options, settings);
   add_input_options(command, options);
   add_session_options(command, options);
@@ -272,6 +274,19 @@ void add_train_command(CLI::App& app, Options& options, TrainOptions& settings) 
     options.fit = "stretch";  // The trained model's metadata can't record another.
     train(options, settings);
   });
+}
+
+void add_evaluate_command(CLI::App& app, Options& options, EvaluateOptions& settings) {
+  CLI::App& command =
+      add_command(app, "evaluate", "Measures a classifier's accuracy, or compares two models",
+                  evaluate_examples, options);
+  add_evaluate_options(command, options, settings);
+  add_input_options(command, options);
+  add_session_options(command, options);
+  for (const char* name : {"--input", "--quantise", "--quantize", "--state"}) {
+    command.remove_option(command.get_option(name));
+  }
+  command.callback([&] { evaluate(options, settings); });
 }
 
 void add_device_commands(CLI::App& app, Options& options) {
@@ -294,8 +309,9 @@ void put_model_first(std::span<char*> arguments) {
   if (arguments.size() < 3 || arguments[2][0] != '-') return;
   const auto model = std::ranges::find_if(arguments.subspan(2), [](char* const& argument) {
     const std::string_view word = argument, before = *(&argument - 1);
-    const bool is_output = before == "-o" || before == "--output" || word.starts_with('-');
-    return !is_output &&
+    const bool is_other =
+        before == "-o" || before == "--output" || before == "--against" || word.starts_with('-');
+    return !is_other &&
            (word.ends_with(".onnx") || word.ends_with(".tflite") || word.ends_with(".armnn"));
   });
   if (model != arguments.end()) std::rotate(arguments.begin() + 2, model, model + 1);
@@ -311,6 +327,8 @@ int execute(int count, char** arguments) {
   add_inspect(app, options);
   add_profile(app, options);
   add_verify(app, options, status);
+  EvaluateOptions evaluation;
+  add_evaluate_command(app, options, evaluation);
   TrainOptions training;
   add_train_command(app, options, training);
   add_device_commands(app, options);

@@ -11,7 +11,7 @@ namespace falconet::cli {
 
 constexpr const char* train_examples = R"(Examples:
   falconet train --mlp 784,1024,512,10 --data /usr/share/datasets/fashion-mnist --epochs 2 -o net.onnx
-  falconet train mobilenet.tflite --new-classifier --data photos -o mine.onnx
+  falconet train mobilenet.tflite --new-classifier --data photos -o mine.tflite
   falconet train model.onnx --data data.npz --optimiser adamw --lr 0.001 -o tuned.onnx --resume)";
 
 inline void add_learning_options(CLI::App& command, TrainOptions& settings) {
@@ -69,9 +69,10 @@ inline void add_train_options(CLI::App& command, Options& options, TrainOptions&
       ->option_text("F");
   command.add_option("--labels", options.labels, "The classes' names, one a line")
       ->option_text("FILE");
-  command.add_option("-o,--output", options.output, "The trained model")
+  command
+      .add_option("-o,--output", options.output, "The trained model: .onnx, or .tflite if MODEL is")
       ->required()
-      ->option_text("FILE.onnx");
+      ->option_text("FILE");
   command.add_option("--history", settings.history, "Default: the output's name with .csv")
       ->option_text("FILE");
   command

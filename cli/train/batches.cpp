@@ -69,7 +69,7 @@ Batch BatchLoader::load(std::span<const size_t> positions) const {
   for (const size_t position : positions) indices.push_back(indices_[position]);
   Batch batch;
   for (const InputLoader& loader : loaders_) batch.inputs.push_back(loader.load(indices));
-  batch.targets = rows_of(targets_, indices, sample_shape(targets_.shape()));
+  if (targets_) batch.targets = rows_of(targets_, indices, sample_shape(targets_.shape()));
   batch.weight = weights_ ? 0 : static_cast<double>(indices.size());
   if (weights_) {
     batch.weights = rows_of(weights_, indices, {});

@@ -18,8 +18,8 @@ struct Batch {
 /// Loads batches for a model from a set of samples, or from a subset of them.
 class BatchLoader {
  public:
-  /// `targets` holds the samples' targets in the form that the loss takes. Throws unless the
-  /// samples suit the model's inputs. `samples` must outlive the loader.
+  /// `targets` holds the samples' targets in the form that the loss takes, or has no storage.
+  /// Throws unless the samples suit the model's inputs. `samples` must outlive the loader.
   BatchLoader(const Samples& samples, Tensor targets, const Model& model, const Options& options);
 
   /// A loader for the subset of samples with these indices.

@@ -1,5 +1,5 @@
 // `falconet train`: reads the data, opens or makes the model, names its classes, trains it and
-// exports it.
+// writes it.
 
 #include "train/command.hpp"
 
@@ -12,9 +12,9 @@
 #include "message.hpp"
 #include "platform/replace_file.hpp"
 #include "ports.hpp"
+#include "train/classes.hpp"
 #include "train/loop.hpp"
 #include "train/targets.hpp"
-#include "vision_options.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -26,8 +26,14 @@ using Metadata = std::map<std::string, std::string>;
 
 /// Fills in the default paths, and refuses those that would overwrite something else.
 void resolve_paths(const Options& options, TrainOptions& settings) {
-  if (extension_of(options.output) != ".onnx") {
-    fail("can't write ", options.output, ": -o writes a .onnx file");
+  const auto names_model = [](const std::string& path) {
+    return extension_of(path) == ".onnx" || extension_of(path) == ".tflite";
+  };
+  if (!names_model(options.output)) {
+    fail("can't write ", options.output, ": -o writes a .onnx or .tflite file");
+  }
+  for (const std::string& path : {settings.history, settings.checkpoint}) {
+    if (names_model(path)) fail("can't write ", path, ": only -o writes a model");
   }
   const auto beside = [&](const char* extension) {
     return fs::path(options.output).replace_extension(extension);
@@ -113,23 +119,12 @@ int64_t new_classifier_width(const DataSet& data, const Options& options, const 
                                 : std::max<int64_t>(count, read_labels(options.labels).size());
 }
 
-/// The class names from --labels, or else from the model's metadata, unless its classifier is new.
-Names known_classes(const Options& options, const Model& model, bool is_new, size_t count) {
-  if (options.labels.empty()) {
-    const std::optional<Labels> own =
-        is_new ? std::nullopt : vision::labels_of(model, vision_options(options));
-    return own ? own->for_classes(count > 0 ? count : own->size()).value_or(Names()) : Names();
-  }
-  const Labels labels = read_labels(options.labels);
-  if (auto names = labels.for_classes(count > 0 ? count : labels.size())) return *names;
-  fail(labels.origin(), " has ", counted(labels.size(), "label"), ", but there are ", count,
-       " classes");
-}
-
 /// Decides the class index of each image folder, and returns the class names if they are known.
 Names resolve_classes(DataSet& data, const Options& options, const Model& model, bool is_new,
                       size_t count) {
-  const Names known = known_classes(options, model, is_new, count);
+  // The model's own labels don't name the classes of a new classifier.
+  const Names known =
+      is_new && options.labels.empty() ? Names() : class_names(options, model, count);
   Samples& training = data.training;
   const auto is_known = [&](const std::string& name) {
     return std::ranges::count(known, name) > 0;
@@ -161,9 +156,8 @@ size_t class_count(const TensorInfo& output, const std::string& loss) {
   return extents.size() == 1 ? std::max<int64_t>(extents[0], 0) : 0;
 }
 
-/// The metadata to export: the model's own, such as its licence, with the new labels and
-/// normalisation.
-Metadata metadata_for(const Model& model, const Names& classes, const BatchLoader& batches) {
+/// The model's own metadata, such as its licence, for a file that is built afresh.
+Metadata carried_metadata(const Model& model) {
   Metadata metadata;
   try {
     metadata = model.metadata();
@@ -172,19 +166,27 @@ Metadata metadata_for(const Model& model, const Names& classes, const BatchLoade
   }
   metadata.erase("labels");
   metadata.erase("labels_file");
-  for (const std::string& name : classes) {
-    metadata["labels"] += concat(&name == classes.data() ? "" : "\n", name);
-  }
-  for (const auto& [key, value] : batches.normalisation()) metadata[key] = value;
   return metadata;
 }
 
-/// Exports the model once before training, so that a layer that can't be exported or a folder that
-/// can't be written is reported before any time is spent.
-void try_export(Trainer& trainer, const BatchLoader& batches, const std::string& output) {
+void add_labels(Metadata& metadata, const Names& classes) {
+  for (const std::string& name : classes) {
+    metadata["labels"] += concat(&name == classes.data() ? "" : "\n", name);
+  }
+}
+
+/// Writes the model once before training, so that a layer that can't be written or a folder that
+/// can't be written to is reported before any time is spent.
+void try_writing(Trainer& trainer, const BatchLoader& batches, bool converts,
+                 const std::string& output) {
   trainer.predict(batches.load(index_range(1)).inputs);  // This settles any open dimensions.
   const fs::path trial = platform::draft_path_beside(output);
-  trainer.export_onnx(trial);
+  if (converts) {
+    trainer.export_onnx(trial);
+  } else {
+    trainer.model();
+    write_file(trial, "");
+  }
   fs::remove(trial);
 }
 
@@ -197,6 +199,10 @@ void train(const Options& options, TrainOptions settings) {
   resolve_paths(options, settings);
   std::optional<Model> model;
   if (settings.mlp.empty()) model = open_model(options);
+  if (extension_of(options.output) == ".tflite" && !(model && is_tflite(*model))) {
+    fail("can't write ", options.output, ": Falconet doesn't convert other models to TFLite. ",
+         "Give a name that ends in .onnx, or train a .tflite file");
+  }
   DataSet data = read_all_data(settings, model);
   TrainerOptions& chosen = settings.trainer;
   if (!model)
@@ -230,11 +236,20 @@ void train(const Options& options, TrainOptions settings) {
   const BatchLoader training = all.part(std::move(kept));
   const BatchLoader validation =
       data.validation ? batches_of(*data.validation) : all.part(std::move(held));
-  const Metadata metadata = metadata_for(*model, classes, training);
-  try_export(trainer, training, options.output);
+  const bool converts = is_tflite(*model) && extension_of(options.output) == ".onnx";
+  Metadata metadata = converts ? carried_metadata(*model) : Metadata();
+  // Labels that haven't changed stay as the file has them, with any translations.
+  if (converts || settings.new_classifier || classes != class_names({}, *model, classes.size()))
+    add_labels(metadata, classes);
+  for (const auto& [key, value] : training.normalisation()) metadata[key] = value;
+  try_writing(trainer, training, converts, options.output);
 
   run_epochs(trainer, training, validation, settings);
-  trainer.export_onnx(options.output, metadata);
+  if (converts) {
+    trainer.export_onnx(options.output, metadata);
+  } else {
+    trainer.model(/*opens_batch=*/true).save(options.output, metadata);
+  }
   print(concat("wrote ", options.output, " and ", settings.history));
 }
 

@@ -71,12 +71,12 @@ Samples checked(Samples samples) {
   const auto count = [](const Tensor& array) {
     return array.shape().empty() ? 0 : array.shape()[0];
   };
-  const int64_t size = count(samples.targets);
+  const int64_t size = count(samples.targets ? samples.targets : samples.arrays[0].tensor);
   if (size == 0) fail(samples.source, " has no samples");
   for (const NamedTensor& array : samples.arrays) {
     if (count(array.tensor) == size) continue;
-    fail(samples.source, " has targets for ", counted(size, "sample"), ", but the inputs are ",
-         describe(array.tensor));
+    fail(samples.source, " has ", samples.targets ? "targets" : "one input", " for ",
+         counted(size, "sample"), ", but the inputs are ", describe(array.tensor));
   }
   if (samples.weights && samples.weights.shape() != Shape{size}) {
     fail(samples.source, " has ", counted(size, "sample"), ", but their weights are ",
@@ -85,7 +85,8 @@ Samples checked(Samples samples) {
   return samples;
 }
 
-DataSet read_npz(const std::string& path, const std::vector<std::string>& input_names) {
+DataSet read_npz(const std::string& path, const std::vector<std::string>& input_names,
+                 Targets targets) {
   std::vector<NamedTensor> arrays = parse_npz(read_file(path), path);
   const auto is_input = [&](const std::string& name) {
     return std::ranges::count(input_names, name) > 0;
@@ -116,7 +117,11 @@ DataSet read_npz(const std::string& path, const std::vector<std::string>& input_
     }
   }
   const auto complete = [&](Samples samples) {
-    if (samples.arrays.empty() || !samples.targets) {
+    if (samples.arrays.empty() && targets == Targets::optional) {
+      fail(path, " needs inputs, as 'x' or under the names of the model's, but has ",
+           names.empty() ? "no arrays" : names);
+    }
+    if (samples.arrays.empty() || (!samples.targets && targets == Targets::required)) {
       fail(path, " needs inputs and targets, as 'x' and 'y' or as 'x_train', 'y_train', 'x_test' ",
            "and 'y_test', but has ", names.empty() ? "no arrays" : names);
     }
@@ -129,7 +134,7 @@ DataSet read_npz(const std::string& path, const std::vector<std::string>& input_
 
 /// Reads an IDX file of images and the file of labels beside it, whose name has "labels" in place
 /// of "images".
-Samples read_idx_pair(const fs::path& images) {
+Samples read_idx_pair(const fs::path& images, Targets targets) {
   Samples samples;
   samples.source = images;
   samples.arrays = {{"", read_idx(images)}};
@@ -146,11 +151,11 @@ Samples read_idx_pair(const fs::path& images) {
       found.push_back(entry.path());
     }
   }
-  if (found.empty()) {
+  if (found.empty() && targets == Targets::required) {
     fail(samples.source, " has no labels beside it: name the pair as train-images-idx3-ubyte and ",
          "train-labels-idx1-ubyte are named");
   }
-  samples.targets = read_idx(std::ranges::min(found));
+  if (!found.empty()) samples.targets = read_idx(std::ranges::min(found));
   return checked(std::move(samples));
 }
 
@@ -174,14 +179,15 @@ std::map<std::string, fs::path> idx_files(const std::vector<fs::path>& entries) 
   return parts;
 }
 
-DataSet read_folder(const std::string& path) {
+DataSet read_folder(const std::string& path, Targets targets) {
   std::vector<fs::path> entries;
   for (const auto& entry : fs::directory_iterator(path)) {
     if (!entry.path().filename().string().starts_with('.')) entries.push_back(entry.path());
   }
   std::ranges::sort(entries);
+  const auto read_pair = [&](const fs::path& images) { return read_idx_pair(images, targets); };
   if (const auto parts = idx_files(entries); !parts.empty())
-    return data_set_from_splits(parts, path, read_idx_pair);
+    return data_set_from_splits(parts, path, read_pair);
 
   // A folder "train" may be a split, or a class, as in pictures of vehicles. It is taken for a
   // class if it has siblings and none of them is a split.
@@ -197,9 +203,10 @@ DataSet read_folder(const std::string& path) {
       others.push_back(entry);
     }
   }
-  if (parts.empty() || (parts.size() == 1 && !others.empty())) return {list_images(path), {}};
+  const auto list = [&](const fs::path& folder) { return list_images(folder, targets); };
+  if (parts.empty() || (parts.size() == 1 && !others.empty())) return {list(path), {}};
   for (const fs::path& other : others) notice(concat("passed over the folder ", other.string()));
-  return data_set_from_splits(parts, path, list_images);
+  return data_set_from_splits(parts, path, list);
 }
 
 }  // namespace
@@ -211,17 +218,18 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-DataSet read_data(const std::string& path, const std::vector<std::string>& input_names) {
+DataSet read_data(const std::string& path, const std::vector<std::string>& input_names,
+                  Targets targets) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) fail("can't read ", path, ": ", error.message());
-  if (fs::is_directory(status)) return read_folder(path);
+  if (fs::is_directory(status)) return read_folder(path, targets);
   const std::string name = lower_case(fs::path(path).filename());
-  if (name.ends_with(".npz")) return read_npz(path, input_names);
+  if (name.ends_with(".npz")) return read_npz(path, input_names, targets);
   if (name.find("images") == std::string::npos) {
     fail(path, " isn't a .npz file, an IDX file of images or a folder, which is what data may be");
   }
-  return {read_idx_pair(path), {}};
+  return {read_idx_pair(path, targets), {}};
 }
 
 }  // namespace falconet::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-// Labelled data as it lies on disk, before anything is known of the model.
+// Data as it lies on disk, before anything is known of the model.
 
 #include <optional>
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace falconet::cli {
 
-/// A set of labelled samples. The first axis of each tensor indexes the samples.
+/// A set of samples. The first axis of each tensor indexes the samples.
 struct Samples {
   /// Where they came from, for messages.
   std::string source;
@@ -19,13 +19,14 @@ struct Samples {
   std::vector<NamedTensor> arrays;
   /// For a folder of images, there are no arrays, but a file for each sample.
   std::vector<std::string> files;
+  /// It has no storage if the samples have no labels.
   Tensor targets;
   /// The samples' weights in the loss. It has no storage if there are none.
   Tensor weights;
   /// For a folder of images: the subfolders' names, by the class indices in `targets`.
   std::vector<std::string> classes;
 
-  size_t size() const { return targets.shape()[0]; }
+  size_t size() const { return arrays.empty() ? files.size() : arrays[0].tensor.shape()[0]; }
 };
 
 struct DataSet {
@@ -33,13 +34,17 @@ struct DataSet {
   std::optional<Samples> validation;
 };
 
+enum class Targets : uint8_t { required, optional };
+
 /// Reads IDX files, a .npz file or a folder of images. An array whose name is among `input_names`
 /// feeds that input. Each split of the result has at least one sample.
-DataSet read_data(const std::string& path, const std::vector<std::string>& input_names);
+DataSet read_data(const std::string& path, const std::vector<std::string>& input_names,
+                  Targets targets = Targets::required);
 
-/// Lists the images in each subfolder, which is a class. Throws for a file that has an image's
+/// Lists the images in each subfolder, which is a class. If `targets` are optional and there are
+/// no subfolders, it lists the folder's own, without labels. Throws for a file that has an image's
 /// extension but not its signature.
-Samples list_images(const std::string& folder);
+Samples list_images(const std::string& folder, Targets targets);
 
 /// Changes each sample's class index to its folder's position in `classes`. Throws if a folder
 /// isn't among them.

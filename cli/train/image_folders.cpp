@@ -77,13 +77,20 @@ void report_strays(std::vector<std::string> strays) {
 
 }  // namespace
 
-Samples list_images(const std::string& folder) {
+Samples list_images(const std::string& folder, Targets targets) {
   Samples samples;
   samples.source = folder;
+  std::vector<std::string> strays;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (entry.is_directory() && !is_hidden(entry.path())) {
       samples.classes.push_back(entry.path().filename());
     }
+  }
+  if (targets == Targets::optional && samples.classes.empty()) {
+    samples.files = images_under(folder, strays);
+    if (samples.files.empty()) fail(folder, " has neither images nor IDX files");
+    report_strays(std::move(strays));
+    return samples;
   }
   if (samples.classes.empty()) {
     fail(folder, " has neither IDX files nor a subfolder of images for each class");
@@ -91,7 +98,6 @@ Samples list_images(const std::string& folder) {
   sort_classes(samples.classes);
 
   std::vector<int64_t> labels;
-  std::vector<std::string> strays;
   for (int64_t label = 0; label < std::ssize(samples.classes); ++label) {
     const fs::path path = fs::path(folder) / samples.classes[label];
     if (samples.classes[label].find_first_of("\r\n") != std::string::npos) {
