@@ -114,7 +114,7 @@ class FlatObject::Writer {
     std::vector<std::pair<int, Offset>> references;
     for (const auto& [field, value] : object.fields_ | std::views::reverse) {
       if (std::holds_alternative<Scalar>(value)) continue;
-      references.emplace_back(field, std::visit([this](const auto& it) { return add(it); }, value));
+      references.emplace_back(field, std::visit([&](const auto& it) { return add(it); }, value));
     }
     make_room(0);
     const flatbuffers::uoffset_t start = builder.StartTable();

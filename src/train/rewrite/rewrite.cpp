@@ -64,10 +64,12 @@ Model with_trainable_layers(const Model& model, const TrainerOptions& options,
       unsupported("only those of a .tflite or .onnx file can be");
     Model result =
         format == "tflite" ? dequantised_tflite(model, layers) : dequantised_onnx(model, layers);
+    // TFLite's converter joins the names of all that it has fused with semicolons.
+    const std::string& first = layers[0]->name;
     notice = text(
         "the quantised layers from '{}' on train as float32, and are saved as that. `quantise` "
         "packs them again",
-        layers[0]->name);
+        first.substr(0, first.find(';')));
     return result;
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::unsupported) throw;

@@ -153,15 +153,15 @@ fs::path find_external_file(const fs::path& model, const fs::path& location) {
 }  // namespace
 
 const Bytes& TensorReader::external_file(std::string_view location) {
-  std::string portable(location);
+  std::string portable(location.substr(0, location.find('\0')));
   std::ranges::replace(portable, '\\', '/');
   if (path_.empty()) {
-    if (locations_.contains(portable.c_str())) return locations_.at(portable.c_str());
+    if (locations_.contains(portable)) return locations_.at(portable);
     fail(Error::Kind::io,
          "its data lies in the file '{}', so open the model by its path rather than from bytes",
          location);
   }
-  const fs::path path = find_external_file(path_, portable.c_str());
+  const fs::path path = find_external_file(path_, portable);
   if (!external_files_.contains(path)) {
     const std::shared_ptr<FileImage> model = FileImage::of(file_);
     external_files_[path] = FileImage::read(path, model ? model->cache() : nullptr);
@@ -169,7 +169,7 @@ const Bytes& TensorReader::external_file(std::string_view location) {
   const Bytes& file = external_files_[path];
   require(!std::string_view(file.as<char>(), file.size()).starts_with("version https://git-lfs"),
           "its data file, '{}', is a Git LFS pointer. Fetch it with `git lfs pull`", location);
-  return locations_[portable.c_str()] = file;
+  return locations_[portable] = file;
 }
 
 Bytes TensorReader::external_contents(const Header& header, size_t size) {
