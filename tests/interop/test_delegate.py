@@ -66,6 +66,7 @@ def own_result(**options):
         ({}, {}),
         ({"backends": "CpuAcc,CpuRef", "number_of_threads": 1}, {"threads": 1}),
         ({"backends": "CpuRef"}, {"backend": "reference"}),
+        ({"backends": "EthosNAcc,VsiNpu,CpuRef"}, {"backend": "reference"}),
         ({"enable_fast_math": False}, {"fast_math": False}),
         ({"enable_fast_math": "1", "reduce_fp32_to_fp16": "false"}, {}),
         ({"reduce_fp32_to_fp16": "true"}, {"precision": "fp16"}),
@@ -126,6 +127,7 @@ def test_arm_nns_other_options_are_accepted_with_a_notice(capfd):
         ({"enable_fast_math": "perhaps"}, "true or false"),
         ({"logging_severity": "%s%n"}, "'%s%n', but must be trace, debug"),
         ({"backends": "CpuAccc"}, "(?i)CpuAccc"),
+        ({"backends": "VsiNpu"}, "'vsinpu' isn't available"),
         ({"backends": ""}, "no backend"),
     ],
 )

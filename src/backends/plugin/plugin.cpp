@@ -4,6 +4,7 @@
 #include "backends/plugin/plugin.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "backends/compile_failure.hpp"
@@ -145,6 +146,13 @@ class PluginBackend final : public Backend {
 std::unique_ptr<Backend> make_plugin_backend(std::string_view name, const DeviceChoice& choice) {
   const std::string_view library = name.substr(0, name.find(':'));
   const falconet_plugin* loaded = plugin::load(library);
+  // Arm NN passes over a backend that isn't installed, and its users' lists count on that. Any
+  // other name is more likely a slip.
+  constexpr std::array armnn_backends{"ethosnacc", "gpufsa", "tosaref", "vsinpu"};
+  if (loaded == nullptr && std::ranges::count(armnn_backends, library) > 0) {
+    unsupported("Arm NN's backend '{}' isn't available: Falconet needs a plug-in in its place",
+                library);
+  }
   if (loaded == nullptr) {
     fail(Error::Kind::invalid_argument,
          "there is no backend named '{}': choose from cpu, vulkan, opencl, gpu, reference, give a "
