@@ -212,6 +212,7 @@ def onnxruntime_script(ort, source):
     session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     yield session.get_providers(), session.get_session_options().intra_op_num_threads
     yield "CPUExecutionProvider" in ort.get_available_providers(), ort.get_device()
+    yield isinstance(ort.get_build_info(), str)
     yield [(arg.name, arg.type, arg.shape) for arg in session.get_inputs() + session.get_outputs()]
     meta = session.get_modelmeta()
     yield meta.producer_name, meta.graph_name, meta.domain, meta.version, meta.description

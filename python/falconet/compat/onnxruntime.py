@@ -46,6 +46,7 @@ __all__ = [
     "disable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
     "get_version_string",
     "preload_dlls",
@@ -86,6 +87,10 @@ def get_available_providers() -> list[str]:
 
 def get_all_providers() -> list[str]:
     return [_PROVIDER]
+
+
+def get_build_info() -> str:
+    return f"Falconet's stand-in for ONNX Runtime {__version__}"
 
 
 def get_version_string() -> str:
