@@ -74,7 +74,7 @@ enum class Fit : std::uint8_t { stretch, letterbox, crop };
 enum class Filter : std::uint8_t { linear, bilinear, bicubic };
 
 /// The enumerator that has this name, for any enum in this header. For another name, this throws an
-/// Error that lists the valid ones. "gray" is accepted too.
+/// Error that lists the valid ones. Letter case doesn't matter, and "gray" is accepted too.
 template <class Enum>
 FALCONET_API Enum from_name(std::string_view name);
 template <class Enum>

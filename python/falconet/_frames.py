@@ -1,5 +1,6 @@
 """Works out how a frame's pixels lie in its bytes, from an array's shape and strides."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ _PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "gray": 1, 
 _PLANAR = ("nv12", "nv21", "i420")
 _USUAL_FORMATS = {1: "grey", 3: "rgb", 4: "rgba"}
 _PILLOW_MODES = ("L", "RGB", "RGBA")
+_EXIF_ORIENTATION = 0x0112
 
 
 class FrameLayout(NamedTuple):
@@ -32,6 +34,22 @@ class FrameLayout(NamedTuple):
 
 def is_pillow_image(frame: Any) -> bool:
     return hasattr(frame, "mode") and hasattr(frame, "convert")
+
+
+def is_stored_turned(frame: Any) -> bool:
+    """Whether this is a photo that only its EXIF tag makes upright, as a phone's often is."""
+    return hasattr(frame, "getexif") and frame.getexif().get(_EXIF_ORIENTATION) in range(2, 9)
+
+
+def layout_of(keywords: Mapping[str, Any]) -> FrameLayout:
+    if unknown := keywords.keys() - FrameLayout._fields:
+        raise TypeError(
+            f"a frame has no keywords {sorted(unknown)}, but {', '.join(FrameLayout._fields)}"
+        )
+    layout = FrameLayout(**keywords)
+    if isinstance(layout.format, str):
+        return layout._replace(format=layout.format.lower())
+    return layout
 
 
 def _as_pixels(frame: Any) -> Array:
@@ -56,7 +74,7 @@ def _with_shape_of(array: Array, layout: FrameLayout) -> FrameLayout:
     """Fills in the format and size, or checks them. Planar YUV has its planes one below another."""
     rows, columns = array.shape[:2]
     channels = array.shape[2] if array.ndim == 3 else 1
-    name = layout.format or _USUAL_FORMATS.get(channels)
+    name = layout.format or (_USUAL_FORMATS.get(channels) if array.ndim < 4 else None)
     if name is not None and name not in _PIXEL_BYTES and name not in _PLANAR:
         return layout  # The library's error lists the formats.
     if name is None or array.ndim > 3 or channels != _PIXEL_BYTES.get(name, 1):
@@ -94,6 +112,11 @@ def _flattened(array: Array, layout: FrameLayout) -> tuple[Array, FrameLayout]:
 def frame_bytes(frame: Any, layout: FrameLayout) -> tuple[Array | _core.BufferView, FrameLayout]:
     """The frame as flat bytes, and its complete layout."""
     if is_pillow_image(frame) and frame.mode not in _PILLOW_MODES:
+        if frame.mode.startswith(("I", "F")):
+            # Pillow's conversion would clip these to white.
+            raise Error(
+                f"a frame has 8-bit pixels, but this image's mode is {frame.mode}: scale it"
+            )
         frame = frame.convert("RGB")  # Its array would hold a palette's indices, or CMYK.
     if not isinstance(frame, _core.BufferView):
         frame = _as_pixels(frame)

@@ -8,7 +8,7 @@ for found in detector(frame, format="nv12").objects:
 import logging
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from falconet import _core
 from falconet._error import Error
-from falconet._frames import FrameLayout, frame_bytes, is_pillow_image
+from falconet._frames import FrameLayout, frame_bytes, is_pillow_image, is_stored_turned, layout_of
 from falconet._model import Model, ModelSource
 from falconet._session_options import SessionOptions, as_model, core_options
 from falconet._tensor import Array
@@ -78,7 +78,7 @@ class Options(SessionOptions, total=False):
         std: Like `mean`, it is one number or one for each channel.
         task: "classes", "objects", "masks", "keypoints", "segments" or "picture".
         head: "yolov5", "yolov8", "end_to_end", "detr", "rtdetr", "ssd", "lists" or "movenet".
-        labels: The classes' names, or the path of a file with one on each line.
+        labels: The classes' names, in order or by index, or a file with one on each line.
         threshold: The lowest score of an object or of a foreground pixel.
         iou: The overlap beyond which suppression drops the worse of two objects of one class.
         max_objects: The most objects that a frame gives.
@@ -97,7 +97,7 @@ class Options(SessionOptions, total=False):
     std: float | Sequence[float]
     task: str
     head: str
-    labels: str | os.PathLike[str] | Iterable[str]
+    labels: str | os.PathLike[str] | Iterable[str] | Mapping[int, str]
     threshold: float
     iou: float
     max_objects: int
@@ -199,6 +199,13 @@ class Results(NamedTuple):
 
 
 def _label_source(labels: Any) -> list[str] | tuple[bytes, bytes] | None:
+    if isinstance(labels, Mapping):
+        # JSON makes strings of the indices, as in `id2label`.
+        by_index = {str(index): name for index, name in labels.items()}
+        try:
+            return [by_index[str(index)] for index in range(len(labels))]
+        except KeyError as error:
+            raise Error(f"`labels` has no name for class {error.args[0]}") from None
     if not isinstance(labels, str | os.PathLike):
         return None if labels is None else list(labels)
     try:
@@ -228,18 +235,24 @@ def _object(fields: tuple[Any, ...], layout: FrameLayout) -> Object:
 
 
 class _FrameReader:
-    """Gives frames their layouts, and says once if it has to assume the order of the channels."""
+    """Gives frames their layouts, and says once what it has to assume about them."""
 
     def __init__(self) -> None:
         self.notices: list[str] = []
 
     def read(self, frame: Any, given: Frame) -> tuple[Array | _core.BufferView, FrameLayout]:
-        data, layout = frame_bytes(frame, FrameLayout(**given))
+        data, layout = frame_bytes(frame, layout_of(given))
         is_known = given.get("format") or layout.format == "grey" or is_pillow_image(frame)
-        if not is_known and not self.notices:
-            self.notices.append('assuming that red comes first; for OpenCV, pass format="bgr"')
-            logging.getLogger("falconet").warning(self.notices[0])
+        if not is_known:
+            self._note('assuming that red comes first; for OpenCV, pass format="bgr"')
+        if "rotation" not in given and is_stored_turned(frame):
+            self._note("ignoring the image's EXIF orientation; ImageOps.exif_transpose applies it")
         return data, layout
+
+    def _note(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+            logging.getLogger("falconet").warning(notice)
 
 
 class Pipeline:
@@ -318,4 +331,4 @@ class Preprocessor:
 
     def model(self, **layout: Unpack[Frame]) -> Model:
         """The same work as a model, for `falconet.join`. Its input, "frame", is flat bytes."""
-        return _Preparation(self._core.model(FrameLayout(**layout)))
+        return _Preparation(self._core.model(layout_of(layout)))

@@ -63,6 +63,15 @@ int64_t whole_size(const ops::FramePlanes& planes) {
   return planes.chroma_offset + chroma_planes * planes.chroma_stride * ceil_div(planes.height, 2);
 }
 
+/// Video decoders round a frame's height up, as from 1080 to 1088, so both planes of NV12 end in
+/// spare rows. In I420 such rows would move the last plane, which a layout can't state.
+bool ends_in_spare_rows(size_t size, const ops::FramePlanes& planes) {
+  if (planes.packing != Packing::semi_planar || size > max_chroma_offset) return false;
+  const int64_t chroma_rows =
+      ceil_div(static_cast<int64_t>(size) - planes.chroma_offset, planes.chroma_stride);
+  return chroma_rows <= ceil_div(planes.chroma_offset / planes.stride, 2);
+}
+
 int32_t in_fixed_point(double number) {
   return static_cast<int32_t>(std::lround(std::ldexp(number, ops::ColourConversion::shift)));
 }
@@ -151,7 +160,9 @@ size_t frame_size(const FrameLayout& layout) { return whole_size(planes_of(layou
 
 void check_frame_size(size_t size, const FrameLayout& layout) {
   const ops::FramePlanes planes = planes_of(layout);
-  if (std::cmp_less(size, planes.extent()) || std::cmp_greater(size, whole_size(planes))) {
+  const bool is_too_long =
+      std::cmp_greater(size, whole_size(planes)) && !ends_in_spare_rows(size, planes);
+  if (std::cmp_less(size, planes.extent()) || is_too_long) {
     refuse(
         "the frame has {} bytes, but {} with a stride of {} has {}: check its format, size and "
         "stride",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/error.hpp"
 #include "falconet/vision.hpp"
@@ -34,7 +35,11 @@ constexpr EnumNames names_of(Filter /*any*/) {
 }
 
 size_t index_of_name(const EnumNames& all, std::string_view name) {
-  const auto found = std::ranges::find(all.names, name == "gray" ? "grey" : name);
+  // V4L2, GStreamer and OpenCV all write NV12 and its kin in capitals.
+  std::string lower(name);
+  for (char& letter : lower)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const auto found = std::ranges::find(all.names, lower == "gray" ? "grey" : lower);
   if (found != all.names.end() && !name.empty()) return found - all.names.begin();
   std::string list;
   for (const std::string_view known : all.names) {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
-from PIL import Image
+from PIL import ExifTags, Image
 from vision_rig import FORMATS, MATRICES, declared, echo, noise, onnx_bytes, random_frame
 
 import falconet
@@ -44,6 +44,26 @@ def test_planes_may_lie_apart():
     layout = {"format": "nv12", "width": 6, "height": 4, "chroma_offset": 64, "chroma_stride": 10}
     together = prepared(OPEN, np.vstack([y, chroma]), layout={"format": "nv12"})
     assert_array_equal(prepared(OPEN, apart, layout=layout), together)
+
+
+def test_both_planes_of_nv12_may_end_in_spare_rows():
+    y, chroma = noise(8, 6), noise(4, 6, seed=1)
+    expected = prepared(OPEN, np.vstack([y[:4], chroma[:2]]), layout={"format": "nv12"})
+    frame, layout = np.vstack([y, chroma]), {"format": "nv12", "height": 4, "chroma_offset": 48}
+    assert_array_equal(prepared(OPEN, frame, layout=layout), expected)
+    with pytest.raises(falconet.Error, match="78 bytes"):
+        prepared(OPEN, np.vstack([frame, y[:1]]), layout=layout)
+    with pytest.raises(falconet.Error, match="72 bytes"):
+        prepared(OPEN, frame, layout=layout | {"format": "i420"})
+
+
+def test_names_may_be_in_capitals():
+    frame, layout = noise(6, 8), {"format": "nv12", "matrix": "bt709", "range": "full"}
+    capitals = {key: name.upper() for key, name in layout.items()}
+    assert_array_equal(
+        prepared([3, 3, 3], frame, layout=capitals, fit="Crop"),
+        prepared([3, 3, 3], frame, layout=layout, fit="crop"),
+    )
 
 
 def test_channels_are_converted():
@@ -181,6 +201,8 @@ NV12 = {"format": "nv12", "width": 8, "height": 4}
         (noise(4, 8), {"format": "i420"}, "no i420 frame"),
         (noise(4, 8, 3), {"format": "rgba"}, "no rgba frame"),
         (noise(3, 8, 9), {}, "no known frame"),
+        (noise(1, 4, 8, 3), {}, "no known frame"),
+        (Image.new("I;16", (8, 4), 999), {}, "8-bit"),
         (noise(4, 8, 3), {"height": 5}, "8 x 5"),
         (noise(0, 8, 3), {}, "sides"),
         (np.zeros((4, 8, 3)), {}, "float64"),
@@ -237,3 +259,19 @@ def test_assumptions_are_told_once():
     stated = Pipeline(echo([1, 8, 8, 3], np.float32), task="picture", fit="stretch", std=255)
     stated(noise(6, 16), format="nv12", matrix="bt709", range="full")
     assert stated.notices == []
+
+
+def test_an_ignored_orientation_is_told():
+    pipeline = Pipeline(echo([1, 8, 8, 3]), task="picture")
+    photo = Image.fromarray(noise(8, 8, 3))
+    pipeline(photo)
+    photo.getexif()[ExifTags.Base.Orientation] = 6
+    pipeline(photo, rotation=90)
+    assert pipeline.notices == []
+    pipeline(photo)
+    assert ["EXIF" in notice for notice in pipeline.notices] == [True]
+
+
+def test_an_unknown_keyword_lists_the_known_ones():
+    with pytest.raises(TypeError, match=r"\['size'\], but format, width"):
+        prepared(OPEN, bytes(48), layout={"format": "nv12", "size": (8, 4)})

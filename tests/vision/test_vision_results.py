@@ -284,3 +284,29 @@ def test_values_that_are_not_numbers_give_no_objects():
         outputs = {"rows": np.full((1, 7, CELLS), value, np.float32)}
         outputs["prototypes"] = np.full((1, 2, 16, 16), value, np.float32)
         assert run(giving(outputs)).objects == []
+
+
+@pytest.mark.parametrize("key", [int, str])
+def test_labels_may_be_a_mapping(key):
+    labels = {key(index): NAMES[index] for index in (2, 0, 1)}
+    assert_found(run(yolov8(), labels=labels), FOUND)
+    assert "no name for class 0" in refusal(yolov8(), labels={key(1): "dog"})
+
+
+@pytest.mark.parametrize("task", ["objects", "picture"])
+def test_the_labels_are_not_blamed_for_a_wrong_task(task, caplog):
+    scores = np.float32([[0.2, 0.7, 0.1]])
+    assert f"the task is {task}" in refusal(giving(scores), labels=NAMES, task=task)
+    labelled = giving(scores, metadata={"labels": "\n".join(NAMES)})
+    assert f"the task is {task}" in refusal(labelled, task=task)
+    assert "labels" not in caplog.text
+
+
+def test_the_class_indices_of_a_detector_are_not_scores():
+    outputs = {"classes": np.float32([[17, 3, 3]]), "count": np.float32([3])}
+    model = giving(outputs, metadata={"detection_classes": 90})
+    assert "the task is classes" in refusal(model, task="classes")
+
+
+def test_a_folder_that_is_missing_is_refused(tmp_path):
+    assert "no folder" in refusal(yolov8(), folder=tmp_path / "missing")

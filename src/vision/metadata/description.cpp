@@ -123,6 +123,8 @@ std::optional<Labels> labels_in(const SettingsField& names, std::string origin) 
 }
 
 Description describe(const Model& model, const std::filesystem::path& folder) {
+  if (std::error_code ignored; !folder.empty() && !std::filesystem::is_directory(folder, ignored))
+    fail(Error::Kind::io, "there is no folder '{}' to read config.json from", folder.string());
   Description description;
   // A source is taken whole or not at all.
   const auto attempt = [&](const auto& read) {

@@ -71,7 +71,7 @@ struct [[gnu::visibility("hidden")]] Postprocessor::Impl {
     const Reading reading{outputs, model.outputs(), options,  names,      log,
                           task,    input,           geometry, preparation};
     if (read(reading)) return results;
-    if (names.labels() && doubt.empty()) {
+    if (names.labels() && doubt.empty() && !is_task_at_fault(reading)) {
       if (options.labels) {
         refuse("{}. The file needs one label a line, with no title line", label_mismatch(reading));
       }
@@ -111,7 +111,9 @@ struct [[gnu::visibility("hidden")]] Postprocessor::Impl {
     if (recognition.layout) return read_objects(reading, *recognition.layout);
     const std::optional<Task> task = reading.task;
     const bool has_classes = task == Task::classes || (!task && names.labels());
-    if (has_classes && classes.read(reading, results)) return true;
+    // A detector's list of class indices has the shape of a classifier's scores.
+    if (has_classes && description.detection_classes == 0 && classes.read(reading, results))
+      return true;
     doubt = recognition.doubt;
     if (!doubt.empty()) return false;
     const bool may_be_raster = !task || task == Task::segments || task == Task::picture;
@@ -171,6 +173,16 @@ struct [[gnu::visibility("hidden")]] Postprocessor::Impl {
     if (layout && has_empty_batch && recognised_shapes[layout->boxes].size() > 2) recognition = {};
   }
 
+  /// Whether outputs that can't be read fail the stated task or head, rather than the labels.
+  bool is_task_at_fault(const Reading& reading) const {
+    if ((!options.task && !options.head) || recognition.layout) return false;
+    if (!options.labels && description.detection_classes > 0) return true;
+    if (reading.task == Task::classes || reading.task == Task::segments) return false;
+    return !options.labels || std::ranges::any_of(reading.tensors, [&](const Tensor& output) {
+      return std::ranges::count(output.shape(), static_cast<int64_t>(options.labels->size())) > 0;
+    });
+  }
+
   std::string label_mismatch(const Reading& reading) const {
     const Labels& labels = *names.labels();
     const std::string has = text("{} has {}", labels.origin(), counted(labels.size(), "label"));
@@ -186,9 +198,10 @@ struct [[gnu::visibility("hidden")]] Postprocessor::Impl {
                    to_name(*options.head));
     } else if (doubt.empty() && reading.task) {
       const bool is_detection = reading.task >= Task::objects && reading.task <= Task::keypoints;
-      doubt = text(
-          "they should be {}, but have no layout that is known for those{}", to_name(*reading.task),
-          is_detection ? text(". If they have one, name it with {}", option_name(options, "head"))
+      doubt = text("the task is {}, but they have no layout that is known for that{}",
+                   to_name(*reading.task),
+                   is_detection
+                       ? text(". If they have one, name it with {}", option_name(options, "head"))
                        : "");
     } else if (doubt.empty()) {
       doubt = text(
