@@ -1,5 +1,6 @@
 #include "image_input.hpp"
 
+#include "inputs.hpp"
 #include "message.hpp"
 #include "vision_options.hpp"
 
@@ -13,7 +14,8 @@ vision::Preprocessor preprocessor_for(const std::string& path, const TensorInfo&
     return {input, chosen, model};
   } catch (const Error&) {
     if (vision::Preprocessor::accepts(input)) throw;
-    fail(path, " is an image, but input '", input.name, "' is ", describe(input),
+    fail(path == standard_input ? "a frame" : path, " is an image, but input '", input.name,
+         "' is ", describe(input),
          ": an image needs a height, a width and 1, 3 or 4 channels, first or last. "
          "Fix open dimensions with --shape, or give a .npy file");
   }

@@ -82,7 +82,8 @@ class InputCollector {
     if (!is_picture && !is_npy(source.bytes) && !is_text(source.bytes)) {
       fail(source.path, source.bytes.empty() ? " is empty" : " is of an unknown format",
            ": an input is a .npy, .npz, JPEG, PNG, WebP or BMP file, or numbers as UTF-8 text. Raw "
-           "frames need --format and --size");
+           "frames need --format and --size, and a video goes through "
+           "`ffmpeg -i VIDEO -pix_fmt yuv420p -f yuv4mpegpipe - | falconet run MODEL -i -`");
     }
     const size_t index = source.port ? *source.port : first_free(source.path);
     if (is_picture) return add_picture(index, source);

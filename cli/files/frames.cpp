@@ -105,7 +105,7 @@ std::span<const uint8_t> FrameReader::next() {
 }
 
 std::pair<size_t, size_t> parse_frame_size(std::string_view text, std::string_view flag) {
-  const size_t separator = text.find('x');
+  const size_t separator = text.find_first_of("xX");
   const size_t width = positive_number(text.substr(0, separator));
   const size_t height = separator < text.size() ? positive_number(text.substr(separator + 1)) : 0;
   if (width == 0 || height == 0) {

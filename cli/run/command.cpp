@@ -80,7 +80,9 @@ void run_on_files(Session& session, const Inputs& inputs, const Options& options
     interpreter.emplace(session.model(), options, picture ? &picture->preprocessor : nullptr);
   }
 
-  RunResult result{session.outputs(), session.run(inputs.tensors)};
+  const auto run = [&] { return session.run(inputs.tensors); };
+  RunResult result{session.outputs(),
+                   picture ? with_size_hint(session.inputs()[picture->port], run) : run()};
 
   if (!options.output.empty() && !writes_json(options)) write_outputs(options.output, result);
   if (!interpreter) return;

@@ -82,7 +82,8 @@ class FolderRun {
       // With --state the pictures are frames of one video. Otherwise no picture may affect the
       // next.
       if (options_.state.empty()) session_.reset();
-      result.outputs = session_.run(tensors_);
+      result.outputs =
+          with_size_hint(session_.inputs()[pictures_.port], [&] { return session_.run(tensors_); });
       result.layout = prepared.layout;
     } catch (const std::runtime_error& error) {
       ++failures_;

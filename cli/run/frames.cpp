@@ -73,7 +73,7 @@ void run_on_stream(FrameReader& reader, const InputPorts& ports, const Inputs& i
   result.outputs.resize(result.infos.size());
   for (std::span<const uint8_t> frame; !(frame = reader.next()).empty(); ++*result.frame) {
     tensors[0] = Tensor::view(frame.data(), {std::ssize(frame)});
-    session.run(tensors, result.outputs);
+    with_size_hint(ports[source.port].info, [&] { session.run(tensors, result.outputs); });
     interpreter.interpret(result);
     if (!options.draw.empty()) {
       interpreter.draw(result, {layout.width, layout.height, 3, vision::to_rgb(frame, layout)},

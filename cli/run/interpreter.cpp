@@ -30,6 +30,11 @@ void Interpreter::interpret(RunResult& result) {
       result.layout ? postprocessor_.run(result.outputs, *preprocessor_, *result.layout)
                     : postprocessor_.run(result.outputs);
   result.found = found.task ? &found : nullptr;
+  const bool selects = options_.top || options_.threshold || options_.iou || options_.max_objects;
+  if (selects && !found.task && options_.draw.empty()) {
+    notice_once("--top, --threshold, --iou and --max-objects have no effect, since " +
+                std::string(found.doubt));
+  }
   if (options_.draw.empty()) return;
   if (!found.task) fail("--draw has nothing to draw, since ", found.doubt);
   if (found.task == vision::Task::classes) {

@@ -138,3 +138,25 @@ def test_options_of_frames_need_frames():
     assert "apply to frames" in refusal("run", echo_model(OPEN), "-i", "x.png", "--rotate", "90")
     assert "only `falconet run`" in refusal("bench", echo_model(OPEN), "-i", "-")
     assert "--size" in piped(bytes(8), "--format", "rgb", status=2).stderr
+
+
+def test_a_format_may_be_in_capitals():
+    assert_array_equal(outputs(piped(RGB.tobytes(), "--format", "RGB", "--size", "5X3")), RGB)
+
+
+@pytest.mark.parametrize("source", ["photos/x.png", "photos", "x.y4m"])
+def test_a_size_that_an_open_model_cannot_take_has_a_remedy(source):
+    nodes = [helper.make_node("SpaceToDepth", ["x"], ["y"], blocksize=4)]
+    model = save_model(
+        nodes, [tensor("x", np.float32, [1, 3, "h", "w"])], [tensor("y", np.float32, None)]
+    )
+    Path("photos").mkdir()
+    Image.fromarray(RGB[0]).save("photos/x.png")
+    Path("x.y4m").write_bytes(y4m([I420]))
+    assert "with --shape" in falconet("run", model, "-i", source, status=1).stderr
+    falconet("run", model, "-i", source, "--shape", "1x3x4x8")
+
+
+def test_a_selection_without_results_is_named_once():
+    assert piped(y4m([I420, I420]), "--top", "1").stderr.count("have no effect") == 1
+    assert "no effect" not in piped(y4m([I420])).stderr
