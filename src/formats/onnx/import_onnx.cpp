@@ -5,6 +5,7 @@
 #include <set>
 
 #include "formats/import.hpp"
+#include "formats/onnx/annotations.hpp"
 #include "formats/onnx/ml/import_checks.hpp"
 #include "formats/onnx/region_builder.hpp"
 
@@ -180,6 +181,10 @@ ImportedModel import_onnx(const Bytes& file, const ExternalData& external,
   std::vector<onnx::ValueInfo> outputs = model.graph.outputs;
   for (onnx::ValueInfo& output : outputs) output = onnx::without_zip_map(model.graph, output);
   source.outputs = onnx::ports_of(outputs, false, lacking);
+  for (Port& port : source.inputs)
+    port.info.quantisation = onnx::annotated_quantisation(model.graph, port.info, true);
+  for (Port& port : source.outputs)
+    port.info.quantisation = onnx::annotated_quantisation(model.graph, port.info, false);
   if (!source.unsupported.empty()) return source;
 
   try {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/call_context.hpp"
+#include "formats/onnx/annotations.hpp"
 #include "formats/onnx/reader/wire.hpp"
 
 namespace falconet::onnx {
@@ -145,6 +146,7 @@ class Reader {
         case 5: result.initialisers.push_back(tensor(field.bytes(), false)); break;
         case 11: result.inputs.push_back(read_value_info(field.bytes())); break;
         case 12: result.outputs.push_back(read_value_info(field.bytes())); break;
+        case annotation_field: read_annotation(field.bytes(), result); break;
         case 15: result.initialisers.push_back(tensor(field.bytes(), true)); break;
         default: break;
       }

@@ -45,6 +45,8 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
   /// The names that this graph or its subgraphs read from enclosing graphs.
   Names captures;
+  /// For some tensors, the initialisers that hold their scale and zero point.
+  std::map<std::string_view, std::pair<std::string_view, std::string_view>> annotations;
 };
 
 /// The version that is imported of each domain.
