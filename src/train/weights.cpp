@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "base/wildcards.hpp"
+
 namespace falconet::train {
 namespace {
 
@@ -249,29 +251,6 @@ class Exposer {
   std::set<std::string> names_;
 };
 
-/// Matches a whole name against a pattern with the wildcards * and ?.
-bool is_match(std::string_view name, std::string_view pattern) {
-  size_t at = 0;
-  // Where the last star's match ends, and what follows that star.
-  size_t star_end = 0;
-  size_t after_star = std::string_view::npos;
-  for (size_t i = 0; i < name.size();) {
-    if (at < pattern.size() && pattern[at] == '*') {
-      after_star = ++at;
-      star_end = i;
-    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
-      ++at;
-      ++i;
-    } else if (after_star != std::string_view::npos) {
-      at = after_star;
-      i = ++star_end;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', at) == std::string_view::npos;
-}
-
 }  // namespace
 
 ExposedWeights expose_weights(const ImportedModel& source) {
@@ -281,7 +260,7 @@ ExposedWeights expose_weights(const ImportedModel& source) {
 }
 
 bool matches(const Weight& weight, std::string_view pattern) {
-  const auto fits = [&](const std::string& name) { return is_match(name, pattern); };
+  const auto fits = [&](const std::string& name) { return matches_wildcards(name, pattern); };
   return fits(weight.name) || std::ranges::any_of(weight.layers, fits);
 }
 
