@@ -38,6 +38,7 @@ ALLOWED = {
     "src/runtime/files": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
     "src/runtime": [*OPS, "src/formats/*", "src/passes", "src/backends/*"],
     "src/train": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
+    "src/quantise": [*OPS, "src/formats", "src/passes", "src/backends/*", "src/runtime"],
     "src/decoder": [*OPS, "src/passes", "src/backends/*", "src/runtime"],
     "src/vision": [*OPS, "src/formats/*", "src/passes", "src/backends/*", "src/runtime"],
     "src/api": [*OPS, "src/formats/*", "src/passes", "src/backends/*", "src/runtime", "src/train"],

@@ -12,6 +12,7 @@
 #include "falconet/error.hpp"
 #include "falconet/join.hpp"
 #include "falconet/model.hpp"
+#include "falconet/quantiser.hpp"
 #include "falconet/session.hpp"
 #include "falconet/tensor.hpp"
 #include "falconet/trainer.hpp"

@@ -25,6 +25,7 @@ from falconet._libraries import delegate_path, tflite_c_path
 from falconet._limits import Limits
 from falconet._model import Model, join
 from falconet._profile import Planning, Profile, ProfileEvent, ProfileStep
+from falconet._quantiser import QuantiserReport, QuantiserResult, quantise_model
 from falconet._recorder import Symbol
 from falconet._session import Session
 from falconet._tensor import Quantisation, TensorInfo, dequantise, quantise
@@ -34,6 +35,7 @@ from falconet._trainer import Metrics, Trainer, make_mlp
 Quantization = Quantisation
 quantize = quantise
 dequantize = dequantise
+quantize_model = quantise_model
 
 __all__ = [
     "BufferView",
@@ -52,6 +54,8 @@ __all__ = [
     "ProfileEvent",
     "ProfileStep",
     "Quantisation",
+    "QuantiserReport",
+    "QuantiserResult",
     "Quantization",
     "RegisteredBuffer",
     "Session",
@@ -70,7 +74,9 @@ __all__ = [
     "load_operators",
     "make_mlp",
     "quantise",
+    "quantise_model",
     "quantize",
+    "quantize_model",
     "register_callback",
     "register_composition",
     "tflite_c_path",

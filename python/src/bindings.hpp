@@ -21,6 +21,7 @@ void bind_decoder(nb::module_& module);
 void bind_file_details(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_quantise(nb::module_& module);
+void bind_quantiser(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
 void bind_vision(nb::module_& module);

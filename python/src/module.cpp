@@ -64,6 +64,7 @@ NB_MODULE(_core, module) {
   bind_custom(module);
   bind_trainer(module);
   bind_vision(module);
+  bind_quantiser(module);
 }
 
 }  // namespace falconet::python
