@@ -9,16 +9,17 @@
 
 namespace falconet::cli {
 
-Progress::Progress(size_t total, std::string_view noun)
-    : total_(total), noun_(noun), is_terminal_(platform::stderr_is_terminal()) {}
+Progress::Progress(size_t total, std::string_view noun, std::string_view phase)
+    : total_(total), noun_(noun), phase_(phase), is_terminal_(platform::stderr_is_terminal()) {}
 
 void Progress::advance() {
   constexpr std::chrono::seconds between_lines(5);
   const Clock::time_point now = Clock::now();
   const double seconds = std::chrono::duration<double>(now - start_).count();
   const double rate = static_cast<double>(++done_) / seconds;
-  std::string line = concat(done_, " of ", counted(total_, noun_), ", ", std::fixed,
-                            std::setprecision(1), rate, " a second");
+  std::string line =
+      concat(phase_, phase_.empty() ? "" : ": ", done_, " of ", counted(total_, noun_), ", ",
+             std::fixed, std::setprecision(1), rate, " a second");
   if (done_ < total_) {
     line += concat(", ", std::llround(static_cast<double>(total_ - done_) / rate), " s left");
   }

@@ -11,8 +11,8 @@ namespace falconet::cli {
 /// line, and elsewhere it prints a line every few seconds.
 class Progress {
  public:
-  /// `noun` names what is counted.
-  explicit Progress(size_t total, std::string_view noun = "image");
+  /// `noun` names what is counted, and `phase` may name the work.
+  explicit Progress(size_t total, std::string_view noun = "image", std::string_view phase = {});
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
@@ -27,6 +27,7 @@ class Progress {
 
   size_t total_;
   std::string noun_;
+  std::string phase_;
   size_t done_ = 0;
   bool is_terminal_;
   bool is_shown_ = false;

@@ -166,6 +166,14 @@ Tensor parse_npy(std::string_view bytes, const std::string& source) {
   return tensor;
 }
 
+NpyLayout parse_npy_layout(std::string_view bytes, const std::string& source) {
+  const size_t size = bytes.size();
+  const NpyHeader header(take_header(bytes, source), source);
+  const bool is_plain =
+      !header.is_fortran_order() && !header.is_big_endian() && header.dtype() != DType::boolean;
+  return {header.dtype(), header.shape(), size - bytes.size(), is_plain};
+}
+
 std::string to_npy(const Tensor& tensor) {
   std::string extents;
   for (const int64_t extent : tensor.shape()) extents += concat(extent, ", ");

@@ -27,6 +27,12 @@ std::string cause_of(zip_error_t* error) {
   return zip_error_strerror(error);
 }
 
+ZipSource source_of_file(const std::string& path) {
+  ZipSource file(zip_source_file_create(path.c_str(), 0, -1, nullptr), zip_source_free);
+  if (!file) fail("can't read ", path);
+  return file;
+}
+
 ZipArchive open_archive(const ZipSource& buffer, int flags, const std::string& source) {
   zip_error_t error;
   zip_error_init(&error);
@@ -63,6 +69,9 @@ std::string contents_of(const ZipSource& buffer) {
 ZipReader::ZipReader(std::string_view bytes, std::string source)
     : source_(std::move(source)), archive_(open_archive(buffer_over(bytes), ZIP_RDONLY, source_)) {}
 
+ZipReader::ZipReader(const std::string& path)
+    : source_(path), archive_(open_archive(source_of_file(path), ZIP_RDONLY, source_)) {}
+
 size_t ZipReader::size() const { return zip_get_num_entries(archive_.get(), 0); }
 
 std::string ZipReader::name(size_t index) const {
@@ -86,6 +95,40 @@ std::string ZipReader::read(size_t index, size_t max_bytes) const {
     if (count < 0) fail(source, " is damaged: ", cause_of(zip_file_get_error(member.get())));
     bytes.append(block.data(), count);
     if (bytes.size() > max_bytes) fail(source, " has more than ", max_bytes, " bytes");
+  }
+  return bytes;
+}
+
+ZipCursor::ZipCursor(const ZipReader& archive, size_t index)
+    : archive_(archive.archive_.get()),
+      index_(index),
+      source_(concat("'", archive.name(index), "' in ", archive.source_)),
+      file_(nullptr, zip_fclose) {
+  zip_stat_t status;
+  if (zip_stat_index(archive_, index, 0, &status) == 0)
+    is_compressed_ = status.comp_method != ZIP_CM_STORE;
+}
+
+std::string ZipCursor::read(size_t offset, size_t count) {
+  if (!file_ || (is_compressed_ && offset < position_)) {
+    file_.reset(zip_fopen_index(archive_, index_, 0));
+    if (!file_) fail("can't read ", source_, ": ", zip_strerror(archive_));
+    position_ = 0;
+  }
+  if (!is_compressed_ && offset != position_) {
+    if (zip_fseek(file_.get(), static_cast<zip_int64_t>(offset), SEEK_SET) < 0) return {};
+    position_ = offset;
+  }
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (bytes.size() < count) {
+    const bool skips = position_ < offset;
+    const size_t wanted = std::min(block.size(), skips ? offset - position_ : count - bytes.size());
+    const zip_int64_t got = zip_fread(file_.get(), block.data(), wanted);
+    if (got < 0) fail(source_, " is damaged: ", cause_of(zip_file_get_error(file_.get())));
+    if (got == 0) break;
+    position_ += got;
+    if (!skips) bytes.append(block.data(), got);
   }
   return bytes;
 }

@@ -9,6 +9,7 @@
 #include "execute_network.hpp"
 #include "falconet/falconet.hpp"
 #include "main/evaluate_flags.hpp"
+#include "main/quantise_flags.hpp"
 #include "main/real_range.hpp"
 #include "main/train_flags.hpp"
 #include "main/vision_flags.hpp"
@@ -31,6 +32,7 @@ constexpr const char* overview = R"(Examples:
   falconet verify model.onnx --backend cpu
   falconet evaluate model.tflite --data photos/ --html report.html
   falconet train model.tflite --new-classifier --data photos/ -o mine.tflite
+  falconet quantise model.tflite --data photos/ -o int8.tflite
   falconet devices
 
 `falconet run --help` lists a command's options.
@@ -289,6 +291,25 @@ void add_evaluate_command(CLI::App& app, Options& options, EvaluateOptions& sett
   command.callback([&] { evaluate(options, settings); });
 }
 
+void add_quantise_command(CLI::App& app, Options& options, QuantiseOptions& settings) {
+  CLI::App& command =
+      add_command(app, "quantise", "Makes an 8-bit model, or one with smaller weights",
+                  quantise_examples, options);
+  command.alias("quantize");
+  add_quantise_options(command, options, settings);
+  add_input_options(command, options);
+  add_session_options(command, options);
+  for (const char* name : {"--input", "--quantise", "--quantize", "--precision", "--keep-fp32",
+                           "--state", "--weight-cache"}) {
+    command.remove_option(command.get_option(name));
+  }
+  command.callback([&] {
+    if (command.count("--percentile") > 0 && command.count("--ranges") == 0)
+      settings.quantiser.ranges = "percentile";
+    quantise_file(options, settings);
+  });
+}
+
 void add_device_commands(CLI::App& app, Options& options) {
   app.add_subcommand("devices", "Lists the backends and GPUs, and why any is unavailable")
       ->callback(list_devices);
@@ -331,6 +352,8 @@ int execute(int count, char** arguments) {
   add_evaluate_command(app, options, evaluation);
   TrainOptions training;
   add_train_command(app, options, training);
+  QuantiseOptions quantising;
+  add_quantise_command(app, options, quantising);
   add_device_commands(app, options);
   add_check_plugin(app, options, status);
   app.footer(overview);

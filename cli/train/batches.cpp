@@ -12,7 +12,20 @@
 namespace falconet::cli {
 namespace {
 
-/// The array that feeds the input at `index`. It has no storage if the samples are image files.
+Tensor checked_weights(const Samples& samples) {
+  if (!samples.weights) return {};
+  const std::vector<double> values = real_values(samples.weights, {});
+  for (const double value : values) {
+    if (std::isfinite(value) && value >= 0) continue;
+    fail(samples.source, " has the sample weight ", value, ", but those must be 0 or more");
+  }
+  Tensor weights(DType::float32, samples.weights.shape());
+  assign(weights, values, {});
+  return weights;
+}
+
+}  // namespace
+
 Tensor array_for(const Samples& samples, const InputPorts& ports, size_t index) {
   const std::string& name = ports[index].info.name;
   const auto named = std::ranges::find(samples.arrays, name, &NamedTensor::name);
@@ -27,20 +40,6 @@ Tensor array_for(const Samples& samples, const InputPorts& ports, size_t index) 
   }
   return samples.arrays.empty() ? Tensor() : samples.arrays[0].tensor;
 }
-
-Tensor checked_weights(const Samples& samples) {
-  if (!samples.weights) return {};
-  const std::vector<double> values = real_values(samples.weights, {});
-  for (const double value : values) {
-    if (std::isfinite(value) && value >= 0) continue;
-    fail(samples.source, " has the sample weight ", value, ", but those must be 0 or more");
-  }
-  Tensor weights(DType::float32, samples.weights.shape());
-  assign(weights, values, {});
-  return weights;
-}
-
-}  // namespace
 
 BatchLoader::BatchLoader(const Samples& samples, Tensor targets, const Model& model,
                          const Options& options)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "falconet/trainer.hpp"
+#include "ports.hpp"
 #include "train/input_loader.hpp"
 #include "train/order.hpp"
 
@@ -14,6 +15,9 @@ struct Batch {
   /// The batch's weight in a mean over batches: its number of samples, or the sum of their weights.
   double weight = 0;
 };
+
+/// The array that feeds the input at `index`. It has no storage if the samples are image files.
+Tensor array_for(const Samples& samples, const InputPorts& ports, size_t index);
 
 /// Loads batches for a model from a set of samples, or from a subset of them.
 class BatchLoader {

@@ -86,8 +86,7 @@ Samples checked(Samples samples) {
 }
 
 DataSet read_npz(const std::string& path, const std::vector<std::string>& input_names,
-                 Targets targets) {
-  std::vector<NamedTensor> arrays = parse_npz(read_file(path), path);
+                 Targets targets, std::vector<NamedTensor> arrays) {
   const auto is_input = [&](const std::string& name) {
     return std::ranges::count(input_names, name) > 0;
   };
@@ -219,13 +218,16 @@ std::string lower_case(std::string text) {
 }
 
 DataSet read_data(const std::string& path, const std::vector<std::string>& input_names,
-                  Targets targets) {
+                  Targets targets, const NpzReader& read_arrays) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) fail("can't read ", path, ": ", error.message());
   if (fs::is_directory(status)) return read_folder(path, targets);
   const std::string name = lower_case(fs::path(path).filename());
-  if (name.ends_with(".npz")) return read_npz(path, input_names, targets);
+  if (name.ends_with(".npz")) {
+    return read_npz(path, input_names, targets,
+                    read_arrays ? read_arrays(path) : parse_npz(read_file(path), path));
+  }
   if (name.find("images") == std::string::npos) {
     fail(path, " isn't a .npz file, an IDX file of images or a folder, which is what data may be");
   }

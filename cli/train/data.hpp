@@ -2,6 +2,7 @@
 
 // Data as it lies on disk, before anything is known of the model.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,10 +37,14 @@ struct DataSet {
 
 enum class Targets : uint8_t { required, optional };
 
+/// Gives the arrays of the .npz file at a path.
+using NpzReader = std::function<std::vector<NamedTensor>(const std::string& path)>;
+
 /// Reads IDX files, a .npz file or a folder of images. An array whose name is among `input_names`
-/// feeds that input. Each split of the result has at least one sample.
+/// feeds that input. Each split of the result has at least one sample. Without `read_arrays`, a
+/// .npz file is read whole.
 DataSet read_data(const std::string& path, const std::vector<std::string>& input_names,
-                  Targets targets = Targets::required);
+                  Targets targets = Targets::required, const NpzReader& read_arrays = {});
 
 /// Lists the images in each subfolder, which is a class. If `targets` are optional and there are
 /// no subfolders, it lists the folder's own, without labels. Throws for a file that has an image's

@@ -1,5 +1,5 @@
 # The fuzzer's code is in every build with tests, so that clang-tidy finds it. `make fuzz` links it.
-set(readers exif file frames idx image npy npz numbers zip
+set(readers exif file frames idx image npy npz npz_rows numbers zip
     codecs/bmp codecs/jpeg codecs/png codecs/webp)
 list(TRANSFORM readers REPLACE ".+" "${PROJECT_SOURCE_DIR}/cli/files/\\0.cpp")
 add_executable(falconet_fuzz EXCLUDE_FROM_ALL fuzzer.cpp ${readers}

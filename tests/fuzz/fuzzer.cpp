@@ -22,6 +22,7 @@
 #include "files/image.hpp"
 #include "files/npy.hpp"
 #include "files/npz.hpp"
+#include "files/npz_rows.hpp"
 #include "files/numbers.hpp"
 #include "formats/onnx/editable_model.hpp"
 #include "formats/packed_files.hpp"
@@ -103,6 +104,13 @@ void fuzz_tensor(std::string_view bytes) {
   if (cli::is_npy(bytes)) {
     cli::parse_npy(bytes, "input");
   } else if (cli::is_npz(bytes)) {
+    const cli::ZipReader archive(bytes, "input");
+    for (size_t member = 0; member < archive.size(); ++member) {
+      cli::NpzRows rows(archive, member);
+      if (rows.size() == 0) continue;
+      rows.row(rows.size() - 1);
+      rows.row(0);
+    }
     cli::parse_npz(bytes, "input");
   } else if (cli::is_text(bytes)) {
     cli::parse_numbers(bytes, "input");
