@@ -25,6 +25,7 @@
 #   make bench-gpu   times it on each GPU, beside CLBlast and ncnn, and asks AMD's compiler about it
 #   make gpu-kit     packs a folder that checks, tunes and times the GPUs of another machine
 #   make bench-scenarios   times many callers, large batches, large images, denormals and long graphs
+#   make bench-quantiser   holds the quantiser against ONNX Runtime's, for error and speed
 #   make bench-training    times a training step, beside PyTorch if that is installed
 #
 # Each installs what it lacks: Debian packages with apt-get, and Python ones into $(VENV).
@@ -85,7 +86,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(if $(wildcard $(1)/CMakeCac
   arm configure-arm test-arm test-full lint format bench-programs bench bench-scenarios clean \
   bench-dynamic bench-training test-gpu bench-gpu gpu-kit test-threads fuzz fuzzer test-integration \
   bench-vision bench-camera bench-weights bench-decoders full-deps new-lavapipe bench-delegate \
-  demo-boxes
+  demo-boxes bench-quantiser
 .NOTPARALLEL:
 
 build: deps
@@ -286,6 +287,10 @@ bench-dynamic: bench-programs
 
 bench-delegate: bench-programs
 	$(PYTHON) -m bench.delegate $(BENCH_OPTIONS)
+
+bench-quantiser: bench-programs
+	$(PYTHON) -m bench.quantiser --cache $(or $(CACHE),$(BUILD)/bench-cache) \
+	  --out $(BUILD)/bench-results $(ARGS)
 
 bench-training: bench-programs
 	$(PYTHON) -m bench.training --out $(BUILD)/bench-results $(ARGS)

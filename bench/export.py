@@ -95,6 +95,7 @@ RECIPES: dict[str, Recipe] = {
     "detr.onnx": vision("detr"),
     "ssdlite.onnx": vision("ssdlite"),
     "faster_rcnn.onnx": vision("faster_rcnn"),
+    "resnet18_trained.onnx": vision("resnet18"),
     "resnet18_qdq.onnx": vision("resnet18_qdq"),
     **{name: layer(write) for name, write in LAYERS.items()},
 }

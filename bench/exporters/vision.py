@@ -69,6 +69,10 @@ def efficientnet_b0(target: Path) -> None:
     export_timm("efficientnet_b0.ra_in1k", "efficientnet_b0", target)
 
 
+def resnet18(target: Path) -> None:
+    export_timm("resnet18.a1_in1k", "resnet18_qdq", target)
+
+
 def convnext_t(target: Path) -> None:
     export_timm("convnext_tiny.fb_in1k", "convnext_t", target)
 
@@ -171,5 +175,5 @@ def resnet18_qdq(target: Path) -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    classifiers = efficientnet_b0, convnext_t, resnet18_qdq
+    classifiers = efficientnet_b0, convnext_t, resnet18, resnet18_qdq
     run_step(*classifiers, segformer_b0, detr, ssdlite, faster_rcnn, yolo11n, yolo11n_qdq)
