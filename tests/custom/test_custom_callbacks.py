@@ -1,5 +1,6 @@
 """Custom operators that are Python code."""
 
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -140,6 +141,8 @@ def test_a_failed_run_leaves_the_state(register, raised, expected):
             raise raised
         return inputs[0]
 
+    # A process that a shell starts in the background ignores SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     register.callback("Checked", checked)
     builder = falconet.Builder()
     x, total = (builder.input(name, "float32", [1]) for name in ("x", "total"))

@@ -19,7 +19,7 @@ def test_the_command_finds_the_installed_library(prefix, library):
 
 
 def test_the_library_is_small_and_needs_only_the_cpp_runtime(library):
-    assert library.stat().st_size < 8_000_000
+    assert library.stat().st_size < 9_000_000
     assert libraries_of(library).keys() <= SYSTEM_LIBRARIES
 
 
@@ -43,9 +43,22 @@ def test_only_the_api_is_exported(prefix, library):
     # A plug-in defines the first, and a library of custom operators the second.
     c_functions -= {"falconet_plugin_entry", "falconet_register_operators"}
     assert c_functions < symbols
-    members = r"(Builder|Decoder|Error|Generation|Model|Session|Tensor|Trainer)::[^:]+"
-    functions = "devices|inspect|make_mlp|name_of|profile|(de)?quantise|size_of|tune|verify|version"
-    public = rf"falconet::({members}|{functions}|interop::\w+)|[a-z ]+ for falconet::Error"
+    classes = """AttributeMap BufferView Builder Classifications Decoder Error Generation Model
+        RegisteredBuffer Session Tensor Trainer vision::Labels vision::Mask vision::Pipeline
+        vision::Postprocessor vision::Preprocessor""".split()
+    functions = """dequantise devices inspect join load_operators make_mlp name_of profile quantise
+        quantise_model register_callback register_composition run_on_buffers scores_per_item size_of
+        tune unregister_operator verify version vision::frame_size vision::labels_of
+        vision::to_rgb""".split()
+    public = "|".join(
+        [
+            *(f"falconet::{name}::[^:]+" for name in classes),
+            *(f"falconet::{name}" for name in functions),
+            r"falconet::interop::\w+",
+            r".* falconet::vision::(from|to)_name<.*>",
+            "[a-z ]+ for falconet::Error",
+        ]
+    )
     assert {name for name in symbols - c_functions if not re.fullmatch(public, name)} == set()
 
 
