@@ -13,9 +13,18 @@ float checked_exp(float x) { return is_nan(x) ? x : x > 88.72284 ? INFINITE : ex
 
 float checked_sqrt(float x) { return x < 0.0 ? NOT_A_NUMBER : is_finite(x) ? sqrt(x) : x; }
 
+// The driver's exp may lose two units in the last place for each unit of its argument, so this
+// doesn't use it. It takes out the multiples of ln 2 in two parts, the first of which is exact.
 float expm1(float x) {
-  float series = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0)));
-  return abs(x) < 0.35 ? x + x * x * (0.5 + x * (1.0 / 6.0 + x * series)) : checked_exp(x) - 1.0;
+  if (!(x > -20.0 && x <= 88.72284)) return checked_exp(x) - 1.0;
+  float twos = roundEven(x * 1.44269504);
+  precise float r = twos == 0.0 ? x : (x - twos * 0.693359375) + twos * 2.12194440e-4;
+  float series = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
+  float reduced = r + r * r * (0.5 + r * (1.0 / 6.0 + r * series));
+  // The whole power of two could overflow where the result doesn't.
+  float half_power = float_of((int(twos) + 126) << 23);
+  precise float result = 2.0 * (half_power * reduced + (half_power - 0.5));
+  return twos == 0.0 ? reduced : result;
 }
 
 float log1p(float x) {
@@ -54,12 +63,18 @@ float sine(float x, int quarters) {
     int shift = first & 31;
     uint high = (digits[word] << shift) | (digits[word + 1] >> 1 >> (31 - shift));
     uint low = (digits[word + 1] << shift) | (digits[word + 2] >> 1 >> (31 - shift));
-    uint carry;
+    uint lowest = (digits[word + 2] << shift) | (digits[word + 3] >> 1 >> (31 - shift));
+    uint carry, tail;
+    umulExtended(mantissa, lowest, tail, lowest);
     umulExtended(mantissa, low, carry, low);
-    high = mantissa * high + carry;
+    low += tail;
+    high = mantissa * high + carry + uint(low < tail);
     uint nearest = (high + 0x20000000u) >> 30;
     quarters += int(nearest);
-    angle = (float(int(high - (nearest << 30))) + float(low) * exp2(-32.0)) * 1.46291808e-9;
+    // Each half of `low` converts exactly, which matters when `high` cancels most of it.
+    precise float turns = float(int(high - (nearest << 30))) + float(low >> 16) * exp2(-16.0);
+    turns += float(low & 0xffffu) * exp2(-32.0);
+    angle = turns * 1.46291808e-9;
   }
   float z = angle * angle;
   float odd = angle * (1.0 - z * (1.0 / 6.0 - z * (1.0 / 120.0 - z * (1.0 / 5040.0 - z / 362880.0))));
