@@ -120,7 +120,9 @@ class FormReader {
   static void add_property(std::string_view message, EditableModel& model) {
     std::string_view parts[2];
     for (Fields field(message); field.next();) {
-      if (field.number() <= 2) parts[field.number() - 1] = field.bytes();
+      // Reading a field's contents forgets its number.
+      const auto number = field.number();
+      if (number == 1 || number == 2) parts[number - 1] = field.bytes();
     }
     model.metadata[std::string(parts[0])] = parts[1];
   }
