@@ -27,7 +27,8 @@ def run_suite(gpu, parts, part, *, under=(), **variables):
         FALCONET_TEST_FIRST_SEED=3 * SEED + part,
         **variables,
     )
-    ours = re.compile(r"\[[ =A-Z-]{10}\]|Running main|.*: Skipped$|Its graphs are too large|$")
+    skips = ".*: Skipped$|Its graphs are too large|This CPU has no "
+    ours = re.compile(rf"\[[ =A-Z-]{{10}}\]|Running main|{skips}|$")
     assert [line for line in (done.stdout + done.stderr).splitlines() if not ours.match(line)] == []
     assert int(re.search(r"PASSED  \] (\d+)", done.stdout)[1]) > 0
 
