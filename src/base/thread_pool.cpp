@@ -5,7 +5,6 @@
 #include <chrono>
 #include <mutex>
 #include <optional>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -155,14 +154,12 @@ class Pool {
     wanted = std::min(wanted, cores_ - 1);
     if (started_ >= wanted) return true;
     const std::scoped_lock lock(mutex_);
-    try {
-      for (; started_ < wanted; ++started_) {
-        std::thread thread([worker = &workers_[started_]] { worker->serve(); });
-        pin(thread, started_);
-        thread.detach();
-      }
-    } catch (const std::system_error&) {
-      return false;
+    for (; started_ < wanted; ++started_) {
+      const bool has_started = platform::start_thread([this, index = started_.load()] {
+        pin(index);
+        workers_[index].serve();
+      });
+      if (!has_started) return false;
     }
     return true;
   }
@@ -196,9 +193,9 @@ class Pool {
 
   /// Pins the first workers to the fast cores of a big.LITTLE chip. Teams borrow workers in order,
   /// so a team of the default size never gets one on a little core.
-  void pin(std::thread& worker, int index) const {
+  void pin(int index) const {
     if (!machine_.has_little_cores() || index + 1 >= std::ssize(machine_.fast())) return;
-    platform::set_affinity(worker, machine_.fast());
+    platform::keep_to_fast_cores(machine_.fast());
   }
 
   Cores machine_;

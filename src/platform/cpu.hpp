@@ -22,7 +22,10 @@ struct CpuFeatures {
   bool avx512_vl = false;
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
-  // AArch64
+  // Arm. Every 64-bit processor has the first two. On a 32-bit one, `neon_fma` is VFPv4.
+  bool neon = false;
+  bool neon_fma = false;
+  // 64-bit Arm
   bool neon_fp16 = false;
   bool neon_dotprod = false;
   bool neon_i8mm = false;
@@ -41,7 +44,7 @@ struct Core {
   std::int64_t speed = 0;
 };
 
-/// The cores in the calling thread's affinity mask.
+/// The cores that the calling thread may run on. There is at least one.
 std::vector<Core> allowed_cores();
 
 /// How many cores the process's container lets it keep busy, or INT_MAX if there is no such quota.
@@ -49,9 +52,9 @@ int core_quota();
 
 /// Tells the processor that the thread is in a spin-wait loop.
 inline void spin_pause() {
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__i386__)
   __builtin_ia32_pause();
-#else
+#elif defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7)
   asm volatile("yield");
 #endif
 }

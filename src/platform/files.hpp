@@ -3,6 +3,7 @@
 // Reading and mapping large files.
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -18,7 +19,7 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
-  /// Why it couldn't be opened, if it couldn't.
+  /// Why it couldn't be opened, if it couldn't. A 32-bit program can't open 2 GB or more.
   const std::error_code& error() const { return error_; }
   std::size_t size() const { return size_; }
 
@@ -30,7 +31,11 @@ class InputFile {
   std::shared_ptr<std::byte> map() const;
 
  private:
-  int descriptor_;
+  /// Sets the size, or an error if no object can be that large.
+  void set_size(std::uint64_t size);
+
+  /// A descriptor, or a handle on Windows. -1 if the file isn't open.
+  std::intptr_t handle_;
   std::size_t size_ = 0;
   std::error_code error_;
 };

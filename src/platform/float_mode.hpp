@@ -1,7 +1,8 @@
 #pragma once
 
-// Control of the processor's floating-point mode: MXCSR on x86, and FPCR on Arm.
+// Control of the processor's floating-point mode: MXCSR on x86, and FPCR or FPSCR on Arm.
 
+#include <cfenv>
 #include <cstdint>
 
 namespace falconet {
@@ -11,7 +12,8 @@ namespace falconet {
 enum class Denormals : std::uint8_t { flush, keep };
 
 /// While a FloatMode exists, its thread rounds to nearest, traps nothing and treats denormals as
-/// asked. The thread's own floating-point mode is restored by the destructor.
+/// asked. The thread's own floating-point mode is restored by the destructor. Standard C++ can't
+/// flush denormals, so processors other than x86-64 and Arm always keep them.
 class FloatMode {
  public:
   explicit FloatMode(Denormals denormals);
@@ -20,7 +22,11 @@ class FloatMode {
   ~FloatMode();
 
  private:
+#if defined(__x86_64__) || defined(__ARM_FP)
   std::uint64_t before_;
+#else
+  std::fenv_t before_;
+#endif
 };
 
 }  // namespace falconet

@@ -12,6 +12,8 @@ namespace falconet::platform {
 /// system is advised that all of it will be used, which makes the first access cheaper.
 class AlignedMemory {
  public:
+  static constexpr std::size_t alignment = 64;
+
   explicit AlignedMemory(std::size_t size);
   AlignedMemory(const AlignedMemory&) = delete;
   AlignedMemory& operator=(const AlignedMemory&) = delete;
@@ -40,7 +42,8 @@ std::size_t page_size();
 /// Those of a mapped file still hold its contents, and any others may hold anything.
 void discard_pages(std::span<const std::byte> range);
 
-/// The bytes of physical memory, or the container's limit if that is lower.
+/// The bytes of physical memory, or the container's limit if that is lower. A 32-bit program can
+/// count on 2 GB at most.
 std::int64_t usable_memory();
 
 /// The most physical memory, in bytes, that this process has held at once. 0 if it is unknown.

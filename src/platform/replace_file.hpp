@@ -31,7 +31,7 @@ std::error_code replace_file(const std::filesystem::path& path,
                              std::span<const std::string_view> parts, FileKind kind);
 
 /// A new name for a hidden file beside `path`, which any later `replace_file` in that folder may
-/// remove unless a process holds an exclusive `flock` on it.
+/// remove unless a process holds an exclusive `flock` on it, or on Windows has it open.
 std::filesystem::path draft_path_beside(const std::filesystem::path& path);
 
 }  // namespace falconet::platform

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/devices.hpp"
+#include "platform/paths.hpp"
 #include "platform/process.hpp"
 #include "platform/shared_library.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The library of the plug-in "npu" is libfalconet_backend_npu.so.
+/// The library of the plug-in "npu" is libfalconet_backend_npu.so, or falconet_backend_npu.dll.
 constexpr std::string_view library_prefix = "falconet_backend_";
 constexpr const char* path_variable = "FALCONET_PLUGIN_PATH";
 
@@ -23,18 +24,7 @@ bool is_valid_name(std::string_view name) {
 }
 
 std::string file_name_for(std::string_view name) {
-  return text("lib{}{}.so", library_prefix, name);
-}
-
-std::vector<fs::path> search_folders() {
-  const char* variable = platform::trusted_environment_variable(path_variable);
-  std::vector<fs::path> folders;
-  for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
-    const size_t length = std::min(rest.find(':'), rest.size());
-    if (length > 0) folders.emplace_back(rest.substr(0, length));
-    rest.remove_prefix(std::min(length + 1, rest.size()));
-  }
-  return folders;
+  return platform::SharedLibrary::file_name_of(text("{}{}", library_prefix, name));
 }
 
 const falconet_plugin& checked_plugin(const platform::SharedLibrary& library) {
@@ -77,9 +67,9 @@ const falconet_plugin& checked_plugin(const platform::SharedLibrary& library) {
 
 const falconet_plugin* load(std::string_view path_or_name) {
   if (is_plugin_path(path_or_name))
-    return &checked_plugin(platform::SharedLibrary::at_path(path_or_name));
+    return &checked_plugin(platform::SharedLibrary::at_path(path_from_utf8(path_or_name)));
   if (!is_valid_name(path_or_name)) return nullptr;
-  for (const fs::path& folder : search_folders()) {
+  for (const fs::path& folder : platform::folders_in_variable(path_variable)) {
     const fs::path file = folder / file_name_for(path_or_name);
     std::error_code error;
     if (fs::exists(file, error)) return &checked_plugin(platform::SharedLibrary::at_path(file));
@@ -95,11 +85,11 @@ std::string search_description(std::string_view name) {
 
 std::vector<std::string> installed_names() {
   std::set<std::string> names;
-  const size_t start = std::string_view("lib").size() + library_prefix.size();
-  for (const fs::path& folder : search_folders()) {
+  const size_t start = file_name_for("").find(library_prefix) + library_prefix.size();
+  for (const fs::path& folder : platform::folders_in_variable(path_variable)) {
     std::error_code error;
     for (fs::directory_iterator it(folder, error), end; it != end; it.increment(error)) {
-      const std::string stem = it->path().stem().string();
+      const std::string stem = to_utf8(it->path().stem());
       const std::string name = stem.substr(std::min(start, stem.size()));
       if (is_valid_name(name) && it->path().filename() == file_name_for(name)) names.insert(name);
     }

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <string>
 
+#include "platform/internal/arm_features.hpp"
 #include "platform/linux/cgroup.hpp"
 #include "platform/linux/core_speeds.hpp"
 
@@ -16,6 +17,8 @@ namespace falconet::platform {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* cores_folder = "/sys/devices/system/cpu";
 
 /// The number in the file `name` of each core's folder, or 0 where there is no such file.
 std::vector<int64_t> read_numbers(const fs::path& folder, int count, const char* name) {
@@ -26,31 +29,46 @@ std::vector<int64_t> read_numbers(const fs::path& folder, int count, const char*
   return numbers;
 }
 
+/// musl's `sysconf` counts only the cores in the affinity mask, which needn't be the first ones.
+int installed_cores() {
+  auto count = static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_CONF), 1L));
+  std::error_code absent;
+  while (fs::exists(fs::path(cores_folder) / ("cpu" + std::to_string(count)), absent)) ++count;
+  return count;
+}
+
 }  // namespace
 
-CpuFeatures cpu_features() {
-#if defined(__x86_64__)
-  // The built-in function also checks that the operating system saves the wider registers.
-  return {.sse4_2 = __builtin_cpu_supports("sse4.2") != 0,
-          .avx2 = __builtin_cpu_supports("avx2") != 0,
-          .fma = __builtin_cpu_supports("fma") != 0,
-          .bmi2 = __builtin_cpu_supports("bmi2") != 0,
-          .f16c = __builtin_cpu_supports("f16c") != 0,
-          .avx_vnni = __builtin_cpu_supports("avxvnni") != 0,
-          .avx512_bw = __builtin_cpu_supports("avx512bw") != 0,
-          .avx512_dq = __builtin_cpu_supports("avx512dq") != 0,
-          .avx512_vl = __builtin_cpu_supports("avx512vl") != 0,
-          .avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0,
-          .avx512_bf16 = __builtin_cpu_supports("avx512bf16") != 0};
+// The bits are numbered as in the kernel's asm/hwcap.h, since older C libraries lack their names.
+CpuFeatures arm_features() {
+  [[maybe_unused]] const auto has = [](unsigned long word, int bit) {
+    return (getauxval(word) >> bit & 1) != 0;
+  };
+#if defined(__aarch64__)
+  return {.neon = true,
+          .neon_fma = true,
+          .neon_fp16 = has(AT_HWCAP, 10),
+          .neon_dotprod = has(AT_HWCAP, 20),
+          .neon_i8mm = has(AT_HWCAP2, 13),
+          .neon_bf16 = has(AT_HWCAP2, 14)};
+#elif defined(__arm__)
+  const bool neon = has(AT_HWCAP, 12);
+  return {.neon = neon, .neon_fma = neon && has(AT_HWCAP, 16)};
 #else
-  return {.neon_fp16 = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,
-          .neon_dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
-          .neon_i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
-          .neon_bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
+  return {};
 #endif
 }
 
-int64_t l2_cache_bytes() { return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }
+int64_t l2_cache_bytes() {
+#if defined(__GLIBC__)
+  return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
+#else
+  // The first two caches are those of the first level. The size is written as "1024K".
+  int64_t kibibytes = 0;
+  std::ifstream(fs::path(cores_folder) / "cpu0/cache/index2/size") >> kibibytes;
+  return kibibytes * 1024;
+#endif
+}
 
 std::vector<int64_t> read_core_speeds(const fs::path& folder, int count) {
   const std::vector<int64_t> capacities = read_numbers(folder, count, "cpu_capacity");
@@ -62,8 +80,8 @@ std::vector<int64_t> read_core_speeds(const fs::path& folder, int count) {
 
 std::vector<Core> allowed_cores() {
   // This is never destroyed, since another thread may open a session while the process exits.
-  static const auto& speeds = *new std::vector<int64_t>(
-      read_core_speeds("/sys/devices/system/cpu", static_cast<int>(sysconf(_SC_NPROCESSORS_CONF))));
+  static const auto& speeds =
+      *new std::vector<int64_t>(read_core_speeds(cores_folder, installed_cores()));
   cpu_set_t mask;
   const bool has_mask = sched_getaffinity(0, sizeof mask, &mask) == 0;
   std::vector<Core> allowed;

@@ -1,55 +1,21 @@
-#include "platform/files.hpp"
-
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <string>
+
+#include "platform/posix/variant.hpp"
 
 namespace falconet::platform {
 
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-InputFile::InputFile(const std::filesystem::path& path)
-    : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  struct stat status{};
-  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) {
-    error_ = {errno, std::generic_category()};
-  } else if (!S_ISREG(status.st_mode)) {
-    error_ = make_error_code(S_ISDIR(status.st_mode) ? std::errc::is_a_directory
-                                                     : std::errc::not_supported);
-  } else {
-    size_ = status.st_size;
-  }
+int open_unnamed_file(const std::filesystem::path& folder) {
+  return open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
 }
 
-InputFile::~InputFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+bool link_unnamed_file(int descriptor, const std::filesystem::path& name) {
+  const std::string source = "/proc/self/fd/" + std::to_string(descriptor);
+  return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-std::error_code InputFile::read(size_t offset, std::span<std::byte> target) const {
-  while (!target.empty()) {
-    const ssize_t count =
-        pread(descriptor_, target.data(), target.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return {count < 0 ? errno : ENODATA, std::generic_category()};
-    target = target.subspan(count);
-    offset += count;
-  }
-  return {};
-}
-
-std::shared_ptr<std::byte> InputFile::map() const {
-  void* mapping = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  return {static_cast<std::byte*>(mapping), [size = size_](std::byte* at) { munmap(at, size); }};
-}
-
-bool fault_in(std::span<const std::byte> mapped) {
-  // Linux before 5.14 lacks this advice, and answers EINVAL. The pages are then faulted in as they
-  // are read.
-  return madvise(const_cast<std::byte*>(mapped.data()), mapped.size(), MADV_POPULATE_READ) == 0 ||
-         (errno != EFAULT && errno != EHWPOISON);
-}
+bool flush_to_disk(int descriptor) { return fsync(descriptor) == 0; }
 
 }  // namespace falconet::platform

@@ -1,26 +1,29 @@
 #include "platform/shared_memory.hpp"
 
 #include <fcntl.h>
-#include <linux/dma-buf.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
+
+#include "platform/internal/errno_code.hpp"
 
 namespace falconet::platform {
 namespace {
 
-std::error_code latest_error() { return {errno, std::generic_category()}; }
+// The kernel's headers that define these are absent from some toolchains, and too old in others.
+constexpr int dma_buf_file_system = 0x444d4142;             // DMA_BUF_MAGIC
+constexpr int anonymous_inode_file_system = 0x09041934;     // ANON_INODE_FS_MAGIC
+constexpr auto sync_request = _IOW('b', 0, std::uint64_t);  // DMA_BUF_IOCTL_SYNC
+constexpr std::uint64_t sync_read = 1;                      // DMA_BUF_SYNC_READ, and so on
+constexpr std::uint64_t sync_write = 2;
+constexpr std::uint64_t sync_start = 0;
+constexpr std::uint64_t sync_end = 4;
 
 SharedMemory::Kind kind_of_descriptor(int descriptor) {
-  // Older kernels' headers lack this number, which is DMA_BUF_MAGIC.
-  constexpr long dma_buf_file_system = 0x444d4142;
   struct statfs system{};
   struct stat status{};
   if (fstatfs(descriptor, &system) != 0 || fstat(descriptor, &status) != 0) {
@@ -28,17 +31,16 @@ SharedMemory::Kind kind_of_descriptor(int descriptor) {
   }
   // Before Linux 5.3, a dma-buf is an anonymous inode, and the only sort that has a size.
   if (system.f_type == dma_buf_file_system ||
-      (system.f_type == ANON_INODE_FS_MAGIC && lseek(descriptor, 0, SEEK_END) > 0)) {
+      (system.f_type == anonymous_inode_file_system && lseek(descriptor, 0, SEEK_END) > 0)) {
     return SharedMemory::Kind::dma_buf;
   }
   return S_ISREG(status.st_mode) ? SharedMemory::Kind::file : SharedMemory::Kind::other;
 }
 
 std::error_code synchronise_dma_buf(int descriptor, std::uint64_t phase, bool writes) {
-  const std::uint64_t access = writes ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ;
-  dma_buf_sync request{phase | access};
-  while (ioctl(descriptor, DMA_BUF_IOCTL_SYNC, &request) != 0) {
-    if (errno != EINTR && errno != EAGAIN) return latest_error();
+  std::uint64_t flags = phase | sync_read | (writes ? sync_write : 0);
+  while (ioctl(descriptor, sync_request, &flags) != 0) {
+    if (errno != EINTR && errno != EAGAIN) return errno_code();
   }
   return {};
 }
@@ -56,45 +58,18 @@ SharedMemory::SharedMemory(int descriptor)
   can_shrink_ = kind_ == Kind::file && (seals & F_SEAL_SHRINK) == 0;
 }
 
-SharedMemory::~SharedMemory() {
-  if (data_ != nullptr) munmap(data_, mapped_size_);
-}
-
-size_t SharedMemory::size() const {
-  // A dma-buf has no position for this to move, but a file's is shared with the application.
-  if (kind_ == Kind::dma_buf) return std::max<off_t>(lseek(descriptor(), 0, SEEK_END), 0);
-  struct stat status{};
-  return fstat(descriptor(), &status) == 0 ? status.st_size : 0;
-}
-
-std::error_code SharedMemory::map(size_t size) {
-  const int protection = is_writable_ ? PROT_READ | PROT_WRITE : PROT_READ;
-  return keep_mapping(mmap(nullptr, size, protection, MAP_SHARED, descriptor(), 0), size);
-}
-
-std::error_code SharedMemory::reserve(size_t size) {
-  return keep_mapping(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
-}
-
-std::error_code SharedMemory::keep_mapping(void* mapping, size_t size) {
-  if (mapping == MAP_FAILED) return latest_error();
-  data_ = static_cast<std::byte*>(mapping);
-  mapped_size_ = size;
-  return {};
-}
-
 std::error_code SharedMemory::begin_access(bool writes) const {
-  return synchronise_dma_buf(descriptor(), DMA_BUF_SYNC_START, writes);
+  return synchronise_dma_buf(descriptor(), sync_start, writes);
 }
 
 std::error_code SharedMemory::end_access(bool writes) const {
-  return synchronise_dma_buf(descriptor(), DMA_BUF_SYNC_END, writes);
+  return synchronise_dma_buf(descriptor(), sync_end, writes);
 }
 
 std::error_code SharedMemory::wait_for_devices(bool writes) const {
   pollfd request{descriptor(), static_cast<short>(writes ? POLLOUT : POLLIN), 0};
   while (poll(&request, 1, -1) < 0) {
-    if (errno != EINTR) return latest_error();
+    if (errno != EINTR) return errno_code();
   }
   return {};
 }

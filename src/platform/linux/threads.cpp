@@ -7,10 +7,10 @@ namespace falconet::platform {
 
 void set_current_thread_name(const char* name) { pthread_setname_np(pthread_self(), name); }
 
-void set_affinity(std::thread& thread, std::span<const int> cores) {
+void keep_to_fast_cores(std::span<const int> cores) {
   cpu_set_t mask{};
   for (const int core : cores) CPU_SET(core, &mask);
-  pthread_setaffinity_np(thread.native_handle(), sizeof mask, &mask);
+  sched_setaffinity(0, sizeof mask, &mask);
 }
 
 }  // namespace falconet::platform

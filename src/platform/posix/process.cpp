@@ -5,7 +5,12 @@
 
 #include <cstdlib>
 
+#include "platform/internal/environment.hpp"
+#include "platform/posix/variant.hpp"
+
 namespace falconet::platform {
+
+const char path_list_separator = ':';
 
 int process_id() { return getpid(); }
 
@@ -15,14 +20,8 @@ void add_fork_handlers(const ForkHandlers& handlers) {
 
 const char* environment_variable(const char* name) { return std::getenv(name); }
 
-const char* trusted_environment_variable(const char* name) { return secure_getenv(name); }
-
-std::filesystem::path user_cache_folder() {
-  const char* caches = trusted_environment_variable("XDG_CACHE_HOME");
-  if (caches != nullptr && caches[0] == '/') return caches;
-  const char* home = trusted_environment_variable("HOME");
-  if (home != nullptr && home[0] == '/') return std::filesystem::path(home) / ".cache";
-  return {};
+const char* trusted_environment_variable(const char* name) {
+  return has_raised_privileges() ? nullptr : environment_variable(name);
 }
 
 }  // namespace falconet::platform

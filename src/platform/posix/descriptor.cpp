@@ -3,14 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
+#include "platform/internal/errno_code.hpp"
 
 namespace falconet::platform {
 
 DuplicateDescriptor::DuplicateDescriptor(int original)
     : descriptor_(fcntl(original, F_DUPFD_CLOEXEC, 0)) {
-  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
+  if (descriptor_ < 0) throw std::system_error(errno_code());
 }
 
 DuplicateDescriptor::~DuplicateDescriptor() {
