@@ -67,7 +67,7 @@ std::vector<Target> supported_targets() {
   return targets;
 }
 
-#else
+#elif defined(__aarch64__)
 
 std::string_view Target::name() const {
   return i8mm ? "neon-i8mm" : dot_products ? "neon-sdot" : "neon";
@@ -83,6 +83,18 @@ std::vector<Target> supported_targets() {
   targets.push_back({.dot_products = true, .i8mm = true, .fp16 = fp16, .bf16 = cpu.neon_bf16});
   return targets;
 }
+
+#elif defined(FALCONET_ARMV7_NEON)
+
+std::string_view Target::name() const { return "neon"; }
+
+std::vector<Target> supported_targets() { return {Target{}}; }
+
+#else
+
+std::string_view Target::name() const { return isa_names.at(static_cast<size_t>(isa)); }
+
+std::vector<Target> supported_targets() { return {Target{}}; }
 
 #endif
 

@@ -12,8 +12,15 @@
 
 namespace falconet::cpu {
 
-/// `portable` is 128-bit vectors: SSE4.2 on x86, and NEON on Arm.
+/// `portable` is 128-bit vectors: SSE4.2 on x86-64, NEON on Arm, and plain C++ elsewhere.
 enum class Isa : std::uint8_t { portable, avx2, avx512 };
+
+/// The widest instruction set of this architecture, and the only one that can have bfloat16.
+#if defined(__x86_64__)
+constexpr Isa widest_isa = Isa::avx512;
+#else
+constexpr Isa widest_isa = Isa::portable;
+#endif
 
 /// A vector width, and the optional CPU features that kernels may use with it.
 struct Target {

@@ -1,7 +1,7 @@
 // Rotary position embedding. Its products and sums are rounded separately, as a Map's are.
 
 #include "backends/cpu/attention/rotate_kernels.hpp"
-#include "backends/cpu/simd/floating.hpp"
+#include "backends/cpu/simd/float16.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
@@ -12,9 +12,7 @@ HWY_INLINE void store_rotated(Floats x, T* to, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
     store(x, df, to, count);
   } else {
-    const hn::Rebind<Fp16Bits, decltype(df)> bits;
-    store(hn::Vec<decltype(bits)>{hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(df)>(), x).raw},
-          bits, to, count);
+    store(to_fp16(x), dh, to, count);
   }
 }
 
@@ -48,11 +46,10 @@ namespace falconet::cpu {
 
 template <>
 const RotateKernels& kernels_for<RotateKernels, this_isa>() {
-  // Without F16C, Highway's conversion doesn't round to nearest.
-  constexpr bool converts = this_isa != Isa::portable || HWY_ARCH_ARM_A64;
+  namespace here = FALCONET_SIMD_ISA;
   static constexpr RotateKernels table{
-      FALCONET_SIMD_ISA::rotate_heads<float>,
-      converts ? FALCONET_SIMD_ISA::rotate_heads<FALCONET_SIMD_ISA::Fp16Bits> : nullptr};
+      here::rotate_heads<float>,
+      here::has_fp16_conversion ? here::rotate_heads<here::Fp16Bits> : nullptr};
   return table;
 }
 

@@ -3,7 +3,7 @@
 // What attention's two kernels share.
 
 #include "backends/cpu/attention/attention_kernels.hpp"
-#include "backends/cpu/simd/floating.hpp"
+#include "backends/cpu/simd/float16.hpp"
 #include "backends/cpu/simd/lanes.hpp"
 #include "backends/cpu/simd/math.hpp"
 #include "backends/cpu/simd/unroll.hpp"
@@ -22,11 +22,7 @@ HWY_INLINE Floats load_head_row(const std::byte* row, int64_t at, int64_t count)
   if constexpr (std::is_same_v<T, float>) {
     return stored;
   } else {
-    const Floats x =
-        hn::PromoteTo(df, hn::Vec<hn::Rebind<hwy::float16_t, decltype(df)>>{stored.raw});
-    if constexpr (this_isa != Isa::portable || HWY_ARCH_ARM_A64) return x;
-    // Without F16C, Highway takes the exponent of infinity and NaN for an ordinary one.
-    return hn::Or(x, hn::IfThenElseZero(hn::Ge(hn::Abs(x), splat(65536)), splat(infinity)));
+    return from_fp16(stored);
   }
 }
 

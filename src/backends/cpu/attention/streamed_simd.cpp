@@ -7,8 +7,8 @@ HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
-/// Each row has four accumulators, and only AVX-512 and NEON have the registers for four rows.
-constexpr int streamed_rows = this_isa == Isa::avx512 || HWY_ARCH_ARM_A64 ? 4 : 3;
+/// Each row has four accumulators, and only 32 registers have room for four rows.
+constexpr int streamed_rows = has_32_registers ? 4 : 3;
 
 /// Some consecutive keys or values, and what will be read after them.
 struct KeyStream {

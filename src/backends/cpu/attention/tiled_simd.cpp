@@ -11,7 +11,7 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
 /// A *strip* is as many rows as the products' accumulators span.
-constexpr int strip_vectors = this_isa == Isa::avx512 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int strip_vectors = has_32_registers ? 4 : 2;
 constexpr int strip_rows = strip_vectors * lanes;
 /// With a depth of 64, each product's operands fit in L1.
 constexpr int64_t tile_keys = 48;

@@ -10,14 +10,16 @@ namespace {
 static_assert(least_rounding_step == ops::RoundTo8Bits::least_step);
 
 CompactMultiply integer_kernel_for(Target target) {
-  if (!target.dot_products) return kernels<BaselineCompactKernels>(target.isa).multiply;
 #if defined(__x86_64__)
-  return target.isa == Isa::avx512 ? kernels_for<VnniCompactKernels, Isa::avx512>().multiply
-                                   : kernels_for<VnniCompactKernels, Isa::avx2>().multiply;
-#else
+  if (target.dot_products) {
+    return target.isa == Isa::avx512 ? kernels_for<VnniCompactKernels, Isa::avx512>().multiply
+                                     : kernels_for<VnniCompactKernels, Isa::avx2>().multiply;
+  }
+#elif defined(__aarch64__)
   const ArmCompactKernels& arm = kernels<ArmCompactKernels>(target.isa);
-  return target.i8mm ? arm.i8mm : arm.sdot;
+  if (target.dot_products) return target.i8mm ? arm.i8mm : arm.sdot;
 #endif
+  return kernels<BaselineCompactKernels>(target.isa).multiply;
 }
 
 int64_t staged_row_bytes(const CompactLayout& layout, Rounding rounding) {

@@ -4,6 +4,7 @@
 // results, and covering the rows with register tiles. A tile is some rows by one panel.
 
 #include "backends/cpu/compact/compact_kernels.hpp"
+#include "backends/cpu/simd/float16.hpp"
 #include "backends/cpu/simd/unroll.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,21 +16,14 @@ constexpr int compact_columns = compact_panel_vectors * lanes;
 template <DType dtype>
 HWY_INLINE Floats load_as_floats(const std::byte* from) {
   const auto* halves = reinterpret_cast<const uint16_t*>(from);
-  const hn::Rebind<uint16_t, decltype(df)> narrow;
   if constexpr (dtype == DType::float32) {
     return hn::LoadU(df, reinterpret_cast<const float*>(from));
   } else if constexpr (dtype == DType::int8) {
     return hn::ConvertTo(df, load_widened(reinterpret_cast<const int8_t*>(from)));
   } else if constexpr (dtype == DType::bfloat16) {
     return hn::BitCast(df, hn::ShiftLeft<16>(load_widened(halves)));
-  } else if constexpr (this_isa != Isa::portable || HWY_ARCH_ARM_A64) {
-    const hn::Rebind<hwy::float16_t, decltype(df)> fp16;
-    return hn::PromoteTo(df, hn::BitCast(fp16, hn::LoadU(narrow, halves)));
   } else {
-    // Without F16C, Highway's conversion would lose infinities and NaN.
-    HWY_ALIGN float numbers[lanes];
-    for (int i = 0; i < lanes; ++i) numbers[i] = from_float16(halves[i]);
-    return hn::Load(df, numbers);
+    return from_fp16(hn::LoadU(dh, halves));
   }
 }
 
@@ -120,7 +114,7 @@ void multiply_by_tiles(const CompactArgs& args) {
     tile.row = 0;
     cover(std::integral_constant<int, full>());
     if constexpr (full > 5) cover(std::integral_constant<int, 4>());
-    cover(std::integral_constant<int, 2>());
+    if constexpr (full > 2) cover(std::integral_constant<int, 2>());
     cover(std::integral_constant<int, 1>());
   }
 }

@@ -11,7 +11,7 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 /// `code_type` and `bits` are as in CompactLayout.
 template <DType code_type, int bits>
 struct FloatTiles {
-  static constexpr int full_rows = this_isa == Isa::avx512 || !HWY_ARCH_X86 ? 8 : 5;
+  static constexpr int full_rows = has_32_registers ? 8 : 5;
   static constexpr int vectors = compact_panel_vectors;
   static constexpr bool is_quantised = code_type == DType::uint8;
   /// The codes that one pass of the innermost loop takes: a word of integers, or two floats.

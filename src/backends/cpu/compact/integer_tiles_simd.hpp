@@ -25,7 +25,7 @@ template <int bits, int shift>
 HWY_INLINE Ints bit_field_of(Ints words) {
   if constexpr (bits == 8) return words;
   const hn::ScalableTag<uint8_t> bytes;
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86_64
   // x86 can't shift bytes, but the mask drops what a wider shift brings in.
   const Ints shifted = shift == 0 ? words : hn::ShiftRight<shift>(words);
 #else

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/elementwise/activations_simd.hpp"
 #include "backends/cpu/elementwise/map_kernels.hpp"
+#include "backends/cpu/simd/float16.hpp"
 #include "backends/cpu/simd/requantise.hpp"
 #include "backends/cpu/simd/trigonometry.hpp"
 
@@ -12,18 +13,11 @@ namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
 using ops::Scalar;
-using Fp16 = hwy::float16_t;
-
-// Without F16C, Highway emulates fp16 conversion in a way that neither rounds to nearest nor keeps
-// infinities.
-constexpr bool has_fp16_conversion = this_isa != Isa::portable || HWY_ARCH_ARM_A64;
 
 template <class T>
 HWY_INLINE auto load_operand(const T* from, int64_t count) {
-  if constexpr (std::is_same_v<T, Fp16>) {
-    const auto bits =
-        load(hn::Rebind<uint16_t, decltype(df)>(), reinterpret_cast<const uint16_t*>(from), count);
-    return hn::PromoteTo(df, hn::BitCast(hn::Rebind<Fp16, decltype(df)>(), bits));
+  if constexpr (std::is_same_v<T, Fp16Bits>) {
+    return from_fp16(load(dh, from, count));
   } else if constexpr (sizeof(T) < 4) {
     return load_widened(from, count);
   } else {
@@ -33,10 +27,8 @@ HWY_INLINE auto load_operand(const T* from, int64_t count) {
 
 template <class T, class V>
 HWY_INLINE void store_pass_result(V v, T* to, int64_t count) {
-  if constexpr (std::is_same_v<T, Fp16>) {
-    const hn::Rebind<uint16_t, decltype(df)> bits;
-    store(hn::BitCast(bits, hn::DemoteTo(hn::Rebind<Fp16, decltype(df)>(), v)), bits,
-          reinterpret_cast<uint16_t*>(to), count);
+  if constexpr (std::is_same_v<T, Fp16Bits>) {
+    store(to_fp16(v), dh, to, count);
   } else if constexpr (sizeof(T) < 4) {
     store_narrowed(v, to, count);
   } else {
@@ -117,10 +109,10 @@ struct Apply {
     if constexpr (op == Scalar::abs) return hn::Abs(x);
     if constexpr (op == Scalar::sign) return sign_or_self(x);
     if constexpr (op == Scalar::is_nan) return mask_to_bool(df, hn::IsNaN(x));
-    if constexpr (op == Scalar::floor) return hn::Floor(x);
-    if constexpr (op == Scalar::ceil) return hn::Ceil(x);
-    if constexpr (op == Scalar::round) return hn::Round(x);
-    if constexpr (op == Scalar::sqrt) return hn::Sqrt(x);
+    if constexpr (op == Scalar::floor) return rounded_down(x);
+    if constexpr (op == Scalar::ceil) return rounded_up(x);
+    if constexpr (op == Scalar::round) return rounded_to_even(x);
+    if constexpr (op == Scalar::sqrt) return square_root(x);
     if constexpr (op == Scalar::exp) return exp(x);
     if constexpr (op == Scalar::log) return log(x);
     if constexpr (op == Scalar::sigmoid) return sigmoid(x);
@@ -148,8 +140,8 @@ struct Apply {
     if constexpr (op == Scalar::add) return hn::Add(a, b);
     if constexpr (op == Scalar::sub) return hn::Sub(a, b);
     if constexpr (op == Scalar::mul) return hn::Mul(a, b);
-    if constexpr (op == Scalar::div) return hn::Div(a, b);
-    if constexpr (op == Scalar::floor_div) return hn::Floor(hn::Div(a, b));
+    if constexpr (op == Scalar::div) return a / b;
+    if constexpr (op == Scalar::floor_div) return rounded_down(a / b);
     if constexpr (op == Scalar::pow) return pow(a, b);
     if constexpr (op == Scalar::atan2) return atan2(a, b);
     if constexpr (op == Scalar::min && floats) return minimum(a, b);
@@ -212,7 +204,7 @@ struct Divide {
   HWY_INLINE explicit Divide(const float* constants)
       : divisor(splat(constants[0])), reciprocal(splat(constants[1])) {}
   HWY_INLINE Floats operator()(Floats x) const {
-    if constexpr (this_isa == Isa::portable) return hn::Div(x, divisor);
+    if constexpr (this_isa == Isa::portable) return x / divisor;
     const Floats guess = hn::Mul(x, reciprocal);
     const Floats rest = hn::NegMulAdd(guess, divisor, x);
     const auto inexact =
@@ -281,9 +273,7 @@ struct ToFloat {
 };
 
 struct RoundToFp16 {
-  HWY_INLINE Floats operator()(Floats x) const {
-    return hn::PromoteTo(df, hn::DemoteTo(hn::Rebind<Fp16, decltype(df)>(), x));
-  }
+  HWY_INLINE Floats operator()(Floats x) const { return from_fp16(to_fp16(x)); }
 };
 
 /// Returns the pass for `wanted` if it is one of `op...`, and otherwise null.
@@ -330,8 +320,8 @@ PassFunction for_storage(PassKind kind) {
 
 PassFunction for_fp16(PassKind kind) {
   if constexpr (has_fp16_conversion) {
-    if (kind == PassKind::widen) return run_pass<Apply<Scalar::cast>, float, Fp16, 1>;
-    if (kind == PassKind::narrow) return run_pass<Apply<Scalar::cast>, Fp16, float, 1>;
+    if (kind == PassKind::widen) return run_pass<Apply<Scalar::cast>, float, Fp16Bits, 1>;
+    if (kind == PassKind::narrow) return run_pass<Apply<Scalar::cast>, Fp16Bits, float, 1>;
     if (kind == PassKind::round_to_fp16) return run_pass<RoundToFp16, float, float, 1>;
   }
   return nullptr;

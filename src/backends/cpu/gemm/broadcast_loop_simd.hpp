@@ -1,8 +1,8 @@
 #pragma once
 
-// The inner loop of every x86 microkernel. Each k-step broadcasts four bytes from each row of A,
-// and multiplies them by vectors that hold four bytes from each column of B. `Instruction` supplies
-// the arithmetic:
+// The inner loop of the x86 and the generic microkernels. Each k-step broadcasts four bytes from
+// each row of A, and multiplies them by vectors that hold four bytes from each column of B.
+// `Instruction` supplies the arithmetic:
 //
 //   using Lane = ...;  // The accumulators' type: float or int32_t.
 //   static Vec multiply_add(Vec sum, Vec a, Vec b);
@@ -13,6 +13,13 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
+
+struct F32MultiplyAdd {
+  using Lane = float;
+  static HWY_INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
+    return hn::MulAdd(a, b, sum);
+  }
+};
 
 template <class Instruction, bool widens_b = false>
 struct BroadcastLoop {

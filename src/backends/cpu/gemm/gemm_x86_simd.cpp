@@ -7,13 +7,6 @@ HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
 namespace {
 
-struct F32MultiplyAdd {
-  using Lane = float;
-  static HWY_INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
-    return hn::MulAdd(a, b, sum);
-  }
-};
-
 /// Assembly forces the add to be in place. Given the choice, g++ adds into the other register and
 /// copies the sum back.
 HWY_INLINE Ints add_in_place(Ints sum, Ints products) {

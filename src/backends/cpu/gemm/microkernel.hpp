@@ -132,7 +132,7 @@ const Microkernel* choose_microkernel(const GemmProblem& problem, Target target)
 /// The choice for float32 operands, which every target has.
 const Microkernel& f32_microkernel(Target target);
 
-/// The type of A that the CPU's int8 dot products take. B is int8 on both architectures.
+/// The type of A that the CPU's int8 dot products take. B is int8 on every architecture.
 #if defined(__x86_64__)
 constexpr DType dot_product_a_type = DType::uint8;
 #else

@@ -31,7 +31,7 @@ bool suits_int32_sums(const GemmProblem& problem) {
 }
 
 /// A row term is the same for every column, so it corrects for only one zero point of the weights.
-bool suits_dot_products(const GemmProblem& problem) {
+[[maybe_unused]] bool suits_dot_products(const GemmProblem& problem) {
   return suits_int32_sums(problem) && problem.has_one_weight_zero_point;
 }
 
@@ -39,16 +39,9 @@ bool suits_narrow_floats(const GemmProblem& problem) {
   return has_operands_of<DType::float32>(problem) && problem.is_narrow;
 }
 
-bool suits_bfloat16(const GemmProblem& problem) {
+[[maybe_unused]] bool suits_bfloat16(const GemmProblem& problem) {
   return problem.x == DType::float32 && problem.weights == DType::bfloat16;
 }
-
-/// The one instruction set of this architecture that can have bfloat16 instructions.
-#if defined(__x86_64__)
-constexpr Isa bfloat16_isa = Isa::avx512;
-#else
-constexpr Isa bfloat16_isa = Isa::portable;
-#endif
 
 #if defined(__x86_64__)
 bool suits_int8_weights(const GemmProblem& problem) {
@@ -103,6 +96,7 @@ constexpr Microkernel microkernel_table[] = {
      .cost = 2,
      .is_exact_for = is_integer_problem,
      .code = [](Isa isa) { return kernels<BaselineGemmKernels>(isa).i16_acc64; }},
+#if defined(__x86_64__) || defined(__aarch64__)
     {.name = "bf16",
      .required_feature = &Target::bf16,
      .a_type = DType::bfloat16,
@@ -111,7 +105,8 @@ constexpr Microkernel microkernel_table[] = {
      .pack = pack_bfloat16_panel,
      .cost = 0.5,
      .is_exact_for = suits_bfloat16,
-     .code = [](Isa /*isa*/) { return kernels_for<Bf16GemmKernels, bfloat16_isa>().bf16; }},
+     .code = [](Isa /*isa*/) { return kernels_for<Bf16GemmKernels, widest_isa>().bf16; }},
+#endif
 #if defined(__x86_64__)
     {.name = "i16-i8",
      .required_feature = nullptr,
@@ -140,7 +135,7 @@ constexpr Microkernel microkernel_table[] = {
      .cost = 0.25,
      .is_exact_for = suits_dot_products,
      .code = [](Isa isa) { return vnni_gemm_kernels(isa).i8; }},
-#else
+#elif defined(__aarch64__)
     {.name = "f16",
      .required_feature = &Target::fp16,
      .a_type = DType::float16,

@@ -81,7 +81,7 @@ void softmax_columns(const float* x, float* y, int64_t extent, int64_t stride, i
       store(power, df, y + at, count);
       sum = hn::Add(sum, power);
     }
-    const Floats factor = hn::Div(splat(1), sum);
+    const Floats factor = splat(1) / sum;
     for (int64_t i = 0, at = left; i < extent && !stops_at<is_long>(i); ++i, at += stride)
       store(hn::Mul(load(df, y + at, count), factor), df, y + at, count);
   }
@@ -205,7 +205,7 @@ void normalise_rows(const NormaliseJob& job, const float* x, float* y, int64_t r
     for (int64_t i = 0; i < count; i += lanes) {
       const Floats variance =
           hn::MulAdd(hn::Load(df, factors + i), splat(inverse_length), splat(job.epsilon));
-      hn::Store(hn::Div(splat(1), hn::Sqrt(variance)), df, factors + i);
+      hn::Store(splat(1) / square_root(variance), df, factors + i);
     }
     for (int64_t i = 0; i < count; ++i) {
       const int64_t start = (first + i) * length;

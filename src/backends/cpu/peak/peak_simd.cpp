@@ -9,7 +9,7 @@ namespace {
 
 double multiply_add_loop(int repeats) {
   // As many independent sums as the registers hold, so that no multiply-add waits for another.
-  constexpr int count = HWY_ARCH_X86 && this_isa != Isa::avx512 ? 12 : 24;
+  constexpr int count = has_32_registers ? 24 : 12;
   // Unknown to the compiler, so that it can neither work the loop out nor drop it.
   volatile float number = 0.5F;
   const Floats factor = hn::Set(df, number);
@@ -17,10 +17,10 @@ double multiply_add_loop(int repeats) {
   unroll<count>([&](auto i) FALCONET_INLINE { sums[i] = hn::Set(df, number); });
   for (int repeat = 0; repeat < repeats; ++repeat) {
     unroll<count>([&](auto i) FALCONET_INLINE {
-      // Without FMA, x86 multiplies and adds separately, and the compiler would hoist a multiply
-      // whose operands never change. Arm's FMLA adds in place, so there the sum is the addend.
-      sums[i] =
-          HWY_ARCH_X86 ? hn::MulAdd(sums[i], factor, factor) : hn::MulAdd(factor, factor, sums[i]);
+      // Without FMA, the multiply and the add are separate, and the compiler would hoist a multiply
+      // whose operands never change. AArch64's FMLA adds in place, so there the sum is the addend.
+      sums[i] = HWY_ARCH_ARM_A64 ? hn::MulAdd(factor, factor, sums[i])
+                                 : hn::MulAdd(sums[i], factor, factor);
     });
   }
   unroll<count>([&](auto i) FALCONET_INLINE { number = hn::GetLane(hn::SumOfLanes(df, sums[i])); });

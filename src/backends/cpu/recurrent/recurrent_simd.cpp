@@ -16,7 +16,7 @@ namespace {
 constexpr int lstm_gates = 4;
 constexpr int gru_gates = 3;
 /// The number of rows whose sums fit in the registers beside a block's weights.
-constexpr int recurrent_tile_rows = this_isa == Isa::avx512 || !HWY_ARCH_X86 ? 4 : 2;
+constexpr int recurrent_tile_rows = has_32_registers ? 4 : 2;
 
 /// Computes bias + h * weights for one block, as [rows, gates, lanes]. With two `chains`, each sums
 /// half of h, so that a single row doesn't wait on each multiply-add. If this were inlined, the

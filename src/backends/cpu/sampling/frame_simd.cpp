@@ -171,7 +171,7 @@ void filter_frame_columns(const uint32_t* pixels, int64_t width, const ops::Resi
   const auto* samples = reinterpret_cast<const uint8_t*>(pixels);
   for (int64_t at = 0; at < 4 * width; at += lanes) {
     const Floats levels = hn::ConvertTo(df, load_widened(samples + at));
-    hn::StoreU(hn::Div(levels, hn::Set(df, 255)), df, fractions + at);
+    hn::StoreU(levels / hn::Set(df, 255), df, fractions + at);
   }
   const hn::FixedTag<float, 4> d;
   const int32_t* sources = columns.sources.data();

@@ -31,9 +31,9 @@ struct AxisTaps {
 
 HWY_INLINE AxisTaps axis_taps(Floats coordinate, SampleFilter filter) {
   const Floats one = splat(1);
-  if (filter == SampleFilter::nearest) return {1, {hn::Round(coordinate)}, {one}};
+  if (filter == SampleFilter::nearest) return {1, {rounded_to_even(coordinate)}, {one}};
   const Floats at = clamped(coordinate, splat(-0x1p40F), splat(0x1p40F));
-  const Floats low = hn::Floor(at);
+  const Floats low = rounded_down(at);
   const Floats high = low + one;
   const Floats fraction = at - low;
   if (filter == SampleFilter::linear) return {2, {low, high}, {one - fraction, fraction}};
@@ -50,7 +50,7 @@ Floats position_in_period(Floats x, float period) {
   const Floats periods = splat(period);
   Floats rest;
   if (hn::AllTrue(df, hn::Lt(hn::Abs(x), splat(4 * max_sampled_extent)))) {
-    rest = x - hn::Round(x / periods) * periods;
+    rest = x - rounded_to_even(x / periods) * periods;
   } else {
     HWY_ALIGN float each[lanes];
     hn::Store(x, df, each);

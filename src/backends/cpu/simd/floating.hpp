@@ -2,13 +2,10 @@
 
 // One interface to float32 and fp16 vector arithmetic, for the kernels that serve both types.
 
-#include "backends/cpu/simd/vector.hpp"
+#include "backends/cpu/simd/float16.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace falconet::cpu::FALCONET_SIMD_ISA {
-
-/// Highway has no fp16 arithmetic, so fp16 lanes are typed as their bits.
-using Fp16Bits = uint16_t;
 
 /// `clamp_below(x, low)` is max(x, low), and `clamp_above(x, high)` is min(x, high).
 template <class Lane>

@@ -67,7 +67,7 @@ HWY_INLINE Floats reciprocal_near_one(Floats x) {
   const Floats guess = hn::ApproximateReciprocal(x);  // 14 bits, which one Newton step doubles.
   return hn::MulAdd(hn::NegMulAdd(guess, x, splat(1)), guess, guess);
 #else
-  return hn::Div(splat(1), x);
+  return splat(1) / x;
 #endif
 }
 
@@ -117,7 +117,7 @@ HWY_INLINE SplitFloats split_exponent(Floats x) {
 HWY_INLINE Floats log(Floats x) {
   // log m = 2 atanh((m - 1) / (m + 1)).
   const auto [m, exponent] = split_exponent(x);
-  const Floats s = hn::Div(hn::Sub(m, splat(1)), hn::Add(m, splat(1)));
+  const Floats s = (m - splat(1)) / (m + splat(1));
   const Floats log_m =
       hn::Mul(s, polynomial(hn::Mul(s, s), 0.299295054F, 0.399746465F, 0.666668173F, 2.0F));
   Floats result = hn::MulAdd(exponent, splat(0.693147181F), log_m);
@@ -133,6 +133,8 @@ HWY_INLINE Floats log1p(Floats x) {
   const Floats result = log(sum) + hn::IfThenZeroElse(hn::IsNaN(correction), correction);
   return hn::IfThenElse(hn::Eq(sum, splat(1)), x, result);
 }
+
+#if HWY_HAVE_FLOAT64
 
 /// (mantissa * 2^exponent)^y for half a vector. The power magnifies the logarithm's error a
 /// hundredfold, so this works in float64. A power that float32 holds, such as 10^3, is then exact.
@@ -180,8 +182,8 @@ HWY_INLINE Floats pow(Floats x, Floats y) {
                              hn::LowerHalf(half, parts.exponent), hn::LowerHalf(half, y)));
   result = hn::IfThenElse(hn::Eq(size, splat(1)), size, result);
 
-  const auto is_whole = hn::Eq(hn::Floor(y), y);
-  const auto is_even = hn::Eq(hn::Floor(y * splat(0.5F)), y * splat(0.5F));
+  const auto is_whole = hn::Eq(rounded_down(y), y);
+  const auto is_even = hn::Eq(rounded_down(y * splat(0.5F)), y * splat(0.5F));
   const auto keeps_sign = hn::AndNot(is_even, is_whole);
   result = hn::Or(result, hn::IfThenElseZero(keeps_sign, hn::And(x, hn::SignBit(df))));
   const auto is_complex = hn::AndNot(hn::Or(is_whole, is_infinite), hn::Lt(x, hn::Zero(df)));
@@ -189,6 +191,20 @@ HWY_INLINE Floats pow(Floats x, Floats y) {
       hn::IfThenElse(hn::Or(is_complex, hn::Or(hn::IsNaN(x), hn::IsNaN(y))), hn::NaN(df), result);
   return hn::IfThenElse(hn::Or(hn::Eq(x, splat(1)), hn::Eq(y, hn::Zero(df))), splat(1), result);
 }
+
+#else
+
+/// Without vectors of float64, the C library computes each lane.
+HWY_INLINE Floats pow(Floats x, Floats y) {
+  HWY_ALIGN float bases[lanes];
+  HWY_ALIGN float powers[lanes];
+  hn::Store(x, df, bases);
+  hn::Store(y, df, powers);
+  for (int i = 0; i < lanes; ++i) powers[i] = std::pow(bases[i], powers[i]);
+  return hn::Load(df, powers);
+}
+
+#endif
 
 }  // namespace falconet::cpu::FALCONET_SIMD_ISA
 HWY_AFTER_NAMESPACE();

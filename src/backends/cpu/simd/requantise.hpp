@@ -28,16 +28,26 @@ HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) { return {_mm256_packs_epi1
 HWY_INLINE Int8s in_order(Int8s v) {
   return {_mm256_permutevar8x32_epi32(v.raw, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 }
-#elif HWY_ARCH_X86
+#elif HWY_ARCH_X86_64
 HWY_INLINE Int16s saturating_pack(Ints a, Ints b) { return {_mm_packs_epi32(a.raw, b.raw)}; }
 HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) { return {_mm_packs_epi16(a.raw, b.raw)}; }
 HWY_INLINE Int8s in_order(Int8s v) { return v; }
-#else
+#elif HWY_ARCH_ARM_A64
 HWY_INLINE Int16s saturating_pack(Ints a, Ints b) {
   return Int16s(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw));
 }
 HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) {
   return Int8s(vqmovn_high_s16(vqmovn_s16(a.raw), b.raw));
+}
+HWY_INLINE Int8s in_order(Int8s v) { return v; }
+#else
+HWY_INLINE Int16s saturating_pack(Ints a, Ints b) {
+  const hn::Half<decltype(d16)> half;
+  return hn::Combine(d16, hn::DemoteTo(half, b), hn::DemoteTo(half, a));
+}
+HWY_INLINE Int8s saturating_pack(Int16s a, Int16s b) {
+  const hn::Half<decltype(d8)> half;
+  return hn::Combine(d8, hn::DemoteTo(half, b), hn::DemoteTo(half, a));
 }
 HWY_INLINE Int8s in_order(Int8s v) { return v; }
 #endif
@@ -57,7 +67,14 @@ class Requantiser {
   /// Scales, applies the upper bound and rounds. A value too negative for int32 converts to the
   /// lowest int32, which `narrow` clamps correctly.
   HWY_INLINE Ints round(Floats sum, Floats multiplier) const {
-    return round_to_int(hn::Min(hn::Mul(sum, multiplier), high_));
+    const Floats units = hn::Min(hn::Mul(sum, multiplier), high_);
+#if defined(FALCONET_ARMV7_NEON)
+    // This takes a third of the instructions. Below -2^22 it is inexact, but stays below that.
+    const Floats rounder = hn::Set(df, 0x1.8p23F);
+    return Ints(vqsubq_s32(hn::BitCast(di, units + rounder).raw, hn::BitCast(di, rounder).raw));
+#else
+    return round_to_int(units);
+#endif
   }
 
   /// Finishes four results of `round`. Pass the bytes through `in_order` before storing them,

@@ -102,7 +102,7 @@ HWY_INLINE Floats atan2(Floats y, Floats x) {
 HWY_INLINE Floats atan(Floats x) { return atan2(x, splat(1)); }
 
 /// sqrt(1 - x^2), in a form that doesn't cancel near 1.
-HWY_INLINE Floats other_leg(Floats x) { return hn::Sqrt((splat(1) - x) * (splat(1) + x)); }
+HWY_INLINE Floats other_leg(Floats x) { return square_root((splat(1) - x) * (splat(1) + x)); }
 
 HWY_INLINE Floats asin(Floats x) { return atan2(x, other_leg(x)); }
 HWY_INLINE Floats acos(Floats x) { return atan2(other_leg(x), x); }
@@ -130,13 +130,13 @@ HWY_INLINE Floats inverse_hyperbolic(Floats x, Floats excess) {
 
 HWY_INLINE Floats asinh(Floats x) {
   const Floats size = hn::Abs(x);
-  const Floats excess = size + x * x / (splat(1) + hn::Sqrt(hn::MulAdd(x, x, splat(1))));
+  const Floats excess = size + x * x / (splat(1) + square_root(hn::MulAdd(x, x, splat(1))));
   return negated_by_sign_of(inverse_hyperbolic(size, excess), x);
 }
 
 HWY_INLINE Floats acosh(Floats x) {
   const Floats above = x - splat(1);
-  const Floats result = inverse_hyperbolic(x, above + hn::Sqrt(above * (x + splat(1))));
+  const Floats result = inverse_hyperbolic(x, above + square_root(above * (x + splat(1))));
   return hn::IfThenElse(hn::Lt(x, splat(1)), hn::NaN(df), result);
 }
 

@@ -17,11 +17,11 @@
 // These files are built at -O2, so use unroll.hpp where an array of vectors has to stay in
 // registers. They share a few translation units, so their file-local names must all differ.
 
-#include <hwy/highway.h>
-
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
+#include "backends/cpu/simd/highway.hpp"
 #include "backends/cpu/target.hpp"
 
 namespace falconet::cpu {
@@ -40,6 +40,8 @@ using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int lanes = HWY_MAX_BYTES / 4;
 constexpr float infinity = __builtin_inff();
+/// The other instruction sets have 16 vector registers.
+constexpr bool has_32_registers = this_isa == Isa::avx512 || HWY_ARCH_ARM_A64;
 
 /// Copies `bytes` bytes, which must be fewer than `most`, with one fixed-size move for each bit
 /// that is set in the count.
@@ -137,16 +139,20 @@ HWY_INLINE void store_narrowed(Ints v, T* to, int64_t count = lanes) {
 /// `at_least` is max(x, bound) and `at_most` is min(x, bound). The bound must not be NaN. A NaN in
 /// x is kept.
 HWY_INLINE Floats at_least(Floats x, Floats bound) {
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86_64
   return hn::Max(bound, x);
+#elif HWY_TARGET == HWY_EMU128
+  return hn::IfThenElse(hn::Lt(x, bound), bound, x);
 #else
   return Floats(vmaxq_f32(x.raw, bound.raw));
 #endif
 }
 
 HWY_INLINE Floats at_most(Floats x, Floats bound) {
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86_64
   return hn::Min(bound, x);
+#elif HWY_TARGET == HWY_EMU128
+  return hn::IfThenElse(hn::Gt(x, bound), bound, x);
 #else
   return Floats(vminq_f32(x.raw, bound.raw));
 #endif
@@ -164,6 +170,41 @@ HWY_INLINE Floats minimum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
 }
 
+// Use `/` and these functions in place of Highway's Div, Sqrt, Floor, Ceil and Round. They have the
+// same bits on every CPU, and Highway's don't where it has to emulate an instruction.
+
+#if defined(FALCONET_ARMV7_NEON)
+// NEON has only estimates here, so each lane goes to the scalar unit. The operator is preferred to
+// Highway's, which is a template.
+HWY_INLINE Floats operator/(Floats a, Floats b) { return Floats(a.raw / b.raw); }
+
+HWY_INLINE Floats square_root(Floats x) {
+  return Floats(float32x4_t{std::sqrt(x.raw[0]), std::sqrt(x.raw[1]), std::sqrt(x.raw[2]),
+                            std::sqrt(x.raw[3])});
+}
+#else
+HWY_INLINE Floats square_root(Floats x) { return hn::Sqrt(x); }
+#endif
+
+#if HWY_ARCH_X86_64 || HWY_ARCH_ARM_A64
+HWY_INLINE Floats rounded_to_even(Floats x) { return hn::Round(x); }
+HWY_INLINE Floats rounded_down(Floats x) { return hn::Floor(x); }
+HWY_INLINE Floats rounded_up(Floats x) { return hn::Ceil(x); }
+#else
+HWY_INLINE Floats rounded_to_even(Floats x) {
+  const Floats whole = hn::Set(df, 0x1p23F);  // From here on, no float32 has a fraction.
+  const Floats size = hn::Abs(x);
+  return hn::IfThenElse(hn::Lt(size, whole), hn::CopySignToAbs(size + whole - whole, x), x);
+}
+HWY_INLINE Floats rounded_down(Floats x) {
+  const Floats nearest = rounded_to_even(x);
+  return hn::IfThenElse(hn::Gt(nearest, x), nearest - hn::Set(df, 1), nearest);
+}
+HWY_INLINE Floats rounded_up(Floats x) {
+  return hn::Xor(rounded_down(hn::Xor(x, hn::SignBit(df))), hn::SignBit(df));
+}
+#endif
+
 /// Rounds to the nearest integer, with ties to even. int32 must be able to hold the result:
 /// Highway's own conversion spends three more instructions on values that it can't.
 HWY_INLINE Ints round_to_int(Floats x) {
@@ -171,20 +212,28 @@ HWY_INLINE Ints round_to_int(Floats x) {
   return {_mm512_cvtps_epi32(x.raw)};
 #elif HWY_TARGET == HWY_AVX2
   return {_mm256_cvtps_epi32(x.raw)};
-#elif HWY_ARCH_X86
+#elif HWY_ARCH_X86_64
   return {_mm_cvtps_epi32(x.raw)};
-#else
+#elif HWY_ARCH_ARM_A64
   return hn::NearestInt(x);
+#else
+  return hn::ConvertTo(di, rounded_to_even(x));
 #endif
+}
+
+/// The signed integer in field `index` of each lane, where a field has `bits` bits.
+template <int bits, int index>
+HWY_INLINE Ints signed_field(Ints x) {
+  return hn::ShiftRight<32 - bits>(hn::ShiftLeft<32 - bits*(index + 1)>(x));
 }
 
 /// Makes the compiler compute `v` here and hold it, rather than load it again for each use or put
 /// off the work until it runs out of registers.
 template <class V>
-HWY_INLINE void keep_in_register(V& v) {
-#if HWY_ARCH_X86
+HWY_INLINE void keep_in_register([[maybe_unused]] V& v) {
+#if HWY_ARCH_X86_64
   asm("" : "+v"(v.raw));
-#else
+#elif HWY_TARGET != HWY_EMU128
   asm("" : "+w"(v.raw));
 #endif
 }
