@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "message.hpp"
+#include "platform/errors.hpp"
 #include "platform/replace_file.hpp"
 
 namespace falconet::cli {
@@ -41,7 +42,7 @@ std::string read_file(const std::string& path) {
 }
 
 std::string extension_of(const fs::path& path) {
-  std::string extension = path.extension();
+  std::string extension = path.extension().string();
   for (char& letter : extension) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
@@ -54,7 +55,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   // A rename would put a file in the place of a pipe or a device.
   const bool is_stream = fs::exists(old) && !fs::is_regular_file(old);
   error = is_stream ? write_to_stream(path, bytes) : platform::replace_file(path, bytes);
-  if (error) fail("can't write ", path, ": ", error.message());
+  if (error) fail("can't write ", path, ": ", platform::message_of(error));
 }
 
 }  // namespace falconet::cli

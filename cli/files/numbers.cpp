@@ -1,11 +1,11 @@
 #include "files/numbers.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "files/text.hpp"
 #include "message.hpp"
+#include "platform/parse_real.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t max_quoted_word_length = 30;
 std::optional<double> to_number(std::string_view word) {
   if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
   double number = 0;
-  const auto parsed = std::from_chars(word.data(), word.data() + word.size(), number);
+  const auto parsed = platform::parse_real(word.data(), word.data() + word.size(), number);
   if (parsed.ec != std::errc() || parsed.ptr != word.data() + word.size()) return std::nullopt;
   return number;
 }

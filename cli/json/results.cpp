@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "json/json.hpp"
+#include "platform/parse_real.hpp"
 #include "results/report.hpp"
 
 namespace falconet::cli {
@@ -19,8 +20,9 @@ Json json_number(double value) {
   if (value == std::floor(value) && std::abs(value) < 0x1p53) return static_cast<int64_t>(value);
   if (!(std::abs(value) < 1e38) || static_cast<float>(value) != value) return value;
   std::array<char, 32> digits{};
-  const char* end = std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
-  std::from_chars(digits.data(), end, value);
+  const char* end =
+      std::to_chars(digits.data(), digits.data() + digits.size(), static_cast<float>(value)).ptr;
+  platform::parse_real(digits.data(), end, value);
   return value;
 }
 

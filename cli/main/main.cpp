@@ -14,6 +14,7 @@
 #include "main/train_flags.hpp"
 #include "main/vision_flags.hpp"
 #include "message.hpp"
+#include "platform/terminal.hpp"
 #include "visible_text.hpp"
 
 namespace falconet::cli {
@@ -382,6 +383,7 @@ int execute(int count, char** arguments) {
 
 int main(int count, char** arguments) {
   try {
+    falconet::platform::prepare_standard_streams();
     return falconet::cli::execute(count, arguments);
   } catch (const std::bad_alloc&) {
     falconet::cli::notice("memory ran out");

@@ -71,7 +71,7 @@ class FolderRun {
   /// Runs one picture, and returns its line of JSON. A bad picture gives an error line, and the run
   /// goes on. A failure that would affect every picture, such as a full disk, throws.
   std::string line_for(const fs::path& name) {
-    const std::string file = pictures_.path / name;
+    const std::string file = (pictures_.path / name).string();
     std::string bytes;
     RunResult result{.infos = session_.outputs(), .file = file};
     try {
@@ -96,7 +96,7 @@ class FolderRun {
       const fs::path path = options_.draw / name;
       std::error_code ignored;  // Writing the file then says what is wrong.
       fs::create_directories(path.parent_path(), ignored);
-      interpreter_.draw(result, decode_image(bytes, file, 3), path);
+      interpreter_.draw(result, decode_image(bytes, file, 3), path.string());
     }
     return json_line(result);
   }

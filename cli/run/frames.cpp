@@ -32,7 +32,7 @@ std::string drawing_path(const std::string& target, size_t frame) {
   if (has_image_extension(target)) return target;
   std::error_code ignored;  // Writing the file then says what is wrong.
   fs::create_directories(target, ignored);
-  return fs::path(target) / concat(std::setfill('0'), std::setw(6), frame, ".jpg");
+  return (fs::path(target) / concat(std::setfill('0'), std::setw(6), frame, ".jpg")).string();
 }
 
 /// Writes each line at once, since a camera's stream ends only when the command is stopped.

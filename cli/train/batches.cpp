@@ -93,7 +93,7 @@ uint32_t BatchLoader::checksum() const {
   for (const NamedTensor& array : samples_.arrays)
     add(array.tensor.data(), array.tensor.byte_size());
   for (const std::string& file : samples_.files) {
-    const std::string name = std::filesystem::path(file).filename();
+    const std::string name = std::filesystem::path(file).filename().string();
     add(name.data(), name.size());
   }
   return sum;

@@ -36,7 +36,7 @@ void resolve_paths(const Options& options, TrainOptions& settings) {
     if (names_model(path)) fail("can't write ", path, ": only -o writes a model");
   }
   const auto beside = [&](const char* extension) {
-    return fs::path(options.output).replace_extension(extension);
+    return fs::path(options.output).replace_extension(extension).string();
   };
   if (settings.history.empty()) {
     settings.history = beside(".csv");
@@ -185,7 +185,7 @@ void try_writing(Trainer& trainer, const BatchLoader& batches, bool converts,
     trainer.export_onnx(trial);
   } else {
     trainer.model();
-    write_file(trial, "");
+    write_file(trial.string(), "");
   }
   fs::remove(trial);
 }

@@ -135,10 +135,10 @@ DataSet read_npz(const std::string& path, const std::vector<std::string>& input_
 /// of "images".
 Samples read_idx_pair(const fs::path& images, Targets targets) {
   Samples samples;
-  samples.source = images;
-  samples.arrays = {{"", read_idx(images)}};
+  samples.source = images.string();
+  samples.arrays = {{"", read_idx(images.string())}};
   const auto key_of = [](const fs::path& path, std::string_view word) {
-    const std::string name = lower_case(path.filename());
+    const std::string name = lower_case(path.filename().string());
     const size_t at = name.find(word);
     return at == std::string::npos ? std::nullopt : std::optional(name.substr(0, at));
   };
@@ -154,7 +154,7 @@ Samples read_idx_pair(const fs::path& images, Targets targets) {
     fail(samples.source, " has no labels beside it: name the pair as train-images-idx3-ubyte and ",
          "train-labels-idx1-ubyte are named");
   }
-  if (!found.empty()) samples.targets = read_idx(std::ranges::min(found));
+  if (!found.empty()) samples.targets = read_idx(std::ranges::min(found).string());
   return checked(std::move(samples));
 }
 
@@ -164,7 +164,7 @@ std::map<std::string, fs::path> idx_files(const std::vector<fs::path>& entries) 
   std::map<std::string, fs::path> parts;
   std::map<std::string, std::string> prefixes;
   for (const fs::path& path : entries) {
-    const std::string name = lower_case(path.filename());
+    const std::string name = lower_case(path.filename().string());
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
     if (!has("images") || !(has("idx") || has("ubyte")) || !fs::is_regular_file(path)) continue;
     std::string prefix = name.substr(0, name.find("images"));
@@ -193,7 +193,7 @@ DataSet read_folder(const std::string& path, Targets targets) {
   std::map<std::string, fs::path> parts;
   std::vector<fs::path> others;
   for (const fs::path& entry : entries) {
-    std::string name = entry.filename();
+    std::string name = entry.filename().string();
     if (!fs::is_directory(entry) || name == "__MACOSX") continue;
     const std::string part = remove_split_word(name);
     if (name.empty()) {
@@ -202,7 +202,7 @@ DataSet read_folder(const std::string& path, Targets targets) {
       others.push_back(entry);
     }
   }
-  const auto list = [&](const fs::path& folder) { return list_images(folder, targets); };
+  const auto list = [&](const fs::path& folder) { return list_images(folder.string(), targets); };
   if (parts.empty() || (parts.size() == 1 && !others.empty())) return {list(path), {}};
   for (const fs::path& other : others) notice(concat("passed over the folder ", other.string()));
   return data_set_from_splits(parts, path, list);
@@ -223,7 +223,7 @@ DataSet read_data(const std::string& path, const std::vector<std::string>& input
   const fs::file_status status = fs::status(path, error);
   if (error) fail("can't read ", path, ": ", error.message());
   if (fs::is_directory(status)) return read_folder(path, targets);
-  const std::string name = lower_case(fs::path(path).filename());
+  const std::string name = lower_case(fs::path(path).filename().string());
   if (name.ends_with(".npz")) {
     return read_npz(path, input_names, targets,
                     read_arrays ? read_arrays(path) : parse_npz(read_file(path), path));

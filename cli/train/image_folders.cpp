@@ -17,7 +17,7 @@ constexpr size_t max_named_strays = 3;
 
 /// Whether this is a hidden file, or one that a file manager or an archiver left behind.
 bool is_hidden(const fs::path& path) {
-  const std::string name = lower_case(path.filename());
+  const std::string name = lower_case(path.filename().string());
   return name.starts_with('.') || name == "__macosx" || name == "thumbs.db" ||
          name == "desktop.ini";
 }
@@ -44,7 +44,7 @@ std::vector<std::string> images_under(const fs::path& folder, std::vector<std::s
     if (is_hidden(entry->path())) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink() || !entry->is_directory()) {
-      (is_image_file(entry->path()) ? files : strays).push_back(entry->path());
+      (is_image_file(entry->path()) ? files : strays).push_back(entry->path().generic_string());
     }
   }
   std::ranges::sort(files);
@@ -83,7 +83,7 @@ Samples list_images(const std::string& folder, Targets targets) {
   std::vector<std::string> strays;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (entry.is_directory() && !is_hidden(entry.path())) {
-      samples.classes.push_back(entry.path().filename());
+      samples.classes.push_back(entry.path().filename().string());
     }
   }
   if (targets == Targets::optional && samples.classes.empty()) {

@@ -64,7 +64,7 @@ FALCONET_API falconet_status falconet_unregister_operator(const char* name);
 FALCONET_API falconet_status falconet_load_operators(const char* path);
 
 /* A library of operators defines this, to register them. Falconet itself doesn't define it. */
-FALCONET_API falconet_status falconet_register_operators(void);
+FALCONET_EXPORT falconet_status falconet_register_operators(void);
 
 /* Copies `message` for the error that the user will see, and returns FALCONET_INVALID_ARGUMENT. */
 FALCONET_API falconet_status falconet_fail(const char* message);

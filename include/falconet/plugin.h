@@ -237,7 +237,7 @@ typedef struct falconet_plugin {
 
 /* The plug-in defines this. `version` is Falconet's FALCONET_PLUGIN_VERSION, so that one library
  * can serve several. The result must last until the process ends. */
-FALCONET_API const falconet_plugin* falconet_plugin_entry(uint32_t version);
+FALCONET_EXPORT const falconet_plugin* falconet_plugin_entry(uint32_t version);
 
 #ifdef __cplusplus
 }

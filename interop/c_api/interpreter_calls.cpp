@@ -29,8 +29,8 @@ int index_at(std::span<const int> indices, std::int32_t position) {
 
 extern "C" {
 
-FALCONET_API TfLiteInterpreter* TfLiteInterpreterCreate(const TfLiteModel* model,
-                                                        const TfLiteInterpreterOptions* options) {
+FALCONET_EXPORT TfLiteInterpreter* TfLiteInterpreterCreate(
+    const TfLiteModel* model, const TfLiteInterpreterOptions* options) {
   const TfLiteInterpreterOptions settings =
       options == nullptr ? TfLiteInterpreterOptions() : *options;
   return settings.reporter.pointer_from([&] {
@@ -39,53 +39,57 @@ FALCONET_API TfLiteInterpreter* TfLiteInterpreterCreate(const TfLiteModel* model
   });
 }
 
-FALCONET_API void TfLiteInterpreterDelete(TfLiteInterpreter* interpreter) { delete interpreter; }
+FALCONET_EXPORT void TfLiteInterpreterDelete(TfLiteInterpreter* interpreter) { delete interpreter; }
 
-FALCONET_API std::int32_t TfLiteInterpreterGetInputTensorCount(
+FALCONET_EXPORT std::int32_t TfLiteInterpreterGetInputTensorCount(
     const TfLiteInterpreter* interpreter) {
   return static_cast<std::int32_t>(inputs_of(interpreter).size());
 }
 
-FALCONET_API std::int32_t TfLiteInterpreterGetOutputTensorCount(
+FALCONET_EXPORT std::int32_t TfLiteInterpreterGetOutputTensorCount(
     const TfLiteInterpreter* interpreter) {
   return static_cast<std::int32_t>(outputs_of(interpreter).size());
 }
 
-FALCONET_API const int* TfLiteInterpreterInputTensorIndices(const TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT const int* TfLiteInterpreterInputTensorIndices(
+    const TfLiteInterpreter* interpreter) {
   return inputs_of(interpreter).data();
 }
 
-FALCONET_API const int* TfLiteInterpreterOutputTensorIndices(const TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT const int* TfLiteInterpreterOutputTensorIndices(
+    const TfLiteInterpreter* interpreter) {
   return outputs_of(interpreter).data();
 }
 
-FALCONET_API std::int32_t TfLiteInterpreterGetInputTensorIndex(const TfLiteInterpreter* interpreter,
-                                                               std::int32_t position) {
+FALCONET_EXPORT std::int32_t TfLiteInterpreterGetInputTensorIndex(
+    const TfLiteInterpreter* interpreter, std::int32_t position) {
   return index_at(inputs_of(interpreter), position);
 }
 
-FALCONET_API std::int32_t TfLiteInterpreterGetOutputTensorIndex(
+FALCONET_EXPORT std::int32_t TfLiteInterpreterGetOutputTensorIndex(
     const TfLiteInterpreter* interpreter, std::int32_t position) {
   return index_at(outputs_of(interpreter), position);
 }
 
-FALCONET_API TfLiteTensor* TfLiteInterpreterGetTensor(TfLiteInterpreter* interpreter, int index) {
+FALCONET_EXPORT TfLiteTensor* TfLiteInterpreterGetTensor(TfLiteInterpreter* interpreter,
+                                                         int index) {
   return interpreter == nullptr ? nullptr : interpreter->main.tensor(index);
 }
 
-FALCONET_API TfLiteTensor* TfLiteInterpreterGetInputTensor(TfLiteInterpreter* interpreter,
-                                                           std::int32_t position) {
+FALCONET_EXPORT TfLiteTensor* TfLiteInterpreterGetInputTensor(TfLiteInterpreter* interpreter,
+                                                              std::int32_t position) {
   return TfLiteInterpreterGetTensor(interpreter, index_at(inputs_of(interpreter), position));
 }
 
-FALCONET_API TfLiteTensor* TfLiteInterpreterGetOutputTensor(TfLiteInterpreter* interpreter,
-                                                            std::int32_t position) {
+FALCONET_EXPORT TfLiteTensor* TfLiteInterpreterGetOutputTensor(TfLiteInterpreter* interpreter,
+                                                               std::int32_t position) {
   return TfLiteInterpreterGetTensor(interpreter, index_at(outputs_of(interpreter), position));
 }
 
-FALCONET_API TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter* interpreter,
-                                                             std::int32_t position, const int* dims,
-                                                             std::int32_t rank) {
+FALCONET_EXPORT TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter* interpreter,
+                                                                std::int32_t position,
+                                                                const int* dims,
+                                                                std::int32_t rank) {
   return on_main_subgraph(interpreter, [&](Subgraph& main) {
     const int index = index_at(main.inputs(), position);
     if (index < 0) refuse("the model has no input number " + std::to_string(position));
@@ -93,22 +97,22 @@ FALCONET_API TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter* 
   });
 }
 
-FALCONET_API TfLiteStatus TfLiteInterpreterAllocateTensors(TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT TfLiteStatus TfLiteInterpreterAllocateTensors(TfLiteInterpreter* interpreter) {
   return on_main_subgraph(interpreter, [](Subgraph& main) { main.allocate(); });
 }
 
-FALCONET_API TfLiteStatus TfLiteInterpreterInvoke(TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT TfLiteStatus TfLiteInterpreterInvoke(TfLiteInterpreter* interpreter) {
   return on_main_subgraph(interpreter, [](Subgraph& main) { main.invoke(); });
 }
 
-FALCONET_API TfLiteStatus TfLiteInterpreterResetVariableTensors(TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT TfLiteStatus TfLiteInterpreterResetVariableTensors(TfLiteInterpreter* interpreter) {
   return on_main_subgraph(interpreter, [&](Subgraph& main) {
     main.reset_variable_tensors();
     for (auto& [number, subgraph] : interpreter->others) subgraph.reset_variable_tensors();
   });
 }
 
-FALCONET_API TfLiteStatus TfLiteInterpreterCancel(TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT TfLiteStatus TfLiteInterpreterCancel(TfLiteInterpreter* interpreter) {
   return interpreter == nullptr ? TfLiteStatus::error : interpreter->cancel();
 }
 

@@ -1,5 +1,7 @@
 // The C API's functions for versions and models.
 
+#include <cstring>
+
 #include "c_api/handles.hpp"
 
 namespace falconet::interop {
@@ -19,13 +21,13 @@ TfLiteModel* new_model(Model model) {
 extern "C" {
 
 /// The release of TensorFlow Lite whose C API this library follows.
-FALCONET_API const char* TfLiteVersion() { return "2.17.1+falconet"; }
-FALCONET_API const char* TfLiteExtensionApisVersion() { return TfLiteVersion(); }
-FALCONET_API int TfLiteSchemaVersion() { return 3; }
+FALCONET_EXPORT const char* TfLiteVersion() { return "2.17.1+falconet"; }
+FALCONET_EXPORT const char* TfLiteExtensionApisVersion() { return TfLiteVersion(); }
+FALCONET_EXPORT int TfLiteSchemaVersion() { return 3; }
 
-FALCONET_API TfLiteModel* TfLiteModelCreateWithErrorReporter(const void* data, size_t size,
-                                                             Reporter::Callback callback,
-                                                             void* user_data) {
+FALCONET_EXPORT TfLiteModel* TfLiteModelCreateWithErrorReporter(const void* data, size_t size,
+                                                                Reporter::Callback callback,
+                                                                void* user_data) {
   return Reporter{callback, user_data}.pointer_from([&] {
     if (data == nullptr) refuse("the model's bytes are missing");
     return new_model(
@@ -33,24 +35,25 @@ FALCONET_API TfLiteModel* TfLiteModelCreateWithErrorReporter(const void* data, s
   });
 }
 
-FALCONET_API TfLiteModel* TfLiteModelCreateFromFileWithErrorReporter(const char* path,
-                                                                     Reporter::Callback callback,
-                                                                     void* user_data) {
+FALCONET_EXPORT TfLiteModel* TfLiteModelCreateFromFileWithErrorReporter(const char* path,
+                                                                        Reporter::Callback callback,
+                                                                        void* user_data) {
   return Reporter{callback, user_data}.pointer_from([&] {
     if (path == nullptr) refuse("the model's path is missing");
-    return new_model(Model(path, c_model_options));
+    // On Windows, a path of `char` would be read in the program's code page.
+    return new_model(Model(std::u8string(path, path + std::strlen(path)), c_model_options));
   });
 }
 
-FALCONET_API TfLiteModel* TfLiteModelCreate(const void* data, size_t size) {
+FALCONET_EXPORT TfLiteModel* TfLiteModelCreate(const void* data, size_t size) {
   return TfLiteModelCreateWithErrorReporter(data, size, nullptr, nullptr);
 }
 
-FALCONET_API TfLiteModel* TfLiteModelCreateFromFile(const char* path) {
+FALCONET_EXPORT TfLiteModel* TfLiteModelCreateFromFile(const char* path) {
   return TfLiteModelCreateFromFileWithErrorReporter(path, nullptr, nullptr);
 }
 
-FALCONET_API void TfLiteModelDelete(TfLiteModel* model) { delete model; }
+FALCONET_EXPORT void TfLiteModelDelete(TfLiteModel* model) { delete model; }
 
 }  // extern "C"
 

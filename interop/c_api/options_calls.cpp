@@ -27,62 +27,62 @@ void ignore_delegate(const void* delegate) {
 
 extern "C" {
 
-FALCONET_API TfLiteInterpreterOptions* TfLiteInterpreterOptionsCreate() {
+FALCONET_EXPORT TfLiteInterpreterOptions* TfLiteInterpreterOptionsCreate() {
   return new (std::nothrow) TfLiteInterpreterOptions();
 }
 
-FALCONET_API TfLiteInterpreterOptions* TfLiteInterpreterOptionsCopy(
+FALCONET_EXPORT TfLiteInterpreterOptions* TfLiteInterpreterOptionsCopy(
     const TfLiteInterpreterOptions* options) {
   return new (std::nothrow) TfLiteInterpreterOptions(*options);
 }
 
-FALCONET_API void TfLiteInterpreterOptionsDelete(TfLiteInterpreterOptions* options) {
+FALCONET_EXPORT void TfLiteInterpreterOptionsDelete(TfLiteInterpreterOptions* options) {
   delete options;
 }
 
-FALCONET_API void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions* options,
-                                                        std::int32_t threads) {
+FALCONET_EXPORT void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions* options,
+                                                           std::int32_t threads) {
   options->threads = threads;
 }
 
-FALCONET_API void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions* options,
-                                                           Reporter::Callback callback,
-                                                           void* user_data) {
+FALCONET_EXPORT void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions* options,
+                                                              Reporter::Callback callback,
+                                                              void* user_data) {
   options->reporter = {callback, user_data};
 }
 
-FALCONET_API TfLiteStatus
+FALCONET_EXPORT TfLiteStatus
 TfLiteInterpreterOptionsEnableCancellation(TfLiteInterpreterOptions* options, bool enable) {
   options->is_cancellable = enable;
   return TfLiteStatus::ok;
 }
 
-FALCONET_API void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions* /*options*/,
-                                                      void* delegate) {
+FALCONET_EXPORT void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions* /*options*/,
+                                                         void* delegate) {
   ignore_delegate(delegate);
 }
 
-FALCONET_API TfLiteStatus
+FALCONET_EXPORT TfLiteStatus
 TfLiteInterpreterModifyGraphWithDelegate(const TfLiteInterpreter* /*interpreter*/, void* delegate) {
   ignore_delegate(delegate);
   return TfLiteStatus::ok;
 }
 
-FALCONET_API void TfLiteInterpreterOptionsSetUseNNAPI(TfLiteInterpreterOptions* /*options*/,
-                                                      bool enable) {
+FALCONET_EXPORT void TfLiteInterpreterOptionsSetUseNNAPI(TfLiteInterpreterOptions* /*options*/,
+                                                         bool enable) {
   if (enable) ignore_delegate(nullptr);
 }
 
-FALCONET_API void TfLiteInterpreterOptionsSetEnableDelegateFallback(
+FALCONET_EXPORT void TfLiteInterpreterOptionsSetEnableDelegateFallback(
     TfLiteInterpreterOptions* /*options*/, bool /*enable*/) {}
 
-FALCONET_API TfLiteXNNPackDelegateOptions TfLiteXNNPackDelegateOptionsDefault() { return {}; }
+FALCONET_EXPORT TfLiteXNNPackDelegateOptions TfLiteXNNPackDelegateOptionsDefault() { return {}; }
 
-FALCONET_API void* TfLiteXNNPackDelegateCreate(const TfLiteXNNPackDelegateOptions* /*options*/) {
+FALCONET_EXPORT void* TfLiteXNNPackDelegateCreate(const TfLiteXNNPackDelegateOptions* /*options*/) {
   return &xnnpack_token;
 }
 
-FALCONET_API void TfLiteXNNPackDelegateDelete(void* /*delegate*/) {}
+FALCONET_EXPORT void TfLiteXNNPackDelegateDelete(void* /*delegate*/) {}
 
 }  // extern "C"
 

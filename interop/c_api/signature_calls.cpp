@@ -36,18 +36,19 @@ std::int64_t index_named(const NamedTensors& tensors, const char* name) {
 
 extern "C" {
 
-FALCONET_API std::int32_t TfLiteInterpreterGetSignatureCount(const TfLiteInterpreter* interpreter) {
+FALCONET_EXPORT std::int32_t TfLiteInterpreterGetSignatureCount(
+    const TfLiteInterpreter* interpreter) {
   return interpreter == nullptr ? 0 : static_cast<std::int32_t>(interpreter->signatures.size());
 }
 
-FALCONET_API const char* TfLiteInterpreterGetSignatureKey(const TfLiteInterpreter* interpreter,
-                                                          std::int32_t position) {
+FALCONET_EXPORT const char* TfLiteInterpreterGetSignatureKey(const TfLiteInterpreter* interpreter,
+                                                             std::int32_t position) {
   if (position < 0 || position >= TfLiteInterpreterGetSignatureCount(interpreter)) return nullptr;
   return interpreter->signatures[position].key.c_str();
 }
 
 /// A null key stands for the first signature.
-FALCONET_API TfLiteSignatureRunner* TfLiteInterpreterGetSignatureRunner(
+FALCONET_EXPORT TfLiteSignatureRunner* TfLiteInterpreterGetSignatureRunner(
     TfLiteInterpreter* interpreter, const char* key) {
   if (interpreter == nullptr) return nullptr;
   return interpreter->options.reporter.pointer_from([&] {
@@ -64,55 +65,56 @@ FALCONET_API TfLiteSignatureRunner* TfLiteInterpreterGetSignatureRunner(
   });
 }
 
-FALCONET_API void TfLiteSignatureRunnerDelete(TfLiteSignatureRunner* runner) { delete runner; }
+FALCONET_EXPORT void TfLiteSignatureRunnerDelete(TfLiteSignatureRunner* runner) { delete runner; }
 
-FALCONET_API size_t TfLiteSignatureRunnerGetInputCount(const TfLiteSignatureRunner* runner) {
+FALCONET_EXPORT size_t TfLiteSignatureRunnerGetInputCount(const TfLiteSignatureRunner* runner) {
   return runner->signature.inputs.size();
 }
 
-FALCONET_API size_t TfLiteSignatureRunnerGetOutputCount(const TfLiteSignatureRunner* runner) {
+FALCONET_EXPORT size_t TfLiteSignatureRunnerGetOutputCount(const TfLiteSignatureRunner* runner) {
   return runner->signature.outputs.size();
 }
 
-FALCONET_API const char* TfLiteSignatureRunnerGetInputName(const TfLiteSignatureRunner* runner,
-                                                           std::int32_t position) {
+FALCONET_EXPORT const char* TfLiteSignatureRunnerGetInputName(const TfLiteSignatureRunner* runner,
+                                                              std::int32_t position) {
   return name_at(runner->signature.inputs, position);
 }
 
-FALCONET_API const char* TfLiteSignatureRunnerGetOutputName(const TfLiteSignatureRunner* runner,
-                                                            std::int32_t position) {
+FALCONET_EXPORT const char* TfLiteSignatureRunnerGetOutputName(const TfLiteSignatureRunner* runner,
+                                                               std::int32_t position) {
   return name_at(runner->signature.outputs, position);
 }
 
-FALCONET_API TfLiteTensor* TfLiteSignatureRunnerGetInputTensor(TfLiteSignatureRunner* runner,
-                                                               const char* name) {
+FALCONET_EXPORT TfLiteTensor* TfLiteSignatureRunnerGetInputTensor(TfLiteSignatureRunner* runner,
+                                                                  const char* name) {
   return runner->reporter().pointer_from(
       [&] { return runner->subgraph.tensor(index_named(runner->signature.inputs, name)); });
 }
 
-FALCONET_API TfLiteTensor* TfLiteSignatureRunnerGetOutputTensor(TfLiteSignatureRunner* runner,
-                                                                const char* name) {
+FALCONET_EXPORT TfLiteTensor* TfLiteSignatureRunnerGetOutputTensor(TfLiteSignatureRunner* runner,
+                                                                   const char* name) {
   return runner->reporter().pointer_from(
       [&] { return runner->subgraph.tensor(index_named(runner->signature.outputs, name)); });
 }
 
-FALCONET_API TfLiteStatus TfLiteSignatureRunnerResizeInputTensor(TfLiteSignatureRunner* runner,
-                                                                 const char* name, const int* dims,
-                                                                 std::int32_t rank) {
+FALCONET_EXPORT TfLiteStatus TfLiteSignatureRunnerResizeInputTensor(TfLiteSignatureRunner* runner,
+                                                                    const char* name,
+                                                                    const int* dims,
+                                                                    std::int32_t rank) {
   return runner->reporter().guard([&] {
     resize_input(runner->subgraph, index_named(runner->signature.inputs, name), dims, rank);
   });
 }
 
-FALCONET_API TfLiteStatus TfLiteSignatureRunnerAllocateTensors(TfLiteSignatureRunner* runner) {
+FALCONET_EXPORT TfLiteStatus TfLiteSignatureRunnerAllocateTensors(TfLiteSignatureRunner* runner) {
   return runner->reporter().guard([&] { runner->subgraph.allocate(); });
 }
 
-FALCONET_API TfLiteStatus TfLiteSignatureRunnerInvoke(TfLiteSignatureRunner* runner) {
+FALCONET_EXPORT TfLiteStatus TfLiteSignatureRunnerInvoke(TfLiteSignatureRunner* runner) {
   return runner->reporter().guard([&] { runner->subgraph.invoke(); });
 }
 
-FALCONET_API TfLiteStatus TfLiteSignatureRunnerCancel(TfLiteSignatureRunner* runner) {
+FALCONET_EXPORT TfLiteStatus TfLiteSignatureRunnerCancel(TfLiteSignatureRunner* runner) {
   return runner->interpreter.cancel();
 }
 

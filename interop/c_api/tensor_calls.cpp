@@ -17,33 +17,34 @@ TfLiteStatus copy_whole(const TfLiteTensor& tensor, const void* from, void* to, 
 
 extern "C" {
 
-FALCONET_API int TfLiteTensorType(const TfLiteTensor* tensor) { return tensor->type; }
-FALCONET_API std::int32_t TfLiteTensorNumDims(const TfLiteTensor* tensor) {
+FALCONET_EXPORT int TfLiteTensorType(const TfLiteTensor* tensor) { return tensor->type; }
+FALCONET_EXPORT std::int32_t TfLiteTensorNumDims(const TfLiteTensor* tensor) {
   return tensor->dims->size;
 }
-FALCONET_API size_t TfLiteTensorByteSize(const TfLiteTensor* tensor) { return tensor->bytes; }
-FALCONET_API void* TfLiteTensorData(const TfLiteTensor* tensor) { return tensor->data; }
-FALCONET_API const char* TfLiteTensorName(const TfLiteTensor* tensor) { return tensor->name; }
+FALCONET_EXPORT size_t TfLiteTensorByteSize(const TfLiteTensor* tensor) { return tensor->bytes; }
+FALCONET_EXPORT void* TfLiteTensorData(const TfLiteTensor* tensor) { return tensor->data; }
+FALCONET_EXPORT const char* TfLiteTensorName(const TfLiteTensor* tensor) { return tensor->name; }
 
-FALCONET_API std::int32_t TfLiteTensorDim(const TfLiteTensor* tensor, std::int32_t axis) {
+FALCONET_EXPORT std::int32_t TfLiteTensorDim(const TfLiteTensor* tensor, std::int32_t axis) {
   return axis >= 0 && axis < tensor->dims->size ? items_of(tensor->dims)[axis] : -1;
 }
 
-FALCONET_API TfLiteQuantizationParams TfLiteTensorQuantizationParams(const TfLiteTensor* tensor) {
+FALCONET_EXPORT TfLiteQuantizationParams
+TfLiteTensorQuantizationParams(const TfLiteTensor* tensor) {
   return tensor->params;
 }
 
-FALCONET_API TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor* tensor, const void* buffer,
-                                                     size_t size) {
+FALCONET_EXPORT TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor* tensor, const void* buffer,
+                                                        size_t size) {
   return copy_whole(*tensor, buffer, tensor->data, size);
 }
 
-FALCONET_API TfLiteStatus TfLiteTensorCopyToBuffer(const TfLiteTensor* tensor, void* buffer,
-                                                   size_t size) {
+FALCONET_EXPORT TfLiteStatus TfLiteTensorCopyToBuffer(const TfLiteTensor* tensor, void* buffer,
+                                                      size_t size) {
   return copy_whole(*tensor, tensor->data, buffer, size);
 }
 
-FALCONET_API const char* TfLiteTypeGetName(int type) {
+FALCONET_EXPORT const char* TfLiteTypeGetName(int type) {
   return type >= 0 && type < std::ssize(tensor_types) ? tensor_types[type].name : "Unknown type";
 }
 

@@ -124,9 +124,9 @@ extern "C" {
 
 /// LiteRT declares `count` as a size_t, but its Python package passes an int, which leaves the
 /// upper half of the register undefined.
-FALCONET_API TfLiteDelegate* tflite_plugin_create_delegate(const char* const* names,
-                                                           const char* const* values, int count,
-                                                           void (*report_error)(const char*)) {
+FALCONET_EXPORT TfLiteDelegate* tflite_plugin_create_delegate(const char* const* names,
+                                                              const char* const* values, int count,
+                                                              void (*report_error)(const char*)) {
   try {
     std::vector<std::pair<std::string, std::string>> given;
     for (int i = 0; i < count; ++i) given.emplace_back(names[i], values[i]);
@@ -142,7 +142,7 @@ FALCONET_API TfLiteDelegate* tflite_plugin_create_delegate(const char* const* na
   }
 }
 
-FALCONET_API void tflite_plugin_destroy_delegate(TfLiteDelegate* handle) {
+FALCONET_EXPORT void tflite_plugin_destroy_delegate(TfLiteDelegate* handle) {
   if (handle != nullptr) delete &Delegate::of(handle);
 }
 

@@ -10,6 +10,7 @@
 #include "falconet/error.hpp"
 #include "falconet/model.hpp"
 #include "gil.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet::python {
 
@@ -53,7 +54,7 @@ void read_option(nb::handle options, const char* name, Field& field) {
 /// `encoded` is what `os.fsencode` gave.
 inline std::filesystem::path path_of(nb::handle encoded) {
   const auto bytes = nb::borrow<nb::bytes>(encoded);
-  return std::string(bytes.c_str(), bytes.size());
+  return path_from_utf8({bytes.c_str(), bytes.size()});
 }
 
 /// A tuple of what `convert` gives for each item.

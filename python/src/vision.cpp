@@ -42,7 +42,7 @@ std::optional<vision::Labels> labels_of(nb::handle given) {
   if (labels.is_none()) return std::nullopt;
   if (nb::isinstance<nb::tuple>(labels)) {
     const auto contents = nb::cast<nb::bytes>(labels[1]);
-    return vision::Labels(path_of(labels[0]).string(), {contents.c_str(), contents.size()});
+    return vision::Labels(to_utf8(path_of(labels[0])), {contents.c_str(), contents.size()});
   }
   std::vector<std::string> names;
   read_option(given, "labels", names);

@@ -9,6 +9,7 @@
 #include "falconet/falconet.h"
 #include "falconet/falconet.hpp"
 #include "ir/type.hpp"
+#include "platform/paths.hpp"
 
 struct falconet_devices {
   std::vector<falconet::DeviceInfo> devices;
@@ -122,12 +123,13 @@ ModelOptions model_options(const falconet_model_options* given) {
   if (options.max_operators != 0) limits.operators = options.max_operators;
   if (options.max_nesting != 0) limits.nesting = options.max_nesting;
   if (options.max_iterations != 0) limits.iterations = options.max_iterations;
-  return {.signature = options.signature != nullptr ? options.signature : "",
-          .limits = limits,
-          .resizable = options.resizable != 0,
-          .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
-          .allow_unsupported = options.allow_unsupported != 0,
-          .weight_cache = options.weight_cache != nullptr ? options.weight_cache : ""};
+  return {
+      .signature = options.signature != nullptr ? options.signature : "",
+      .limits = limits,
+      .resizable = options.resizable != 0,
+      .fed_inputs = read_names(options.fed_inputs, options.fed_input_count, "fed_inputs"),
+      .allow_unsupported = options.allow_unsupported != 0,
+      .weight_cache = path_from_utf8(options.weight_cache != nullptr ? options.weight_cache : "")};
 }
 
 SessionOptions session_options(const falconet_session_options* given) {
@@ -191,7 +193,8 @@ falconet_status falconet_model_open(const char* path, const falconet_model_optio
                                     falconet_model** model) {
   return status_of([&] {
     *not_null(model, "model") = nullptr;
-    *model = new falconet_model{Model(not_null(path, "path"), model_options(options))};
+    *model =
+        new falconet_model{Model(path_from_utf8(not_null(path, "path")), model_options(options))};
   });
 }
 
@@ -225,7 +228,7 @@ falconet_status falconet_model_save(const falconet_model* model, const char* pat
     const std::vector<std::string> texts = read_names(values, count, "values");
     std::map<std::string, std::string> metadata;
     for (size_t i = 0; i < count; ++i) metadata[names[i]] = texts[i];
-    not_null(model, "model")->model.save(not_null(path, "path"), metadata);
+    not_null(model, "model")->model.save(path_from_utf8(not_null(path, "path")), metadata);
   });
 }
 

@@ -1,10 +1,11 @@
 // Implements custom.h over custom.hpp.
 
 #include <array>
-#include <memory_resource>
+#include <vector>
 
 #include "api/c_builder.hpp"
 #include "falconet/custom.h"
+#include "platform/paths.hpp"
 
 struct falconet_layer {
   const falconet::CustomLayer& layer;
@@ -67,9 +68,10 @@ std::vector<TensorSpec> shapes_in_c(const falconet_callback& callback,
 void compute_in_c(const falconet_callback& callback, std::span<const Tensor> inputs,
                   std::span<Tensor> outputs, const CustomLayer& layer) {
   // A prepared run allocates nothing, unless a layer has more tensors than these.
-  alignas(falconet_tensor) std::array<std::byte, 32 * sizeof(falconet_tensor)> storage;
-  std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
-  std::pmr::vector<falconet_tensor> views(inputs.size() + outputs.size(), &memory);
+  std::array<falconet_tensor, 32> few;
+  const size_t count = inputs.size() + outputs.size();
+  std::vector<falconet_tensor> many(count > few.size() ? count : 0);
+  const std::span<falconet_tensor> views = many.empty() ? std::span<falconet_tensor>(few) : many;
   falconet_tensor* const results =
       std::ranges::transform(inputs, views.data(), c_view_or_absent).out;
   std::ranges::transform(outputs, results, c_view_or_absent);
@@ -141,7 +143,7 @@ falconet_status falconet_unregister_operator(const char* name) {
 }
 
 falconet_status falconet_load_operators(const char* path) {
-  return status_of([&] { falconet::load_operators(not_null(path, "path")); });
+  return status_of([&] { falconet::load_operators(path_from_utf8(not_null(path, "path"))); });
 }
 
 falconet_status falconet_fail(const char* message) {

@@ -4,6 +4,7 @@
 
 #include "api/c_support.hpp"
 #include "falconet/decoder.h"
+#include "platform/paths.hpp"
 
 struct falconet_decoder {
   falconet::Decoder decoder;
@@ -37,7 +38,7 @@ DecoderOptions decoder_options(const falconet_decoder_options* given) {
                         .chunk_size = options.chunk_size,
                         .model = model_options(options.model)};
   if (options.cache_dtype != nullptr) result.cache_dtype = options.cache_dtype;
-  if (options.settings != nullptr) result.settings = options.settings;
+  if (options.settings != nullptr) result.settings = path_from_utf8(options.settings);
   if (options.encoder != nullptr) result.encoder = options.encoder->model;
   for (size_t i = 0; i < options.role_count; ++i) {
     const falconet_role& it = not_null(options.roles, "roles")[i];
@@ -82,7 +83,8 @@ falconet_status falconet_decoder_open(const char* path, const falconet_decoder_o
                                       falconet_decoder** decoder) {
   return status_of([&] {
     *not_null(decoder, "decoder") = nullptr;
-    *decoder = new falconet_decoder{Decoder(not_null(path, "path"), decoder_options(options))};
+    *decoder = new falconet_decoder{
+        Decoder(path_from_utf8(not_null(path, "path")), decoder_options(options))};
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/c_session.hpp"
 #include "falconet/vision.h"
+#include "platform/paths.hpp"
 
 struct falconet_pipeline {
   falconet::vision::Pipeline pipeline;
@@ -54,7 +55,7 @@ vision::Options pipeline_options(const falconet_pipeline_options* given) {
                          .deviation = number_list(options.std, options.std_count, "std"),
                          .task = choice_named<vision::Task>(options.task),
                          .head = choice_named<vision::Head>(options.head)};
-  if (options.folder != nullptr) result.folder = options.folder;
+  if (options.folder != nullptr) result.folder = path_from_utf8(options.folder);
   if (options.input != nullptr) result.input = options.input;
   if (options.fill != nullptr) result.fill = *options.fill;
   if (options.threshold != nullptr) result.threshold = *options.threshold;
@@ -142,7 +143,7 @@ falconet_status falconet_pipeline_open(const char* path, const falconet_pipeline
                                        falconet_pipeline** pipeline) {
   return status_of([&] {
     *not_null(pipeline, "pipeline") = nullptr;
-    *pipeline = new_pipeline(std::filesystem::path(not_null(path, "path")), options);
+    *pipeline = new_pipeline(path_from_utf8(not_null(path, "path")), options);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "api/c_support.hpp"
 #include "formats/custom_operators.hpp"
 #include "ops/callback.hpp"
+#include "platform/paths.hpp"
 #include "platform/shared_library.hpp"
 
 namespace falconet {
@@ -49,7 +50,7 @@ void register_callback(const std::string& name, Callback callback) {
 void unregister_operator(const std::string& name) { set_custom_operator(name, nullptr); }
 
 void load_operators(const std::filesystem::path& library) {
-  const std::string name = library.string();
+  const std::string name = to_utf8(library);
   expect(!name.empty(), "the path of a library of operators is empty");
   const auto loaded = platform::SharedLibrary::at_path(library);
   if (!loaded.is_loaded()) {

@@ -1,5 +1,7 @@
 // Model::save: chooses the format, guards the model's own files, and writes.
 
+#include "platform/errors.hpp"
+#include "platform/paths.hpp"
 #include "platform/replace_file.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/files/editing.hpp"
@@ -18,10 +20,10 @@ void check_extension(const fs::path& path, std::string_view format) {
   if (extension == ".tflite") {
     unsupported(
         "can't write '{}': Falconet doesn't convert {} to TFLite. Give a name that ends in .onnx",
-        path.string(), format == "onnx" ? "ONNX" : "other models");
+        to_utf8(path), format == "onnx" ? "ONNX" : "other models");
   }
   fail(Error::Kind::invalid_argument,
-       "can't write '{}': the extension chooses the format, and must be {}", path.string(),
+       "can't write '{}': the extension chooses the format, and must be {}", to_utf8(path),
        format == "tflite" ? ".tflite or .onnx" : ".onnx");
 }
 
@@ -30,7 +32,7 @@ void refuse_own_file(const Model::Impl& model, const fs::path& path) {
     std::error_code absent;
     if (!fs::equivalent(path, own, absent)) continue;
     fail(Error::Kind::invalid_argument,
-         "can't write '{}': the model was read from that file. Give another name", path.string());
+         "can't write '{}': the model was read from that file. Give another name", to_utf8(path));
   }
 }
 
@@ -45,9 +47,9 @@ void write_external_data(const fs::path& path, const fs::path& data_path, const 
   if (fs::is_regular_file(path, error)) fs::remove(path, error);
   fs::rename(draft, data_path, error);
   if (!error) return;
-  const std::string reason = error.message();
+  const std::string reason = platform::message_of(error);
   fs::remove(draft, error);
-  fail(Error::Kind::io, "can't write '{}': {}", data_path.string(), reason);
+  fail(Error::Kind::io, "can't write '{}': {}", to_utf8(data_path), reason);
 }
 
 }  // namespace
@@ -64,10 +66,11 @@ void Model::save(const fs::path& path, const std::map<std::string, std::string>&
       return train::write_atomically(path, train::converted_to_onnx(*this, entries));
     }
     const fs::path data_path = fs::path(path) += ".data";
-    const std::map<std::string, Bytes> files = files_to_save(*this, metadata, data_path.filename());
+    const std::string data_name = to_utf8(data_path.filename());
+    const std::map<std::string, Bytes> files = files_to_save(*this, metadata, data_name);
     if (files.size() > 1) {
       refuse_own_file(*impl_, data_path);
-      write_external_data(path, data_path, files.at(data_path.filename()));
+      write_external_data(path, data_path, files.at(data_name));
     }
     train::write_atomically(path, view_of(files.at("")));
   });

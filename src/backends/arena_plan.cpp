@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <memory_resource>
 #include <numeric>
+#include <span>
 
 #include "base/sizes.hpp"
 
@@ -22,22 +22,30 @@ constexpr size_t unplaced = std::numeric_limits<size_t>::max();
 
 /// The interference graph of the blocks.
 struct Conflicts {
-  /// For each block, the others that are live at the same time.
-  std::pmr::vector<std::pmr::vector<int>> neighbours;
+  /// The other blocks that are live at the same time as this one.
+  std::span<const int> neighbours(int block) const {
+    return std::span(lists).subspan(starts[block], starts[block + 1] - starts[block]);
+  }
+
+  /// Each block's neighbours in turn, and where each list starts.
+  std::vector<int> lists;
+  std::vector<size_t> starts;
   /// For each block, whether it gets memory of its own. See max_sharing.
   std::vector<bool> stands_alone;
 };
 
-Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<int>& by_start,
-                         std::pmr::memory_resource& memory) {
-  Conflicts conflicts{std::pmr::vector<std::pmr::vector<int>>(blocks.size(), &memory),
-                      std::vector<bool>(blocks.size())};
+Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<int>& by_start) {
+  Conflicts conflicts{.starts = std::vector<size_t>(blocks.size() + 1),
+                      .stands_alone = std::vector<bool>(blocks.size())};
+  std::vector<std::pair<int, int>> edges;
   std::vector<int> in_use;
   for (const int block : by_start) {
     std::erase_if(in_use, [&](int other) { return blocks[other].last < blocks[block].first; });
-    conflicts.neighbours[block].reserve(in_use.size() + 2);
-    conflicts.neighbours[block].assign(in_use.begin(), in_use.end());
-    for (const int other : in_use) conflicts.neighbours[other].push_back(block);
+    conflicts.starts[block] = in_use.size();
+    for (const int other : in_use) {
+      edges.emplace_back(block, other);
+      ++conflicts.starts[other];
+    }
     in_use.push_back(block);
     if (in_use.size() > max_sharing) {
       const auto longest =
@@ -45,6 +53,14 @@ Conflicts find_conflicts(const std::vector<Lifetime>& blocks, const std::vector<
       conflicts.stands_alone[*longest] = true;
       in_use.erase(longest);
     }
+  }
+  // So far `starts` holds the lists' lengths. Their sums are the ends, from which each list is
+  // filled backwards.
+  std::partial_sum(conflicts.starts.begin(), conflicts.starts.end(), conflicts.starts.begin());
+  conflicts.lists.resize(2 * edges.size());
+  for (const auto& [one, other] : edges) {
+    conflicts.lists[--conflicts.starts[one]] = other;
+    conflicts.lists[--conflicts.starts[other]] = one;
   }
   return conflicts;
 }
@@ -74,8 +90,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int block) { return blocks[block].first; });
-  std::pmr::monotonic_buffer_resource memory;
-  const Conflicts conflicts = find_conflicts(blocks, order, memory);
+  const Conflicts conflicts = find_conflicts(blocks, order);
 
   std::vector<int64_t> sizes;
   sizes.reserve(blocks.size());
@@ -93,7 +108,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
   for (const int block : order) {
     if (conflicts.stands_alone[block]) continue;
     taken.clear();
-    for (const int other : conflicts.neighbours[block]) {
+    for (const int other : conflicts.neighbours(block)) {
       const size_t offset = plan.offsets[other];
       if (offset != unplaced) taken.emplace_back(offset, offset + size_of_block(other));
     }

@@ -7,6 +7,7 @@
 #include "backends/gpu/gpu.hpp"
 #include "backends/plugin/plugin.hpp"
 #include "backends/reference/reference.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet {
 namespace {
@@ -49,6 +50,21 @@ const BackendFactory* factory_for(std::string_view name) {
 }
 
 }  // namespace
+
+bool is_plugin_path(std::string_view name) {
+  return has_folder(name) || name.ends_with(".so") || name.ends_with(".dylib") ||
+         name.ends_with(".dll");
+}
+
+bool has_folder(std::string_view name) {
+  constexpr auto native = static_cast<char>(std::filesystem::path::preferred_separator);
+  return name.find('/') != name.npos || name.find(native) != name.npos;
+}
+
+std::string_view without_options(std::string_view name) {
+  const std::filesystem::path path = path_from_utf8(name);
+  return name.substr(0, name.find(':', path.is_absolute() ? to_utf8(path.root_name()).size() : 0));
+}
 
 bool is_built_in_name(std::string_view name) { return factory_for(name) != nullptr; }
 

@@ -23,9 +23,13 @@ std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice&
 bool is_built_in_name(std::string_view name);
 
 /// Whether the text names a plug-in by its file.
-inline bool is_plugin_path(std::string_view name) {
-  return name.find('/') != std::string_view::npos || name.ends_with(".so");
-}
+bool is_plugin_path(std::string_view name);
+
+/// Whether the name has a slash, or on Windows a backslash.
+bool has_folder(std::string_view name);
+
+/// The name up to the colon that starts its options. That of a drive on Windows doesn't.
+std::string_view without_options(std::string_view name);
 
 /// A plug-in is a device that accepts only PluginLayers, and keeps no residents. Once it has thrown
 /// a CompileFailure, it refuses those nodes by itself.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "platform/errors.hpp"
 
 namespace falconet {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 void check_synchronised(const std::error_code& error) {
   if (!error) return;
   fail(Error::Kind::device, "a dma-buf's driver refused the CPU's access (DMA_BUF_IOCTL_SYNC): {}",
-       error.message());
+       platform::message_of(error));
 }
 
 }  // namespace

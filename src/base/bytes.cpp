@@ -6,8 +6,10 @@
 #include "base/error.hpp"
 #include "base/footprint.hpp"
 #include "base/pacer.hpp"
+#include "platform/errors.hpp"
 #include "platform/files.hpp"
 #include "platform/memory.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet {
 namespace {
@@ -86,7 +88,8 @@ Bytes Bytes::read_file(const std::filesystem::path& path) {
   Bytes bytes = allocate(file.size());
   const std::error_code error =
       file.error() ? file.error() : file.read(0, {bytes.data(), bytes.size()});
-  if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
+  if (error)
+    fail(Error::Kind::io, "can't read '{}': {}", to_utf8(path), platform::message_of(error));
   return bytes;
 }
 

@@ -9,8 +9,10 @@
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "platform/build_id.hpp"
+#include "platform/errors.hpp"
 #include "platform/files.hpp"
 #include "platform/memory.hpp"
+#include "platform/paths.hpp"
 #include "platform/replace_file.hpp"
 
 namespace falconet {
@@ -109,11 +111,11 @@ Bytes CacheFolder::load(const Digest& key, size_t size, EntryUse use, int thread
     notify_("stale weight cache",
             text("the weight cache in '{}' is stale, since another build of Falconet wrote it, so "
                  "its entries are being made again",
-                 path_.string()));
+                 to_utf8(path_)));
   } else {
     notify_("damaged weight cache",
             text("the weight cache's entry '{}' is damaged, so it is being made again",
-                 path_of(key).string()));
+                 to_utf8(path_of(key))));
   }
   return {};
 }
@@ -129,7 +131,7 @@ void CacheFolder::store(const Digest& key, std::span<const std::byte> payload,
   notify_("unwritable weight cache",
           text("the weight cache in '{}' can't be written ({}), so the next start will be no "
                "quicker; choose a folder that is writable and has room",
-               path_.string(), error.message()));
+               to_utf8(path_), platform::message_of(error)));
 }
 
 }  // namespace falconet

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/sizes.hpp"
 #include "platform/memory.hpp"
+#include "platform/threads.hpp"
 
 namespace falconet {
 namespace {
@@ -14,6 +15,9 @@ thread_local const CallContext* innermost = nullptr;
 
 // Importing and specialising recurse, and this depth fits within a thread's usual stack.
 constexpr int deepest_nesting = 1000;
+
+/// The stack that the work within the innermost level of nesting may need.
+constexpr size_t stack_reserve = 64 << 10;
 
 void check_range(const char* name, int64_t given, int64_t most) {
   if (given < 1 || given > most) {
@@ -86,6 +90,14 @@ void check_nesting(int64_t depth) {
     fail(Error::Kind::limit,
          "branches, loops and calls are nested more than {} deep; raise the limit 'nesting'",
          limits().nesting);
+  }
+  // Each level takes a few kilobytes, and some systems give a thread only 128.
+  if (depth > 1 && platform::stack_left() < stack_reserve) {
+    fail(
+        Error::Kind::limit,
+        "branches, loops and calls are nested {} deep, for which this thread's stack is too small; "
+        "call from a thread with a stack of 8 MB",
+        depth);
   }
 }
 

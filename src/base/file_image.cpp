@@ -9,8 +9,10 @@
 #include "base/call_context.hpp"
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "platform/errors.hpp"
 #include "platform/files.hpp"
 #include "platform/memory.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet {
 namespace {
@@ -62,13 +64,14 @@ FileImage::~FileImage() { budget_->release(resident_size_); }
 
 Bytes FileImage::read(const std::filesystem::path& path, const SharedCacheFolder& cache) {
   const auto check = [&](const std::error_code& error) {
-    if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
+    if (error)
+      fail(Error::Kind::io, "can't read '{}': {}", to_utf8(path), platform::message_of(error));
   };
   const platform::InputFile file(path);
   check(file.error());
   return load(
       file.size(), [&](size_t offset, Range target) { check(file.read(offset, target)); },
-      Digest().mix(path.string()), cache);
+      Digest().mix(to_utf8(path)), cache);
 }
 
 Bytes FileImage::copy_of(std::span<const std::byte> contents, const SharedCacheFolder& cache) {

@@ -5,6 +5,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet {
 namespace {
@@ -61,7 +62,7 @@ std::optional<std::string> read_settings_file(const std::filesystem::path& path)
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (!error && size > max_settings_bytes) {
     fail(Error::Kind::limit, "'{}' has {} bytes, but a settings file may have at most {}",
-         path.string(), size, max_settings_bytes);
+         to_utf8(path), size, max_settings_bytes);
   }
   const Bytes bytes = Bytes::read_file(path);
   return std::string(bytes.as<const char>(), bytes.size());

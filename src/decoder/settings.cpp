@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/settings_file.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet::decoder {
 namespace {
@@ -22,7 +23,7 @@ std::vector<Token> tokens_in(const Field& field) {
 /// A settings file mustn't be able to make the decoder read a file outside its folder.
 std::string relative_file_name(const Field& field) {
   const std::string name = field.string();
-  const std::filesystem::path path(name);
+  const std::filesystem::path path = path_from_utf8(name);
   field.expect(!path.has_root_path() && std::ranges::count(path, "..") == 0 &&
                    name.find('\0') == std::string::npos,
                "the name of a file within the folder");

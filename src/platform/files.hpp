@@ -41,7 +41,7 @@ class InputFile {
 };
 
 /// Makes a part of a mapped file resident. Returns false if the disk can't supply it, where
-/// reading it would have killed the process.
+/// reading it would have killed the process. Only Linux can tell that in advance.
 bool fault_in(std::span<const std::byte> mapped);
 
 }  // namespace falconet::platform

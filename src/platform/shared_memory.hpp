@@ -1,6 +1,7 @@
 #pragma once
 
-// Memory that another device or process shares through a file descriptor.
+// Memory that another device or process shares through a file descriptor. Only Linux has
+// dma-bufs. On Windows, a descriptor is one of the C runtime's.
 
 #include <cstddef>
 #include <cstdint>

@@ -6,6 +6,7 @@
 namespace falconet::platform {
 
 /// From now on, SIGINT and SIGTERM are only recorded, so that the program can stop when it suits.
+/// On Windows, Ctrl-C counts as the first, and Ctrl-Break or closing the console as the second.
 void defer_stop_signals();
 
 /// The number of the signal that has been recorded, or 0 if none has arrived.

@@ -1,10 +1,14 @@
 #pragma once
 
-// Facts about the terminal on standard error, where the command shows its progress.
+// The command's standard streams, and the terminal on standard error, where it shows its progress.
 
 #include <cstddef>
 
 namespace falconet::platform {
+
+/// A program calls this first. On Windows, it makes the standard streams binary and the console
+/// UTF-8, and throws unless the program's manifest has made UTF-8 its code page. See utf8.manifest.
+void prepare_standard_streams();
 
 bool stderr_is_terminal();
 

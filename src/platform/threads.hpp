@@ -16,6 +16,10 @@ constexpr std::size_t least_thread_stack = 8 << 20;
 /// false if the system refuses.
 bool start_thread(std::function<void()> task);
 
+/// How many bytes of its stack the calling thread has left, or SIZE_MAX if that is unknown, as on a
+/// coroutine's own stack. A thread's first call may be slow.
+std::size_t stack_left();
+
 /// Sets the name that debuggers and profilers show. It may have up to 15 ASCII characters.
 void set_current_thread_name(const char* name);
 

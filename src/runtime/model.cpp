@@ -6,6 +6,7 @@
 #include "formats/file_details.hpp"
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
+#include "platform/paths.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/names.hpp"
 
@@ -32,7 +33,7 @@ size_t index_of(std::string_view name, const std::vector<Port>& ports, std::stri
 }
 
 std::string with_path(const std::filesystem::path& path, const Error& error) {
-  return path.empty() ? error.what() : text("{}: {}", path.string(), error.what());
+  return path.empty() ? error.what() : text("{}: {}", to_utf8(path), error.what());
 }
 
 SharedCacheFolder cache_folder_of(const ModelOptions& options,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "platform/paths.hpp"
 #include "train/arguments.hpp"
 #include "train/atomic_file.hpp"
 #include "train/checkpoint_formats.hpp"
@@ -93,7 +94,7 @@ LoadedCheckpoint load_checkpoint(const std::filesystem::path& path, const ModelI
   try {
     return restore({file.as<char>(), file.size()}, model, state, pool);
   } catch (const Error& error) {
-    fail(error.kind(), "can't continue from '{}': {}", path.string(), error.what());
+    fail(error.kind(), "can't continue from '{}': {}", to_utf8(path), error.what());
   }
 }
 

@@ -9,6 +9,7 @@
 #include <charconv>
 
 #include "base/digest.hpp"
+#include "platform/parse_real.hpp"
 #include "train/arguments.hpp"
 #include "train/checkpoint_formats.hpp"
 
@@ -77,8 +78,14 @@ template <class Number>
 Number metadata_number(const Safetensors& contents, const char* key) {
   const std::string& digits = metadata_text(contents, key);
   Number number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  expect(error == std::errc() && end == digits.data() + digits.size(),
+  const char* last = digits.data() + digits.size();
+  std::from_chars_result parsed{};
+  if constexpr (std::is_integral_v<Number>) {
+    parsed = std::from_chars(digits.data(), last, number);
+  } else {
+    parsed = platform::parse_real(digits.data(), last, number);
+  }
+  expect(parsed.ec == std::errc() && parsed.ptr == last,
          "it is damaged (its '{}' is no number); use an earlier one", key);
   return number;
 }

@@ -5,6 +5,7 @@
 
 #include "base/alignment.hpp"
 #include "passes/optimise.hpp"
+#include "platform/paths.hpp"
 #include "runtime/api_call.hpp"
 #include "runtime/executor.hpp"
 #include "runtime/files/editing.hpp"
@@ -407,7 +408,7 @@ void Trainer::save(const std::filesystem::path& path, std::string_view progress)
   const std::string extension = extension_of(path);
   expect(extension != ".onnx" && extension != ".tflite" && extension != ".armnn",
          "can't write '{}': a checkpoint is no {} file. To write the model, call `model().save`",
-         path.string(), extension);
+         to_utf8(path), extension);
   impl_->locked([&] {
     for (NamedVariable& it : impl_->state.variables) it.value.on_host(impl_->executor.pool);
     save_checkpoint(path, impl_->state,
@@ -424,7 +425,7 @@ std::string Trainer::load(const std::filesystem::path& path) {
     impl_->log(
         text("'{}' is in checkpoint format 1, so Falconet can't check that the model's frozen "
              "weights are those that it was trained with",
-             path.string()));
+             to_utf8(path)));
   }
   return std::move(loaded.progress);
 }
@@ -440,7 +441,7 @@ void Trainer::export_onnx(const std::filesystem::path& path,
   expect(extension.empty() || extension == ".onnx" || extension == ".tmp" || extension == ".draft",
          "can't write '{}': `export_onnx` writes ONNX, so the name must end in .onnx. To keep the "
          "model's own format, call `model().save`",
-         path.string());
+         to_utf8(path));
   write_atomically(path, impl_->locked([&] { return impl_->exported(metadata); }));
 }
 

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "platform/paths.hpp"
 #include "platform/process.hpp"
 #include "platform/replace_file.hpp"
 
@@ -20,7 +21,8 @@ std::string seal(Digest key, std::string_view contents) { return key.mix(content
 
 fs::path root() {
   // It holds code, so a program with raised privileges must not be told where it is.
-  if (const char* own = platform::trusted_environment_variable("FALCONET_CACHE")) return own;
+  if (const char* own = platform::trusted_environment_variable("FALCONET_CACHE"))
+    return path_from_utf8(own);
   const fs::path caches = platform::user_cache_folder();
   return caches.empty() ? caches : caches / "falconet";
 }

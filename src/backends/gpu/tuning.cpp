@@ -8,6 +8,7 @@
 #include "backends/gpu/execution/submissions.hpp"
 #include "base/call_context.hpp"
 #include "base/cores.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet::gpu {
 namespace {
@@ -79,7 +80,7 @@ VariantSelector timing_variant_selector(Device& device,
     if (!device.cache.write(tuning_key, variants[best].name)) {
       fail(Error::Kind::io,
            "tuning can't be stored in '{}'; set FALCONET_CACHE to a folder that you can write",
-           device.cache.folder().string());
+           to_utf8(device.cache.folder()));
     }
     if (report) {
       report(text("{} '{}': {:.3f} ms, from {:.3f}{}, as {}", dispatch.name,

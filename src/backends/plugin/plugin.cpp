@@ -144,7 +144,7 @@ class PluginBackend final : public Backend {
 }  // namespace plugin
 
 std::unique_ptr<Backend> make_plugin_backend(std::string_view name, const DeviceChoice& choice) {
-  const std::string_view library = name.substr(0, name.find(':'));
+  const std::string_view library = without_options(name);
   const falconet_plugin* loaded = plugin::load(library);
   // Arm NN passes over a backend that isn't installed, and its users' lists count on that. Any
   // other name is more likely a slip.

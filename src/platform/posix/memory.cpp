@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "platform/internal/pages.hpp"
 #include "platform/posix/variant.hpp"
 
 namespace falconet::platform {
@@ -67,12 +68,8 @@ void AlignedMemory::keep_pages_apart(std::span<const std::byte> allocation) {
 size_t page_size() { return sysconf(_SC_PAGESIZE); }
 
 void discard_pages(std::span<const std::byte> range) {
-  const size_t page = page_size();
-  void* first = const_cast<std::byte*>(range.data());
-  size_t size = range.size();
-  if (std::align(page, page, first, size) != nullptr) {
-    advise_pages(first, size / page * page, PageAdvice::discard);
-  }
+  const std::span<std::byte> pages = whole_pages_within(range);
+  if (!pages.empty()) advise_pages(pages.data(), pages.size(), PageAdvice::discard);
 }
 
 }  // namespace falconet::platform

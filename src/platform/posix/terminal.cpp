@@ -9,6 +9,9 @@
 
 namespace falconet::platform {
 
+// Streams carry bytes as they are, and the user chooses the terminal's encoding.
+void prepare_standard_streams() {}
+
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 bool stderr_takes_escape_sequences() {

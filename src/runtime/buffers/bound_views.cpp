@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "platform/errors.hpp"
+
 namespace falconet {
 namespace {
 
@@ -66,7 +68,7 @@ void BoundViews::bind_port(Port& port, const TensorOrView& given, Tensor& tensor
   if (port.on_device.part && memory.kind == ExternalMemory::Kind::dma_buf) {
     if (const std::error_code error = memory.shared->wait_for_devices(port.is_output)) {
       fail(Error::Kind::device, "waiting for the dma-buf of {} failed: {}", port.label,
-           error.message());
+           platform::message_of(error));
     }
   }
 }

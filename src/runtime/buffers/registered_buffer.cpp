@@ -1,6 +1,7 @@
 #include "runtime/buffers/registered_buffer.hpp"
 
 #include "base/sizes.hpp"
+#include "platform/errors.hpp"
 
 namespace falconet {
 namespace {
@@ -34,7 +35,8 @@ std::unique_ptr<SharedMemory> duplicated(int descriptor) {
 /// Completes a description that lacks only its bytes, for memory that the CPU can't reach.
 ExternalMemory unmapped(ExternalMemory memory, size_t size) {
   if (const std::error_code error = memory.shared->reserve(size)) {
-    fail(Error::Kind::limit, "a buffer of {} bytes can't be registered: {}", size, error.message());
+    fail(Error::Kind::limit, "a buffer of {} bytes can't be registered: {}", size,
+         platform::message_of(error));
   }
   memory.bytes = {memory.shared->data(), size};
   memory.is_mapped = false;
@@ -61,7 +63,8 @@ ExternalMemory descriptor_memory(int descriptor, size_t size) {
   if (const std::error_code error = shared.map(size)) {
     // A driver needn't let the CPU map its dma-bufs, and a GPU may still import them.
     if (memory.kind == ExternalMemory::Kind::dma_buf) return unmapped(std::move(memory), size);
-    fail(Error::Kind::io, "descriptor {} can't be mapped: {}", descriptor, error.message());
+    fail(Error::Kind::io, "descriptor {} can't be mapped: {}", descriptor,
+         platform::message_of(error));
   }
   memory.bytes = {shared.data(), size};
   return memory;

@@ -24,13 +24,13 @@ std::vector<std::string> split_names(std::string_view list) {
   for (size_t start = 0; (start = list.find_first_not_of(separators)) != std::string_view::npos;) {
     list.remove_prefix(start);
     std::string_view word = list.substr(0, list.find_first_of(separators));
-    if (word.find('/') != std::string_view::npos) {
+    if (has_folder(word)) {
       word = list.substr(0, list.find_first_of(",;"));
       word = word.substr(0, word.find_last_not_of(separators) + 1);
     }
     list.remove_prefix(word.size());
     std::string& name = names.emplace_back(word);
-    const std::string_view before_options = word.substr(0, word.find(':'));
+    const std::string_view before_options = without_options(word);
     if (is_plugin_path(before_options)) continue;
     std::ranges::transform(before_options, name.begin(), [](unsigned char letter) {
       return static_cast<char>(std::tolower(letter));

@@ -8,6 +8,8 @@
 
 #include "base/error.hpp"
 #include "formats/packed_files.hpp"
+#include "platform/parse_real.hpp"
+#include "platform/paths.hpp"
 #include "runtime/model.hpp"
 
 namespace falconet::vision {
@@ -27,7 +29,7 @@ std::vector<double> numbers_under(const Metadata& metadata, const std::string& k
   for (size_t start = 0, end = 0; (start = list.find_first_not_of(separators, end)) != list.npos;) {
     end = std::min(list.find_first_of(separators, start), list.size());
     const char* first = list.data() + start + (list[start] == '+' ? 1 : 0);
-    const auto parsed = std::from_chars(first, list.data() + end, numbers.emplace_back());
+    const auto parsed = platform::parse_real(first, list.data() + end, numbers.emplace_back());
     require(parsed.ec == std::errc() && parsed.ptr == list.data() + end,
             "'{}' in the model's {} isn't a number",
             list.substr(start, std::min<size_t>(end - start, 30)), key);
@@ -124,7 +126,7 @@ std::optional<Labels> labels_in(const SettingsField& names, std::string origin) 
 
 Description describe(const Model& model, const std::filesystem::path& folder) {
   if (std::error_code ignored; !folder.empty() && !std::filesystem::is_directory(folder, ignored))
-    fail(Error::Kind::io, "there is no folder '{}' to read config.json from", folder.string());
+    fail(Error::Kind::io, "there is no folder '{}' to read config.json from", to_utf8(folder));
   Description description;
   // A source is taken whole or not at all.
   const auto attempt = [&](const auto& read) {

@@ -8,6 +8,8 @@
 #include "formats/onnx/reader/wire.hpp"
 #include "formats/reading.hpp"
 #include "ops/linear/compact_weights.hpp"
+#include "platform/errors.hpp"
+#include "platform/paths.hpp"
 
 namespace falconet::onnx {
 
@@ -47,8 +49,9 @@ struct TensorReader::Header {
     if (!external.contains(key)) return fallback;
     const std::string_view digits = external.at(key);
     size_t number = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-    require(error == std::errc() && end == digits.end(),
+    const char* last = digits.data() + digits.size();
+    const auto [end, error] = std::from_chars(digits.data(), last, number);
+    require(error == std::errc() && end == last,
             "its external data has the {} '{}', which isn't a count of bytes", key, digits);
     return number;
   }
@@ -120,18 +123,27 @@ std::vector<int64_t> flat_positions(const Literal& indices, int64_t count, const
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::canonical(path, error);
-  if (error) fail(Error::Kind::io, "can't read '{}': {}", path.string(), error.message());
+  if (error)
+    fail(Error::Kind::io, "can't read '{}': {}", to_utf8(path), platform::message_of(error));
   return real;
 }
 
 bool stays_within(const fs::path& relative) {
-  return !relative.empty() && relative.is_relative() && *relative.begin() != "..";
+  return !relative.empty() && !relative.has_root_path() && *relative.begin() != "..";
 }
 
 /// External data must lie in the model's folder or, if the model is a symbolic link, in the folder
 /// of the link's target. In Hugging Face's cache, both the model and its data are links into one
 /// folder of blobs.
 fs::path find_external_file(const fs::path& model, const fs::path& location) {
+  const auto require_within = [&](bool is_within) {
+    require(is_within,
+            "its data is said to lie in '{}', which leads out of the model's folder; put the file "
+            "itself beside the model",
+            to_utf8(location));
+  };
+  // On Windows, this is a drive or a server, which merely looking for the file would contact.
+  require_within(!location.has_root_name());
   const fs::path folder = resolved(model.has_parent_path() ? model.parent_path() : ".");
   std::error_code ignored;
   // Only links may lead to the second folder: the model itself can't name a place outside the
@@ -142,11 +154,8 @@ fs::path find_external_file(const fs::path& model, const fs::path& location) {
   const bool is_beside_target =
       !fs::exists(folder / location, ignored) && fs::exists(linked_folder / location, ignored);
   fs::path path = resolved((is_beside_target ? linked_folder : folder) / location);
-  require(stays_within(path.lexically_relative(folder)) ||
-              stays_within(path.lexically_relative(linked_folder)),
-          "its data is said to lie in '{}', which leads out of the model's folder; put the file "
-          "itself beside the model",
-          location.string());
+  require_within(stays_within(path.lexically_relative(folder)) ||
+                 stays_within(path.lexically_relative(linked_folder)));
   return path;
 }
 
@@ -161,7 +170,7 @@ const Bytes& TensorReader::external_file(std::string_view location) {
          "its data lies in the file '{}', so open the model by its path rather than from bytes",
          location);
   }
-  const fs::path path = find_external_file(path_, portable);
+  const fs::path path = find_external_file(path_, path_from_utf8(portable));
   if (!external_files_.contains(path)) {
     const std::shared_ptr<FileImage> model = FileImage::of(file_);
     external_files_[path] = FileImage::read(path, model ? model->cache() : nullptr);

@@ -1,10 +1,10 @@
 #include "formats/tflite/editing/description.hpp"
 
-#include <charconv>
 #include <cmath>
 
 #include "base/error.hpp"
 #include "formats/tflite/metadata_schema.hpp"
+#include "platform/parse_real.hpp"
 
 namespace falconet::tflite {
 namespace {
@@ -147,7 +147,7 @@ std::vector<float> parse_floats(std::string_view key, std::string_view list) {
   std::vector<float> numbers;
   for (size_t at = 0; (at = list.find_first_not_of(", ", at)) != std::string_view::npos;) {
     const auto [end, error] =
-        std::from_chars(&list[at], list.data() + list.size(), numbers.emplace_back());
+        platform::parse_real(&list[at], list.data() + list.size(), numbers.emplace_back());
     if (error != std::errc() || !std::isfinite(numbers.back())) {
       fail(Error::Kind::invalid_argument,
            "the metadata '{}' is '{}', but must be numbers with commas between them", key, list);
