@@ -1,7 +1,6 @@
 """Making a model in code."""
 
 from collections.abc import Mapping, Sequence
-from typing import Unpack
 
 from numpy.typing import DTypeLike
 
@@ -25,6 +24,7 @@ from falconet._layer_options import (
 from falconet._recorder import Layer, Operand, Recorder, Symbol, dtype_number, quantisation_fields
 from falconet._spelling import either_spelling
 from falconet._tensor import Quantisation
+from falconet._typing import Unpack
 
 
 class Builder(Recorder):

@@ -5,7 +5,7 @@ of its own, works without the GIL, and stops at Ctrl-C.
 """
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from falconet._session_options import (
     unfed_optional_inputs,
 )
 from falconet._tensor import Array
+from falconet._typing import Unpack
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from falconet._limits import Limits
 from falconet._model import Model, ModelSource
 from falconet._session_options import SessionOptions, as_model, core_options
 from falconet._tensor import Array
+from falconet._typing import Unpack
 
 # A list or array of token numbers. An array may have a batch axis of one, as a tokeniser's has.
 Tokens = Iterable[int] | Array

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +12,7 @@ from falconet import _core
 from falconet._examples import Examples
 from falconet._model import Model, ModelSource, name_list
 from falconet._session_options import SessionOptions, as_model, core_options
+from falconet._typing import Unpack
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from falconet._frames import FrameLayout, frame_bytes, is_pillow_image, is_store
 from falconet._model import Model, ModelSource
 from falconet._session_options import SessionOptions, as_model, core_options
 from falconet._tensor import Array
+from falconet._typing import Unpack
 
 __all__ = [
     "Box",
