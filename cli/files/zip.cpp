@@ -80,12 +80,7 @@ std::string ZipReader::name(size_t index) const {
   return stored;
 }
 
-std::optional<size_t> ZipReader::find(const std::string& name) const {
-  const zip_int64_t index = zip_name_locate(archive_.get(), name.c_str(), ZIP_FL_ENC_GUESS);
-  return index < 0 ? std::nullopt : std::optional<size_t>(index);
-}
-
-std::string ZipReader::read(size_t index, size_t max_bytes) const {
+std::string ZipReader::read(size_t index) const {
   const std::string source = concat("'", name(index), "' in ", source_);
   const ZipFile member(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
   if (!member) fail("can't read ", source, ": ", zip_strerror(archive_.get()));
@@ -94,7 +89,6 @@ std::string ZipReader::read(size_t index, size_t max_bytes) const {
   while (const zip_int64_t count = zip_fread(member.get(), block.data(), block.size())) {
     if (count < 0) fail(source, " is damaged: ", cause_of(zip_file_get_error(member.get())));
     bytes.append(block.data(), count);
-    if (bytes.size() > max_bytes) fail(source, " has more than ", max_bytes, " bytes");
   }
   return bytes;
 }

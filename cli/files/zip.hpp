@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,10 +22,9 @@ class ZipReader {
 
   size_t size() const;
   std::string name(size_t index) const;
-  std::optional<size_t> find(const std::string& name) const;
 
   /// Checks the CRC, and doesn't trust the size that the archive states.
-  std::string read(size_t index, size_t max_bytes = SIZE_MAX) const;
+  std::string read(size_t index) const;
 
  private:
   friend class ZipCursor;

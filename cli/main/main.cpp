@@ -165,7 +165,7 @@ void add_session_options(CLI::App& command, Options& options) {
   command.add_flag("--no-fallback", options.no_fallback, "Fails rather than use another backend");
   command
       .add_option("--threads", options.threads,
-                  "Default: the cores that the process may use, but very slow ones")
+                  "Default: the cores that the process may use, except very slow ones")
       ->check(CLI::Range(0, 1024))
       ->option_text("N");
   command.add_option("--state", options.state, "Feeds an input from an output of the run before")
@@ -297,6 +297,7 @@ void add_quantise_command(CLI::App& app, Options& options, QuantiseOptions& sett
       add_command(app, "quantise", "Makes an 8-bit model, or one with smaller weights",
                   quantise_examples, options);
   command.alias("quantize");
+  command.get_option("MODEL")->description("A .tflite or .onnx file");
   add_quantise_options(command, options, settings);
   add_input_options(command, options);
   add_session_options(command, options);
@@ -319,6 +320,7 @@ void add_device_commands(CLI::App& app, Options& options) {
                   tune_examples, options);
   add_input_options(command, options);
   add_backend_options(command, options);
+  command.get_option("--backend")->description("gpu (default), vulkan[:N] or opencl[:N]");
   command.callback([&] {
     if (command.count("--backend") == 0) options.backend = "gpu";
     tune(options);

@@ -187,7 +187,7 @@ FALCONET_API const falconet_device_info* falconet_devices_at(const falconet_devi
 /* Null is ignored. */
 FALCONET_API void falconet_devices_free(falconet_devices* devices);
 
-/* Read a .tflite or .onnx file, which isn't needed afterwards. `options` may be null. */
+/* Read a .tflite, .onnx or .armnn file, which isn't needed afterwards. `options` may be null. */
 FALCONET_API falconet_status falconet_model_open(const char* path,
                                                  const falconet_model_options* options,
                                                  falconet_model** model);

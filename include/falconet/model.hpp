@@ -50,7 +50,7 @@ struct ModelOptions {
 
 /// The size and make-up of a model.
 struct ModelSummary {
-  /// "tflite", "onnx" or "builder".
+  /// "tflite", "onnx", "armnn" or "builder".
   std::string format;
   /// How often each operator occurs, under its name in the file.
   std::map<std::string, std::int64_t> operators;
@@ -76,7 +76,8 @@ struct FileDetails;
 /// so any number of threads and sessions may use one.
 class FALCONET_API Model {
  public:
-  /// Reads a .tflite or .onnx file, told apart by content. The file isn't needed afterwards.
+  /// Reads a .tflite, .onnx or .armnn file, told apart by content. The file isn't needed
+  /// afterwards.
   explicit Model(const std::filesystem::path& path, const ModelOptions& options = {});
 
   /// Reads a model from the bytes of such a file, which aren't needed afterwards.

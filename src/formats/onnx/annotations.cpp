@@ -31,11 +31,7 @@ void read_annotation(std::string_view message, GraphProto& graph) {
   for (Fields field(message); field.next();) {
     if (field.number() == 1) tensor = field.bytes();
     if (field.number() != 2) continue;
-    std::string_view key, value;
-    for (Fields part(field.bytes()); part.next();) {
-      if (part.number() == 1) key = part.bytes();
-      if (part.number() == 2) value = part.bytes();
-    }
+    const auto [key, value] = read_entry(field.bytes());
     entries[key] = value;
   }
   graph.annotations[tensor] = {entries[scale_key], entries[zero_point_key]};

@@ -118,13 +118,8 @@ class FormReader {
   }
 
   static void add_property(std::string_view message, EditableModel& model) {
-    std::string_view parts[2];
-    for (Fields field(message); field.next();) {
-      // Reading a field's contents forgets its number.
-      const auto number = field.number();
-      if (number == 1 || number == 2) parts[number - 1] = field.bytes();
-    }
-    model.metadata[std::string(parts[0])] = parts[1];
+    const auto [key, value] = read_entry(message);
+    model.metadata[std::string(key)] = value;
   }
 
   EditableTensor tensor(std::string_view message) {

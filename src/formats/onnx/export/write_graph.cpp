@@ -283,6 +283,7 @@ OnnxValues write_one_of(const ExportContext& context, const Op& op) {
   const bool is_known = ((typeid(op) == typeid(Ops) &&
                           (results = write(context, static_cast<const Ops&>(op)), true)) ||
                          ...);
+  if (op.name() == "CallOut") unsupported("it uses a custom operator that a callback computes");
   if (!is_known) unsupported("it uses {}", op.name());
   return results;
 }

@@ -73,4 +73,14 @@ class Fields {
   bool unread_ = false;
 };
 
+/// The key and the value of a StringStringEntryProto.
+inline std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Fields field(message); field.next();) {
+    if (field.number() == 1) entry.first = field.bytes();
+    if (field.number() == 2) entry.second = field.bytes();
+  }
+  return entry;
+}
+
 }  // namespace falconet::onnx
