@@ -1,12 +1,16 @@
 #include "drawing/font.hpp"
 
-#include <fontconfig/fontconfig.h>
 #include <ft2build.h>
 #include FT_FREETYPE_H
 
 #include <algorithm>
-#include <map>
-#include <span>
+#include <array>
+#include <cctype>
+#include <filesystem>
+#include <tuple>
+
+#include "platform/fonts.hpp"
+#include "utf8.hpp"
 
 namespace falconet::cli {
 namespace {
@@ -16,8 +20,8 @@ constexpr double line_height = 1.35, baseline_depth = 1.03;
 
 /// Hebrew to Sinhala, Tibetan and Myanmar, Khmer and Mongolian, and the presentation forms of
 /// Hebrew and Arabic. Setting their letters one after another would misspell every word.
-bool needs_shaping(FcChar32 code) {
-  const auto within = [code](FcChar32 first, FcChar32 last) {
+bool needs_shaping(char32_t code) {
+  const auto within = [code](char32_t first, char32_t last) {
     return code >= first && code <= last;
   };
   return within(0x0590, 0x0dff) || within(0x0f00, 0x109f) || within(0x1780, 0x18af) ||
@@ -38,6 +42,39 @@ void stamp(const FT_GlyphSlotRec& glyph, int pen, int baseline, Image& line) {
   }
 }
 
+/// The usual sans-serif font of each system, by the start of its file's name.
+constexpr std::array<std::string_view, 8> usual_fonts{
+    "dejavusans.", "notosans-regular.",   "liberationsans-regular.",
+    "segoeui.",    "helvetica.",          "roboto-regular.",
+    "arial.",      "notosanscjk-regular."};
+
+/// The font files, with the usual ones first, and then the plainest of the others.
+std::vector<std::string> installed_fonts() {
+  namespace fs = std::filesystem;
+  std::vector<std::tuple<ptrdiff_t, bool, std::string>> ranked;
+  for (const fs::path& folder : platform::font_folders()) {
+    constexpr auto options = fs::directory_options::skip_permission_denied |
+                             fs::directory_options::follow_directory_symlink;
+    std::error_code error;
+    for (fs::recursive_directory_iterator file(folder, options, error), end; !error && file != end;
+         file.increment(error)) {
+      std::string name = file->path().filename().string();
+      for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+      if (!name.ends_with(".ttf") && !name.ends_with(".otf") && !name.ends_with(".ttc")) continue;
+      const auto starts = [&](std::string_view start) { return name.starts_with(start); };
+      const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+      ranked.emplace_back(std::ranges::find_if(usual_fonts, starts) - usual_fonts.begin(),
+                          has("bold") || has("italic") || has("oblique") || has("serif"),
+                          file->path().string());
+    }
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::string> paths;
+  paths.reserve(ranked.size());
+  for (const auto& font : ranked) paths.push_back(std::get<std::string>(font));
+  return paths;
+}
+
 }  // namespace
 
 /// The installed fonts, best first. Each is opened when it is first needed.
@@ -45,29 +82,18 @@ class Font::Faces {
  public:
   Faces() {
     if (FT_Init_FreeType(&library_) != 0) throw std::bad_alloc();
-    const std::unique_ptr<FcPattern, decltype(&FcPatternDestroy)> wanted(
-        FcNameParse(reinterpret_cast<const FcChar8*>("sans-serif:outline=true:color=false")),
-        FcPatternDestroy);
-    if (!wanted || !FcConfigSubstitute(nullptr, wanted.get(), FcMatchPattern)) return;
-    FcDefaultSubstitute(wanted.get());
-    FcResult ignored{};
-    installed_ = FcFontSort(nullptr, wanted.get(), /*trim=*/FcFalse, nullptr, &ignored);
   }
   Faces(const Faces&) = delete;
   Faces& operator=(const Faces&) = delete;
-  ~Faces() {
-    if (installed_ != nullptr) FcFontSetDestroy(installed_);
-    FT_Done_FreeType(library_);  // This closes the faces too.
-  }
+  ~Faces() { FT_Done_FreeType(library_); }  // This closes the faces too.
 
   /// Renders a character. The result lasts until the next call, and is null if no font has it.
-  const FT_GlyphSlotRec* glyph(FcChar32 code, int size) {
-    if (installed_ == nullptr) return nullptr;
-    for (FcPattern* font : std::span(installed_->fonts, installed_->nfont)) {
-      FcCharSet* characters = nullptr;
-      FcPatternGetCharSet(font, FC_CHARSET, 0, &characters);
-      FT_Face face = FcCharSetHasChar(characters, code) ? opened(font) : nullptr;
-      if (face != nullptr && FT_IS_SCALABLE(face) && FT_Set_Pixel_Sizes(face, 0, size) == 0 &&
+  const FT_GlyphSlotRec* glyph(char32_t code, int size) {
+    for (size_t i = 0; i < paths_.size(); ++i) {
+      if (i == faces_.size()) FT_New_Face(library_, paths_[i].c_str(), 0, &faces_.emplace_back());
+      FT_Face face = faces_[i];
+      if (face != nullptr && FT_IS_SCALABLE(face) && !FT_HAS_COLOR(face) &&
+          FT_Get_Char_Index(face, code) != 0 && FT_Set_Pixel_Sizes(face, 0, size) == 0 &&
           FT_Load_Char(face, code, FT_LOAD_RENDER | FT_LOAD_NO_BITMAP | FT_LOAD_TARGET_LIGHT) ==
               0) {
         return face->glyph;
@@ -77,21 +103,10 @@ class Font::Faces {
   }
 
  private:
-  FT_Face opened(FcPattern* font) {
-    const auto [entry, is_new] = faces_.try_emplace(font);
-    FcChar8* path = nullptr;
-    if (is_new && FcPatternGetString(font, FC_FILE, 0, &path) == FcResultMatch) {
-      int index = 0;
-      FcPatternGetInteger(font, FC_INDEX, 0, &index);
-      FT_New_Face(library_, reinterpret_cast<const char*>(path), index, &entry->second);
-    }
-    return entry->second;
-  }
-
   FT_Library library_ = nullptr;
-  FcFontSet* installed_ = nullptr;
-  /// Null for a file that couldn't be opened.
-  std::map<FcPattern*, FT_Face> faces_;
+  std::vector<std::string> paths_ = installed_fonts();
+  /// The faces of the first paths. One is null if its file couldn't be opened.
+  std::vector<FT_Face> faces_;
 };
 
 Font::Font() : faces_(std::make_unique<Faces>()) {}
@@ -99,17 +114,16 @@ Font::~Font() = default;
 
 std::optional<Image> Font::render(std::string_view text, int size) {
   struct Placed {
-    FcChar32 code;
+    char32_t code;
     int pen;
   };
   std::vector<Placed> characters;
   int width = 0;
   while (!text.empty()) {
-    FcChar32 code = 0;
-    const int length = FcUtf8ToUcs4(reinterpret_cast<const FcChar8*>(text.data()), &code,
-                                    static_cast<int>(text.size()));
-    const FT_GlyphSlotRec* glyph =
-        length > 0 && !needs_shaping(code) ? faces_->glyph(code, size) : nullptr;
+    const std::optional<Character> character = first_character(text);
+    if (!character || needs_shaping(character->code)) return std::nullopt;
+    const auto [code, length] = *character;
+    const FT_GlyphSlotRec* glyph = faces_->glyph(code, size);
     if (glyph == nullptr) return std::nullopt;
     characters.push_back({code, width});
     width += static_cast<int>(std::max<FT_Pos>(glyph->advance.x, 0) / 64);

@@ -8,8 +8,8 @@
 
 namespace falconet::cli {
 
-/// The system's sans-serif font, as fontconfig chooses it. A character that it lacks comes from the
-/// nearest installed font that has it.
+/// The system's usual sans-serif font. A character that it lacks comes from any other installed
+/// font that has it.
 class Font {
  public:
   Font();

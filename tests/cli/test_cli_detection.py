@@ -106,9 +106,8 @@ def install_fonts(monkeypatch, *names):
     folder.mkdir()
     for name in names:
         (folder / name).symlink_to(next(Path("/usr/share/fonts").rglob(name)))
-    settings = f"<fontconfig><dir>{folder}</dir><cachedir>{folder}/cache</cachedir></fontconfig>"
-    Path("fonts.conf").write_text(settings)
-    monkeypatch.setenv("FONTCONFIG_FILE", str(Path("fonts.conf").resolve()))
+    for variable in ("HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS"):
+        monkeypatch.setenv(variable, str(folder.parent))
 
 
 def test_letters_beyond_ascii(monkeypatch):
