@@ -185,7 +185,7 @@ $(ARM)/libraries/fetched: Makefile
 
 configure-arm: deps $(ARM)/libraries/fetched
 	@scripts/install-packages $(ARM_PACKAGES)
-	$(call configure,$(ARM)) --toolchain cmake/aarch64.cmake -DFALCONET_TESTS=ON
+	$(call configure,$(ARM)) --toolchain cmake/toolchains/aarch64.cmake -DFALCONET_TESTS=ON
 
 arm: configure-arm
 	cmake --build $(ARM) -j $(JOBS) --target falconet_cli falconet_interop

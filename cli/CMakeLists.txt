@@ -1,12 +1,4 @@
-# The falconet command. It links the shared library, so it can reach only the public API.
-falconet_find_headers(cli_includes CLI/CLI.hpp nlohmann/json.hpp zip.h zlib.h
-                      jpeglib.h jconfig.h png.h webp/decode.h fontconfig/fontconfig.h
-                      freetype2/ft2build.h)
-list(APPEND cli_includes ${FALCONET_freetype2_INCLUDE}/freetype2)
-foreach(name zip z jpeg png16 webp fontconfig freetype)
-  find_library(FALCONET_${name}_LIBRARY ${name} REQUIRED)
-  list(APPEND cli_libraries ${FALCONET_${name}_LIBRARY})
-endforeach()
+# The falconet command. It can reach only the public API.
 
 # CLI11 and nlohmann/json are slow to compile, so only the folders `main` and `json` include them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -14,8 +6,10 @@ falconet_unity_by_folder(sources)
 add_executable(falconet_cli ${sources})
 set_target_properties(falconet_cli PROPERTIES OUTPUT_NAME falconet)
 target_include_directories(falconet_cli PRIVATE .)
-target_include_directories(falconet_cli SYSTEM PRIVATE ${cli_includes})
-target_link_libraries(falconet_cli PRIVATE falconet falconet_platform ${cli_libraries})
+target_link_libraries(falconet_cli PRIVATE falconet falconet_uses_cli11 falconet_uses_json
+  falconet_uses_libzip falconet_uses_libjpeg falconet_uses_libpng falconet_uses_libwebp
+  falconet_uses_freetype falconet_uses_zlib)
+falconet_link_platform(falconet_cli)
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
 # The command carries the page of `profile --html` as a string.

@@ -1,5 +1,6 @@
 # The target falconet_python leaves an importable package in <build folder>/python.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -8,9 +9,12 @@ set(package ${PROJECT_BINARY_DIR}/python/falconet)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 falconet_unity_by_folder(sources)
-nanobind_add_module(falconet_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet ${sources})
+# nanobind uses the stable ABI from Python 3.12 on, if the wheel asks for it.
+nanobind_add_module(falconet_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet
+                    ${sources})
 target_include_directories(falconet_core PRIVATE .)
-target_link_libraries(falconet_core PRIVATE falconet falconet_platform Python::NumPy)
+target_link_libraries(falconet_core PRIVATE falconet Python::NumPy)
+falconet_link_platform(falconet_core)
 set_target_properties(falconet_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/falconet
@@ -24,6 +28,8 @@ endforeach()
 add_custom_target(falconet_python ALL DEPENDS falconet_core ${copies})
 
 # As in a wheel, the package has the libraries in `lib`.
-add_dependencies(falconet_python falconet_interop)
+if(TARGET falconet_interop)
+  add_dependencies(falconet_python falconet_interop)
+endif()
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)

@@ -5,7 +5,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 falconet_unity_by_folder(support)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC falconet_static GTest::gmock)
+target_link_libraries(test_support PUBLIC falconet_unhidden GTest::gmock)
 # Tests spend their time in the library, and their own code builds much faster unoptimised.
 # The programs must have the library's -fPIC to use its precompiled header.
 target_compile_options(test_support PUBLIC -O0 -fPIC)
@@ -24,6 +24,8 @@ foreach(folder ${folders})
 endforeach()
 
 if(TARGET falconet_vulkan AND TARGET falconet_opencl)
+  find_library(FALCONET_vulkan_LIBRARY vulkan REQUIRED)
+  find_library(FALCONET_OpenCL_LIBRARY OpenCL REQUIRED)
   # They are preloaded, so they must export their functions, and load the libraries that they stand
   # before.
   foreach(name faults shared_memory)

@@ -28,12 +28,6 @@ namespace {
 static_assert(FALCONET_COMPLEX64 == static_cast<int>(DType::complex64));
 static_assert(FALCONET_CANCELLED == 1 + static_cast<int>(Error::Kind::cancelled));
 
-std::vector<std::string> read_names(const char* const* names, size_t count, const char* role) {
-  std::vector<std::string> result;
-  for (size_t i = 0; i < count; ++i) result.emplace_back(not_null(not_null(names, role)[i], role));
-  return result;
-}
-
 std::vector<falconet_tensor_info> describe(const std::vector<TensorInfo>& infos,
                                            CStringLists& dimension_names) {
   std::vector<falconet_tensor_info> result;
@@ -217,18 +211,6 @@ falconet_status falconet_model_metadata(const falconet_model* model, size_t inde
     const auto entry = std::next(metadata.begin(), static_cast<ptrdiff_t>(index));
     *key = entry->first.c_str();
     *value = entry->second.c_str();
-  });
-}
-
-falconet_status falconet_model_save(const falconet_model* model, const char* path,
-                                    const char* const* keys, const char* const* values,
-                                    size_t count) {
-  return status_of([&] {
-    const std::vector<std::string> names = read_names(keys, count, "keys");
-    const std::vector<std::string> texts = read_names(values, count, "values");
-    std::map<std::string, std::string> metadata;
-    for (size_t i = 0; i < count; ++i) metadata[names[i]] = texts[i];
-    not_null(model, "model")->model.save(path_from_utf8(not_null(path, "path")), metadata);
   });
 }
 

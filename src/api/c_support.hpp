@@ -122,4 +122,11 @@ inline falconet_tensor c_view_of(Tensor& tensor) {
           .byte_size = tensor.byte_size()};
 }
 
+inline std::vector<std::string> read_names(const char* const* names, size_t count,
+                                           const char* role) {
+  std::vector<std::string> result;
+  for (size_t i = 0; i < count; ++i) result.emplace_back(not_null(not_null(names, role)[i], role));
+  return result;
+}
+
 }  // namespace falconet

@@ -1,6 +1,7 @@
 // The Builder's layers that are named by a string: ONNX's operators, and custom ones.
 
 #include "api/builder.hpp"
+#include "base/parts.hpp"
 #include "formats/custom_operators.hpp"
 #include "formats/onnx_operator.hpp"
 #include "ops/elementwise/quantise.hpp"
@@ -21,10 +22,13 @@ AttributeMap with_own_tensors(AttributeMap attributes) {
 
 Translation find_translation(const std::string& op_type, CustomLayer layer, int64_t opset) {
   // Falconet's own come first, so that a custom operator can wrap the one that it replaces.
-  if (Translation own = onnx_translation(op_type, layer.attributes, layer.output_count, opset)) {
-    return own;
+  if constexpr (parts::onnx.is_built) {
+    if (Translation own = onnx_translation(op_type, layer.attributes, layer.output_count, opset)) {
+      return own;
+    }
   }
   if (const CustomOperator custom = find_custom_operator(op_type)) return custom(std::move(layer));
+  parts::onnx.require();
   unsupported("Falconet has no such operator. Check the spelling of operators, or {}",
               custom_operator_remedy);
 }

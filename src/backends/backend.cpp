@@ -7,6 +7,7 @@
 #include "backends/gpu/gpu.hpp"
 #include "backends/plugin/plugin.hpp"
 #include "backends/reference/reference.hpp"
+#include "base/parts.hpp"
 #include "platform/paths.hpp"
 
 namespace falconet {
@@ -19,6 +20,7 @@ std::unique_ptr<Backend> make_reference(std::string_view /*name*/, const DeviceC
   return make_reference_backend();
 }
 std::unique_ptr<Backend> make_gpu(std::string_view name, const DeviceChoice& choice) {
+  parts::gpu.require();
   return make_gpu_backend(gpu::open_device(name, choice), {.notify = choice.notify});
 }
 
@@ -71,8 +73,12 @@ bool is_built_in_name(std::string_view name) { return factory_for(name) != nullp
 std::unique_ptr<Backend> make_backend(std::string_view name) { return make_backend(name, {}); }
 
 std::unique_ptr<Backend> make_backend(std::string_view name, const DeviceChoice& choice) {
-  const BackendFactory* factory = factory_for(name);
-  return factory != nullptr ? factory->make(name, choice) : make_plugin_backend(name, choice);
+  if (const BackendFactory* factory = factory_for(name)) return factory->make(name, choice);
+  if constexpr (!parts::plugins.is_built) {
+    fail(Error::Kind::invalid_argument, "there is no built-in backend named '{}', and {}", name,
+         parts::plugins.absence());
+  }
+  return make_plugin_backend(name, choice);
 }
 
 }  // namespace falconet

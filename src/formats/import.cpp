@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/parts.hpp"
+
 namespace falconet {
 namespace {
 
@@ -80,18 +82,21 @@ ImportedModel import_model(const Bytes& file, const ExternalData& external,
   const std::string_view contents(file.as<const char>(), file.size());
   const std::string_view identifier = contents.size() >= 8 ? contents.substr(4, 4) : "";
   if (identifier == "TFL3") {
+    parts::tflite.require();
     refuse_fed_inputs(options, "a TFLite");
     return import_tflite(file, options);
   }
 
   const std::string_view description = describe_impostor(contents);
   if (identifier == "ARMN" || (description.empty() && resembles_armnn(file))) {
+    parts::armnn.require();
     refuse_fed_inputs(options, "an Arm NN");
     refuse_signature(options, "an Arm NN");
     return import_armnn(file, options);
   }
   require(description.empty(), "this is no .tflite, .onnx or .armnn model: the file is {}",
           description);
+  parts::onnx.require();
   ImportedModel source = import_onnx(file, external, options, notices);
   refuse_signature(options, "an ONNX");
   return source;

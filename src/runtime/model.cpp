@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file_image.hpp"
+#include "base/parts.hpp"
 #include "formats/file_details.hpp"
 #include "formats/import.hpp"
 #include "formats/metadata.hpp"
@@ -67,8 +68,9 @@ Model import_file(const Bytes& file, const ExternalData& external, const ModelOp
   model.impl()->refusal = std::move(refusal);
   model.impl()->options = options;
   try {
-    if (format == "onnx") model.impl()->metadata = onnx_metadata(file);
-    if (format == "tflite") model.impl()->metadata = tflite_metadata(file, model.signature());
+    if (parts::onnx.is_built && format == "onnx") model.impl()->metadata = onnx_metadata(file);
+    if (parts::tflite.is_built && format == "tflite")
+      model.impl()->metadata = tflite_metadata(file, model.signature());
   } catch (const Error& error) {
     model.impl()->metadata_fault = error.what();
   }
@@ -188,7 +190,9 @@ FileDetails Model::file_details(size_t tflite_subgraph) const {
   if (file == imported.files.end() || imported.format == "armnn") return {};
   return within(impl_->budget, [&]() -> FileDetails {
     const Bytes contents = FileImage::pinned(file->second);
-    if (imported.format == "onnx") return {.onnx = read_onnx_details(contents)};
+    if (parts::onnx.is_built && imported.format == "onnx")
+      return {.onnx = read_onnx_details(contents)};
+    parts::tflite.require();
     return {.tflite = read_tflite_details(contents, tflite_subgraph)};
   });
 }

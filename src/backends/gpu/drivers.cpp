@@ -14,16 +14,13 @@ using driver::Description;
 struct Api {
   std::string_view name;
   Language language;
-  /// For error messages: the Debian packages with the API's loader, its headers and its drivers.
-  std::string_view loader;
-  std::string_view headers;
+  /// For error messages: the Debian packages with the API's drivers.
   std::string_view drivers;
 };
 
 constexpr Api apis[] = {
-    {"vulkan", Language::glsl, "libvulkan1", "libvulkan-dev, glslang-dev and spirv-tools",
-     "mesa-vulkan-drivers"},
-    {"opencl", Language::opencl_c, "ocl-icd-libopencl1", "ocl-icd-opencl-dev",
+    {"vulkan", Language::glsl, "mesa-vulkan-drivers"},
+    {"opencl", Language::opencl_c,
      "intel-opencl-icd or mesa-opencl-icd, or pocl-opencl-icd for the CPU"},
 };
 
@@ -44,10 +41,12 @@ Module::Module(const Api& api) : api(api) {
   // It lies beside the library, which has that folder on its search path.
   const platform::SharedLibrary library(text("falconet_{}", api.name));
   if (!library.is_loaded()) {
-    absence =
-        library.is_missing()
-            ? text("Falconet was built without it; install {}, and build it again", api.headers)
-            : text("{}; install its loader (Debian's {})", library.error(), api.loader);
+    absence = library.is_missing()
+                  ? text(
+                        "{} isn't beside Falconet's library. Copy it there or, if Falconet was "
+                        "built without it, see the warning that ends CMake's configuring",
+                        library.file_name())
+                  : library.error();
     return;
   }
   table = static_cast<const driver::EntryPoints*>(library.symbol("falconet_driver"));

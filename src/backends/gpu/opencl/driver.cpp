@@ -15,13 +15,13 @@ namespace {
 
 using namespace driver;
 
-template <auto release>
+template <auto& release>
 struct Release {
   void operator()(auto* handle) const { release(handle); }
 };
 
 /// An OpenCL handle that is released when it goes out of scope.
-template <class Handle, auto release>
+template <class Handle, auto& release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<release>>;
 
 /// Calls a function whose last argument receives its status.
@@ -381,6 +381,7 @@ class Context final : public Device {
 };
 
 std::vector<Description> describe_devices() {
+  load_functions();
   std::vector<Description> descriptions;
   for (cl_device_id device : all_devices()) {
     try {

@@ -1,7 +1,6 @@
 #pragma once
 
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
+#include "backends/gpu/opencl/functions.hpp"
 
 namespace falconet::gpu::opencl {
 

@@ -93,6 +93,7 @@ std::tuple<bool, bool, bool> merit_of(const VkQueueFamilyProperties& family) {
 }
 
 std::vector<Adapter> find_adapters() {
+  load_functions();
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Falconet",
                                       .apiVersion = VK_API_VERSION_1_1};

@@ -2,11 +2,10 @@
 
 // An open Vulkan device, and the objects that the other files of the driver make on it.
 
-#include <vulkan/vulkan.h>
-
 #include <mutex>
 
 #include "backends/gpu/driver.hpp"
+#include "backends/gpu/vulkan/functions.hpp"
 
 namespace falconet::gpu::vulkan {
 
@@ -31,7 +30,7 @@ constexpr VkBufferCreateInfo buffer_info(size_t size, const void* next = nullptr
 }
 
 /// A Vulkan handle that is passed to `destroy` when it goes out of scope.
-template <class Handle, auto destroy>
+template <class Handle, auto& destroy>
 class Owned {
  public:
   /// `create` is a function such as vkCreateBuffer.

@@ -7,11 +7,10 @@
 // declared here, and kernels spell their matrices as GL_NV_cooperative_matrix does, whose
 // instructions differ only in their numbers and operands.
 
-#include <vulkan/vulkan.h>
-
 #include <array>
 
 #include "backends/gpu/driver.hpp"
+#include "backends/gpu/vulkan/functions.hpp"
 
 namespace falconet::gpu::vulkan {
 

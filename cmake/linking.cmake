@@ -1,0 +1,50 @@
+# What differs between the linkers of Linux and Android (ELF), macOS and Windows.
+set(is_elf OFF)
+set(origin $ORIGIN)
+set(drop_unused_code -Wl,--gc-sections)
+# The weight cache on disk tells builds apart by this hash. Apple's linker always records one.
+set(record_build_id -Wl,--build-id)
+if(APPLE)
+  set(origin @loader_path)
+  set(drop_unused_code -Wl,-dead_strip)
+  set(record_build_id "")
+elseif(NOT WIN32)
+  set(is_elf ON)
+endif()
+
+# The parts that a build leaves out are compiled, but nothing calls them, so the linker drops them.
+# It does the same for all that a program doesn't use of the static library.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(${drop_unused_code})
+
+# The command opens files through the standard library too.
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
+endif()
+
+# The libraries that a C++ compiler links and a C compiler doesn't.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_runtime INCLUDE REGEX "^((std)?c\\+\\+(abi)?|m)$")
+list(REMOVE_DUPLICATES cxx_runtime)
+
+# Visibility hides our own symbols on every system. In ELF, it takes the version script `exports` to
+# hide the standard library's templates and any static library too.
+function(falconet_restrict_exports target exports)
+  if(NOT is_elf)
+    return()
+  endif()
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # clang links a sanitizer into programs alone.
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
+# Gives a target src/platform, which the static library holds but the shared one doesn't export.
+function(falconet_link_platform target)
+  if(BUILD_SHARED_LIBS)
+    target_link_libraries(${target} PRIVATE falconet_platform)
+  else()
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  endif()
+endfunction()

@@ -1,0 +1,34 @@
+#pragma once
+
+// A driver's module opens its API's loader, such as libvulkan.so.1, rather than linking to it. So
+// building the module takes only headers, and a wheel depends on no library that it doesn't hold.
+
+#include <stdexcept>
+#include <string>
+
+#include "platform/shared_library.hpp"
+
+namespace falconet::gpu::driver {
+
+class Loader {
+ public:
+  /// Throws if the library is absent. `package` is Debian's name for it.
+  Loader(const char* file_name, const char* package)
+      : library_(platform::SharedLibrary::of_system(file_name)) {
+    if (library_.is_loaded()) return;
+    throw std::runtime_error(library_.error() + "; install its loader (Debian's " + package + ")");
+  }
+
+  /// Sets `pointer` to the function of that name, or throws.
+  template <class Function>
+  void find(Function*& pointer, const char* name) const {
+    pointer = reinterpret_cast<Function*>(library_.symbol(name));
+    if (pointer != nullptr) return;
+    throw std::runtime_error(library_.file_name() + " lacks " + name + "; install a newer one");
+  }
+
+ private:
+  platform::SharedLibrary library_;
+};
+
+}  // namespace falconet::gpu::driver

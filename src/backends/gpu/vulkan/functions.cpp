@@ -1,0 +1,27 @@
+#include "backends/gpu/vulkan/functions.hpp"
+
+#include "backends/gpu/loader.hpp"
+
+namespace falconet::gpu::vulkan {
+namespace {
+
+#if defined(_WIN32)
+constexpr const char* loader_name = "vulkan-1.dll";
+#elif defined(__APPLE__)
+constexpr const char* loader_name = "libvulkan.1.dylib";
+#elif defined(__ANDROID__)
+constexpr const char* loader_name = "libvulkan.so";
+#else
+constexpr const char* loader_name = "libvulkan.so.1";
+#endif
+
+}  // namespace
+
+void load_functions() {
+  const driver::Loader loader(loader_name, "libvulkan1");
+#define FALCONET_FIND(name) loader.find(name, #name);
+  FALCONET_VULKAN_FUNCTIONS(FALCONET_FIND)
+#undef FALCONET_FIND
+}
+
+}  // namespace falconet::gpu::vulkan
