@@ -1,6 +1,7 @@
 #include "files/exif.hpp"
 
 #include <array>
+#include <cstdint>
 
 namespace falconet::cli {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::array<Orientation, 8> orientations = {{
 constexpr std::string_view exif_signature("Exif\0\0", 6);
 
 /// Reads an unsigned integer of `size` bytes. Returns 0 if it lies outside `bytes`.
-size_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_endian) {
+size_t number_at(std::string_view bytes, uint64_t offset, size_t size, bool big_endian) {
   if (offset + size > bytes.size()) return 0;
   size_t value = 0;
   for (size_t i = 0; i < size; ++i) {
@@ -54,8 +55,8 @@ std::string_view exif_segment(std::string_view file) {
 
 /// The same for a PNG's eXIf chunk. A chunk is a length, a type, its data and a checksum.
 std::string_view exif_chunk(std::string_view file) {
-  for (size_t offset = 8; offset + 8 <= file.size();) {
-    const size_t length = number_at(file, offset, 4, true);
+  for (uint64_t offset = 8; offset + 8 <= file.size();) {
+    const uint64_t length = number_at(file, offset, 4, true);
     if (file.substr(offset + 4, 4) == "eXIf") return file.substr(offset + 8, length);
     offset += 12 + length;
   }
@@ -65,8 +66,8 @@ std::string_view exif_chunk(std::string_view file) {
 /// The same for a WebP's EXIF chunk. A chunk is a type, a length and its data, padded to an even
 /// length. Some programs start the data with JPEG's signature.
 std::string_view exif_riff_chunk(std::string_view file) {
-  for (size_t offset = 12; offset + 8 <= file.size();) {
-    const size_t length = number_at(file, offset + 4, 4, false);
+  for (uint64_t offset = 12; offset + 8 <= file.size();) {
+    const uint64_t length = number_at(file, offset + 4, 4, false);
     if (file.substr(offset, 4) == "EXIF") {
       const std::string_view data = file.substr(offset + 8, length);
       return data.substr(data.starts_with(exif_signature) ? exif_signature.size() : 0);
@@ -83,12 +84,12 @@ Orientation exif_turn(std::string_view file) {
   const std::string_view tiff = file.starts_with("\x89PNG") ? exif_chunk(file)
                                 : file.starts_with("RIFF")  ? exif_riff_chunk(file)
                                                             : exif_segment(file);
-  const auto number = [&](size_t offset, size_t size) {
+  const auto number = [&](uint64_t offset, size_t size) {
     return number_at(tiff, offset, size, tiff.starts_with("MM"));
   };
-  const size_t directory = number(4, 4);
+  const uint64_t directory = number(4, 4);
   for (size_t i = 0; i < number(directory, 2); ++i) {
-    const size_t entry = directory + 2 + i * entry_size;
+    const uint64_t entry = directory + 2 + i * entry_size;
     const size_t value = number(entry + value_offset, 2);
     if (number(entry, 2) == orientation_tag && value >= 1 && value <= orientations.size()) {
       return orientations[value - 1];

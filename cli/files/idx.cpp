@@ -35,12 +35,12 @@ class GzipStream {
 
   /// Reads `count` bytes, or fewer at the end of the file. It allocates as the data arrives,
   /// because `count` may come from a damaged header.
-  std::string read(size_t count) {
+  std::string read(uint64_t count) {
     std::string bytes;
     std::array<char, 1 << 16> block{};
     while (bytes.size() < count) {
       const int got =
-          gzread(file_.get(), block.data(), std::min(block.size(), count - bytes.size()));
+          gzread(file_.get(), block.data(), std::min<uint64_t>(block.size(), count - bytes.size()));
       int status = Z_OK;
       gzerror(file_.get(), &status);
       if (status == Z_MEM_ERROR) throw std::bad_alloc();
@@ -76,9 +76,9 @@ Tensor read_idx(const std::string& path) {
     size = std::min(size * static_cast<double>(extent), max_bytes);
   }
   // Asking for a byte too many reaches the end, where zlib checks the checksum.
-  std::string bytes = stream.read(static_cast<size_t>(size) + 1);
-  if (bytes.size() != static_cast<size_t>(size)) {
-    fail(path, bytes.size() < static_cast<size_t>(size) ? " is cut short" : " is too long",
+  std::string bytes = stream.read(static_cast<uint64_t>(size) + 1);
+  if (bytes.size() != static_cast<uint64_t>(size)) {
+    fail(path, bytes.size() < static_cast<uint64_t>(size) ? " is cut short" : " is too long",
          " for the ", name_of(type->second), " ", describe(shape), " that its header states");
   }
   for (size_t i = 0; width > 1 && i < bytes.size(); i += width) {

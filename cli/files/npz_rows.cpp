@@ -19,7 +19,7 @@ Tensor NpzRows::row(size_t index) {
   for (const int64_t extent : shape) exact *= static_cast<double>(extent);
   constexpr double most_bytes = 1e15;
   const bool is_possible = exact * static_cast<double>(index + 1) < most_bytes;
-  const size_t size = is_possible ? static_cast<size_t>(exact) : 0;
+  const uint64_t size = is_possible ? static_cast<uint64_t>(exact) : 0;
   if (whole_) {
     const char* start = static_cast<const char*>(whole_.data()) + index * size;
     return Tensor::view(start, layout_.dtype, shape).clone();

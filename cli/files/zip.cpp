@@ -103,7 +103,7 @@ ZipCursor::ZipCursor(const ZipReader& archive, size_t index)
     is_compressed_ = status.comp_method != ZIP_CM_STORE;
 }
 
-std::string ZipCursor::read(size_t offset, size_t count) {
+std::string ZipCursor::read(uint64_t offset, uint64_t count) {
   if (!file_ || (is_compressed_ && offset < position_)) {
     file_.reset(zip_fopen_index(archive_, index_, 0));
     if (!file_) fail("can't read ", source_, ": ", zip_strerror(archive_));
@@ -117,7 +117,8 @@ std::string ZipCursor::read(size_t offset, size_t count) {
   std::array<char, 1 << 16> block{};
   while (bytes.size() < count) {
     const bool skips = position_ < offset;
-    const size_t wanted = std::min(block.size(), skips ? offset - position_ : count - bytes.size());
+    const uint64_t wanted =
+        std::min<uint64_t>(block.size(), skips ? offset - position_ : count - bytes.size());
     const zip_int64_t got = zip_fread(file_.get(), block.data(), wanted);
     if (got < 0) fail(source_, " is damaged: ", cause_of(zip_file_get_error(file_.get())));
     if (got == 0) break;

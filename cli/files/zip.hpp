@@ -41,7 +41,7 @@ class ZipCursor {
   ZipCursor(const ZipReader& archive, size_t index);
 
   /// Returns fewer than `count` bytes at the member's end.
-  std::string read(size_t offset, size_t count);
+  std::string read(uint64_t offset, uint64_t count);
 
   /// Names the member in messages.
   const std::string& source() const { return source_; }
@@ -52,7 +52,7 @@ class ZipCursor {
   std::string source_;
   bool is_compressed_ = true;
   std::unique_ptr<zip_file, int (*)(zip_file*)> file_;
-  size_t position_ = 0;
+  uint64_t position_ = 0;
 };
 
 struct ZipMember {

@@ -88,7 +88,8 @@ uint32_t BatchLoader::checksum() const {
   const auto add = [&](const void* data, size_t size) {
     if (size > 0) sum = crc32_z(sum, static_cast<const Bytef*>(data), size);
   };
-  add(indices_.data(), indices_.size() * sizeof(size_t));
+  // Checkpoints store the sum, so an index takes 8 bytes on every system.
+  for (const uint64_t index : indices_) add(&index, sizeof index);
   for (const Tensor& tensor : {targets_, weights_}) add(tensor.data(), tensor.byte_size());
   for (const NamedTensor& array : samples_.arrays)
     add(array.tensor.data(), array.tensor.byte_size());

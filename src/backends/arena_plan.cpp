@@ -69,7 +69,7 @@ using ByteRange = std::pair<size_t, size_t>;
 
 /// Returns the start of the smallest gap between the ranges that holds `size` bytes. If there is
 /// none, it returns the end of the last range.
-size_t best_fit(std::vector<ByteRange>& taken, size_t size) {
+size_t best_fit(std::vector<ByteRange>& taken, uint64_t size) {
   std::ranges::sort(taken);
   size_t best = unplaced;
   size_t best_gap = unplaced;
@@ -102,7 +102,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& blocks) {
   const auto place = [&](int block, size_t offset) {
     plan.offsets[block] = offset;
     const int64_t end = checked_add(static_cast<int64_t>(offset), size_of_block(block));
-    plan.size = std::max<size_t>(plan.size, end);
+    plan.size = std::max(plan.size, addressable(end));
   };
   std::vector<ByteRange> taken;
   for (const int block : order) {

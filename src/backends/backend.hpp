@@ -88,7 +88,7 @@ struct Step {
   Values outputs;
   std::shared_ptr<const Kernel> kernel;
   int64_t tasks = 1;
-  size_t scratch_size = 0;
+  uint64_t scratch_size = 0;
   /// Empty unless it runs on a device, and then it has one task.
   std::vector<StepPart> parts;
   /// Those of its inputs and outputs that stay on that device.

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/footprint.hpp"
 #include "base/pacer.hpp"
+#include "base/sizes.hpp"
 #include "platform/errors.hpp"
 #include "platform/files.hpp"
 #include "platform/memory.hpp"
@@ -56,7 +57,8 @@ std::byte* checked_data(const platform::AlignedMemory& memory, size_t size) {
 
 int64_t bytes_kept_by_this_thread() { return kept_by_this_thread; }
 
-Bytes Bytes::allocate(size_t size) {
+Bytes Bytes::allocate(uint64_t bytes) {
+  const size_t size = addressable(bytes);
   const auto allocation = std::make_shared<const Allocation>(size);
   return {{allocation, checked_data(allocation->memory, size)}, size};
 }
@@ -71,9 +73,10 @@ Bytes Bytes::counted() const {
   return {{both, data()}, size_};
 }
 
-Bytes Bytes::zeros(size_t size) {
+Bytes Bytes::zeros(uint64_t size) {
   Bytes bytes = allocate(size);
-  if (!platform::AlignedMemory::starts_as_zeros(size)) std::memset(bytes.data(), 0, size);
+  if (!platform::AlignedMemory::starts_as_zeros(bytes.size()))
+    std::memset(bytes.data(), 0, bytes.size());
   return bytes;
 }
 
@@ -93,11 +96,11 @@ Bytes Bytes::read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-Bytes Bytes::slice(size_t offset, size_t size) const {
+Bytes Bytes::slice(uint64_t offset, uint64_t size) const {
   require(offset <= size_ && size <= size_ - offset,
           "{} bytes at offset {} lie beyond the {} that there are; the file may be cut short", size,
           offset, size_);
-  return {std::shared_ptr<std::byte>(data_, data() + offset), size};
+  return {std::shared_ptr<std::byte>(data_, data() + offset), static_cast<size_t>(size)};
 }
 
 }  // namespace falconet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -17,18 +18,18 @@ class Bytes {
   Bytes(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
 
   /// The result is uninitialised, never null, and aligned to a cache line. Throws Error if memory
-  /// runs out.
-  static Bytes allocate(size_t size);
+  /// runs out. Sizes are passed in 64 bits, so that a 32-bit program doesn't truncate them first.
+  static Bytes allocate(std::uint64_t size);
   /// For a caller that does its own accounting with the budget.
   static Bytes allocate_uncounted(size_t size);
-  static Bytes zeros(size_t size);
+  static Bytes zeros(std::uint64_t size);
   static Bytes copy_of(const void* data, size_t size);
 
   /// The file is read rather than mapped, so that overwriting it later harms nothing.
   static Bytes read_file(const std::filesystem::path& path);
 
   /// Throws Error unless the range lies within these bytes.
-  Bytes slice(size_t offset, size_t size) const;
+  Bytes slice(std::uint64_t offset, std::uint64_t size) const;
 
   /// Returns bytes that count for nothing yet as ones that count against the current budget.
   Bytes counted() const;

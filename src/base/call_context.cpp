@@ -102,7 +102,8 @@ void check_nesting(int64_t depth) {
 }
 
 void check_room(double bytes) {
-  const auto size = static_cast<size_t>(bytes < 0x1p63 ? std::max(bytes, 0.0) : 0x1p63);
+  const size_t size =
+      addressable(static_cast<uint64_t>(bytes < 0x1p62 ? std::max(bytes, 0.0) : 0x1p62));
   const std::shared_ptr<Budget> budget = CallContext::current_budget();
   budget->reserve(size);
   budget->release(size);

@@ -1,10 +1,26 @@
 #include "base/sizes.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 
 namespace falconet {
+namespace {
+
+constexpr const char* advice_for_32_bits =
+    sizeof(size_t) < 8 ? " in a 32-bit program; use a smaller model or input, or a 64-bit system"
+                       : "";
+
+}  // namespace
+
+size_t addressable(uint64_t bytes) {
+  if (bytes > uint64_t{PTRDIFF_MAX}) {
+    fail(Error::Kind::limit, "out of memory: {} MB in one piece are more than can be addressed{}",
+         bytes >> 20, advice_for_32_bits);
+  }
+  return static_cast<size_t>(bytes);
+}
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -29,8 +45,9 @@ int64_t element_count(std::span<const int64_t> shape) {
     if (extent == 0) {
       empty = true;
     } else if (__builtin_mul_overflow(count, extent, &count) || count > max_elements) {
-      fail(Error::Kind::limit, "the shape {} is too large: a tensor holds at most 2^40 elements",
-           Shape(shape.begin(), shape.end()));
+      fail(Error::Kind::limit, "the shape {} is too large: a tensor holds at most 2^{} elements{}",
+           Shape(shape.begin(), shape.end()), std::countr_zero(uint64_t{max_elements}),
+           advice_for_32_bits);
     }
   }
   // An empty tensor takes no room in its file, whatever its other extents are. Planning still

@@ -275,7 +275,7 @@ void ThreadTeam::distribute(int64_t tasks, std::span<const std::byte> upcoming, 
                             Invoke invoke) {
   State& state = *state_;
   state.rebalance();
-  const auto size = static_cast<int>(std::min(std::ssize(state.slots), tasks));
+  const auto size = static_cast<int>(std::min<int64_t>(std::ssize(state.slots), tasks));
   if (size <= 1) {
     for (int64_t task = 0; task < tasks; ++task) invoke(job, task, 0);
     return;

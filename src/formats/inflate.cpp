@@ -18,7 +18,7 @@ class BitReader {
 
   /// The next `count` bits, of which the first is the least significant.
   size_t take(size_t count) {
-    expect_intact(count <= 8 * bytes_.size() - position_);
+    expect_intact(count <= uint64_t{8} * bytes_.size() - position_);
     size_t value = 0;
     for (size_t i = 0; i < count; ++i, ++position_)
       value |= (size_t{static_cast<uint8_t>(bytes_[position_ / 8])} >> position_ % 8 & 1) << i;
@@ -29,7 +29,7 @@ class BitReader {
 
  private:
   std::string_view bytes_;
-  size_t position_ = 0;
+  uint64_t position_ = 0;
 };
 
 /// A canonical Huffman code: shorter codes come first, and equally long ones in their symbols'

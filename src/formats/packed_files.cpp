@@ -55,7 +55,7 @@ PackedFiles::PackedFiles(std::string_view model) {
   if (end == std::string_view::npos) return;
   const size_t directory_size = little_endian(model, end + 12, 4);
   const size_t directory_offset = little_endian(model, end + 16, 4);
-  expect_whole_archive(directory_size + directory_offset <= end);
+  expect_whole_archive(directory_size <= end && directory_offset <= end - directory_size);
   // Offsets count from the start of the file, or from the archive's if that was made apart.
   const std::string_view archive = model.substr(end - directory_size - directory_offset);
   std::string_view directory = archive.substr(directory_offset, directory_size);

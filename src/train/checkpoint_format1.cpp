@@ -37,7 +37,7 @@ class FieldReader {
 
   std::string_view string() { return bytes(number<uint64_t>()); }
 
-  std::string_view bytes(size_t size) {
+  std::string_view bytes(uint64_t size) {
     expect(size <= rest_.size(), "it is cut short; use an earlier one");
     const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/sizes.hpp"
 #include "vision/messages.hpp"
 
 namespace falconet::vision {
@@ -12,8 +13,8 @@ using Packing = ops::FramePlanes::Packing;
 
 // These keep every product of a frame's numbers within 64 bits.
 constexpr size_t max_frame_side = 1 << 29;
-constexpr size_t max_frame_stride = size_t{1} << 32;
-constexpr size_t max_chroma_offset = size_t{1} << 61;
+constexpr uint64_t max_frame_stride = uint64_t{1} << 32;
+constexpr uint64_t max_chroma_offset = uint64_t{1} << 61;
 
 /// "a 1920 x 1080 nv12 frame"
 std::string frame_text(const FrameLayout& layout) {
@@ -29,8 +30,8 @@ void check_ranges(const FrameLayout& layout) {
     refuse("the frame is said to be {} x {}, but its sides must be 1 to {} pixels", layout.width,
            layout.height, max_frame_side);
   }
-  if (std::max(layout.stride, layout.chroma_stride) > max_frame_stride ||
-      layout.chroma_offset > max_chroma_offset) {
+  if (std::cmp_greater(std::max(layout.stride, layout.chroma_stride), max_frame_stride) ||
+      std::cmp_greater(layout.chroma_offset, max_chroma_offset)) {
     refuse("{} can't have a stride of {}, with chroma from {} at a stride of {}",
            frame_text(layout), layout.stride, layout.chroma_offset, layout.chroma_stride);
   }
@@ -66,7 +67,8 @@ int64_t whole_size(const ops::FramePlanes& planes) {
 /// Video decoders round a frame's height up, as from 1080 to 1088, so both planes of NV12 end in
 /// spare rows. In I420 such rows would move the last plane, which a layout can't state.
 bool ends_in_spare_rows(size_t size, const ops::FramePlanes& planes) {
-  if (planes.packing != Packing::semi_planar || size > max_chroma_offset) return false;
+  if (planes.packing != Packing::semi_planar || std::cmp_greater(size, max_chroma_offset))
+    return false;
   const int64_t chroma_rows =
       ceil_div(static_cast<int64_t>(size) - planes.chroma_offset, planes.chroma_stride);
   return chroma_rows <= ceil_div(planes.chroma_offset / planes.stride, 2);
@@ -156,7 +158,7 @@ ops::FramePlanes planes_of(const FrameLayout& layout) {
   return planes;
 }
 
-size_t frame_size(const FrameLayout& layout) { return whole_size(planes_of(layout)); }
+size_t frame_size(const FrameLayout& layout) { return addressable(whole_size(planes_of(layout))); }
 
 void check_frame_size(size_t size, const FrameLayout& layout) {
   const ops::FramePlanes planes = planes_of(layout);

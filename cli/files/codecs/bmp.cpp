@@ -36,7 +36,7 @@ struct BmpHeader {
   ChannelMasks masks = {0xff0000, 0xff00, 0xff, 0};
   std::string_view rows;
 
-  size_t row_size() const { return (width * bits + 31) / 32 * 4; }
+  uint64_t row_size() const { return (uint64_t{width} * bits + 31) / 32 * 4; }
 };
 
 BmpHeader read_bmp_header(std::string_view bytes) {
@@ -46,7 +46,7 @@ BmpHeader read_bmp_header(std::string_view bytes) {
   const size_t start = field(10, 4), size = field(14, 4);
   const bool is_core = size == bmp_core_header;
   if (!is_core && size < bmp_info_header) throw CodecError("its header is of an unknown kind");
-  if (start < bmp_file_header + size) throw CodecError("its pixels overlap its header");
+  if (start < uint64_t{bmp_file_header} + size) throw CodecError("its pixels overlap its header");
   if (start > bytes.size()) throw CodecError("it is cut short");
   const int64_t height = static_cast<int32_t>(is_core ? field(20, 2) : field(22, 4));
   BmpHeader header{.width = field(18, is_core ? 2 : 4),
@@ -73,7 +73,7 @@ BmpHeader read_bmp_header(std::string_view bytes) {
   return header;
 }
 
-uint32_t bmp_colour_at(const BmpHeader& header, std::string_view row, size_t x) {
+uint32_t bmp_colour_at(const BmpHeader& header, std::string_view row, uint64_t x) {
   const size_t bits = header.bits;
   if (bits > 8) return little_endian_at(row, x * bits / 8, bits / 8);
   const size_t index =

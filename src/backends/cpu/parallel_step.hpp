@@ -12,7 +12,7 @@ struct Workload {
   /// The estimated time for all the units on one core.
   double nanoseconds = 0;
   /// The scratch memory that each thread needs.
-  size_t scratch_size = 0;
+  uint64_t scratch_size = 0;
   /// The heap memory of the tables that the loop body captures. See Step::table_bytes.
   size_t table_bytes = 0;
   /// The units between checks for cancellation. By default it follows from `nanoseconds`.

@@ -17,7 +17,7 @@ StepBuilder::StepBuilder(std::span<const Node* const> partition, const CompileCo
 
 Step& StepBuilder::add_step(const Node& node, std::string_view name,
                             std::unique_ptr<const Kernel> kernel, int64_t tasks,
-                            size_t scratch_size) {
+                            uint64_t scratch_size) {
   return steps_.emplace_back(Step{text("{} {}", name, target.name()), node.origins, node.inputs,
                                   node.outputs, std::move(kernel), tasks, scratch_size});
 }

@@ -30,7 +30,7 @@ class StepBuilder {
   /// Appends a step that reads all of the node's inputs and writes its outputs. The caller may then
   /// change those lists. The target's name is added to `name`.
   Step& add_step(const Node& node, std::string_view name, std::unique_ptr<const Kernel> kernel,
-                 int64_t tasks = 1, size_t scratch_size = 0);
+                 int64_t tasks = 1, uint64_t scratch_size = 0);
 
   /// Returns the number of tasks for `units` independent pieces of work that take `nanoseconds` in
   /// all on one core. A small step gets one task, and so stays on the calling thread.

@@ -88,7 +88,10 @@ std::vector<Target> supported_targets() {
 
 std::string_view Target::name() const { return "neon"; }
 
-std::vector<Target> supported_targets() { return {Target{}}; }
+std::vector<Target> supported_targets() {
+  if (!platform::cpu_features().neon) return {};
+  return {Target{}};
+}
 
 #else
 
@@ -104,7 +107,13 @@ Target default_target() {
     return target.isa > cap.isa || (target.dot_products && !cap.dot_products);
   });
   if (targets.empty()) {
+#if defined(__x86_64__)
     unsupported("the cpu backend needs SSE4.2, which this CPU lacks; use the reference backend");
+#else
+    unsupported(
+        "this build's cpu backend needs NEON, which this CPU lacks; use the reference backend, or "
+        "build with -DFALCONET_NEON=OFF");
+#endif
   }
   return targets.back();
 }

@@ -50,7 +50,7 @@ class ContractionBase {
     return is_float(x.dtype) || (is_integer_kind_ && is_8_bit(x.dtype) && is_8_bit(weights.dtype));
   }
 
-  size_t scratch_size() const { return (x.size() + weights.size()) * sizeof(double); }
+  uint64_t scratch_size() const { return (x.size() + weights.size()) * sizeof(double); }
 
   size_t table_bytes() const { return sizeof(*this) + heap_bytes(multipliers_); }
 
@@ -216,7 +216,7 @@ struct MatMulKernel : ContractionBase {
 
 template <class Contraction>
 PreparedKernel prepare_contraction(Contraction contraction) {
-  const size_t scratch_size = contraction.scratch_size();
+  const uint64_t scratch_size = contraction.scratch_size();
   const size_t table_bytes = contraction.table_bytes();
   return {[contraction = std::move(contraction)](const Buffers& buffers) {
             if (contraction.sums_in_double()) return contraction.template run<double>(buffers);

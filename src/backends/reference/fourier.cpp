@@ -9,6 +9,7 @@
 
 #include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -125,7 +126,7 @@ PreparedKernel fft(const Node& node) {
       });
     }
   };
-  return {run, transform->padded_length() * sizeof(Complex), transform->table_bytes()};
+  return {run, bytes_for<Complex>(transform->padded_length()), transform->table_bytes()};
 }
 
 }  // namespace falconet::reference

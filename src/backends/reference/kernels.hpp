@@ -15,7 +15,7 @@ namespace falconet::reference {
 /// see Pacer.
 struct PreparedKernel {
   std::function<void(const Buffers&)> run;
-  size_t scratch_size = 0;
+  uint64_t scratch_size = 0;
   /// See Step::table_bytes.
   size_t table_bytes = 0;
 };

@@ -86,7 +86,7 @@ std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<Refe
 
 Step reference_step(const Node& node) {
   PreparedKernel kernel = prepare(node);
-  const size_t scratch_size = kernel.scratch_size;
+  const uint64_t scratch_size = kernel.scratch_size;
   const size_t table_bytes = kernel.table_bytes;
   return {.name = text("{} {} scalar", node.op->name(), node.outputs.front().dtype()),
           .origins = node.origins,

@@ -6,6 +6,7 @@
 
 #include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -63,7 +64,7 @@ PreparedKernel pick_only(const std::vector<ResizePass>& passes, const Type& x,
               source = target;
             }
           },
-          static_cast<size_t>(2 * buffer_elements * element_bytes)};
+          static_cast<uint64_t>(2 * buffer_elements * element_bytes)};
 }
 
 /// The kernel for when some axis has weights. It converts the input to T, and converts back after
@@ -91,7 +92,7 @@ PreparedKernel weighted(const std::vector<ResizePass>& passes, const Type& x,
               store(buffers.outputs[0], x.dtype, i, number);
             });
           },
-          2 * buffer_elements * sizeof(T)};
+          bytes_for<T>(2 * buffer_elements)};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "backends/reference/kernels.hpp"
 #include "backends/reference/numbers.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::reference {
 namespace {
@@ -53,7 +54,7 @@ PreparedKernel top_k_as(const Node& node) {
       });
     }
   };
-  return {run, extent * sizeof(IndexedValue<T>)};
+  return {run, bytes_for<IndexedValue<T>>(extent)};
 }
 
 struct Box {
@@ -162,7 +163,7 @@ PreparedKernel non_max_suppression(const Node& node) {
                    buffers.output<float>(1) + list * op.limit, pacer);
     }
   };
-  return {run, shape[2] * sizeof(Candidate)};
+  return {run, bytes_for<Candidate>(shape[2])};
 }
 
 }  // namespace falconet::reference

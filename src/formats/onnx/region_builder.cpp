@@ -91,7 +91,7 @@ RegionBuilder RegionBuilder::subgraph(Region& region) const {
 
 void RegionBuilder::charge(size_t bytes) {
   state_.bytes_used += bytes;
-  const size_t allowance = base_allowance + bytes_per_operator * limits().operators;
+  const uint64_t allowance = base_allowance + uint64_t{bytes_per_operator} * limits().operators;
   if (state_.bytes_used > allowance) {
     fail(Error::Kind::limit,
          "the graph is too large: with its functions inlined, its nodes take more than {} MB; "

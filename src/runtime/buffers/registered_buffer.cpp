@@ -9,9 +9,9 @@ namespace {
 using platform::SharedMemory;
 
 void check_buffer_size(size_t size) {
-  if (size > 0 && size <= static_cast<size_t>(max_elements)) return;
+  if (size > 0 && size <= max_buffer_size) return;
   fail(Error::Kind::invalid_argument, "a buffer of {} bytes can't be registered: it needs 1 to {}",
-       size, max_elements);
+       size, max_buffer_size);
 }
 
 ExternalMemory host_memory(const void* data, size_t size, bool is_writable) {

@@ -21,7 +21,7 @@ StridedLayout::StridedLayout(DType dtype, const Shape& shape, const Shape& strid
   if (std::ranges::count(shape, 0) > 0) return;
   row_length_ = extent_ = size_of(dtype);
   for (size_t axis = shape.size(); axis-- > 0;) {
-    const auto count = static_cast<size_t>(shape[axis]);
+    const auto count = static_cast<uint64_t>(shape[axis]);
     if (count == 1) continue;
     if (!strides.empty() && strides[axis] < static_cast<int64_t>(extent_)) {
       fail(invalid,
@@ -29,8 +29,8 @@ StridedLayout::StridedLayout(DType dtype, const Shape& shape, const Shape& strid
            "and axes are in row-major order",
            dtype, shape, strides, axis, extent_);
     }
-    const size_t stride = strides.empty() ? extent_ : static_cast<size_t>(strides[axis]);
-    if (stride > static_cast<size_t>(max_elements) / (count - 1)) {
+    const uint64_t stride = strides.empty() ? extent_ : static_cast<uint64_t>(strides[axis]);
+    if (stride > (max_buffer_size - extent_) / (count - 1)) {
       fail(invalid, "a view of {}{} is larger than any buffer along axis {}", dtype, shape, axis);
     }
     if (axes_.empty() && stride == row_length_) {
@@ -38,7 +38,7 @@ StridedLayout::StridedLayout(DType dtype, const Shape& shape, const Shape& strid
     } else if (!axes_.empty() && stride == axes_.back().count * axes_.back().stride) {
       axes_.back().count *= count;
     } else {
-      axes_.push_back({count, stride});
+      axes_.push_back({static_cast<size_t>(count), static_cast<size_t>(stride)});
     }
     extent_ += (count - 1) * stride;
   }

@@ -6,6 +6,7 @@
 #include "backends/arena_plan.hpp"
 #include "base/call_context.hpp"
 #include "base/footprint.hpp"
+#include "base/sizes.hpp"
 #include "ops/movement/in_place.hpp"
 
 namespace falconet {
@@ -161,8 +162,9 @@ void Executable::account_for(const Step& step, int threads) {
                 step.parts.size() * dispatch_footprint;
   if (step.scratch_size <= scratch_size_) return;
   const int64_t scratch = round_up(static_cast<int64_t>(step.scratch_size), arena_alignment);
-  scratch_size_ = scratch;
-  arena_size_ = checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads));
+  arena_size_ =
+      addressable(checked_add(static_cast<int64_t>(tensors_size_), checked_mul(scratch, threads)));
+  scratch_size_ = static_cast<size_t>(scratch);
 }
 
 void Executable::add_operand(Value value, const MemoryPlan& plan, WeightCache& weights,

@@ -28,7 +28,7 @@ class MoveKernel final : public Kernel {
     for (size_t i = 0; i < ranges_.size(); ++i) {
       const ByteRange& range = ranges_[i];
       const size_t share = tasks_ == 1 ? range.size : range.size / tasks_ + 1;
-      const size_t begin = std::min(range.size, share * task);
+      const size_t begin = std::min(range.size, share * static_cast<size_t>(task));
       std::memcpy(buffers.outputs[0] + range.target_offset + begin,
                   buffers.inputs[i] + range.source_offset + begin,
                   std::min(share, range.size - begin));
@@ -75,7 +75,8 @@ std::vector<ByteRange> contiguous_ranges_of(const Step& step) {
     if (count > 1 && !contiguous) return {};
     if (count == 0) continue;
     ranges.push_back({node->inputs[region.input], static_cast<size_t>(region.source_offset * width),
-                      static_cast<size_t>(region.target_offset * width), count * width});
+                      static_cast<size_t>(region.target_offset * width),
+                      static_cast<size_t>(count * width)});
   }
   return ranges;
 }

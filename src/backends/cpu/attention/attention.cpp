@@ -6,6 +6,7 @@
 #include "backends/cpu/attention/attention_operands.hpp"
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -33,11 +34,10 @@ void add_tiled_attention(const Node& node, const AttentionOperands& operands,
   block_rows = std::min(block_rows, operands.rows);
   const int64_t partials_at =
       tiled.scratch_floats(block_rows, operands.depth, operands.value_depth);
-  const Workload load{
-      .units = operands.kv_heads * blocks,
-      .nanoseconds = attention_nanoseconds(operands, builder.target),
-      .scratch_size =
-          (partials_at + block_rows * partial::size(operands.value_depth)) * sizeof(float)};
+  const Workload load{.units = operands.kv_heads * blocks,
+                      .nanoseconds = attention_nanoseconds(operands, builder.target),
+                      .scratch_size = bytes_for<float>(
+                          partials_at + block_rows * partial::size(operands.value_depth))};
   add_parallel_step(
       builder, node, "attention", load, [=, &tiled](const Buffers& buffers, IndexRange units) {
         auto* const scratch = reinterpret_cast<float*>(buffers.scratch);
@@ -74,7 +74,7 @@ class StreamedAttention {
   /// The size of the partials of one kv head's rows.
   const int64_t block_floats;
 
-  size_t scratch_size() const { return (kernel_floats() + 2 * block_floats) * sizeof(float); }
+  uint64_t scratch_size() const { return (kernel_floats() + 2 * block_floats) * sizeof(float); }
 
   /// The two blocks of partials in the scratch memory.
   float* scratch_partials(const Buffers& buffers, int which) const {

@@ -137,8 +137,8 @@ class CompactConv final : public RowKernel {
   int64_t block_pixels_ = 1;
   int64_t block_columns_ = 1;
   /// Offsets in the scratch memory.
-  size_t tile_at_ = 0;
-  size_t staged_at_ = 0;
+  uint64_t tile_at_ = 0;
+  uint64_t staged_at_ = 0;
 };
 
 }  // namespace

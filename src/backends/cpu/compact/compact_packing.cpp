@@ -4,6 +4,7 @@
 
 #include "backends/cpu/compact/compact_kernels.hpp"
 #include "backends/cpu/index_range.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -226,7 +227,7 @@ void sum_columns(const CompactLayout& layout, Isa isa, std::span<const float> on
 }  // namespace
 
 Packing compact_packing_of(const CompactMatrix& matrix, const CompactLayout& layout, Isa isa) {
-  Packing packing{static_cast<size_t>(layout.panels() * layout.panel_bytes), layout.panels()};
+  Packing packing{addressable(layout.panels() * layout.panel_bytes), layout.panels()};
   std::vector<BandPacker> packers;
   for (const Band& band : matrix.bands) {
     const BandPacker& packer = packers.emplace_back(layout, band);

@@ -16,7 +16,7 @@ struct ChainLink {
   /// The size and offset of its buffer in scratch memory. The last kernel writes the step's output
   /// instead.
   int64_t buffer_rows = 0;
-  size_t buffer_at = 0;
+  uint64_t buffer_at = 0;
   /// Whether the buffer is a ring, because the next kernel reads some rows in two strips.
   bool wraps = false;
 };
@@ -70,7 +70,7 @@ class ChainKernel final : public Kernel {
     return bytes;
   }
 
-  size_t buffers_at = 0;
+  uint64_t buffers_at = 0;
 
  private:
   /// Computes the last kernel's rows in `band`, a strip at a time. Returns false if the call is
@@ -191,7 +191,7 @@ void ConvChain::lower(const Node& node, StepBuilder& builder) && {
     name += (name.empty() ? "" : " > ") + row_kernel->name + (epilogue.map ? " + map" : "");
     nanoseconds +=
         row_kernel->nanoseconds + epilogue.nanoseconds() * static_cast<double>(g.output_size());
-    kernel->buffers_at = std::max<size_t>(
+    kernel->buffers_at = std::max<uint64_t>(
         kernel->buffers_at, round_up(static_cast<int64_t>(row_kernel->scratch_size), 64));
     table_bytes += sizeof(ChainLink) + row_kernel->footprint();
     kernel->links.push_back({std::move(row_kernel), epilogue_inputs_at, row_bytes});
@@ -229,7 +229,7 @@ void ConvChain::lower(const Node& node, StepBuilder& builder) && {
   }
   kernel->is_long = nanoseconds > tuning::check_interval_ns;
   const int64_t tasks = kernel->row_tasks * kernel->channel_tasks;
-  const size_t scratch_size = kernel->buffers_at + buffer_bytes;
+  const uint64_t scratch_size = kernel->buffers_at + buffer_bytes;
   const bool streams_weights = kernel->channel_tasks > 1;
   Step& step = builder.add_step(node, name, std::move(kernel), tasks, scratch_size);
   step.inputs = std::move(inputs);

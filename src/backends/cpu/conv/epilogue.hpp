@@ -42,7 +42,7 @@ struct Epilogue {
   Value output;
   Origins origins;
 
-  size_t scratch_size() const {
+  uint64_t scratch_size() const {
     const size_t bytes =
         std::max(map ? map->scratch_size() : 0, sequel ? sequel->map.scratch_size() : 0);
     return round_up(static_cast<int64_t>(bytes), 64);

@@ -101,7 +101,7 @@ class RowKernel {
   const ConvGeometry geometry;
   Epilogue epilogue;
   std::string name;
-  size_t scratch_size = 0;
+  uint64_t scratch_size = 0;
   int64_t weight_bytes = 0;
   /// The packed weights, if they lie in the order of the channel blocks. It may be empty.
   std::span<const std::byte> panels;

@@ -194,8 +194,8 @@ class DepthwiseConv final : public RowKernel {
   int64_t element_bytes_;
   std::vector<std::byte> padding_row_;
   int64_t strip_rows_ = 0;
-  size_t pointers_at_ = 0;
-  size_t tile_at_ = 0;
+  uint64_t pointers_at_ = 0;
+  uint64_t tile_at_ = 0;
 };
 
 }  // namespace

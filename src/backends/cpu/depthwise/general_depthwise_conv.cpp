@@ -171,9 +171,9 @@ class GeneralDepthwiseConv final : public RowKernel {
   int64_t piece_size_ = 0;
   std::vector<int32_t> pixel_offsets_;
   std::vector<int32_t> tap_offsets_;
-  size_t staged_at_ = 0;
-  size_t pointers_at_ = 0;
-  size_t tile_at_ = 0;
+  uint64_t staged_at_ = 0;
+  uint64_t pointers_at_ = 0;
+  uint64_t tile_at_ = 0;
 };
 
 }  // namespace

@@ -45,7 +45,7 @@ class FftTransform {
     if (padded_length_ != length_) make_chirps();
   }
 
-  size_t scratch_size() const { return 4 * padded_length_ * sizeof(float); }
+  uint64_t scratch_size() const { return 4 * padded_length_ * sizeof(float); }
   double nanoseconds() const {
     return time_for(padded_length_ * (passes_ + tuning::fft_overhead_passes),
                     padded_length_ == length_ ? tuning::fft_radix_2_ns : tuning::fft_bluestein_ns);

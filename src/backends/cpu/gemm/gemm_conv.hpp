@@ -88,10 +88,10 @@ class GemmConv final : public RowKernel {
   std::vector<int32_t> row_offsets_;
   std::vector<int32_t> k_offsets_;
   /// Offsets in the scratch memory.
-  size_t tile_at_ = 0;
-  size_t terms_at_ = 0;
-  size_t bias_at_ = 0;
-  size_t stage_at_ = 0;
+  uint64_t tile_at_ = 0;
+  uint64_t terms_at_ = 0;
+  uint64_t bias_at_ = 0;
+  uint64_t stage_at_ = 0;
 };
 
 }  // namespace falconet::cpu

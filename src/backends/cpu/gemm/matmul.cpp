@@ -26,7 +26,7 @@ class RunTimePackingKernel final : public Kernel {
   int64_t tasks = 1;
   /// If so, each task packs all of the only image's weights, and multiplies some rows by them.
   bool splits_rows = false;
-  size_t packed_at = 0;
+  uint64_t packed_at = 0;
   /// Whether it takes long enough to check for cancellation between images.
   bool is_long = false;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/sizes.hpp"
 #include "ops/linear/contraction.hpp"
 #include "ops/shape_rule.hpp"
 
@@ -105,7 +106,8 @@ std::span<const std::byte> WeightPacker::source_of(const std::byte* weights, int
   const WeightMatrix b = matrix_of(panel / layout.panels(), weights);
   const IndexRange columns = layout.columns_of(panel % layout.panels());
   const size_t column_bytes = b.column_stride * size_of(weights_.dtype);
-  return {b.data + columns.begin * column_bytes, columns.size() * column_bytes};
+  return {b.data + columns.begin * column_bytes,
+          static_cast<size_t>(columns.size()) * column_bytes};
 }
 
 void WeightPacker::pack(const std::byte* weights, const std::byte* bias, IndexRange panels,
@@ -176,7 +178,7 @@ Packing WeightPacker::packing_of(const ContractionOperands& operands) const {
     };
   }
   return {
-      .size = static_cast<size_t>(byte_size()),
+      .size = addressable(byte_size()),
       .units = groups * layout.panels(),
       .sources = {std::move(weights)},
       .pack = [packer, bias = operands.bias ? operands.bias.bytes() : Bytes()](

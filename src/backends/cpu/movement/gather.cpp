@@ -9,6 +9,7 @@
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/indices.hpp"
 #include "base/pacer.hpp"
+#include "base/sizes.hpp"
 #include "ops/movement/indexing.hpp"
 
 namespace falconet::cpu {
@@ -75,7 +76,7 @@ void lower_gather(const Node& node, StepBuilder& builder) {
     return held.data() != nullptr ? held.data() : buffers.inputs[0];
   };
   if (builder.task_count(nanoseconds, items) == 1) {
-    add_parallel_step(builder, node, "gather", {.scratch_size = job.indices * sizeof(int64_t)},
+    add_parallel_step(builder, node, "gather", {.scratch_size = bytes_for<int64_t>(job.indices)},
                       [job, items, table_in, piece_size = units_between_checks(items, nanoseconds)](
                           const Buffers& buffers, IndexRange /*all*/) {
                         auto* offsets = reinterpret_cast<int64_t*>(buffers.scratch);

@@ -7,6 +7,7 @@
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/normalisation/normalisation_kernels.hpp"
 #include "backends/cpu/parallel_step.hpp"
+#include "base/sizes.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
 namespace falconet::cpu {
@@ -28,7 +29,7 @@ void add_table_softmax(const Node& node, StepBuilder& builder, const AxisView& s
   const Workload load{shape.outer,
                       time_for(shape.size(), tuning::softmax_8_bit_element_ns) +
                           time_for(shape.outer, tuning::softmax_8_bit_row_ns),
-                      round_up(shape.extent, 16) * sizeof(float), 256 * sizeof(int32_t)};
+                      bytes_for<float>(round_up(shape.extent, 16)), 256 * sizeof(int32_t)};
   add_parallel_step(
       builder, node, "softmax 8-bit", load,
       [softmax = x.dtype == DType::int8 ? functions.softmax_int8 : functions.softmax_uint8,
@@ -164,7 +165,7 @@ void lower_normalise(const Node& node, StepBuilder& builder) {
   job.fold = std::clamp<int64_t>(tuning::normalise_max_folded_width / shape.inner, 1,
                                  ceil_div(shape.extent, tuning::normalise_min_folded_rows));
   const Workload load{shape.outer, time_for(shape.size(), tuning::normalise_column_element_ns),
-                      2 * round_up(job.fold * job.inner, 16) * sizeof(float)};
+                      bytes_for<float>(2 * round_up(job.fold * job.inner, 16))};
   add_parallel_step(
       builder, node, "normalise columns", load,
       [job, normalise = kernels<NormalisationKernels>(builder.target.isa).normalise_columns](

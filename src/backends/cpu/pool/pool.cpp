@@ -6,6 +6,7 @@
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/cpu/pool/pool_kernels.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 
@@ -34,7 +35,7 @@ void lower_pool(const Node& node, StepBuilder& builder) {
   const Workload load{
       pixels,
       time_for(vectors, tuning::pool_vector_ns + time_for(taps, tuning::pool_vector_tap_ns)),
-      taps * sizeof(int64_t), table_bytes_of(job.taps, job.counted)};
+      bytes_for<int64_t>(taps), table_bytes_of(job.taps, job.counted)};
   add_parallel_step(builder, node, averages ? "average pool" : "max pool", load,
                     [pool = kernels<PoolKernels>(builder.target.isa).choose(op.kind, x.dtype),
                      job = std::move(job)](const Buffers& buffers, IndexRange share) {

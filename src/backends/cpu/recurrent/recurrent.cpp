@@ -8,6 +8,7 @@
 #include "backends/cpu/lowerings.hpp"
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/cpu/recurrent/recurrent_kernels.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -78,7 +79,7 @@ std::shared_ptr<const Bytes> pack_recurrent_weights(const RecurrentPacking& pack
     packing.unpack(packed, bytes);
   };
   return context.weights.pack(key, context.threads, [&] {
-    return Packing{.size = packing.size() * sizeof(float),
+    return Packing{.size = addressable(bytes_for<float>(packing.size())),
                    .units = packing.blocks(),
                    .sources = {{weights.constant(), unpack}, {bias ? bias.constant() : nullptr}},
                    .pack = pack};
@@ -150,7 +151,7 @@ void lower_compact_recurrent(const Node& node, const CompactChoice& choice, Recu
   const Workload load{
       .units = sizes.batch,
       .nanoseconds = time_for(sizes.time_steps, gemm.nanoseconds(sizes.batch)),
-      .scratch_size = static_cast<size_t>(results_at + sizes.batch * choice.matrix.channels * 4),
+      .scratch_size = static_cast<uint64_t>(results_at + sizes.batch * choice.matrix.channels * 4),
       .piece_size = sizes.batch};
   sizes.blocks_between_checks = units_between_checks(sizes.time_steps * blocks, load.nanoseconds);
   const RecurrentKernels& functions = kernels<RecurrentKernels>(builder.target.isa);
@@ -207,7 +208,7 @@ void lower_recurrent(const Node& node, StepBuilder& builder) {
   // for cancellation itself.
   const Workload load{.units = units,
                       .nanoseconds = time_for(sizes.time_steps * sizes.batch, for_a_row),
-                      .scratch_size = 3 * sizes.batch * blocks * packing.lanes * sizeof(float),
+                      .scratch_size = bytes_for<float>(3 * sizes.batch * blocks * packing.lanes),
                       .piece_size = units};
   sizes.blocks_between_checks = units_between_checks(sizes.time_steps * blocks, load.nanoseconds);
   const RecurrentKernels& functions = kernels<RecurrentKernels>(builder.target.isa);

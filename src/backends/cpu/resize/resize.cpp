@@ -12,6 +12,7 @@
 #include "backends/cpu/movement/copy_kernels.hpp"
 #include "backends/cpu/parallel_step.hpp"
 #include "backends/cpu/resize/resize_kernels.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -130,7 +131,7 @@ Step& add_filter_step(const Node& node, StepBuilder& builder, const ResizePass& 
       units,
       time_for(pass.result_size(),
                is_narrow ? tuning::resize_gathered_element_ns : tuning::resize_element_ns),
-      (length + resize_slack) * sizeof(float),
+      bytes_for<float>(length + resize_slack),
       heap_bytes(rows.offsets, rows.weights, columns.offsets, columns.weights),
       units_between_checks(units, time_for(units, time_for(taps_in_row, tuning::resize_tap_ns)))};
   return add_parallel_step(

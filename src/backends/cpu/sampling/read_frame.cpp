@@ -46,7 +46,7 @@ class FrameReader {
     }
   }
 
-  size_t scratch_size() const {
+  uint64_t scratch_size() const {
     const int64_t taps = op_.rows.taps;
     const int64_t work = op_.is_fixed_point ? 4 * (count_ + frame_slack)
                          : only_picks_      ? 0
@@ -203,7 +203,7 @@ class FrameReader {
 void lower_read_frame(const Node& node, StepBuilder& builder) {
   const auto& op = *node.as<ops::ReadFrame>();
   FrameReader reader(op, size_of(node.outputs[0].dtype()), builder.target);
-  const int64_t rows_read = std::min(std::ssize(op.rows.sources), op.planes.height);
+  const int64_t rows_read = std::min<int64_t>(std::ssize(op.rows.sources), op.planes.height);
   const int64_t taps_in_row = op.planes.width + std::ssize(op.columns.sources);
   const double nanoseconds = time_for(rows_read * taps_in_row, tuning::frame_tap_ns) +
                              time_for(node.outputs[0].size(), tuning::frame_element_ns);

@@ -33,7 +33,7 @@ struct RoiAlignJob {
   BinAxis columns;
 
   /// It holds the taps of one row of bins and of every column, and a list for each column.
-  size_t scratch_size() const {
+  uint64_t scratch_size() const {
     return (rows.most_taps() + columns.bins * columns.most_taps()) * sizeof(BinTap) +
            columns.bins * sizeof(std::span<const BinTap>);
   }

@@ -23,7 +23,7 @@ size_t digit_of_key(int32_t key, int place) {
 
 }  // namespace
 
-size_t Ranker::scratch_size(int64_t length) {
+uint64_t Ranker::scratch_size(int64_t length) {
   return ranker_arrays * ranker_pitch(length) * sizeof(int32_t);
 }
 

@@ -16,7 +16,7 @@ class Ranker {
   static constexpr int64_t max_length = INT32_MAX - 2 * selection_overrun;
 
   /// The size of the memory that a Ranker of `length` keys works in. It is a multiple of 64.
-  static size_t scratch_size(int64_t length);
+  static uint64_t scratch_size(int64_t length);
 
   Ranker(const SelectionKernels& kernels, int64_t length, std::byte* scratch);
 

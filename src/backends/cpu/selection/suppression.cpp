@@ -39,7 +39,7 @@ struct SuppressionJob {
   /// The pitch of the chosen boxes' columns. Each band has room for all its candidates.
   int64_t pitch() const { return (uses_bands() ? boxes : limit) + selection_overrun; }
 
-  size_t scratch_size() const {
+  uint64_t scratch_size() const {
     return Ranker::scratch_size(boxes) + box_members * pitch() * sizeof(float) +
            (uses_bands() ? 2 * boxes * sizeof(int32_t) : 0);
   }

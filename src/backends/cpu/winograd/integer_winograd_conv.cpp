@@ -211,11 +211,11 @@ class IntegerWinogradConv final : public RowKernel {
   int64_t inputs_stride_ = 0;
   int64_t sums_stride_ = 0;
   /// Offsets in the scratch memory.
-  size_t padding_at_ = 0;
-  size_t inputs_at_ = 0;
-  size_t weights_at_ = 0;
-  size_t sums_at_ = 0;
-  size_t tile_at_ = 0;
+  uint64_t padding_at_ = 0;
+  uint64_t inputs_at_ = 0;
+  uint64_t weights_at_ = 0;
+  uint64_t sums_at_ = 0;
+  uint64_t tile_at_ = 0;
   std::vector<int32_t> row_offsets_;
   std::vector<int32_t> k_offsets_;
 };

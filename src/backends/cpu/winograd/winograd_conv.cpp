@@ -9,6 +9,7 @@
 
 #include "backends/cpu/winograd/winograd_kernels.hpp"
 #include "base/call_context.hpp"
+#include "base/sizes.hpp"
 
 namespace falconet::cpu {
 namespace {
@@ -188,7 +189,7 @@ class WinogradConv final : public RowKernel {
     const auto unpack = [taps](const std::byte* packed, std::byte* weights) {
       taps.unpack(packed, weights);
     };
-    return {.size = bias_at_ + geometry.output_channels * 4,
+    return {.size = addressable(bias_at_ + geometry.output_channels * 4),
             .units = channel_blocks,
             .sources = {{operands.weights.constant(), unpack},
                         {operands.bias ? operands.bias.constant() : nullptr}},
@@ -208,7 +209,7 @@ class WinogradConv final : public RowKernel {
     }
   }
 
-  size_t panel_offset(int64_t column) const {
+  uint64_t panel_offset(int64_t column) const {
     return (9 + (stores_transformed_ ? positions_ : 0)) * layout_.offset_of(column);
   }
 
@@ -382,11 +383,11 @@ class WinogradConv final : public RowKernel {
   int64_t inputs_stride_ = 0;
   int64_t weights_stride_ = 0;
   int64_t sums_stride_ = 0;
-  size_t bias_at_ = 0;
-  size_t inputs_at_ = 0;
-  size_t weights_at_ = 0;
-  size_t sums_at_ = 0;
-  size_t tile_at_ = 0;
+  uint64_t bias_at_ = 0;
+  uint64_t inputs_at_ = 0;
+  uint64_t weights_at_ = 0;
+  uint64_t sums_at_ = 0;
+  uint64_t tile_at_ = 0;
   std::vector<int32_t> row_offsets_;
   std::vector<int32_t> k_offsets_;
   std::shared_ptr<const Bytes> packed_;

@@ -105,11 +105,11 @@ Refusal refuse_contraction(const Node& node, const driver::Limits& limits) {
   const int64_t columns =
       result.shape.back() / (conv != nullptr && !is_depthwise(node) ? conv->groups : 1);
   const int64_t packed_depth = round_up(depth, 4) + (is_8_bit(weights.dtype()) ? 4 : 0);
-  const size_t packed_size =
+  const uint64_t packed_size =
       compact_weights_of(node, limits)
           ? 0
           : weights.type().byte_size() / depth / columns * packed_depth * round_up(columns, 4);
-  const size_t table_size =
+  const uint64_t table_size =
       16 * (depth + result.shape.back() + (conv ? 0 : element_count(batch_of(node.outputs[0]))));
   if (std::max(packed_size, table_size) > limits.buffer_size)
     return "its weights are beyond the buffer limit";

@@ -58,7 +58,7 @@ void lower_append(const Node& node, DispatchBuilder& builder) {
   const Type& cache = node.inputs[0].type();
   const Value rows = node.inputs[1];
   const size_t row = element_count(cache.shape, op.axis + 1, cache.rank()) * size_of(cache.dtype);
-  const auto bytes_in = [&](int64_t count) { return count * row; };
+  const auto bytes_in = [&](int64_t count) { return static_cast<size_t>(count) * row; };
   const size_t size = rows.type().byte_size();
   const LaneCopy copy{.size = size,
                       .from = {size, size},

@@ -108,7 +108,8 @@ Refusal refuse_resize(const Node& node, const driver::Limits& limits) {
   for (const ops::ResizeAxis& axis : op.axes) {
     shape[axis.axis] = axis.extent();
     if (axis.taps > max_loop_iterations / 4) return "its filter is too long";
-    if (std::max<size_t>(element_count(shape), 2 * axis.sources.size()) * 4 > limits.buffer_size) {
+    if (std::max<uint64_t>(element_count(shape), 2 * axis.sources.size()) * 4 >
+        limits.buffer_size) {
       return "its steps are beyond the buffer limit";
     }
   }

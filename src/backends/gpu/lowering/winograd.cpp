@@ -118,8 +118,8 @@ bool suits_winograd(const Node& node, const WindowGeometry& geometry,
   // The output's transform also binds x and the plain weights, and its loop over those is bounded.
   constexpr int bindings = 6;
   constexpr int64_t most_depth = 1024;
-  const size_t largest = winograd_elements * sizeof(float) *
-                         std::max(tiles * std::max(depth, columns), depth * round_up(columns, 4));
+  const uint64_t largest = winograd_elements * sizeof(float) *
+                           std::max(tiles * std::max(depth, columns), depth * round_up(columns, 4));
   const bool is_possible = builder.context.fast_math && node.inputs[0].dtype() == DType::float32 &&
                            node.inputs[1].is_constant() && node.as<ops::Conv>()->groups == 1 &&
                            geometry.is_flat() && is_dense_3(geometry.axes[1]) &&

@@ -161,7 +161,7 @@ class FormWriter {
     message.add(2, static_cast<int64_t>(given.type));
     if (!given.name.empty()) message.add(8, given.name);
     if (!data_name_.empty() && given.data.size() >= least_external_size) {
-      const size_t offset =
+      const uint64_t offset =
           (external_size_ + external_alignment - 1) / external_alignment * external_alignment;
       external_.emplace_back(offset, given.data);
       external_size_ = offset + given.data.size();
@@ -215,7 +215,7 @@ class FormWriter {
   std::string data_name_;
   /// By offset.
   std::vector<std::pair<size_t, Bytes>> external_;
-  size_t external_size_ = 0;
+  uint64_t external_size_ = 0;
 };
 
 }  // namespace

@@ -45,10 +45,10 @@ struct TensorReader::Header {
     external[key] = value;
   }
 
-  size_t external_number(std::string_view key, size_t fallback) const {
+  uint64_t external_number(std::string_view key, uint64_t fallback) const {
     if (!external.contains(key)) return fallback;
     const std::string_view digits = external.at(key);
-    size_t number = 0;
+    uint64_t number = 0;
     const char* last = digits.data() + digits.size();
     const auto [end, error] = std::from_chars(digits.data(), last, number);
     require(error == std::errc() && end == last,
@@ -183,7 +183,7 @@ const Bytes& TensorReader::external_file(std::string_view location) {
 
 Bytes TensorReader::external_contents(const Header& header, size_t size) {
   require(header.external.contains("location"), "its external data has no location");
-  const size_t length = header.external_number("length", size);
+  const uint64_t length = header.external_number("length", size);
   return external_file(header.external.at("location"))
       .slice(header.external_number("offset", 0), length == 0 ? size : length);
 }

@@ -14,7 +14,7 @@ constexpr size_t buffer_alignment = 16;
 /// Weights beyond this follow the FlatBuffer, which leaves room in its 2 GB for the graph.
 constexpr size_t most_inline_bytes = size_t{1800} << 20;
 
-size_t aligned_for_buffer(size_t size) {
+uint64_t aligned_for_buffer(uint64_t size) {
   return (size + buffer_alignment - 1) / buffer_alignment * buffer_alignment;
 }
 
