@@ -9,6 +9,7 @@
 #   make test-gpu    runs a sample of the tests on Vulkan and OpenCL, software ones if need be
 #   make arm         cross-builds the library and the command for 64-bit Arm, into build-arm/install
 #   make test-arm    runs a sample of the tests on three emulated Arm CPUs
+#   make wheels      builds the wheels; targets.mk has this, and the builds for other systems
 #   make sanitize    runs a sample of the C++ tests under AddressSanitizer and UBSan
 #   make test-threads   runs the tests that use threads under ThreadSanitizer
 #   make fuzz        runs libFuzzer on each reader of files, for SECONDS each
@@ -46,7 +47,7 @@ SECONDS ?= 60
 
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev zlib1g-dev ccache \
-  libjpeg-dev libpng-dev libwebp-dev libfreetype-dev libfontconfig-dev fonts-dejavu-core \
+  libjpeg-dev libpng-dev libwebp-dev libfreetype-dev fonts-dejavu-core \
   libvulkan-dev glslang-dev spirv-tools ocl-icd-opencl-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv pkg-config git \
   graphviz dataset-fashion-mnist
@@ -58,7 +59,7 @@ ARM_PACKAGES := g++-aarch64-linux-gnu
 ARM_TEST_PACKAGES := qemu-user llvm-19
 ARM_LIBRARIES := libzip-dev libzip4 zlib1g-dev zlib1g libbz2-1.0 libssl3 libgtest-dev \
   libjpeg62-turbo-dev libjpeg62-turbo libpng-dev libpng16-16 libwebp-dev libwebp7 libfreetype-dev \
-  libfreetype6 libbrotli1 libfontconfig-dev libfontconfig1 libexpat1 \
+  libfreetype6 libbrotli1 \
   libgmock-dev libvulkan-dev libvulkan1 glslang-dev spirv-tools ocl-icd-opencl-dev ocl-icd-libopencl1
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 SANITIZE_PACKAGES := clang-19 libclang-rt-19-dev lld-19 llvm-19
@@ -177,6 +178,11 @@ new-lavapipe:
 	  -p $(abspath $(BUILD))/$@ -c conda-forge 'mesa-lavapipe>=26', \
 	  @echo "Cooperative matrices won't be tested: that needs micromamba.")
 
+# $(call test_target,NAME) runs those of tests/targets that are for the build in $(BUILD)-NAME.
+test_target = FALCONET_TARGET=$(1) FALCONET_TARGET_BUILD=$(abspath $(BUILD)-$(1)) \
+  FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_SHARED=$(abspath $(SHARED)) SEED=$(SEED) \
+  SHARDS=$(SHARDS) $(PYTHON) -m pytest -q -rs tests/targets
+
 ARM := $(BUILD)-arm
 
 $(ARM)/libraries/fetched: Makefile
@@ -194,8 +200,7 @@ arm: configure-arm
 test-arm: build arm $(VENV)/test.installed
 	@scripts/install-packages $(ARM_TEST_PACKAGES)
 	cmake --build $(ARM) -j $(JOBS) --target test_backends
-	FALCONET_BUILD=$(abspath $(BUILD)) FALCONET_ARM_BUILD=$(abspath $(ARM)) SEED=$(SEED) \
-	  SHARDS=$(SHARDS) FALCONET_SHARED=$(abspath $(SHARED)) $(PYTHON) -m pytest -q -rs tests/arm
+	$(call test_target,arm)
 	$(PYTHON) -m bench.arm_estimates $(ARM)/lib/libfalconet.so
 
 # $(call configure_sanitizers,FOLDER,FLAGS). clang builds these three times as fast as g++. Warnings
@@ -242,6 +247,7 @@ full-deps: $(VENV)/full.installed
 test-full: SHARDS := 1
 test-full: export FALCONET_FULL := 1
 test-full: full-deps new-lavapipe test test-integration test-arm sanitize test-threads
+	$(MAKE) SHARDS=1 $(EXTRA_TARGETS:%=test-%) test-bare
 
 lint: configure-all configure-arm $(VENV)/lint.installed
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -310,5 +316,7 @@ bench-scenarios: bench-programs
 	$(PYTHON) -m bench.scenarios $(BENCH_OPTIONS)
 	$(if $(ARGS),,$(PYTHON) -m bench.scaling)
 
+include targets.mk
+
 clean:
-	rm -rf $(BUILD) $(ARM) $(BUILD)-sanitize $(BUILD)-threads $(BUILD)-fuzz
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,arm sanitize threads fuzz bare $(EXTRA_TARGETS)) dist

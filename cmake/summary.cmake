@@ -14,10 +14,14 @@ if(FALCONET_TFLITE AND NOT BUILD_SHARED_LIBS)
   message(STATUS "Falconet leaves out the libraries for LiteRT's users, which need a shared build.")
 endif()
 
-# Nobody asked for these to be left out, so they are warnings.
+# Nobody asked for these to be left out.
+set(severity WARNING)
+if(FALCONET_REQUIRE_GPU)
+  set(severity SEND_ERROR)
+endif()
 if(vulkan_missing)
-  message(WARNING "Falconet leaves out its Vulkan module:${vulkan_missing}")
+  message(${severity} "Falconet leaves out its Vulkan module:${vulkan_missing}")
 endif()
 if(opencl_missing)
-  message(WARNING "Falconet leaves out its OpenCL module:${opencl_missing}")
+  message(${severity} "Falconet leaves out its OpenCL module:${opencl_missing}")
 endif()

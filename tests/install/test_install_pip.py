@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from outside import BUILD, DEMO, ROOT, SYSTEM_LIBRARIES, best_class, libraries_of, run
+from outside import BUILD, DEMO, ROOT, best_class, libraries_of, run
 
 pytestmark = pytest.mark.integration
 
@@ -80,14 +80,11 @@ def check_installation(user):
     assert "Ankle boot" in best_class("falconet", **user)
     [package] = user["cwd"].resolve().glob("venv/lib/*/site-packages/falconet")
     assert (package / "py.typed").exists()
-    licences = " ".join(file.name for file in (package / "licences").iterdir())
-    bundled = "zip bz2 ssl jpeg png webp freetype fontconfig brotli expat".split()
-    assert all(name in licences for name in ("nanobind", *(f"lib{name}" for name in bundled)))
+    assert (package / "licences" / "nanobind.txt").exists()
+    assert not [path for path in package.rglob("lib*") if re.search("ssl|crypto", path.name)]
     interop = map(Path, run("python", "-c", INTEROP_SCRIPT, **user).splitlines())
     for binary in (package / "bin" / "falconet", *package.glob("_core*.so"), *interop):
-        found = libraries_of(binary)
-        elsewhere = {name for name, path in found.items() if not path.is_relative_to(package)}
-        assert elsewhere <= SYSTEM_LIBRARIES | {"libz"}
+        assert libraries_of(binary)["libfalconet"].is_relative_to(package)
 
 
 def test_a_git_url(installed_from_git):

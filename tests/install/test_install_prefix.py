@@ -137,7 +137,18 @@ def test_the_example_plugin_builds_from_the_installed_headers_alone(
     assert "conv" not in notices
 
 
-def test_a_build_without_the_headers_says_what_to_install(tmp_path):
-    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
-    message = run("cmake", "-S", ROOT, "-B", tmp_path, *nowhere, status=1)
-    assert all(package in message for package in ("libfmt-dev", "libhwy-dev", "libzip-dev"))
+def test_a_cpp17_project_uses_the_c_api(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(user CXX)
+        set(CMAKE_CXX_STANDARD 17)
+        find_package(falconet REQUIRED)
+        add_executable(classify {ROOT}/examples/embedded/classify.cpp)
+        target_compile_options(classify PRIVATE -Wall -Wpedantic -Werror)
+        target_link_libraries(classify PRIVATE falconet::c)""")
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert "++20" not in run("cmake", "--build", tmp_path / "build", "--verbose")
+    boot = np.float32(Image.open(DEMO / "boot.png").resize((28, 28))) / 255
+    boot.tofile(tmp_path / "frame")
+    with (tmp_path / "frame").open("rb") as stdin:
+        assert run(tmp_path / "build" / "classify", DEMO / "model.onnx", stdin=stdin) == "9\n"

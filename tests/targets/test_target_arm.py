@@ -1,50 +1,38 @@
-"""The AArch64 build, under qemu. `make test-arm` builds it and names it in FALCONET_ARM_BUILD."""
-
-import os
-import random
-import shlex
-import subprocess
-import sys
-from pathlib import Path
+"""The AArch64 build, under qemu."""
 
 import numpy as np
 import pytest
+from target_build import (
+    BUILD,
+    DEMO,
+    INSTALLED,
+    ROOT,
+    SEED,
+    SHARDS,
+    SHARED,
+    check_same_bits_as_native,
+    check_shared,
+    each_8_bit_model,
+    needs_shared,
+    only_for,
+    output_of,
+    results_of,
+    sample_of_cases,
+)
 
-if "FALCONET_ARM_BUILD" not in os.environ:
-    pytest.skip("`make test-arm` runs these", allow_module_level=True)
+pytestmark = only_for("arm")
 
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ["FALCONET_ARM_BUILD"])
-COMMAND = BUILD / "install" / "bin" / "falconet"
-NATIVE_COMMAND = Path(os.environ["FALCONET_BUILD"]) / "bin" / "falconet"
-SHARED = Path(os.environ["FALCONET_SHARED"])
-# With SHARDS above 1, a sample of the random graphs and the cases is run, and SEED says which.
-SHARDS, SEED = int(os.environ["SHARDS"]), int(os.environ["SEED"])
-DEMO = ROOT / "examples" / "fashion"
+COMMAND = INSTALLED / "bin" / "falconet"
 
 # Each emulated CPU, and the kernels meant for it.
 TARGETS = {"cortex-a53": "neon", "neoverse-n1": "neon-sdot", "max": "neon-i8mm"}
 each_cpu = pytest.mark.parametrize("cpu", TARGETS)
-needs_shared = pytest.mark.skipif(not (SHARED / "check").exists(), reason=f"{SHARED} is absent")
 
 
 def qemu(cpu, program):
     folders = (BUILD / "libraries" / lib / "aarch64-linux-gnu" for lib in ("lib", "usr/lib"))
     path = "LD_LIBRARY_PATH=" + ":".join(map(str, folders))
     return ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", "-E", path, str(program)]
-
-
-def output_of(*command, **variables):
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    return done.stdout
-
-
-def results_of(command, model, inputs, folder, *flags, **variables):
-    path = folder / "results.npz"
-    output_of(*command, "run", model, "-i", inputs, "-o", path, *flags, **variables)
-    return dict(np.load(path))
 
 
 @each_cpu
@@ -64,34 +52,14 @@ def test_backend_suite_with_the_kernels_meant_for_the_cpu(cpu):
 @needs_shared
 @each_cpu
 def test_cases_and_mlperf_models(cpu):
-    cases = sorted(path for path in SHARED.glob("cases/*/*") if path.suffix in (".tflite", ".onnx"))
-    random.Random(0).shuffle(cases)
-    parts = SHARDS**2  # Starting the emulator costs far more than a case does.
-    mine = cases[(SEED * len(TARGETS) + list(TARGETS).index(cpu)) % parts :: parts]
-    models = sorted(SHARED.glob("models/mlperf_*.tflite"))
-    command = shlex.join(qemu(cpu, COMMAND))
-    report = output_of(sys.executable, SHARED / "check", "--command", command, *mine, *models)
-    assert f"{len(mine) + len(models)} passed, 0 failed" in report
+    cases = sample_of_cases(SEED * len(TARGETS) + list(TARGETS).index(cpu))
+    check_shared(qemu(cpu, COMMAND), cases + sorted(SHARED.glob("models/mlperf_*.tflite")))
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    "name",
-    [
-        "mlperf_kws_int8",
-        "mlperf_resnet_int8",
-        "mlperf_vww_int8",
-        "mobilenet_v1_025_128_uint8",
-        "mobilenet_v2_224_int8",
-    ],
-)
+@each_8_bit_model
 def test_8_bit_models_give_the_same_bits_as_on_x86(name, tmp_path):
-    model = SHARED / "models" / f"{name}.tflite"
-    inputs = tmp_path / "input.npy"
-    np.save(inputs, np.load(model.with_suffix(".npz"))["input_0"])
-    expected = results_of([NATIVE_COMMAND], model, inputs, tmp_path)
-    for cpu in TARGETS:
-        np.testing.assert_equal(results_of(qemu(cpu, COMMAND), model, inputs, tmp_path), expected)
+    check_same_bits_as_native([qemu(cpu, COMMAND) for cpu in TARGETS], name, tmp_path)
 
 
 @each_cpu

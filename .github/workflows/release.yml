@@ -1,0 +1,37 @@
+# Builds what a release offers: the wheels, the sdist, the static command, and Windows's and macOS's
+# libraries. It tests each as far as Linux can, and keeps them as artifacts. It publishes nothing.
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    container: debian:12
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {target: wheels-x86_64, path: dist}
+          - {target: wheels-aarch64, path: dist/*.whl}
+          - {target: musl, path: build-musl/install}
+          - {target: windows, path: build-windows/install}
+          - {target: macos, path: build-macos/install}
+    steps:
+      - run: apt-get update && apt-get install -y bzip2 ca-certificates curl git make
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        if: startsWith(matrix.target, 'wheels')
+      # An empty DOWNLOADS takes the pinned releases from their own sites.
+      - run: make test-${{ matrix.target }} DOWNLOADS= SHARDS=1
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: ${{ matrix.path }}
+          if-no-files-found: error
