@@ -10,6 +10,13 @@ target_link_libraries(falconet_cli PRIVATE falconet falconet_uses_cli11 falconet
   falconet_uses_libzip falconet_uses_libjpeg falconet_uses_libpng falconet_uses_libwebp
   falconet_uses_freetype falconet_uses_zlib)
 falconet_link_platform(falconet_cli)
+# The command keeps paths as UTF-8 in narrow strings, which Windows allows only by this manifest.
+if(WIN32)
+  enable_language(RC)
+  target_sources(falconet_cli PRIVATE ../src/platform/windows/utf8.rc)
+endif()
+# The deepest nesting that a model may have needs Linux's usual stack.
+target_link_options(falconet_cli PRIVATE ${large_stack})
 target_precompile_headers(falconet_cli PRIVATE ${standard_headers})
 
 # The command carries the page of `profile --html` as a string.

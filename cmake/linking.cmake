@@ -4,12 +4,24 @@ set(origin $ORIGIN)
 set(drop_unused_code -Wl,--gc-sections)
 # The weight cache on disk tells builds apart by this hash. Apple's linker always records one.
 set(record_build_id -Wl,--build-id)
+# These give the main thread 8 MB on Windows, and every thread that much under musl.
+set(large_stack -Wl,-z,stack-size=8388608)
 if(APPLE)
   set(origin @loader_path)
   set(drop_unused_code -Wl,-dead_strip)
   set(record_build_id "")
-elseif(NOT WIN32)
+  set(large_stack "")
+elseif(WIN32)
+  set(large_stack -Wl,--stack,8388608)
+  # MinGW would put "lib" before a DLL's name.
+  set(CMAKE_SHARED_LIBRARY_PREFIX "")
+  set(CMAKE_SHARED_MODULE_PREFIX "")
+else()
   set(is_elf ON)
+endif()
+if(ANDROID)
+  # Newer devices have pages of 16 KB, and the NDK provides for them by itself only since r28.
+  add_link_options(LINKER:-z,max-page-size=16384)
 endif()
 
 # The parts that a build leaves out are compiled, but nothing calls them, so the linker drops them.

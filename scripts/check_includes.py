@@ -48,6 +48,8 @@ ALLOWED = {
     "python": [*API, *PLATFORM],
     "examples": API,
 }
+# The examples are applications.
+MAY_CALL_THE_SYSTEM = {"src/platform", "examples"}
 SUFFIXES = {".c", ".cpp", ".h", ".hpp"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.+?)[">]', re.MULTILINE)
 # The headers of POSIX, Linux, Android, macOS and Windows. The standard library isn't among them.
@@ -79,7 +81,7 @@ def violations_in(root: Path, source: Path) -> Iterator[str]:
         target = resolve(root, source, name)
         if target and not any(holds(folder, target) for folder in folders):
             yield f"{source} includes {target}, but {layer} may use only: {', '.join(folders)}"
-        elif not target and layer != "src/platform" and SYSTEM_HEADER.fullmatch(name):
+        elif not target and layer not in MAY_CALL_THE_SYSTEM and SYSTEM_HEADER.fullmatch(name):
             yield f"{source} includes {name}, but only src/platform may call the operating system"
         elif not target and layer == "include" and not re.fullmatch(r"\w+|std\w+\.h", name):
             yield f"{source} includes {name}, but a public header may use only the standard library"

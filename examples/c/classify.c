@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 enum { max_rank = 8 };
 
 static void stop(const char* message) {
@@ -31,6 +36,9 @@ static size_t best_class(const falconet_tensor* output) {
 
 int main(int argc, char** argv) {
   if (argc != 2) stop("usage: classify MODEL < frames.f32");
+#ifdef _WIN32
+  _setmode(_fileno(stdin), _O_BINARY);
+#endif
 
   falconet_model* model = NULL;
   falconet_session* session = NULL;

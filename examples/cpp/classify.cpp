@@ -8,6 +8,11 @@
 #include <falconet/falconet.hpp>
 #include <vector>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 namespace {
 
 void classify(const char* path) {
@@ -22,6 +27,9 @@ void classify(const char* path) {
   std::vector<float> frame(count);
   const std::vector inputs{falconet::Tensor::view(frame.data(), shape)};
 
+#ifdef _WIN32
+  _setmode(_fileno(stdin), _O_BINARY);
+#endif
   while (std::fread(frame.data(), sizeof(float), count, stdin) == count) {
     session.run(inputs, outputs);
     const std::span<float> scores = outputs[0].values<float>();

@@ -17,6 +17,8 @@
 #include <string>
 #include <vector>
 
+#include "falconet/export.h"
+
 namespace falconet::gpu::driver {
 
 /// Raise this with any change to the layout or the meaning of what this header declares.
@@ -223,4 +225,4 @@ struct EntryPoints {
 }  // namespace falconet::gpu::driver
 
 /// The only symbol that a module exports.
-extern "C" [[gnu::visibility("default")]] const falconet::gpu::driver::EntryPoints falconet_driver;
+extern "C" FALCONET_EXPORT const falconet::gpu::driver::EntryPoints falconet_driver;

@@ -7,8 +7,12 @@
 
 namespace falconet::platform {
 
-int open_unnamed_file(const std::filesystem::path& folder) {
+int open_unnamed_file([[maybe_unused]] const std::filesystem::path& folder) {
+#if defined(__ANDROID__)
+  return -1;  // An app may not make hard links, so it could never name the file.
+#else
   return open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+#endif
 }
 
 bool link_unnamed_file(int descriptor, const std::filesystem::path& name) {

@@ -28,13 +28,14 @@ void SharedLibrary::load(const std::filesystem::path& file) {
   // The error is the same whether this file or another is absent. Loading it as data needs no
   // other.
   HMODULE as_data = LoadLibraryExW(name.c_str(), nullptr, search | LOAD_LIBRARY_AS_DATAFILE);
-  const bool lacks_another = as_data != nullptr && error.value() == ERROR_MOD_NOT_FOUND;
-  is_missing_ = as_data == nullptr || error.value() == ERROR_BAD_EXE_FORMAT;
+  const bool is_image = as_data != nullptr && error.value() != ERROR_BAD_EXE_FORMAT;
   if (as_data != nullptr) FreeLibrary(as_data);
-  error_ = file_name_ + ": " +
-           (lacks_another                           ? "a DLL that it needs wasn't found"
-            : error.value() == ERROR_BAD_EXE_FORMAT ? "it isn't a DLL for this processor"
-                                                    : message_of(error));
+  is_missing_ = !is_image;
+  std::string reason = message_of(error);
+  if (is_image && error.value() == ERROR_MOD_NOT_FOUND) reason = "a DLL that it needs wasn't found";
+  if (!is_image && is_path && std::filesystem::exists(name, error))
+    reason = "it isn't a DLL for this processor";
+  error_ = file_name_ + ": " + reason;
 }
 
 void* SharedLibrary::symbol(const char* name) const {
