@@ -26,8 +26,10 @@ if(FALCONET_CLI)
             -DBUILD_OSSFUZZ=OFF -DBUILD_EXAMPLES=OFF -DBUILD_DOC=OFF)
   falconet_dependency(libjpeg DEBIAN libjpeg-dev HEADER jpeglib.h LIBRARIES jpeg
     OPTIONS -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF)
+  # With awk, libpng would generate its configuration against another zlib.h than it compiles with.
   falconet_dependency(libpng DEBIAN libpng-dev HEADER png.h LIBRARIES png16
-    OPTIONS ${with_zlib} -DPNG_SHARED=OFF -DPNG_FRAMEWORK=OFF -DPNG_TESTS=OFF -DPNG_TOOLS=OFF)
+    OPTIONS ${with_zlib} -DPNG_SHARED=OFF -DPNG_FRAMEWORK=OFF -DPNG_TESTS=OFF -DPNG_TOOLS=OFF
+            -DAWK=OFF)
   falconet_dependency(libwebp DEBIAN libwebp-dev HEADER webp/decode.h PACKAGE WebP TARGETS WebP::webp
     LIBRARIES webp OPTIONAL_LIBRARIES sharpyuv
     OPTIONS -DWEBP_USE_THREAD=OFF -DWEBP_BUILD_ANIM_UTILS=OFF -DWEBP_BUILD_CWEBP=OFF

@@ -53,7 +53,7 @@ endfunction()
 # `prefix`. The other arguments are its options. It is built again only if the options change.
 function(falconet_build_release name project prefix)
   set(options ${ARGN} -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF
-      -DCMAKE_INSTALL_PREFIX=${prefix} -DCMAKE_INSTALL_LIBDIR=lib
+      -DCMAKE_INSTALL_PREFIX=${prefix} -DCMAKE_INSTALL_LIBDIR:PATH=lib
       -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_C_VISIBILITY_PRESET=hidden
       -DCMAKE_CXX_VISIBILITY_PRESET=hidden -DCMAKE_POLICY_DEFAULT_CMP0063=NEW
       -DCMAKE_POLICY_VERSION_MINIMUM=3.5)
