@@ -86,7 +86,10 @@ function(falconet_build_release name project prefix)
   if(DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
     set(jobs $ENV{CMAKE_BUILD_PARALLEL_LEVEL})
   endif()
+  # Some projects write into the working folder as they configure.
+  file(MAKE_DIRECTORY ${build})
   execute_process(COMMAND ${CMAKE_COMMAND} -S ${project} -B ${build} ${options}
+                  WORKING_DIRECTORY ${build}
                   RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
   if(status EQUAL 0)
     execute_process(COMMAND ${CMAKE_COMMAND} --build ${build} --config Release --target install
