@@ -7,8 +7,6 @@
 
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLE_PCLMUL_AES
-// Highway's assertions call into its library, which nothing else needs.
-#define HWY_IS_DEBUG_BUILD 0
 
 #if defined(__aarch64__)
 // A better target has a lower bit. This rules out SVE, whose vectors can't be members or elements.
