@@ -24,3 +24,12 @@ else()
   # A 32-bit program could otherwise neither open nor examine a file of 2 GB or more.
   target_compile_definitions(falconet_platform PRIVATE _FILE_OFFSET_BITS=64)
 endif()
+
+# On some processors, such as RISC-V with g++ 12, atomics of one byte or of eight call into a library.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("#include <atomic>
+  std::atomic<bool> flag; std::atomic<long long> count;
+  int main() { return flag.exchange(true) + ++count; }" FALCONET_HAS_INLINE_ATOMICS)
+if(NOT FALCONET_HAS_INLINE_ATOMICS)
+  target_link_libraries(falconet_platform PUBLIC atomic)
+endif()
