@@ -1,8 +1,8 @@
 // Rules that fold a neighbouring node into a Conv, MatMul or Pool, where its work costs nothing.
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 
 #include "ir/compact_tensor.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -93,7 +93,8 @@ double largest_magnitude(const std::vector<double>& numbers) {
 
 /// Whether a tensor with this largest magnitude fits float32, with its precision intact.
 bool is_in_range(double largest) {
-  return largest == 0 || (largest >= FLT_MIN / FLT_EPSILON && largest <= FLT_MAX);
+  using Float = std::numeric_limits<float>;
+  return largest == 0 || (largest >= Float::min() / Float::epsilon() && largest <= Float::max());
 }
 
 /// Whether the steps can go into the weights and bias without overflowing or underflowing there.
@@ -116,7 +117,8 @@ bool folds_within_range(const std::vector<AffineStep>& steps, Value weights, Val
     } else {
       shift += largest;
     }
-    if (!is_in_range(largest) || !is_in_range(factor) || shift > FLT_MAX) return false;
+    if (!is_in_range(largest) || !is_in_range(factor) || shift > std::numeric_limits<float>::max())
+      return false;
   }
   // Reading large weights would slow the planning of every shape, and a moderate factor is safe for
   // any between 1e-26 and 1e33.

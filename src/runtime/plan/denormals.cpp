@@ -1,9 +1,9 @@
 #include "runtime/plan/denormals.hpp"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/linear/recurrent.hpp"
@@ -20,7 +20,8 @@ bool can_be_flushed(DType dtype) { return is_float(dtype) && dtype != DType::flo
 
 bool is_denormal(double number, DType dtype) {
   return can_be_flushed(dtype) && number != 0 &&
-         std::abs(number) < (dtype == DType::float64 ? DBL_MIN : FLT_MIN);
+         std::abs(number) < (dtype == DType::float64 ? std::numeric_limits<double>::min()
+                                                     : std::numeric_limits<float>::min());
 }
 
 /// Whether any float whose bits are a `Word` is denormal. With `only`, all others must be zero.

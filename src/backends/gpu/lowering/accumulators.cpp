@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfloat>
+#include <limits>
 
 #include "backends/gpu/lowering/supported_ops.hpp"
 #include "ops/linear/contraction.hpp"
@@ -62,7 +62,8 @@ KernelTable describe_accumulators(Dispatch& dispatch, const Node& node, int weig
   for (int64_t i = 0; i < channels; ++i) {
     // An infinite multiplier would make NaN of a sum of 0, which the kernel doesn't check for.
     const float multiplier = ops::channel_multiplier(x, weights, result, i);
-    table.push_back(std::bit_cast<int32_t>(std::clamp(multiplier, -FLT_MAX, FLT_MAX)));
+    constexpr float largest = std::numeric_limits<float>::max();
+    table.push_back(std::bit_cast<int32_t>(std::clamp(multiplier, -largest, largest)));
   }
   return table;
 }
