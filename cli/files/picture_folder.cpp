@@ -24,7 +24,7 @@ FolderListing list_pictures(const std::filesystem::path& folder,
       listing.other_files.push_back(path.lexically_relative(folder));  // It could lead in a circle.
     } else if (!is_folder) {
       // Reading a pipe could wait for ever.
-      const bool is_picture = has_image_extension(path) && !entry->is_other(ignored);
+      const bool is_picture = has_image_extension(path.string()) && !entry->is_other(ignored);
       (is_picture ? listing.pictures : listing.other_files)
           .push_back(path.lexically_relative(folder));
     }

@@ -24,7 +24,7 @@ bool is_hidden(const fs::path& path) {
 
 /// Throws for a file that is named as an image, but isn't one.
 bool is_image_file(const fs::path& path) {
-  const bool should_be = has_image_extension(path);
+  const bool should_be = has_image_extension(path.string());
   std::string start(12, '\0');
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored))

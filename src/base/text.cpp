@@ -1,4 +1,8 @@
 #define FMT_HEADER_ONLY
+// Clang 22 rejects the compile-time checks of format strings within the engine of {fmt} 10.
+#if defined(__clang__)
+#define FMT_CONSTEVAL
+#endif
 #include "base/text.hpp"
 
 namespace falconet {

@@ -17,9 +17,7 @@ add_library(falconet_platform OBJECT ${platform_units})
 target_include_directories(falconet_platform PRIVATE . PUBLIC ..)
 target_link_libraries(falconet_platform PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(WIN32)
-  # The last one asks for the interfaces of Windows 10.
-  target_compile_definitions(falconet_platform PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN
-                                                       _WIN32_WINNT=0x0A00)
+  target_compile_definitions(falconet_platform PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
 else()
   # A 32-bit program could otherwise neither open nor examine a file of 2 GB or more.
   target_compile_definitions(falconet_platform PRIVATE _FILE_OFFSET_BITS=64)
