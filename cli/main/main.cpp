@@ -345,6 +345,8 @@ int execute(int count, char** arguments) {
   Options options;
   int status = 0;
   CLI::App app("Falconet runs .tflite, .onnx and .armnn models.", "falconet");
+  // On Windows, a path that starts with a slash would otherwise be taken for a flag.
+  app.allow_windows_style_options(false);
   app.set_version_flag("--version", concat("falconet ", version()));
   app.require_subcommand(0, 1);
   add_commands(app, options);
