@@ -62,7 +62,7 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
     prefix, platform = tmp_path / "python", f"linux-{ARCH.removeprefix('x86_')}"
-    output_of(ROOT / "scripts/conda-environment", prefix, "--platform", platform, python)
+    output_of(ROOT / "scripts/conda-environment", prefix, "--platform", platform, python, "pip")
     [packages] = {path.resolve() for path in prefix.glob("lib/python3.*/site-packages")}
     emulator = [f"qemu-{ARCH}", "-cpu", "cortex-a53", "-L", SYSROOT] if IS_EMULATED else []
 
@@ -77,7 +77,7 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
         output_of(sys.executable, "-m", "pip", *install, "typing_extensions")
         command = [*emulator, packages / "falconet" / "bin" / "falconet"]
     else:
-        output_of(sys.executable, "-m", "pip", "--python", prefix / "bin" / "python", *install)
+        output_of(prefix / "bin" / "python", "-m", "pip", *install)
         command = [prefix / "bin" / "falconet"]
 
     model = DEMO / "model.onnx"
