@@ -1,9 +1,13 @@
 # The target falconet_python leaves an importable package in <build folder>/python.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
              ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+# FindPython doesn't look for NumPy in a cross build, though its headers suit any 64-bit Linux.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+                OUTPUT_VARIABLE numpy_include OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
 
 set(package ${PROJECT_BINARY_DIR}/python/falconet)
 
@@ -13,7 +17,8 @@ falconet_unity_by_folder(sources)
 nanobind_add_module(falconet_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN falconet
                     ${sources})
 target_include_directories(falconet_core PRIVATE .)
-target_link_libraries(falconet_core PRIVATE falconet Python::NumPy)
+target_include_directories(falconet_core SYSTEM PRIVATE ${numpy_include})
+target_link_libraries(falconet_core PRIVATE falconet)
 falconet_link_platform(falconet_core)
 set_target_properties(falconet_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
