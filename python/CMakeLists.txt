@@ -4,10 +4,13 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
-# FindPython doesn't look for NumPy in a cross build, though its headers suit any 64-bit Linux.
-execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
-                OUTPUT_VARIABLE numpy_include OUTPUT_STRIP_TRAILING_WHITESPACE
+# In a cross build pip installs the target's NumPy, which can't be imported to ask for its headers.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+                        "import importlib.util; print(importlib.util.find_spec('numpy').origin)"
+                OUTPUT_VARIABLE numpy_file OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
+get_filename_component(numpy_folder ${numpy_file} DIRECTORY)
+file(GLOB numpy_include ${numpy_folder}/*core/include)
 
 set(package ${PROJECT_BINARY_DIR}/python/falconet)
 

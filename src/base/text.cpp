@@ -5,6 +5,8 @@
 #endif
 #include "base/text.hpp"
 
+#include <fmt/ranges.h>
+
 namespace falconet {
 
 std::string format_text(fmt::string_view pattern, fmt::format_args arguments) {
