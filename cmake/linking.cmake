@@ -19,6 +19,16 @@ elseif(WIN32)
 else()
   set(is_elf ON)
 endif()
+if(APPLE AND NOT CMAKE_HOST_APPLE)
+  # CMake asks the host whether macOS has run-time search paths, and needs Apple's tools to change
+  # them as it installs.
+  foreach(kind EXECUTABLE SHARED_LIBRARY SHARED_MODULE)
+    set(CMAKE_${kind}_RUNTIME_C_FLAG -Wl,-rpath,)
+    set(CMAKE_${kind}_RUNTIME_CXX_FLAG -Wl,-rpath,)
+  endforeach()
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+  set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+endif()
 if(ANDROID)
   # Newer devices have pages of 16 KB, and the NDK provides for them by itself only since r28.
   add_link_options(LINKER:-z,max-page-size=16384)

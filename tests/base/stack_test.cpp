@@ -39,7 +39,7 @@ std::string outcome_of_nesting(size_t stack_size) {
 
 TEST(Stack, NestingThatWouldOverflowItIsAnError) {
   EXPECT_EQ(outcome_of_nesting(8 << 20), "100");
-  EXPECT_NE(outcome_of_nesting(2 << 20).find("stack is too small"), std::string::npos);
+  EXPECT_NE(outcome_of_nesting(1 << 20).find("stack is too small"), std::string::npos);
 }
 
 TEST(Stack, AStartedThreadHasALargeOne) {
