@@ -134,7 +134,7 @@ HWY_INLINE Floats log1p(Floats x) {
   return hn::IfThenElse(hn::Eq(sum, splat(1)), x, result);
 }
 
-#if HWY_HAVE_FLOAT64
+#if HWY_ARCH_X86_64 || HWY_ARCH_ARM_A64
 
 /// (mantissa * 2^exponent)^y for half a vector. The power magnifies the logarithm's error a
 /// hundredfold, so this works in float64. A power that float32 holds, such as 10^3, is then exact.
@@ -194,7 +194,8 @@ HWY_INLINE Floats pow(Floats x, Floats y) {
 
 #else
 
-/// Without vectors of float64, the C library computes each lane.
+/// The C library computes each lane. 32-bit Arm has no vectors of float64, and Highway's emulated
+/// ones don't overflow to infinity as they narrow.
 HWY_INLINE Floats pow(Floats x, Floats y) {
   HWY_ALIGN float bases[lanes];
   HWY_ALIGN float powers[lanes];

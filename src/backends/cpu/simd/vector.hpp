@@ -186,6 +186,14 @@ HWY_INLINE Floats square_root(Floats x) {
 HWY_INLINE Floats square_root(Floats x) { return hn::Sqrt(x); }
 #endif
 
+#if HWY_TARGET == HWY_EMU128
+// Highway's emulation gives 0 for a division by zero.
+HWY_INLINE Floats operator/(Floats a, Floats b) {
+  for (int i = 0; i < lanes; ++i) a.raw[i] /= b.raw[i];
+  return a;
+}
+#endif
+
 #if HWY_ARCH_X86_64 || HWY_ARCH_ARM_A64
 HWY_INLINE Floats rounded_to_even(Floats x) { return hn::Round(x); }
 HWY_INLINE Floats rounded_down(Floats x) { return hn::Floor(x); }
