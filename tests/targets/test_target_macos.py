@@ -19,9 +19,7 @@ LIBRARY = INSTALLED / "lib" / "libfalconet.dylib"
     ],
 )
 def test_a_binary_is_for_apple_silicon_and_can_be_moved(name):
-    assert (
-        "mach-o arm64" in output_of("llvm-objdump-19", "--file-headers", INSTALLED / name).lower()
-    )
+    assert "mach-o arm64" in output_of("llvm-objdump-19", "--headers", INSTALLED / name).lower()
     needed = output_of("llvm-objdump-19", "--macho", "--dylibs-used", INSTALLED / name)
     paths = [line.split()[0] for line in needed.splitlines()[1:]]
     assert "/usr/lib/libSystem.B.dylib" in paths

@@ -14,7 +14,11 @@ target_sources(falconet_cold PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cp
 function(falconet_add_driver name)
   file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}/*.cpp)
   falconet_unity_by_folder(sources)
-  add_library(falconet_${name} MODULE ${sources})
+  if(APPLE)  # A MODULE would be a bundle, which zig can't link. A library is loaded just the same.
+    add_library(falconet_${name} SHARED ${sources})
+  else()
+    add_library(falconet_${name} MODULE ${sources})
+  endif()
   set_target_properties(falconet_${name} PROPERTIES SUFFIX ${CMAKE_SHARED_LIBRARY_SUFFIX}
                         INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(falconet_${name} PRIVATE . ../include)
