@@ -249,7 +249,7 @@ test-full: export FALCONET_FULL := 1
 test-full: full-deps new-lavapipe test test-integration test-arm sanitize test-threads
 	$(MAKE) SHARDS=1 $(EXTRA_TARGETS:%=test-%) test-bare
 
-lint: configure-all configure-arm $(VENV)/lint.installed
+lint: configure-all configure-arm $(VENV)/lint.installed $(VENV)/zig.installed
 	@scripts/install-packages $(LINT_PACKAGES)
 	@echo clang-format-19; clang-format-19 --dry-run --Werror $(CPP_SOURCES) $(CPP_HEADERS)
 	$(BIN)/ruff format --check

@@ -5,6 +5,7 @@ units, each of which includes a folder's files.
 """
 
 import argparse
+import functools
 import json
 import re
 import shlex
@@ -21,6 +22,24 @@ ROOT = Path(__file__).resolve().parents[1]
 # options for the look of messages.
 NOT_FLAGS = re.compile(r" -[oc] \S+| -include \S+cmake_pch.hxx| -f(no-)?diagnostics-[\w=-]+")
 INCLUDED_SOURCE = re.compile(r'^#include "(.+\.cpp)"$', re.MULTILINE)
+ZIG_SETTING = re.compile(r" (-isystem \S+|-D \S+)")
+
+# The sources that only a build for another system compiles, with zig's name for that system, and
+# their flags. Configuring those builds would take minutes.
+WINDOWS = "--target=x86_64-windows-gnu -DNOMINMAX -DWIN32_LEAN_AND_MEAN"
+KERNELS = "-DFALCONET_SIMD_ISA=portable -idirafter /usr/include"
+OTHER_SYSTEMS = {
+    "platform/windows/*.cpp": ("x86_64-windows-gnu", WINDOWS),
+    "platform/macos/*.cpp": ("aarch64-macos", "--target=arm64-apple-macos13.3"),
+    "**/*_armv7_simd.cpp": (
+        "arm-linux-musleabihf",
+        f"--target=armv7a-linux-musleabihf -mfpu=neon -DFALCONET_ARMV7_NEON {KERNELS}",
+    ),
+    "**/*_generic_simd.cpp": (
+        "riscv64-linux-musl",
+        f"--target=riscv64-linux-musl -DHWY_BASELINE_TARGETS=HWY_EMU128 {KERNELS}",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +78,29 @@ def example_units() -> list[Unit]:
     ]
 
 
+@functools.cache
+def system_headers(target: str) -> str:
+    """The flags with which zig finds the C and C++ headers that it carries for `target`."""
+    command = [sys.executable, "-m", "ziglang", "c++", "-target", target, "-E", "-v", "-xc++", "-"]
+    done = subprocess.run(command, input="", capture_output=True, text=True, check=True)
+    line = next(line for line in done.stderr.splitlines() if " -cc1 " in line)
+    # clang-tidy has intrinsics of its own, in place of those in zig's lib/include. They must come
+    # between the C++ library's headers and the C library's.
+    flags = [flag for flag in ZIG_SETTING.findall(line) if not flag.endswith("/lib/include")]
+    flags = [flag.replace("-isystem", "-idirafter") if "/libc/" in flag else flag for flag in flags]
+    return " ".join(["-nostdlibinc", "-nostdinc++", *flags])
+
+
+def other_systems_units(files: set[Path]) -> list[Unit]:
+    common = "c++ -std=c++20 -Wall -Wextra -Wno-missing-field-initializers -Isrc -Iinclude"
+    return [
+        Unit(path, ROOT, f"{common} {system_headers(target)} {flags}")
+        for pattern, (target, flags) in OTHER_SYSTEMS.items()
+        for path in (ROOT / "src").glob(pattern)
+        if path in files
+    ]
+
+
 def findings(unit: Unit) -> str:
     with tempfile.TemporaryDirectory() as folder:
         arguments = [*shlex.split(unit.command), str(unit.path)]
@@ -89,7 +131,7 @@ def main() -> int:
     files = {file.resolve() for file in options.files}
     unchecked = set(files)
     work: list[Unit] = []
-    for units in [*map(units_in, options.build), example_units()]:
+    for units in [*map(units_in, options.build), example_units(), other_systems_units(files)]:
         chosen = [unit for unit in units if unit.sources() & unchecked]
         unchecked = unchecked.difference(*(unit.sources() for unit in chosen))
         work += chosen
