@@ -116,19 +116,27 @@ def test_training_gives_a_model_that_the_native_build_runs(tmp_path):
     np.testing.assert_equal(scores.argmax(1), labels)
 
 
-def save_expansion(path, count):
-    """A model that makes `count` floats of one."""
-    text = f"""<ir_version: 8, opset_import: ["" : 17]>
-        expansion (float[1] x) => (float[{count}] y) <int64[1] shape = {{{count}}}> {{
-            y = Expand(x, shape)
-        }}"""
-    onnx.save(onnx.parser.parse_model(text), path)
+def save_graph(path, text):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {text}'), path)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Pow", "Max", "Min", "Mul"])
+def test_infinities_and_nan(operator, tmp_path):
+    """Each instruction set has its own way with these, and so has Highway's emulation."""
+    values = np.float32([0, 1, -2, 0.5, 200, np.inf, -np.inf, np.nan])
+    np.savez(inputs := tmp_path / "in.npz", a=values.repeat(8), b=np.tile(values, 8))
+    graph = f"pairs (float[64] a, float[64] b) => (float[64] y) {{ y = {operator}(a, b) }}"
+    save_graph(model := tmp_path / "pairs.onnx", graph)
+    expected = results_of(NATIVE_COMMAND, model, inputs, tmp_path, "--backend", "reference")["y"]
+    actual = results_of(COMMAND, model, inputs, tmp_path)["y"]
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
 @only_for("arm32")
 @pytest.mark.parametrize("count", [2**29, 2**30, 2**30 + 4, 2**32 + 4])
 def test_a_tensor_too_large_for_32_bits_is_an_error(count, tmp_path):
-    save_expansion(tmp_path / "large.onnx", count)
+    ports = f"(float[1] x) => (float[{count}] y) <int64[1] shape = {{{count}}}>"
+    save_graph(tmp_path / "large.onnx", f"large {ports} {{ y = Expand(x, shape) }}")
     np.save(tmp_path / "x.npy", np.float32([1]))
     arguments = "run", tmp_path / "large.onnx", "-i", tmp_path / "x.npy"
     assert "32-bit" in output_of(*COMMAND, *arguments, status=1)
