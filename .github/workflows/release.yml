@@ -1,5 +1,5 @@
 # Builds what a release offers: the wheels, the sdist, the static command, and Windows's and macOS's
-# libraries. It tests each as far as Linux can, and keeps them as artifacts. It publishes nothing.
+# libraries. It tests each, and keeps them as artifacts. It publishes nothing.
 name: release
 
 on:
@@ -22,7 +22,6 @@ jobs:
           - {target: wheels-aarch64, path: dist/*.whl}
           - {target: musl, path: build-musl/install}
           - {target: windows, path: build-windows/install}
-          - {target: macos, path: build-macos/install}
     steps:
       - run: apt-get update && apt-get install -y bzip2 ca-certificates curl git make
       - uses: actions/checkout@v4
@@ -34,4 +33,19 @@ jobs:
         with:
           name: ${{ matrix.target }}
           path: ${{ matrix.path }}
+          if-no-files-found: error
+
+  macos:
+    runs-on: macos-15
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          cmake -S . -B build -DFALCONET_DEPENDENCIES=pinned -DCMAKE_OSX_DEPLOYMENT_TARGET=13.3
+          cmake --build build -j 3
+          cmake --install build --prefix install --strip
+          install/bin/falconet run examples/fashion/model.onnx -i examples/fashion/boot.png
+      - uses: actions/upload-artifact@v4
+        with:
+          name: macos
+          path: install
           if-no-files-found: error
