@@ -1,5 +1,5 @@
 # The binaries in a wheel. They lie within the package, and find one another by relative paths.
-# With FALCONET_DEPENDENCIES=pinned, as for `make wheels`, they need only the system's C library.
+# With FALCONET_DEPENDENCIES=pinned, as for `make wheels`, they need only what every Linux has.
 if(NOT BUILD_SHARED_LIBS)
   message(FATAL_ERROR "A wheel holds the shared library, so BUILD_SHARED_LIBS can't be OFF.")
 endif()

@@ -34,6 +34,13 @@ print(*falconet.Session(sys.argv[1]).run([np.zeros((2, 1, 28, 28), "float32")])[
 """
 
 
+def qemu():
+    # Every real system has libgcc_s, but the compiler keeps it outside its sysroot.
+    [libgcc] = BUILD.glob(f"compiler/lib/gcc/{ARCH}-*/*/libgcc_s.so.1")
+    path = f"LD_LIBRARY_PATH={libgcc.parent}"
+    return [f"qemu-{ARCH}", "-cpu", "cortex-a53", "-L", SYSROOT, "-E", path]
+
+
 def wheel(tags):
     return DIST / f"falconet-{falconet.__version__}-{tags}-manylinux_2_28_{ARCH}.whl"
 
@@ -64,7 +71,7 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
     prefix, platform = tmp_path / "python", f"linux-{ARCH.removeprefix('x86_')}"
     output_of(ROOT / "scripts/conda-environment", prefix, "--platform", platform, python, "pip")
     [packages] = {path.resolve() for path in prefix.glob("lib/python3.*/site-packages")}
-    emulator = [f"qemu-{ARCH}", "-cpu", "cortex-a53", "-L", SYSROOT] if IS_EMULATED else []
+    emulator = qemu() if IS_EMULATED else []
 
     install = "install", "--no-compile", "--only-binary=:all:", "--find-links", DIST
     install += (f"falconet=={falconet.__version__}",)
