@@ -1,20 +1,27 @@
 # Every dependency, by the part of Falconet that needs it.
 include(${CMAKE_CURRENT_LIST_DIR}/find.cmake)
 find_package(Threads REQUIRED)
+if(FALCONET_DOWNLOADS)
+  get_filename_component(FALCONET_DOWNLOADS ${FALCONET_DOWNLOADS} ABSOLUTE)
+endif()
 
 # The library uses only the headers of these, so it links nothing but the C++ runtime.
 set(missing "")
-falconet_dependency(fmt DEBIAN libfmt-dev HEADER fmt/format.h PACKAGE fmt TARGETS fmt::fmt-header-only)
+falconet_dependency(fmt DEBIAN libfmt-dev HEADER fmt/format.h
+                    PACKAGE fmt MINIMUM 9 TARGETS fmt::fmt-header-only)
 falconet_dependency(flatbuffers DEBIAN libflatbuffers-dev HEADER flatbuffers/flatbuffers.h
-                    PACKAGE flatbuffers OTHER_NAMES FlatBuffers TARGETS flatbuffers::flatbuffers)
-falconet_dependency(highway DEBIAN libhwy-dev HEADER hwy/highway.h PACKAGE hwy TARGETS hwy::hwy)
+                    PACKAGE flatbuffers OTHER_NAMES FlatBuffers MINIMUM 2
+                    TARGETS flatbuffers::flatbuffers)
+falconet_dependency(highway DEBIAN libhwy-dev HEADER hwy/highway.h
+                    PACKAGE hwy MINIMUM 1.0.3 TARGETS hwy::hwy)
 falconet_dependency(json DEBIAN nlohmann-json3-dev HEADER nlohmann/json.hpp
-                    PACKAGE nlohmann_json TARGETS nlohmann_json::nlohmann_json)
+                    PACKAGE nlohmann_json MINIMUM 3.11 TARGETS nlohmann_json::nlohmann_json)
 falconet_dependency(protozero DEBIAN libprotozero-dev HEADER protozero/pbf_reader.hpp)
 falconet_dependency(xxhash DEBIAN libxxhash-dev HEADER xxhash.h PACKAGE xxHash TARGETS xxHash::xxhash)
 
 if(FALCONET_CLI)
-  falconet_dependency(cli11 DEBIAN libcli11-dev HEADER CLI/CLI.hpp PACKAGE CLI11 TARGETS CLI11::CLI11)
+  falconet_dependency(cli11 DEBIAN libcli11-dev HEADER CLI/CLI.hpp
+                      PACKAGE CLI11 MINIMUM 2.1 TARGETS CLI11::CLI11)
   falconet_dependency(zlib DEBIAN zlib1g-dev HEADER zlib.h LIBRARIES z
                       PROJECT ${CMAKE_CURRENT_LIST_DIR}/zlib)
   set(with_zlib -DZLIB_INCLUDE_DIR=${zlib_includes} -DZLIB_LIBRARY=${zlib_libraries})

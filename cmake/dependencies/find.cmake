@@ -6,13 +6,21 @@ include(${CMAKE_CURRENT_LIST_DIR}/pinned.cmake)
 # also `libraries` if the dependency has any.
 
 function(falconet_find_by_package)
-  foreach(package ${arg_HELPER_PACKAGES})
-    find_package(${package} CONFIG QUIET)
-  endforeach()
-  find_package(${arg_PACKAGE} CONFIG QUIET NAMES ${arg_PACKAGE} ${arg_OTHER_NAMES})
+  # A project that includes Falconet may have the target already.
   list(GET arg_TARGETS 0 target)
-  if(NOT ${arg_PACKAGE}_FOUND OR NOT TARGET ${target})
-    return()
+  if(NOT TARGET ${target})
+    foreach(package ${arg_HELPER_PACKAGES})
+      find_package(${package} CONFIG QUIET)
+    endforeach()
+    find_package(${arg_PACKAGE} CONFIG QUIET NAMES ${arg_PACKAGE} ${arg_OTHER_NAMES})
+    if(NOT TARGET ${target})
+      return()
+    endif()
+    # Asking find_package for the version would refuse a later major one.
+    if(${arg_PACKAGE}_VERSION AND ${arg_PACKAGE}_VERSION VERSION_LESS "${arg_MINIMUM}")
+      set(outdated_version ${${arg_PACKAGE}_VERSION} PARENT_SCOPE)
+      return()
+    endif()
   endif()
   set(includes $<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES> PARENT_SCOPE)
   if(arg_LIBRARIES)
@@ -76,23 +84,27 @@ endfunction()
 #   DEBIAN      the Debian packages that hold it
 #   HEADER      one of its headers, which may lie in SUBFOLDER of an include folder
 #   PACKAGE     its CMake package, with OTHER_NAMES for it, the TARGETS that it defines, and the
-#               HELPER_PACKAGES that it needs but doesn't look for
+#               HELPER_PACKAGES that it needs but doesn't look for. It must be of the MINIMUM
+#               version or later
 #   LIBRARIES   its libraries, and OPTIONAL_LIBRARIES those that only some releases have. Without
 #               any, only its headers are used
 #   OPTIONS     the options for building its pinned release, or PROJECT, a folder that builds it
 function(falconet_dependency name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DEBIAN;HEADER;SUBFOLDER;PACKAGE;PROJECT"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DEBIAN;HEADER;SUBFOLDER;PACKAGE;MINIMUM;PROJECT"
                         "OTHER_NAMES;TARGETS;HELPER_PACKAGES;LIBRARIES;OPTIONAL_LIBRARIES;OPTIONS")
   set(includes "")
   set(libraries "")
   set(failure "FALCONET_DEPENDENCIES=system forbids fetching it")
   set(absence "")
+  set(outdated_version "")
   if(NOT FALCONET_DEPENDENCIES STREQUAL "pinned")
     set(absence "it isn't installed (Debian has it in ${arg_DEBIAN}), and ")
     if(arg_PACKAGE)
       falconet_find_by_package()
     endif()
-    if(NOT includes)
+    if(outdated_version)
+      set(absence "the installed ${outdated_version} is older than ${arg_MINIMUM}, and ")
+    elseif(NOT includes)
       falconet_find_by_name(${name})
     endif()
   endif()

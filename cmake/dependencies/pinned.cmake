@@ -61,7 +61,16 @@ function(falconet_build_release name project prefix)
     list(APPEND options "-DCMAKE_${language}_FLAGS_RELEASE=-O2 -DNDEBUG -ffunction-sections"
          -DCMAKE_${language}_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER})
   endforeach()
+  # CMake makes this absolute only on its first run. It looks in these two folders.
+  foreach(base ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR})
+    get_filename_component(toolchain "${CMAKE_TOOLCHAIN_FILE}" ABSOLUTE BASE_DIR ${base})
+    if(CMAKE_TOOLCHAIN_FILE AND EXISTS ${toolchain})
+      set(CMAKE_TOOLCHAIN_FILE ${toolchain})
+    endif()
+  endforeach()
   foreach(variable CMAKE_MAKE_PROGRAM CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_CXX_COMPILER
+          CMAKE_C_COMPILER_ARG1 CMAKE_CXX_COMPILER_ARG1 CMAKE_C_COMPILER_TARGET
+          CMAKE_CXX_COMPILER_TARGET
           CMAKE_C_FLAGS CMAKE_CXX_FLAGS
           CMAKE_SYSROOT CMAKE_OSX_ARCHITECTURES CMAKE_OSX_DEPLOYMENT_TARGET CMAKE_OSX_SYSROOT
           ${CMAKE_TRY_COMPILE_PLATFORM_VARIABLES})
@@ -92,8 +101,8 @@ function(falconet_build_release name project prefix)
                   WORKING_DIRECTORY ${build}
                   RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
   if(status EQUAL 0)
-    execute_process(COMMAND ${CMAKE_COMMAND} --build ${build} --config Release --target install
-                            --parallel ${jobs}
+    execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=DESTDIR ${CMAKE_COMMAND} --build ${build}
+                            --config Release --target install --parallel ${jobs}
                     RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
   endif()
   if(NOT status EQUAL 0)

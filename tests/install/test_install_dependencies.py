@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import os
 import re
 import shutil
 import tarfile
@@ -92,3 +93,31 @@ def test_without_fetching_all_that_is_missing_is_named_at_once(site):
     printed = configure(site, "-DFALCONET_DEPENDENCIES=system", status=1)
     assert "Downloading" not in printed
     assert all(package in printed for package in ("libfmt-dev", "libhwy-dev", "libzip-dev"))
+
+
+def test_an_installed_release_that_is_too_old_is_passed_over(site):
+    (package := site / "usr/lib/cmake/hwy").mkdir(parents=True)
+    (package / "hwy-config.cmake").write_text("add_library(hwy::hwy INTERFACE IMPORTED)")
+    (package / "hwy-config-version.cmake").write_text("set(PACKAGE_VERSION 0.16.0)")
+    printed = configure(site, "-DFALCONET_DEPENDENCIES=system", status=1)
+    assert "highway is missing: the installed 0.16.0 is older than 1.0.3" in printed
+
+
+def test_a_pinned_library_is_built_once_with_our_toolchain(tmp_path):
+    """The toolchain's path is relative, the compiler has an argument, and DESTDIR is set."""
+    (tmp_path / "mock").mkdir()
+    (tmp_path / "mock" / "mock.c").write_text("int mock = FROM_THE_TOOLCHAIN;")
+    (tmp_path / "toolchain.cmake").write_text("add_compile_definitions(FROM_THE_TOOLCHAIN=1)")
+    start = "cmake_minimum_required(VERSION 3.22)\nproject(mock C)\n"
+    (tmp_path / "mock" / "CMakeLists.txt").write_text(
+        f"{start}add_library(mock mock.c)\ninstall(TARGETS mock)"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"{start}include({ROOT}/cmake/dependencies/pinned.cmake)\n"
+        f"falconet_build_release(mock {tmp_path}/mock {tmp_path}/made/install)"
+    )
+    command = "cmake", "-B", "build", "--toolchain", "toolchain.cmake"
+    options = {"cwd": tmp_path, "env": os.environ | {"CC": "env cc", "DESTDIR": f"{tmp_path}/x"}}
+    assert "Building mock" in run(*command, **options)
+    assert (tmp_path / "made/install/lib/libmock.a").exists()
+    assert "Building mock" not in run(*command, **options)

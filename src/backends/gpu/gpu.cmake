@@ -21,6 +21,10 @@ function(falconet_add_driver name)
   endif()
   set_target_properties(falconet_${name} PROPERTIES SUFFIX ${CMAKE_SHARED_LIBRARY_SUFFIX}
                         INSTALL_RPATH_USE_LINK_PATH ON)
+  if(NOT BUILD_SHARED_LIBS)  # It is then looked for beside the program.
+    set_target_properties(falconet_${name} PROPERTIES
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endif()
   target_include_directories(falconet_${name} PRIVATE . ../include)
   target_link_libraries(falconet_${name} PRIVATE ${ARGN} falconet_platform)
   # The static libraries within it must not stand in for a GPU driver's own copies.

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <span>
@@ -12,7 +13,14 @@
 
 namespace falconet::platform {
 
-bool has_raised_privileges() { return getauxval(AT_SECURE) != 0; }
+bool has_raised_privileges() {
+#if defined(__ANDROID__)
+  // An app may have AT_SECURE from the zygote, though it has no more privileges than its own.
+  return getuid() != geteuid() || getgid() != getegid();
+#else
+  return getauxval(AT_SECURE) != 0;
+#endif
+}
 
 bool is_static_program() {
   if (getauxval(AT_BASE) != 0) return false;
