@@ -39,7 +39,7 @@ endif()
 add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(${drop_unused_code})
 
-# The command opens files through the standard library too.
+# A 32-bit program could otherwise neither open nor examine a file of 2 GB or more.
 if(CMAKE_SIZEOF_VOID_P EQUAL 4)
   add_compile_definitions(_FILE_OFFSET_BITS=64)
 endif()

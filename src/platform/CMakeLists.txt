@@ -18,9 +18,6 @@ target_include_directories(falconet_platform PRIVATE . PUBLIC ..)
 target_link_libraries(falconet_platform PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(WIN32)
   target_compile_definitions(falconet_platform PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
-else()
-  # A 32-bit program could otherwise neither open nor examine a file of 2 GB or more.
-  target_compile_definitions(falconet_platform PRIVATE _FILE_OFFSET_BITS=64)
 endif()
 
 # On some processors, such as RISC-V with g++ 12, atomics of one byte or of eight call into a library.
