@@ -3,7 +3,7 @@
 
 float float_min(float a, float b) { return a < b || is_nan(a) ? a : b; }
 float float_max(float a, float b) { return a > b || is_nan(a) ? a : b; }
-float sigmoid(float x) { return 1.0f / (1.0f + exp(x < -87.0f ? 87.0f : -x)); }
+float sigmoid(float x) { return x < -87.0f ? 0.0f : 1.0f / (1.0f + exp(-x)); }
 
 float float_floor_mod(float a, float b) {
   float rest = fmod(a, b);
