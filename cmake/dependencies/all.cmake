@@ -31,8 +31,8 @@ if(FALCONET_CLI)
             -DENABLE_COMMONCRYPTO=OFF -DENABLE_WINDOWS_CRYPTO=OFF -DENABLE_BZIP2=OFF
             -DENABLE_LZMA=OFF -DENABLE_ZSTD=OFF -DBUILD_TOOLS=OFF -DBUILD_REGRESS=OFF
             -DBUILD_OSSFUZZ=OFF -DBUILD_EXAMPLES=OFF -DBUILD_DOC=OFF)
-  falconet_dependency(libjpeg DEBIAN libjpeg-dev HEADER jpeglib.h LIBRARIES jpeg
-    OPTIONS -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF)
+  falconet_dependency(libjpeg DEBIAN libjpeg-dev HEADER jpeglib.h CONFIG_HEADER jconfig.h
+    LIBRARIES jpeg OPTIONS -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF)
   # With awk, libpng would generate its configuration against another zlib.h than it compiles with.
   falconet_dependency(libpng DEBIAN libpng-dev HEADER png.h LIBRARIES png16
     OPTIONS ${with_zlib} -DPNG_SHARED=OFF -DPNG_FRAMEWORK=OFF -DPNG_TESTS=OFF -DPNG_TOOLS=OFF

@@ -39,8 +39,13 @@ function(falconet_find_by_name name)
       return()
     endif()
   endforeach()
-  if(FALCONET_${name}_INCLUDE)
-    set(includes ${FALCONET_${name}_INCLUDE} PARENT_SCOPE)
+  set(folders ${FALCONET_${name}_INCLUDE})
+  if(arg_CONFIG_HEADER)
+    find_path(FALCONET_${name}_CONFIG_INCLUDE ${arg_CONFIG_HEADER})
+    list(APPEND folders ${FALCONET_${name}_CONFIG_INCLUDE})
+  endif()
+  if(NOT folders MATCHES "-NOTFOUND")
+    set(includes ${folders} PARENT_SCOPE)
     set(libraries ${found} PARENT_SCOPE)
   endif()
 endfunction()
@@ -82,7 +87,8 @@ endfunction()
 # dependency can't be had, it appends a sentence that says why to the variable `missing` instead.
 #
 #   DEBIAN      the Debian packages that hold it
-#   HEADER      one of its headers, which may lie in SUBFOLDER of an include folder
+#   HEADER      one of its headers, which may lie in SUBFOLDER of an include folder, and a
+#               CONFIG_HEADER, which Debian keeps in a folder for each processor
 #   PACKAGE     its CMake package, with OTHER_NAMES for it, the TARGETS that it defines, and the
 #               HELPER_PACKAGES that it needs but doesn't look for. It must be of the MINIMUM
 #               version or later
@@ -90,7 +96,8 @@ endfunction()
 #               any, only its headers are used
 #   OPTIONS     the options for building its pinned release, or PROJECT, a folder that builds it
 function(falconet_dependency name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DEBIAN;HEADER;SUBFOLDER;PACKAGE;MINIMUM;PROJECT"
+  cmake_parse_arguments(PARSE_ARGV 1 arg ""
+                        "DEBIAN;HEADER;CONFIG_HEADER;SUBFOLDER;PACKAGE;MINIMUM;PROJECT"
                         "OTHER_NAMES;TARGETS;HELPER_PACKAGES;LIBRARIES;OPTIONAL_LIBRARIES;OPTIONS")
   set(includes "")
   set(libraries "")
