@@ -7,6 +7,7 @@
 #include "formats/onnx/export/phases.hpp"
 #include "ir/shape_tensor.hpp"
 #include "ir/uses.hpp"
+#include "ops/callback.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/round_activations.hpp"
 #include "ops/linear/contraction.hpp"
@@ -283,12 +284,14 @@ OnnxValues write_one_of(const ExportContext& context, const Op& op) {
   const bool is_known = ((typeid(op) == typeid(Ops) &&
                           (results = write(context, static_cast<const Ops&>(op)), true)) ||
                          ...);
-  if (op.name() == "CallOut") unsupported("it uses a custom operator that a callback computes");
   if (!is_known) unsupported("it uses {}", op.name());
   return results;
 }
 
 OnnxValues write_node(const ExportContext& context) {
+  if (context.node.as<ops::CallOut>() != nullptr) {
+    unsupported("it uses a custom operator that a callback computes");
+  }
   if (const auto* in_onnx_layout = context.node.as<InOnnxLayout>()) {
     return write_one_of<Conv, ConvTranspose, Pool, Recurrent>(context, *in_onnx_layout->op);
   }
