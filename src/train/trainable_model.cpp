@@ -171,6 +171,7 @@ TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options
     : model(runnable(std::move(source_model))),
       loss(loss_named(options.loss)),
       options_(options),
+      purpose_(purpose),
       chosen_output_(options.output.empty() ? 0 : model.output_index(options.output)),
       exposed_(expose_weights(model.impl()->source)),
       inputs_(model.inputs()) {
@@ -180,18 +181,19 @@ TrainableModel::TrainableModel(Model source_model, const TrainerOptions& options
          options.classes, max_classes);
   expect(!inputs_.empty() && !model.outputs().empty(),
          "a model needs an input and an output to train");
+  const char* work = purpose == Purpose::training ? "training" : "conversion";
   for (TensorInfo& input : inputs_) {
     if (!input.shape || input.shape->empty()) {
-      unsupported("input '{}' declares no first axis, which training needs for the batch",
-                  input.name);
+      unsupported("input '{}' declares no first axis, which {} needs for the batch", input.name,
+                  work);
     }
     const int64_t extent = std::exchange(input.shape->front(), -1);
     const int64_t batch = model.inputs()[0].shape->front();
     if (std::max<int64_t>(extent, 1) != std::max<int64_t>(batch, 1) && extent >= 0) {
       unsupported(
-          "training needs the batch as the first axis of every input, but that of '{}' has "
+          "{} needs the batch as the first axis of every input, but that of '{}' has "
           "the extent {}, unlike that of '{}'",
-          input.name, extent, inputs_[0].name);
+          work, input.name, extent, inputs_[0].name);
     }
   }
   if (purpose == Purpose::training) choose_weights();
@@ -459,6 +461,12 @@ std::unique_ptr<Graph> TrainableModel::trace(const std::vector<Type>& types,
     } catch (const Error& error) {
       // Converters declare an open batch even in models that work only with a batch of 1. Those
       // get a second try below, where the graph for one sample is batched.
+      if (declared > 1 && purpose_ == Purpose::conversion) {
+        unsupported(
+            "conversion opens the first axis as the batch, but the model works only with its "
+            "own extent of {}: {}. Give its inputs a first axis of 1, or an open one",
+            declared, error.what());
+      }
       if (declared > 1) {
         unsupported(
             "the model is saved with a first axis of {}, and can't train on a batch of {}: "

@@ -80,6 +80,7 @@ class TrainableModel {
                                     ReplacedLayer* replaced = nullptr) const;
 
   TrainerOptions options_;
+  Purpose purpose_;
   size_t chosen_output_;
   ExposedWeights exposed_;
   /// The weights that train, as positions in `exposed_`. A new classifier's parameters follow them.

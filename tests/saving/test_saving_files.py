@@ -203,6 +203,18 @@ def test_other_models_are_converted_to_onnx():
     assert_allclose(in_onnx_runtime("mlp.onnx", input=floats(2, 5))[0], ours, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("other_shape", "message"),
+    [([4, 3], "opens the first axis as the batch"), ([3], "conversion needs the batch")],
+)
+def test_conversion_needs_a_batch_axis(other_shape, message):
+    builder = falconet.Builder()
+    x, other = builder.input("x", "float32", [4, 3]), builder.input("other", "float32", other_shape)
+    builder.output("y", builder.reshape(builder.add("Add", [x, other]), [2, 6]))
+    with pytest.raises(falconet.Error, match=message):
+        builder.build().save("out.onnx")
+
+
 def test_an_extension_never_misleads():
     trainer = falconet.Trainer(float_tflite())
     attempts = [
