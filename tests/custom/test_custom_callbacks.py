@@ -182,6 +182,14 @@ def test_sessions_on_several_threads(register):
         list(pool.map(work, range(3)))
 
 
+def test_a_callback_is_not_converted_to_onnx(register, tmp_path):
+    register.callback("Mine", lambda xs, _: xs[0])
+    builder = falconet.Builder()
+    builder.output("y", builder.add("Mine", [builder.input("x", "float32", ["batch", 2])]))
+    with pytest.raises(falconet.Error, match="a custom operator that a callback computes"):
+        builder.build().save(tmp_path / "out.onnx")
+
+
 FORK_DURING_A_CALLBACK = """
 import os, threading, time, numpy as np, falconet
 entered = threading.Event()
