@@ -43,7 +43,10 @@ void TensorRecord::resize(const Shape& shape, DType dtype) {
   contents_ = {};
   tensor_.data = nullptr;
   tensor_.bytes = size_of(dtype);
-  for (const int64_t extent : shape) tensor_.bytes *= static_cast<size_t>(extent);
+  // A size that wrapped round could pass for that of a small tensor. Allocating this one fails.
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(tensor_.bytes, extent, &tensor_.bytes)) tensor_.bytes = SIZE_MAX;
+  }
 }
 
 }  // namespace falconet::interop

@@ -239,6 +239,12 @@ def test_a_wrong_call_is_an_error_and_does_no_harm():
     assert OURS.write(OURS.InterpreterGetInputTensor(interpreter, 1), floats(4)) == ERROR
 
 
+def test_the_size_of_a_vast_tensor_does_not_wrap_round():
+    interpreter = OURS.open(TWO_OUTPUTS)
+    assert OURS.InterpreterResizeInputTensor(interpreter, 0, *dims_of((1 << 30, 1 << 30, 16))) == OK
+    assert OURS.TensorByteSize(OURS.InterpreterGetInputTensor(interpreter, 0)) == c_size_t(-1).value
+
+
 def test_a_delegate_is_ignored_with_a_notice_unless_it_is_xnnpack(capfd):
     options = OURS.InterpreterOptionsCreate()
     OURS.InterpreterOptionsAddDelegate(options, OURS.XNNPackDelegateCreate(None))
