@@ -16,7 +16,9 @@ class Loader {
   Loader(const char* file_name, const char* package)
       : library_(platform::SharedLibrary::of_system(file_name)) {
     if (library_.is_loaded()) return;
-    throw std::runtime_error(library_.error() + "; install its loader (Debian's " + package + ")");
+    throw std::runtime_error(library_.error() +
+                             "; install your GPU's driver, and on Linux its loader (Debian's " +
+                             package + ")");
   }
 
   /// Sets `pointer` to the function of that name, or throws.
