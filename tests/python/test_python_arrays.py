@@ -104,8 +104,15 @@ def test_pytorch_tensors_with_bfloat16():
     torch = pytest.importorskip("torch")
     x = torch.tensor([[1.0, 2.0, 3.0]], dtype=torch.bfloat16)
     assert reversing(ml_dtypes.bfloat16).run([x])["y"].tolist() == [[3, 2, 1]]
+
+
+def test_a_tensor_that_needs_a_gradient():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([[1.0, 2.0, 3.0]], requires_grad=True)
+    assert reversing().run([x])["y"].tolist() == [[3, 2, 1]]
+    # Its `__dlpack__` refuses, so it can be read only as long as it is known to be PyTorch's.
     with pytest.raises(falconet.Error, match="detach"):
-        reversing().run([torch.ones(1, 1, requires_grad=True)])
+        reversing().run([Foreign(x)])
 
 
 @pytest.mark.parametrize("form", [np.asarray, read_only, Foreign, np.asfortranarray])
