@@ -231,5 +231,12 @@ TEST(Map, Activations) {
   });
 }
 
+TEST(Map, GeluOfAVeryNegativeNumberIsZero) {
+  hold_against_reference({.absolute = 3e-6}, [](Trial& trial) {
+    const Value x = trial.input({float32, {64}}, -100000, -100);
+    return Values{ops::gelu(x, false), ops::gelu(x, true)};
+  });
+}
+
 }  // namespace
 }  // namespace falconet::testing

@@ -5,6 +5,11 @@ float float_min(float a, float b) { return a < b || is_nan(a) ? a : b; }
 float float_max(float a, float b) { return a > b || is_nan(a) ? a : b; }
 float sigmoid(float x) { return x < -87.0f ? 0.0f : 1.0f / (1.0f + exp(-x)); }
 
+// OpenCL lets these two fall a few units in the last place short of -1. GELU multiplies that
+// shortfall by its argument, however large.
+float saturating_tanh(float x) { return fabs(x) > 9.1f ? copysign(1.0f, x) : tanh(x); }
+float saturating_erf(float x) { return fabs(x) > 4.0f ? copysign(1.0f, x) : erf(x); }
+
 float float_floor_mod(float a, float b) {
   float rest = fmod(a, b);
   return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
