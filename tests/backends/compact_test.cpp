@@ -125,6 +125,17 @@ TEST(CompactWeights, InConvolutionsOfImagesRoundedToInt8) {
   });
 }
 
+TEST(CompactWeights, AWindowWhollyInThePaddingGivesTheBias) {
+  hold_against_reference(Tolerance{}, [](Trial& t) {
+    const ops::SymWindowAxis astride{.size = 2, .dilation = 2, .before = 1, .after = 1};
+    ops::Conv op;
+    op.window = {astride, astride};
+    const Value weights = random_compact_weights(t, t.graph, {40, 2, 2, 30}, {1, 2, 2, 30});
+    const Value x = ops::round_to_8_bits(t.input({DType::float32, {2, 1, 1, 30}}, 0, 3), 1);
+    return Values{ops::conv(x, weights, t.input({DType::float32, {40}}), op)};
+  });
+}
+
 TEST(CompactWeights, InConvolutionsOfFloats) {
   hold_against_reference(reordered_sums, [](Trial& t) {
     const Shape shape{1, t.between(4, 9), t.between(4, 9), t.between(60, 70)};

@@ -90,14 +90,22 @@ class CompactConv final : public RowKernel {
         across.dilation == 1 && left >= 0 && left + across.size <= g.input[x_axis];
     const int64_t taps = is_one_piece ? across.size : 1;
     int64_t at = 0;
+    bool meets_image = false;
     for (int64_t i = 0, y = top; i < down.size; ++i, y += down.dilation) {
       for (int64_t j = 0; j < across.size; j += taps, at += taps * g.input_channels) {
         const int64_t x = left + j * across.dilation;
         const bool is_inside = y >= 0 && y < g.input[y_axis] && x >= 0 && x < g.input[x_axis];
+        meets_image |= is_inside;
         gemm_.stage_piece(
             is_inside ? image + (y * g.input[x_axis] + x) * g.input_channels : nullptr, at,
             taps * g.input_channels, levels, row);
       }
+    }
+    if (!meets_image) {
+      // The result is the bias alone. With a shift it would be off by the rounding of two large
+      // sums that cancel.
+      levels.shift = 0;
+      gemm_.stage_piece(nullptr, 0, at, levels, row);
     }
     gemm_.finish(levels, row);
   }
