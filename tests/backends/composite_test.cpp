@@ -241,6 +241,28 @@ TEST(Attention, BandedMasks) {
   });
 }
 
+/// Weights are zeroed either because every key is hidden, or because a key is NaN.
+TEST(Attention, ANanValueSurvivesWeightsOfZero) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const Type cache{float32, {1, 20, 1, 8}};
+    const auto flawed = [&] {
+      const Bytes contents = trial.tensor(cache, -2, 2);
+      contents.as<float>()[trial.between(0, cache.size() - 1)] = NAN;
+      return trial.input(cache, contents);
+    };
+    const Type mask_type{float32, {1, 1, 1, 20}};
+    const Bytes hides_all = Bytes::zeros(mask_type.byte_size());
+    std::fill_n(hides_all.as<float>(), 20, -INFINITY);
+    ops::Attention op;
+    op.zeroes_nan_weights = true;
+    const Value queries = trial.input({float32, {1, 1, 2, 8}});
+    const Value values = flawed();
+    const Value mask = trial.input(mask_type, hides_all);
+    return Values{trial.graph.apply(op, {queries, trial.input(cache), values, mask}),
+                  trial.graph.apply(op, {queries, flawed(), values, trial.input(mask_type)})};
+  });
+}
+
 TEST(Rotate, AnyHeadsAndTables) {
   hold_against_reference(exact, [](Trial& trial) {
     const int64_t pairs = trial.chance(0.4) ? 32 : trial.extent(40);

@@ -48,6 +48,22 @@ float with_masks(ARGS float score, int entry, int2 row, int key) {
   return score;
 }
 
+// A compiler may take a product with a literal 0 to be 0, though it is NaN unless x is finite.
+float times_zero(float x) {
+  return (bits_of(x) & bits_of(INFINITE)) == bits_of(INFINITE) ? NOT_A_NUMBER : 0.0f;
+}
+
+// One vec4 of the sum of the first `keys` values, when every weight is 0.
+float4 sum_with_zero_weights(ARGS int first_key, int keys, int column) {
+  float4 sum = FLOAT4(0, 0, 0, 0);
+  for (int key = 0; key < keys; ++key) {
+    int at = (first_key + key * p_key_step) * p_value_depth + column;
+    float4 four = LOAD_SOME(load_v, load4_v, at, p_value_depth - column);
+    sum += FLOAT4(times_zero(four.x), times_zero(four.y), times_zero(four.z), times_zero(four.w));
+  }
+  return sum;
+}
+
 void compute(ARGS SHARED_ARGS int group, int thread) {
   int lane = over_row_tiles(group);
   int first_row = (group - lane * p_row_tiles) * ROWS;
@@ -152,6 +168,10 @@ void compute(ARGS SHARED_ARGS int group, int thread) {
         bool sees_keys = keys > 0 && row.x + offset >= 0;
         float filler = sees_keys && p_zeroes_nan_weights == 0 ? NOT_A_NUMBER : 0.0f;
         mean = FLOAT4(filler, filler, filler, filler);
+        if (sees_keys && p_zeroes_nan_weights != 0) {
+          // A total of 0 means that the weights were 0 already.
+          mean = is_nan(total) ? sum_with_zero_weights(PASS first_key, keys, column) : sum;
+        }
       }
       finish_some(PASS ((entry * p_queries + row.x) * p_heads + row.y) * p_value_depth + column,
                   p_value_depth - column, mean);
