@@ -49,9 +49,7 @@ float with_masks(ARGS float score, int entry, int2 row, int key) {
 }
 
 // A compiler may take a product with a literal 0 to be 0, though it is NaN unless x is finite.
-float times_zero(float x) {
-  return (bits_of(x) & bits_of(INFINITE)) == bits_of(INFINITE) ? NOT_A_NUMBER : 0.0f;
-}
+float times_zero(float x) { return is_finite(x) ? 0.0f : NOT_A_NUMBER; }
 
 // One vec4 of the sum of the first `keys` values, when every weight is 0.
 float4 sum_with_zero_weights(ARGS int first_key, int keys, int column) {
