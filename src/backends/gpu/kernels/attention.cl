@@ -161,15 +161,17 @@ void compute(ARGS SHARED_ARGS int group, int thread) {
         total += scores[thread + other * p_value_vecs];
       }
       int2 row = locate_query(PASS first_row + r, kv_head);
-      float4 mean = sum / total;
-      if (is_nan(total) || total == 0.0f) {
-        bool sees_keys = keys > 0 && row.x + offset >= 0;
-        float filler = sees_keys && p_zeroes_nan_weights == 0 ? NOT_A_NUMBER : 0.0f;
-        mean = FLOAT4(filler, filler, filler, filler);
-        if (sees_keys && p_zeroes_nan_weights != 0) {
-          // A total of 0 means that the weights were 0 already.
-          mean = is_nan(total) ? sum_with_zero_weights(PASS first_key, keys, column) : sum;
-        }
+      bool sees_keys = keys > 0 && row.x + offset >= 0;
+      float4 mean;
+      if (!is_nan(total) && total != 0.0f) {
+        mean = sum / total;
+      } else if (!sees_keys) {
+        mean = FLOAT4(0, 0, 0, 0);
+      } else if (p_zeroes_nan_weights == 0) {
+        mean = FLOAT4(NOT_A_NUMBER, NOT_A_NUMBER, NOT_A_NUMBER, NOT_A_NUMBER);
+      } else {
+        // A total of 0 means that the weights were 0 already.
+        mean = is_nan(total) ? sum_with_zero_weights(PASS first_key, keys, column) : sum;
       }
       finish_some(PASS ((entry * p_queries + row.x) * p_heads + row.y) * p_value_depth + column,
                   p_value_depth - column, mean);
