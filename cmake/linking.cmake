@@ -30,6 +30,10 @@ if(APPLE AND NOT CMAKE_HOST_APPLE)
   set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
 endif()
 if(ANDROID)
+  if(ANDROID_STL STREQUAL "c++_static" AND (BUILD_SHARED_LIBS OR FALCONET_GPU))
+    message(FATAL_ERROR "Exceptions pass between Falconet's libraries, so they must share one C++ "
+                        "runtime. Configure a new build folder with -DANDROID_STL=c++_shared.")
+  endif()
   # Newer devices have pages of 16 KB, and the NDK provides for them by itself only since r28.
   add_link_options(LINKER:-z,max-page-size=16384)
 endif()

@@ -22,6 +22,9 @@ class FALCONET_API Error : public std::runtime_error {
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+  ~Error() override;
 
   Kind kind() const noexcept { return kind_; }
 

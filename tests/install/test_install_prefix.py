@@ -34,6 +34,13 @@ def test_the_libraries_for_litert_export_only_its_functions(library, name, expor
     assert {symbol[: len(exported)] for symbol in symbols - {"VERS_1.0"}} == {exported}
 
 
+@pytest.mark.parametrize("name", ["libfalconet_delegate.so", "falconet/libtensorflowlite_c.so"])
+def test_the_libraries_for_litert_share_the_type_of_the_errors_they_catch(library, name):
+    """Under libc++, as on Android, a handler with a copy of its own would match nothing."""
+    imported = run("nm", "--dynamic", "--undefined-only", "--demangle", library.parent / name)
+    assert "typeinfo for falconet::Error" in imported
+
+
 def test_only_the_api_is_exported(prefix, library):
     listing = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
     lines = [line for line in listing.splitlines() if not line.startswith("FALCONET_")]
