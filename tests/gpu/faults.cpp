@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
+#include <vector>
 
 /// The function of that name that this library stands in front of.
 #define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
@@ -56,9 +58,28 @@ Allocation& allocation_of(VkDeviceMemory handle) {
   return allocations[index];
 }
 
+constexpr std::string_view subset_extension = "VK_KHR_portability_subset";
+
 }  // namespace
 
 extern "C" {
+
+VkResult vkCreateInstance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator,
+                          VkInstance* instance) {
+  const bool accepts_subsets =
+      (info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR) != 0;
+  if (simulates("moltenvk") && !accepts_subsets) return VK_ERROR_INCOMPATIBLE_DRIVER;
+  return REAL(vkCreateInstance)(info, allocator, instance);
+}
+
+VkResult vkEnumerateDeviceExtensionProperties(VkPhysicalDevice adapter, const char* layer,
+                                              uint32_t* count, VkExtensionProperties* list) {
+  const VkResult result = REAL(vkEnumerateDeviceExtensionProperties)(adapter, layer, count, list);
+  if (!simulates("moltenvk")) return result;
+  if (list != nullptr) std::strcpy(list[*count].extensionName, subset_extension.data());
+  ++*count;
+  return result;
+}
 
 VkResult vkEnumeratePhysicalDevices(VkInstance instance, uint32_t* count, VkPhysicalDevice* list) {
   const VkResult result = REAL(vkEnumeratePhysicalDevices)(instance, count, list);
@@ -76,7 +97,13 @@ VkResult vkCreateDevice(VkPhysicalDevice adapter, const VkDeviceCreateInfo* info
     log_call("open the compute queue");
     return VK_ERROR_FEATURE_NOT_PRESENT;  // lavapipe has no such queue to give.
   }
-  return REAL(vkCreateDevice)(adapter, info, allocator, device);
+  std::vector<const char*> names(info->ppEnabledExtensionNames,
+                                 info->ppEnabledExtensionNames + info->enabledExtensionCount);
+  if (std::erase(names, subset_extension) > 0) log_call("acknowledge the subset");
+  VkDeviceCreateInfo for_lavapipe = *info;
+  for_lavapipe.enabledExtensionCount = static_cast<uint32_t>(names.size());
+  for_lavapipe.ppEnabledExtensionNames = names.data();
+  return REAL(vkCreateDevice)(adapter, &for_lavapipe, allocator, device);
 }
 
 void vkGetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice adapter, uint32_t* count,

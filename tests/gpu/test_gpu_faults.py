@@ -67,6 +67,11 @@ def test_a_queue_without_graphics_is_preferred(run):
     assert "call: open the compute queue" in run("compute_queue", "vulkan:0,cpu")
 
 
+def test_a_driver_with_a_subset_of_vulkan_is_found_and_acknowledged(run):
+    assert "call: acknowledge the subset" in run("moltenvk", "vulkan:0", "--no-fallback")
+    assert "call: acknowledge the subset" not in run("", "vulkan:0", "--no-fallback")
+
+
 def test_a_refused_program_gives_way_to_another_tile(run):
     log = run("one_bad_program", "vulkan:0", "--no-fallback")
     assert "VK_ERROR_UNKNOWN" in log

@@ -21,6 +21,9 @@ constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_N
 constexpr const char* descriptor_extension = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
 constexpr const char* dma_buf_extension = VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME;
 constexpr const char* foreign_extension = VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME;
+constexpr const char* portability_extension = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+// Only Vulkan's provisional header has a macro for this one.
+constexpr const char* subset_extension = "VK_KHR_portability_subset";
 
 /// Calls a Vulkan enumeration function twice: once for the count, and once for the items.
 template <class T>
@@ -31,6 +34,10 @@ std::vector<T> list_from(auto function, auto... arguments) {
   function(arguments..., &count, list.data());
   list.resize(count);
   return list;
+}
+
+bool includes(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
+  return std::ranges::any_of(extensions, [&](const auto& it) { return it.extensionName == name; });
 }
 
 Description::Kind kind_of(VkPhysicalDeviceType type) {
@@ -97,8 +104,15 @@ std::vector<Adapter> find_adapters() {
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Falconet",
                                       .apiVersion = VK_API_VERSION_1_1};
-  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                  .pApplicationInfo = &application};
+  VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                            .pApplicationInfo = &application};
+  // Unless it is asked, the loader hides drivers that offer a subset of Vulkan, as MoltenVK does.
+  if (includes(list_from<VkExtensionProperties>(vkEnumerateInstanceExtensionProperties, nullptr),
+               portability_extension)) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &portability_extension;
+  }
   // It is never destroyed, since a session may last until the process ends.
   static VkInstance instance = VK_NULL_HANDLE;
   const VkResult result = vkCreateInstance(&info, nullptr, &instance);
@@ -139,10 +153,8 @@ Adapter::Adapter(VkInstance instance, VkPhysicalDevice handle) : handle(handle) 
 
   const auto extensions =
       list_from<VkExtensionProperties>(vkEnumerateDeviceExtensionProperties, handle, nullptr);
-  const auto has = [&](std::string_view name) {
-    return std::ranges::any_of(extensions,
-                               [&](const auto& it) { return it.extensionName == name; });
-  };
+  const auto has = [&](std::string_view name) { return includes(extensions, name); };
+  is_portability_subset = has(subset_extension);
   VkPhysicalDeviceExternalMemoryHostPropertiesEXT imports{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
   VkPhysicalDeviceMaintenance3Properties allocations{
@@ -203,6 +215,7 @@ Context::Context(const Adapter& adapter) : adapter(adapter) {
   void* features = wanted.chain(limits.has_fp16_arithmetic, limits.has_integer_dot_products,
                                 limits.has_narrow_stores);
   std::vector<const char*> extensions;
+  if (adapter.is_portability_subset) extensions.push_back(subset_extension);
   if (limits.has_fp16_arithmetic) extensions.push_back(fp16_extension);
   if (limits.has_integer_dot_products) extensions.push_back(dot_extension);
   if (limits.has_narrow_stores) extensions.push_back(bytes_extension);

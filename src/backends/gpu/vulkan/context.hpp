@@ -68,6 +68,9 @@ struct Adapter {
   bool imports_opaque = false;
   bool imports_dma_bufs = false;
   bool has_foreign_queues = false;
+  /// Whether the driver is layered over another API, such as Metal. Opening the device must then
+  /// acknowledge that it lacks some of Vulkan, none of which the kernels use.
+  bool is_portability_subset = false;
 };
 
 /// The physical devices of the process's one Vulkan instance.

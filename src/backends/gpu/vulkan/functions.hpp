@@ -44,6 +44,7 @@
   X(vkDestroyShaderModule) \
   X(vkEndCommandBuffer) \
   X(vkEnumerateDeviceExtensionProperties) \
+  X(vkEnumerateInstanceExtensionProperties) \
   X(vkEnumeratePhysicalDevices) \
   X(vkFlushMappedMemoryRanges) \
   X(vkFreeMemory) \
