@@ -1,20 +1,30 @@
 """The wheels and the sdist in dist/. The Arm ones run under qemu, on glibc 2.28."""
 
+import re
 import sys
 import tarfile
 import zipfile
 
 import numpy as np
 import pytest
-from target_build import BUILD, DEMO, NAME, ROOT, best_class, only_for, output_of
-
-import falconet
+from target_build import (
+    BUILD,
+    DEMO,
+    NAME,
+    NATIVE_COMMAND,
+    ROOT,
+    best_class,
+    only_for,
+    output_of,
+    results_of,
+)
 
 pytestmark = only_for("wheels-x86_64", "wheels-aarch64")
 
 ARCH = NAME.removeprefix("wheels-")
 IS_EMULATED = ARCH == "aarch64"
 DIST = ROOT / "dist"
+VERSION = re.search(r"project\(falconet VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 SYSROOT = BUILD / "compiler" / f"{ARCH}-conda-linux-gnu" / "sysroot"
 SCRIPT = """
 import ctypes, importlib, sys
@@ -42,7 +52,7 @@ def qemu():
 
 
 def wheel(tags):
-    return DIST / f"falconet-{falconet.__version__}-{tags}-manylinux_2_28_{ARCH}.whl"
+    return DIST / f"falconet-{VERSION}-{tags}-manylinux_2_28_{ARCH}.whl"
 
 
 @pytest.mark.parametrize("tags", ["cp310-cp310", "cp311-cp311", "cp312-abi3"])
@@ -74,7 +84,7 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
     emulator = qemu() if IS_EMULATED else []
 
     install = "install", "--no-compile", "--only-binary=:all:", "--find-links", DIST
-    install += (f"falconet=={falconet.__version__}",)
+    install += (f"falconet=={VERSION}",)
     if IS_EMULATED:
         # pip itself takes minutes under the emulator, so this machine's chooses for the other.
         version = packages.parent.name.removeprefix("python")
@@ -88,7 +98,8 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
         command = [prefix / "bin" / "falconet"]
 
     model = DEMO / "model.onnx"
-    expected = falconet.Session(model).run([np.zeros((1, 1, 28, 28), "float32")])["scores"].argmax()
+    np.save("blank.npy", np.zeros((1, 1, 28, 28), "float32"))
+    expected = results_of(NATIVE_COMMAND, model, "blank.npy", tmp_path)["scores"].argmax()
     printed = output_of(*emulator, prefix / "bin" / "python", "-c", SCRIPT, model)
     assert printed.split() == [str(expected)] * 2
     assert "Ankle boot" in best_class(command)
@@ -101,7 +112,7 @@ def test_a_new_environment_runs_a_model(python, tmp_path, monkeypatch):
 
 
 def test_the_sdist_holds_the_checkout_and_no_build():
-    with tarfile.open(DIST / f"falconet-{falconet.__version__}.tar.gz") as archive:
+    with tarfile.open(DIST / f"falconet-{VERSION}.tar.gz") as archive:
         names = {name.split("/", 1)[1] for name in archive.getnames()}
     needed = output_of("git", "-C", ROOT, "ls-files", "src", "cli", "cmake", "interop", "python")
     assert {"CMakeLists.txt", *needed.splitlines()} <= names
