@@ -20,15 +20,20 @@ jobs:
         include:
           - {target: wheels-x86_64, path: dist}
           - {target: wheels-aarch64, path: dist/*.whl}
-          - {target: musl, path: build-musl/install}
+          - {target: musl, path: falconet-musl.tar.gz}
           - {target: windows, path: build-windows/install}
     steps:
       - run: apt-get update && apt-get install -y bzip2 ca-certificates curl git make
       - uses: actions/checkout@v4
+      # The container's root doesn't own the checkout, and git refuses such a folder by default.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2
         if: startsWith(matrix.target, 'wheels')
       # An empty DOWNLOADS takes the pinned releases from their own sites.
       - run: make test-${{ matrix.target }} DOWNLOADS= SHARDS=1
+      # An artifact keeps neither permissions nor symbolic links, so a tar file carries them.
+      - run: tar -czf falconet-musl.tar.gz -C build-musl/install .
+        if: matrix.target == 'musl'
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
@@ -44,8 +49,9 @@ jobs:
           cmake --build build -j 3
           cmake --install build --prefix install --strip
           install/bin/falconet run examples/fashion/model.onnx -i examples/fashion/boot.png
+          tar -czf falconet-macos.tar.gz -C install .
       - uses: actions/upload-artifact@v4
         with:
           name: macos
-          path: install
+          path: falconet-macos.tar.gz
           if-no-files-found: error

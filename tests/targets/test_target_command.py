@@ -161,7 +161,9 @@ def test_a_cortex_a9_which_has_no_fused_multiply_add(tmp_path):
 def test_the_static_command_needs_nothing_but_a_kernel(tmp_path):
     root = shutil.copytree(DEMO, tmp_path / "root")
     shutil.copy(PROGRAM, root)
-    command = ["unshare", "--map-root-user", f"--root={root}", "/falconet"]
+    # Only root may call chroot, and a container's root usually may not make a namespace.
+    enter = ["chroot"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--root"]
+    command = [*enter, root, "/falconet"]
     assert "Ankle boot" in best_class(command, folder=Path("/"))
     assert "FALCONET_GPU" in output_of(*command, "devices")
 
