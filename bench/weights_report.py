@@ -47,8 +47,8 @@ def token_cells(row: TokenTimes) -> dict[str, object]:
         "ONNX Runtime, ms": figure(row.onnxruntime_ms),
         "Falconet, ms": figure(row.falconet_ms),
         "Ratio": ratio(row.onnxruntime_ms, row.falconet_ms),
-        "Its distance from float": figure(row.onnxruntime_distance),
-        "Ours": figure(row.falconet_distance),
+        "ONNX Runtime's distance from float": figure(row.onnxruntime_distance),
+        "Falconet's distance": figure(row.falconet_distance),
     }
 
 
@@ -59,9 +59,9 @@ def memory_cells(row: Footprint) -> dict[str, object]:
         "Weights": figure(row.weights_mib),
         "Arena": figure(row.arena_mib),
         "Falconet": figure(own),
-        "Over weights and arena": ratio(own, row.weights_mib + row.arena_mib),
+        "Falconet / (weights + arena)": ratio(own, row.weights_mib + row.arena_mib),
         "ONNX Runtime": figure(peer),
-        "Ours over its": ratio(own, peer),
+        "Falconet / ONNX Runtime": ratio(own, peer),
         "Error": figure(row.start("falconet").error, ".1e"),
     }
 
@@ -72,11 +72,11 @@ def ready_cells(row: Footprint) -> dict[str, object]:
         "Model": row.model,
         "Threads": row.threads,
         "Falconet": figure(row.start("falconet").ready_ms),
-        "Cold cache": figure(row.start("falconet_cold").ready_ms),
-        "Warm cache": figure(warm),
+        "Falconet, cold cache": figure(row.start("falconet_cold").ready_ms),
+        "Falconet, warm cache": figure(warm),
         "ONNX Runtime": figure(row.start("onnxruntime").ready_ms),
         "OpenVINO": figure(row.start("openvino").ready_ms),
-        "With its warm cache": figure(row.start("openvino_warm").ready_ms),
+        "OpenVINO, warm cache": figure(row.start("openvino_warm").ready_ms),
         "Warm over best uncached peer": ratio(warm, row.least_ready_ms(*peers)),
         "Over best peer": ratio(warm, row.least_ready_ms(*peers, "openvino_warm")),
     }
