@@ -24,20 +24,27 @@ std::error_code write_to_stream(const std::string& path, std::string_view bytes)
 
 }  // namespace
 
+OpenFile open_file(const std::string& path) {
+  OpenFile file(std::fopen(path.c_str(), "rb"));
+  if (!file) fail("can't read ", path, ": ", last_error().message());
+  return file;
+}
+
+void check_reading(std::FILE* file, const std::string& name) {
+  if (std::ferror(file) != 0) fail("can't read ", name, ": ", last_error().message());
+}
+
 std::string read_file(const std::string& path) {
   std::error_code ignored;
   if (fs::is_character_file(path, ignored))
     fail("can't read ", path, ": it is a device, not a file");
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr) fail("can't read ", path, ": ", last_error().message());
+  const OpenFile file = open_file(path);
   std::string bytes;
   std::array<char, 1 << 16> block{};
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file)) {
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
     bytes.append(block.data(), count);
   }
-  const std::error_code error = std::ferror(file) ? last_error() : std::error_code();
-  std::fclose(file);
-  if (error) fail("can't read ", path, ": ", error.message());
+  check_reading(file.get(), path);
   return bytes;
 }
 

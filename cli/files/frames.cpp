@@ -1,9 +1,11 @@
 #include "files/frames.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <sstream>
 
+#include "files/file.hpp"
 #include "message.hpp"
 
 namespace falconet::cli {
@@ -23,7 +25,7 @@ size_t positive_number(std::string_view text) {
 
 }  // namespace
 
-FrameReader::FrameReader(std::istream& stream, std::string source,
+FrameReader::FrameReader(std::FILE* stream, std::string source,
                          std::optional<vision::FrameLayout> raw, size_t max_pixels)
     : stream_(stream),
       source_(std::move(source)),
@@ -41,19 +43,26 @@ FrameReader::FrameReader(std::istream& stream, std::string source,
   frame_.resize(size, neutral_chroma);
 }
 
+std::string_view FrameReader::read(std::span<char> room) {
+  const size_t count = std::fread(room.data(), 1, room.size(), stream_);
+  check_reading(stream_, source_);
+  return {room.data(), count};
+}
+
 std::string FrameReader::read_line() {
   std::string line;
-  for (char letter = 0; stream_.get(letter) && line.size() < max_y4m_line; line += letter) {
+  for (int letter = 0; (letter = std::getc(stream_)) != EOF && line.size() < max_y4m_line;) {
     if (letter == '\n') return line;
+    line += static_cast<char>(letter);
   }
   fail(source_, " is cut short or damaged after ", counted(count_, "frame"),
        ": a Y4M header has no end");
 }
 
 void FrameReader::read_y4m_header() {
-  std::string start(y4m_signature.size(), '\0');
-  stream_.read(start.data(), std::ssize(start));
-  if (stream_.gcount() == 0) fail(source_, " holds no frames");
+  std::array<char, y4m_signature.size()> room{};
+  const std::string_view start = read(room);
+  if (start.empty()) fail(source_, " holds no frames");
   if (start != y4m_signature) {
     fail(source_,
          " isn't a Y4M stream: for raw frames give --format and --size, and decode other "
@@ -82,7 +91,8 @@ void FrameReader::apply_y4m_field(char key, std::string_view value) {
 }
 
 std::span<const uint8_t> FrameReader::next() {
-  if (stream_.peek() == std::istream::traits_type::eof()) {
+  if (std::ungetc(std::getc(stream_), stream_) == EOF) {
+    check_reading(stream_, source_);
     if (count_ == 0) fail(source_, " holds no frames");
     return {};
   }
@@ -90,15 +100,13 @@ std::span<const uint8_t> FrameReader::next() {
     fail(source_, " is damaged: frame ", count_, " doesn't start where its Y4M header says");
   }
   const size_t size = has_only_luma_ ? layout_.width * layout_.height : frame_.size();
-  auto* bytes = reinterpret_cast<char*>(frame_.data());
-  const auto received =
-      static_cast<size_t>(stream_.read(bytes, static_cast<std::streamsize>(size)).gcount());
-  if (!is_y4m_ && count_ == 0 && std::string_view(bytes, received).starts_with(y4m_signature)) {
+  const std::string_view received = read({reinterpret_cast<char*>(frame_.data()), size});
+  if (!is_y4m_ && count_ == 0 && received.starts_with(y4m_signature)) {
     fail(source_, " is a Y4M stream, which states its own layout: leave out --format and --size");
   }
-  if (received < size) {
-    fail(source_, " ends within frame ", count_, ", after ", received, " of its ", size, " bytes",
-         is_y4m_ ? "" : ": check --format, --size and --stride");
+  if (received.size() < size) {
+    fail(source_, " ends within frame ", count_, ", after ", received.size(), " of its ", size,
+         " bytes", is_y4m_ ? "" : ": check --format, --size and --stride");
   }
   ++count_;
   return frame_;

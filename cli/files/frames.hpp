@@ -2,7 +2,7 @@
 
 // Reads video frames, raw or as Y4M, from a stream that may never end.
 
-#include <istream>
+#include <cstdio>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,7 +17,7 @@ class FrameReader {
  public:
   /// Reads frames of the layout `raw`, one after another, or without that a Y4M stream, whose
   /// header is read here. `source` names the stream in messages.
-  FrameReader(std::istream& stream, std::string source, std::optional<vision::FrameLayout> raw,
+  FrameReader(std::FILE* stream, std::string source, std::optional<vision::FrameLayout> raw,
               size_t max_pixels = max_image_pixels);
 
   const vision::FrameLayout& layout() const { return layout_; }
@@ -30,8 +30,11 @@ class FrameReader {
   void read_y4m_header();
   void apply_y4m_field(char key, std::string_view value);
   std::string read_line();
+  /// Fills `room` unless the stream ends first, and returns the part that was filled.
+  std::string_view read(std::span<char> room);
 
-  std::istream& stream_;
+  /// It isn't an istream, since libc++'s std::cin makes a call for each byte.
+  std::FILE* stream_;
   std::string source_;
   bool is_y4m_;
   /// A Y4M stream without colour. It is read as I420 whose chroma is neutral, so that its range is

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "falconet/join.hpp"
+#include "files/file.hpp"
 #include "files/frames.hpp"
 #include "message.hpp"
 #include "run/interpreter.hpp"
@@ -89,12 +90,8 @@ void run_on_frames(const InputPorts& ports, const Inputs& inputs, const Options&
   const std::string& path = inputs.pictures->path;
   const std::optional<vision::FrameLayout> raw = raw_frame_layout(options);
   const bool is_piped = path == standard_input;
-  std::ifstream file;
-  if (!is_piped) {
-    file.open(path, std::ios::binary);
-    if (!file) fail("can't read ", path, ": ", std::generic_category().message(errno));
-  }
-  FrameReader reader(is_piped ? std::cin : file, is_piped ? "standard input" : path, raw);
+  const OpenFile file = is_piped ? OpenFile() : open_file(path);
+  FrameReader reader(is_piped ? stdin : file.get(), is_piped ? "standard input" : path, raw);
   if (raw && !is_piped) check_whole_frames(path, *raw);
   run_on_stream(reader, ports, inputs, options);
 }

@@ -7,7 +7,6 @@
 #include <fstream>
 #include <map>
 #include <random>
-#include <sstream>
 
 #include "backends/gpu/disk_cache.hpp"
 #include "base/cache_folder.hpp"
@@ -17,6 +16,7 @@
 #include "decoder/settings.hpp"
 #include "falconet/falconet.hpp"
 #include "files/exif.hpp"
+#include "files/file.hpp"
 #include "files/frames.hpp"
 #include "files/idx.hpp"
 #include "files/image.hpp"
@@ -134,8 +134,9 @@ void fuzz_image(std::string_view bytes) {
 
 void fuzz_frames(std::string_view bytes) {
   constexpr size_t max_pixels = 100'000;
-  std::istringstream stream{std::string(bytes)};
-  cli::FrameReader reader(stream, "frames", std::nullopt, max_pixels);
+  std::string contents(bytes);
+  const cli::OpenFile stream(fmemopen(contents.data(), contents.size(), "rb"));
+  cli::FrameReader reader(stream.get(), "frames", std::nullopt, max_pixels);
   for (std::span<const uint8_t> frame; !(frame = reader.next()).empty();) {
     if (frame.size() != vision::frame_size(reader.layout())) std::abort();
   }
