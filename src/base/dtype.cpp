@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "base/error.hpp"
 
@@ -37,8 +38,16 @@ constexpr std::array<DTypeTraits, 14> dtype_traits{{
 const DTypeTraits& traits_of(DType dtype) { return dtype_traits.at(static_cast<size_t>(dtype)); }
 
 template <class T>
-T& at(const void* data, int64_t index) {
-  return static_cast<T*>(const_cast<void*>(data))[index];
+T& at(void* data, int64_t index) {
+  return static_cast<T*>(data)[index];
+}
+
+/// Weights are read where they lie in their file, and 32-bit Arm faults on an unaligned float.
+template <class T>
+T element(const void* data, int64_t index) {
+  T value;
+  std::memcpy(&value, static_cast<const std::byte*>(data) + index * sizeof(T), sizeof(T));
+  return value;
 }
 
 }  // namespace
@@ -69,26 +78,26 @@ uint16_t to_bfloat16(float value) {
 
 double load_real(const void* data, DType dtype, int64_t index) {
   switch (dtype) {
-    case DType::float32: return at<float>(data, index);
-    case DType::float16: return from_float16(at<uint16_t>(data, index));
-    case DType::bfloat16: return from_bfloat16(at<uint16_t>(data, index));
-    case DType::float64: return at<double>(data, index);
-    case DType::uint64: return static_cast<double>(at<uint64_t>(data, index));
+    case DType::float32: return element<float>(data, index);
+    case DType::float16: return from_float16(element<uint16_t>(data, index));
+    case DType::bfloat16: return from_bfloat16(element<uint16_t>(data, index));
+    case DType::float64: return element<double>(data, index);
+    case DType::uint64: return static_cast<double>(element<uint64_t>(data, index));
     default: return static_cast<double>(load_integer(data, dtype, index));
   }
 }
 
 int64_t load_integer(const void* data, DType dtype, int64_t index) {
   switch (dtype) {
-    case DType::boolean: return at<uint8_t>(data, index) != 0 ? 1 : 0;
-    case DType::int8: return at<int8_t>(data, index);
-    case DType::uint8: return at<uint8_t>(data, index);
-    case DType::int16: return at<int16_t>(data, index);
-    case DType::uint16: return at<uint16_t>(data, index);
-    case DType::int32: return at<int32_t>(data, index);
-    case DType::uint32: return at<uint32_t>(data, index);
+    case DType::boolean: return element<uint8_t>(data, index) != 0 ? 1 : 0;
+    case DType::int8: return element<int8_t>(data, index);
+    case DType::uint8: return element<uint8_t>(data, index);
+    case DType::int16: return element<int16_t>(data, index);
+    case DType::uint16: return element<uint16_t>(data, index);
+    case DType::int32: return element<int32_t>(data, index);
+    case DType::uint32: return element<uint32_t>(data, index);
     case DType::int64:
-    case DType::uint64: return at<int64_t>(data, index);
+    case DType::uint64: return element<int64_t>(data, index);
     case DType::complex64: unsupported("complex64 can't be read as a real number");
     default: return Saturator(DType::int64)(load_real(data, dtype, index));
   }

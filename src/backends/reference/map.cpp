@@ -41,7 +41,8 @@ class MapKernel {
   /// The most elements that are computed between checks for cancellation.
   static constexpr int64_t max_stretch = 8192;
 
-  size_t pointers_size() const { return inputs_ * sizeof(std::byte*); }
+  /// Each has the room of an int64, so that what follows is aligned on 32-bit processors too.
+  size_t pointers_size() const { return inputs_ * sizeof(int64_t); }
 
   void merge_axes(const Node& node) {
     const Shape& shape = node.outputs[0].shape();

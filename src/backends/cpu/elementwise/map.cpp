@@ -75,7 +75,7 @@ class MapKernel final : public Kernel {
 MapRunner::MapRunner(const ops::Expression& expression, const std::vector<Type>& inputs,
                      const Shape& shape, Isa isa)
     : kernels_(kernels<MapKernels>(isa)), output_size_(size_of(expression.back().dtype)) {
-  // The scratch memory starts with a pointer and a stride for each input.
+  // The scratch memory starts with a stride and a pointer for each input.
   arithmetic_at_ = round_up(std::ssize(inputs) * 16, 64);
   for (const Type& type : inputs) {
     InputAccess& access = inputs_.emplace_back(InputAccess{size_of(type.dtype)});
@@ -149,8 +149,8 @@ void MapRunner::run(const std::byte* const* inputs, IndexRange range, std::byte*
                      reinterpret_cast<uint8_t*>(output), range.size());
     return;
   }
-  auto* sources = reinterpret_cast<const std::byte**>(scratch);
-  auto* strides = reinterpret_cast<int64_t*>(sources + inputs_.size());
+  auto* strides = reinterpret_cast<int64_t*>(scratch);
+  auto* sources = reinterpret_cast<const std::byte**>(strides + inputs_.size());
   for (int64_t at = range.begin; at < range.end; at += VectorProgram::block) {
     const int64_t count = std::min(VectorProgram::block, range.end - at);
     for (size_t i = 0; i < inputs_.size(); ++i) {

@@ -88,18 +88,18 @@ class FrameReader {
 
  private:
   struct Scratch {
-    /// For each tap of the rows, its sums.
-    const float** tap_sums;
     /// The frame's row whose sums each slot of a ring holds, or -1.
     int64_t* held_rows;
+    /// For each tap of the rows, its sums.
+    const float** tap_sums;
     /// A row of the padded picture, a row of the frame, and what the filter needs besides.
     uint32_t *padded, *source, *work;
   };
 
   Scratch divide_scratch(std::byte* memory) const {
-    Scratch scratch{.tap_sums = reinterpret_cast<const float**>(memory)};
-    scratch.held_rows = reinterpret_cast<int64_t*>(scratch.tap_sums + op_.rows.taps);
-    scratch.padded = reinterpret_cast<uint32_t*>(scratch.held_rows + op_.rows.taps);
+    Scratch scratch{.held_rows = reinterpret_cast<int64_t*>(memory)};
+    scratch.tap_sums = reinterpret_cast<const float**>(scratch.held_rows + op_.rows.taps);
+    scratch.padded = reinterpret_cast<uint32_t*>(scratch.tap_sums + op_.rows.taps);
     scratch.source = scratch.padded + op_.padded_extent(1) + frame_slack;
     scratch.work = scratch.source + op_.planes.width + frame_slack;
     return scratch;
