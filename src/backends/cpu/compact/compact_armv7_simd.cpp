@@ -21,7 +21,8 @@ struct CompactArmv7Dot : SumsInOrder {
         const int8x16_t codes = vreinterpretq_s8_s32(k_step_weights<bits, k_step>(words, j).raw);
         unroll<rows>([&](int i) FALCONET_INLINE {
           const int32x2_t half = vreinterpret_s32_s8(vld1_s8(a[i] + at + k_step / 2 * 8));
-          const int8x8_t activations = vreinterpret_s8_s32(vdup_lane_s32(half, k_step % 2));
+          constexpr int lane = decltype(k_step)::value % 2;
+          const int8x8_t activations = vreinterpret_s8_s32(vdup_lane_s32(half, lane));
           low[i] = vpadalq_s16(low[i], vmull_s8(activations, vget_low_s8(codes)));
           high[i] = vpadalq_s16(high[i], vmull_s8(activations, vget_high_s8(codes)));
         });
