@@ -45,6 +45,11 @@ FUZZ ?= onnx tflite armnn options tensor labels exif idx checkpoint cache weight
   description image frames editing
 SECONDS ?= 60
 
+# make splits an absolute path at its spaces, and only these targets do without one.
+ifneq ($(and $(word 2,$(CURDIR)),$(filter-out build demo deps clean,$(MAKECMDGOALS))),)
+$(error The path "$(CURDIR)" has a space, which make can't handle. Move the checkout, or use CMake)
+endif
+
 BUILD_PACKAGES := g++ cmake ninja-build libfmt-dev libflatbuffers-dev libprotozero-dev libhwy-dev \
   libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev zlib1g-dev ccache \
   libjpeg-dev libpng-dev libwebp-dev libfreetype-dev fonts-dejavu-core \
@@ -197,8 +202,9 @@ arm: configure-arm
 	cmake --build $(ARM) -j $(JOBS) --target falconet_cli falconet_interop
 	cmake --install $(ARM) --prefix $(abspath $(ARM))/install >/dev/null
 
-test-arm: build arm $(VENV)/test.installed
+test-arm: configure-all arm
 	@scripts/install-packages $(ARM_TEST_PACKAGES)
+	cmake --build $(BUILD) -j $(JOBS) --target falconet_cli falconet_python
 	cmake --build $(ARM) -j $(JOBS) --target test_backends
 	$(call test_target,arm)
 	$(PYTHON) -m bench.arm_estimates $(ARM)/lib/libfalconet.so

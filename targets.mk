@@ -62,7 +62,7 @@ COMPILERS_newest-clang := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 
 $(NEWEST): export PATH := $(CONDA)/bin:$(PATH)
 $(NEWEST): deps
-	scripts/conda-environment $(CONDA) $(NEWEST_PACKAGES)
+	scripts/conda-environment "$(CONDA)" $(NEWEST_PACKAGES)
 	$(call build_and_install,$(COMPILERS_$@) -DCMAKE_PREFIX_PATH=$(CONDA) -DFALCONET_REQUIRE_GPU=ON \
 	  -DCMAKE_IGNORE_PREFIX_PATH="/usr;/")
 

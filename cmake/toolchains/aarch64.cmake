@@ -13,6 +13,6 @@ set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
 set(libraries ${CMAKE_BINARY_DIR}/libraries)
 list(APPEND CMAKE_PREFIX_PATH ${libraries}/usr)
 set(library_path ${libraries}/usr/lib/aarch64-linux-gnu:${libraries}/lib/aarch64-linux-gnu)
-set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${library_path})
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,-rpath-link,\"${library_path}\"")
 set(CMAKE_CROSSCOMPILING_EMULATOR
     qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=${library_path})
