@@ -18,8 +18,8 @@ if(TARGET falconet_cli)
   set_target_properties(falconet_cli PROPERTIES INSTALL_RPATH ${origin}/../lib
                         INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS falconet_cli RUNTIME DESTINATION falconet/bin)
-  install(FILES python/_falconet_command.py DESTINATION .)
 endif()
+install(FILES python/_falconet_command.py DESTINATION .)
 
 falconet_install_licences(falconet/licences)
 file(GLOB notices ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
