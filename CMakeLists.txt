@@ -35,13 +35,11 @@ endif()
 if(NOT DEFINED BUILD_SHARED_LIBS)
   set(BUILD_SHARED_LIBS ON)
 endif()
-# Within a project that names no build type, this sets that of Falconet's folders alone.
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  if(PROJECT_IS_TOP_LEVEL)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-  else()
-    set(CMAKE_BUILD_TYPE Release)
-  endif()
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The including project's folders could hold files with the same names as Falconet's.
+  set_property(DIRECTORY PROPERTY INCLUDE_DIRECTORIES "")
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -70,6 +68,11 @@ endif()
 # step asks for it in src/CMakeLists.txt.
 set(FALCONET_OPTIMISATION -O2 CACHE STRING "The optimisation flag of a release build")
 set(CMAKE_CXX_FLAGS_RELEASE "${FALCONET_OPTIMISATION} -DNDEBUG")
+# Within a project that names no build type, Falconet is optimised all the same. Giving it a type of
+# its own would make that project's `cmake --install` skip a part of Falconet's CMake package.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
+endif()
 # Contraction would make 8-bit results differ between instruction sets.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 # g++ takes a file that a unity build includes for a header, and warns of its file-local types.

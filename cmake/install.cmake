@@ -56,9 +56,12 @@ file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${
 file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 if(NOT BUILD_SHARED_LIBS)
-  list(TRANSFORM cxx_runtime PREPEND -l OUTPUT_VARIABLE static_libs)
-  list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE loader_libs)
-  string(JOIN " " static_libs "" ${static_libs} ${loader_libs} ${CMAKE_THREAD_LIBS_INIT}
+  set(static_libs ${cxx_runtime} ${CMAKE_DL_LIBS})
+  if(NOT FALCONET_HAS_INLINE_ATOMICS)
+    list(APPEND static_libs atomic)
+  endif()
+  list(TRANSFORM static_libs PREPEND -l)
+  string(JOIN " " static_libs "" ${static_libs} ${CMAKE_THREAD_LIBS_INIT}
          ${drop_unused_code} ${record_build_id})
   set(static_cflags " -DFALCONET_STATIC")
 endif()

@@ -19,31 +19,32 @@ endif()
 add_subdirectory(platform)
 set(objects $<TARGET_OBJECTS:falconet_platform>)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/platform/")
-list(FILTER sources EXCLUDE REGEX "/backends/(cpu|gpu/vulkan|gpu/opencl)/")
+# The paths are relative, so that no pattern matches a folder that the checkout lies in.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^(platform|backends/(cpu|gpu/vulkan|gpu/opencl))/")
 if(NOT FALCONET_TRAINING)
-  list(FILTER sources EXCLUDE REGEX "/src/(train/|quantise/|runtime/files/|api/(c_save|save).cpp)")
+  list(FILTER sources EXCLUDE REGEX "^(train/|quantise/|runtime/files/|api/(c_save|save).cpp)")
 endif()
 
 # These need flags of their own, so they stay out of the unity build. text.cpp compiles {fmt}'s
 # engine, which it must ask for before the header is read, and the JSON parser gains nothing by -O3.
-list(FILTER sources EXCLUDE REGEX "/(runtime/version|base/cache_folder|base/settings_file|base/text).cpp$")
+set(lone_sources base/cache_folder.cpp base/settings_file.cpp base/text.cpp runtime/version.cpp)
+list(REMOVE_ITEM sources ${lone_sources})
 set_source_files_properties(runtime/version.cpp base/cache_folder.cpp PROPERTIES
                             COMPILE_DEFINITIONS FALCONET_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Two libraries, as a precompiled header serves one level of optimisation.
-set(hot "/src/(base|backends/reference|vision/results)/|/src/ops/scalar/")
+set(hot "^(base|backends/reference|vision/results|ops/scalar)/")
 set(hot_sources ${sources})
 list(FILTER hot_sources INCLUDE REGEX ${hot})
 list(FILTER sources EXCLUDE REGEX ${hot})
-falconet_unity_by_folder(hot_sources)
-
-falconet_unity_by_folder(sources)
+foreach(list hot_sources sources)
+  list(TRANSFORM ${list} PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  falconet_unity_by_folder(${list})
+endforeach()
 add_library(falconet_hot OBJECT ${hot_sources})
-add_library(falconet_cold OBJECT ${sources} base/cache_folder.cpp base/settings_file.cpp
-                          base/text.cpp runtime/version.cpp)
+add_library(falconet_cold OBJECT ${sources} ${lone_sources})
 target_compile_options(falconet_hot PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 foreach(part falconet_hot falconet_cold)
   target_link_libraries(${part} PRIVATE falconet_internal)

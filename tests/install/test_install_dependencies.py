@@ -103,6 +103,30 @@ def test_an_installed_release_that_is_too_old_is_passed_over(site):
     assert "highway is missing: the installed 0.16.0 is older than 1.0.3" in printed
 
 
+def test_a_project_that_includes_falconet_cannot_spoil_its_build(tmp_path):
+    """It lies in a folder like one of ours, has no build type, and has an old Highway."""
+    (project := tmp_path / "src" / "platform").mkdir(parents=True)
+    (project / "falconet").symlink_to(ROOT)
+    (project / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.22)
+        project(product C CXX)
+        include_directories(headers_of_the_product)
+        add_library(hwy::hwy INTERFACE IMPORTED)
+        set(hwy_VERSION ${HIGHWAY})
+        add_subdirectory(falconet)"""
+    )
+    build = tmp_path / "build"
+    command = "cmake", "-S", project, "-B", build, "-DFALCONET_DEPENDENCIES=system"
+    assert "0.16.0 is older" in run(*command, "-DHIGHWAY=0.16.0", status=1)
+    run(*command, "-DHIGHWAY=1.2.0", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+
+    commands = (build / "compile_commands.json").read_text()
+    assert "unity/src_runtime.cpp" in commands and "-O2 -DNDEBUG" in commands
+    assert "headers_of_the_product" not in commands
+    # The project installs with no build type, and so would skip falconetTargets-release.cmake.
+    assert "falconetTargets-noconfig.cmake" in (build / "falconet/cmake_install.cmake").read_text()
+
+
 def test_a_pinned_library_is_built_once_with_our_toolchain(tmp_path):
     """The toolchain's path is relative, the compiler has an argument, and DESTDIR is set."""
     (tmp_path / "mock").mkdir()

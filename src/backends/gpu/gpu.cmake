@@ -19,8 +19,9 @@ function(falconet_add_driver name)
   else()
     add_library(falconet_${name} MODULE ${sources})
   endif()
+  # The library loads it by one name, whatever postfix a project gives to its debug builds.
   set_target_properties(falconet_${name} PROPERTIES SUFFIX ${CMAKE_SHARED_LIBRARY_SUFFIX}
-                        INSTALL_RPATH_USE_LINK_PATH ON)
+                        DEBUG_POSTFIX "" INSTALL_RPATH_USE_LINK_PATH ON)
   if(NOT BUILD_SHARED_LIBS)  # It is then looked for beside the program.
     set_target_properties(falconet_${name} PROPERTIES
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
