@@ -50,6 +50,18 @@ TEST(Sampling, GridSample) {
   });
 }
 
+TEST(Sampling, ACubicWeightNearZeroKeepsItsSign) {
+  hold_against_reference(reordered_sums, [](Trial& trial) {
+    const Type image{DType::float32, {1, 4, 1}};
+    const Bytes pixels = trial.tensor(image);
+    pixels.as<float>()[trial.between(0, 3)] = INFINITY;
+    const Value near_a_centre = trial.input({DType::float32, {1, 200}}, 1.999, 2.001);
+    ops::GridSample op;
+    op.filter = ops::SampleFilter::cubic;
+    return Values{ops::grid_sample(trial.input(image, pixels), {near_a_centre}, op)};
+  });
+}
+
 TEST(Sampling, RoiAlign) {
   hold_against_reference(reordered_sums, [](Trial& trial) {
     const Shape image{2, trial.between(1, 12), trial.between(1, 12),

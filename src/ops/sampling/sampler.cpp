@@ -39,16 +39,18 @@ Taps linear_taps(Value coordinate) {
   return {{low, 1.0 - fraction}, {low + 1.0, fraction}};
 }
 
+/// The polynomials are factored, so that rounding can't give a weight near 0 the wrong sign.
 Taps cubic_taps(Value coordinate) {
   constexpr double a = cubic_sample_coefficient;
-  const auto near = [](Value d) { return (d * (a + 2) - (a + 3)) * d * d + 1.0; };
-  const auto far = [](Value d) { return (((d - 5.0) * d + 8.0) * d - 4.0) * a; };
   const Taps pair = linear_taps(coordinate);
+  const Value rest = pair[0].weight;
   const Value fraction = pair[1].weight;
-  return {{pair[0].position - 1.0, far(fraction + 1.0)},
-          {pair[0].position, near(fraction)},
-          {pair[1].position, near(1.0 - fraction)},
-          {pair[1].position + 1.0, far(2.0 - fraction)}};
+  const auto inner = [](Value d) { return (1.0 - d * (a + 2)) * d + 1.0; };
+  const Value outer = fraction * rest * a;
+  return {{pair[0].position - 1.0, outer * rest},
+          {pair[0].position, inner(fraction) * rest},
+          {pair[1].position, inner(rest) * fraction},
+          {pair[1].position + 1.0, outer * fraction}};
 }
 
 Sampler::Sampler(Value x) : extents_(x.shape().begin() + 1, x.shape().end() - 1) {

@@ -36,13 +36,14 @@ HWY_INLINE AxisTaps axis_taps(Floats coordinate, SampleFilter filter) {
   const Floats low = rounded_down(at);
   const Floats high = low + one;
   const Floats fraction = at - low;
-  if (filter == SampleFilter::linear) return {2, {low, high}, {one - fraction, fraction}};
+  const Floats rest = one - fraction;
+  if (filter == SampleFilter::linear) return {2, {low, high}, {rest, fraction}};
   constexpr auto a = static_cast<float>(ops::cubic_sample_coefficient);
-  const auto near = [&](Floats d) HWY_ATTR { return polynomial(d, a + 2, -(a + 3), 0.0F, 1.0F); };
-  const auto far = [&](Floats d) HWY_ATTR { return polynomial(d, a, -5 * a, 8 * a, -4 * a); };
+  const auto inner = [&](Floats d) HWY_ATTR { return polynomial(d, -(a + 2), 1.0F, 1.0F); };
+  const Floats outer = fraction * rest * splat(a);
   return {4,
           {low - one, low, high, high + one},
-          {far(fraction + one), near(fraction), near(one - fraction), far(splat(2) - fraction)}};
+          {outer * rest, inner(fraction) * rest, inner(rest) * fraction, outer * fraction}};
 }
 
 /// x modulo a whole number, in [0, period). x is a multiple of 1/2.
