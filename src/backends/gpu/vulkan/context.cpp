@@ -21,8 +21,9 @@ constexpr const char* import_extension = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_N
 constexpr const char* descriptor_extension = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
 constexpr const char* dma_buf_extension = VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME;
 constexpr const char* foreign_extension = VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME;
-constexpr const char* portability_extension = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
-// Only Vulkan's provisional header has a macro for this one.
+// Headers before 1.3.208 lack the first two of these, and only a provisional one has the third.
+constexpr const char* portability_extension = "VK_KHR_portability_enumeration";
+constexpr VkInstanceCreateFlags enumerate_portability = 1;
 constexpr const char* subset_extension = "VK_KHR_portability_subset";
 
 /// Calls a Vulkan enumeration function twice: once for the count, and once for the items.
@@ -109,7 +110,7 @@ std::vector<Adapter> find_adapters() {
   // Unless it is asked, the loader hides drivers that offer a subset of Vulkan, as MoltenVK does.
   if (includes(list_from<VkExtensionProperties>(vkEnumerateInstanceExtensionProperties, nullptr),
                portability_extension)) {
-    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.flags = enumerate_portability;
     info.enabledExtensionCount = 1;
     info.ppEnabledExtensionNames = &portability_extension;
   }
