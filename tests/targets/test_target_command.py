@@ -1,5 +1,6 @@
 """The command, as each toolchain builds it, under an emulator if it needs one."""
 
+import json
 import os
 import re
 import shutil
@@ -114,6 +115,21 @@ def test_training_gives_a_model_that_the_native_build_runs(tmp_path):
     output_of(*COMMAND, "train", "--mlp", "8,16,3", *data, "--epochs", "40", "-o", model)
     [scores] = results_of(NATIVE_COMMAND, model, tmp_path / "x.npy", tmp_path).values()
     np.testing.assert_equal(scores.argmax(1), labels)
+
+
+def test_piped_video_arrives_unchanged():
+    """Its pixels hold the bytes at which Windows's text mode would end, or drop a line end."""
+    pixels = np.random.default_rng(0).choice(np.uint8([0x1A, 0x0D, 0x0A, 0xFF]), (3, 28 * 28))
+    frames = b"".join(b"FRAME\n" + frame.tobytes() for frame in pixels)
+    video = b"YUV4MPEG2 W28 H28 Cmono\n" + frames
+
+    def best_scores(command):
+        lines = output_of(*command, "run", DEMO / "model.onnx", "-i", "-", stdin=video).splitlines()
+        return [json.loads(line)["classes"][0]["score"] for line in lines]
+
+    expected = best_scores(NATIVE_COMMAND)
+    assert len(expected) == 3
+    assert best_scores(COMMAND) == pytest.approx(expected, rel=1e-3)
 
 
 def save_graph(path, text):
